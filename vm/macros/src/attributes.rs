@@ -1,0 +1,188 @@
+//! The options that all of the attributes share, and the code that all of the macros share.
+
+use heck::ToUpperCamelCase;
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
+use syn::meta::ParseNestedMeta;
+use syn::parse::Parser;
+use syn::{Attribute, Expr, Generics, Ident, LitStr, Meta, Path, Result};
+
+/// What one attribute, such as `#[uproperty(read_only, category = "Combat")]`, says.
+#[derive(Default)]
+pub struct Options {
+    pub is_present: bool,
+    pub name: Option<String>,
+    pub default: Option<Expr>,
+    pub implements: Vec<Path>,
+    flags: Vec<String>,
+    metadata: Vec<(String, String)>,
+}
+
+impl Options {
+    /// Reads the doc comments and the attribute called `name`, which may hold these options too.
+    pub fn of(attributes: &[Attribute], name: &str, allowed: &[&str]) -> Result<Self> {
+        let mut options = Self::default();
+        options.metadata.extend(tooltip(attributes).map(|text| ("Tooltip".to_owned(), text)));
+        for attribute in attributes.iter().filter(|attribute| is_named(attribute, name)) {
+            options.is_present = true;
+            if !matches!(attribute.meta, Meta::Path(_)) {
+                attribute.parse_nested_meta(|option| options.read(&option, allowed))?;
+            }
+        }
+        Ok(options)
+    }
+
+    /// Reads the options that an attribute macro was given.
+    pub fn read_all(&mut self, tokens: TokenStream, allowed: &[&str]) -> Result<()> {
+        syn::meta::parser(|option| self.read(&option, allowed)).parse2(tokens)
+    }
+
+    fn read(&mut self, option: &ParseNestedMeta<'_>, allowed: &[&str]) -> Result<()> {
+        let text = |option: &ParseNestedMeta<'_>| {
+            Ok::<_, syn::Error>(option.value()?.parse::<LitStr>()?.value())
+        };
+        let word = option.path.to_token_stream().to_string();
+        match word.as_str() {
+            "name" => {
+                let name = text(option)?;
+                if Ident::parse_any.parse_str(&name).is_err() {
+                    return Err(option.error(format!("`{name}` cannot be a name in a script")));
+                }
+                self.name = Some(name);
+            }
+            "category" => self.metadata.push(("Category".to_owned(), text(option)?)),
+            "meta" => option.parse_nested_meta(|entry| {
+                self.metadata
+                    .push((entry.path.require_ident()?.unraw().to_string(), text(&entry)?));
+                Ok(())
+            })?,
+            _ if !allowed.contains(&word.as_str()) => {
+                let known: Vec<_> = allowed
+                    .iter()
+                    .chain(&["name", "category", "meta"])
+                    .map(|it| format!("`{it}`"))
+                    .collect();
+                return Err(option.error(format!(
+                    "unknown option `{word}`; expected one of {}",
+                    known.join(", ")
+                )));
+            }
+            "default" => self.default = Some(option.value()?.parse()?),
+            "implements" => option.parse_nested_meta(|interface| {
+                self.implements.push(interface.path);
+                Ok(())
+            })?,
+            _ => self.flags.push(word),
+        }
+        Ok(())
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.flags.iter().any(|other| other == flag)
+    }
+
+    /// The name that scripts use for a field, function or parameter: `take_damage` is `TakeDamage`.
+    pub fn member_name(&self, rust_name: &str) -> String {
+        self.name
+            .clone()
+            .unwrap_or_else(|| rust_name.trim_start_matches("r#").to_upper_camel_case())
+    }
+
+    /// The name that scripts use for a type or an enum's entry.
+    pub fn type_name(&self, rust_name: &Ident) -> String {
+        self.name.clone().unwrap_or_else(|| rust_name.unraw().to_string())
+    }
+
+    /// An `InfoSpec`.
+    pub fn info(&self, name: &str) -> TokenStream {
+        let entries = self.metadata.iter().map(|(key, value)| quote!((#key, #value)));
+        quote!(::bpvm::__private::InfoSpec::new(#name, ::core::module_path!(), ::std::vec![#(#entries),*]))
+    }
+
+    /// The flags of type `ty` for those of these options that were given.
+    pub fn flag_set(&self, ty: TokenStream, options: &[&str]) -> TokenStream {
+        let given = options.iter().filter(|option| self.has(option));
+        let constants = given.map(|option| quote::format_ident!("{}", option.to_uppercase()));
+        quote!(::bpvm::#ty::empty() #(| ::bpvm::#ty::#constants)*)
+    }
+}
+
+/// Whether the attribute is `name`, by any path.
+pub fn is_named(attribute: &Attribute, name: &str) -> bool {
+    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
+}
+
+fn tooltip(attributes: &[Attribute]) -> Option<String> {
+    let docs = attributes.iter().filter(|attribute| attribute.path().is_ident("doc"));
+    let texts = docs.filter_map(|doc| {
+        syn::parse2::<LitStr>(doc.meta.require_name_value().ok()?.value.to_token_stream()).ok()
+    });
+    let lines: Vec<_> = texts.map(|text| text.value()).collect();
+    let lines: Vec<_> =
+        lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line).trim_end()).collect();
+    Some(lines.join("\n").trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+pub fn forbid_generics(generics: &Generics) -> Result<()> {
+    if generics.params.is_empty() {
+        return Ok(());
+    }
+    Err(syn::Error::new_spanned(
+        generics,
+        "scripts have no generics: what they use needs concrete types",
+    ))
+}
+
+/// A `FieldSpec`.
+pub fn field_spec(
+    info: TokenStream,
+    spec: TokenStream,
+    flags: TokenStream,
+    default: Option<TokenStream>,
+) -> TokenStream {
+    let default = match default {
+        Some(value) => quote!(::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    };
+    quote!(::bpvm::__private::FieldSpec { info: #info, spec: #spec, flags: #flags, default: #default })
+}
+
+/// `<T as HostType>`, such that an unsupported type is reported where it is written.
+pub fn host_type(ty: &syn::Type) -> TokenStream {
+    quote::quote_spanned!(syn::spanned::Spanned::span(ty)=> <#ty as ::bpvm::HostType>)
+}
+
+/// Implements `Register` for a type, and lists it among the program's declarations.
+pub fn register(
+    ty: &impl ToTokens,
+    item: TokenStream,
+    members: Option<TokenStream>,
+) -> TokenStream {
+    let members = members.unwrap_or_else(|| {
+        quote!({
+            #[allow(unused_imports)]
+            use ::bpvm::__private::NoMembers as _;
+            Self::__bpvm_members()
+        })
+    });
+    quote! {
+        #[automatically_derived]
+        unsafe impl ::bpvm::Register for #ty {
+            fn registration() -> ::bpvm::__private::Registration {
+                ::bpvm::__private::Registration {
+                    rust_type: ::bpvm::__private::RustType::of::<Self>(),
+                    item: #item,
+                    members: #members,
+                }
+            }
+        }
+
+        ::bpvm::__private::inventory::submit! {
+            ::bpvm::__private::Declared {
+                module_path: ::core::module_path!(),
+                registration: <#ty as ::bpvm::Register>::registration,
+            }
+        }
+    }
+}

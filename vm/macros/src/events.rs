@@ -1,0 +1,109 @@
+//! The trait through which Rust calls a class's events and broadcasts its dispatchers.
+
+use proc_macro2::{Group, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote};
+use syn::{Attribute, Error, Ident, Result, Type};
+
+use crate::signature::{Passing, Signature};
+
+/// One method of the trait.
+pub struct Caller {
+    declaration: TokenStream,
+    body: TokenStream,
+}
+
+impl Caller {
+    /// `name` is what scripts call the event or dispatcher.
+    pub fn new(
+        class: &Type,
+        ident: &Ident,
+        name: &str,
+        docs: &[Attribute],
+        signature: &Signature,
+        broadcasts: bool,
+    ) -> Self {
+        let (mut idents, mut passed, mut markers) = (Vec::new(), Vec::new(), Vec::new());
+        for parameter in signature.parameters() {
+            let (ident, ty) = (&parameter.ident, &parameter.ty);
+            let is_unsized =
+                matches!(ty, Type::Slice(_)) || ty.to_token_stream().to_string() == "str";
+            let (taken, marker, argument) = match parameter.passing {
+                Passing::Owned => (quote!(#ty), quote!(#ty), quote!(#ident)),
+                Passing::Borrowed if is_unsized => (quote!(&#ty), quote!(&#ty), quote!(#ident)),
+                Passing::Borrowed => {
+                    (quote!(&#ty), quote!(#ty), quote!(::core::clone::Clone::clone(#ident)))
+                }
+                Passing::WrittenBack => {
+                    (quote!(&mut #ty), quote!(::bpvm::Ref<#ty>), quote!(#ident))
+                }
+            };
+            idents.push(quote!(#ident: #taken));
+            markers.push(marker);
+            passed.push(argument);
+        }
+        // The script gets an owned value, so no lifetime in the native's result matters here.
+        let result = replace(signature.result(), &|token| {
+            (token.to_string() == "&").then(|| quote!(&'static))
+        });
+        let (ident, helper) = match broadcasts {
+            true => (
+                format_ident!("broadcast_{ident}"),
+                quote!(broadcast_native::<Self, (#(#markers,)*)>),
+            ),
+            false => (ident.clone(), quote!(call_native_event::<Self, (#(#markers,)*), #result>)),
+        };
+        let docs = docs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+        let declaration = quote! {
+            #(#docs)*
+            fn #ident(self, __runtime: &mut ::bpvm::Runtime, #(#idents),*) -> ::bpvm::Result<#result>
+        };
+        let body =
+            quote!(::bpvm::__private::#helper(__runtime, self.untyped(), #name, (#(#passed,)*)));
+        // Inside the trait, `Self` is the handle.
+        let as_class = |tokens| {
+            replace(tokens, &|token| (token.to_string() == "Self").then(|| class.to_token_stream()))
+        };
+        Self { declaration: as_class(declaration), body: as_class(body) }
+    }
+}
+
+fn replace(
+    tokens: TokenStream,
+    replacement: &dyn Fn(&TokenTree) -> Option<TokenStream>,
+) -> TokenStream {
+    let each = |token: TokenTree| match token {
+        TokenTree::Group(group) => {
+            Group::new(group.delimiter(), replace(group.stream(), replacement)).to_token_stream()
+        }
+        other => replacement(&other).unwrap_or_else(|| other.into()),
+    };
+    tokens.into_iter().flat_map(each).collect()
+}
+
+/// `TurretEvents`, for handles to a `Turret` or any native child of it.
+pub fn events_trait(class: &Type, callers: &[Caller]) -> Result<TokenStream> {
+    if callers.is_empty() {
+        return Ok(TokenStream::new());
+    }
+    let class_name = if let Type::Path(path) = class { path.path.segments.last() } else { None };
+    let class_name =
+        &class_name.ok_or_else(|| Error::new_spanned(class, "expected a class's name"))?.ident;
+    let name = format_ident!("{class_name}Events");
+    let doc = format!(
+        "Calls the events of `{class_name}`, as its children override them, and broadcasts its dispatchers."
+    );
+    let declarations: Vec<_> = callers.iter().map(|caller| &caller.declaration).collect();
+    let bodies = callers.iter().map(|caller| &caller.body);
+    Ok(quote! {
+        #[doc = #doc]
+        #[allow(dead_code, missing_docs, private_interfaces, unreachable_pub, clippy::too_many_arguments)]
+        pub trait #name {
+            #(#declarations;)*
+        }
+
+        #[allow(private_interfaces, clippy::clone_on_copy)]
+        impl<__Class: ::bpvm::Extends<#class>> #name for ::bpvm::Obj<__Class> {
+            #(#declarations { #bodies })*
+        }
+    })
+}

@@ -1,0 +1,82 @@
+//! The macros that write bpvm's reflection data and exec thunks. Use them through `bpvm`.
+
+mod attributes;
+mod class;
+mod events;
+mod functions;
+mod signature;
+mod thunk;
+mod values;
+
+use proc_macro::TokenStream;
+use syn::parse_macro_input;
+
+fn finish(output: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
+    output.unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Makes a struct a class that scripts can create and inherit from. It must implement `Default`.
+///
+/// | Attribute | Meaning |
+/// |---|---|
+/// | `#[uparent]` on the first field | the parent class; the struct must be `#[repr(C)]` |
+/// | `#[uproperty]` on a field | scripts see it; options `read_only`, `transient` |
+/// | `#[uclass(abstract)]` | it cannot be created itself |
+/// | `#[uclass(interface)]` on a unit struct | an interface, whose functions are those of its `#[ufunctions]` block |
+/// | `#[uclass(implements(A, B))]` | the interfaces that it implements |
+///
+/// Every attribute also takes `name = "…"`, `category = "…"` and `meta(Key = "…")`. Doc comments
+/// become tooltips.
+#[proc_macro_derive(UClass, attributes(uclass, uparent, uproperty))]
+pub fn derive_class(input: TokenStream) -> TokenStream {
+    finish(class::derive(&parse_macro_input!(input)))
+}
+
+/// Makes a struct a value type of the language, with all its fields. It must implement `Clone`
+/// and `Default`. `#[ustruct(…)]` and `#[uproperty(…)]` take `name`, `category` and `meta`.
+#[proc_macro_derive(UStruct, attributes(ustruct, uproperty))]
+pub fn derive_struct(input: TokenStream) -> TokenStream {
+    finish(values::derive_struct(&parse_macro_input!(input)))
+}
+
+/// Makes an enum without fields an enum of the language. It must implement `Clone`.
+/// `#[uenum(…)]`, on it or on an entry, takes `name`, `category` and `meta`.
+#[proc_macro_derive(UEnum, attributes(uenum))]
+pub fn derive_enum(input: TokenStream) -> TokenStream {
+    finish(values::derive_enum(&parse_macro_input!(input)))
+}
+
+/// Exposes the `#[ufunction]` and `#[uconstant]` items of a type's one such `impl` block.
+///
+/// The type is a class, unless the block is `#[ufunctions(value)]`, for a derived struct or enum,
+/// or `#[ufunctions(library)]`, for any type that only groups global functions and constants.
+///
+/// A function is a method if it takes `&self`, `&mut self`, or `this: Obj<Self>` after
+/// `&mut Runtime`; otherwise it is global. For a class `Turret` with events or dispatchers, this
+/// also writes the trait `TurretEvents`, whose methods on `Obj<Turret>` reach scripts' overrides.
+///
+/// | `#[ufunction(…)]` | Meaning |
+/// |---|---|
+/// | `pure` | pure script functions may call it |
+/// | `implementable_event` | declared without a body or `self`; does nothing until a script overrides it |
+/// | `native_event` | named `x_implementation`; the default for the event `X`, which scripts may override |
+/// | `abstract` | declared without a body; concrete classes must override it |
+/// | `override` | stands in for a native parent's event or an interface's function |
+/// | `dispatcher` | declared without a body; scripts bind to it, and `broadcast_x` broadcasts it |
+/// | `getter`, `setter` | `x` and `set_x` are the property `X` |
+/// | `method` | scripts call it as a method of its first parameter |
+///
+/// A `&mut T` parameter is `ref`. `#[uparam(out)]` makes it `out`, `#[uparam(default = …)]` gives
+/// a default argument, and `#[uparam(printed)]` on a `&str` accepts any value in its printed
+/// form. `#[context]` on a reference takes what the host lends with `with_context`.
+#[proc_macro_attribute]
+pub fn ufunctions(options: TokenStream, input: TokenStream) -> TokenStream {
+    finish(functions::expand_block(options.into(), parse_macro_input!(input)))
+}
+
+/// Exposes a free function as a global. Register it by its name: `register::<my_function>()`.
+/// See [`macro@ufunctions`] for the options.
+#[proc_macro_attribute]
+pub fn ufunction(options: TokenStream, input: TokenStream) -> TokenStream {
+    finish(functions::expand_free(options.into(), parse_macro_input!(input)))
+}

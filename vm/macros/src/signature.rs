@@ -1,0 +1,273 @@
+//! Reads a native function's signature, and refuses what could not be made sound.
+
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{
+    Error, Expr, ExprLit, FnArg, Ident, Lit, Pat, PatType, ReceiverKind, Result, ReturnType,
+    Safety, Type,
+};
+
+use crate::attributes::{Options, field_spec, forbid_generics, host_type, is_named};
+
+/// One parameter of the Rust function.
+pub enum Input {
+    /// `&self` or `&mut self`.
+    Struct {
+        is_mutable: bool,
+    },
+    /// `this: Obj<Self>`.
+    Handle,
+    Runtime,
+    Context {
+        ty: Box<Type>,
+    },
+    /// One that the script passes.
+    Parameter(Box<Parameter>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Passing {
+    Owned,
+    Borrowed,
+    WrittenBack,
+}
+
+pub struct Parameter {
+    pub ident: Ident,
+    /// What scripts call it.
+    pub name: String,
+    /// Without any reference.
+    pub ty: Type,
+    pub passing: Passing,
+    pub options: Options,
+}
+
+pub struct Signature {
+    pub inputs: Vec<Input>,
+    pub output: Type,
+}
+
+impl Signature {
+    /// Reads the signature, and takes our attributes out of it. If `self_is_value`, the receiver
+    /// is an ordinary first parameter.
+    pub fn take(signature: &mut syn::Signature, self_is_value: bool) -> Result<Self> {
+        forbid_generics(&signature.generics)?;
+        if signature.asyncness.is_some() || matches!(signature.safety, Safety::Unsafe(_)) {
+            return Err(Error::new_spanned(
+                &signature.ident,
+                "a native function cannot be `async` or `unsafe`",
+            ));
+        }
+        let mut inputs = Vec::new();
+        for (position, argument) in signature.inputs.iter_mut().enumerate() {
+            let input = match argument {
+                FnArg::Receiver(receiver) => read_receiver(receiver, self_is_value)?,
+                FnArg::Typed(typed) => read_parameter(typed, position)?,
+            };
+            check_beside(&input, &inputs)
+                .map_err(|message| Error::new_spanned(&*argument, message))?;
+            inputs.push(input);
+        }
+        let output = match &signature.output {
+            ReturnType::Default => syn::parse_quote!(()),
+            ReturnType::Type(_, ty) => (**ty).clone(),
+        };
+        Ok(Self { inputs, output })
+    }
+
+    pub fn parameters(&self) -> impl Iterator<Item = &Parameter> {
+        self.inputs.iter().filter_map(|input| {
+            if let Input::Parameter(parameter) = input { Some(&**parameter) } else { None }
+        })
+    }
+
+    pub fn takes_object(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input, Input::Struct { .. } | Input::Handle))
+    }
+
+    /// The type that the script gets.
+    pub fn result(&self) -> TokenStream {
+        let output = &self.output;
+        quote_spanned!(output.span()=> <#output as ::bpvm::__private::NativeResult>::Output)
+    }
+}
+
+/// A native either borrows, or can reach the VM. So no script can run while it holds a borrow.
+fn check_beside(input: &Input, earlier: &[Input]) -> std::result::Result<(), &'static str> {
+    let borrows = |input: &Input| matches!(input, Input::Struct { .. } | Input::Context { .. });
+    earlier.iter().try_for_each(|other| match (other, input) {
+        (Input::Context { .. }, Input::Context { .. }) => Err("a native has one `#[context]`: put the parts in one struct"),
+        (Input::Runtime, Input::Runtime) => Err("a native takes the runtime once"),
+        (Input::Runtime, borrower) | (borrower, Input::Runtime) if borrows(borrower) => Err(
+            "a native that takes the runtime cannot also borrow `self` or a context, since a script that it calls could \
+             use them too: take `this: Obj<Self>`, and borrow with `runtime.get_mut(this)` or `runtime.context()`",
+        ),
+        _ => Ok(()),
+    })
+}
+
+fn read_receiver(receiver: &syn::Receiver, self_is_value: bool) -> Result<Input> {
+    let passing = match &receiver.kind {
+        ReceiverKind::Reference(_, None, None) => Passing::Borrowed,
+        ReceiverKind::Reference(_, None, Some(_)) => Passing::WrittenBack,
+        ReceiverKind::Value if self_is_value => Passing::Owned,
+        _ => {
+            return Err(Error::new_spanned(
+                receiver,
+                "the VM owns the object: take `&self` or `&mut self`",
+            ));
+        }
+    };
+    if !self_is_value {
+        return Ok(Input::Struct { is_mutable: passing == Passing::WrittenBack });
+    }
+    let (ident, name) = (Ident::new("this", receiver.span()), "Self".to_owned());
+    Ok(Input::Parameter(Box::new(Parameter {
+        ident,
+        name,
+        ty: syn::parse_quote!(Self),
+        passing,
+        options: Options::default(),
+    })))
+}
+
+fn last_name(ty: &Type) -> Option<String> {
+    let Type::Path(path) = ty else { return None };
+    path.path.segments.last().map(|segment| segment.ident.to_string())
+}
+
+fn names_a_lifetime(tokens: TokenStream) -> bool {
+    let mut tokens = tokens.into_iter().peekable();
+    while let Some(token) = tokens.next() {
+        match token {
+            TokenTree::Group(group) if names_a_lifetime(group.stream()) => return true,
+            TokenTree::Punct(mark)
+                if mark.as_char() == '\''
+                    && tokens.peek().is_some_and(|it| it.to_string() != "_") =>
+            {
+                return true;
+            }
+            _ => {}
+        }
+    }
+    false
+}
+
+fn read_parameter(typed: &mut PatType, position: usize) -> Result<Input> {
+    let options = Options::of(&typed.attrs, "uparam", &["out", "default", "printed"])?;
+    let is_context = typed.attrs.iter().any(|attribute| is_named(attribute, "context"));
+    typed
+        .attrs
+        .retain(|attribute| !is_named(attribute, "uparam") && !is_named(attribute, "context"));
+    let refuse = |message| Err(Error::new_spanned(&typed.ty, message));
+    let mut whole = &*typed.ty;
+    while let Type::Group(group) = whole {
+        whole = &group.elem;
+    }
+    let (ty, passing) = match whole {
+        Type::Reference(reference) if names_a_lifetime(reference.lifetime.to_token_stream()) => {
+            return refuse(
+                "a native cannot keep a borrowed argument: leave out the lifetime, or take an owned value",
+            );
+        }
+        Type::Reference(reference) if reference.mutability.is_some() => {
+            (&*reference.elem, Passing::WrittenBack)
+        }
+        Type::Reference(reference) => (&*reference.elem, Passing::Borrowed),
+        owned => (owned, Passing::Owned),
+    };
+    let ident = match &*typed.pat {
+        Pat::Ident(pattern) => pattern.ident.clone(),
+        _ => quote::format_ident!("argument_{position}"),
+    };
+    match (last_name(ty).as_deref(), passing) {
+        (_, Passing::Owned) if is_context => {
+            refuse("the context is lent: take it as `&T` or `&mut T`")
+        }
+        _ if is_context => Ok(Input::Context { ty: Box::new(ty.clone()) }),
+        (Some("Runtime"), Passing::Borrowed | Passing::WrittenBack) => Ok(Input::Runtime),
+        (Some("Vm"), _) => {
+            refuse("a native takes `&mut Runtime`: loading scripts is not possible during a call")
+        }
+        (Some("Obj"), Passing::Owned) if ident == "this" || ident == "_this" => Ok(Input::Handle),
+        (_, Passing::Owned | Passing::Borrowed) if options.has("out") => {
+            refuse("an `out` parameter is a `&mut T`")
+        }
+        (_, Passing::WrittenBack) if options.default.is_some() => {
+            refuse("a `ref` or `out` parameter has no default")
+        }
+        (name, _)
+            if options.has("printed")
+                && (passing == Passing::WrittenBack || !matches!(name, Some("str" | "String"))) =>
+        {
+            refuse("a `printed` parameter is a `&str` or a `String`")
+        }
+        _ => {
+            let name = options.member_name(&ident.to_string());
+            Ok(Input::Parameter(Box::new(Parameter {
+                ident,
+                name,
+                ty: ty.clone(),
+                passing,
+                options,
+            })))
+        }
+    }
+}
+
+impl Parameter {
+    /// A `FieldSpec`.
+    pub fn spec(&self) -> TokenStream {
+        let ty = &self.ty;
+        let spec = match self.passing {
+            Passing::Borrowed => {
+                quote_spanned!(ty.span()=> <#ty as ::bpvm::__private::Borrowed>::borrowed_spec())
+            }
+            _ => {
+                let host_type = host_type(ty);
+                quote!(#host_type::spec())
+            }
+        };
+        let mut flags = self.options.flag_set(quote!(PropertyFlags), &["out", "printed"]);
+        if self.passing == Passing::WrittenBack && !self.options.has("out") {
+            flags.extend(quote!(| ::bpvm::PropertyFlags::REF));
+        }
+        let default = self.options.default.as_ref().map(|value| match (value, self.passing) {
+            (Expr::Lit(ExprLit { lit: Lit::Str(_), .. }), _) | (_, Passing::Borrowed) => {
+                quote!(::bpvm::IntoValue::into_value(#value))
+            }
+            _ => quote!(::bpvm::IntoValue::into_value({ let value: #ty = #value; value })),
+        });
+        field_spec(self.options.info(&self.name), spec, flags, default)
+    }
+
+    /// Whether machine code can pass it in a register.
+    pub fn is_scalar(&self) -> bool {
+        self.passing == Passing::Owned && is_scalar(&self.ty)
+    }
+}
+
+/// Judged by spelling, which is all that a macro has. A trait bound checks the guess.
+pub fn is_scalar(ty: &Type) -> bool {
+    const SCALARS: &[&str] = &[
+        "bool", "f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64",
+        "usize",
+    ];
+    SCALARS.contains(&ty.to_token_stream().to_string().as_str())
+}
+
+/// Whether a result is a scalar or `()`, or a `Result` of one.
+pub fn is_scalar_result(ty: &Type) -> bool {
+    match ty {
+        Type::Tuple(tuple) => tuple.elems.is_empty(),
+        Type::Path(path) if last_name(ty).as_deref() == Some("Result") => {
+            let arguments = path.path.segments.last().map(|segment| &segment.arguments);
+            let Some(syn::PathArguments::AngleBracketed(arguments)) = arguments else {
+                return false;
+            };
+            matches!(arguments.args.first(), Some(syn::GenericArgument::Type(value)) if is_scalar_result(value))
+        }
+        other => is_scalar(other),
+    }
+}

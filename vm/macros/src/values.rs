@@ -1,0 +1,158 @@
+//! `#[derive(UStruct)]` and `#[derive(UEnum)]`.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Data, DeriveInput, Error, Fields, Result};
+
+use crate::attributes::{Options, field_spec, forbid_generics, host_type, register};
+
+/// Implements `HostType` with these items, and `Register`.
+fn host_type_impl(input: &DeriveInput, items: TokenStream) -> TokenStream {
+    let name = &input.ident;
+    let registration = register(
+        name,
+        quote!(::bpvm::__private::Item::Value(<Self as ::bpvm::HostType>::spec())),
+        None,
+    );
+    quote! {
+        #[automatically_derived]
+        unsafe impl ::bpvm::HostType for #name {
+            #items
+        }
+
+        #registration
+    }
+}
+
+pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
+    forbid_generics(&input.generics)?;
+    let fields = match &input.data {
+        Data::Struct(data) if !matches!(data.fields, Fields::Unnamed(_)) => &data.fields,
+        _ => {
+            return Err(Error::new_spanned(
+                &input.ident,
+                "`UStruct` is for a struct with named fields",
+            ));
+        }
+    };
+    let options = Options::of(&input.attrs, "ustruct", &[])?;
+    let struct_name = options.type_name(&input.ident);
+    let info = options.info(&struct_name);
+
+    let idents: Vec<_> = fields.iter().filter_map(|field| field.ident.as_ref()).collect();
+    let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
+    let hosts: Vec<_> = types.iter().map(|ty| host_type(ty)).collect();
+    let indices: Vec<_> = (0..idents.len()).collect();
+    let (mut names, mut specs) = (Vec::new(), Vec::new());
+    for ((field, ident), host) in fields.iter().zip(&idents).zip(&hosts) {
+        let options = Options::of(&field.attrs, "uproperty", &["transient"])?;
+        let name = options.member_name(&ident.to_string());
+        let flags = options.flag_set(quote!(PropertyFlags), &["transient"]);
+        let default = quote!(#host::to_value(&_default.#ident));
+        specs.push(field_spec(options.info(&name), quote!(#host::spec()), flags, Some(default)));
+        names.push(name);
+    }
+    let items = quote! {
+        fn spec() -> ::bpvm::__private::TypeSpec {
+            ::bpvm::__private::TypeSpec::Struct(::bpvm::__private::RustType::of::<Self>(), || {
+                let _default = <Self as ::core::default::Default>::default();
+                ::bpvm::__private::StructSpec { info: #info, fields: ::std::vec![#(#specs),*], is_vector: false }
+            })
+        }
+
+        fn form() -> ::bpvm::__private::HostForm {
+            ::bpvm::__private::HostForm::Struct(::std::vec![
+                #((::core::mem::offset_of!(Self, #idents), ::bpvm::__private::access_of::<#types>())),*
+            ])
+        }
+
+        fn to_script(&self, mut _writer: ::bpvm::__private::Writer<'_>) -> ::bpvm::Result<()> {
+            #(#hosts::to_script(&self.#idents, _writer.field(#indices)?)?;)*
+            ::core::result::Result::Ok(())
+        }
+
+        fn from_script(mut _reader: ::bpvm::__private::Reader<'_>) -> ::bpvm::Result<Self> {
+            ::core::result::Result::Ok(Self { #(#idents: _reader.field(#indices, #hosts::from_script)?),* })
+        }
+
+        fn to_value(&self) -> ::bpvm::Result<::bpvm::Value> {
+            ::core::result::Result::Ok(::bpvm::Value::Struct(::std::vec![
+                #((::bpvm::Name::new(#names), #hosts::to_value(&self.#idents)?)),*
+            ]))
+        }
+
+        fn from_value(value: &::bpvm::Value) -> ::bpvm::Result<Self> {
+            ::bpvm::__private::check_fields(value, #struct_name, &[#(#names),*])?;
+            let mut _made = <Self as ::core::default::Default>::default();
+            #(if let ::core::option::Option::Some(field) = value.field(#names) {
+                _made.#idents = #hosts::from_value(field)?;
+            })*
+            ::core::result::Result::Ok(_made)
+        }
+
+        fn trace(&self, _visit: &mut dyn ::core::ops::FnMut(::bpvm::Obj)) {
+            #(#hosts::trace(&self.#idents, _visit);)*
+        }
+    };
+    Ok(host_type_impl(input, items))
+}
+
+pub fn derive_enum(input: &DeriveInput) -> Result<TokenStream> {
+    forbid_generics(&input.generics)?;
+    let variants = match &input.data {
+        Data::Enum(data) if !data.variants.is_empty() => &data.variants,
+        _ => {
+            return Err(Error::new_spanned(
+                &input.ident,
+                "`UEnum` is for an enum with at least one entry",
+            ));
+        }
+    };
+    let options = Options::of(&input.attrs, "uenum", &[])?;
+    let enum_name = options.type_name(&input.ident);
+    let info = options.info(&enum_name);
+
+    let idents: Vec<_> = variants.iter().map(|variant| &variant.ident).collect();
+    let (mut names, mut infos) = (Vec::new(), Vec::new());
+    for variant in variants {
+        if !matches!(variant.fields, Fields::Unit) {
+            return Err(Error::new_spanned(
+                &variant.fields,
+                "the language's enum entries hold no data",
+            ));
+        }
+        let options = Options::of(&variant.attrs, "uenum", &[])?;
+        let name = options.type_name(&variant.ident);
+        infos.push(options.info(&name));
+        names.push(name);
+    }
+    let no_entry = format!("the number is no entry of `{enum_name}`");
+    let items = quote! {
+        fn spec() -> ::bpvm::__private::TypeSpec {
+            ::bpvm::__private::TypeSpec::Enum(::bpvm::__private::RustType::of::<Self>(), || {
+                ::bpvm::__private::EnumSpec { info: #info, entries: ::std::vec![#((#infos, Self::#idents as i64)),*] }
+            })
+        }
+
+        fn to_script(&self, writer: ::bpvm::__private::Writer<'_>) -> ::bpvm::Result<()> {
+            writer.bits(match self { #(Self::#idents => Self::#idents as i64 as u64),* })
+        }
+
+        fn from_script(reader: ::bpvm::__private::Reader<'_>) -> ::bpvm::Result<Self> {
+            match reader.bits() as i64 {
+                #(number if number == Self::#idents as i64 => ::core::result::Result::Ok(Self::#idents),)*
+                _ => ::core::result::Result::Err(::bpvm::Error::new(::bpvm::FaultKind::OutOfRange, #no_entry)),
+            }
+        }
+
+        fn to_value(&self) -> ::bpvm::Result<::bpvm::Value> {
+            ::core::result::Result::Ok(::bpvm::Value::Enum(::bpvm::Name::new(match self { #(Self::#idents => #names),* })))
+        }
+
+        fn from_value(value: &::bpvm::Value) -> ::bpvm::Result<Self> {
+            let position = ::bpvm::__private::find_entry(value, #enum_name, &[#(#names),*])?;
+            ::core::result::Result::Ok(::core::clone::Clone::clone(&[#(Self::#idents),*][position]))
+        }
+    };
+    Ok(host_type_impl(input, items))
+}

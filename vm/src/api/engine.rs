@@ -1,0 +1,111 @@
+//! The owner of a machine. What only it can do happens while no frame is live.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use super::Runtime;
+use crate::bytecode::Program;
+use crate::error::Result;
+use crate::heap::CollectorStress;
+use crate::host::{Listener, Module, Object};
+use crate::limits::Limits;
+use crate::machine::{FaultHandler, Machine, TextHandler};
+use crate::registry::Registry;
+use crate::tiers::{CodeGenerator, Tier, Tiering};
+
+/// A VM without a compiler. `bpvm::Vm` adds one.
+// Not a `Box`, which would claim to be the only pointer: machine code has one too.
+pub struct Engine(NonNull<Machine>);
+
+// SAFETY: no counted cell or object pointer ever leaves the machine, host structs and handlers
+// are `Send`, and contexts are listed only while the machine is borrowed.
+unsafe impl Send for Engine {}
+
+impl Default for Engine {
+    fn default() -> Self {
+        let mut engine = Self(NonNull::from(Box::leak(Box::new(Machine::new()))));
+        let core = Module::new().register::<Object>().register::<Listener>();
+        engine.add_module(&core).expect("the core classes are valid");
+        engine
+    }
+}
+
+impl Engine {
+    /// Everything that is defined so far, for the compiler.
+    pub fn registry(&self) -> &Registry {
+        &self.machine.image.registry
+    }
+
+    /// Adds native types and functions: all of them, or none.
+    pub fn add_module(&mut self, module: &Module) -> Result<()> {
+        let registry = module.add_to(self.registry())?;
+        self.machine.extend(Program { registry, bodies: Vec::new() })
+    }
+
+    /// Verifies and links a program compiled against [`registry`](Self::registry): all of it, or none.
+    pub fn install(&mut self, program: Program) -> Result<()> {
+        self.machine.install(program)
+    }
+
+    /// Chooses how scripts run. Without a generator they are interpreted, whatever the tier.
+    pub fn set_tier(&mut self, tier: Tier, generator: Option<Box<dyn CodeGenerator>>) {
+        self.machine.stop_compiling();
+        self.machine.tiering = Tiering { tier, generator };
+        self.machine.start_compiling();
+    }
+
+    /// Waits until what has turned hot so far is compiled.
+    pub fn finish_compiling(&mut self) {
+        self.machine.tiering.generator.iter_mut().for_each(|generator| generator.wait());
+    }
+
+    /// Sets the limits for the calls to come.
+    pub fn set_limits(&mut self, limits: Limits) {
+        self.machine.set_limits(limits);
+    }
+
+    /// Sets where `Print` goes.
+    pub fn on_print(&mut self, handler: TextHandler) {
+        self.machine.on_print = handler;
+    }
+
+    /// Sets where `Warn` goes.
+    pub fn on_warn(&mut self, handler: TextHandler) {
+        self.machine.on_warn = handler;
+    }
+
+    /// Sets where reported faults go.
+    pub fn on_fault(&mut self, handler: FaultHandler) {
+        self.machine.on_fault = handler;
+    }
+
+    /// Makes the collector run far too often, for tests.
+    pub fn set_collector_stress(&mut self, stress: CollectorStress) {
+        self.machine.collector.stress = stress;
+    }
+}
+
+impl Deref for Engine {
+    type Target = Runtime;
+
+    #[inline(always)]
+    fn deref(&self) -> &Runtime {
+        // SAFETY: the engine owns the machine, and is borrowed for as long as the result.
+        unsafe { &*Runtime::pointer(self.0.as_ptr()) }
+    }
+}
+
+impl DerefMut for Engine {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Runtime {
+        // SAFETY: as for `deref`.
+        unsafe { &mut *Runtime::pointer(self.0.as_ptr()) }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and is not used again.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}

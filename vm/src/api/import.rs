@@ -1,0 +1,324 @@
+//! Reading values back from their printed form. The expected type says what may come next.
+
+use super::reflect::find_global;
+use super::{Runtime, UType};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::handle::Obj;
+use crate::host::{Reader, Writer};
+use crate::image::Image;
+use crate::machine::Machine;
+use crate::registry::{Global, MAX_NESTING};
+use crate::types::{StructId, Type};
+use crate::value::{DelegateValue, Value};
+
+fn is_word_letter(letter: char) -> bool {
+    // Identifiers may hold combining marks, which are not alphanumeric.
+    letter == '_' || letter.is_alphanumeric() || !letter.is_ascii() && !letter.is_whitespace()
+}
+
+pub(super) fn is_identifier(text: &str) -> bool {
+    text.chars().all(is_word_letter) && text.starts_with(|first: char| !first.is_ascii_digit())
+}
+
+/// Reads values, names and punctuation from the front of a text.
+pub(super) struct Importer<'a> {
+    image: &'a Image,
+    /// Without one, no object can be named.
+    machine: Option<&'a Machine>,
+    pub rest: &'a str,
+    depth: usize,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(image: &'a Image, machine: Option<&'a Machine>, text: &'a str) -> Self {
+        Self { image, machine, rest: text, depth: 0 }
+    }
+
+    pub fn expected(&self, what: impl std::fmt::Display) -> Error {
+        let rest = self.rest.trim_start();
+        match rest.chars().take(24).collect::<String>() {
+            found if found.is_empty() => {
+                error!(ErrorKind::Syntax, "expected {what}, found nothing")
+            }
+            found => error!(ErrorKind::Syntax, "expected {what}, found `{found}`"),
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.rest.trim_start().is_empty()
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        if self.is_done() { Ok(()) } else { Err(self.expected("the end")) }
+    }
+
+    pub fn eat(&mut self, token: &str) -> bool {
+        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    pub fn need(&mut self, token: &str) -> Result<()> {
+        if self.eat(token) { Ok(()) } else { Err(self.expected(format_args!("`{token}`"))) }
+    }
+
+    /// Takes the letters that `belongs` accepts, if `parse` can make something of them.
+    pub fn token<T>(
+        &mut self,
+        what: &str,
+        belongs: fn(char) -> bool,
+        parse: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Result<T> {
+        let text = self.rest.trim_start();
+        let (token, rest) =
+            text.split_at(text.find(|letter| !belongs(letter)).unwrap_or(text.len()));
+        let value = Some(token)
+            .filter(|it| !it.is_empty())
+            .and_then(parse)
+            .ok_or_else(|| self.expected(what))?;
+        self.rest = rest;
+        Ok(value)
+    }
+
+    pub fn word(&mut self, what: &str) -> Result<&'a str> {
+        self.token(what, is_word_letter, Some)
+    }
+
+    fn number<T>(&mut self, what: &str, parse: fn(&str) -> Option<T>) -> Result<T> {
+        let belongs = |letter: char| letter.is_ascii_alphanumeric() || "+-._".contains(letter);
+        self.token(what, belongs, |token| parse(&token.replace('_', "")))
+    }
+
+    pub fn int(&mut self) -> Result<i64> {
+        self.number("an `int`", |digits| {
+            let in_radix = |prefix, radix| {
+                Some(u64::from_str_radix(digits.strip_prefix(prefix)?, radix).ok()? as i64)
+            };
+            digits.parse().ok().or_else(|| in_radix("0x", 16)).or_else(|| in_radix("0b", 2))
+        })
+    }
+
+    fn quoted(&mut self) -> Result<String> {
+        self.need("\"")?;
+        let (mut text, mut letters) = (String::new(), self.rest.chars());
+        loop {
+            self.rest = letters.as_str();
+            match letters.next() {
+                None => return Err(self.expected("a closing `\"`")),
+                Some('"') => break,
+                Some('\\') => text.push(
+                    escaped(&mut letters)
+                        .ok_or_else(|| self.expected("an escape such as `\\n`"))?,
+                ),
+                Some(letter) => text.push(letter),
+            }
+        }
+        self.rest = letters.as_str();
+        Ok(text)
+    }
+
+    fn list<T>(
+        &mut self,
+        [open, close]: [&str; 2],
+        mut item: impl FnMut(&mut Self, usize) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.need(open)?;
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            items.push(item(self, items.len())?);
+            if !self.eat(",") && !self.rest.trim_start().starts_with(close) {
+                return Err(self.expected(format_args!("`,` or `{close}`")));
+            }
+        }
+        Ok(items)
+    }
+
+    pub fn value(&mut self, ty: &Type) -> Result<Value> {
+        self.depth += 1;
+        if self.depth > 2 * MAX_NESTING {
+            return Err(error!(ErrorKind::Syntax, "the value is nested too deeply"));
+        }
+        let value = crate::with_stack(|| self.unguarded_value(ty));
+        self.depth -= 1;
+        value
+    }
+
+    fn unguarded_value(&mut self, ty: &Type) -> Result<Value> {
+        const SQUARE: [&str; 2] = ["[", "]"];
+        let registry = &self.image.registry;
+        Ok(match ty {
+            Type::Bool => {
+                Value::Bool(self.token("`true` or `false`", is_word_letter, |it| {
+                    it.to_lowercase().parse().ok()
+                })?)
+            }
+            Type::Int => Value::Int(self.int()?),
+            Type::Float => Value::Float(self.number("a `float`", |digits| digits.parse().ok())?),
+            Type::String => Value::String(self.quoted()?),
+            Type::Name => Value::Name(self.quoted()?.into()),
+            Type::Enum(id) => {
+                let mut entry = self.word("an enum entry")?;
+                if registry[*id].info.name == entry && self.eat(".") {
+                    entry = self.word("an enum entry")?;
+                }
+                registry.scalar_value(registry.entry_bits(*id, entry)?, ty).unwrap_or(Value::None)
+            }
+            Type::Struct(id) => self.fields(*id)?,
+            Type::Array(element) => Value::Array(self.list(SQUARE, |it, _| it.value(element))?),
+            Type::Set(element) => Value::Set(self.list(SQUARE, |it, _| it.value(element))?),
+            Type::Map(entry) => Value::Map(self.list(SQUARE, |it, _| {
+                let key = it.value(&entry.0)?;
+                it.need(":")?;
+                Ok((key, it.value(&entry.1)?))
+            })?),
+            Type::Object(_) | Type::Weak(_) | Type::Class(_) | Type::Delegate(_) => {
+                match (self.word("a name or `none`")?, ty) {
+                    ("none", _) => Value::None,
+                    (name, Type::Class(_)) => {
+                        let class =
+                            |global| if let Global::Class(id) = global { Some(id) } else { None };
+                        Value::Class(
+                            registry.class_handle(find_global(self.image, "class", name, class)?),
+                        )
+                    }
+                    (name, Type::Delegate(_)) => Value::Delegate(self.delegate(name)?),
+                    (name, _) => Value::Object(self.object(name)?.0),
+                }
+            }
+        })
+    }
+
+    fn object(&self, name: &str) -> Result<(Obj, crate::types::ClassId)> {
+        let machine = self.machine.ok_or_else(|| {
+            error!(ErrorKind::Syntax, "a class's path cannot name the object `{name}`")
+        })?;
+        machine
+            .object_named(name)
+            .map(|object| (Obj::from_key(machine.key_of(object)), object.class().id))
+    }
+
+    fn fields(&mut self, id: StructId) -> Result<Value> {
+        let registry = &self.image.registry;
+        let definition = &registry[id];
+        if !self.rest.trim_start().starts_with('(') {
+            let what = format!("`{}(…)`", definition.info.name);
+            self.token(&what, is_word_letter, |name| (definition.info.name == name).then_some(()))?;
+        }
+        let fields = self.list(["(", ")"], |importer, position| {
+            let before = importer.rest;
+            let index = match importer.word("").ok().filter(|_| importer.eat(":")) {
+                Some(name) => registry.find_field(id, name)?,
+                None => {
+                    importer.rest = before;
+                    position
+                }
+            };
+            let field = definition.fields.get(index).ok_or_else(|| importer.expected("`)`"))?;
+            let value = importer
+                .value(&field.ty)
+                .map_err(|error| error.about(format_args!("field `{}`", field.info.name)))?;
+            Ok((field.info.name.clone(), value))
+        });
+        fields.map(Value::Struct)
+    }
+
+    /// `Function` or `Object.Function`, then perhaps `.With(…)`.
+    fn delegate(&mut self, first: &str) -> Result<DelegateValue> {
+        const WITH: &str = ".With(";
+        let (image, mut bound) = (self.image, Vec::new());
+        let function = if !self.rest.starts_with(WITH) && self.eat(".") {
+            let (object, class) = self.object(first)?;
+            bound.push(Value::Object(object));
+            image.find_method(class, self.word("a function")?)?
+        } else {
+            let function = |global| if let Global::Function(id) = global { Some(id) } else { None };
+            find_global(image, "global function", first, function)?
+        };
+        if self.rest.starts_with(WITH) {
+            bound.append(&mut self.list([WITH, ")"], |importer, index| {
+                let parameter = image.registry[function]
+                    .parameters
+                    .get(index)
+                    .ok_or_else(|| importer.expected("`)`"))?;
+                importer.value(&parameter.ty)
+            })?);
+        }
+        Ok(DelegateValue { vm: image.registry.vm, function, bound })
+    }
+}
+
+fn escaped(letters: &mut std::str::Chars<'_>) -> Option<char> {
+    match letters.next()? {
+        'n' => Some('\n'),
+        'r' => Some('\r'),
+        't' => Some('\t'),
+        letter @ ('\\' | '"' | '{' | '}') => Some(letter),
+        'u' => {
+            let (digits, rest) = letters.as_str().strip_prefix('{')?.split_once('}')?;
+            *letters = rest.chars();
+            char::from_u32(u32::from_str_radix(digits, 16).ok()?)
+        }
+        _ => None,
+    }
+}
+
+impl Machine {
+    /// A value as `Print` shows it.
+    ///
+    /// # Safety
+    /// `value` must be a rooted value of this type.
+    pub(super) unsafe fn export(&mut self, value: *const u64, ty: &Type) -> Result<String> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match ty {
+                Type::String | Type::Name => Reader::new(self, value, ty).value()?.to(),
+                _ => self.print_quoted(value, ty),
+            }
+        }
+    }
+
+    /// A string or a name on its own prints without quotes, and so is taken as it stands.
+    pub(super) fn import(&self, text: &str, ty: &Type) -> Result<Value> {
+        if let Type::String | Type::Name = ty {
+            return Ok(Value::String(text.to_owned()));
+        }
+        let mut importer = Importer::new(&self.image, Some(self), text);
+        let value = importer.value(ty)?;
+        importer.finish().map(|()| value)
+    }
+}
+
+impl Runtime {
+    /// A value of this type in the language's printed form, as `Print` shows it.
+    pub fn export_text(&mut self, value: &Value, ty: &UType) -> Result<String> {
+        self.through_slots(value, ty, |machine, slots| {
+            // SAFETY: `through_slots` gives such a value.
+            unsafe { machine.export(slots, &ty.ty) }
+        })
+    }
+
+    /// Reads what [`export_text`](Self::export_text) writes. A struct's name and its fields'
+    /// names may be left out, as may fields that keep their defaults.
+    pub fn import_text(&mut self, text: &str, ty: &UType) -> Result<Value> {
+        self.check_owns(&ty.image, "the type")?;
+        self.through_slots(&self.machine.import(text, &ty.ty)?, ty, |machine, slots| {
+            // SAFETY: `through_slots` gives such a value.
+            unsafe { Reader::new(machine, slots, &ty.ty) }.value()
+        })
+    }
+
+    /// Lends a value in script form, which checks it and fills in what it leaves out.
+    fn through_slots<T>(
+        &mut self,
+        value: &Value,
+        ty: &UType,
+        body: impl FnOnce(&mut Machine, *const u64) -> Result<T>,
+    ) -> Result<T> {
+        self.check_owns(&ty.image, "the type")?;
+        self.machine.scope(|machine| {
+            machine.with_value(&ty.ty, |machine, slots, _| {
+                // SAFETY: the slots are for this type.
+                unsafe { Writer::new(machine, slots, &ty.ty) }.value(value)?;
+                body(machine, slots)
+            })
+        })
+    }
+}

@@ -1,0 +1,22 @@
+//! The host's face of the VM. Nothing here lets safe code break memory safety.
+#![expect(unsafe_code, reason = "this is where checked handles become untagged slots")]
+
+mod calls;
+mod console;
+mod dispatchers;
+mod engine;
+mod import;
+mod objects;
+mod params;
+mod properties;
+mod reflect;
+mod runtime;
+
+pub use calls::{TypedFunction, call_native_event};
+pub use dispatchers::{Binding, broadcast_native};
+pub use engine::Engine;
+pub use objects::{ClassSelector, CreateOptions};
+pub use params::Params;
+pub use properties::{PropertyPath, TypedProperty};
+pub use reflect::{FProperty, TypeKind, UClass, UEnum, UEnumEntry, UFunction, UStruct, UType};
+pub use runtime::Runtime;

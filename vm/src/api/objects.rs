@@ -1,0 +1,303 @@
+//! Creating, finding, borrowing and destroying objects.
+
+use std::any::type_name;
+use std::sync::Arc;
+
+use super::import::is_identifier;
+use super::reflect::find_global;
+use super::{Runtime, UClass};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::handle::{Class, Handle, Obj, Root};
+use crate::heap::ObjectRef;
+use crate::host::{NativeClass, RustType};
+use crate::machine::Machine;
+use crate::name::{Name, same_name};
+use crate::registry::Global;
+use crate::types::ClassId;
+use crate::value::{IntoValue, Value};
+
+/// Anything that names a class: its name, a [`UClass`] or a [`Class`].
+pub trait ClassSelector {
+    /// The class in this VM.
+    fn select(self, runtime: &Runtime) -> Result<Class>;
+}
+
+impl ClassSelector for &str {
+    fn select(self, runtime: &Runtime) -> Result<Class> {
+        let image = &runtime.machine.image;
+        let class = |global| if let Global::Class(id) = global { Some(id) } else { None };
+        find_global(image, "class", self, class).map(|id| image.registry.class_handle(id))
+    }
+}
+
+impl ClassSelector for &UClass {
+    fn select(self, runtime: &Runtime) -> Result<Class> {
+        runtime.check_owns(&self.image, self.name()).map(|()| self.handle())
+    }
+}
+
+impl<T> ClassSelector for Class<T> {
+    fn select(self, _: &Runtime) -> Result<Class> {
+        Ok(self.untyped())
+    }
+}
+
+/// What an object is given before its `Construct` runs.
+#[derive(Clone, Debug, Default)]
+pub struct CreateOptions {
+    name: Option<Name>,
+    outer: Option<Obj>,
+    properties: Vec<(String, Result<Value>)>,
+}
+
+impl CreateOptions {
+    /// Nothing but the class's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A name instead of `Class_0`: letters, digits and `_`, and no other object's.
+    #[must_use]
+    pub fn name(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// The object that the new one is a part of. The new one keeps it alive.
+    #[must_use]
+    pub fn outer(self, outer: impl Handle) -> Self {
+        Self { outer: Some(outer.handle().untyped()), ..self }
+    }
+
+    /// A value for a property, or for a path such as `Vitals.Max`.
+    #[must_use]
+    pub fn set(mut self, path: &str, value: impl IntoValue) -> Self {
+        self.properties.push((path.to_owned(), value.into_value()));
+        self
+    }
+}
+
+impl Machine {
+    fn live_objects(&self) -> impl Iterator<Item = ObjectRef> {
+        let all = (0..self.objects.capacity()).filter_map(|index| self.objects.at(index));
+        all.filter(|object| !self.collector.is_condemned(*object))
+    }
+
+    /// The object that prints as `name`, whatever its case; a valid one before a destroyed one.
+    pub(super) fn object_named(&self, name: &str) -> Result<ObjectRef> {
+        let number = name.rsplit_once('_').and_then(|(_, number)| number.parse().ok());
+        let may_match = |it: &ObjectRef| {
+            it.is_renamed()
+                || it.is_template() && it.outer().is_none()
+                || Some(it.number()) == number
+        };
+        let is_match =
+            |object: &ObjectRef| same_name(&self.objects.name(*object).to_string(), name);
+        let found =
+            self.live_objects().filter(may_match).filter(is_match).min_by_key(|it| !it.is_valid());
+        found.ok_or_else(|| Error::not_found("there is no object", name, []))
+    }
+
+    fn check_free_name(&self, name: &str) -> Result<()> {
+        let is_reserved = same_name(name, "none")
+            || name.starts_with("Default__")
+            || name.rsplit_once('_').is_some_and(|(class, number)| {
+                number.parse::<u64>().is_ok()
+                    && self
+                        .image
+                        .registry
+                        .globals_named(class)
+                        .any(|it| matches!(it, Global::Class(_)))
+            });
+        if !is_identifier(name) || is_reserved {
+            return Err(error!(
+                ErrorKind::Syntax,
+                "`{name}` cannot be given to an object as its name"
+            ));
+        }
+        match self.object_named(name) {
+            Ok(other) if other.is_valid() => {
+                Err(error!(ErrorKind::Syntax, "another object is named `{name}`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn root<T>(&mut self, object: ObjectRef) -> Root<T> {
+        if self.roots.len() == self.roots.capacity() {
+            self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
+            self.roots.reserve(self.roots.len());
+        }
+        let guard = Arc::new(());
+        self.roots.push((guard.clone(), object));
+        Root { object: self.handle_of(object), guard }
+    }
+}
+
+impl Runtime {
+    fn class_id(&self, class: impl ClassSelector) -> Result<ClassId> {
+        self.machine.image.registry.class_of_handle(class.select(self)?)
+    }
+
+    /// The reflection data of a class.
+    pub fn class(&self, class: impl ClassSelector) -> Result<UClass> {
+        self.class_id(class).map(|id| UClass { image: self.machine.image.clone(), id })
+    }
+
+    /// Creates an object, as `new` does. It lives at least as long as the [`Root`].
+    pub fn create(&mut self, class: impl ClassSelector) -> Result<Root> {
+        self.create_with(class, &CreateOptions::new())
+    }
+
+    /// Creates an object of a registered Rust class.
+    pub fn create_native<T: NativeClass>(&mut self) -> Result<Root<T>> {
+        let class = self.machine.image.registry.class_of_rust_type(RustType::of::<T>())?;
+        self.create_object(class, &CreateOptions::new())
+    }
+
+    /// Creates an object with a name, an outer, or properties that `Construct` will see.
+    pub fn create_with(
+        &mut self,
+        class: impl ClassSelector,
+        options: &CreateOptions,
+    ) -> Result<Root> {
+        self.create_object(self.class_id(class)?, options)
+    }
+
+    fn create_object<T>(&mut self, class: ClassId, options: &CreateOptions) -> Result<Root<T>> {
+        self.machine.scope(|machine| {
+            options.name.iter().try_for_each(|name| machine.check_free_name(name))?;
+            let outer = options.outer.map(|outer| machine.resolve(outer.key)).transpose()?;
+            outer.into_iter().for_each(|outer| machine.pin(outer));
+            // The handles among the values must outlast the allocation too.
+            for value in options.properties.iter().filter_map(|(_, value)| value.as_ref().ok()) {
+                value.each_object(&mut |handle| {
+                    _ = machine.resolve(handle.key).map(|object| machine.pin(object))
+                });
+            }
+            let object = machine.instantiate(machine.image().class(class), outer)?;
+            let root = machine.root(object);
+            for (path, value) in &options.properties {
+                Self::of(machine).set_property(
+                    &root,
+                    path,
+                    value.as_ref().map_err(Error::clone)?,
+                )?;
+            }
+            options.name.iter().for_each(|name| machine.objects.rename(object, name.clone()));
+            machine.construct(object).inspect_err(|_| machine.destroy(object))?;
+            Ok(root)
+        })
+    }
+
+    /// Keeps an object alive for as long as the guard.
+    pub fn root<H: Handle>(&mut self, object: H) -> Result<Root<H::Class>> {
+        self.machine.resolve(object.handle().key).map(|object| self.machine.root(object))
+    }
+
+    /// A class's default object. New objects start as copies of it, so changing it changes them.
+    pub fn default_object(&self, class: impl ClassSelector) -> Result<Obj> {
+        let class = self.machine.image.class(self.class_id(class)?);
+        Ok(Obj::from_key(self.machine.key_of(self.machine.defaults(class))))
+    }
+
+    /// Whether the handle's object is there, and has not been destroyed.
+    pub fn is_valid(&self, object: impl Handle) -> bool {
+        self.machine.peek(object.handle().key).is_ok_and(ObjectRef::is_valid)
+    }
+
+    /// Ends an object and its components, as `Destroy()` does. Its members stay usable, and its
+    /// Rust struct is not dropped, until the host's outermost call returns.
+    pub fn destroy(&mut self, object: impl Handle) -> Result<()> {
+        self.machine.limited(|machine| {
+            machine.resolve(object.handle().key).map(|object| machine.destroy(object))
+        })
+    }
+
+    /// The object's class.
+    pub fn class_of(&self, object: impl Handle) -> Result<UClass> {
+        let id = self.machine.peek(object.handle().key)?.class().id;
+        Ok(UClass { image: self.machine.image.clone(), id })
+    }
+
+    /// The object's name, such as `Door_0`.
+    pub fn name_of(&self, object: impl Handle) -> Result<String> {
+        self.machine
+            .peek(object.handle().key)
+            .map(|object| self.machine.objects.name(object).to_string())
+    }
+
+    /// The object that this one is a part of: for a component, its owner.
+    pub fn outer_of(&mut self, object: impl Handle) -> Result<Option<Obj>> {
+        Ok(self
+            .machine
+            .resolve(object.handle().key)?
+            .outer()
+            .map(|outer| self.machine.handle_of(outer)))
+    }
+
+    /// The object with this name, whatever its case. Looks through all objects.
+    pub fn find_object(&mut self, name: &str) -> Result<Obj> {
+        self.machine.object_named(name).map(|object| self.hand_out(object))
+    }
+
+    fn hand_out(&mut self, object: ObjectRef) -> Obj {
+        self.machine.collector.keep(object);
+        self.machine.handle_of(object)
+    }
+
+    /// The valid objects of a class and its children, by class and then oldest first. Among them
+    /// may be garbage that has not been collected yet.
+    pub fn objects_of(&mut self, class: impl ClassSelector) -> Result<Vec<Obj>> {
+        let class = self.machine.image().class(self.class_id(class)?);
+        let is_wanted =
+            |it: &ObjectRef| it.is_valid() && !it.is_template() && it.class().is_a(class);
+        let mut found: Vec<_> = self.machine.live_objects().filter(is_wanted).collect();
+        found.sort_unstable_by_key(|object| (object.class().id, object.number()));
+        Ok(found.into_iter().map(|object| self.hand_out(object)).collect())
+    }
+
+    /// The handle, typed as a Rust class or interface that its object is.
+    pub fn cast<T: NativeClass>(&self, object: impl Handle) -> Result<Obj<T>> {
+        let (key, image) = (object.handle().key, &self.machine.image);
+        let (object, wanted) =
+            (self.machine.peek(key)?, image.registry.class_of_rust_type(RustType::of::<T>())?);
+        if object.class().is_a(image.class(wanted)) {
+            Ok(Obj::from_key(key))
+        } else {
+            Err(self.no_struct::<T>(object))
+        }
+    }
+
+    #[cold]
+    fn no_struct<T>(&self, object: ObjectRef) -> Error {
+        if !object.is_usable() {
+            return self.machine.destroyed(object, type_name::<T>());
+        }
+        error!(
+            ErrorKind::WrongClass,
+            "{} is not a `{}`",
+            self.machine.objects.name(object),
+            type_name::<T>()
+        )
+    }
+
+    /// Borrows an object's Rust struct.
+    #[inline]
+    pub fn get<H: Handle<Class: NativeClass>>(&self, object: H) -> Result<&H::Class> {
+        let object = self.machine.peek(object.handle().key)?;
+        let host = object.host::<H::Class>().ok_or_else(|| self.no_struct::<H::Class>(object))?;
+        // SAFETY: nothing can change or free the object while the runtime is borrowed.
+        Ok(unsafe { host.as_ref() })
+    }
+
+    /// Borrows an object's Rust struct, to change it.
+    #[inline]
+    pub fn get_mut<H: Handle<Class: NativeClass>>(&mut self, object: H) -> Result<&mut H::Class> {
+        let object = self.machine.peek(object.handle().key)?;
+        let mut host =
+            object.host::<H::Class>().ok_or_else(|| self.no_struct::<H::Class>(object))?;
+        self.machine.before_change(object);
+        // SAFETY: nothing else can reach the object while the runtime is borrowed.
+        Ok(unsafe { host.as_mut() })
+    }
+}

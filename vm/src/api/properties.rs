@@ -1,0 +1,459 @@
+//! Getting and setting properties by name, down paths such as `Bags[2].Items["gold"].Count`.
+//!
+//! A path is cut into segments where it passes through an object. Each segment becomes a place
+//! as the bytecode has them, so the host gets the same checks, barriers and copy-on-write.
+
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+use smallvec::{SmallVec, smallvec};
+
+use super::calls::Direction;
+use super::import::Importer;
+use super::{FProperty, Runtime, UClass, UType};
+use crate::bytecode::{Place, PlaceRoot, Register, Step};
+use crate::error::{ErrorKind, Result, error, guarded};
+use crate::handle::Handle;
+use crate::heap::ObjectRef;
+use crate::host::{HostType, Reader, Writer};
+use crate::image::{Image, Path};
+use crate::machine::{Machine, Registers};
+use crate::registry::{PropertyFlags, Storage};
+use crate::types::{ClassId, PropertyId, Slot, SlotKind, Type};
+use crate::value::{IntoValue, Value};
+
+/// A property, and the way from it through structs and containers.
+struct Segment {
+    property: PropertyId,
+    steps: Vec<Step>,
+    /// The indices and keys, each with its register.
+    operands: Vec<(Register, Type, Value)>,
+    /// Register 0 is the object. An accessor's value follows, and then the operands.
+    kinds: Vec<SlotKind>,
+    ty: Type,
+    path: OnceLock<Path>,
+}
+
+const OBJECT: Register = Register(0);
+const ACCESSOR_VALUE: Register = Register(1);
+
+impl Segment {
+    fn new(image: &Image, property: PropertyId) -> Self {
+        let (registry, mut kinds) = (&image.registry, vec![SlotKind::Bits]);
+        let ty = registry[property].field.ty.clone();
+        if let Storage::Accessor { .. } = registry[property].storage {
+            kinds.extend(registry.slot_kinds(&ty));
+        }
+        Self { property, steps: Vec::new(), operands: Vec::new(), kinds, ty, path: OnceLock::new() }
+    }
+
+    /// Reads up to the end of the text, or up to a `.` that follows an object.
+    fn parse(image: &Image, class: ClassId, importer: &mut Importer<'_>) -> Result<Self> {
+        let registry = &image.registry;
+        let mut segment =
+            Self::new(image, image.find_property(class, importer.word("a property's name")?)?);
+        while !importer.is_done() {
+            let (ty, register) = (segment.ty.clone(), Register(0).plus(segment.kinds.len()));
+            let (step, operand_type, next) = match &ty {
+                Type::Object(_) => return importer.need(".").map(|()| segment),
+                Type::Struct(id) => {
+                    importer.need(".")?;
+                    let index = registry.find_field(*id, importer.word("a field's name")?)?;
+                    (Step::Field(index as u16), None, &registry[*id].fields[index].ty)
+                }
+                Type::Array(element) => (Step::Index(register), Some(&Type::Int), &**element),
+                Type::Map(entry) => (Step::Key(register), Some(&entry.0), &entry.1),
+                other => {
+                    return Err(importer
+                        .expected(format_args!("the end after a `{}`", registry.type_name(other))));
+                }
+            };
+            if let Some(operand_type) = operand_type {
+                importer.need("[")?;
+                segment.operands.push((
+                    register,
+                    operand_type.clone(),
+                    importer.value(operand_type)?,
+                ));
+                importer.need("]")?;
+                segment.kinds.extend(registry.slot_kinds(operand_type));
+            }
+            if segment.kinds.len() > crate::bytecode::MAX_REGISTERS {
+                return Err(error!(ErrorKind::Syntax, "the path is too long"));
+            }
+            segment.steps.push(step);
+            segment.ty = next.clone();
+        }
+        Ok(segment)
+    }
+}
+
+/// Reads a path's segments one at a time, each for the class that the one before leads to.
+fn parse_next(
+    image: &Image,
+    machine: Option<&Machine>,
+    class: ClassId,
+    text: &mut &str,
+) -> Result<(Segment, bool)> {
+    let mut importer = Importer::new(image, machine, text);
+    let segment = Segment::parse(image, class, &mut importer)?;
+    let consumed = text.len() - importer.rest.len();
+    let has_more = text[..consumed].ends_with('.');
+    *text = &text[consumed..];
+    Ok((segment, has_more))
+}
+
+impl Machine {
+    /// Lends a segment's path and its registers for a rooted object. If `changes`, an accessor's
+    /// setter is called afterwards.
+    fn at_segment(
+        &mut self,
+        object: ObjectRef,
+        segment: &Segment,
+        changes: bool,
+        body: impl FnOnce(&mut Self, &Path, Registers) -> Result<()>,
+    ) -> Result<()> {
+        let image = self.image();
+        let property = &image.registry[segment.property];
+        if !object.class().is_a(image.class(property.owner)) {
+            let (name, owner) = (self.objects.name(object), image.class(property.owner).name());
+            return Err(error!(
+                ErrorKind::WrongClass,
+                "{name} has no `{owner}.{}`", property.field.info.name
+            ));
+        }
+        let (root, getter, setter) = match property.storage {
+            Storage::Accessor { getter, setter } => {
+                (PlaceRoot::Register(ACCESSOR_VALUE), Some(getter), setter)
+            }
+            _ => (PlaceRoot::Property(OBJECT, segment.property), None, None),
+        };
+        let path = segment.path.get_or_init(|| {
+            Path::link(
+                image,
+                &mut self.layouts,
+                &Place { root, steps: segment.steps.as_slice().into() },
+                &property.field.ty,
+            )
+        });
+        let mut slots: SmallVec<[Slot; 8]> = smallvec![0; segment.kinds.len()];
+        let registers = Registers(slots.as_mut_ptr());
+        // SAFETY: each register is written as the type that the path takes it for, and released
+        // at the end. The object and the accessor's value are the getter's and the setter's buffer.
+        unsafe {
+            *registers.at(OBJECT) = object.to_slot();
+            let outcome = guarded(|| {
+                for (register, ty, value) in &segment.operands {
+                    Writer::new(self, registers.at(*register), ty).value(value)?;
+                }
+                if let Some(getter) = getter {
+                    self.usable(object.to_slot(), &property.field.info.name)?;
+                    self.enter(image.function(getter), registers.0)?;
+                    // Reading the value pins the objects in it.
+                    if image.registry.is_traced(&property.field.ty) {
+                        Reader::new(self, registers.at(ACCESSOR_VALUE), &property.field.ty)
+                            .value()?;
+                    }
+                }
+                body(self, path, registers)?;
+                setter
+                    .filter(|_| changes)
+                    .map_or(Ok(()), |setter| self.enter(image.function(setter), registers.0))
+            });
+            self.heap.clear(registers.0, &segment.kinds);
+            outcome
+        }
+    }
+
+    fn read_segment<T>(
+        &mut self,
+        object: ObjectRef,
+        segment: &Segment,
+        read: impl FnOnce(&mut Self, *const Slot) -> Result<T>,
+    ) -> Result<T> {
+        self.with_value(&segment.ty, |machine, value, _| {
+            // SAFETY: the slots are for the path's type.
+            machine.at_segment(object, segment, false, |machine, path, registers| unsafe {
+                machine.load(path, registers, value)
+            })?;
+            read(machine, value)
+        })
+    }
+
+    fn get_segment<T>(
+        &mut self,
+        object: ObjectRef,
+        segment: &Segment,
+        read: impl FnOnce(Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let field = &self.image().registry[segment.property].field;
+        if field.flags.contains(PropertyFlags::DISPATCHER) {
+            return Err(error!(
+                ErrorKind::WrongType,
+                "`{}` is a dispatcher, and has no value", field.info.name
+            ));
+        }
+        // SAFETY: `read_segment` gives a value of the segment's type.
+        self.read_segment(object, segment, |machine, value| {
+            read(unsafe { Reader::new(machine, value, &segment.ty) })
+        })
+    }
+
+    fn write_segment(
+        &mut self,
+        object: ObjectRef,
+        segment: &Segment,
+        write: impl FnOnce(Writer<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let name = &self.image().registry[segment.property].field.info.name;
+        // SAFETY: the slots are for the path's type.
+        self.with_value(&segment.ty, |machine, value, _| unsafe {
+            write(Writer::new(machine, value, &segment.ty))
+                .map_err(|error| error.about(format_args!("`{name}`")))?;
+            machine.at_segment(object, segment, true, |machine, path, registers| {
+                machine.store(path, registers, value)
+            })
+        })
+    }
+
+    fn set_segment(
+        &mut self,
+        object: ObjectRef,
+        segment: &Segment,
+        write: impl FnOnce(Writer<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let property = &self.image.registry[segment.property];
+        let reason = match property.storage {
+            Storage::Accessor { setter: None, .. } => "has no setter",
+            _ if property.field.flags.contains(PropertyFlags::COMPONENT) => "is a component",
+            _ if property.field.flags.contains(PropertyFlags::DISPATCHER) => "is a dispatcher",
+            _ => return self.write_segment(object, segment, write),
+        };
+        Err(error!(
+            ErrorKind::ReadOnly,
+            "`{}` {reason}, and cannot be set", property.field.info.name
+        ))
+    }
+
+    /// Sets any stored property of a rooted object, a component too.
+    pub(crate) fn set_whole_property(
+        &mut self,
+        object: ObjectRef,
+        property: PropertyId,
+        value: &Value,
+    ) -> Result<()> {
+        self.write_segment(object, &Segment::new(&self.image, property), |writer| {
+            writer.value(value)
+        })
+    }
+
+    /// The object at the end of a segment that another follows.
+    fn follow(&mut self, object: ObjectRef, segment: &Segment) -> Result<ObjectRef> {
+        let next = self
+            .get_segment(object, segment, Option::<crate::Obj>::from_script)?
+            .ok_or_else(|| {
+                let name = &self.image.registry[segment.property].field.info.name;
+                error!(crate::FaultKind::NoneAccess, "the path leads through none, at `{name}`")
+            })?;
+        self.peek(next.key)
+    }
+}
+
+impl Runtime {
+    /// Opens a scope with the handle's object pinned.
+    pub(super) fn with_object<T>(
+        &mut self,
+        object: impl Handle,
+        body: impl FnOnce(&mut Machine, ObjectRef) -> Result<T>,
+    ) -> Result<T> {
+        self.machine.scope(|machine| {
+            let object = machine.resolve(object.handle().key)?;
+            machine.pin(object);
+            body(machine, object)
+        })
+    }
+
+    /// Follows a path by each object's own class, and gives `body` the last object and segment.
+    fn at_path<T>(
+        &mut self,
+        object: impl Handle,
+        mut path: &str,
+        body: impl FnOnce(&mut Machine, ObjectRef, &Segment) -> Result<T>,
+    ) -> Result<T> {
+        self.with_object(object, |machine, mut object| {
+            loop {
+                let (segment, has_more) =
+                    parse_next(machine.image(), Some(machine), object.class().id, &mut path)?;
+                if !has_more {
+                    return body(machine, object, &segment);
+                }
+                object = machine.follow(object, &segment)?;
+            }
+        })
+    }
+
+    /// The value of a property, or at the end of a path such as `Bags[2].Items["gold"].Count`.
+    pub fn get_property(&mut self, object: impl Handle, path: &str) -> Result<Value> {
+        self.at_path(object, path, |machine, object, segment| {
+            machine.get_segment(object, segment, |it| it.value())
+        })
+    }
+
+    /// Sets a property, or the value at the end of a path. A map's last key is added if it is
+    /// missing. `private` and `@ReadOnly` bind scripts, not the host.
+    pub fn set_property(
+        &mut self,
+        object: impl Handle,
+        path: &str,
+        value: impl IntoValue,
+    ) -> Result<()> {
+        let value = value.into_value()?;
+        self.at_path(object, path, |machine, object, segment| {
+            machine.set_segment(object, segment, |it| it.value(&value))
+        })
+    }
+
+    /// The value at the end of a path, in its printed form.
+    pub fn export_property(&mut self, object: impl Handle, path: &str) -> Result<String> {
+        self.at_path(object, path, |machine, object, segment| {
+            // SAFETY: `read_segment` gives a value of the segment's type, which the object roots.
+            machine.read_segment(object, segment, |machine, value| unsafe {
+                machine.export(value, &segment.ty)
+            })
+        })
+    }
+
+    /// Sets the value at the end of a path from its printed form.
+    pub fn import_property(&mut self, object: impl Handle, path: &str, text: &str) -> Result<()> {
+        self.at_path(object, path, |machine, object, segment| {
+            let value = machine
+                .import(text, &segment.ty)
+                .map_err(|error| error.about(format_args!("`{path}`")))?;
+            machine.set_segment(object, segment, |writer| writer.value(&value))
+        })
+    }
+}
+
+/// A path from the objects of one class, looked up once.
+#[derive(Clone)]
+pub struct PropertyPath {
+    image: Arc<Image>,
+    /// Never empty.
+    segments: Arc<[Segment]>,
+}
+
+impl UClass {
+    /// Looks up a property's name, or a path such as `Bags[2].Items["gold"].Count`. It passes
+    /// through references by their declared classes.
+    pub fn find_path(&self, mut path: &str) -> Result<PropertyPath> {
+        let (mut segments, mut class) = (Vec::new(), Some(self.id));
+        while let Some(current) = class {
+            let (segment, has_more) = parse_next(&self.image, None, current, &mut path)?;
+            class = if let (Type::Object(next), true) = (&segment.ty, has_more) {
+                Some(*next)
+            } else {
+                None
+            };
+            segments.push(segment);
+        }
+        Ok(PropertyPath { image: self.image.clone(), segments: segments.into() })
+    }
+}
+
+impl FProperty {
+    /// A handle that gets and sets this property of a class as a Rust type.
+    pub fn typed<T: HostType>(&self) -> Result<TypedProperty<T>> {
+        let id = self.id.ok_or_else(|| {
+            error!(ErrorKind::WrongClass, "`{}` is not a class's property", self.name())
+        })?;
+        PropertyPath { image: self.image.clone(), segments: [Segment::new(&self.image, id)].into() }
+            .typed()
+    }
+}
+
+impl PropertyPath {
+    fn last(&self) -> &Segment {
+        &self.segments[self.segments.len() - 1]
+    }
+
+    fn name(&self) -> &str {
+        &self.image.registry[self.last().property].field.info.name
+    }
+
+    /// The type at its end.
+    pub fn ty(&self) -> UType {
+        UType { image: self.image.clone(), ty: self.last().ty.clone() }
+    }
+
+    /// A handle that gets and sets the value at its end as a Rust type.
+    pub fn typed<T: HostType>(&self) -> Result<TypedProperty<T>> {
+        let checked =
+            self.image.registry.check_spec(&T::spec(), &self.last().ty, Direction::FromScript);
+        checked.map_err(|error| error.about(format_args!("`{}`", self.name())))?;
+        Ok(TypedProperty { path: self.clone(), ty: PhantomData })
+    }
+
+    fn at_end<T>(
+        &self,
+        runtime: &mut Runtime,
+        object: impl Handle,
+        body: impl FnOnce(&mut Machine, ObjectRef) -> Result<T>,
+    ) -> Result<T> {
+        runtime.check_owns(&self.image, self.name())?;
+        runtime.with_object(object, |machine, object| {
+            let mut leading = self.segments[..self.segments.len() - 1].iter();
+            let object =
+                leading.try_fold(object, |object, segment| machine.follow(object, segment))?;
+            body(machine, object)
+        })
+    }
+
+    /// The value at its end.
+    pub fn get(&self, runtime: &mut Runtime, object: impl Handle) -> Result<Value> {
+        self.at_end(runtime, object, |machine, object| {
+            machine.get_segment(object, self.last(), |it| it.value())
+        })
+    }
+
+    /// Sets the value at its end.
+    pub fn set(
+        &self,
+        runtime: &mut Runtime,
+        object: impl Handle,
+        value: impl IntoValue,
+    ) -> Result<()> {
+        let value = value.into_value()?;
+        self.at_end(runtime, object, |machine, object| {
+            machine.set_segment(object, self.last(), |it| it.value(&value))
+        })
+    }
+}
+
+impl std::fmt::Debug for PropertyPath {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "PropertyPath({}: {})", self.name(), self.ty())
+    }
+}
+
+/// A property or a path whose type has been checked, once, against a Rust type.
+#[derive(Clone, Debug)]
+pub struct TypedProperty<T> {
+    path: PropertyPath,
+    ty: PhantomData<fn(T) -> T>,
+}
+
+impl<T: HostType> TypedProperty<T> {
+    /// Its value in an object.
+    pub fn get(&self, runtime: &mut Runtime, object: impl Handle) -> Result<T> {
+        self.path.at_end(runtime, object, |machine, object| {
+            machine.get_segment(object, self.path.last(), T::from_script)
+        })
+    }
+
+    /// Sets it in an object.
+    pub fn set(&self, runtime: &mut Runtime, object: impl Handle, value: T) -> Result<()> {
+        self.path.at_end(runtime, object, |machine, object| {
+            machine.set_segment(object, self.path.last(), |it| value.to_script(it))
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! `UClass`.
+
+use std::sync::Arc;
+
+use super::{FProperty, UFunction};
+use crate::error::{Error, Result};
+use crate::handle::Class;
+use crate::image::Image;
+use crate::registry::{ClassFlags, Info, Member};
+use crate::types::{ClassId, FunctionId, PropertyId};
+
+/// A class or an interface, native or script.
+#[derive(Clone)]
+pub struct UClass {
+    pub(crate) image: Arc<Image>,
+    pub(crate) id: ClassId,
+}
+
+impl UClass {
+    pub(super) fn info(&self) -> &Info {
+        &self.image.registry[self.id].info
+    }
+
+    fn other(&self, id: ClassId) -> Self {
+        Self { image: self.image.clone(), id }
+    }
+
+    /// The class as a value that scripts can hold.
+    pub fn handle(&self) -> Class {
+        self.image.registry.class_handle(self.id)
+    }
+
+    /// Whether it is abstract, or an interface.
+    pub fn flags(&self) -> ClassFlags {
+        self.image.registry[self.id].flags
+    }
+
+    /// Its parent; `None` for `Object`.
+    pub fn parent(&self) -> Option<Self> {
+        self.image.registry[self.id].parent.map(|id| self.other(id))
+    }
+
+    /// The classes whose parent it is, or that declare that they implement it.
+    pub fn children(&self) -> impl Iterator<Item = Self> {
+        let registry = &self.image.registry;
+        let is_child = |id: &ClassId| {
+            registry[*id].parent == Some(self.id) || registry[*id].interfaces.contains(&self.id)
+        };
+        registry.class_ids().filter(is_child).map(|id| self.other(id))
+    }
+
+    /// The interfaces that it implements, its parents' included.
+    pub fn interfaces(&self) -> impl Iterator<Item = Self> {
+        let registry = &self.image.registry;
+        let all = registry
+            .supertypes(self.id)
+            .filter(|id| *id != self.id && registry[*id].is_interface());
+        all.collect::<indexmap::IndexSet<_>>().into_iter().map(|id| self.other(id))
+    }
+
+    /// Whether it is, inherits from or implements `other`. Takes constant time.
+    pub fn is_a(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.image.identity, &other.image.identity)
+            && self.image.class(self.id).is_a(other.image.class(other.id))
+    }
+
+    /// The bytes that one object takes, without what it refers to.
+    pub fn instance_size(&self) -> usize {
+        self.image.class(self.id).memory.allocation.size()
+    }
+
+    /// The members that a name can reach, the oldest ancestor's first.
+    fn members(&self) -> impl Iterator<Item = Member> {
+        let registry = &self.image.registry;
+        let lineage: Vec<_> = registry.lineage(self.id).collect();
+        let classes = lineage.into_iter().rev().chain(registry.supertypes(self.id));
+        let names: indexmap::IndexSet<_> =
+            classes.flat_map(|class| registry[class].members.keys()).collect();
+        names.into_iter().filter_map(|name| registry.members_named(self.id, name).next())
+    }
+
+    /// Its properties, components and dispatchers, inherited ones first.
+    pub fn properties(&self) -> impl Iterator<Item = FProperty> {
+        self.members().filter_map(Member::property).map(|id| FProperty::of_class(&self.image, id))
+    }
+
+    /// Its functions and events, inherited ones first, each as this class overrides it.
+    pub fn functions(&self) -> impl Iterator<Item = UFunction> {
+        self.members()
+            .filter_map(Member::function)
+            .map(|id| UFunction { image: self.image.clone(), id })
+    }
+
+    /// The property with this name, whatever its case.
+    pub fn find_property(&self, name: &str) -> Result<FProperty> {
+        self.image.find_property(self.id, name).map(|id| FProperty::of_class(&self.image, id))
+    }
+
+    /// The function or event with this name, whatever its case.
+    pub fn find_function(&self, name: &str) -> Result<UFunction> {
+        self.image.find_method(self.id, name).map(|id| UFunction { image: self.image.clone(), id })
+    }
+}
+
+impl Image {
+    fn find_member<Id>(
+        &self,
+        class: ClassId,
+        what: &str,
+        name: &str,
+        select: fn(Member) -> Option<Id>,
+    ) -> Result<Id> {
+        let registry = &self.registry;
+        registry.members_named(class, name).find_map(select).ok_or_else(|| {
+            let members = registry.supertypes(class).flat_map(|class| &registry[class].members);
+            let others = members
+                .filter(|(_, member)| select(**member).is_some())
+                .map(|(name, _)| name.as_str());
+            Error::not_found(
+                format_args!("`{}` has no {what}", registry[class].info.name),
+                name,
+                others,
+            )
+        })
+    }
+
+    pub(crate) fn find_property(&self, class: ClassId, name: &str) -> Result<PropertyId> {
+        self.find_member(class, "property", name, Member::property)
+    }
+
+    pub(crate) fn find_method(&self, class: ClassId, name: &str) -> Result<FunctionId> {
+        self.find_member(class, "function", name, Member::function)
+    }
+}

@@ -1,0 +1,71 @@
+//! `UFunction`.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{FProperty, UClass, UType};
+use crate::image::{Function, Image};
+use crate::registry::{FunctionFlags, Info, Visibility};
+use crate::types::{FunctionId, SLOT_BYTES};
+
+/// A function or an event, native or script. Prints as its signature.
+#[derive(Clone)]
+pub struct UFunction {
+    pub(crate) image: Arc<Image>,
+    pub(crate) id: FunctionId,
+}
+
+impl UFunction {
+    #[inline(always)]
+    pub(crate) fn linked(&self) -> &Function {
+        self.image.function(self.id)
+    }
+
+    pub(super) fn info(&self) -> &Info {
+        &self.linked().definition.info
+    }
+
+    /// The class that declares it; `None` for a global function.
+    pub fn owner(&self) -> Option<UClass> {
+        self.linked().definition.owner.map(|id| UClass { image: self.image.clone(), id })
+    }
+
+    /// Whether it is pure, an event, overridable, and so on.
+    pub fn flags(&self) -> FunctionFlags {
+        self.linked().definition.flags
+    }
+
+    /// Who may call it from script. The host may call anything.
+    pub fn visibility(&self) -> Visibility {
+        self.linked().definition.visibility
+    }
+
+    /// Its parameters, with their offsets in the parameter buffer.
+    pub fn parameters(&self) -> impl ExactSizeIterator<Item = FProperty> {
+        let function = self.linked();
+        let parameters = function.definition.parameters.iter().zip(&function.parameter_slots);
+        parameters.map(|(field, slot)| FProperty::at_slot(&self.image, field, *slot))
+    }
+
+    /// The type of its result, if it has one.
+    pub fn return_type(&self) -> Option<UType> {
+        self.linked().definition.result.clone().map(|ty| UType { image: self.image.clone(), ty })
+    }
+
+    /// The bytes in its parameter buffer: the object if it has one, the parameters, the result.
+    pub fn parms_size(&self) -> usize {
+        self.linked().buffer_slots() * SLOT_BYTES
+    }
+
+    /// Where in the parameter buffer the result lies, if there is one.
+    pub fn return_value_offset(&self) -> Option<usize> {
+        let function = self.linked();
+        function.definition.result.as_ref().map(|_| function.inputs.len() * SLOT_BYTES)
+    }
+}
+
+impl fmt::Display for UFunction {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.image.registry.signature_text(self.id))
+    }
+}

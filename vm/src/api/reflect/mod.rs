@@ -1,0 +1,139 @@
+//! Reflection handles. Each owns its metadata and borrows nothing, so it can be kept, cloned and
+//! sent to other threads. It describes the VM as it was when the handle was made.
+
+mod class;
+mod function;
+mod property;
+mod values;
+
+use std::sync::Arc;
+
+pub use class::UClass;
+pub use function::UFunction;
+pub use property::FProperty;
+pub use values::{TypeKind, UEnum, UEnumEntry, UStruct, UType};
+
+use super::Runtime;
+use crate::error::{Error, Result};
+use crate::host::{NativeClass, RustType};
+use crate::image::Image;
+use crate::registry::Global;
+
+/// The accessors that every handle has, over its `info()`.
+macro_rules! described {
+    ($($handle:ident),*) => {$(
+        impl $handle {
+            /// The name that scripts use.
+            pub fn name(&self) -> &str {
+                &self.info().name
+            }
+
+            /// The Rust crate, or the script file's name without its folder and ending. What
+            /// comes with bpvm is in `bpvm`.
+            pub fn module(&self) -> &str {
+                &self.info().module
+            }
+
+            /// Whether it was defined in Rust.
+            pub fn is_native(&self) -> bool {
+                self.info().is_native
+            }
+
+            /// Its `///` comment.
+            pub fn tooltip(&self) -> Option<&str> {
+                self.metadata("Tooltip")
+            }
+
+            /// One entry of its metadata, such as `Category`, whatever the key's case.
+            pub fn metadata(&self, key: &str) -> Option<&str> {
+                self.info().metadata.iter().find(|(name, _)| name == key).map(|(_, value)| &**value)
+            }
+
+            /// All of its metadata, in order.
+            pub fn all_metadata(&self) -> impl Iterator<Item = (&str, &str)> {
+                self.info().metadata.iter().map(|(key, value)| (key.as_str(), &**value))
+            }
+        }
+
+        impl std::fmt::Debug for $handle {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(formatter, "{}({})", stringify!($handle), self.name())
+            }
+        }
+    )*};
+}
+
+described!(UClass, UFunction, FProperty, UStruct, UEnum, UEnumEntry);
+
+macro_rules! same_if_ids_are {
+    ($($handle:ident),*) => {$(
+        impl PartialEq for $handle {
+            fn eq(&self, other: &Self) -> bool {
+                self.id == other.id && Arc::ptr_eq(&self.image.identity, &other.image.identity)
+            }
+        }
+
+        impl Eq for $handle {}
+    )*};
+}
+
+same_if_ids_are!(UClass, UFunction, UStruct, UEnum);
+
+/// Finds a global by `Name` or `Module.Name`, whatever the case; a script's before a library's.
+pub(super) fn find_global<Id>(
+    image: &Image,
+    what: &str,
+    name: &str,
+    select: fn(Global) -> Option<Id>,
+) -> Result<Id> {
+    let registry = &image.registry;
+    let (module, plain) =
+        name.rsplit_once('.').map_or((None, name), |(module, plain)| (Some(module), plain));
+    let is_in_module =
+        |global: &Global| module.is_none_or(|module| registry.info(*global).module == module);
+    registry.globals_named(plain).filter(is_in_module).find_map(select).ok_or_else(|| {
+        let others = registry.globals().filter(|global| select(*global).is_some());
+        Error::not_found(
+            format_args!("there is no {what}"),
+            name,
+            others.map(|it| registry.info(it).name.as_str()),
+        )
+    })
+}
+
+macro_rules! globals {
+    ($($find:ident, $list:ident, $what:literal: $variant:ident => $handle:ident;)*) => {
+        impl Runtime {$(
+            #[doc = concat!("The ", $what, " with this `Name` or `Module.Name`, whatever its case.")]
+            pub fn $find(&self, name: &str) -> Result<$handle> {
+                let image = &self.machine.image;
+                let select = |global| if let Global::$variant(id) = global { Some(id) } else { None };
+                find_global(image, $what, name, select).map(|id| $handle { image: image.clone(), id })
+            }
+
+            #[doc = concat!("Every ", $what, ", in the order in which they were defined.")]
+            pub fn $list(&self) -> impl Iterator<Item = $handle> + use<> {
+                let image = self.machine.image.clone();
+                let select = |global| if let Global::$variant(id) = global { Some(id) } else { None };
+                let mut ids: Vec<_> = image.registry.globals().filter_map(select).collect();
+                ids.sort_unstable();
+                ids.into_iter().map(move |id| $handle { image: image.clone(), id })
+            }
+        )*}
+    };
+}
+
+globals! {
+    find_class, classes, "class": Class => UClass;
+    find_struct, structs, "struct": Struct => UStruct;
+    find_enum, enums, "enum": Enum => UEnum;
+    find_function, functions, "global function": Function => UFunction;
+}
+
+impl Runtime {
+    /// The class of a registered Rust struct.
+    pub fn native_class<T: NativeClass>(&self) -> Result<UClass> {
+        let image = self.machine.image.clone();
+        image.registry.class_of_rust_type(RustType::of::<T>()).map(|id| UClass { image, id })
+    }
+}

@@ -1,0 +1,132 @@
+//! `Runtime`: the VM as natives and the host use it.
+
+use std::any::TypeId;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use crate::bytecode::disassemble;
+use crate::error::{ErrorKind, Result, error};
+use crate::image::Image;
+use crate::limits::{InterruptHandle, Limits};
+use crate::machine::Machine;
+use crate::random::Random;
+use crate::tiers::Statistics;
+
+/// Everything that can be done with a VM while scripts may be running. `Vm` derefs to it, and a
+/// native that calls back into scripts takes it as its first parameter.
+// Unsized, so that safe code cannot swap the machine away under live frames; and not `Send`,
+// because of the machine's pointers, so that a call stays on its thread's stack.
+#[repr(C)]
+pub struct Runtime {
+    pub(super) machine: Machine,
+    _unsized: [()],
+}
+
+impl Runtime {
+    #[inline(always)]
+    pub(super) fn pointer(machine: *mut Machine) -> *mut Self {
+        std::ptr::slice_from_raw_parts_mut(machine.cast::<()>(), 0) as *mut Self
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(machine: &mut Machine) -> &mut Self {
+        // SAFETY: a runtime is a machine and nothing more.
+        unsafe { &mut *Self::pointer(machine) }
+    }
+
+    /// Checks that a reflection handle is this VM's.
+    #[inline(always)]
+    pub(super) fn check_owns(&self, image: &Image, name: &str) -> Result<()> {
+        if Arc::ptr_eq(&image.identity, &self.machine.image.identity) {
+            return Ok(());
+        }
+        Err(error!(ErrorKind::ForeignHandle, "`{name}` belongs to another VM"))
+    }
+
+    /// Lends `context` to the natives that run inside `body`, which take it as a `#[context]`
+    /// parameter. Contexts nest, and a native gets the innermost of its type.
+    pub fn with_context<C: 'static, T>(
+        &mut self,
+        context: &mut C,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        struct Lent<'a>(&'a mut Runtime);
+
+        impl Drop for Lent<'_> {
+            fn drop(&mut self) {
+                self.0.machine.contexts.pop();
+            }
+        }
+
+        self.machine.contexts.push((TypeId::of::<C>(), NonNull::from(context).cast()));
+        let lent = Lent(self);
+        body(lent.0)
+    }
+
+    /// The innermost context of this type, for a native that takes the runtime.
+    pub fn context<C: 'static>(&mut self) -> Result<&mut C> {
+        // SAFETY: `with_context` holds the exclusive borrow for as long as the entry is listed,
+        // and the runtime, the only way to the entry, is borrowed for as long as the result.
+        self.machine.context::<C>().map(|mut context| unsafe { context.as_mut() })
+    }
+
+    /// Counts a native's work against the step limit: one for each element, or 8 bytes of text.
+    pub fn charge_steps(&mut self, steps: usize) -> Result<()> {
+        self.machine.limited(|machine| machine.charge(steps))
+    }
+
+    /// Checks that a result of this size would fit in the script heap, before a native builds it.
+    pub fn check_allocation(&mut self, bytes: usize) -> Result<()> {
+        self.machine.limited(|machine| machine.reserve(bytes))
+    }
+
+    /// Sends a line to where `Print` goes.
+    pub fn print(&mut self, line: &str) {
+        (self.machine.on_print)(line);
+    }
+
+    /// Sends a line to where `Warn` goes.
+    pub fn warn(&mut self, line: &str) {
+        (self.machine.on_warn)(line);
+    }
+
+    /// The generator behind `RandomInt`, `RandomFloat` and `Shuffle`. Assign to it to seed it.
+    pub fn random(&mut self) -> &mut Random {
+        &mut self.machine.random
+    }
+
+    /// Frees every object that nothing reaches, now.
+    pub fn collect_garbage(&mut self) {
+        self.machine.collect_everything();
+    }
+
+    /// Does a small, bounded part of a collection, if one is due. Allocation does this by itself;
+    /// call it in idle time to get ahead.
+    pub fn collect_garbage_slice(&mut self) {
+        self.machine.collect_slice();
+    }
+
+    /// The limits that scripts run under.
+    pub fn limits(&self) -> Limits {
+        self.machine.limits
+    }
+
+    /// A handle with which another thread can stop a running script.
+    pub fn interrupt_handle(&self) -> InterruptHandle {
+        self.machine.interrupt.clone()
+    }
+
+    /// What has been compiled, the steps of the last call, and the heap's size.
+    pub fn statistics(&self) -> Statistics {
+        self.machine.statistics()
+    }
+
+    /// The bytecode of every script function, as text for people. Its format may change.
+    pub fn disassemble(&self) -> String {
+        let image = &self.machine.image;
+        let listings = image.script_functions().filter_map(|function| {
+            Some(disassemble(&image.registry, function.id, &function.code()?.bytecode))
+        });
+        listings.collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,197 @@
+//! What goes wrong between the host and the VM.
+
+use std::any::Any;
+use std::fmt;
+
+use crate::fault::{Fault, FaultKind, StackEntry};
+use crate::name::closest_name;
+
+/// The result of nearly everything in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A script or native faulted; [`Error::fault`] has the details.
+    Fault(FaultKind),
+    /// Nothing has the name, index or key that was asked for.
+    NotFound,
+    /// A value or a signature is not of the type that was needed.
+    WrongType,
+    /// There were too many or too few arguments.
+    WrongCount,
+    /// A member was used on an object of another class, or on no object.
+    WrongClass,
+    /// The handle's object has been collected.
+    StaleHandle,
+    /// The handle belongs to another VM.
+    ForeignHandle,
+    /// The property cannot be written.
+    ReadOnly,
+    /// Text could not be read as a value, a path or a command.
+    Syntax,
+    /// Native types could not be registered.
+    Registration,
+    /// Scripts could not be read, compiled or linked.
+    Load,
+}
+
+/// A script fault, or a mistake in a call from the host.
+// One pointer wide, so that results stay in registers and machine code can test for it.
+#[derive(Clone)]
+#[repr(transparent)]
+pub struct Error(Box<Cause>);
+
+#[derive(Clone)]
+enum Cause {
+    Fault(Fault),
+    Host { kind: ErrorKind, message: String },
+}
+
+impl Error {
+    /// An error of this kind. A native that returns one of a [`FaultKind`] raises that fault.
+    #[cold]
+    pub fn new(kind: impl Into<ErrorKind>, message: impl Into<String>) -> Self {
+        Self(Box::new(match kind.into() {
+            ErrorKind::Fault(kind) => Cause::Fault(Fault::new(kind, message.into())),
+            kind => Cause::Host { kind, message: message.into() },
+        }))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        match &*self.0 {
+            Cause::Fault(fault) => ErrorKind::Fault(fault.kind()),
+            Cause::Host { kind, .. } => *kind,
+        }
+    }
+
+    /// The message alone, without a fault's kind and stack.
+    pub fn message(&self) -> &str {
+        match &*self.0 {
+            Cause::Fault(fault) => fault.message(),
+            Cause::Host { message, .. } => message,
+        }
+    }
+
+    /// The fault, if a script or a native faulted.
+    pub fn fault(&self) -> Option<&Fault> {
+        match &*self.0 {
+            Cause::Fault(fault) => Some(fault),
+            Cause::Host { .. } => None,
+        }
+    }
+
+    pub(crate) fn is_limit(&self) -> bool {
+        self.fault().is_some_and(|fault| fault.kind().is_limit())
+    }
+
+    /// The error as scripts see it: always a fault.
+    pub(crate) fn into_fault(self) -> Fault {
+        match *self.0 {
+            Cause::Fault(fault) => fault,
+            Cause::Host { kind: ErrorKind::StaleHandle, message } => {
+                Fault::new(FaultKind::Destroyed, message)
+            }
+            Cause::Host { message, .. } => Fault::new(FaultKind::Native, message),
+        }
+    }
+
+    /// Adds the frame that the error is leaving to its stack.
+    #[cold]
+    pub(crate) fn leaving(self, entry: StackEntry) -> Self {
+        let mut fault = self.into_fault();
+        fault.push(entry);
+        fault.into()
+    }
+
+    /// Says what the message is about, unless it is about a limit, which speaks for itself.
+    #[cold]
+    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
+        if !self.is_limit() {
+            let (Cause::Fault(Fault { message, .. }) | Cause::Host { message, .. }) = &mut *self.0;
+            *message = format!("{subject}: {message}");
+        }
+        self
+    }
+
+    #[cold]
+    pub(crate) fn not_found<'a>(
+        what: impl fmt::Display,
+        name: &str,
+        candidates: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let hint = closest_name(name, candidates).map(|name| format!("; did you mean `{name}`?"));
+        Self::new(ErrorKind::NotFound, format!("{what} named `{name}`{}", hint.unwrap_or_default()))
+    }
+
+    #[cold]
+    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        let message = match payload.downcast::<String>() {
+            Ok(message) => *message,
+            Err(payload) => match payload.downcast::<&str>() {
+                Ok(message) => (*message).to_owned(),
+                Err(payload) => {
+                    // Its `Drop` could panic again, with nothing left to catch that.
+                    std::mem::forget(payload);
+                    "no message".to_owned()
+                }
+            },
+        };
+        Self::new(FaultKind::Native, format!("native code panicked: {message}"))
+    }
+}
+
+/// Runs host code. A panic must never unwind through script frames, least of all machine code.
+#[inline(always)]
+pub(crate) fn guarded<T>(host_code: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(host_code))
+        .unwrap_or_else(|payload| Err(Error::from_panic(payload)))
+}
+
+/// Builds an [`Error`] from a kind and a format string, away from the hot path.
+macro_rules! error {
+    ($kind:expr, $($message:tt)*) => {
+        $crate::error::Error::formatted($kind.into(), format_args!($($message)*))
+    };
+}
+pub(crate) use error;
+
+impl Error {
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn formatted(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
+        Self::new(kind, message.to_string())
+    }
+}
+
+impl From<FaultKind> for ErrorKind {
+    fn from(kind: FaultKind) -> Self {
+        Self::Fault(kind)
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self(Box::new(Cause::Fault(fault)))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.0 {
+            Cause::Fault(fault) => fault.fmt(formatter),
+            Cause::Host { message, .. } => formatter.write_str(message),
+        }
+    }
+}
+
+// The same as `Display`, so that `fn main() -> Result<()>` and `unwrap` print something readable.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl std::error::Error for Error {}

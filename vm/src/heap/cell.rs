@@ -1,0 +1,358 @@
+//! Counted cells: allocating, sharing, copying on write, and freeing.
+
+use std::alloc::{self, Layout};
+use std::ptr::{self, NonNull};
+
+use super::{CellKind, CellLayout};
+use crate::error::{Error, Result, error};
+use crate::fault::FaultKind;
+use crate::image::Linked;
+use crate::machine::Machine;
+use crate::types::{SLOT_BYTES, Slot, SlotKind};
+
+#[repr(C)]
+pub(crate) struct CellHeader {
+    pub count: usize,
+    /// Bytes of text, elements, live entries, or a delegate's bound slots.
+    pub length: usize,
+    pub capacity: usize,
+    layout: Linked<CellLayout>,
+    /// Text's hash, or zero; for other cells, the collection that last looked inside.
+    detail: u64,
+}
+
+pub(crate) const CELL_HEADER_BYTES: usize = size_of::<CellHeader>();
+
+/// A live cell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct CellRef(NonNull<CellHeader>);
+
+macro_rules! header_fields {
+    ($($field:ident $(/ $setter:ident)?: $ty:ty;)*) => {$(
+        #[inline(always)]
+        pub fn $field(self) -> $ty {
+            // SAFETY: the cell is live, and no reference to its header is ever held.
+            unsafe { (*self.0.as_ptr()).$field }
+        }
+
+        $(
+            #[inline(always)]
+            pub(super) fn $setter(self, value: $ty) {
+                // SAFETY: as for the getter.
+                unsafe { (*self.0.as_ptr()).$field = value }
+            }
+        )?
+    )*};
+}
+pub(super) use header_fields;
+
+impl CellRef {
+    /// # Safety
+    /// The slot must be of a counted kind, and something must hold a count while this is used.
+    #[inline(always)]
+    pub unsafe fn from_slot(slot: Slot) -> Option<Self> {
+        NonNull::new(ptr::with_exposed_provenance_mut(slot as usize)).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn to_slot(self) -> Slot {
+        self.0.as_ptr().expose_provenance() as Slot
+    }
+
+    header_fields! {
+        count / set_count: usize;
+        length / set_length: usize;
+        capacity / set_capacity: usize;
+        layout: Linked<CellLayout>;
+        detail / set_detail: u64;
+    }
+
+    /// The address `bytes` into the cell.
+    #[inline(always)]
+    pub fn at<T>(self, bytes: usize) -> *mut T {
+        self.0.as_ptr().wrapping_byte_add(bytes).cast()
+    }
+
+    /// The address of a byte of text, an element, an entry or a bound slot.
+    #[inline(always)]
+    pub fn element(self, index: usize) -> *mut Slot {
+        self.at(self.layout().start + index * self.layout().stride)
+    }
+
+    /// How many rows of slots it has, removed entries included, and the kinds in each row.
+    pub(super) fn rows<'vm>(self) -> (usize, &'vm [SlotKind]) {
+        let layout = self.layout().get();
+        match layout.kind {
+            CellKind::String | CellKind::Name => (0, &[]),
+            CellKind::Array => (self.length(), &layout.slots),
+            CellKind::Table => (self.positions(), &layout.slots),
+            CellKind::Delegate => (1, &layout.slots[..self.length()]),
+        }
+    }
+
+    /// Calls `visit` with each counted slot in some of its rows.
+    #[inline]
+    pub(super) fn each_counted(self, rows: std::ops::Range<usize>, mut visit: impl FnMut(Slot)) {
+        if !self.layout().has_counted {
+            return;
+        }
+        let kinds = self.rows().1;
+        for row in rows {
+            for (slot, _) in kinds.iter().enumerate().filter(|(_, kind)| kind.is_counted()) {
+                // SAFETY: the row is in use, and rows with counted slots are not packed.
+                visit(unsafe { *self.element(row).add(slot) });
+            }
+        }
+    }
+}
+
+/// The length of a string or container.
+///
+/// # Safety
+/// The slot must be of a counted kind.
+#[inline(always)]
+pub(crate) unsafe fn length_of(slot: Slot) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { CellRef::from_slot(slot) }.map_or(0, CellRef::length)
+}
+
+/// Adds a count, and gives the slot back.
+///
+/// # Safety
+/// The slot must be of a counted kind.
+#[inline(always)]
+pub(crate) unsafe fn retain(slot: Slot) -> Slot {
+    // SAFETY: the caller's promise.
+    if let Some(cell) = unsafe { CellRef::from_slot(slot) } {
+        cell.set_count(cell.count() + 1);
+    }
+    slot
+}
+
+/// The tally of script memory, and the means to give it back.
+#[derive(Default)]
+pub(crate) struct Heap {
+    /// Bytes in use, objects included.
+    pub bytes: usize,
+    /// Bytes ever allocated, wrapping. It paces the collector.
+    pub allocated: usize,
+    /// Cells whose count has reached zero. A list, since delegates nest without limit.
+    dying: Vec<CellRef>,
+}
+
+fn allocation(layout: &CellLayout, capacity: usize) -> Option<Layout> {
+    Layout::from_size_align(layout.bytes(capacity), SLOT_BYTES).ok()
+}
+
+pub(super) fn refused_by_system(bytes: usize) -> Error {
+    error!(FaultKind::OutOfMemory, "the system refused {bytes} bytes")
+}
+
+impl Heap {
+    pub(super) fn add(&mut self, bytes: usize) {
+        self.bytes += bytes;
+        self.allocated = self.allocated.wrapping_add(bytes);
+    }
+
+    /// Gives up a count.
+    ///
+    /// # Safety
+    /// The slot must be of a counted kind, and its count the caller's to give up.
+    #[inline(always)]
+    pub unsafe fn release(&mut self, slot: Slot) {
+        // SAFETY: the caller's promise.
+        if let Some(cell) = unsafe { CellRef::from_slot(slot) } {
+            cell.set_count(cell.count() - 1);
+            if cell.count() == 0 {
+                // SAFETY: that was the last count.
+                unsafe { self.free(cell) }
+            }
+        }
+    }
+
+    /// Puts an owned count into a counted slot, and releases what was there.
+    ///
+    /// # Safety
+    /// `place` must be a counted slot that owns its count, and `value` of its type.
+    #[inline(always)]
+    pub unsafe fn replace(&mut self, place: *mut Slot, value: Slot) {
+        // SAFETY: the caller's promise.
+        unsafe { self.release(place.replace(value)) }
+    }
+
+    /// Copies a value over another.
+    ///
+    /// # Safety
+    /// Both must be values of one type with these kinds, and `place` must own its counts.
+    #[inline]
+    pub unsafe fn assign(&mut self, place: *mut Slot, value: *const Slot, kinds: &[SlotKind]) {
+        let counted = || (0..kinds.len()).filter(|slot| kinds[*slot].is_counted());
+        // SAFETY: the caller's promise. All are retained first, as `value` may be borrowed
+        // from what `place` holds.
+        unsafe {
+            counted().for_each(|slot| _ = retain(*value.add(slot)));
+            for (slot, kind) in kinds.iter().enumerate() {
+                let old = place.add(slot).replace(*value.add(slot));
+                if kind.is_counted() {
+                    self.release(old);
+                }
+            }
+        }
+    }
+
+    /// Releases a value's counts and leaves its slots zero.
+    ///
+    /// # Safety
+    /// `place` must be a value with these kinds that owns its counts.
+    #[inline]
+    pub unsafe fn clear(&mut self, place: *mut Slot, kinds: &[SlotKind]) {
+        for (slot, kind) in kinds.iter().enumerate() {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let old = place.add(slot).replace(0);
+                if kind.is_counted() {
+                    self.release(old);
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// The cell's count must have reached zero.
+    #[inline(never)]
+    pub unsafe fn free(&mut self, first: CellRef) {
+        let mut next = Some(first);
+        while let Some(cell) = next {
+            cell.each_counted(0..cell.rows().0, |slot| {
+                // SAFETY: the dying cell held a count of this one.
+                if let Some(inner) = unsafe { CellRef::from_slot(slot) } {
+                    inner.set_count(inner.count() - 1);
+                    self.dying.extend((inner.count() == 0).then_some(inner));
+                }
+            });
+            // SAFETY: nothing refers to the cell, and its contents are released.
+            unsafe { self.deallocate(cell) };
+            next = self.dying.pop();
+        }
+    }
+
+    /// # Safety
+    /// Nothing may use the cell afterwards. Its contents are forgotten.
+    pub(super) unsafe fn deallocate(&mut self, cell: CellRef) {
+        let (layout, capacity) = (cell.layout(), cell.capacity());
+        self.bytes -= layout.cost(capacity);
+        // SAFETY: the cell was allocated with this size, and a table's head is initialised.
+        unsafe {
+            if layout.kind == CellKind::Table {
+                cell.table_head().drop_in_place();
+            }
+            let size = Layout::from_size_align_unchecked(layout.bytes(capacity), SLOT_BYTES);
+            alloc::dealloc(cell.at(0), size);
+        }
+    }
+}
+
+impl Machine {
+    /// An empty cell with one count. The caller initialises a table's or a delegate's head.
+    #[inline]
+    pub(super) fn allocate_cell(
+        &mut self,
+        layout: Linked<CellLayout>,
+        capacity: usize,
+    ) -> Result<CellRef> {
+        let cost = layout.cost(capacity);
+        self.reserve(cost)?;
+        // SAFETY: the size is never zero, since it includes the header.
+        let memory = allocation(&layout, capacity).map(|size| unsafe { alloc::alloc(size) });
+        let header = memory.and_then(NonNull::new).ok_or_else(|| refused_by_system(cost))?.cast();
+        // SAFETY: the memory is fresh, aligned and large enough.
+        unsafe { header.write(CellHeader { count: 1, length: 0, capacity, layout, detail: 0 }) };
+        self.heap.add(cost);
+        Ok(CellRef(header))
+    }
+
+    /// Makes the array or string in a slot unshared, with room for `length`, and gives its cell.
+    ///
+    /// # Safety
+    /// `place` must own its count, have this layout, and be rooted.
+    #[inline]
+    pub(crate) unsafe fn unshare(
+        &mut self,
+        place: *mut Slot,
+        layout: Linked<CellLayout>,
+        length: usize,
+    ) -> Result<CellRef> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match CellRef::from_slot(*place) {
+                Some(cell) if cell.count() == 1 && cell.capacity() >= length => Ok(cell),
+                old => self.regrow(place, old, layout, length),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn regrow(
+        &mut self,
+        place: *mut Slot,
+        old: Option<CellRef>,
+        layout: Linked<CellLayout>,
+        length: usize,
+    ) -> Result<CellRef> {
+        let kept = old.map_or(0, CellRef::length);
+        let mut capacity = length.max(kept);
+        if length > kept {
+            // Doubling, but never so far that spare room is what breaks the limit.
+            let headroom = self.limits.heap_bytes.saturating_sub(self.heap.bytes) / layout.stride;
+            capacity = capacity.max(kept + kept.max(4).min(headroom / 2));
+        }
+        if let Some(cell) = old.filter(|cell| cell.count() == 1) {
+            let added = layout.cost(capacity) - layout.cost(cell.capacity());
+            self.reserve(added)?;
+            let sizes = allocation(&layout, cell.capacity()).zip(allocation(&layout, capacity));
+            // SAFETY: `place` is the only reference, and a full collection leaves no other.
+            let memory =
+                sizes.map(|(old, new)| unsafe { alloc::realloc(cell.at(0), old, new.size()) });
+            let cell = CellRef(
+                memory.and_then(NonNull::new).ok_or_else(|| refused_by_system(added))?.cast(),
+            );
+            cell.set_capacity(capacity);
+            self.heap.add(added);
+            // SAFETY: the count moves with the cell.
+            unsafe { *place = cell.to_slot() };
+            return Ok(cell);
+        }
+        self.reserve(layout.cost(capacity))?;
+        self.charge(if layout.kind == CellKind::Array { kept } else { super::text_steps(kept) })?;
+        let cell = self.allocate_cell(layout, capacity)?;
+        // SAFETY: both cells have this layout, the new one has room, and the copies get counts.
+        unsafe {
+            if let Some(old) = old {
+                cell.append_elements(old.element(0).cast(), kept);
+            }
+            self.heap.replace(place, cell.to_slot());
+        }
+        Ok(cell)
+    }
+}
+
+impl CellRef {
+    /// Copies elements or text to the end.
+    ///
+    /// # Safety
+    /// The cell must be an unshared array or string with room; `source` must be such elements.
+    #[inline]
+    pub(super) unsafe fn append_elements(self, source: *const u8, count: usize) {
+        let start = self.length();
+        // SAFETY: the caller's promise.
+        unsafe {
+            ptr::copy_nonoverlapping(
+                source,
+                self.element(start).cast(),
+                count * self.layout().stride,
+            );
+            self.set_length(start + count);
+            self.each_counted(start..start + count, |slot| _ = retain(slot));
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! A non-moving mark-and-sweep collector that works in slices, paced by allocation.
+//!
+//! Marking finds what was reachable when it began. So new objects are born marked, and an object
+//! is scanned before its first change. Containers need no barrier: the marker holds a count of
+//! each one that it has yet to finish, and copy-on-write then leaves that one as it was.
+//!
+//! Slices run only where an instruction begins. In the middle of one, where a container may be
+//! taken to be unshared, only whole collections run, and they leave no counts behind.
+
+use std::sync::Arc;
+
+use super::{CellRef, ObjectRef, retain};
+use crate::error::{Result, error};
+use crate::fault::FaultKind;
+use crate::machine::Machine;
+use crate::types::{Slot, SlotKind};
+
+/// A heap this small is not worth a collection.
+const SMALLEST_THRESHOLD: usize = 1 << 20;
+/// A slice runs for each so many bytes allocated…
+const BYTES_PER_SLICE: usize = 16 << 10;
+/// …and looks at this many objects and rows: enough to outrun the smallest objects tenfold.
+const WORK_PER_SLICE: usize = 4096;
+
+/// Ways of collecting far too often, to find missing roots and barriers in tests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CollectorStress {
+    /// Collect as usual.
+    #[default]
+    Off,
+    /// Collect everything at every allocation.
+    EveryAllocation,
+    /// Keep marking half done at all times, and advance it by the least amount.
+    AlwaysMarking,
+}
+
+#[derive(Default)]
+pub(crate) struct Collector {
+    /// Machine code reads this for the write barrier.
+    pub is_marking: bool,
+    /// The next entry of the object table to sweep.
+    sweeping: Option<usize>,
+    /// Counts collections begun. Marks are relative to it, so none has to be cleared.
+    pub cycle: u64,
+    gray: Vec<ObjectRef>,
+    /// Containers held by a count, each with the next row to look at.
+    cells: Vec<(CellRef, usize)>,
+    threshold: usize,
+    allocated_at_last_slice: usize,
+    pub stress: CollectorStress,
+}
+
+impl Collector {
+    /// The mark of an object that is reached but not yet scanned.
+    #[inline]
+    fn gray(&self) -> u8 {
+        (self.cycle as u8) << 1
+    }
+
+    #[inline]
+    pub(super) fn black(&self) -> u8 {
+        self.gray() | 1
+    }
+
+    #[inline]
+    fn is_white(&self, object: ObjectRef) -> bool {
+        object.mark() & !1 != self.gray()
+    }
+
+    /// Whether the object is garbage that the sweep has yet to come to.
+    #[inline]
+    pub fn is_condemned(&self, object: ObjectRef) -> bool {
+        self.sweeping.is_some() && self.is_white(object)
+    }
+
+    /// Makes an object survive the collection under way.
+    #[inline]
+    pub fn keep(&mut self, object: ObjectRef) {
+        if self.is_marking && self.is_white(object) {
+            object.set_mark(self.gray());
+            self.gray.push(object);
+        }
+    }
+
+    /// # Safety
+    /// The slot must be a live value of this kind.
+    #[inline]
+    unsafe fn reach(&mut self, slot: Slot, kind: SlotKind) {
+        // SAFETY: the caller's promise; the queue gets a count of its own.
+        unsafe {
+            if kind == SlotKind::Object {
+                ObjectRef::from_slot(slot).into_iter().for_each(|object| self.keep(object));
+            } else if kind == SlotKind::TracedCell
+                && let Some(cell) = CellRef::from_slot(slot)
+                && cell.layout().is_traced
+                && cell.detail() != self.cycle
+            {
+                cell.set_detail(self.cycle);
+                retain(slot);
+                self.cells.push((cell, 0));
+            }
+        }
+    }
+}
+
+impl Machine {
+    /// Checks that `bytes` more fit under the heap limit, collecting everything if they do not.
+    #[inline]
+    pub(crate) fn reserve(&mut self, bytes: usize) -> Result<()> {
+        let fits = self.heap.bytes.saturating_add(bytes) <= self.limits.heap_bytes;
+        if fits && self.collector.stress != CollectorStress::EveryAllocation {
+            return Ok(());
+        }
+        self.reserve_after_collecting(bytes)
+    }
+
+    #[cold]
+    fn reserve_after_collecting(&mut self, bytes: usize) -> Result<()> {
+        self.collect_everything();
+        let (used, limit) = (self.heap.bytes, self.limits.heap_bytes);
+        if used.saturating_add(bytes) > limit {
+            return Err(error!(
+                FaultKind::OutOfMemory,
+                "{bytes} more bytes would take the script heap past its limit of {limit}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The write barrier: comes before any change to an object's references.
+    #[inline]
+    pub(crate) fn before_change(&mut self, object: ObjectRef) {
+        if self.collector.is_marking && object.mark() != self.collector.black() {
+            self.scan_object(object);
+        }
+    }
+
+    /// Runs a slice if enough has been allocated since the last one.
+    #[inline]
+    pub(crate) fn collect_as_paced(&mut self) {
+        let since = self.heap.allocated.wrapping_sub(self.collector.allocated_at_last_slice);
+        if since >= BYTES_PER_SLICE {
+            self.collect_slice();
+        }
+    }
+
+    /// Does a bounded amount of collecting, if the heap has grown enough to need any.
+    #[inline(never)]
+    pub(crate) fn collect_slice(&mut self) {
+        self.collector.allocated_at_last_slice = self.heap.allocated;
+        if !self.is_collecting()
+            && self.heap.bytes >= self.collector.threshold.max(SMALLEST_THRESHOLD)
+        {
+            self.begin_marking();
+        }
+        self.advance(WORK_PER_SLICE);
+    }
+
+    /// One turn of [`CollectorStress::AlwaysMarking`].
+    #[cold]
+    pub(crate) fn keep_marking_half_done(&mut self) {
+        self.advance(1);
+        if !self.collector.is_marking {
+            self.advance(usize::MAX);
+            self.begin_marking();
+        }
+    }
+
+    /// Frees everything that is unreachable now.
+    pub(crate) fn collect_everything(&mut self) {
+        self.advance(usize::MAX);
+        self.begin_marking();
+        self.advance(usize::MAX);
+    }
+
+    /// Frees every object, reachable or not, as the VM ends.
+    pub(crate) fn free_all_objects(&mut self) {
+        self.advance(usize::MAX);
+        self.collector.cycle += 1;
+        self.collector.sweeping = Some(0);
+        self.advance(usize::MAX);
+    }
+
+    fn is_collecting(&self) -> bool {
+        self.collector.is_marking || self.collector.sweeping.is_some()
+    }
+
+    fn begin_marking(&mut self) {
+        self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
+        let collector = &mut self.collector;
+        collector.cycle += 1;
+        collector.is_marking = true;
+        let defaults = self.classes.iter().filter_map(|class| class.default_object);
+        let rooted = self.roots.iter().map(|(_, object)| *object);
+        defaults
+            .chain(rooted)
+            .chain(self.destroyed.iter().copied())
+            .for_each(|it| collector.keep(it));
+        // SAFETY: pins and the roots of linked frames are live values of their kinds.
+        unsafe {
+            self.pins.iter().for_each(|(slot, kind)| collector.reach(*slot, *kind));
+            let mut next = self.top_frame;
+            while let Some(frame) = next {
+                let flow = frame.function().flow(&self.image.registry);
+                for (register, kind) in flow.roots(frame.position()) {
+                    collector.reach(frame.get(register), kind);
+                }
+                next = frame.caller();
+            }
+        }
+    }
+
+    fn advance(&mut self, mut work: usize) {
+        while self.collector.is_marking && work > 0 {
+            // Containers first: while one is held, a script that changes it pays for a copy.
+            let done = if let Some((cell, row)) = self.collector.cells.pop() {
+                self.scan_cell(cell, row, work)
+            } else if let Some(object) = self.collector.gray.pop() {
+                self.before_change(object);
+                1 + object.class().memory.traced.len()
+            } else {
+                (self.collector.is_marking, self.collector.sweeping) = (false, Some(0));
+                0
+            };
+            work = work.saturating_sub(done);
+        }
+        if let Some(first) = self.collector.sweeping {
+            self.sweep(first, work);
+        }
+    }
+
+    fn scan_object(&mut self, object: ObjectRef) {
+        let (collector, objects) = (&mut self.collector, &self.objects);
+        object.set_mark(collector.black());
+        object.outer().into_iter().for_each(|outer| collector.keep(outer));
+        if !object.is_usable() {
+            return;
+        }
+        let memory = &object.class().get().memory;
+        // SAFETY: the layout says what is where. No `&mut` to the host's struct is live, as
+        // whoever holds one cannot reach the VM.
+        unsafe {
+            for (offset, kind) in &memory.traced {
+                collector.reach(*object.at(*offset), *kind);
+            }
+            for field in &memory.traced_host_fields {
+                field.access.trace(object.at(field.offset as i32), &mut |handle| {
+                    let key = handle.key;
+                    let found =
+                        objects.find(key.index, key.generation).filter(|_| key.vm == self.id);
+                    found.into_iter().for_each(|object| collector.keep(object));
+                });
+            }
+        }
+    }
+
+    fn scan_cell(&mut self, cell: CellRef, first: usize, work: usize) -> usize {
+        let (rows, kinds) = cell.rows();
+        let end = rows.min(first.saturating_add(work));
+        if end < rows {
+            self.collector.cells.push((cell, end));
+        }
+        // SAFETY: the queue's count has kept the cell as it was, and is given up once, at the end.
+        unsafe {
+            for row in first..end {
+                for (slot, kind) in kinds.iter().enumerate() {
+                    self.collector.reach(*cell.element(row).add(slot), *kind);
+                }
+            }
+            if end == rows {
+                self.heap.release(cell.to_slot());
+            }
+        }
+        1 + end - first
+    }
+
+    fn sweep(&mut self, first: usize, work: usize) {
+        let end = self.objects.capacity().min(first.saturating_add(work));
+        for index in first..end {
+            if let Some(object) = self.objects.at(index).filter(|it| self.collector.is_white(*it)) {
+                // SAFETY: marking did not reach it, and handles no longer resolve to it.
+                unsafe { self.free_object(object) };
+            }
+        }
+        self.collector.sweeping = (end < self.objects.capacity()).then_some(end);
+        if self.collector.sweeping.is_none() {
+            self.collector.threshold = self.heap.bytes.saturating_mul(2);
+        }
+    }
+}

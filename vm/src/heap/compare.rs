@@ -1,0 +1,137 @@
+//! Equality by content, at one step for each element or 8 bytes of text.
+
+use smallvec::SmallVec;
+
+use super::{CellKind, CellRef, length_of, text_of, text_steps};
+use crate::error::Result;
+use crate::machine::Machine;
+use crate::name::same_name;
+use crate::types::{Slot, SlotKind};
+
+/// Pairs of cells still to compare. A list, since delegates nest without limit.
+type Pending = SmallVec<[(CellRef, CellRef); 8]>;
+
+impl Machine {
+    /// # Safety
+    /// Both must be values of one type, with these kinds.
+    pub(crate) unsafe fn equal(
+        &mut self,
+        left: *const Slot,
+        right: *const Slot,
+        kinds: &[SlotKind],
+    ) -> Result<bool> {
+        let mut pending = Pending::new();
+        // SAFETY: the caller's promise; cells in the same place of equal types have equal types.
+        unsafe {
+            let mut is_equal = rows_match(left, right, kinds, &mut pending);
+            while is_equal && let Some((left, right)) = pending.pop() {
+                is_equal = self.cells_match(left, right, &mut pending)?;
+            }
+            Ok(is_equal)
+        }
+    }
+
+    /// Compares a table's keys, which hold no containers.
+    ///
+    /// # Safety
+    /// As for [`equal`](Self::equal).
+    pub(super) unsafe fn same_key(
+        &self,
+        left: *const Slot,
+        right: *const Slot,
+        kinds: &[SlotKind],
+    ) -> bool {
+        kinds.iter().enumerate().all(|(slot, kind)| {
+            // SAFETY: the caller's promise, and a key's counted slots are text.
+            unsafe {
+                let (left, right) = (*left.add(slot), *right.add(slot));
+                left == right || kind.is_counted() && self.same_text(left, right)
+            }
+        })
+    }
+
+    unsafe fn same_text(&self, left: Slot, right: Slot) -> bool {
+        // SAFETY: the caller gives two strings or two names.
+        unsafe {
+            if CellRef::from_slot(left).is_some_and(|cell| cell.layout().kind == CellKind::Name) {
+                self.text_hash(left) == self.text_hash(right)
+                    && same_name(text_of(left), text_of(right))
+            } else {
+                text_of(left) == text_of(right)
+            }
+        }
+    }
+
+    unsafe fn cells_match(
+        &mut self,
+        left: CellRef,
+        right: CellRef,
+        pending: &mut Pending,
+    ) -> Result<bool> {
+        let (layout, length) = (left.layout().get(), left.length());
+        // Two spellings of a name can differ in length.
+        if layout.kind != CellKind::Name && length != right.length() {
+            return Ok(false);
+        }
+        // SAFETY: the cells are of one type and one length, so their rows pair up.
+        unsafe {
+            if matches!(layout.kind, CellKind::String | CellKind::Name) {
+                self.charge(text_steps(length.max(right.length())))?;
+                return Ok(left == right || self.same_text(left.to_slot(), right.to_slot()));
+            }
+            self.charge(length)?;
+            let mut pair =
+                |at: usize, kinds| rows_match(left.element(at), right.element(at), kinds, pending);
+            Ok(match layout.kind {
+                CellKind::Delegate => left.function() == right.function() && pair(0, left.rows().1),
+                CellKind::Array if layout.stride == 1 => left.packed() == right.packed(),
+                CellKind::Array => (0..length).all(|index| pair(index, &layout.slots)),
+                _ => {
+                    for position in left.live_positions() {
+                        let Some(found) =
+                            self.find_entry(right.to_slot(), left.key_at(position))?
+                        else {
+                            return Ok(false);
+                        };
+                        let (ours, theirs) = (left.value_at(position), right.value_at(found));
+                        if !rows_match(ours, theirs, layout.value(), pending) {
+                            return Ok(false);
+                        }
+                    }
+                    true
+                }
+            })
+        }
+    }
+}
+
+/// Compares what lies in the slots themselves, and leaves pairs of cells for later.
+unsafe fn rows_match(
+    left: *const Slot,
+    right: *const Slot,
+    kinds: &[SlotKind],
+    pending: &mut Pending,
+) -> bool {
+    kinds.iter().enumerate().all(|(slot, kind)| {
+        // SAFETY: the caller gives two rows with these kinds.
+        unsafe {
+            let (left, right) = (*left.add(slot), *right.add(slot));
+            match kind {
+                SlotKind::Float => f64::from_bits(left) == f64::from_bits(right),
+                SlotKind::Bool | SlotKind::Bits | SlotKind::Object => left == right,
+                SlotKind::Cell | SlotKind::TracedCell => {
+                    match (CellRef::from_slot(left), CellRef::from_slot(right)) {
+                        (Some(left), Some(right)) => pending.push((left, right)),
+                        (None, None) => {}
+                        // Zero equals an empty string or container, but no delegate.
+                        (Some(cell), None) | (None, Some(cell)) => {
+                            return cell.layout().kind != CellKind::Delegate
+                                && length_of(left | right) == 0;
+                        }
+                    }
+                    true
+                }
+            }
+        }
+    })
+}

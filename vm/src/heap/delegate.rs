@@ -1,0 +1,128 @@
+//! Delegates: a function with its leading inputs, the object first. A dispatcher is an array of
+//! delegates that belong to it alone.
+
+use super::array::ArrayPlace;
+use super::{CELL_HEADER_BYTES, CellKind, CellRef, ObjectRef, retain};
+use crate::error::{Result, error};
+use crate::fault::FaultKind;
+use crate::image::{Function, Linked};
+use crate::machine::Machine;
+use crate::types::{Slot, SlotKind};
+
+pub(super) struct DelegateHead {
+    function: Linked<Function>,
+    /// Set in a dispatcher's own copy, so that a broadcast under way passes it over.
+    is_unbound: bool,
+}
+
+impl CellRef {
+    fn delegate_head(self) -> *mut DelegateHead {
+        assert_eq!(self.layout().kind, CellKind::Delegate);
+        self.at(CELL_HEADER_BYTES)
+    }
+
+    /// A delegate's function, with any override already resolved.
+    #[inline]
+    pub fn function(self) -> Linked<Function> {
+        // SAFETY: a delegate's head is initialised.
+        unsafe { (*self.delegate_head()).function }
+    }
+
+    /// A delegate's bound slots, which never change.
+    #[inline]
+    pub fn bound<'a>(self) -> &'a [Slot] {
+        // SAFETY: that many slots are initialised.
+        unsafe { std::slice::from_raw_parts(self.at(self.layout().start), self.length()) }
+    }
+
+    /// A delegate's object, if its function has one.
+    pub fn receiver(self) -> Option<ObjectRef> {
+        // SAFETY: a method's first input is an object, which the delegate keeps alive.
+        self.function().is_method().then(|| unsafe { ObjectRef::from_slot(self.bound()[0]) })?
+    }
+
+    /// Whether a dispatcher's delegate is still bound, and its object not destroyed.
+    pub fn is_listening(self) -> bool {
+        // SAFETY: a delegate's head is initialised.
+        let is_unbound = unsafe { (*self.delegate_head()).is_unbound };
+        !is_unbound && self.receiver().is_none_or(ObjectRef::is_valid)
+    }
+}
+
+impl Machine {
+    /// A delegate with one count for the caller. Slots that the function has no use for are left.
+    ///
+    /// # Safety
+    /// `bound` must be rooted values of the function's leading inputs, an object not `none`.
+    pub(crate) unsafe fn new_delegate(
+        &mut self,
+        function: Linked<Function>,
+        bound: impl Iterator<Item = Slot> + Clone,
+    ) -> Result<Slot> {
+        let length = bound.clone().count().min(function.inputs.len());
+        let cell = self.allocate_cell(Linked::to(&function.delegate_layout), length)?;
+        // SAFETY: the cell is new and has room, and the copies get their own counts.
+        unsafe {
+            cell.delegate_head().write(DelegateHead { function, is_unbound: false });
+            for (index, (slot, kind)) in bound.zip(&function.inputs).enumerate() {
+                *cell.element(index) = if kind.is_counted() { retain(slot) } else { slot };
+            }
+        }
+        cell.set_length(length);
+        Ok(cell.to_slot())
+    }
+
+    /// Binds a delegate unless an equal one is bound, and forgets destroyed listeners.
+    ///
+    /// # Safety
+    /// `listeners` must be an array of the type of the rooted `delegate`.
+    pub(crate) unsafe fn bind(&mut self, listeners: ArrayPlace, delegate: Slot) -> Result<()> {
+        // SAFETY: the caller's promise. The copy's objects are rooted through the original.
+        unsafe {
+            let Some(cell) = CellRef::from_slot(delegate) else {
+                return Err(error!(FaultKind::NoneAccess, "cannot bind a delegate that is none"));
+            };
+            self.unbind_where(listeners, |_, listener| Ok(!listener.is_listening()))?;
+            if listeners.find(self, &delegate, 0)?.is_some() {
+                return Ok(());
+            }
+            let copy = self.new_delegate(cell.function(), cell.bound().iter().copied())?;
+            let outcome = listeners.push(self, &copy);
+            self.heap.release(copy);
+            outcome
+        }
+    }
+
+    /// # Safety
+    /// As for [`bind`](Self::bind).
+    pub(crate) unsafe fn unbind(&mut self, listeners: ArrayPlace, delegate: Slot) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.unbind_where(listeners, |machine, listener| {
+                machine.equal(&listener.to_slot(), &delegate, &[SlotKind::TracedCell])
+            })
+        }
+    }
+
+    /// # Safety
+    /// `listeners` must be an array of delegates.
+    pub(crate) unsafe fn unbind_where(
+        &mut self,
+        listeners: ArrayPlace,
+        mut is_chosen: impl FnMut(&mut Self, CellRef) -> Result<bool>,
+    ) -> Result<()> {
+        self.charge(listeners.length())?;
+        let mut chosen = Vec::new();
+        for index in 0..listeners.length() {
+            // SAFETY: the caller's promise, and the array holds a count of each.
+            unsafe {
+                let Some(listener) = CellRef::from_slot(*listeners.lend(index)) else { continue };
+                if is_chosen(self, listener)? {
+                    (*listener.delegate_head()).is_unbound = true;
+                    chosen.push(index);
+                }
+            }
+        }
+        listeners.remove_all(self, &chosen)
+    }
+}

@@ -1,0 +1,133 @@
+//! What a cell holds. With this a cell can be copied, freed, compared and traced without a type.
+
+use foldhash::HashMap;
+
+use super::CELL_HEADER_BYTES;
+use super::delegate::DelegateHead;
+use super::table::TableHead;
+use crate::image::Linked;
+use crate::registry::Registry;
+use crate::types::{SLOT_BYTES, SlotKind, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum CellKind {
+    String,
+    Name,
+    Array,
+    /// A map or a set.
+    Table,
+    Delegate,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CellLayout {
+    pub kind: CellKind,
+    /// An array's element; a table's hash, key and value; a delegate's function's inputs.
+    pub slots: Box<[SlotKind]>,
+    /// Bytes for each unit of the cell's length.
+    pub stride: usize,
+    /// Bytes from the cell to its first element.
+    pub start: usize,
+    /// How many of a table's slots are the key.
+    pub key_slots: usize,
+    pub has_counted: bool,
+    pub is_traced: bool,
+}
+
+impl CellLayout {
+    fn new(kind: CellKind, slots: Box<[SlotKind]>, stride: usize, head: usize) -> Self {
+        Self {
+            kind,
+            stride,
+            start: CELL_HEADER_BYTES + head.next_multiple_of(SLOT_BYTES),
+            key_slots: 0,
+            has_counted: slots.iter().any(|kind| kind.is_counted()),
+            is_traced: slots.iter().any(|kind| kind.is_traced()),
+            slots,
+        }
+    }
+
+    pub fn delegate(inputs: &[SlotKind]) -> Self {
+        Self::new(CellKind::Delegate, inputs.into(), SLOT_BYTES, size_of::<DelegateHead>())
+    }
+
+    fn table(registry: &Registry, key: &Type, value: Option<&Type>) -> Self {
+        let contents = [key].into_iter().chain(value).flat_map(|ty| registry.slot_kinds(ty));
+        let slots: Box<[_]> = [SlotKind::Bits].into_iter().chain(contents).collect();
+        let stride = slots.len() * SLOT_BYTES;
+        let layout = Self::new(CellKind::Table, slots, stride, size_of::<TableHead>());
+        Self { key_slots: registry.width(key), ..layout }
+    }
+
+    /// The bytes to allocate. Saturates, so that an absurd size fails the heap limit.
+    #[inline]
+    pub fn bytes(&self, capacity: usize) -> usize {
+        capacity.saturating_mul(self.stride).saturating_add(self.start)
+    }
+
+    /// The bytes that count against the heap limit, with a table's index.
+    #[inline]
+    pub fn cost(&self, capacity: usize) -> usize {
+        const INDEX_BYTES_PER_ENTRY: usize = 12;
+        let index = if self.kind == CellKind::Table { INDEX_BYTES_PER_ENTRY } else { 0 };
+        self.bytes(capacity).saturating_add(capacity.saturating_mul(index))
+    }
+
+    /// The kinds of a table's key.
+    pub fn key(&self) -> &[SlotKind] {
+        &self.slots[1..=self.key_slots]
+    }
+
+    /// The kinds of a table's value.
+    pub fn value(&self) -> &[SlotKind] {
+        &self.slots[1 + self.key_slots..]
+    }
+}
+
+/// Every layout that a VM has needed, kept for as long as it lives.
+pub(crate) struct Layouts {
+    pub string: Linked<CellLayout>,
+    pub name: Linked<CellLayout>,
+    by_type: HashMap<Type, Linked<CellLayout>>,
+    all: indexmap::IndexSet<std::sync::Arc<CellLayout>>,
+}
+
+impl Layouts {
+    pub fn new() -> Self {
+        let text = |kind| std::sync::Arc::new(CellLayout::new(kind, Box::default(), 1, 0));
+        let (string, name) = (text(CellKind::String), text(CellKind::Name));
+        Self {
+            string: Linked::to(&*string),
+            name: Linked::to(&*name),
+            by_type: HashMap::default(),
+            all: [string, name].into(),
+        }
+    }
+
+    /// The layout of a string, a name or a container.
+    pub fn of(&mut self, registry: &Registry, ty: &Type) -> Linked<CellLayout> {
+        if let Some(layout) = self.by_type.get(ty) {
+            return *layout;
+        }
+        let layout = match ty {
+            Type::Array(element) => {
+                let slots: Box<[_]> = registry.slot_kinds(element).collect();
+                let stride = if **element == Type::Bool { 1 } else { slots.len() * SLOT_BYTES };
+                CellLayout::new(CellKind::Array, slots, stride, 0)
+            }
+            Type::Map(entry) => CellLayout::table(registry, &entry.0, Some(&entry.1)),
+            Type::Set(element) => CellLayout::table(registry, element, None),
+            Type::Name => return self.name,
+            _ => return self.string,
+        };
+        let (index, _) = self.all.insert_full(layout.into());
+        let layout = Linked::to(&*self.all[index]);
+        self.by_type.insert(ty.clone(), layout);
+        layout
+    }
+
+    /// After a failed load, whose type ids will be given out again.
+    pub fn forget_types(&mut self) {
+        self.by_type.clear();
+    }
+}

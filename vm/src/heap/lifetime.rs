@@ -1,0 +1,211 @@
+//! Creating, destroying and freeing objects.
+
+use std::alloc;
+use std::ptr::NonNull;
+
+use super::cell::refused_by_system;
+use super::{OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects, retain};
+use crate::error::{ErrorKind, Result, error, guarded};
+use crate::image::{Linked, LinkedClass};
+use crate::machine::Machine;
+use crate::types::Slot;
+
+/// What a VM keeps for each class besides its layout.
+#[derive(Default)]
+pub(crate) struct ClassState {
+    /// `None` only while the class is being loaded.
+    pub default_object: Option<ObjectRef>,
+    pub next_number: u64,
+}
+
+const HOST: i32 = OBJECT_HEADER_BYTES as i32;
+
+impl Machine {
+    /// The class default object.
+    pub(crate) fn defaults(&self, class: &LinkedClass) -> ObjectRef {
+        self.classes[class.id.index()].default_object.expect("a loaded class has a default object")
+    }
+
+    /// An object with its class's defaults and components, and not yet constructed. The caller
+    /// roots it before the collector can next run.
+    #[inline]
+    pub(crate) fn instantiate(
+        &mut self,
+        class: &LinkedClass,
+        outer: Option<ObjectRef>,
+    ) -> Result<ObjectRef> {
+        if !class.definition.is_concrete() {
+            return Err(error!(
+                ErrorKind::WrongClass,
+                "`{}` is abstract and cannot be created",
+                class.name()
+            ));
+        }
+        self.collect_as_paced();
+        self.copy_template(class, Some(self.defaults(class)), outer, false)
+    }
+
+    /// An object of `class` that starts as a copy of `template`, which is rooted and is of that
+    /// class or a parent of it.
+    pub(crate) fn copy_template(
+        &mut self,
+        class: &LinkedClass,
+        template: Option<ObjectRef>,
+        outer: Option<ObjectRef>,
+        is_template: bool,
+    ) -> Result<ObjectRef> {
+        let object = self.allocate_object(class, outer, is_template)?;
+        let Some(template) = template else { return Ok(object) };
+        assert!(
+            class.is_a(&template.class()) && template.is_usable(),
+            "not a template of the class"
+        );
+        let memory = &template.class().get().memory;
+        // SAFETY: the object's layout extends the template's, its slots are zero so far, and the
+        // copies get their own counts. Slots before the header are dispatchers, which start empty.
+        unsafe {
+            let (start, bytes) = (memory.slots_start as i32, memory.slots_end - memory.slots_start);
+            template.at::<u8>(start).copy_to_nonoverlapping(object.at(start), bytes);
+            memory.dispatchers.iter().for_each(|offset| *object.at::<Slot>(*offset) = 0);
+            memory.counted.iter().for_each(|offset| _ = retain(*object.at(*offset)));
+            // A native child's own `Default` decides what its parent's fields start as.
+            if class.definition.native.is_none() || template.class().id == class.id {
+                for field in &memory.host_fields {
+                    field
+                        .access
+                        .copy(template.at(field.offset as i32), object.at(field.offset as i32));
+                }
+            }
+        }
+        if !memory.components.is_empty() {
+            self.copy_components(object, &memory.components, is_template)?;
+        }
+        Ok(object)
+    }
+
+    /// Replaces the template's components, which `object` refers to so far, with copies.
+    fn copy_components(
+        &mut self,
+        object: ObjectRef,
+        offsets: &[i32],
+        is_template: bool,
+    ) -> Result<()> {
+        self.pin(object);
+        for offset in offsets {
+            // SAFETY: the slot holds an object of the component's class, and gets another.
+            unsafe {
+                let Some(template) = ObjectRef::from_slot(*object.at(*offset)) else { continue };
+                self.charge(1)?;
+                let copy = crate::with_stack(|| {
+                    self.copy_template(&template.class(), Some(template), Some(object), is_template)
+                })?;
+                *object.at(*offset) = copy.to_slot();
+            }
+        }
+        Ok(())
+    }
+
+    /// An object with zero in its slots and `Default` in its host struct.
+    fn allocate_object(
+        &mut self,
+        class: &LinkedClass,
+        outer: Option<ObjectRef>,
+        is_template: bool,
+    ) -> Result<ObjectRef> {
+        let memory = &class.memory;
+        let cost = memory.allocation.size() + Objects::ENTRY_BYTES;
+        self.reserve(cost)?;
+        let index = self.objects.next_index().ok_or_else(|| refused_by_system(cost))?;
+        // SAFETY: the size is never zero, and the header and the struct lie within it, aligned.
+        let object = unsafe {
+            let start = NonNull::new(alloc::alloc(memory.allocation))
+                .ok_or_else(|| refused_by_system(cost))?;
+            let object = ObjectRef(start.add(memory.prefix).cast());
+            if let Err(error) = guarded(|| Ok((memory.native.initialise)(object.at(HOST)))) {
+                alloc::dealloc(start.as_ptr(), memory.allocation);
+                return Err(error.about(format_args!("creating `{}`", class.name())));
+            }
+            start.write_bytes(0, memory.prefix);
+            object
+                .at::<u8>(memory.slots_start as i32)
+                .write_bytes(0, memory.slots_end - memory.slots_start);
+            object
+        };
+        let counter = &mut self.classes[class.id.index()].next_number;
+        let number = if is_template { ObjectRef::TEMPLATE } else { *counter };
+        *counter += u64::from(!is_template);
+        let (state, mark) = (ObjectState::Alive, self.collector.black());
+        let class = Linked::to(class);
+        // SAFETY: as above.
+        unsafe {
+            object.0.write(ObjectHeader {
+                class,
+                index,
+                state,
+                mark,
+                is_renamed: false,
+                number,
+                outer,
+            })
+        };
+        self.objects.insert(object);
+        self.heap.add(cost);
+        Ok(object)
+    }
+
+    /// Ends an object and its components. Default objects cannot be destroyed.
+    pub(crate) fn destroy(&mut self, object: ObjectRef) {
+        let mut next = self.destroyed.len();
+        let mut found = vec![object];
+        loop {
+            for object in found.drain(..).filter(|it| it.is_valid() && !it.is_template()) {
+                object.set_state(ObjectState::Destroyed);
+                self.destroyed.push(object);
+            }
+            let Some(owner) = self.destroyed.get(next) else { return };
+            found.extend(owner.components());
+            next += 1;
+        }
+    }
+
+    /// Takes their members from the objects destroyed during the call that is now ending.
+    #[cold]
+    pub(crate) fn bury_destroyed(&mut self) {
+        for object in std::mem::take(&mut self.destroyed) {
+            self.before_change(object);
+            self.drop_members(object);
+        }
+    }
+
+    fn drop_members(&mut self, object: ObjectRef) {
+        if !object.is_usable() {
+            return;
+        }
+        object.set_state(ObjectState::Dead);
+        let memory = &object.class().get().memory;
+        // SAFETY: the object owns these counts and its struct, and being dead it is past this
+        // point for good. Nothing borrows the struct, since a borrower has the object rooted and
+        // is within a call.
+        unsafe {
+            memory.counted.iter().for_each(|offset| self.heap.replace(object.at(*offset), 0));
+            memory.traced.iter().for_each(|(offset, _)| *object.at::<Slot>(*offset) = 0);
+            if let Some(drop) = memory.native.drop
+                && let Err(error) = guarded(|| Ok(drop(object.at(HOST))))
+            {
+                let name = self.objects.name(object);
+                self.report(error.about(format_args!("dropping {name}")));
+            }
+        }
+    }
+
+    /// # Safety
+    /// Nothing may use the object afterwards.
+    pub(super) unsafe fn free_object(&mut self, object: ObjectRef) {
+        self.drop_members(object);
+        self.objects.remove(object);
+        let memory = &object.class().get().memory;
+        self.heap.bytes -= memory.allocation.size() + Objects::ENTRY_BYTES;
+        // SAFETY: this is how it was allocated.
+        unsafe { alloc::dealloc(object.at(-(memory.prefix as i32)), memory.allocation) };
+    }
+}

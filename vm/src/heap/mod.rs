@@ -1,0 +1,26 @@
+//! Script memory. Strings, containers and delegates are counted cells, which cannot form cycles;
+//! objects are traced by the collector.
+//!
+//! `CellRef` and `ObjectRef` are the safe faces of the two. Making one from a slot is the unsafe
+//! step: the slot must be of that kind, and must keep its target alive while the result is used.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
+
+mod array;
+mod cell;
+mod collector;
+mod compare;
+mod delegate;
+mod layout;
+mod lifetime;
+mod object;
+mod table;
+mod text;
+
+pub(crate) use array::{ArrayPlace, checked_index};
+pub(crate) use cell::{CELL_HEADER_BYTES, CellHeader, CellRef, Heap, length_of, retain};
+pub(crate) use collector::Collector;
+pub use collector::CollectorStress;
+pub(crate) use layout::{CellKind, CellLayout, Layouts};
+pub(crate) use lifetime::ClassState;
+pub(crate) use object::{OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects};
+pub(crate) use text::{text_of, text_steps};

@@ -1,0 +1,288 @@
+//! Objects: their header, and the table through which the host's handles find them.
+
+use std::fmt;
+use std::ptr::{self, NonNull};
+
+use foldhash::HashMap;
+
+use super::cell::header_fields;
+use crate::error::{ErrorKind, Result, error};
+use crate::fault::FaultKind;
+use crate::handle::{Obj, ObjectKey};
+use crate::host::NativeClass;
+use crate::image::{Linked, LinkedClass};
+use crate::machine::Machine;
+use crate::name::Name;
+use crate::types::{Slot, SlotKind};
+
+/// Also the strictest alignment that a host's struct may have.
+pub(crate) const OBJECT_HEADER_BYTES: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum ObjectState {
+    Alive,
+    /// Destroyed, with its members usable until the host's outermost call returns.
+    Destroyed,
+    /// Destroyed, with its members gone.
+    Dead,
+}
+
+/// All that the VM knows of an object lies here, outside the host's struct.
+#[repr(C)]
+pub(crate) struct ObjectHeader {
+    pub class: Linked<LinkedClass>,
+    pub index: u32,
+    pub state: ObjectState,
+    pub mark: u8,
+    pub is_renamed: bool,
+    /// Its place among the objects of its class; `TEMPLATE` for default objects.
+    pub number: u64,
+    pub outer: Option<ObjectRef>,
+}
+
+const _: () = assert!(size_of::<ObjectHeader>() <= OBJECT_HEADER_BYTES);
+
+/// An object that has not been swept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ObjectRef(pub(super) NonNull<ObjectHeader>);
+
+impl ObjectRef {
+    pub const TEMPLATE: u64 = u64::MAX;
+
+    /// # Safety
+    /// The slot must be of the object kind, and the object rooted whenever the collector runs.
+    #[inline(always)]
+    pub unsafe fn from_slot(slot: Slot) -> Option<Self> {
+        NonNull::new(ptr::with_exposed_provenance_mut(slot as usize)).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn to_slot(self) -> Slot {
+        self.0.as_ptr().expose_provenance() as Slot
+    }
+
+    header_fields! {
+        class: Linked<LinkedClass>;
+        index: u32;
+        state / set_state: ObjectState;
+        mark / set_mark: u8;
+        is_renamed / set_is_renamed: bool;
+        number: u64;
+        outer: Option<ObjectRef>;
+    }
+
+    #[inline(always)]
+    pub fn is_valid(self) -> bool {
+        self.state() == ObjectState::Alive
+    }
+
+    /// Whether its members can be used.
+    #[inline(always)]
+    pub fn is_usable(self) -> bool {
+        self.state() != ObjectState::Dead
+    }
+
+    /// Whether it is a class default object, or a component of one.
+    pub fn is_template(self) -> bool {
+        self.number() == Self::TEMPLATE
+    }
+
+    /// The address `bytes` from the header.
+    #[inline(always)]
+    pub fn at<T>(self, bytes: i32) -> *mut T {
+        self.0.as_ptr().wrapping_byte_offset(bytes as isize).cast()
+    }
+
+    /// The host's struct, if it is still there and is, or begins with, a `T`.
+    #[inline(always)]
+    pub fn host<T: NativeClass>(self) -> Option<NonNull<T>> {
+        let rust_type = self.class().get().memory.rust_types.get(T::DEPTH);
+        let is_there = self.is_usable() && rust_type == Some(&std::any::TypeId::of::<T>());
+        NonNull::new(self.at(OBJECT_HEADER_BYTES as i32)).filter(|_| is_there)
+    }
+
+    /// Its components, while its members can be used.
+    pub fn components(self) -> impl Iterator<Item = Self> {
+        // SAFETY: these slots hold objects, which this one keeps alive.
+        let component = move |offset: &i32| unsafe { Self::from_slot(*self.at(*offset)) };
+        self.class().get().memory.components.iter().filter_map(component)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    object: Option<ObjectRef>,
+    /// Never zero, and never reused for this entry.
+    generation: u32,
+}
+
+/// Every object of a VM.
+#[derive(Default)]
+pub(crate) struct Objects {
+    entries: Vec<Entry>,
+    free: Vec<u32>,
+    names: HashMap<u32, Name>,
+    pub count: usize,
+}
+
+impl Objects {
+    /// What an object costs besides its own memory.
+    pub const ENTRY_BYTES: usize = size_of::<Entry>();
+
+    /// The index that the next object will get.
+    #[inline]
+    pub(super) fn next_index(&self) -> Option<u32> {
+        self.free.last().copied().or_else(|| u32::try_from(self.entries.len()).ok())
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, object: ObjectRef) {
+        self.count += 1;
+        match self.free.pop() {
+            Some(index) => self.entries[index as usize].object = Some(object),
+            None => self.entries.push(Entry { object: Some(object), generation: 1 }),
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, object: ObjectRef) {
+        self.count -= 1;
+        if object.is_renamed() {
+            self.names.remove(&object.index());
+        }
+        let entry = &mut self.entries[object.index() as usize];
+        entry.object = None;
+        if let Some(generation) = entry.generation.checked_add(1) {
+            entry.generation = generation;
+            self.free.push(object.index());
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.entries.len()
+    }
+
+    #[inline]
+    pub fn at(&self, index: usize) -> Option<ObjectRef> {
+        self.entries[index].object
+    }
+
+    #[inline]
+    pub(super) fn find(&self, index: u32, generation: u32) -> Option<ObjectRef> {
+        self.entries.get(index as usize).filter(|entry| entry.generation == generation)?.object
+    }
+
+    #[inline]
+    fn generation(&self, object: ObjectRef) -> u32 {
+        self.entries[object.index() as usize].generation
+    }
+
+    pub fn rename(&mut self, object: ObjectRef, name: Name) {
+        object.set_is_renamed(true);
+        self.names.insert(object.index(), name);
+    }
+
+    /// `Door_0`, `Default__Door`, or the name that the host gave it.
+    pub fn name(&self, object: ObjectRef) -> impl fmt::Display + use<> {
+        let given = object.is_renamed().then(|| self.names.get(&object.index())).flatten().cloned();
+        fmt::from_fn(move |formatter| match (&given, object.class().name()) {
+            (Some(name), _) => formatter.write_str(name),
+            (None, class) if object.is_template() => write!(formatter, "Default__{class}"),
+            (None, class) => write!(formatter, "{class}_{}", object.number()),
+        })
+    }
+}
+
+impl Machine {
+    #[inline]
+    pub(crate) fn key_of(&self, object: ObjectRef) -> ObjectKey {
+        ObjectKey {
+            vm: self.id,
+            index: object.index(),
+            generation: self.objects.generation(object),
+        }
+    }
+
+    /// A handle for the host. Inside a call, the object then lives until that call returns.
+    #[inline]
+    pub(crate) fn handle_of<T>(&mut self, object: ObjectRef) -> Obj<T> {
+        self.pin(object);
+        Obj::from_key(self.key_of(object))
+    }
+
+    #[inline]
+    pub(crate) fn pin(&mut self, object: ObjectRef) {
+        if self.nesting > 0 {
+            self.pins.push((object.to_slot(), SlotKind::Object));
+        }
+    }
+
+    /// The handle's object, for a look that is over before the collector next runs.
+    #[inline]
+    pub(crate) fn peek(&self, key: ObjectKey) -> Result<ObjectRef> {
+        if key.vm != self.id {
+            return Err(error!(
+                ErrorKind::ForeignHandle,
+                "the object handle belongs to another VM"
+            ));
+        }
+        let object = self.objects.find(key.index, key.generation);
+        object.filter(|object| !self.collector.is_condemned(*object)).ok_or_else(|| {
+            error!(ErrorKind::StaleHandle, "the handle is stale: its object has been collected")
+        })
+    }
+
+    /// The handle's object. A collection under way may have missed it, so it is told.
+    #[inline]
+    pub(crate) fn resolve(&mut self, key: ObjectKey) -> Result<ObjectRef> {
+        let object = self.peek(key)?;
+        self.collector.keep(object);
+        Ok(object)
+    }
+
+    /// The bits of a weak reference.
+    pub(crate) fn weaken(&self, object: ObjectRef) -> Slot {
+        self.key_of(object).to_weak()
+    }
+
+    pub(crate) fn weak_key(&self, weak: Slot) -> ObjectKey {
+        ObjectKey { vm: self.id, index: weak as u32, generation: (weak >> 32) as u32 }
+    }
+
+    /// The object behind a weak reference, unless it has been destroyed or collected.
+    pub(crate) fn strengthen(&mut self, weak: Slot) -> Option<ObjectRef> {
+        let key = self.weak_key(weak);
+        let object = self.objects.find(key.index, key.generation)?;
+        (object.is_valid() && !self.collector.is_condemned(object)).then(|| {
+            self.collector.keep(object);
+            object
+        })
+    }
+
+    /// The object in a slot, or the fault for using its `member`.
+    ///
+    /// # Safety
+    /// As for [`ObjectRef::from_slot`].
+    #[inline]
+    pub(crate) unsafe fn usable(&self, slot: Slot, member: &str) -> Result<ObjectRef> {
+        // SAFETY: the caller's promise.
+        match unsafe { ObjectRef::from_slot(slot) } {
+            Some(object) if object.is_usable() => Ok(object),
+            Some(object) => Err(self.destroyed(object, member)),
+            None => Err(error!(FaultKind::NoneAccess, "cannot use `{member}` of none")),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn destroyed(&self, object: ObjectRef, member: &str) -> crate::Error {
+        let name = self.objects.name(object);
+        error!(FaultKind::Destroyed, "cannot use `{member}` of {name}, which has been destroyed")
+    }
+}
+
+impl ObjectKey {
+    pub(crate) fn to_weak(self) -> Slot {
+        Slot::from(self.generation) << 32 | Slot::from(self.index)
+    }
+}

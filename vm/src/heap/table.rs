@@ -1,0 +1,234 @@
+//! Maps and sets: entries in insertion order, and a hash index over their positions.
+//!
+//! An entry is its hash, its key and its value. Removing one zeroes it in place, which keeps the
+//! order at O(1); the gaps are closed once they outnumber the entries.
+
+use std::hash::{BuildHasher, Hasher};
+
+use hashbrown::HashTable;
+
+use super::cell::refused_by_system;
+use super::{CELL_HEADER_BYTES, CellKind, CellLayout, CellRef, length_of, retain, text_steps};
+use crate::error::Result;
+use crate::image::Linked;
+use crate::machine::Machine;
+use crate::types::Slot;
+
+pub(super) struct TableHead {
+    index: HashTable<u32>,
+    /// How many positions have been used, gaps included.
+    positions: usize,
+}
+
+/// Set in every hash, so that zero marks a gap. The index uses the lowest and the highest bits.
+const IN_USE: u64 = 1 << 40;
+
+impl CellRef {
+    pub(super) fn table_head(self) -> *mut TableHead {
+        assert_eq!(self.layout().kind, CellKind::Table);
+        self.at(CELL_HEADER_BYTES)
+    }
+
+    pub(super) fn positions(self) -> usize {
+        // SAFETY: a table's head is initialised.
+        unsafe { (*self.table_head()).positions }
+    }
+
+    fn hash_at(self, position: usize) -> u64 {
+        // SAFETY: callers give a position that has been used.
+        unsafe { *self.element(position) }
+    }
+
+    /// Whether there is an entry at this position of a table.
+    pub fn has_entry_at(self, position: usize) -> bool {
+        position < self.positions() && self.hash_at(position) != 0
+    }
+
+    /// The positions of a table's entries from `first` on, in order.
+    pub fn positions_from(self, first: usize) -> impl Iterator<Item = usize> {
+        (first..self.positions()).filter(move |position| self.hash_at(*position) != 0)
+    }
+
+    pub fn live_positions(self) -> impl Iterator<Item = usize> {
+        self.positions_from(0)
+    }
+
+    pub fn key_at(self, position: usize) -> *mut Slot {
+        self.element(position).wrapping_add(1)
+    }
+
+    pub fn value_at(self, position: usize) -> *mut Slot {
+        self.key_at(position).wrapping_add(self.layout().key_slots)
+    }
+
+    /// Takes the next position of an unshared table with room, and gives it a zeroed entry.
+    unsafe fn open_entry(self, hash: u64) -> usize {
+        let position = self.positions();
+        // SAFETY: the caller's promise. The head and the entries do not overlap.
+        unsafe {
+            self.element(position).write_bytes(0, self.layout().slots.len());
+            *self.element(position) = hash;
+            let head = &mut *self.table_head();
+            head.positions += 1;
+            head.index.insert_unique(hash, position as u32, |at| *self.element(*at as usize));
+        }
+        self.set_length(self.length() + 1);
+        position
+    }
+
+    /// Moves an unshared table's entries down over its gaps.
+    unsafe fn close_gaps(self) {
+        let mut next = 0;
+        // SAFETY: each entry moves, with its counts, to a position that is free by then.
+        unsafe {
+            for position in self.live_positions() {
+                let index = &mut (*self.table_head()).index;
+                if let Some(at) =
+                    index.find_mut(self.hash_at(position), |at| *at == position as u32)
+                {
+                    *at = next as u32;
+                }
+                self.element(position).copy_to(self.element(next), self.layout().slots.len());
+                next += 1;
+            }
+            (*self.table_head()).positions = next;
+        }
+    }
+}
+
+// A `table` is a slot that holds a map or a set; a `place` is such a slot that is rooted and owns
+// its count; a `key` points to a value of its key type. That is why these are unsafe.
+impl Machine {
+    unsafe fn hash_key(&mut self, layout: &CellLayout, key: *const Slot) -> Result<u64> {
+        let (mut hasher, mut text_bytes) = (self.hasher.build_hasher(), 0);
+        for (slot, kind) in layout.key().iter().enumerate() {
+            // SAFETY: the caller's promise, and a key's counted slots are text.
+            unsafe {
+                let slot = *key.add(slot);
+                text_bytes += if kind.is_counted() { length_of(slot) } else { 0 };
+                hasher.write_u64(if kind.is_counted() { self.text_hash(slot) } else { slot });
+            }
+        }
+        let hash = hasher.finish() | IN_USE;
+        self.charge(text_steps(text_bytes))?;
+        Ok(hash)
+    }
+
+    unsafe fn find_hashed(&self, cell: CellRef, hash: u64, key: *const Slot) -> Option<usize> {
+        let kinds = cell.layout().get().key();
+        // SAFETY: the caller's promise; the index holds only positions of entries.
+        unsafe {
+            let is_match = |at: &u32| {
+                cell.hash_at(*at as usize) == hash
+                    && self.same_key(cell.key_at(*at as usize), key, kinds)
+            };
+            (*cell.table_head()).index.find(hash, is_match).map(|at| *at as usize)
+        }
+    }
+
+    /// The position of a key's entry.
+    pub(crate) unsafe fn find_entry(
+        &mut self,
+        table: Slot,
+        key: *const Slot,
+    ) -> Result<Option<usize>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(cell) = CellRef::from_slot(table) else { return Ok(None) };
+            let hash = self.hash_key(&cell.layout(), key)?;
+            Ok(self.find_hashed(cell, hash, key))
+        }
+    }
+
+    /// Makes a table unshared, with room for `more` entries. Positions may change.
+    pub(crate) unsafe fn unshare_table(
+        &mut self,
+        place: *mut Slot,
+        layout: Linked<CellLayout>,
+        more: usize,
+    ) -> Result<CellRef> {
+        // SAFETY: the caller's promise.
+        let old = unsafe { CellRef::from_slot(*place) };
+        if let Some(cell) =
+            old.filter(|it| it.count() == 1 && it.capacity() - it.positions() >= more)
+        {
+            return Ok(cell);
+        }
+        let length = old.map_or(0, CellRef::length);
+        let spare = if more == 0 { 0 } else { more.max(length).max(4) };
+        let capacity = length.saturating_add(spare);
+        self.reserve(layout.cost(capacity))?;
+        self.charge(length)?;
+        let mut index = HashTable::new();
+        if u32::try_from(capacity).is_err() || index.try_reserve(capacity, |_| 0).is_err() {
+            return Err(refused_by_system(layout.cost(capacity)));
+        }
+        let cell = self.allocate_cell(layout, capacity)?;
+        // SAFETY: the new cell has room for every entry, and the copies get their own counts.
+        unsafe {
+            cell.table_head().write(TableHead { index, positions: 0 });
+            for (old, position) in
+                old.iter().flat_map(|old| old.live_positions().map(move |at| (old, at)))
+            {
+                let copy = cell.open_entry(old.hash_at(position));
+                old.element(position).copy_to(cell.element(copy), layout.slots.len());
+            }
+            cell.each_counted(0..length, |slot| _ = retain(slot));
+            self.heap.replace(place, cell.to_slot());
+        }
+        Ok(cell)
+    }
+
+    /// The value's slots for a key, zero if the key had to be added, and whether it had to.
+    pub(crate) unsafe fn insert_entry(
+        &mut self,
+        place: *mut Slot,
+        layout: Linked<CellLayout>,
+        key: *const Slot,
+    ) -> Result<(*mut Slot, bool)> {
+        // SAFETY: the caller's promise; `unshare_table` makes the room.
+        unsafe {
+            let hash = self.hash_key(&layout, key)?;
+            let before = CellRef::from_slot(*place);
+            let mut found = before.and_then(|cell| self.find_hashed(cell, hash, key));
+            let cell = self.unshare_table(place, layout, usize::from(found.is_none()))?;
+            if found.is_some() && Some(cell) != before {
+                found = self.find_hashed(cell, hash, key);
+            }
+            let position = found.unwrap_or_else(|| {
+                let position = cell.open_entry(hash);
+                self.heap.assign(cell.key_at(position), key, layout.key());
+                position
+            });
+            Ok((cell.value_at(position), found.is_none()))
+        }
+    }
+
+    /// Removes a key's entry, and says whether there was one.
+    pub(crate) unsafe fn remove_entry(
+        &mut self,
+        place: *mut Slot,
+        layout: Linked<CellLayout>,
+        key: *const Slot,
+    ) -> Result<bool> {
+        // SAFETY: the caller's promise; the table is unshared before it is changed.
+        unsafe {
+            let hash = self.hash_key(&layout, key)?;
+            if CellRef::from_slot(*place).and_then(|it| self.find_hashed(it, hash, key)).is_none() {
+                return Ok(false);
+            }
+            let cell = self.unshare_table(place, layout, 0)?;
+            let Some(position) = self.find_hashed(cell, hash, key) else { return Ok(false) };
+            let index = &mut (*cell.table_head()).index;
+            if let Ok(entry) = index.find_entry(hash, |at| *at as usize == position) {
+                entry.remove();
+            }
+            self.heap.clear(cell.element(position), &layout.slots);
+            cell.set_length(cell.length() - 1);
+            if cell.positions() > 2 * cell.length() + 8 {
+                cell.close_gaps();
+            }
+            Ok(true)
+        }
+    }
+}

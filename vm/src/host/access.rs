@@ -1,0 +1,186 @@
+//! The trait for Rust types that scripts can use, and its type-erased faces.
+
+use std::marker::PhantomData;
+
+use super::{HostScalar, Reader, TypeSpec, Writer};
+use crate::error::Result;
+use crate::handle::Obj;
+use crate::machine::Machine;
+use crate::types::{Slot, Type};
+use crate::value::Value;
+
+/// A Rust type that scripts can hold, take and give.
+///
+/// It is implemented for `bool`, the integers, `f32`, `f64`, `String`, [`Name`](crate::Name),
+/// `Vec`, the standard maps and sets, `IndexMap` and `IndexSet`, handles and their `Option`s,
+/// [`Delegate`](crate::Delegate), and glam's vectors and quaternions. Derive `UStruct` or `UEnum`
+/// for your own types; the trait's items are not part of the stable API.
+///
+/// # Safety
+/// `form` must describe `Self`'s memory, and agree with `spec`.
+#[diagnostic::on_unimplemented(
+    message = "scripts cannot use the type `{Self}`",
+    label = "not a host type",
+    note = "derive `UStruct` or `UEnum` for your own types, and refer to objects with `Obj<T>`"
+)]
+pub unsafe trait HostType: Clone + Send + 'static {
+    #[doc(hidden)]
+    fn spec() -> TypeSpec;
+    #[doc(hidden)]
+    fn to_script(&self, writer: Writer<'_>) -> Result<()>;
+    #[doc(hidden)]
+    fn from_script(reader: Reader<'_>) -> Result<Self>;
+    #[doc(hidden)]
+    fn to_value(&self) -> Result<Value>;
+    #[doc(hidden)]
+    fn from_value(value: &Value) -> Result<Self>;
+
+    #[doc(hidden)]
+    fn form() -> HostForm {
+        HostForm::Opaque
+    }
+
+    /// Calls `visit` with each object that the value keeps alive.
+    #[doc(hidden)]
+    fn trace(&self, _visit: &mut dyn FnMut(Obj)) {}
+}
+
+/// How a host value can be worked on where it lies.
+pub enum HostForm {
+    /// Only by converting all of it.
+    Opaque,
+    /// It is a number or a bool.
+    Scalar(HostScalar),
+    /// It is a `String`.
+    Text,
+    /// It is a struct with a field at each of these offsets.
+    Struct(Vec<(usize, &'static dyn HostAccess)>),
+    /// It is a `Vec`.
+    List(&'static dyn HostList),
+    /// It is a map or a set.
+    Map(&'static dyn HostMap),
+}
+
+/// A [`HostType`], erased. Every `at` must point to a valid value of that type, which nothing
+/// else borrows.
+#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
+pub trait HostAccess: Sync {
+    /// The type's form.
+    fn form(&self) -> HostForm;
+    /// The type's size in bytes.
+    fn size(&self) -> usize;
+    /// Checks that the type can hold the value.
+    fn accepts(&self, value: &Value) -> Result<()>;
+    /// Converts to script form.
+    unsafe fn load(&self, at: *const u8, writer: Writer<'_>) -> Result<()>;
+    /// Converts from script form, and changes nothing if that fails.
+    unsafe fn store(&self, at: *mut u8, reader: Reader<'_>) -> Result<()>;
+    /// Clones one value over another.
+    unsafe fn copy(&self, from: *const u8, at: *mut u8);
+    /// Visits the objects that it keeps alive.
+    unsafe fn trace(&self, at: *const u8, visit: &mut dyn FnMut(Obj));
+}
+
+/// A `Vec`, erased. As for [`HostAccess`], and every index must be in range.
+#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
+pub trait HostList: Sync {
+    /// The elements' type.
+    fn element(&self) -> &'static dyn HostAccess;
+    /// How many elements it has.
+    unsafe fn length(&self, at: *const u8) -> usize;
+    /// An element's address.
+    unsafe fn element_at(&self, at: *mut u8, index: usize) -> *mut u8;
+    /// Adds an element.
+    unsafe fn push(&self, at: *mut u8, element: Reader<'_>) -> Result<()>;
+    /// Removes an element, and puts the last in its place.
+    unsafe fn swap_remove(&self, at: *mut u8, index: usize);
+}
+
+/// A map or a set, erased. As for [`HostAccess`].
+#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
+pub trait HostMap: Sync {
+    /// The values' type; for a set, the elements'.
+    fn value(&self) -> &'static dyn HostAccess;
+    /// How many entries it has.
+    unsafe fn length(&self, at: *const u8) -> usize;
+    /// The address of a key's value; for a set, some address if it has the key.
+    unsafe fn find(&self, at: *mut u8, key: Reader<'_>) -> Result<Option<*mut u8>>;
+    /// Adds or replaces an entry, and says whether it is new.
+    unsafe fn insert(&self, at: *mut u8, entry: HostEntry<'_>) -> Result<bool>;
+    /// Removes an entry, and says whether there was one.
+    unsafe fn remove(&self, at: *mut u8, key: Reader<'_>) -> Result<bool>;
+}
+
+/// A key and a value in script form, on their way into a host's map.
+pub struct HostEntry<'a> {
+    machine: &'a mut Machine,
+    parts: [(*const Slot, &'a Type); 2],
+}
+
+impl<'a> HostEntry<'a> {
+    /// # Safety
+    /// Each part must be as [`Reader::new`] needs it.
+    pub(crate) unsafe fn new(
+        machine: &'a mut Machine,
+        key: (*const Slot, &'a Type),
+        value: (*const Slot, &'a Type),
+    ) -> Self {
+        Self { machine, parts: [key, value] }
+    }
+
+    fn part(&mut self, index: usize) -> Reader<'_> {
+        // SAFETY: promised to `new`.
+        unsafe { Reader::new(self.machine, self.parts[index].0, self.parts[index].1) }
+    }
+
+    pub(super) fn key(&mut self) -> Reader<'_> {
+        self.part(0)
+    }
+
+    pub(super) fn value(&mut self) -> Reader<'_> {
+        self.part(1)
+    }
+}
+
+pub(super) struct Erased<T>(pub PhantomData<fn() -> T>);
+
+/// The erased face of a host type.
+pub fn access_of<T: HostType>() -> &'static dyn HostAccess {
+    &Erased::<T>(PhantomData)
+}
+
+impl<T: HostType> HostAccess for Erased<T> {
+    fn form(&self) -> HostForm {
+        T::form()
+    }
+
+    fn size(&self) -> usize {
+        size_of::<T>()
+    }
+
+    fn accepts(&self, value: &Value) -> Result<()> {
+        T::from_value(value).map(drop)
+    }
+
+    unsafe fn load(&self, at: *const u8, writer: Writer<'_>) -> Result<()> {
+        // SAFETY: the trait's contract.
+        unsafe { &*at.cast::<T>() }.to_script(writer)
+    }
+
+    unsafe fn store(&self, at: *mut u8, reader: Reader<'_>) -> Result<()> {
+        let value = T::from_script(reader)?;
+        // SAFETY: the trait's contract.
+        unsafe { *at.cast::<T>() = value };
+        Ok(())
+    }
+
+    unsafe fn copy(&self, from: *const u8, at: *mut u8) {
+        // SAFETY: the trait's contract.
+        unsafe { (*at.cast::<T>()).clone_from(&*from.cast()) }
+    }
+
+    unsafe fn trace(&self, at: *const u8, visit: &mut dyn FnMut(Obj)) {
+        // SAFETY: the trait's contract.
+        unsafe { &*at.cast::<T>() }.trace(visit);
+    }
+}

@@ -1,0 +1,266 @@
+//! The host's containers: indexed in place, and copied when they are passed.
+//!
+//! Scripts see a `HashMap` or a `HashSet` in the order of its keys, since its own order would
+//! differ from run to run.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, Hash};
+use std::marker::PhantomData;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::access::Erased;
+use super::{
+    HostAccess, HostEntry, HostForm, HostList, HostMap, HostType, Reader, TypeSpec, Writer,
+    access_of,
+};
+use crate::error::Result;
+use crate::handle::Obj;
+use crate::value::Value;
+
+fn elements_of<T: HostType, All: FromIterator<T>>(value: &Value, wanted: &str) -> Result<All> {
+    match value {
+        Value::Array(values) | Value::Set(values) => values.iter().map(T::from_value).collect(),
+        other => Err(other.mismatch(wanted)),
+    }
+}
+
+/// The host's memory is not the script heap, but no script may grow one container past its limit.
+fn check_growth<T>(reader: &mut Reader<'_>, length: usize) -> Result<()> {
+    reader.machine.reserve((length + 1).saturating_mul(size_of::<T>()))
+}
+
+/// A key that the host's type cannot hold is in no map.
+fn key_if_it_fits<K: HostType>(key: Reader<'_>) -> Result<Option<K>> {
+    K::from_script(key)
+        .map(Some)
+        .or_else(|error| if error.is_limit() { Err(error) } else { Ok(None) })
+}
+
+// SAFETY: the form is that of a `Vec<T>`.
+unsafe impl<T: HostType> HostType for Vec<T> {
+    fn spec() -> TypeSpec {
+        TypeSpec::Array(Box::new(T::spec()))
+    }
+
+    fn form() -> HostForm {
+        HostForm::List(&Erased::<Self>(PhantomData))
+    }
+
+    fn to_script(&self, writer: Writer<'_>) -> Result<()> {
+        writer.elements(self.iter(), T::to_script)
+    }
+
+    fn from_script(reader: Reader<'_>) -> Result<Self> {
+        reader.elements(T::from_script)
+    }
+
+    fn to_value(&self) -> Result<Value> {
+        self.iter().map(T::to_value).collect::<Result<_>>().map(Value::Array)
+    }
+
+    fn from_value(value: &Value) -> Result<Self> {
+        elements_of(value, "Array")
+    }
+
+    fn trace(&self, visit: &mut dyn FnMut(Obj)) {
+        self.iter().for_each(|element| element.trace(visit));
+    }
+}
+
+impl<T: HostType> HostList for Erased<Vec<T>> {
+    fn element(&self) -> &'static dyn HostAccess {
+        access_of::<T>()
+    }
+
+    unsafe fn length(&self, at: *const u8) -> usize {
+        // SAFETY: the trait's contract.
+        unsafe { &*at.cast::<Vec<T>>() }.len()
+    }
+
+    unsafe fn element_at(&self, at: *mut u8, index: usize) -> *mut u8 {
+        // SAFETY: the trait's contract.
+        unsafe { (*at.cast::<Vec<T>>()).as_mut_ptr().add(index).cast() }
+    }
+
+    unsafe fn push(&self, at: *mut u8, mut element: Reader<'_>) -> Result<()> {
+        // SAFETY: the trait's contract. The collector is done before the vector is borrowed.
+        unsafe {
+            check_growth::<T>(&mut element, self.length(at))?;
+            let element = T::from_script(element)?;
+            (*at.cast::<Vec<T>>()).push(element);
+        }
+        Ok(())
+    }
+
+    unsafe fn swap_remove(&self, at: *mut u8, index: usize) {
+        // SAFETY: the trait's contract.
+        unsafe { &mut *at.cast::<Vec<T>>() }.swap_remove(index);
+    }
+}
+
+fn in_own_order<T, K>(
+    items: impl ExactSizeIterator<Item = T>,
+    _: fn(&T) -> &K,
+) -> impl ExactSizeIterator<Item = T> {
+    items
+}
+
+fn in_key_order<T, K: Ord>(
+    items: impl Iterator<Item = T>,
+    key: fn(&T) -> &K,
+) -> impl ExactSizeIterator<Item = T> {
+    let mut items: Vec<_> = items.collect();
+    items.sort_unstable_by(|left, right| key(left).cmp(key(right)));
+    items.into_iter()
+}
+
+macro_rules! maps_and_sets {
+    ($($map:ident, $set:ident $(, $hasher:ident)?: [$($bound:tt)*], $ordered:ident, $remove:ident;)*) => {$(
+        // SAFETY: the form is that of this map.
+        unsafe impl<K: HostType + $($bound)*, V: HostType $(, $hasher: BuildHasher + Default + Clone + Send + 'static)?>
+            HostType for $map<K, V $(, $hasher)?>
+        {
+            fn spec() -> TypeSpec {
+                TypeSpec::Map(Box::new((K::spec(), V::spec())))
+            }
+
+            fn form() -> HostForm {
+                HostForm::Map(&Erased::<Self>(PhantomData))
+            }
+
+            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
+                writer.entries($ordered(self.iter(), |entry| entry.0), K::to_script, V::to_script)
+            }
+
+            fn from_script(reader: Reader<'_>) -> Result<Self> {
+                reader.entries(K::from_script, V::from_script)
+            }
+
+            fn to_value(&self) -> Result<Value> {
+                let entries = $ordered(self.iter(), |entry| entry.0);
+                let entries = entries.map(|(key, value)| Ok((key.to_value()?, value.to_value()?)));
+                entries.collect::<Result<_>>().map(Value::Map)
+            }
+
+            fn from_value(value: &Value) -> Result<Self> {
+                let Value::Map(entries) = value else { return Err(value.mismatch("Map")) };
+                entries.iter().map(|(key, value)| Ok((key.to()?, value.to()?))).collect()
+            }
+
+            fn trace(&self, visit: &mut dyn FnMut(Obj)) {
+                self.keys().for_each(|key| key.trace(visit));
+                self.values().for_each(|value| value.trace(visit));
+            }
+        }
+
+        impl<K: HostType + $($bound)*, V: HostType $(, $hasher: BuildHasher)?> HostMap for Erased<$map<K, V $(, $hasher)?>> {
+            fn value(&self) -> &'static dyn HostAccess {
+                access_of::<V>()
+            }
+
+            unsafe fn length(&self, at: *const u8) -> usize {
+                // SAFETY: the trait's contract.
+                unsafe { self.at(at.cast_mut()) }.len()
+            }
+
+            unsafe fn find(&self, at: *mut u8, key: Reader<'_>) -> Result<Option<*mut u8>> {
+                // SAFETY: the trait's contract.
+                let value = key_if_it_fits::<K>(key)?.and_then(|key| unsafe { self.at(at) }.get_mut(&key));
+                Ok(value.map(|value| std::ptr::from_mut(value).cast()))
+            }
+
+            unsafe fn insert(&self, at: *mut u8, mut entry: HostEntry<'_>) -> Result<bool> {
+                // SAFETY: the trait's contract. The collector is done before the map is borrowed.
+                unsafe {
+                    check_growth::<(K, V)>(&mut entry.key(), self.length(at))?;
+                    let (key, value) = (K::from_script(entry.key())?, V::from_script(entry.value())?);
+                    Ok(self.at(at).insert(key, value).is_none())
+                }
+            }
+
+            unsafe fn remove(&self, at: *mut u8, key: Reader<'_>) -> Result<bool> {
+                // SAFETY: the trait's contract.
+                Ok(key_if_it_fits::<K>(key)?.is_some_and(|key| unsafe { self.at(at) }.$remove(&key).is_some()))
+            }
+        }
+
+        // SAFETY: the form is that of this set.
+        unsafe impl<K: HostType + $($bound)* $(, $hasher: BuildHasher + Default + Clone + Send + 'static)?>
+            HostType for $set<K $(, $hasher)?>
+        {
+            fn spec() -> TypeSpec {
+                TypeSpec::Set(Box::new(K::spec()))
+            }
+
+            fn form() -> HostForm {
+                HostForm::Map(&Erased::<Self>(PhantomData))
+            }
+
+            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
+                writer.elements($ordered(self.iter(), |key| *key), K::to_script)
+            }
+
+            fn from_script(reader: Reader<'_>) -> Result<Self> {
+                reader.elements(K::from_script)
+            }
+
+            fn to_value(&self) -> Result<Value> {
+                $ordered(self.iter(), |key| *key).map(K::to_value).collect::<Result<_>>().map(Value::Set)
+            }
+
+            fn from_value(value: &Value) -> Result<Self> {
+                elements_of(value, "Set")
+            }
+
+            fn trace(&self, visit: &mut dyn FnMut(Obj)) {
+                self.iter().for_each(|key| key.trace(visit));
+            }
+        }
+
+        impl<K: HostType + $($bound)* $(, $hasher: BuildHasher)?> HostMap for Erased<$set<K $(, $hasher)?>> {
+            fn value(&self) -> &'static dyn HostAccess {
+                access_of::<K>()
+            }
+
+            unsafe fn length(&self, at: *const u8) -> usize {
+                // SAFETY: the trait's contract.
+                unsafe { self.at(at.cast_mut()) }.len()
+            }
+
+            unsafe fn find(&self, at: *mut u8, key: Reader<'_>) -> Result<Option<*mut u8>> {
+                // SAFETY: the trait's contract.
+                Ok(key_if_it_fits::<K>(key)?.filter(|key| unsafe { self.at(at) }.contains(key)).map(|_| at))
+            }
+
+            unsafe fn insert(&self, at: *mut u8, mut entry: HostEntry<'_>) -> Result<bool> {
+                // SAFETY: the trait's contract. The collector is done before the set is borrowed.
+                unsafe {
+                    check_growth::<K>(&mut entry.key(), self.length(at))?;
+                    let key = K::from_script(entry.key())?;
+                    Ok(self.at(at).insert(key))
+                }
+            }
+
+            unsafe fn remove(&self, at: *mut u8, key: Reader<'_>) -> Result<bool> {
+                // SAFETY: the trait's contract.
+                Ok(key_if_it_fits::<K>(key)?.is_some_and(|key| unsafe { self.at(at) }.$remove(&key)))
+            }
+        }
+    )*};
+}
+
+impl<T> Erased<T> {
+    /// # Safety
+    /// `at` must point to a `T` that nothing else uses during `'a`.
+    unsafe fn at<'a>(&self, at: *mut u8) -> &'a mut T {
+        // SAFETY: the caller's promise.
+        unsafe { &mut *at.cast() }
+    }
+}
+
+maps_and_sets! {
+    BTreeMap, BTreeSet: [Ord], in_own_order, remove;
+    HashMap, HashSet, S: [Ord + Hash], in_key_order, remove;
+    IndexMap, IndexSet, S: [Eq + Hash], in_own_order, shift_remove;
+}

@@ -1,0 +1,118 @@
+//! `Vector`, `Vector2`, `Quat`, `Transform` and `Color`. Scripts hold them in 64-bit floats;
+//! glam's 32-bit and 64-bit types are both accepted for them.
+
+use bpvm_macros::UStruct;
+use glam::{DQuat, DVec2, DVec3, Quat, Vec2, Vec3, Vec3A};
+
+use super::{
+    FieldSpec, HostForm, HostType, InfoSpec, Reader, RustType, StructSpec, TypeSpec, Writer,
+    access_of,
+};
+use crate::error::Result;
+use crate::registry::PropertyFlags;
+use crate::value::Value;
+
+/// A place, a turn and a size. Scale applies first, then rotation, then location.
+#[derive(UStruct, Clone, Copy, Debug, PartialEq)]
+pub struct Transform {
+    /// Where it is.
+    pub location: DVec3,
+    /// How it is turned.
+    pub rotation: DQuat,
+    /// How it is stretched along its own axes.
+    pub scale: DVec3,
+}
+
+impl Default for Transform {
+    fn default() -> Self {
+        Self { location: DVec3::ZERO, rotation: DQuat::IDENTITY, scale: DVec3::ONE }
+    }
+}
+
+/// A colour with channels from 0 to 1. The default is opaque black.
+#[derive(UStruct, Clone, Copy, Debug, PartialEq)]
+pub struct Color {
+    /// Red.
+    pub r: f64,
+    /// Green.
+    pub g: f64,
+    /// Blue.
+    pub b: f64,
+    /// Opacity.
+    pub a: f64,
+}
+
+impl Default for Color {
+    fn default() -> Self {
+        Self { r: 0.0, g: 0.0, b: 0.0, a: 1.0 }
+    }
+}
+
+const AXES: [&str; 4] = ["X", "Y", "Z", "W"];
+
+fn struct_of_floats(name: &'static str, tooltip: &'static str, defaults: &[f64]) -> StructSpec {
+    let field = |(name, default): (&'static str, &f64)| FieldSpec {
+        info: InfoSpec::new(name, module_path!(), Vec::new()),
+        spec: TypeSpec::Float,
+        flags: PropertyFlags::empty(),
+        default: Some(Ok(Value::Float(*default))),
+    };
+    StructSpec {
+        info: InfoSpec::new(name, module_path!(), vec![("Tooltip", tooltip)]),
+        fields: AXES.into_iter().zip(defaults).map(field).collect(),
+        is_vector: name != "Quat",
+    }
+}
+
+macro_rules! glam_types {
+    ($($name:literal, $tooltip:literal, $canonical:ident { $($ty:ident: $float:ident,)* })*) => {$($(
+        // SAFETY: glam's types begin with their components in order, also those that use SIMD.
+        unsafe impl HostType for $ty {
+            fn spec() -> TypeSpec {
+                TypeSpec::Struct(RustType::of::<$canonical>(), || {
+                    struct_of_floats($name, $tooltip, &$canonical::default().to_array())
+                })
+            }
+
+            fn form() -> HostForm {
+                let axes = 0..Self::default().to_array().len();
+                HostForm::Struct(axes.map(|axis| (axis * size_of::<$float>(), access_of::<$float>())).collect())
+            }
+
+            fn to_script(&self, mut writer: Writer<'_>) -> Result<()> {
+                let components = self.to_array();
+                components.iter().enumerate().try_for_each(|(axis, it)| it.to_script(writer.field(axis)?))
+            }
+
+            fn from_script(mut reader: Reader<'_>) -> Result<Self> {
+                let mut components = Self::default().to_array();
+                for (axis, component) in components.iter_mut().enumerate() {
+                    *component = reader.field(axis, $float::from_script)?;
+                }
+                Ok(Self::from_array(components))
+            }
+
+            fn to_value(&self) -> Result<Value> {
+                let fields = AXES.into_iter().zip(self.to_array());
+                Ok(Value::Struct(fields.map(|(axis, it)| (axis.into(), Value::Float(it.into()))).collect()))
+            }
+
+            fn from_value(value: &Value) -> Result<Self> {
+                let mut components = Self::default().to_array();
+                super::check_fields(value, $name, &AXES[..components.len()])?;
+                for (axis, component) in AXES.iter().zip(&mut components) {
+                    *component = value.field(axis).map_or(Ok(*component), Value::to)?;
+                }
+                Ok(Self::from_array(components))
+            }
+        }
+    )*)*};
+}
+
+glam_types! {
+    "Vector", "A point or a direction: right-handed, with Y up and -Z forward.", DVec3 {
+        DVec3: f64, Vec3: f32, Vec3A: f32,
+    }
+    "Vector2", "A point or a direction in a plane.", DVec2 { DVec2: f64, Vec2: f32, }
+    "Quat", "A rotation. The default turns nothing.", DQuat { DQuat: f64, Quat: f32, }
+}

@@ -1,0 +1,28 @@
+//! Rust types and functions as scripts see them: what the macros implement, and call.
+#![expect(unsafe_code, reason = "host values are reached by offset, and slots are untagged")]
+
+mod access;
+mod arguments;
+mod containers;
+mod geometry;
+mod object;
+mod reader;
+mod references;
+mod register;
+mod scalars;
+mod spec;
+mod thunk;
+mod writer;
+
+pub use access::{HostAccess, HostEntry, HostForm, HostList, HostMap, HostType, access_of};
+pub use arguments::{Argument, Arguments, Borrowed, NativeResult, Outcome, Ref};
+pub use geometry::{Color, Transform};
+pub(crate) use object::Listener;
+pub use object::Object;
+pub use reader::Reader;
+pub use references::Delegate;
+pub use register::Module;
+pub use scalars::{Direct, HostScalar};
+pub use spec::*;
+pub use thunk::{Borrows, FFrame, NativeBody, about_argument, call_directly};
+pub use writer::Writer;

@@ -1,0 +1,87 @@
+//! `Object`, the class that every other inherits from.
+
+use std::sync::Arc;
+
+use bpvm_macros::{UClass, ufunctions};
+
+use super::{
+    ClassSpec, Extends, InfoSpec, Item, NativeClass, NativeInstance, Register, Registration,
+    RustType,
+};
+use crate::api::Runtime;
+use crate::error::Result;
+use crate::handle::{Class, Obj};
+use crate::registry::ClassFlags;
+use crate::value::Value;
+
+/// The class that every other inherits from.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Object;
+
+// SAFETY: it has no parent, and every struct begins with nothing.
+unsafe impl NativeClass for Object {
+    const DEPTH: usize = 0;
+}
+
+impl Extends<Self> for Object {}
+
+// SAFETY: it has no fields.
+unsafe impl Register for Object {
+    fn registration() -> Registration {
+        let tooltip = ("Tooltip", "The class that every other inherits from.");
+        let class = ClassSpec {
+            info: InfoSpec::new("Object", module_path!(), vec![tooltip]),
+            flags: ClassFlags::empty(),
+            parent: None,
+            interfaces: Vec::new(),
+            instance: NativeInstance::of::<Self>(),
+            properties: Vec::new(),
+        };
+        Registration {
+            rust_type: RustType::of::<Self>(),
+            item: Item::Class(class),
+            members: Self::__bpvm_members(),
+        }
+    }
+}
+
+#[ufunctions]
+impl Object {
+    /// Runs when the object has been created and its properties set, after its components'.
+    #[ufunction(implementable_event)]
+    fn construct();
+
+    /// The object's name: its class and a number, such as `Door_0`.
+    #[ufunction(pure)]
+    fn get_name(runtime: &mut Runtime, this: Obj<Self>) -> Result<String> {
+        runtime.name_of(this)
+    }
+
+    /// The object's class.
+    #[ufunction(pure)]
+    fn get_class(runtime: &mut Runtime, this: Obj<Self>) -> Result<Class> {
+        Ok(runtime.class_of(this)?.handle())
+    }
+
+    /// The object that this one is a part of, or `none`.
+    #[ufunction(pure)]
+    fn get_outer(runtime: &mut Runtime, this: Obj<Self>) -> Result<Option<Obj>> {
+        runtime.outer_of(this)
+    }
+
+    /// Ends the object and its components. A second call does nothing.
+    #[ufunction]
+    fn destroy(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        runtime.destroy(this)
+    }
+}
+
+pub(crate) type ListenerClosure = dyn Fn(&mut Runtime, &[Value]) -> Result<()> + Send + Sync;
+
+/// A Rust closure that is bound to a dispatcher.
+#[derive(UClass, Default)]
+#[uclass(abstract, name = "HostListener")]
+pub(crate) struct Listener {
+    pub closure: Option<Arc<ListenerClosure>>,
+}

@@ -1,0 +1,164 @@
+//! Handles and delegates as host types. Only an `Option` of one may be `none`.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::{Arguments, HostType, NativeClass, Outcome, Reader, RustType, TypeSpec, Writer};
+use crate::api::Runtime;
+use crate::error::{Result, error};
+use crate::fault::FaultKind;
+use crate::handle::{Class, Obj, WeakObj};
+use crate::value::{DelegateValue, Value};
+
+/// The language's `function(A…) -> R`: a script's or a native's function, with its object.
+///
+/// It keeps its objects alive only from a reflected field.
+pub struct Delegate<A, R = ()> {
+    value: DelegateValue,
+    signature: PhantomData<fn(A) -> R>,
+}
+
+impl<A: Arguments, R: Outcome> Delegate<A, R> {
+    fn new(value: DelegateValue) -> Self {
+        Self { value, signature: PhantomData }
+    }
+
+    /// Calls it.
+    pub fn call(&self, runtime: &mut Runtime, arguments: A::Passed<'_>) -> Result<R> {
+        R::from_result(runtime.call_delegate(&self.value, &A::to_values(&arguments)?)?)
+    }
+}
+
+impl<A, R> Clone for Delegate<A, R> {
+    fn clone(&self) -> Self {
+        Self { value: self.value.clone(), signature: PhantomData }
+    }
+}
+
+impl<A, R> PartialEq for Delegate<A, R> {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl<A, R> fmt::Debug for Delegate<A, R> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(formatter)
+    }
+}
+
+fn required<T>(found: Option<T>) -> Result<T> {
+    found.ok_or_else(|| error!(FaultKind::NoneAccess, "the host's type cannot be none"))
+}
+
+macro_rules! references {
+    ($(
+        [$($generics:tt)*] $ty:ty, $name:literal, |$this:ident| {
+            spec: $spec:expr, read: $read:expr, write: $write:expr, to_value: $to_value:expr,
+            from_value: $pattern:pat => $from_value:expr, $(trace: $trace:expr,)?
+        }
+    )*) => {$(
+        // SAFETY: it claims no form.
+        unsafe impl<$($generics)*> HostType for $ty {
+            fn spec() -> TypeSpec {
+                $spec
+            }
+
+            #[inline]
+            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
+                let $this = self;
+                $write(writer)
+            }
+
+            #[inline]
+            fn from_script(reader: Reader<'_>) -> Result<Self> {
+                required(Option::from_script(reader)?)
+            }
+
+            fn to_value(&self) -> Result<Value> {
+                let $this = self;
+                Ok($to_value)
+            }
+
+            fn from_value(value: &Value) -> Result<Self> {
+                required(value.to()?)
+            }
+
+            $(fn trace(&self, visit: &mut dyn FnMut(Obj)) {
+                let $this = self;
+                $trace(visit)
+            })?
+        }
+
+        // SAFETY: it claims no form.
+        unsafe impl<$($generics)*> HostType for Option<$ty> {
+            fn spec() -> TypeSpec {
+                $spec
+            }
+
+            #[inline]
+            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
+                match self {
+                    Some(reference) => reference.to_script(writer),
+                    None => writer.none(),
+                }
+            }
+
+            #[inline]
+            fn from_script(reader: Reader<'_>) -> Result<Self> {
+                $read(reader)
+            }
+
+            fn to_value(&self) -> Result<Value> {
+                self.as_ref().map_or(Ok(Value::None), HostType::to_value)
+            }
+
+            fn from_value(value: &Value) -> Result<Self> {
+                match value {
+                    Value::None => Ok(None),
+                    $pattern => Ok(Some($from_value)),
+                    other => Err(other.mismatch($name)),
+                }
+            }
+
+            fn trace(&self, visit: &mut dyn FnMut(Obj)) {
+                self.iter().for_each(|reference| reference.trace(visit));
+            }
+        }
+    )*};
+}
+
+type Visit<'a> = &'a mut dyn FnMut(Obj);
+
+references! {
+    [T: NativeClass] Obj<T>, "Object", |this| {
+        spec: TypeSpec::Object(RustType::of::<T>()),
+        read: Reader::object,
+        write: |writer: Writer<'_>| writer.object(this.untyped()),
+        to_value: Value::Object(this.untyped()),
+        from_value: Value::Object(object) => Obj::from_key(object.key),
+        trace: |visit: Visit<'_>| visit(this.untyped()),
+    }
+    [T: NativeClass] WeakObj<T>, "Weak", |this| {
+        spec: TypeSpec::Weak(RustType::of::<T>()),
+        read: |reader: Reader<'_>| Ok(reader.weak()),
+        write: |writer: Writer<'_>| writer.object(Obj::from_key(this.key)),
+        to_value: Value::Object(Obj::from_key(this.key)),
+        from_value: Value::Object(object) => WeakObj::from_key(object.key),
+    }
+    [T: NativeClass] Class<T>, "Class", |this| {
+        spec: TypeSpec::Class(RustType::of::<T>()),
+        read: Reader::class,
+        write: |writer: Writer<'_>| writer.class(this.untyped()),
+        to_value: Value::Class(this.untyped()),
+        from_value: Value::Class(class) => Class::from_key(class.key),
+    }
+    [A: Arguments + 'static, R: Outcome + 'static] Delegate<A, R>, "function", |this| {
+        spec: TypeSpec::Delegate(A::specs().into_iter().map(|(spec, _)| spec).collect(), R::spec().map(Box::new)),
+        read: |reader: Reader<'_>| Ok(reader.delegate()?.map(Delegate::new)),
+        write: |writer: Writer<'_>| writer.delegate(&this.value),
+        to_value: Value::Delegate(this.value.clone()),
+        from_value: Value::Delegate(delegate) => Delegate::new(delegate.clone()),
+        trace: |visit: Visit<'_>| this.value.bound.iter().for_each(|value| value.each_object(visit)),
+    }
+}

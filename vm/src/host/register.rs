@@ -1,0 +1,557 @@
+//! Turning the macros' descriptions into definitions: collect first, then link.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use super::{
+    ClassSpec, Declared, FieldSpec, FunctionSpec, InfoSpec, Item, Register, Registration, Role,
+    RustType, TypeSpec,
+};
+use crate::error::{Error, ErrorKind, Result, error, guarded};
+use crate::name::Name;
+use crate::registry::{
+    ClassDefinition, ConstantDefinition, EnumDefinition, Field, FunctionDefinition, FunctionFlags,
+    Global, HostField, Info, Member, PropertyDefinition, PropertyFlags, Registry, Storage,
+    StructDefinition, Visibility,
+};
+use crate::types::{ClassId, FunctionId, Type};
+
+/// The module of everything that comes with bpvm. A game's own names hide its names, so that a
+/// growing library breaks no game.
+const LIBRARY: &str = "bpvm";
+
+/// Native types and functions that are registered together, in any order.
+#[derive(Clone, Default)]
+pub struct Module {
+    items: Vec<fn() -> Registration>,
+    paths: Vec<String>,
+}
+
+impl Module {
+    /// An empty module.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a class, struct, enum, function or library. The structs and enums that it mentions
+    /// come with it.
+    #[must_use]
+    pub fn register<T: Register>(mut self) -> Self {
+        self.items.push(T::registration);
+        self
+    }
+
+    /// Adds everything declared in a Rust crate or module and those inside it, such as
+    /// `module_path!()` or `"my_game::weapons"`.
+    #[must_use]
+    pub fn register_all_in(mut self, module_path: &str) -> Self {
+        self.paths.push(module_path.replace('-', "_"));
+        self
+    }
+
+    /// Adds all of another module.
+    #[must_use]
+    pub fn merge(mut self, other: Self) -> Self {
+        self.items.extend(other.items);
+        self.paths.extend(other.paths);
+        self
+    }
+
+    fn collect(&self) -> Result<Vec<Registration>> {
+        let mut all: Vec<_> = self.items.iter().map(|registration| registration()).collect();
+        for path in &self.paths {
+            let is_inside = |declared: &&Declared| {
+                let rest = declared.module_path.strip_prefix(path.as_str());
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+            };
+            let declared = inventory::iter::<Declared>().filter(is_inside);
+            let mut found: Vec<_> = declared.map(|declared| (declared.registration)()).collect();
+            if found.is_empty() {
+                return Err(refused(format_args!("nothing is declared in `{path}`")));
+            }
+            // The linker's order differs from build to build.
+            found.sort_by_key(|registration| registration.rust_type.name);
+            all.append(&mut found);
+        }
+        Ok(all)
+    }
+
+    /// A copy of the registry with this module in it.
+    pub(crate) fn add_to(&self, registry: &Registry) -> Result<Registry> {
+        let mut registrar = Registrar { registry: registry.clone(), unfinished: Vec::new() };
+        // Default arguments and structs' `Default`s are the host's code.
+        guarded(|| registrar.register(self.collect()?))
+            .map_err(|error| refused(error.message()))?;
+        Ok(registrar.registry)
+    }
+}
+
+fn refused(reason: impl std::fmt::Display) -> Error {
+    error!(ErrorKind::Registration, "{reason}")
+}
+
+fn info_of(spec: &InfoSpec) -> Info {
+    let rust_crate = spec.module_path.split("::").next().unwrap_or_default();
+    let is_library = matches!(rust_crate, "bpvm_vm" | "bpvm_stdlib");
+    Info {
+        name: spec.name.into(),
+        module: if is_library { LIBRARY } else { rust_crate }.into(),
+        origin: spec.module_path.into(),
+        metadata: spec
+            .metadata
+            .iter()
+            .map(|(key, value)| ((*key).into(), (*value).into()))
+            .collect(),
+        is_native: true,
+    }
+}
+
+fn clash(old: &Info, new: &Info) -> Error {
+    refused(format_args!(
+        "`{}` in `{}` clashes with `{}` in `{}`",
+        new.name, new.origin, old.name, old.origin
+    ))
+}
+
+fn may_hide(old: &Info, new: &Info) -> bool {
+    old.is_native && old.module == LIBRARY && new.module != LIBRARY
+}
+
+struct Registrar {
+    registry: Registry,
+    /// The structs whose fields are being resolved.
+    unfinished: Vec<TypeId>,
+}
+
+impl Registrar {
+    fn register(&mut self, mut all: Vec<Registration>) -> Result<()> {
+        all.retain(|registration| self.registry.registered.insert(registration.rust_type.id));
+        let mut ids = Vec::new();
+        for Registration { rust_type, item, .. } in &all {
+            ids.push(if let Item::Class(class) = item {
+                Some(self.declare(*rust_type, class)?)
+            } else {
+                None
+            });
+        }
+        for (registration, id) in all.iter().zip(&ids) {
+            if let (Item::Class(class), Some(id)) = (&registration.item, id) {
+                self.link_parents(*id, class).map_err(|error| {
+                    error.about(format_args!("`{}`", registration.rust_type.name))
+                })?;
+            }
+        }
+        // A class's members come after its parent's and its interfaces', which they may override.
+        let mut all: Vec<_> = all.into_iter().zip(ids).collect();
+        all.sort_by_key(|(_, id)| {
+            id.map(|id| {
+                (
+                    id != ClassId::OBJECT,
+                    !self.registry[id].is_interface(),
+                    self.registry.lineage(id).count(),
+                )
+            })
+        });
+        for (registration, class) in all {
+            let name = registration.rust_type.name;
+            self.define(registration, class)
+                .map_err(|error| error.about(format_args!("`{name}`")))?;
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, global: Global) -> Result<()> {
+        let new = self.registry.info(global);
+        let others = self.registry.globals_named(&new.name).map(|other| self.registry.info(other));
+        if let Some(old) = { others }.find(|old| !may_hide(old, new)) {
+            return Err(clash(old, new));
+        }
+        self.registry.publish(global);
+        Ok(())
+    }
+
+    fn publish_type(&mut self, rust_type: RustType, global: Global) -> Result<()> {
+        self.registry.rust_types.insert(rust_type.id, global);
+        self.publish(global)
+    }
+
+    fn declare(&mut self, rust_type: RustType, spec: &ClassSpec) -> Result<ClassId> {
+        let (info, flags, native) = (info_of(&spec.info), spec.flags, Some(spec.instance));
+        let id = self.registry.add_class(ClassDefinition {
+            info,
+            flags,
+            native,
+            ..ClassDefinition::default()
+        });
+        self.publish_type(rust_type, Global::Class(id))?;
+        Ok(id)
+    }
+
+    fn link_parents(&mut self, id: ClassId, spec: &ClassSpec) -> Result<()> {
+        let find = |rust_type: &RustType, role: &str, is_interface: bool| {
+            let class = self
+                .registry
+                .class_of_rust_type(*rust_type)
+                .map_err(|error| error.about(format_args!("its {role}")))?;
+            if self.registry[class].is_interface() != is_interface {
+                return Err(refused(format_args!("`{}` cannot be its {role}", rust_type.name)));
+            }
+            Ok(class)
+        };
+        let parent =
+            spec.parent.as_ref().map(|parent| find(parent, "parent", false)).transpose()?;
+        let interfaces =
+            spec.interfaces.iter().map(|it| find(it, "interface", true)).collect::<Result<_>>()?;
+        (self.registry[id].parent, self.registry[id].interfaces) = (parent, interfaces);
+        Ok(())
+    }
+
+    fn define(
+        &mut self,
+        Registration { item, members, .. }: Registration,
+        class: Option<ClassId>,
+    ) -> Result<()> {
+        match (item, class) {
+            (Item::Class(spec), Some(owner)) => {
+                for (field, offset, access) in spec.properties {
+                    let field = self.field(field)?;
+                    self.add_property(
+                        owner,
+                        field,
+                        Storage::Host(HostField { offset, access }),
+                        Vec::new(),
+                    )?;
+                }
+            }
+            (Item::Value(spec), _) => _ = self.resolve(&spec)?,
+            _ => {}
+        }
+        for constant in members.constants {
+            let Field { info, ty, default, .. } = self.field(constant)?;
+            let value = default.ok_or_else(|| refused("a constant has no value"))?;
+            let visibility = Visibility::Public;
+            let id = self.registry.add_constant(ConstantDefinition {
+                info,
+                owner: class,
+                visibility,
+                ty,
+                value,
+            });
+            match class {
+                Some(class) => self.add_member(class, Member::Constant(id))?,
+                None => self.publish(Global::Constant(id))?,
+            }
+        }
+        let (setters, others): (Vec<_>, _) =
+            members.functions.into_iter().partition(|it| it.role == Role::Setter);
+        others.into_iter().chain(setters).try_for_each(|function| {
+            let name = function.info.name;
+            self.add_function(function, class)
+                .map_err(|error| error.about(format_args!("`{name}`")))
+        })?;
+        let concrete = class.filter(|class| self.registry[*class].is_concrete());
+        match concrete.and_then(|class| self.registry.missing_bodies(class).next()) {
+            Some(missing) => Err(refused(format_args!(
+                "it does not override `{}`",
+                self.registry.qualified_name(missing)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn add_member(&mut self, class: ClassId, member: Member) -> Result<()> {
+        let new = self.registry.member_info(member);
+        let overrides =
+            member.function().map_or(&[][..], |function| &self.registry[function].overrides);
+        let is_own = self.registry[class].member(&new.name).is_some();
+        let inherited = self.registry.members_named(class, &new.name).next();
+        if let Some(old) = inherited
+            .filter(|_| is_own || overrides.is_empty())
+            .map(|it| self.registry.member_info(it))
+            && !may_hide(old, new)
+        {
+            return Err(clash(old, new));
+        }
+        let name = new.name.clone();
+        self.registry[class].members.insert(name, member);
+        Ok(())
+    }
+
+    fn add_property(
+        &mut self,
+        owner: ClassId,
+        field: Field,
+        storage: Storage,
+        parameters: Vec<Field>,
+    ) -> Result<()> {
+        let visibility = Visibility::Public;
+        let id = self.registry.add_property(PropertyDefinition {
+            field,
+            owner,
+            visibility,
+            storage,
+            parameters,
+        });
+        self.add_member(owner, Member::Property(id))
+    }
+
+    fn add_function(&mut self, spec: FunctionSpec, class: Option<ClassId>) -> Result<()> {
+        let mut definition = FunctionDefinition {
+            info: info_of(&spec.info),
+            flags: spec.flags,
+            parameters: spec
+                .parameters
+                .into_iter()
+                .map(|it| self.field(it))
+                .collect::<Result<_>>()?,
+            result: spec.result.map(|result| self.resolve(&result)).transpose()?,
+            native: spec.body,
+            ..FunctionDefinition::default()
+        };
+        match (spec.role, class) {
+            (Role::Global, _) => {
+                let id = self.registry.add_function(definition);
+                self.publish(Global::Function(id))
+            }
+            (Role::Extension, _) => {
+                definition.flags |= FunctionFlags::EXTENSION;
+                self.add_extension(definition)
+            }
+            (role, Some(owner)) => {
+                self.add_method(role, owner, FunctionDefinition { owner: class, ..definition })
+            }
+            (_, None) => Err(refused("it takes an object, but is not in a class")),
+        }
+    }
+
+    fn add_extension(&mut self, definition: FunctionDefinition) -> Result<()> {
+        let receiver = definition.parameters.first().map(|parameter| parameter.ty.clone());
+        let receiver = receiver.filter(|ty| !matches!(ty, Type::Object(_)));
+        let receiver = receiver
+            .ok_or_else(|| refused("a `method` needs a first parameter that is a value"))?;
+        let mut others =
+            self.registry.extensions(&receiver).iter().map(|id| &self.registry[*id].info);
+        if let Some(old) =
+            others.find(|old| old.name == definition.info.name && !may_hide(old, &definition.info))
+        {
+            return Err(clash(old, &definition.info));
+        }
+        let id = self.registry.add_function(definition);
+        self.registry.add_extension(receiver, id);
+        Ok(())
+    }
+
+    fn add_method(
+        &mut self,
+        role: Role,
+        owner: ClassId,
+        mut definition: FunctionDefinition,
+    ) -> Result<()> {
+        let field = |definition: &FunctionDefinition, ty, flags| Field {
+            info: definition.info.clone(),
+            ty,
+            flags,
+            default: None,
+        };
+        match role {
+            Role::Dispatcher => {
+                let listener = definition
+                    .delegate_type(0)
+                    .ok_or_else(|| refused("a dispatcher has no `&mut` parameters"))?;
+                let field = field(&definition, Type::array(listener), PropertyFlags::DISPATCHER);
+                self.add_property(owner, field, Storage::Script, definition.parameters)
+            }
+            Role::Getter => {
+                let ty = definition.result.clone().filter(|_| definition.parameters.is_empty());
+                let ty = ty.ok_or_else(|| refused("a getter takes nothing and gives the value"))?;
+                let field = field(&definition, ty, PropertyFlags::empty());
+                let getter = self.registry.add_function(definition);
+                self.add_property(
+                    owner,
+                    field,
+                    Storage::Accessor { getter, setter: None },
+                    Vec::new(),
+                )
+            }
+            Role::Setter => {
+                let property = self.registry[owner]
+                    .member(&definition.info.name)
+                    .and_then(|(_, it)| it.property());
+                let takes = property.map(|property| {
+                    Type::delegate(vec![self.registry[property].field.ty.clone()], None)
+                });
+                let property = property.filter(|_| definition.delegate_type(0) == takes);
+                let id = self.registry.add_function(definition);
+                match property.map(|property| &mut self.registry[property].storage) {
+                    Some(Storage::Accessor { setter, .. }) => *setter = Some(id),
+                    _ => {
+                        return Err(refused(
+                            "a setter takes what its getter gives, and gives nothing",
+                        ));
+                    }
+                }
+                Ok(())
+            }
+            _ => {
+                if role == Role::Override {
+                    definition.overrides = self.originals(owner, &definition)?;
+                    let inherited =
+                        FunctionFlags::EVENT | FunctionFlags::OVERRIDABLE | FunctionFlags::PURE;
+                    definition.flags |= self.registry[definition.overrides[0]].flags & inherited;
+                }
+                let id = self.registry.add_function(definition);
+                self.add_member(owner, Member::Function(id))
+            }
+        }
+    }
+
+    fn originals(
+        &self,
+        owner: ClassId,
+        definition: &FunctionDefinition,
+    ) -> Result<Vec<FunctionId>> {
+        let originals = self.registry.overridable_named(owner, &definition.info.name);
+        if originals.is_empty() {
+            return Err(refused("no parent or interface has an event of this name to override"));
+        }
+        match originals.iter().find(|id| !definition.has_signature_of(&self.registry[**id])) {
+            Some(other) => Err(refused(format_args!(
+                "it does not match `{}`",
+                self.registry.signature_text(*other)
+            ))),
+            None => Ok(originals),
+        }
+    }
+
+    fn field(&mut self, spec: FieldSpec) -> Result<Field> {
+        let about = |error: Error| error.about(format_args!("`{}`", spec.info.name));
+        let ty = self.resolve(&spec.spec).map_err(about)?;
+        let default = spec.default.transpose().map_err(about)?;
+        default
+            .iter()
+            .try_for_each(|value| self.registry.check_value(value, &ty))
+            .map_err(about)?;
+        Ok(Field {
+            info: info_of(&spec.info),
+            ty,
+            flags: spec.flags,
+            default: default.map(Arc::new),
+        })
+    }
+
+    /// The type, with any struct or enum in it defined on the way.
+    fn resolve(&mut self, spec: &TypeSpec) -> Result<Type> {
+        self.define_values(spec)?;
+        self.registry.resolve_spec(spec)
+    }
+
+    fn define_values(&mut self, spec: &TypeSpec) -> Result<()> {
+        match spec {
+            TypeSpec::Struct(rust_type, _) if self.unfinished.contains(&rust_type.id) => {
+                Err(refused(format_args!(
+                    "`{}` contains itself: make trees of objects",
+                    rust_type.name
+                )))
+            }
+            TypeSpec::Struct(rust_type, _) | TypeSpec::Enum(rust_type, _)
+                if self.registry.rust_types.contains_key(&rust_type.id) =>
+            {
+                Ok(())
+            }
+            TypeSpec::Struct(rust_type, describe) => {
+                let spec = describe();
+                self.unfinished.push(rust_type.id);
+                let fields: Vec<_> =
+                    spec.fields.into_iter().map(|it| self.field(it)).collect::<Result<_>>()?;
+                self.unfinished.pop();
+                check_distinct(fields.iter().map(|field| &field.info))?;
+                let (info, is_vector) = (info_of(&spec.info), spec.is_vector);
+                let id = self.registry.add_struct(StructDefinition {
+                    info,
+                    is_vector,
+                    ..StructDefinition::default()
+                });
+                let laid_out = self.registry.lay_out_struct(id, fields);
+                laid_out
+                    .map_err(|reason| refused(format_args!("`{}` is {reason}", rust_type.name)))?;
+                self.publish_type(*rust_type, Global::Struct(id))
+            }
+            TypeSpec::Enum(rust_type, describe) => {
+                let spec = describe();
+                let entries: Vec<_> =
+                    spec.entries.iter().map(|(info, value)| (info_of(info), *value)).collect();
+                check_distinct(entries.iter().map(|(info, _)| info))?;
+                let entries =
+                    entries.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect();
+                let id =
+                    self.registry.add_enum(EnumDefinition { info: info_of(&spec.info), entries });
+                self.publish_type(*rust_type, Global::Enum(id))
+            }
+            TypeSpec::Array(element) | TypeSpec::Set(element) => self.define_values(element),
+            TypeSpec::Map(entry) => {
+                [&entry.0, &entry.1].into_iter().try_for_each(|it| self.define_values(it))
+            }
+            TypeSpec::Delegate(parameters, result) => {
+                parameters.iter().chain(result.as_deref()).try_for_each(|it| self.define_values(it))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_distinct<'a>(infos: impl Iterator<Item = &'a Info>) -> Result<()> {
+    let mut seen = foldhash::HashMap::<&Name, &Info>::default();
+    infos
+        .into_iter()
+        .try_for_each(|new| seen.insert(&new.name, new).map_or(Ok(()), |old| Err(clash(old, new))))
+}
+
+impl Registry {
+    fn global_of_rust_type(&self, rust_type: RustType) -> Result<Global> {
+        let global = self.rust_types.get(&rust_type.id).copied();
+        global.ok_or_else(|| error!(ErrorKind::NotFound, "`{}` is not registered", rust_type.name))
+    }
+
+    pub(crate) fn class_of_rust_type(&self, rust_type: RustType) -> Result<ClassId> {
+        match self.global_of_rust_type(rust_type)? {
+            Global::Class(class) => Ok(class),
+            _ => Err(error!(ErrorKind::WrongType, "`{}` is not a class", rust_type.name)),
+        }
+    }
+
+    /// The script type of a Rust type.
+    pub(crate) fn resolve_spec(&self, spec: &TypeSpec) -> Result<Type> {
+        let key = |spec| match self.resolve_spec(spec)? {
+            key if self.is_key(&key) => Ok(key),
+            other => {
+                Err(error!(ErrorKind::WrongType, "`{}` cannot be a key", self.type_name(&other)))
+            }
+        };
+        Ok(match spec {
+            TypeSpec::Bool => Type::Bool,
+            TypeSpec::Int => Type::Int,
+            TypeSpec::Float => Type::Float,
+            TypeSpec::String => Type::String,
+            TypeSpec::Name => Type::Name,
+            TypeSpec::Enum(rust_type, _) | TypeSpec::Struct(rust_type, _) => match self
+                .global_of_rust_type(*rust_type)?
+            {
+                Global::Enum(id) => Type::Enum(id),
+                Global::Struct(id) => Type::Struct(id),
+                _ => {
+                    return Err(error!(ErrorKind::WrongType, "`{}` is not a value", rust_type.name));
+                }
+            },
+            TypeSpec::Array(element) => Type::array(self.resolve_spec(element)?),
+            TypeSpec::Map(entry) => Type::map(key(&entry.0)?, self.resolve_spec(&entry.1)?),
+            TypeSpec::Set(element) => Type::set(key(element)?),
+            TypeSpec::Object(class) => Type::Object(self.class_of_rust_type(*class)?),
+            TypeSpec::Weak(class) => Type::Weak(self.class_of_rust_type(*class)?),
+            TypeSpec::Class(class) => Type::Class(self.class_of_rust_type(*class)?),
+            TypeSpec::Delegate(parameters, result) => Type::delegate(
+                parameters.iter().map(|it| self.resolve_spec(it)).collect::<Result<_>>()?,
+                result.as_deref().map(|it| self.resolve_spec(it)).transpose()?,
+            ),
+        })
+    }
+}

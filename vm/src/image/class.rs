@@ -1,0 +1,355 @@
+//! A class's memory layout and dispatch tables.
+//!
+//! An object is its header, then the host's struct, then the script's slots, parent's first.
+//! A native class's dispatchers lie before the header, where no native child's struct can reach.
+
+use std::alloc::Layout;
+use std::any::TypeId;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::{Function, Image, Linked};
+use crate::heap::OBJECT_HEADER_BYTES;
+use crate::host::NativeInstance;
+use crate::registry::{
+    ClassDefinition, FunctionFlags, HostField, MAX_NESTING, PropertyFlags, Storage,
+};
+use crate::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES, SlotKind, Type};
+
+const LARGEST_OBJECT_BYTES: usize = 1 << 24;
+
+/// A boxed slice whose address and length machine code can load.
+#[repr(C)]
+pub struct FlatSlice<T> {
+    address: usize,
+    length: usize,
+    items: Vec<T>,
+}
+
+impl<T> FlatSlice<T> {
+    /// Where the length lies; the address comes first.
+    pub const LENGTH_OFFSET: usize = size_of::<usize>();
+
+    fn new(items: Vec<T>) -> Self {
+        Self { address: items.as_ptr().expose_provenance(), length: items.len(), items }
+    }
+}
+
+impl<T> Deref for FlatSlice<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.items
+    }
+}
+
+/// Where a class keeps its override of a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VirtualSlot {
+    /// For an interface's function, the interface's number; the index is then within its block.
+    pub interface: Option<u32>,
+    /// The position in the virtual table.
+    pub index: u32,
+}
+
+/// A linked class. A slot that holds a class value points to one.
+pub struct LinkedClass {
+    /// The class's definition.
+    pub id: ClassId,
+    /// For an interface, its number among the VM's interfaces.
+    pub interface: Option<u32>,
+    /// Its lineage from `Object` down, so that is-a is one comparison at the parent's depth.
+    pub(crate) ancestors: FlatSlice<ClassId>,
+    /// By interface number, where that interface's block of the virtual table begins.
+    pub(crate) interface_blocks: FlatSlice<u32>,
+    pub(crate) virtual_table: FlatSlice<Linked<Function>>,
+    pub(crate) definition: Arc<ClassDefinition>,
+    pub(crate) memory: Memory,
+}
+
+/// What is where in an object. Offsets are bytes from the header.
+#[derive(Clone)]
+pub(crate) struct Memory {
+    pub native: NativeInstance,
+    /// The Rust types that the host's struct begins with, from `Object` down.
+    pub rust_types: Vec<TypeId>,
+    pub allocation: Layout,
+    /// Bytes before the header.
+    pub prefix: usize,
+    pub slots_start: usize,
+    pub slots_end: usize,
+    pub counted: Vec<i32>,
+    pub traced: Vec<(i32, SlotKind)>,
+    pub dispatchers: Vec<i32>,
+    pub components: Vec<i32>,
+    pub host_fields: Vec<HostField>,
+    pub traced_host_fields: Vec<HostField>,
+}
+
+impl LinkedClass {
+    /// In `interface_blocks`, for an interface that the class does not have.
+    pub const NO_BLOCK: u32 = u32::MAX;
+
+    /// How many parents it has.
+    pub fn depth(&self) -> usize {
+        self.ancestors.len() - 1
+    }
+
+    /// Whether it is, inherits or implements `wanted`, in constant time.
+    #[inline(always)]
+    pub fn is_a(&self, wanted: &Self) -> bool {
+        match wanted.interface {
+            None => self.ancestors.get(wanted.depth()) == Some(&wanted.id),
+            Some(interface) => self
+                .interface_blocks
+                .get(interface as usize)
+                .is_some_and(|it| *it != Self::NO_BLOCK),
+        }
+    }
+
+    /// The class must be a child of the one that declares the slot.
+    #[inline(always)]
+    pub(crate) fn dispatch(&self, slot: VirtualSlot) -> Linked<Function> {
+        let block = slot.interface.map_or(0, |interface| self.interface_blocks[interface as usize]);
+        self.virtual_table[(block + slot.index) as usize]
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.definition.info.name
+    }
+}
+
+impl Image {
+    /// Links the registry's new classes, parents first. Their functions are linked already.
+    pub(crate) fn link_classes(&mut self) -> Result<(), String> {
+        let registry = &self.registry;
+        let first = self.classes.len();
+        let mut order = Vec::new();
+        for id in registry.class_ids().skip(first) {
+            let depth = registry.lineage(id).take(MAX_NESTING + 2).count();
+            if depth > MAX_NESTING + 1 {
+                return Err(format!("`{}` has too many parents", registry[id].info.name));
+            }
+            order.push((!registry[id].is_interface(), depth, id));
+        }
+        // `Object` is every interface's parent, and interfaces come before what implements them.
+        order.sort_by_key(|&(is_class, depth, id)| (depth > 1, is_class, depth, id));
+
+        self.offsets.resize(registry.properties.len(), 0);
+        let mut linked: Vec<_> = self.classes.iter().cloned().map(Some).collect();
+        linked.resize(registry.classes.len(), None);
+        for (.., id) in order {
+            let class = self.link_class(id, &linked);
+            let name = &self.registry[id].info.name;
+            linked[id.index()] = Some(Arc::new(class.map_err(|it| format!("`{name}` {it}"))?));
+        }
+        self.classes = linked.into_iter().flatten().collect();
+
+        let registry = &self.registry;
+        let is_declared = |id: PropertyId| {
+            let member = registry[registry[id].owner].member(&registry[id].field.info.name);
+            member.and_then(|(_, member)| member.property()) == Some(id)
+        };
+        match registry.property_ids().find(|id| !is_declared(*id)) {
+            Some(id) => Err(format!("`{}` is in no class", registry[id].field.info.name)),
+            None => Ok(()),
+        }
+    }
+
+    fn link_class(
+        &mut self,
+        id: ClassId,
+        linked: &[Option<Arc<LinkedClass>>],
+    ) -> Result<LinkedClass, String> {
+        let definition = self.registry.classes[id.index()].clone();
+        let parent = definition.parent.and_then(|parent| linked[parent.index()].as_deref());
+        if parent.map_or(id != ClassId::OBJECT, |parent| parent.interface.is_some()) {
+            return Err("has no class for a parent".to_owned());
+        }
+        let mut tables = Tables {
+            functions: parent.map(|it| it.virtual_table.to_vec()).unwrap_or_default(),
+            blocks: parent.map(|it| it.interface_blocks.to_vec()).unwrap_or_default(),
+        };
+        let interface = definition.is_interface().then_some(self.interface_count);
+        self.interface_count += u32::from(interface.is_some());
+        match interface {
+            Some(interface) => self.open_interface(id, interface, &mut tables)?,
+            None => self.fill_tables(id, linked, &mut tables)?,
+        }
+        let mut ancestors = parent.map(|parent| parent.ancestors.to_vec()).unwrap_or_default();
+        ancestors.push(id);
+        Ok(LinkedClass {
+            id,
+            interface,
+            ancestors: FlatSlice::new(ancestors),
+            interface_blocks: FlatSlice::new(tables.blocks),
+            virtual_table: FlatSlice::new(tables.functions),
+            memory: self.lay_out(id, parent.map(|parent| &parent.memory))?,
+            definition,
+        })
+    }
+
+    /// An interface implements itself, so that is-a and its default object need no special case.
+    fn open_interface(&self, id: ClassId, number: u32, tables: &mut Tables) -> Result<(), String> {
+        let definition = &self.registry[id];
+        if definition.parent != Some(ClassId::OBJECT) || !definition.interfaces.is_empty() {
+            return Err("is an interface with a parent".to_owned());
+        }
+        for (index, function) in definition.functions().enumerate() {
+            self.own_function(id, function)?
+                .give_slot(VirtualSlot { interface: Some(number), index: index as u32 });
+        }
+        self.add_interface_block(id, number, tables);
+        Ok(())
+    }
+
+    fn add_interface_block(&self, interface: ClassId, number: u32, tables: &mut Tables) {
+        let number = number as usize;
+        if tables.blocks.len() <= number {
+            tables.blocks.resize(number + 1, LinkedClass::NO_BLOCK);
+        }
+        if tables.blocks[number] == LinkedClass::NO_BLOCK {
+            tables.blocks[number] = tables.functions.len() as u32;
+            let functions = self.registry[interface].functions();
+            tables.functions.extend(functions.map(|id| Linked::to(self.function(id))));
+        }
+    }
+
+    fn own_function(&self, class: ClassId, id: FunctionId) -> Result<&Function, String> {
+        let function = self.function(id);
+        if function.definition.owner != Some(class) || function.virtual_slot().is_some() {
+            return Err(format!("lists `{}`, which is not its own", function.name));
+        }
+        Ok(function)
+    }
+
+    fn fill_tables(
+        &self,
+        id: ClassId,
+        linked: &[Option<Arc<LinkedClass>>],
+        tables: &mut Tables,
+    ) -> Result<(), String> {
+        let registry = &self.registry;
+        for interface in &registry[id].interfaces {
+            let number = linked[interface.index()].as_ref().and_then(|class| class.interface);
+            self.add_interface_block(*interface, number.ok_or("implements a class")?, tables);
+        }
+        for function in registry[id].functions() {
+            let function = self.own_function(id, function)?;
+            let mut own_slot = None;
+            for original in &function.definition.overrides {
+                let original = self.function(*original);
+                let is_inherited =
+                    original.definition.owner.is_some_and(|it| registry.is_a(id, it));
+                let fits = function.definition.has_signature_of(&original.definition);
+                let slot = original.virtual_slot().filter(|_| is_inherited && fits);
+                let slot = slot.ok_or_else(|| format!("cannot override `{}`", original.name))?;
+                own_slot = own_slot.or(slot.interface.is_none().then_some(slot));
+                // The original may also be standing in for interfaces' functions.
+                let block = slot.interface.map_or(0, |number| tables.blocks[number as usize]);
+                let replaced = tables.functions[(block + slot.index) as usize];
+                for entry in tables.functions.iter_mut().filter(|entry| **entry == replaced) {
+                    *entry = Linked::to(function);
+                }
+            }
+            if function.definition.flags.contains(FunctionFlags::OVERRIDABLE) {
+                function.give_slot(own_slot.unwrap_or_else(|| {
+                    tables.functions.push(Linked::to(function));
+                    VirtualSlot { interface: None, index: tables.functions.len() as u32 - 1 }
+                }));
+            }
+        }
+        Ok(())
+    }
+
+    fn lay_out(&mut self, id: ClassId, parent: Option<&Memory>) -> Result<Memory, String> {
+        let registry = &self.registry;
+        let definition = &registry[id];
+        let mut memory = match (parent, definition.native) {
+            (Some(parent), _) => parent.clone(),
+            (None, native) => Memory::root(native.ok_or("is not native")?),
+        };
+        if let Some(native) = definition.native {
+            memory.native = native;
+            memory.rust_types.push(native.rust_type);
+            memory.slots_start = (OBJECT_HEADER_BYTES + native.size).next_multiple_of(SLOT_BYTES);
+            memory.slots_end = memory.slots_start;
+        }
+        for property_id in definition.properties() {
+            let property = &registry[property_id];
+            if property.owner != id || definition.is_interface() {
+                return Err(format!("cannot have `{}`", property.field.info.name));
+            }
+            let (ty, flags) = (&property.field.ty, property.field.flags);
+            self.offsets[property_id.index()] = match property.storage {
+                Storage::Accessor { .. } => continue,
+                Storage::Host(field) => {
+                    let field = HostField { offset: OBJECT_HEADER_BYTES + field.offset, ..field };
+                    memory.host_fields.push(field);
+                    memory.traced_host_fields.extend(registry.is_traced(ty).then_some(field));
+                    field.offset as i32
+                }
+                Storage::Script => {
+                    let kinds: Vec<_> = registry.slot_kinds(ty).collect();
+                    let offset = memory.add_slots(&kinds, definition.native.is_some())?;
+                    if flags.contains(PropertyFlags::DISPATCHER) && ty.is_counted() {
+                        memory.dispatchers.push(offset);
+                    }
+                    if flags.contains(PropertyFlags::COMPONENT) && matches!(ty, Type::Object(_)) {
+                        memory.components.push(offset);
+                    }
+                    offset
+                }
+            };
+        }
+        let align = memory.native.align.max(SLOT_BYTES);
+        memory.prefix = memory.prefix.next_multiple_of(align);
+        memory.allocation = Layout::from_size_align(memory.prefix + memory.slots_end, align)
+            .map_err(|error| error.to_string())?;
+        Ok(memory)
+    }
+}
+
+struct Tables {
+    functions: Vec<Linked<Function>>,
+    blocks: Vec<u32>,
+}
+
+impl Memory {
+    fn root(native: NativeInstance) -> Self {
+        Self {
+            native,
+            rust_types: Vec::new(),
+            allocation: Layout::new::<()>(),
+            prefix: 0,
+            slots_start: 0,
+            slots_end: 0,
+            counted: Vec::new(),
+            traced: Vec::new(),
+            dispatchers: Vec::new(),
+            components: Vec::new(),
+            host_fields: Vec::new(),
+            traced_host_fields: Vec::new(),
+        }
+    }
+
+    fn add_slots(&mut self, kinds: &[SlotKind], before_header: bool) -> Result<i32, String> {
+        let bytes = kinds.len() * SLOT_BYTES;
+        if self.prefix + self.slots_end + bytes > LARGEST_OBJECT_BYTES {
+            return Err("is too large".to_owned());
+        }
+        let first = if before_header {
+            self.prefix += bytes;
+            -(self.prefix as i32)
+        } else {
+            self.slots_end += bytes;
+            (self.slots_end - bytes) as i32
+        };
+        for (offset, kind) in (first..).step_by(SLOT_BYTES).zip(kinds) {
+            self.counted.extend(kind.is_counted().then_some(offset));
+            self.traced.extend(kind.is_traced().then_some((offset, *kind)));
+        }
+        Ok(first)
+    }
+}

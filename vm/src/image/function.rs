@@ -1,0 +1,139 @@
+//! A linked function: its buffer's layout, and whichever bodies it has.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Code, VirtualSlot};
+use crate::bytecode::{Effect, Flow};
+use crate::fault::{Location, StackEntry};
+use crate::heap::CellLayout;
+use crate::registry::{FunctionDefinition, FunctionFlags, Registry};
+use crate::tiers::MachineCode;
+use crate::types::{ClassId, FunctionId, SlotKind};
+
+/// A linked function. Its buffer is the object if it has one, the parameters, then the result.
+pub struct Function {
+    /// Its id in the registry.
+    pub id: FunctionId,
+    /// Its definition.
+    pub definition: Arc<FunctionDefinition>,
+    /// `Class.Function`, or a global function's name.
+    pub name: Arc<str>,
+    /// The slots of the object and the parameters.
+    pub inputs: Box<[SlotKind]>,
+    /// The slots of the result.
+    pub outputs: Box<[SlotKind]>,
+    /// Which inputs are `ref` or `out`, in order. They go back to the caller even after a fault.
+    pub written: Box<[usize]>,
+    /// Whether it may be called on a destroyed object, as `Destroy` may.
+    pub accepts_destroyed: bool,
+    /// What the JIT has made of it.
+    pub machine_code: MachineCode,
+    /// Each parameter's first slot.
+    pub(crate) parameter_slots: Box<[usize]>,
+    /// Whether its parameters and result are all bools, ints, floats and enums.
+    pub(crate) is_scalar: bool,
+    /// The cells of delegates to it, which hold its leading inputs.
+    pub(crate) delegate_layout: CellLayout,
+    slot: OnceLock<VirtualSlot>,
+    code: OnceLock<Code>,
+}
+
+impl Function {
+    pub(crate) fn new(
+        registry: &Registry,
+        id: FunctionId,
+        definition: Arc<FunctionDefinition>,
+    ) -> Self {
+        let (mut inputs, mut written, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+        for (ty, is_written_back) in definition.inputs() {
+            let start = inputs.len();
+            starts.push(start);
+            inputs.extend(registry.slot_kinds(&ty));
+            written.extend((start..inputs.len()).filter(|_| is_written_back));
+        }
+        let parameters = definition.parameters.iter().map(|parameter| &parameter.ty);
+        let name = match definition.owner {
+            Some(owner) => format!("{}.{}", registry[owner].info.name, definition.info.name),
+            None => definition.info.name.to_string(),
+        };
+        Self {
+            id,
+            name: name.into(),
+            outputs: definition.result.iter().flat_map(|ty| registry.slot_kinds(ty)).collect(),
+            written: written.into(),
+            accepts_destroyed: definition.owner == Some(ClassId::OBJECT)
+                && !definition.flags.contains(FunctionFlags::OVERRIDABLE),
+            machine_code: MachineCode::default(),
+            parameter_slots: starts[usize::from(definition.owner.is_some())..].into(),
+            is_scalar: parameters.chain(&definition.result).all(|ty| ty.is_scalar()),
+            delegate_layout: CellLayout::delegate(&inputs),
+            inputs: inputs.into(),
+            slot: OnceLock::new(),
+            code: OnceLock::new(),
+            definition,
+        }
+    }
+
+    /// Its bytecode, linked; `None` for a native, an abstract or an empty function.
+    #[inline(always)]
+    pub fn code(&self) -> Option<&Code> {
+        self.code.get()
+    }
+
+    pub(crate) fn give_code(&self, code: Code) {
+        self.code.get_or_init(|| code);
+    }
+
+    /// Where overrides of it are found, if it can have any.
+    #[inline(always)]
+    pub fn virtual_slot(&self) -> Option<VirtualSlot> {
+        self.slot.get().copied()
+    }
+
+    pub(super) fn give_slot(&self, slot: VirtualSlot) {
+        self.slot.get_or_init(|| slot);
+    }
+
+    /// Whether it is called on an object.
+    #[inline(always)]
+    pub fn is_method(&self) -> bool {
+        self.definition.owner.is_some()
+    }
+
+    /// How many slots its buffer has.
+    #[inline(always)]
+    pub fn buffer_slots(&self) -> usize {
+        self.inputs.len() + self.outputs.len()
+    }
+
+    /// Whether the register is a by-value parameter, which the caller keeps alive.
+    pub fn is_lent(&self, register: usize) -> bool {
+        register < self.inputs.len() && self.written.binary_search(&register).is_err()
+    }
+
+    fn expect_code(&self) -> &Code {
+        self.code().expect("only script functions have instructions")
+    }
+
+    /// Calls `sink` with each effect of one of its instructions.
+    pub fn each_effect(&self, registry: &Registry, position: usize, mut sink: impl FnMut(Effect)) {
+        let bytecode = &self.expect_code().bytecode;
+        let outcome = bytecode.effects(registry, &self.definition, position, &mut sink);
+        debug_assert_eq!(outcome, Ok(()), "linked code has been verified");
+    }
+
+    /// The flow analysis of its code, made when the collector or the JIT first needs it.
+    pub fn flow(&self, registry: &Registry) -> &Flow {
+        let code = self.expect_code();
+        code.flow.get_or_init(|| Flow::analyse(registry, self, code))
+    }
+
+    /// Its entry in a fault's stack; natives have no position.
+    pub(crate) fn stack_entry(&self, position: usize) -> StackEntry {
+        let location = self.code().map(|code| {
+            let (line, column) = code.bytecode.positions[position];
+            Location::new(code.bytecode.file.clone(), line, column)
+        });
+        StackEntry { function: self.name.clone(), location }
+    }
+}

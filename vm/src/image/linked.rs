@@ -1,0 +1,65 @@
+//! References between the parts of an image, which form cycles and share one lifetime.
+#![expect(unsafe_code, reason = "the borrow checker cannot see that lifetime")]
+
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+use crate::types::Slot;
+
+/// A reference to something that is never moved or freed while the VM's code or heap is in use:
+/// a class, a function, a part of a function's code, or a layout.
+#[repr(transparent)]
+pub(crate) struct Linked<T>(NonNull<T>);
+
+// SAFETY: it is a shared reference in all but lifetime.
+unsafe impl<T: Sync> Send for Linked<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Linked<T> {}
+
+impl<T> Linked<T> {
+    /// `target` must be owned, behind a box or an `Arc`, by the VM that will use the result.
+    #[inline(always)]
+    pub fn to(target: &T) -> Self {
+        Self(NonNull::from(target))
+    }
+
+    #[inline(always)]
+    pub fn get<'vm>(self) -> &'vm T {
+        // SAFETY: only a VM follows these, and it drops no target before its heap and its code.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub fn to_slot(self) -> Slot {
+        self.0.as_ptr().expose_provenance() as Slot
+    }
+
+    /// # Safety
+    /// The slot must be zero or come from [`to_slot`](Self::to_slot) of the same `T`.
+    #[inline(always)]
+    pub unsafe fn from_slot(slot: Slot) -> Option<Self> {
+        NonNull::new(std::ptr::with_exposed_provenance_mut(slot as usize)).map(Self)
+    }
+}
+
+impl<T> Clone for Linked<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Linked<T> {}
+
+impl<T> PartialEq for Linked<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T> Deref for Linked<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        self.get()
+    }
+}

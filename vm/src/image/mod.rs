@@ -1,0 +1,74 @@
+//! The registry made physical: offsets, virtual tables and linked code, at fixed addresses.
+//!
+//! An image never changes. Loading makes a new one that shares all of the old, so everything in
+//! it lives as long as the VM, and the JIT's thread can read it while scripts run.
+
+mod class;
+mod code;
+mod function;
+mod linked;
+mod path;
+
+use std::sync::Arc;
+
+pub use class::{FlatSlice, LinkedClass, VirtualSlot};
+pub use code::{CallSite, Code, Link};
+pub use function::Function;
+pub(crate) use linked::Linked;
+pub use path::{Hop, Path, PathEnd};
+
+use crate::registry::Registry;
+use crate::types::{ClassId, FunctionId, PropertyId};
+
+/// Everything that one VM has linked.
+#[derive(Clone)]
+pub struct Image {
+    /// The definitions.
+    pub registry: Registry,
+    pub(crate) classes: Vec<Arc<LinkedClass>>,
+    pub(crate) functions: Vec<Arc<Function>>,
+    /// Each property's distance in bytes from its object's header.
+    pub(crate) offsets: Vec<i32>,
+    pub(crate) interface_count: u32,
+    /// Its address is the VM's identity: a handle that holds it cannot be mistaken for another's.
+    pub(crate) identity: Arc<()>,
+}
+
+impl Image {
+    pub(crate) fn empty() -> Self {
+        Self {
+            registry: Registry::new(),
+            classes: Vec::new(),
+            functions: Vec::new(),
+            offsets: Vec::new(),
+            interface_count: 0,
+            identity: Arc::default(),
+        }
+    }
+
+    /// A linked class.
+    #[inline]
+    pub fn class(&self, id: ClassId) -> &LinkedClass {
+        &self.classes[id.index()]
+    }
+
+    /// A linked function.
+    #[inline]
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.index()]
+    }
+
+    /// The functions that have bytecode.
+    pub fn script_functions(&self) -> impl Iterator<Item = &Function> {
+        self.functions.iter().map(Arc::as_ref).filter(|function| function.code().is_some())
+    }
+
+    /// The functions that some child class overrides. A call to any other needs no dispatch.
+    pub fn overridden_functions(&self) -> impl Iterator<Item = FunctionId> {
+        self.functions.iter().flat_map(|function| &function.definition.overrides).copied()
+    }
+
+    pub(crate) fn offset(&self, property: PropertyId) -> i32 {
+        self.offsets[property.index()]
+    }
+}

@@ -1,0 +1,158 @@
+//! A place with its offsets, strides and host accessors worked out.
+
+use super::{Image, Linked};
+use crate::bytecode::{Place, PlaceRoot, Register, Step};
+use crate::heap::{CellLayout, Layouts};
+use crate::host::{HostAccess, HostForm, HostList, HostMap, HostScalar};
+use crate::registry::Storage;
+use crate::types::{SLOT_BYTES, SlotKind, Type};
+
+/// A linked [`Place`].
+pub struct Path {
+    /// Where it begins.
+    pub root: PlaceRoot,
+    /// The bytes from the object's header, or from the register, to the first hop or the end.
+    pub offset: i32,
+    /// Each container on the way, and the bytes from its element to the next hop or the end.
+    pub hops: Box<[(Hop, i32)]>,
+    /// How the value at the end is stored.
+    pub end: PathEnd,
+    /// The slots of the value at the end.
+    pub kinds: Box<[SlotKind]>,
+    /// Whether a change must first show the object to the collector.
+    pub needs_barrier: bool,
+    /// Whether the last step is a key, which a store adds if it is missing.
+    pub(crate) ends_at_key: bool,
+    pub(crate) ty: Type,
+    /// The layout of the value at the end, if it is a container.
+    pub(crate) layout: Option<Linked<CellLayout>>,
+}
+
+/// A way into a container.
+#[expect(private_interfaces, reason = "the JIT only tells elements from the rest")]
+pub enum Hop {
+    /// An element of a script array.
+    Element {
+        /// Holds the index.
+        index: Register,
+        /// Bytes from one element to the next.
+        stride: usize,
+    },
+    /// A value of a script map, by key and key type.
+    Entry(Register, Type, Linked<CellLayout>),
+    /// An element of a host's `Vec`.
+    HostElement(Register, &'static dyn HostList),
+    /// A value of a host's map, by key and key type.
+    HostEntry(Register, Type, &'static dyn HostMap),
+}
+
+/// How the value at the end of a path is stored.
+pub enum PathEnd {
+    /// As it is in registers.
+    Slots,
+    /// As plain numbers and bools of these Rust types, one for each slot, at these offsets.
+    Scalars(Box<[(i32, HostScalar)]>),
+    /// As any other host type.
+    Host(&'static dyn HostAccess),
+}
+
+impl Path {
+    /// For an array at the end, the bytes from one element to the next, and an element's slots.
+    pub fn element_layout(&self) -> Option<(usize, &[SlotKind])> {
+        let layout = self.layout.as_deref().filter(|_| matches!(self.ty, Type::Array(_)))?;
+        Some((layout.stride, &layout.slots))
+    }
+
+    /// Whether it only indexes script arrays, and ends in something that needs no conversion.
+    pub fn is_plain(&self) -> bool {
+        !matches!(self.end, PathEnd::Host(_))
+            && self.hops.iter().all(|(hop, _)| matches!(hop, Hop::Element { .. }))
+    }
+
+    /// `place` must be verified; `root_type` is the type of its root register.
+    pub(crate) fn link(
+        image: &Image,
+        layouts: &mut Layouts,
+        place: &Place,
+        root_type: &Type,
+    ) -> Self {
+        let registry = &image.registry;
+        let (mut ty, mut offset, mut host) = (root_type, 0, None);
+        if let PlaceRoot::Property(_, id) = place.root {
+            (ty, offset) = (&registry[id].field.ty, image.offset(id));
+            if let Storage::Host(field) = registry[id].storage {
+                host = Some(field.access);
+            }
+        }
+        let needs_barrier = matches!(place.root, PlaceRoot::Property(..)) && registry.is_traced(ty);
+        let (mut hops, mut is_packed) = (Vec::<(Hop, i32)>::new(), false);
+        for step in &place.steps {
+            let form = host.map(HostAccess::form);
+            let last_offset = hops.last_mut().map_or(&mut offset, |(_, offset)| offset);
+            match (*step, ty, form) {
+                (Step::Field(index), Type::Struct(id), form) => {
+                    let (fields, index) = (&registry[*id].fields, usize::from(index));
+                    let mut bytes = registry.field_offset(fields, index) * SLOT_BYTES;
+                    if let Some(HostForm::Struct(fields)) = form {
+                        (bytes, host) = (fields[index].0, Some(fields[index].1));
+                    }
+                    *last_offset += bytes as i32;
+                    ty = &fields[index].ty;
+                    continue;
+                }
+                (Step::Index(index), Type::Array(element), None) => {
+                    let stride = layouts.of(registry, ty).stride;
+                    hops.push((Hop::Element { index, stride }, 0));
+                    (ty, is_packed) = (element, stride == 1);
+                }
+                (Step::Index(index), Type::Array(element), Some(HostForm::List(list))) => {
+                    hops.push((Hop::HostElement(index, list), 0));
+                    (ty, host) = (element, Some(list.element()));
+                }
+                (Step::Key(key), Type::Map(entry), None) => {
+                    hops.push((Hop::Entry(key, entry.0.clone(), layouts.of(registry, ty)), 0));
+                    ty = &entry.1;
+                }
+                (Step::Key(key), Type::Map(entry), Some(HostForm::Map(map))) => {
+                    hops.push((Hop::HostEntry(key, entry.0.clone(), map), 0));
+                    (ty, host) = (&entry.1, Some(map.value()));
+                }
+                _ => unreachable!("the path is verified, and a host type's form follows its type"),
+            }
+        }
+        let mut scalars = Vec::new();
+        let end = match host {
+            None if is_packed => PathEnd::Scalars([(0, HostScalar::Bool)].into()),
+            None => PathEnd::Slots,
+            Some(host) if flatten(host, 0, &mut scalars) => PathEnd::Scalars(scalars.into()),
+            Some(host) => PathEnd::Host(host),
+        };
+        let is_container = matches!(ty, Type::Array(_) | Type::Map(_) | Type::Set(_));
+        Self {
+            root: place.root,
+            offset,
+            hops: hops.into(),
+            end,
+            kinds: registry.slot_kinds(ty).collect(),
+            needs_barrier,
+            ends_at_key: matches!(place.steps.last(), Some(Step::Key(_))),
+            layout: is_container.then(|| layouts.of(registry, ty)),
+            ty: ty.clone(),
+        }
+    }
+}
+
+/// Lists the scalars that a host value consists of; false if it holds anything else.
+fn flatten(host: &dyn HostAccess, offset: usize, scalars: &mut Vec<(i32, HostScalar)>) -> bool {
+    match host.form() {
+        HostForm::Scalar(scalar) => {
+            scalars.push((offset as i32, scalar));
+            true
+        }
+        HostForm::Struct(fields) => {
+            !fields.is_empty()
+                && fields.iter().all(|(inner, field)| flatten(*field, offset + inner, scalars))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,74 @@
+//! The core of bpvm: reflection, objects and the collector, `process_event`, bytecode with its
+//! verifier, and the interpreter. It knows no syntax, no Cranelift and no `Actor`.
+//!
+//! Games depend on `bpvm`, which re-exports the stable part of this crate. The rest is public
+//! for the compiler, the JIT and the macros, and may change in any release.
+#![warn(missing_docs)]
+
+// The macros name everything through `bpvm`.
+extern crate self as bpvm;
+
+mod api;
+pub mod bytecode;
+mod error;
+mod fault;
+mod handle;
+mod heap;
+pub mod host;
+pub mod image;
+mod interpreter;
+mod limits;
+pub mod machine;
+mod name;
+mod random;
+pub mod registry;
+pub mod tiers;
+pub mod types;
+mod value;
+
+pub use api::Engine;
+pub use heap::CollectorStress;
+pub use name::closest_name;
+pub use stable::*;
+
+/// What `bpvm` re-exports, and promises to keep.
+pub mod stable {
+    pub use bpvm_macros::{UClass, UEnum, UStruct, ufunction, ufunctions};
+    pub use glam;
+
+    pub use crate::api::{
+        Binding, ClassSelector, CreateOptions, FProperty, Params, PropertyPath, Runtime, TypeKind,
+        TypedFunction, TypedProperty, UClass, UEnum, UEnumEntry, UFunction, UStruct, UType,
+    };
+    pub use crate::error::{Error, ErrorKind, Result};
+    pub use crate::fault::{Fault, FaultKind, Location, StackEntry};
+    pub use crate::handle::{Class, Handle, Obj, Root, Target, WeakObj};
+    pub use crate::host::{
+        Argument, Arguments, Color, Delegate, Extends, HostType, Module, NativeClass, Object,
+        Outcome, Ref, Register, Transform,
+    };
+    pub use crate::limits::{InterruptHandle, Limits};
+    pub use crate::name::Name;
+    pub use crate::random::Random;
+    pub use crate::registry::{ClassFlags, FunctionFlags, PropertyFlags, Visibility};
+    pub use crate::tiers::{FunctionStatistics, Statistics, Tier};
+    pub use crate::value::{DelegateValue, IntoValue, Value};
+}
+
+/// What the macros' output refers to.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory;
+
+    pub use crate::api::{broadcast_native, call_native_event};
+    pub use crate::host::*;
+    pub use crate::machine::Machine;
+}
+
+/// Runs one level of a recursion whose depth a script decides, on a new stretch of stack if the
+/// thread's own is nearly used up.
+#[inline]
+pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    const RED_ZONE: usize = if cfg!(debug_assertions) { 128 << 10 } else { 40 << 10 };
+    stacker::maybe_grow(RED_ZONE, 2 << 20, level)
+}

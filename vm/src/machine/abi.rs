@@ -1,0 +1,171 @@
+//! What machine code knows of the VM: where things lie, and the functions that it may call.
+//!
+//! Machine code keeps the fuel and the depth in registers. Before it calls a helper it stores
+//! them in the machine, and afterwards it reloads the fuel and looks for a pending fault.
+
+use std::mem::offset_of;
+
+use super::budget::MACHINE_CODE_SLICE;
+use super::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Machine};
+use crate::error::Result;
+use crate::heap::{CELL_HEADER_BYTES, CellHeader, CellRef, ObjectHeader, ObjectRef, ObjectState};
+use crate::image::{Function, LinkedClass};
+use crate::types::{SLOT_BYTES, Slot};
+
+macro_rules! offsets {
+    ($($(#[$doc:meta])* $name:ident = $value:expr;)*) => {$(
+        $(#[$doc])*
+        pub const $name: i32 = $value as i32;
+    )*};
+}
+
+offsets! {
+    /// In the machine: steps left in this slice.
+    MACHINE_FUEL = offset_of!(Machine, fuel);
+    /// In the machine: calls that may still be nested.
+    MACHINE_DEPTH = offset_of!(Machine, depth);
+    /// In the machine: the lowest stack pointer at which a compiled function may start.
+    MACHINE_STACK_LIMIT = offset_of!(Machine, stack_limit);
+    /// In the machine: non-zero while a fault unwinds.
+    MACHINE_PENDING = offset_of!(Machine, pending);
+    /// In the machine: the function that [`enter`] calls.
+    MACHINE_CALLEE = offset_of!(Machine, callee);
+    /// In the machine: the innermost frame with roots.
+    MACHINE_TOP_FRAME = offset_of!(Machine, top_frame);
+    /// In the machine: a byte that is set while the write barrier is needed.
+    MACHINE_IS_MARKING = offset_of!(Machine, collector.is_marking);
+    /// In a frame: the next frame with roots.
+    FRAME_CALLER = offset_of!(FrameHeader, caller);
+    /// In a frame: its function.
+    FRAME_FUNCTION = offset_of!(FrameHeader, function);
+    /// In a frame: its position, from `Code::position_address`.
+    FRAME_POSITION = offset_of!(FrameHeader, op);
+    /// In a frame: its first register.
+    FRAME_REGISTERS = FRAME_HEADER_SLOTS * SLOT_BYTES;
+    /// In a cell: its count.
+    CELL_COUNT = offset_of!(CellHeader, count);
+    /// In a cell: its length.
+    CELL_LENGTH = offset_of!(CellHeader, length);
+    /// In a cell: its capacity.
+    CELL_CAPACITY = offset_of!(CellHeader, capacity);
+    /// In an array's cell: the first element.
+    CELL_ELEMENTS = CELL_HEADER_BYTES;
+    /// In an object: its class.
+    OBJECT_CLASS = offset_of!(ObjectHeader, class);
+    /// In an object: a byte, zero until it is destroyed and [`STATE_DEAD`] once it is unusable.
+    OBJECT_STATE = offset_of!(ObjectHeader, state);
+    /// The state of an object whose members are gone.
+    STATE_DEAD = ObjectState::Dead;
+    /// In a class: a flat slice of 32-bit class ids, from `Object` down.
+    CLASS_ANCESTORS = offset_of!(LinkedClass, ancestors);
+    /// In a class: a flat slice of 32-bit positions in the virtual table, by interface number.
+    CLASS_INTERFACE_BLOCKS = offset_of!(LinkedClass, interface_blocks);
+    /// In a class: a flat slice of functions.
+    CLASS_VIRTUAL_TABLE = offset_of!(LinkedClass, virtual_table);
+    /// In a function: its compiled entry with arguments in registers, or zero.
+    FUNCTION_DIRECT_ENTRY = offset_of!(Function, machine_code.direct);
+}
+
+/// Reads as a cell with no counts and no elements, for loads that need no test for zero.
+pub static EMPTY_CELL: [usize; 3] = [0; 3];
+
+const _: () = assert!(CELL_COUNT < 24 && CELL_LENGTH < 24 && CELL_CAPACITY < 24);
+
+/// A helper: it takes the machine and two words, and leaves any fault pending.
+pub type Helper = unsafe extern "C" fn(&mut Machine, usize, usize);
+
+impl Machine {
+    #[inline(always)]
+    fn leave_pending(&mut self, outcome: Result<()>) {
+        self.pending = outcome.err();
+    }
+}
+
+/// Runs a frame's current instruction in shared code.
+///
+/// # Safety
+/// `frame` must be the address of a frame as `Machine::execute` needs it.
+pub unsafe extern "C" fn execute(machine: &mut Machine, frame: usize, _: usize) {
+    // SAFETY: the caller's promise.
+    let outcome = unsafe {
+        let frame: Frame =
+            std::mem::transmute(std::ptr::with_exposed_provenance_mut::<Slot>(frame));
+        machine.execute(frame)
+    };
+    machine.leave_pending(outcome);
+}
+
+/// Calls the machine's callee in whichever tier can run it now.
+///
+/// # Safety
+/// The callee must be set, and `buffer` be the address of a buffer as `Machine::enter` needs it.
+pub unsafe extern "C" fn enter(machine: &mut Machine, buffer: usize, _: usize) {
+    // A slice that ends at a compiled function's door is followed by a long one.
+    let mut outcome = if machine.fuel == 0 && machine.spare_steps > 0 {
+        machine.refuel(MACHINE_CODE_SLICE)
+    } else {
+        Ok(())
+    };
+    if let (Ok(()), Some(callee)) = (&outcome, machine.callee.take()) {
+        // SAFETY: the caller's promise.
+        outcome = unsafe { machine.enter(&callee, std::ptr::with_exposed_provenance_mut(buffer)) };
+    }
+    machine.leave_pending(outcome);
+}
+
+/// Follows a step that has overdrawn the fuel, or an inlined call that has overdrawn the depth.
+pub extern "C" fn poll(machine: &mut Machine, _: usize, _: usize) {
+    let refueled = if machine.fuel < 0 { machine.refuel(MACHINE_CODE_SLICE) } else { Ok(()) };
+    let outcome =
+        refueled.and_then(|()| if machine.depth < 0 { Err(machine.too_deep()) } else { Ok(()) });
+    machine.leave_pending(outcome);
+}
+
+/// Adds a frame to the pending fault's stack.
+///
+/// # Safety
+/// `function` must be the address of a function of this VM.
+pub unsafe extern "C" fn trace(machine: &mut Machine, function: usize, position: usize) {
+    // SAFETY: the caller's promise.
+    let function = unsafe { &*std::ptr::with_exposed_provenance::<Function>(function) };
+    machine.pending = machine.pending.take().map(|error| Machine::trace(error, function, position));
+}
+
+/// Holds the pending fault for a handler, unless it is a limit fault.
+pub extern "C" fn catch(machine: &mut Machine, _: usize, _: usize) {
+    machine.held.extend(machine.pending.take_if(|error| !error.is_limit()));
+}
+
+/// Frees a cell.
+///
+/// # Safety
+/// `cell` must be a cell whose count has just reached zero.
+pub unsafe extern "C" fn free(machine: &mut Machine, cell: usize, _: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { CellRef::from_slot(cell as Slot).into_iter().for_each(|cell| machine.heap.free(cell)) }
+}
+
+/// Gives up a count.
+///
+/// # Safety
+/// `cell` must be zero, or a cell of which the caller has a count.
+pub unsafe extern "C" fn release(machine: &mut Machine, cell: usize, _: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { machine.heap.release(cell as Slot) }
+}
+
+/// The write barrier.
+///
+/// # Safety
+/// `object` must be a live object.
+pub unsafe extern "C" fn barrier(machine: &mut Machine, object: usize, _: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { ObjectRef::from_slot(object as Slot) }
+        .into_iter()
+        .for_each(|it| machine.before_change(it));
+}
+
+/// `%` on floats, for which processors have no instruction.
+pub extern "C" fn float_remainder(left: f64, right: f64) -> f64 {
+    crate::bytecode::FloatOperation::Remainder.apply(left, right)
+}

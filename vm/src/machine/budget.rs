@@ -1,0 +1,151 @@
+//! Calls from the host, and the steps, depth and stack that each is allowed.
+
+use super::Machine;
+use crate::error::{Error, Result, error, guarded};
+use crate::fault::FaultKind;
+use crate::limits::Limits;
+
+/// Steps between looks at the interrupt flag. The interpreter's slices are short, because the
+/// end of one is also its sample of what is hot.
+pub(crate) const INTERPRETER_SLICE: u64 = 1000;
+pub(super) const MACHINE_CODE_SLICE: u64 = 64_000;
+
+/// With less of the thread's stack left than this, scripts go on in the interpreter…
+const STACK_FOR_MACHINE_CODE: usize = 96 << 10;
+/// …and with this much less again, they fault. The gap holds the largest compiled frame.
+const STACK_GAP: usize = 48 << 10;
+/// What is taken to be left where the platform does not tell.
+const ASSUMED_STACK: usize = 256 << 10;
+
+#[inline(always)]
+fn stack_pointer() -> usize {
+    let marker = 0u8;
+    (&raw const marker).addr()
+}
+
+impl Machine {
+    /// No call may be under way.
+    pub(crate) fn set_limits(&mut self, limits: Limits) {
+        (self.limits, self.spare_steps, self.fuel) = (limits, limits.steps, 0);
+    }
+
+    /// Runs something for the host. The outermost scope has a fresh budget; an inner one, which a
+    /// native has opened, shares it.
+    #[inline(always)]
+    pub(crate) fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer_limit = self.stack_limit;
+        if self.nesting == 0 {
+            self.fuel = self.limits.steps.min(INTERPRETER_SLICE) as i64;
+            self.spare_steps = self.limits.steps - self.fuel as u64;
+            self.depth = self.limits.call_depth.into();
+            self.interrupt.reset();
+        } else if let Some(fault) = &self.limit_fault {
+            return Err(fault.clone());
+        }
+        // Asked each time, since a native may have moved to another stack.
+        let remaining = stacker::remaining_stack().or((self.nesting == 0).then_some(ASSUMED_STACK));
+        if let Some(remaining) = remaining {
+            self.stack_limit = stack_pointer().saturating_sub(remaining) + STACK_FOR_MACHINE_CODE;
+        }
+        self.nesting += 1;
+        let outcome = guarded(|| body(self));
+        self.nesting -= 1;
+        self.stack_limit = outer_limit;
+        if self.nesting == 0 {
+            self.pins.clear();
+            if outcome.is_err() || !self.destroyed.is_empty() || self.stack.has_grown() {
+                self.tidy_after_call();
+            }
+            return outcome;
+        }
+        outcome.inspect_err(|error| self.remember_limit(error))
+    }
+
+    /// A scope for work that runs no script and no host code, and so needs no set-up in a native.
+    #[inline]
+    pub(crate) fn limited(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.nesting == 0 {
+            return self.scope(work);
+        }
+        work(self).inspect_err(|error| self.remember_limit(error))
+    }
+
+    #[cold]
+    fn remember_limit(&mut self, error: &Error) {
+        if error.is_limit() {
+            self.limit_fault = Some(error.clone());
+        }
+    }
+
+    #[cold]
+    fn tidy_after_call(&mut self) {
+        self.held.clear();
+        self.limit_fault = None;
+        self.stack.shrink();
+        self.bury_destroyed();
+    }
+
+    /// The limit fault that a native was shown, whatever the native then returned.
+    #[inline]
+    pub(super) fn insist_on_limits(&mut self, outcome: Result<()>) -> Result<()> {
+        self.limit_fault.take().map_or(outcome, Err)
+    }
+
+    /// Counts steps against the budget.
+    #[inline(always)]
+    pub(crate) fn charge(&mut self, steps: usize) -> Result<()> {
+        self.fuel = self.fuel.saturating_sub_unsigned(steps as u64);
+        if self.fuel < 0 { self.refuel(INTERPRETER_SLICE) } else { Ok(()) }
+    }
+
+    /// Pays what the slice is overdrawn by, and starts another.
+    #[cold]
+    pub(crate) fn refuel(&mut self, slice: u64) -> Result<()> {
+        let owed = std::mem::take(&mut self.fuel).unsigned_abs();
+        let Some(left) = self.spare_steps.checked_sub(owed) else {
+            self.spare_steps = 0;
+            let limit = self.limits.steps;
+            return Err(error!(FaultKind::BudgetExceeded, "the call used up its {limit} steps"));
+        };
+        // The lengths vary, so that slices do not always end at the same place in a loop.
+        self.fuel = left.min(slice + left % 61) as i64;
+        self.spare_steps = left - self.fuel as u64;
+        if self.interrupt.is_pulled() {
+            return Err(error!(FaultKind::Interrupted, "the host interrupted the script"));
+        }
+        Ok(())
+    }
+
+    /// The steps that the outermost call, running or last finished, has used.
+    pub(crate) fn steps_used(&self) -> u64 {
+        self.limits.steps.saturating_sub(self.spare_steps + self.fuel.max(0) as u64)
+    }
+
+    /// Counts the step for a call to a script function, and checks that it may nest.
+    #[inline(always)]
+    pub(crate) fn count_call(&mut self) -> Result<()> {
+        self.charge(1)?;
+        if self.depth < 1 { Err(self.too_deep()) } else { Ok(()) }
+    }
+
+    #[cold]
+    pub(super) fn too_deep(&self) -> Error {
+        error!(
+            FaultKind::StackOverflow,
+            "calls are nested more than {} deep", self.limits.call_depth
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_stack_for_machine_code(&self) -> bool {
+        stack_pointer() > self.stack_limit
+    }
+
+    #[inline(always)]
+    pub(super) fn check_stack(&self) -> Result<()> {
+        if stack_pointer() + STACK_GAP < self.stack_limit {
+            return Err(error!(FaultKind::StackOverflow, "the thread's stack is nearly used up"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,251 @@
+//! The one calling convention: a buffer of slots goes to a thunk, bytecode or machine code.
+
+use super::{Machine, Registers};
+use crate::bytecode::Instruction;
+use crate::error::{Error, Result, error, guarded};
+use crate::fault::FaultKind;
+use crate::heap::{CellRef, ObjectRef};
+use crate::host::{FFrame, Writer};
+use crate::image::{CallSite, Function, Linked, VirtualSlot};
+use crate::registry::FunctionFlags;
+use crate::types::Slot;
+
+/// What a call has resolved to.
+#[derive(Clone, Copy)]
+pub(crate) struct Callee<'a> {
+    pub function: &'a Function,
+    /// The leading inputs that a delegate supplies.
+    pub bound: &'a [Slot],
+}
+
+/// `Construct` is the first function that `Object` lets classes override.
+const CONSTRUCT: VirtualSlot = VirtualSlot { interface: None, index: 0 };
+
+impl Callee<'_> {
+    /// Fills the callee's inputs, moving `ref` values out of the caller's registers.
+    ///
+    /// # Safety
+    /// `site` must be what resolved to this, `registers` its frame's, and `inputs` have room.
+    #[inline(always)]
+    pub unsafe fn pass(self, site: &CallSite, registers: Registers, inputs: *mut Slot) {
+        let function = self.function;
+        // SAFETY: the caller's promise, and the verifier has matched arguments to inputs.
+        unsafe {
+            for (slot, value) in self.bound.iter().enumerate() {
+                *inputs.add(slot) = *value;
+            }
+            for (slot, register) in (self.bound.len()..function.inputs.len()).zip(&site.arguments) {
+                *inputs.add(slot) = *registers.at(*register);
+            }
+            for slot in function.written.iter().filter(|slot| function.inputs[**slot].is_counted())
+            {
+                *registers.at(site.arguments[*slot]) = 0;
+            }
+        }
+    }
+}
+
+impl CallSite {
+    /// Moves `ref` values back.
+    ///
+    /// # Safety
+    /// As for [`Callee::pass`], which must have filled `inputs`.
+    #[inline(always)]
+    pub(crate) unsafe fn take_back(
+        &self,
+        function: &Function,
+        registers: Registers,
+        inputs: *const Slot,
+    ) {
+        for slot in &function.written {
+            // SAFETY: the caller's promise.
+            unsafe { *registers.at(self.arguments[*slot]) = *inputs.add(*slot) };
+        }
+    }
+}
+
+impl Machine {
+    /// Checks a call's object and finds the override for it.
+    ///
+    /// # Safety
+    /// `site` must name a function, and `registers` be those of its frame.
+    #[inline(always)]
+    pub(crate) unsafe fn resolve_call<'a>(
+        &self,
+        site: &CallSite,
+        registers: Registers,
+    ) -> Result<Callee<'a>> {
+        // SAFETY: the caller's promise; a method's first argument is an object of its class.
+        unsafe {
+            let mut function = site.function.unwrap_unchecked().get();
+            if function.is_method() {
+                let object = self.receiver(*registers.at(site.arguments[0]), function)?;
+                function = site.slot.map_or(function, |slot| object.class().dispatch(slot).get());
+            }
+            Ok(Callee { function, bound: &[] })
+        }
+    }
+
+    /// # Safety
+    /// The slot must be a delegate that stays alive during `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn resolve_delegate<'a>(&self, delegate: Slot) -> Result<Callee<'a>> {
+        // SAFETY: the caller's promise; a method's delegate has its object bound.
+        unsafe {
+            let Some(cell) = CellRef::from_slot(delegate) else {
+                return Err(error!(FaultKind::NoneAccess, "cannot call a delegate that is none"));
+            };
+            let (function, bound) = (cell.function().get(), cell.bound());
+            if function.is_method() {
+                self.receiver(bound[0], function)?;
+            }
+            Ok(Callee { function, bound })
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn receiver(&self, slot: Slot, function: &Function) -> Result<ObjectRef> {
+        // SAFETY: the caller gives a rooted object, or zero.
+        unsafe {
+            match ObjectRef::from_slot(slot) {
+                Some(object) if object.is_usable() || function.accepts_destroyed => Ok(object),
+                _ => self.usable(slot, &function.definition.info.name),
+            }
+        }
+    }
+
+    /// Makes a call from a frame through a buffer.
+    ///
+    /// # Safety
+    /// As for [`Callee::pass`]; the frame must be linked.
+    pub(crate) unsafe fn call_from(
+        &mut self,
+        site: &CallSite,
+        registers: Registers,
+        callee: Callee<'_>,
+    ) -> Result<()> {
+        let function = callee.function;
+        // SAFETY: the caller's promise. The result's counts move from the buffer to the frame.
+        self.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
+            callee.pass(site, registers, buffer);
+            let outcome = machine.enter(function, buffer);
+            site.take_back(function, registers, buffer);
+            outcome?;
+            for (slot, kind) in function.outputs.iter().enumerate() {
+                let old = registers
+                    .at(site.result)
+                    .add(slot)
+                    .replace(*buffer.add(function.inputs.len() + slot));
+                if kind.is_counted() {
+                    machine.heap.release(old);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Calls a delegate on the runtime's own behalf, and gives the first slot of a plain result.
+    ///
+    /// # Safety
+    /// The delegate must be rooted, and `arguments` give rooted values of its parameters.
+    pub(crate) unsafe fn call_delegate(
+        &mut self,
+        delegate: Slot,
+        arguments: impl Iterator<Item = Slot>,
+    ) -> Result<Slot> {
+        // SAFETY: the caller's promise.
+        let Callee { function, bound } = unsafe { self.resolve_delegate(delegate)? };
+        // SAFETY: as above. The result is released here, as nobody takes it.
+        self.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
+            let inputs = bound.iter().copied().chain(arguments).take(function.inputs.len());
+            inputs.enumerate().for_each(|(slot, value)| *buffer.add(slot) = value);
+            machine.enter(function, buffer)?;
+            let result = buffer.add(function.inputs.len());
+            let first = if function.outputs.is_empty() { 0 } else { *result };
+            machine.heap.clear(result, &function.outputs);
+            Ok(first)
+        })
+    }
+
+    /// Runs `Construct` on a rooted object's components, and then on the object.
+    pub(crate) fn construct(&mut self, object: ObjectRef) -> Result<()> {
+        self.check_stack()?;
+        object.components().try_for_each(|component| self.construct(component))?;
+        let function = object.class().dispatch(CONSTRUCT);
+        if function.definition.flags.contains(FunctionFlags::EMPTY) || !object.is_usable() {
+            return Ok(());
+        }
+        // SAFETY: `Construct` takes only its object, and gives nothing.
+        unsafe { self.enter(&function, &mut object.to_slot()) }
+    }
+
+    /// Calls exactly this function, in whichever tier has it, and counts the call. Afterwards the
+    /// result's slots own their counts, or are zero if the call failed.
+    ///
+    /// # Safety
+    /// `buffer` must hold the function's inputs, with a usable object, and have room for its
+    /// result. By-value inputs must be rooted, and `ref` inputs must own their counts.
+    #[inline]
+    pub(crate) unsafe fn enter(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
+        for slot in function.inputs.len()..function.buffer_slots() {
+            // SAFETY: the caller's promise.
+            unsafe { *buffer.add(slot) = 0 };
+        }
+        let Some(code) = function.code() else {
+            self.charge(1)?;
+            // SAFETY: the caller's promise.
+            return unsafe { self.call_native(function, buffer) };
+        };
+        self.count_call()?;
+        let depth = self.depth;
+        let entry = function.machine_code.buffered_entry();
+        let outcome = match entry.filter(|_| self.has_stack_for_machine_code()) {
+            Some((through_buffer, direct)) => {
+                // Machine code counts the call itself. It is known by now to be allowed.
+                self.fuel += 1;
+                // SAFETY: the entries are this function's, and the buffer is as they expect.
+                unsafe { through_buffer(self, buffer, direct) };
+                self.pending.take().map_or(Ok(()), Err)
+            }
+            None => {
+                self.check_stack()?;
+                self.warm(function, 1);
+                // SAFETY: the caller's promise.
+                unsafe { self.interpret(Linked::to(function), code, buffer) }
+            }
+        };
+        self.depth = depth;
+        outcome
+    }
+
+    unsafe fn call_native(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
+        self.check_stack()?;
+        let pins = self.pins.len();
+        // SAFETY: the buffer is this function's, and its result's slots are zero.
+        let outcome = unsafe {
+            let result = buffer.add(function.inputs.len());
+            let outcome =
+                guarded(|| match (&function.definition.native, &function.definition.result) {
+                    (Some(native), _) => (native.thunk)(&mut FFrame::new(self, function, buffer)),
+                    (None, Some(ty)) => Writer::new(self, result, ty).default(),
+                    (None, None) => Ok(()),
+                });
+            let outcome = self.insist_on_limits(outcome);
+            if outcome.is_err() {
+                self.heap.clear(result, &function.outputs);
+            }
+            outcome
+        };
+        self.pins.truncate(pins);
+        outcome.map_err(|error| error.leaving(function.stack_entry(0)))
+    }
+
+    /// Adds a script frame to a fault's stack, unless the frame is only raising it again.
+    #[cold]
+    pub(crate) fn trace(error: Error, function: &Function, position: usize) -> Error {
+        match function.code().map(|code| &code.bytecode.instructions[position]) {
+            Some(Instruction::Rethrow {}) => error,
+            _ => error.leaving(function.stack_entry(position)),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Linking new definitions into a VM: all of them, or none.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Machine;
+use crate::bytecode::{Bytecode, Program, verify};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::heap::{ClassState, ObjectRef};
+use crate::host::Writer;
+use crate::image::{Function, Image, LinkedClass};
+use crate::registry::{FunctionFlags, PropertyFlags, Registry, Storage};
+use crate::types::{ClassId, FunctionId, PropertyId, Slot, Type};
+use crate::value::Value;
+
+/// The counted constants of all loaded code.
+#[derive(Default)]
+pub(super) struct Constants {
+    cells: Vec<Slot>,
+    /// During a load, so that equal text is one cell and compares by address.
+    shared: HashMap<(Type, ConstantKey), Slot>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum ConstantKey {
+    Text(String),
+    Address(usize),
+}
+
+fn refused(reason: impl std::fmt::Display) -> Error {
+    error!(ErrorKind::Load, "{reason}")
+}
+
+impl Machine {
+    /// Links a compiled program. No call may be under way.
+    pub(crate) fn install(&mut self, program: Program) -> Result<()> {
+        let (old, new) = (&self.image.registry, &program.registry);
+        // Offsets into host structs and thunks are trusted, so only registration may add them.
+        let adds_natives = new.classes.iter().skip(old.classes.len()).any(|it| it.native.is_some())
+            || new.functions.iter().skip(old.functions.len()).any(|it| it.native.is_some())
+            || (new.properties.iter().skip(old.properties.len()))
+                .any(|it| !matches!(it.storage, Storage::Script));
+        if new.vm != old.vm || !new.extends(old) || adds_natives {
+            return Err(refused("the program was not compiled for this VM as it is now"));
+        }
+        self.extend(program)
+    }
+
+    /// Links whatever the program's registry adds to the VM's. No call may be under way.
+    pub(crate) fn extend(&mut self, Program { registry, bodies }: Program) -> Result<()> {
+        let image = link_definitions(&self.image, registry, &bodies).map_err(refused)?;
+        // Machine code assumes that it knows every override.
+        self.stop_compiling();
+        let previous = std::mem::replace(&mut self.image, Arc::new(image));
+        let constants = self.constants.cells.len();
+        self.classes.resize_with(self.image.classes.len(), ClassState::default);
+
+        let limits = self.limits;
+        self.limits.steps = u64::MAX;
+        let outcome = self.scope(|machine| {
+            let image = machine.image();
+            for (id, bytecode) in bodies {
+                let function = image.function(id);
+                let code = machine.link_code(function, bytecode);
+                function.give_code(
+                    code.map_err(|error| error.about(format_args!("`{}`", function.name)))?,
+                );
+            }
+            let mut classes = image.registry.class_ids().skip(previous.classes.len());
+            classes.try_for_each(|class| machine.default_object(class, 0).map(drop))
+        });
+        self.set_limits(limits);
+        self.constants.shared = HashMap::default();
+
+        if outcome.is_err() {
+            self.classes.truncate(previous.classes.len());
+            self.collect_everything();
+            self.release_constants(constants);
+            self.layouts.forget_types();
+            self.image = previous;
+        }
+        self.start_compiling();
+        outcome.map_err(refused)
+    }
+
+    /// The bits of a constant. The VM keeps a counted one alive for as long as the code.
+    pub(crate) fn constant(&mut self, value: &Arc<Value>, ty: &Type) -> Result<Slot> {
+        if let Some(bits) = self.image.registry.scalar_bits(value, ty) {
+            return bits;
+        }
+        let key = match &**value {
+            Value::String(text) => ConstantKey::Text(text.clone()),
+            Value::Name(name) => ConstantKey::Text(name.to_string()),
+            _ => ConstantKey::Address(Arc::as_ptr(value).addr()),
+        };
+        let key = (ty.clone(), key);
+        if let Some(slot) = self.constants.shared.get(&key) {
+            return Ok(*slot);
+        }
+        let mut slot = 0;
+        // SAFETY: a register's type fills one slot, which owns nothing yet.
+        unsafe { Writer::new(self, &raw mut slot, ty) }.value(value)?;
+        self.constants.cells.extend(ty.is_counted().then_some(slot));
+        self.constants.shared.insert(key, slot);
+        Ok(slot)
+    }
+
+    pub(super) fn release_constants(&mut self, first: usize) {
+        for slot in self.constants.cells.split_off(first) {
+            // SAFETY: the list held a count of each, for code that will not run again.
+            unsafe { self.heap.release(slot) };
+        }
+    }
+
+    /// A class's default object, made first if need be, after its parent's and its components'.
+    fn default_object(&mut self, id: ClassId, depth: usize) -> Result<ObjectRef> {
+        if let Some(object) = self.classes[id.index()].default_object {
+            return Ok(object);
+        }
+        let class = self.image().class(id);
+        if depth > self.classes.len() {
+            return Err(refused(format_args!(
+                "the components of `{}` nest without end",
+                class.name()
+            )));
+        }
+        let object = crate::with_stack(|| self.make_default_object(class, depth))?;
+        self.classes[id.index()].default_object = Some(object);
+        Ok(object)
+    }
+
+    fn make_default_object(&mut self, class: &LinkedClass, depth: usize) -> Result<ObjectRef> {
+        let (image, definition) = (self.image(), &class.definition);
+        let parent =
+            definition.parent.map(|parent| self.default_object(parent, depth + 1)).transpose()?;
+        let object = self.copy_template(class, parent, None, true)?;
+        self.pin(object);
+        for id in definition.properties() {
+            let (field, storage) = (&image.registry[id].field, image.registry[id].storage);
+            let value = match field.ty {
+                Type::Object(component) if field.flags.contains(PropertyFlags::COMPONENT) => {
+                    let template = self.default_object(component, depth + 1)?;
+                    let copy = self.copy_template(
+                        image.class(component),
+                        Some(template),
+                        Some(object),
+                        true,
+                    )?;
+                    Value::Object(self.handle_of(copy))
+                }
+                _ if matches!(storage, Storage::Script) => image.registry.initial_value(field),
+                _ => continue,
+            };
+            self.set_default(object, &[id], &value)?;
+        }
+        definition
+            .defaults
+            .iter()
+            .try_for_each(|(path, value)| self.set_default(object, path, value))?;
+        Ok(object)
+    }
+
+    /// Sets the last property of `path`, on the component that the others lead to.
+    fn set_default(
+        &mut self,
+        mut object: ObjectRef,
+        path: &[PropertyId],
+        value: &Value,
+    ) -> Result<()> {
+        let (image, class) = (self.image(), object.class());
+        for (index, id) in path.iter().enumerate() {
+            let (property, offset) = (&image.registry[*id], image.offset(*id));
+            let is_stored = !matches!(property.storage, Storage::Accessor { .. });
+            if !is_stored || !object.class().is_a(image.class(property.owner)) {
+                break;
+            }
+            if index + 1 == path.len() {
+                let outcome = self.set_whole_property(object, *id, value);
+                return outcome
+                    .map_err(|error| error.about(format_args!("a default of `{}`", class.name())));
+            }
+            let position = object.class().memory.components.iter().position(|it| *it == offset);
+            let Some(component) = position.and_then(|position| object.components().nth(position))
+            else {
+                break;
+            };
+            object = component;
+        }
+        Err(refused(format_args!("a default of `{}` names none of its properties", class.name())))
+    }
+}
+
+/// The image with the registry's additions, their bodies verified but not yet linked.
+fn link_definitions(
+    old: &Image,
+    registry: Registry,
+    bodies: &[(FunctionId, Bytecode)],
+) -> Result<Image, String> {
+    for definition in &registry.structs[old.registry.structs.len()..] {
+        let leaves = definition.fields.iter().flat_map(|field| registry.leaves(&field.ty));
+        let is_traced = definition.fields.iter().any(|field| registry.is_traced(&field.ty));
+        let is_laid_out = definition.fields.is_empty() || leaves.eq(&definition.leaves);
+        if definition.leaves.is_empty() || !is_laid_out || is_traced != definition.is_traced {
+            return Err(format!("the struct `{}` is not laid out", definition.info.name));
+        }
+    }
+    let mut image = Image { registry, ..old.clone() };
+    let registry = &image.registry;
+    for id in registry.function_ids().skip(old.functions.len()) {
+        image.functions.push(Arc::new(Function::new(
+            registry,
+            id,
+            registry.functions[id.index()].clone(),
+        )));
+    }
+    image.link_classes()?;
+    let registry = &image.registry;
+    for (id, bytecode) in bodies {
+        let has_no_body = FunctionFlags::ABSTRACT | FunctionFlags::EMPTY;
+        if id.index() < old.functions.len() || registry[*id].flags.intersects(has_no_body) {
+            return Err(format!("`{}` cannot be given a body", registry.qualified_name(*id)));
+        }
+        verify(registry, &registry[*id], bytecode).map_err(|reason| {
+            format!("invalid bytecode in `{}`: {reason}", registry.qualified_name(*id))
+        })?;
+    }
+    Ok(image)
+}

@@ -1,0 +1,157 @@
+//! The state of one VM, and the semantics that both tiers share.
+//!
+//! The interpreter and machine code each have fast paths. Whatever those leave, every fault
+//! included, goes to [`Machine::execute`], so the tiers cannot drift apart there.
+#![expect(unsafe_code, reason = "slots are untagged: the verifier is what says what they hold")]
+
+pub mod abi;
+mod budget;
+mod call;
+mod containers;
+mod execute;
+mod frame;
+mod install;
+mod places;
+mod print;
+
+use std::any::TypeId;
+use std::io::Write;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+pub(crate) use budget::INTERPRETER_SLICE;
+pub(crate) use call::Callee;
+pub(crate) use frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Registers, ValueStack};
+
+use crate::error::{Error, guarded};
+use crate::fault::Fault;
+use crate::handle::VmId;
+use crate::heap::{ClassState, Collector, Heap, Layouts, ObjectRef, Objects};
+use crate::image::{Function, Image, Linked};
+use crate::limits::{InterruptHandle, Limits};
+use crate::random::Random;
+use crate::tiers::Tiering;
+use crate::types::{PropertyId, Slot, SlotKind};
+
+/// Takes one line of a script's output.
+pub type TextHandler = Box<dyn FnMut(&str) + Send>;
+
+/// Takes a fault that the runtime has reported and gone on from.
+pub type FaultHandler = Box<dyn FnMut(&Fault) + Send>;
+
+/// One VM. It stays at one address, which machine code has built in.
+pub struct Machine {
+    /// Steps left in the current slice of the budget.
+    pub(crate) fuel: i64,
+    /// Calls that may still be nested.
+    pub(crate) depth: i64,
+    /// Below this address, machine code leaves the thread's stack alone.
+    pub(crate) stack_limit: usize,
+    /// The fault that is unwinding through machine code.
+    pub(crate) pending: Option<Error>,
+    /// What machine code wants called, when it has no entry for it.
+    pub(crate) callee: Option<Linked<Function>>,
+    /// The innermost frame that holds roots.
+    pub(crate) top_frame: Option<Frame>,
+    pub(crate) stack: ValueStack,
+    /// How many calls from the host are under way.
+    pub(crate) nesting: u32,
+    /// Steps left after the current slice.
+    spare_steps: u64,
+    /// A limit fault that a native has been shown, and may not swallow.
+    limit_fault: Option<Error>,
+    /// Faults that handlers hold while they run.
+    pub(crate) held: Vec<Error>,
+
+    pub(crate) heap: Heap,
+    pub(crate) objects: Objects,
+    pub(crate) collector: Collector,
+    /// What the host has been given, or has passed in, during calls that are under way.
+    pub(crate) pins: Vec<(Slot, SlotKind)>,
+    pub(crate) roots: Vec<(Arc<()>, ObjectRef)>,
+    /// Objects destroyed during the outermost call.
+    pub(crate) destroyed: Vec<ObjectRef>,
+    pub(crate) classes: Vec<ClassState>,
+    constants: install::Constants,
+    scratch: String,
+
+    pub(crate) id: VmId,
+    pub(crate) limits: Limits,
+    pub(crate) interrupt: InterruptHandle,
+    pub(crate) random: Random,
+    pub(crate) hasher: foldhash::fast::RandomState,
+    pub(crate) contexts: Vec<(TypeId, NonNull<()>)>,
+    pub(crate) on_print: TextHandler,
+    pub(crate) on_warn: TextHandler,
+    pub(crate) on_fault: FaultHandler,
+    pub(crate) tiering: Tiering,
+
+    pub(crate) layouts: Layouts,
+    /// The functions behind closures that are bound to dispatchers, one for each dispatcher.
+    pub(crate) listener_functions: foldhash::HashMap<PropertyId, Arc<Function>>,
+    pub(crate) image: Arc<Image>,
+}
+
+impl Machine {
+    pub(crate) fn new() -> Self {
+        let image = Arc::new(Image::empty());
+        Self {
+            fuel: 0,
+            depth: 0,
+            stack_limit: 0,
+            pending: None,
+            callee: None,
+            top_frame: None,
+            stack: ValueStack::new(),
+            nesting: 0,
+            spare_steps: 0,
+            limit_fault: None,
+            held: Vec::new(),
+            heap: Heap::default(),
+            objects: Objects::default(),
+            collector: Collector::default(),
+            pins: Vec::new(),
+            roots: Vec::new(),
+            destroyed: Vec::new(),
+            classes: Vec::new(),
+            constants: install::Constants::default(),
+            scratch: String::new(),
+            id: image.registry.vm,
+            limits: Limits::default(),
+            interrupt: InterruptHandle::default(),
+            random: Random::default(),
+            hasher: foldhash::fast::RandomState::default(),
+            contexts: Vec::new(),
+            // Unlike `println!`, these do not panic when the stream is closed.
+            on_print: Box::new(|line| _ = writeln!(std::io::stdout(), "{line}")),
+            on_warn: Box::new(|line| _ = writeln!(std::io::stderr(), "warning: {line}")),
+            on_fault: Box::new(|fault| _ = writeln!(std::io::stderr(), "fault: {fault}")),
+            tiering: Tiering::default(),
+            layouts: Layouts::new(),
+            listener_functions: foldhash::HashMap::default(),
+            image,
+        }
+    }
+
+    /// The image, without borrowing the machine. It is replaced only between calls.
+    #[inline(always)]
+    pub(crate) fn image<'call>(&self) -> &'call Image {
+        Linked::to(&*self.image).get()
+    }
+
+    /// Gives a fault to the host's handler.
+    pub(crate) fn report(&mut self, error: Error) {
+        let fault = error.into_fault();
+        // If the handler itself panics, nobody is left to tell.
+        _ = guarded(|| Ok((self.on_fault)(&fault)));
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.stop_compiling();
+        self.free_all_objects();
+        self.release_constants(0);
+        debug_assert!(self.heap.bytes == 0 || std::thread::panicking(), "script memory has leaked");
+    }
+}

@@ -1,0 +1,231 @@
+//! The reflection data of one VM: plain definitions, with no addresses and no code.
+//!
+//! A registry only grows, so ids stay valid. The compiler adds to a clone of the VM's registry,
+//! and the linker takes the additions over, all or none.
+
+mod definitions;
+mod relations;
+mod values;
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+pub use definitions::*;
+use indexmap::IndexMap;
+
+use crate::handle::VmId;
+use crate::name::{Name, Spelling};
+use crate::types::{ClassId, ConstantId, EnumId, FunctionId, PropertyId, StructId, Type};
+
+/// The deepest nesting of blocks, expressions, types, parents and components.
+pub const MAX_NESTING: usize = 256;
+
+/// The most slots that a struct may fill.
+pub const MAX_STRUCT_SLOTS: usize = 1024;
+
+/// Something in the program's one namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the variants say it all")]
+pub enum Global {
+    Class(ClassId),
+    Struct(StructId),
+    Enum(EnumId),
+    Function(FunctionId),
+    Constant(ConstantId),
+}
+
+/// Every definition that a VM knows. Cloning shares the definitions.
+#[derive(Clone)]
+pub struct Registry {
+    pub(crate) vm: VmId,
+    pub(crate) classes: Vec<Arc<ClassDefinition>>,
+    pub(crate) structs: Vec<Arc<StructDefinition>>,
+    pub(crate) enums: Vec<Arc<EnumDefinition>>,
+    pub(crate) functions: Vec<Arc<FunctionDefinition>>,
+    pub(crate) properties: Vec<Arc<PropertyDefinition>>,
+    pub(crate) constants: Vec<Arc<ConstantDefinition>>,
+    /// Several to a name, oldest first, since a script's global hides a library's.
+    globals: IndexMap<Name, Vec<Global>, foldhash::fast::RandomState>,
+    extensions: foldhash::HashMap<Type, Vec<FunctionId>>,
+    pub(crate) rust_types: foldhash::HashMap<std::any::TypeId, Global>,
+    /// What has been registered, so that naming an item twice does no harm.
+    pub(crate) registered: foldhash::HashSet<std::any::TypeId>,
+}
+
+macro_rules! tables {
+    ($($table:ident: $id:ident => $definition:ident, $add:ident, $ids:ident;)*) => {
+        impl Registry {
+            pub(crate) fn new() -> Self {
+                Self {
+                    vm: VmId::random(),
+                    $($table: Vec::new(),)*
+                    globals: IndexMap::default(),
+                    extensions: foldhash::HashMap::default(),
+                    rust_types: foldhash::HashMap::default(),
+                    registered: foldhash::HashSet::default(),
+                }
+            }
+
+            /// Whether this is `base` with nothing but additions.
+            pub(crate) fn extends(&self, base: &Self) -> bool {
+                $(self.$table.len() >= base.$table.len()
+                    && self.$table.iter().zip(&base.$table).all(|(a, b)| Arc::ptr_eq(a, b)))&&*
+            }
+
+            $(
+                /// Adds a definition, without giving it a place in any namespace.
+                pub fn $add(&mut self, definition: $definition) -> $id {
+                    self.$table.push(Arc::new(definition));
+                    $id::at(self.$table.len() - 1)
+                }
+
+                /// The ids of all definitions of this sort, oldest first.
+                pub fn $ids(&self) -> impl ExactSizeIterator<Item = $id> + use<> {
+                    (0..self.$table.len()).map($id::at)
+                }
+            )*
+        }
+
+        $(
+            impl Index<$id> for Registry {
+                type Output = $definition;
+
+                fn index(&self, id: $id) -> &$definition {
+                    &self.$table[id.index()]
+                }
+            }
+
+            impl IndexMut<$id> for Registry {
+                fn index_mut(&mut self, id: $id) -> &mut $definition {
+                    Arc::make_mut(&mut self.$table[id.index()])
+                }
+            }
+        )*
+    };
+}
+
+tables! {
+    classes: ClassId => ClassDefinition, add_class, class_ids;
+    structs: StructId => StructDefinition, add_struct, struct_ids;
+    enums: EnumId => EnumDefinition, add_enum, enum_ids;
+    functions: FunctionId => FunctionDefinition, add_function, function_ids;
+    properties: PropertyId => PropertyDefinition, add_property, property_ids;
+    constants: ConstantId => ConstantDefinition, add_constant, constant_ids;
+}
+
+impl Registry {
+    /// Gives a definition its place in the namespace, hiding any older one of its name.
+    pub fn publish(&mut self, global: Global) {
+        self.globals.entry(self.info(global).name.clone()).or_default().push(global);
+    }
+
+    /// The globals with this name whatever its case, newest first.
+    pub fn globals_named(&self, name: &str) -> impl Iterator<Item = Global> + use<'_> {
+        self.globals.get(&Spelling(name)).into_iter().flatten().rev().copied()
+    }
+
+    /// Every global.
+    pub fn globals(&self) -> impl Iterator<Item = Global> {
+        self.globals.values().flatten().copied()
+    }
+
+    /// A global's name and metadata.
+    pub fn info(&self, global: Global) -> &Info {
+        match global {
+            Global::Class(id) => &self[id].info,
+            Global::Struct(id) => &self[id].info,
+            Global::Enum(id) => &self[id].info,
+            Global::Function(id) => &self[id].info,
+            Global::Constant(id) => &self[id].info,
+        }
+    }
+
+    /// A member's name and metadata.
+    pub fn member_info(&self, member: Member) -> &Info {
+        match member {
+            Member::Property(id) => &self[id].field.info,
+            Member::Function(id) => &self[id].info,
+            Member::Constant(id) => &self[id].info,
+        }
+    }
+
+    pub(crate) fn add_extension(&mut self, receiver: Type, function: FunctionId) {
+        self.extensions.entry(receiver).or_default().push(function);
+    }
+
+    /// The natives that scripts call as methods of a value of this type.
+    pub fn extensions(&self, receiver: &Type) -> &[FunctionId] {
+        self.extensions.get(receiver).map_or(&[], Vec::as_slice)
+    }
+
+    /// The class, its parent, and so on up to `Object`.
+    pub fn lineage(&self, class: ClassId) -> impl Iterator<Item = ClassId> + use<'_> {
+        std::iter::successors(Some(class), |class| self[*class].parent)
+    }
+
+    /// Where a member of the class is looked for: its lineage, then the interfaces.
+    pub fn supertypes(&self, class: ClassId) -> impl Iterator<Item = ClassId> + use<'_> {
+        let interfaces = self.lineage(class).flat_map(|class| &self[class].interfaces).copied();
+        self.lineage(class).chain(interfaces)
+    }
+
+    /// The members with this name whatever its case, nearest first.
+    pub fn members_named(&self, class: ClassId, name: &str) -> impl Iterator<Item = Member> {
+        self.supertypes(class).filter_map(move |class| Some(self[class].member(name)?.1))
+    }
+
+    /// The names of all members that the class declares or inherits.
+    pub fn member_names(&self, class: ClassId) -> impl Iterator<Item = &str> {
+        self.supertypes(class).flat_map(|class| self[class].members.keys()).map(Name::as_str)
+    }
+
+    /// Whether `function` is `original`, or overrides it at any remove.
+    pub fn stands_in_for(&self, function: FunctionId, original: FunctionId) -> bool {
+        function == original
+            || self[function].overrides.iter().any(|parent| self.stands_in_for(*parent, original))
+    }
+
+    /// What a new function of this name in `class` would have to override: the nearest inherited
+    /// function, if it allows that, and the interfaces' functions that this one does not cover.
+    pub fn overridable_named(&self, class: ClassId, name: &str) -> Vec<FunctionId> {
+        let declared = |class: ClassId| self[class].member(name).map(|(_, member)| member);
+        let nearest = self.lineage(class).skip(1).find_map(declared);
+        let interfaces =
+            self.supertypes(class).filter(|it| *it != class && self[*it].is_interface());
+        let mut found: Vec<FunctionId> = Vec::new();
+        for function in
+            nearest.into_iter().chain(interfaces.filter_map(declared)).filter_map(Member::function)
+        {
+            let is_covered = found.iter().any(|other| self.stands_in_for(*other, function));
+            if self[function].flags.contains(FunctionFlags::OVERRIDABLE) && !is_covered {
+                found.push(function);
+            }
+        }
+        found
+    }
+
+    /// What runs when `function` is called on an object of exactly this class.
+    pub fn implementation(&self, class: ClassId, function: FunctionId) -> FunctionId {
+        self.members_named(class, &self[function].info.name)
+            .filter_map(Member::function)
+            .find(|candidate| self.stands_in_for(*candidate, function))
+            .unwrap_or(function)
+    }
+
+    /// The abstract functions to which the class has given no body.
+    pub fn missing_bodies(&self, class: ClassId) -> impl Iterator<Item = FunctionId> {
+        let is_abstract = |id: FunctionId| self[id].flags.contains(FunctionFlags::ABSTRACT);
+        self.supertypes(class)
+            .flat_map(|class| self[class].functions())
+            .filter(move |id| is_abstract(*id) && self.implementation(class, *id) == *id)
+    }
+
+    /// `Class.Function`, or a global function's name.
+    pub fn qualified_name(&self, function: FunctionId) -> String {
+        let FunctionDefinition { info, owner, .. } = &self[function];
+        match owner {
+            Some(owner) => format!("{}.{}", self[*owner].info.name, info.name),
+            None => info.name.to_string(),
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! Deciding what becomes machine code, and keeping track of what has.
+//!
+//! Nothing is counted on the interpreter's fast paths. A function warms up when it is entered
+//! from outside the interpreter, and when a slice of steps happens to end in it.
+#![expect(unsafe_code, reason = "entries into machine code are raw addresses")]
+
+use std::fmt;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::image::{Function, Image};
+use crate::machine::Machine;
+use crate::types::{FunctionId, Slot};
+
+/// The heat at which a function is compiled. A call from outside the interpreter adds one.
+const HOT: u32 = 200;
+/// The heat of one sample, which stands for about a thousand interpreted steps.
+const SAMPLE_HEAT: u32 = 50;
+/// Each entry into a loop is a whole compilation of the function.
+const MOST_LOOP_ENTRIES: usize = 8;
+
+/// How a VM runs scripts. The tiers give the same results, faults and step counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tier {
+    /// Only interpret.
+    Interp,
+    /// Compile every function to machine code as it is loaded.
+    Jit,
+    /// Interpret at first, and compile what is hot on a background thread.
+    #[default]
+    Auto,
+}
+
+/// Something to compile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// A whole function.
+    Function(FunctionId),
+    /// The rest of a call that is in the interpreter, from the start of the loop at this position.
+    Loop(FunctionId, usize),
+}
+
+/// Makes machine code. It reports through each function's [`MachineCode`].
+pub trait CodeGenerator: Send {
+    /// Begins a generation of code for this image, and the machine at this address.
+    fn start(&mut self, image: Arc<Image>, machine: usize);
+    /// Compiles in the background, without waiting.
+    fn submit(&mut self, job: Job);
+    /// Compiles every script function before it returns.
+    fn compile_all(&mut self);
+    /// Waits for the jobs submitted so far.
+    fn wait(&mut self);
+    /// Ends the generation: nothing more is compiled, and its code is freed.
+    fn stop(&mut self);
+}
+
+/// Loads a buffer's inputs, calls the direct entry that it is given, and stores the outputs.
+pub type BufferedEntry = unsafe extern "C" fn(&mut Machine, *mut Slot, usize);
+
+/// Takes over an interpreter's registers, and gives them back at a `Return`, whose position it
+/// gives, or when a fault leaves the function.
+pub type LoopEntry = unsafe extern "C" fn(&mut Machine, *mut Slot) -> usize;
+
+/// A function's machine code, written by the code generator and read by the VM.
+#[derive(Default)]
+pub struct MachineCode {
+    pub(crate) direct: AtomicUsize,
+    buffered: AtomicUsize,
+    heat: AtomicU32,
+    details: Mutex<Details>,
+}
+
+#[derive(Default)]
+struct Details {
+    /// Each loop that has been asked for, with its entry once there is one.
+    loops: Vec<(usize, Option<LoopEntry>)>,
+    refusal: Option<String>,
+}
+
+impl MachineCode {
+    fn details(&self) -> MutexGuard<'_, Details> {
+        self.details.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// # Safety
+    /// The addresses must be this function's direct entry and a [`BufferedEntry`] for it, and
+    /// stay valid until the generator is stopped.
+    pub unsafe fn install(&self, direct: usize, buffered: usize) {
+        self.direct.store(direct, Ordering::Release);
+        self.buffered.store(buffered, Ordering::Release);
+    }
+
+    /// # Safety
+    /// The address must be a [`LoopEntry`] of this function at this position, and stay valid
+    /// until the generator is stopped.
+    pub unsafe fn install_loop(&self, position: usize, address: usize) {
+        // SAFETY: the caller's promise.
+        let entry = unsafe { std::mem::transmute::<usize, LoopEntry>(address) };
+        let mut details = self.details();
+        details.loops.iter_mut().filter(|it| it.0 == position).for_each(|it| it.1 = Some(entry));
+    }
+
+    /// Records why the function stays interpreted.
+    pub fn refuse(&self, reason: String) {
+        self.details().refusal = Some(reason);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_compiled(&self) -> bool {
+        self.buffered.load(Ordering::Relaxed) != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn buffered_entry(&self) -> Option<(BufferedEntry, usize)> {
+        let address = self.buffered.load(Ordering::Acquire);
+        // SAFETY: promised to `install`.
+        let entry = unsafe { std::mem::transmute::<usize, Option<BufferedEntry>>(address) }?;
+        Some((entry, self.direct.load(Ordering::Relaxed)))
+    }
+
+    fn forget(&self) {
+        self.direct.store(0, Ordering::Relaxed);
+        self.buffered.store(0, Ordering::Relaxed);
+        self.heat.store(0, Ordering::Relaxed);
+        *self.details() = Details::default();
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tiering {
+    pub tier: Tier,
+    pub generator: Option<Box<dyn CodeGenerator>>,
+}
+
+impl Machine {
+    /// No machine code may be running.
+    pub(crate) fn stop_compiling(&mut self) {
+        if let Some(generator) = &mut self.tiering.generator {
+            generator.stop();
+            self.image.script_functions().for_each(|function| function.machine_code.forget());
+        }
+    }
+
+    pub(crate) fn start_compiling(&mut self) {
+        let address = std::ptr::from_mut(self).expose_provenance();
+        if let Some(generator) = &mut self.tiering.generator {
+            generator.start(self.image.clone(), address);
+            if self.tiering.tier == Tier::Jit {
+                generator.compile_all();
+            }
+        }
+    }
+
+    /// Adds heat to a script function, and has it compiled as it turns hot.
+    #[inline]
+    pub(crate) fn warm(&mut self, function: &Function, heat: u32) {
+        let before = function.machine_code.heat.load(Ordering::Relaxed);
+        if before < HOT {
+            function.machine_code.heat.store(before + heat, Ordering::Relaxed);
+            if before + heat >= HOT {
+                self.submit(Job::Function(function.id));
+            }
+        }
+    }
+
+    #[cold]
+    fn submit(&mut self, job: Job) {
+        if let Tiering { tier: Tier::Auto, generator: Some(generator) } = &mut self.tiering {
+            generator.submit(job);
+        }
+    }
+
+    /// A slice has ended at a call.
+    #[cold]
+    pub(crate) fn sample_call(&mut self, caller: &Function, callee: &Function) {
+        if callee.code().is_some() {
+            self.warm(callee, SAMPLE_HEAT);
+        }
+        self.warm(caller, SAMPLE_HEAT);
+    }
+
+    /// A slice has ended in the loop that starts at `position`. Gives its machine code, if any.
+    #[cold]
+    pub(crate) fn sample_loop(
+        &mut self,
+        function: &Function,
+        position: usize,
+    ) -> Option<LoopEntry> {
+        if self.tiering.tier != Tier::Auto || self.tiering.generator.is_none() {
+            return None;
+        }
+        if function.machine_code.heat.load(Ordering::Relaxed) + SAMPLE_HEAT >= HOT {
+            let mut details = function.machine_code.details();
+            if let Some((_, entry)) = details.loops.iter().find(|it| it.0 == position) {
+                return entry.filter(|_| self.has_stack_for_machine_code());
+            }
+            if details.loops.len() < MOST_LOOP_ENTRIES && details.refusal.is_none() {
+                details.loops.push((position, None));
+                drop(details);
+                // Ahead of the whole function, since this call is waiting and no other may come.
+                self.submit(Job::Loop(function.id, position));
+            }
+        }
+        self.warm(function, SAMPLE_HEAT);
+        None
+    }
+
+    pub(crate) fn statistics(&self) -> Statistics {
+        let status = |function: &Function| {
+            let (code, Tiering { tier, generator }) = (&function.machine_code, &self.tiering);
+            let details = code.details();
+            let reason = match &details.refusal {
+                _ if code.is_compiled() || details.loops.iter().any(|it| it.1.is_some()) => {
+                    return None;
+                }
+                Some(reason) => reason,
+                None if *tier == Tier::Interp => "the tier is `interp`",
+                None if generator.is_none() => "this build has no `jit` feature",
+                None if code.heat.load(Ordering::Relaxed) >= HOT => "it is still being compiled",
+                None => "it has not run enough to be worth compiling",
+            };
+            Some(reason.to_owned())
+        };
+        let entry = |function: &Function| FunctionStatistics {
+            name: function.name.to_string(),
+            interpreted_because: status(function),
+        };
+        Statistics {
+            functions: self.image.script_functions().map(entry).collect(),
+            steps: self.steps_used(),
+            heap_bytes: self.heap.bytes,
+            objects: self.objects.count,
+            collections: self.collector.cycle,
+        }
+    }
+}
+
+/// What a VM has compiled and what it holds. Prints as `bp run --stats` does.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Every script function with a body.
+    pub functions: Vec<FunctionStatistics>,
+    /// The steps that the last outermost call used.
+    pub steps: u64,
+    /// The size of the script heap, garbage included.
+    pub heap_bytes: usize,
+    /// Objects in the heap, garbage and class default objects included.
+    pub objects: usize,
+    /// Collections begun.
+    pub collections: u64,
+}
+
+/// Which tier has one function.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FunctionStatistics {
+    /// `Class.Function`, or a global function's name.
+    pub name: String,
+    /// Why it has no machine code; `None` if it has.
+    pub interpreted_because: Option<String>,
+}
+
+impl Statistics {
+    /// How many functions have machine code.
+    pub fn compiled_functions(&self) -> usize {
+        self.functions.iter().filter(|function| function.interpreted_because.is_none()).count()
+    }
+}
+
+impl fmt::Display for Statistics {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_NAMES: usize = 8;
+        let (compiled, all) = (self.compiled_functions(), self.functions.len());
+        writeln!(formatter, "machine code: {compiled} of {all} functions")?;
+        let mut by_reason = indexmap::IndexMap::<&str, Vec<&str>>::new();
+        for function in &self.functions {
+            if let Some(reason) = &function.interpreted_because {
+                by_reason.entry(reason).or_default().push(&function.name);
+            }
+        }
+        for (reason, names) in by_reason {
+            let shown = names[..names.len().min(MOST_NAMES)].join(", ");
+            let more = if names.len() > MOST_NAMES { ", …" } else { "" };
+            writeln!(formatter, "interpreted: {} ({shown}{more}), because {reason}", names.len())?;
+        }
+        let Self { steps, heap_bytes, objects, collections, .. } = self;
+        writeln!(formatter, "steps: {steps}")?;
+        write!(formatter, "heap: {heap_bytes} bytes, {objects} objects, {collections} collections")
+    }
+}

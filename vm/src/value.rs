@@ -1,0 +1,149 @@
+//! Owned copies of script values, for hosts that learn types at run time.
+
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::handle::{Class, Handle, Obj, Root, VmId};
+use crate::host::HostType;
+use crate::name::Name;
+use crate::types::FunctionId;
+
+/// An owned copy of any script value.
+///
+/// Where a value goes into the VM, an `Int` also does for a `float`, a `String` for a `name`,
+/// an `Array` for a set, and a struct may leave out fields that keep their defaults.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value {
+    /// A reference, class or delegate that is `none`.
+    None,
+    /// A `bool`.
+    Bool(bool),
+    /// An `int`.
+    Int(i64),
+    /// A `float`.
+    Float(f64),
+    /// A `string`.
+    String(String),
+    /// A `name`.
+    Name(Name),
+    /// An enum's entry, by name.
+    Enum(Name),
+    /// A struct's fields, by name.
+    Struct(Vec<(Name, Value)>),
+    /// An array's elements.
+    Array(Vec<Value>),
+    /// A map's entries, in order.
+    Map(Vec<(Value, Value)>),
+    /// A set's elements, in order.
+    Set(Vec<Value>),
+    /// A reference to an object, strong or weak.
+    Object(Obj),
+    /// A class.
+    Class(Class),
+    /// A delegate.
+    Delegate(DelegateValue),
+}
+
+/// A function with its object and any fixed leading arguments.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DelegateValue {
+    pub(crate) vm: VmId,
+    pub(crate) function: FunctionId,
+    /// The object first, if the function has one.
+    pub(crate) bound: Vec<Value>,
+}
+
+impl Value {
+    /// Converts to a Rust type.
+    pub fn to<T: HostType>(&self) -> Result<T> {
+        T::from_value(self)
+    }
+
+    /// The error for finding this value where `wanted` was needed.
+    #[doc(hidden)]
+    pub fn mismatch(&self, wanted: &str) -> Error {
+        let found = match self {
+            Self::None => "`none`",
+            Self::Bool(_) => "a `bool`",
+            Self::Int(_) => "an `int`",
+            Self::Float(_) => "a `float`",
+            Self::String(_) => "a `string`",
+            Self::Name(_) => "a `name`",
+            Self::Enum(_) => "an enum entry",
+            Self::Struct(_) => "a struct",
+            Self::Array(_) => "an array",
+            Self::Map(_) => "a map",
+            Self::Set(_) => "a set",
+            Self::Object(_) => "an object",
+            Self::Class(_) => "a class",
+            Self::Delegate(_) => "a delegate",
+        };
+        error!(ErrorKind::WrongType, "expected `{wanted}`, found {found}")
+    }
+
+    /// A struct's field by name, whatever its case.
+    pub fn field(&self, name: &str) -> Option<&Value> {
+        let Self::Struct(fields) = self else { return None };
+        fields.iter().find(|(field, _)| field == name).map(|(_, value)| value)
+    }
+
+    /// Calls `visit` with every object that the value refers to.
+    pub(crate) fn each_object(&self, visit: &mut dyn FnMut(Obj)) {
+        match self {
+            Self::Object(object) => visit(*object),
+            Self::Struct(fields) => fields.iter().for_each(|(_, value)| value.each_object(visit)),
+            Self::Array(values)
+            | Self::Set(values)
+            | Self::Delegate(DelegateValue { bound: values, .. }) => {
+                values.iter().for_each(|value| value.each_object(visit));
+            }
+            Self::Map(entries) => entries.iter().for_each(|(key, value)| {
+                key.each_object(visit);
+                value.each_object(visit);
+            }),
+            _ => {}
+        }
+    }
+}
+
+/// Anything that can be turned into a [`Value`]: a host type, a borrow of one, or a `Value`.
+pub trait IntoValue {
+    /// Fails only for an unsigned integer above `MaxInt`.
+    fn into_value(self) -> Result<Value>;
+}
+
+impl<T: HostType> IntoValue for T {
+    #[inline]
+    fn into_value(self) -> Result<Value> {
+        self.to_value()
+    }
+}
+
+impl IntoValue for Value {
+    fn into_value(self) -> Result<Value> {
+        Ok(self)
+    }
+}
+
+impl IntoValue for &Value {
+    fn into_value(self) -> Result<Value> {
+        Ok(self.clone())
+    }
+}
+
+impl IntoValue for &str {
+    fn into_value(self) -> Result<Value> {
+        Ok(Value::String(self.to_owned()))
+    }
+}
+
+impl<T: HostType> IntoValue for &[T] {
+    fn into_value(self) -> Result<Value> {
+        self.iter().map(T::to_value).collect::<Result<_>>().map(Value::Array)
+    }
+}
+
+impl<T> IntoValue for &Root<T> {
+    fn into_value(self) -> Result<Value> {
+        Ok(Value::Object(self.handle().untyped()))
+    }
+}
