@@ -1,1 +1,35 @@
+//! Gameplay scripting for Rust games, on the model of Unreal's reflection and Blueprint VM.
+//!
+//! A game reflects its types with [`UClass`](derive@UClass), [`ufunctions`] and their kin, builds
+//! a [`Vm`], loads `.bp` scripts into it, and calls them through the [`Runtime`] that it derefs to.
+//!
+//! ```
+//! use bpvm::{Vm, ufunction};
+//!
+//! #[ufunction(pure)]
+//! fn armour(level: i32) -> f32 {
+//!     level as f32 * 2.5
+//! }
+//!
+//! let mut vm = Vm::builder().with_stdlib().register::<armour>().build()?;
+//! vm.load_source("rules.bp", "function Damage(Hit: float) -> float { return Hit - Armour(4); }")?;
+//!
+//! let damage = vm.find_function("Damage")?.typed::<(f64,), f64>()?;
+//! assert_eq!(damage.call(&mut vm, None, (25.0,))?, 15.0);
+//! # Ok::<(), bpvm::Error>(())
+//! ```
+#![warn(missing_docs)]
 
+mod builder;
+mod files;
+mod load_error;
+mod vm;
+
+pub use bpvm_compiler::{Diagnostic, Severity, Source};
+pub use bpvm_stdlib::RandomStream;
+pub use bpvm_vm::stable::*;
+#[doc(hidden)]
+pub use bpvm_vm::{__private, CollectorStress};
+pub use builder::VmBuilder;
+pub use load_error::LoadError;
+pub use vm::Vm;

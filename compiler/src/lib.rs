@@ -1,1 +1,45 @@
+//! Compiles `.bp` text to bytecode. It reads reflection data, and does no IO.
+//!
+//! The stages are the folders: `syntax` makes a tree, `check` makes typed `ir` from it and adds
+//! the program's definitions to the registry, and `emit` makes bytecode from that.
+#![warn(missing_docs)]
 
+mod check;
+mod diagnostic;
+mod emit;
+mod ir;
+mod source;
+mod syntax;
+
+use bpvm_vm::bytecode::Program;
+use bpvm_vm::registry::Registry;
+pub use diagnostic::{Diagnostic, Severity};
+pub use source::{MAX_SOURCE_BYTES, Source};
+
+/// What compiling gives.
+pub struct Compilation {
+    /// The program, unless there was an error.
+    pub program: Option<Program>,
+    /// Every error and warning, in the order of the source.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// Compiles files as one program, which may use all that `registry` has.
+pub fn compile(registry: &Registry, sources: &[Source]) -> Compilation {
+    let files = match source::Files::new(sources) {
+        Ok(files) => files,
+        Err(name) => {
+            let message =
+                format!("the file is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
+            return Compilation {
+                program: None,
+                diagnostics: vec![Diagnostic::about_file(name, message)],
+            };
+        }
+    };
+    let mut diagnostics = diagnostic::Diagnostics::default();
+    let tree = syntax::parse(&files, &mut diagnostics);
+    let program = check::check(registry.clone(), &files, &tree, &mut diagnostics);
+    let is_sound = diagnostics.errors.is_empty();
+    Compilation { program: is_sound.then_some(program), diagnostics: diagnostics.finish(&files) }
+}

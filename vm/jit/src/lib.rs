@@ -1,1 +1,130 @@
+//! The Cranelift tier. It reads bytecode, never source, and compiles on a thread of its own.
+//!
+//! Machine code has fast paths for what is common. For everything else, and for every fault, it
+//! puts the instruction's operands into a frame and calls the code that the interpreter calls.
+#![warn(missing_docs)]
 
+mod generation;
+mod shape;
+mod stubs;
+mod translate;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle};
+
+use bpvm_vm::image::Image;
+use bpvm_vm::tiers::{CodeGenerator, Job};
+use generation::Generation;
+
+/// Compiles a VM's functions with Cranelift.
+#[derive(Default)]
+pub struct Cranelift {
+    /// The image, and the address of the machine.
+    target: Option<(Arc<Image>, usize)>,
+    /// Started by the first job, so that a short script pays nothing.
+    worker: Option<Worker>,
+}
+
+struct Worker {
+    requests: Sender<Request>,
+    is_stopping: Arc<AtomicBool>,
+    thread: JoinHandle<()>,
+}
+
+enum Request {
+    /// These become usable together, and share their pages.
+    Compile(Vec<Job>),
+    /// Dropped once everything before it is done.
+    Signal(#[expect(dead_code, reason = "dropping it is the signal")] Sender<()>),
+}
+
+impl Worker {
+    const STACK_BYTES: usize = 16 << 20;
+
+    fn spawn(image: Arc<Image>, machine: usize) -> std::io::Result<Self> {
+        let ((requests, received), is_stopping) =
+            (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+        let stop = is_stopping.clone();
+        let builder =
+            thread::Builder::new().name("bpvm-jit".to_owned()).stack_size(Self::STACK_BYTES);
+        let thread = builder.spawn(move || work(&image, machine, &received, &stop))?;
+        Ok(Self { requests, is_stopping, thread })
+    }
+}
+
+/// The code lives as long as this runs: until the VM hangs up.
+fn work(image: &Image, machine: usize, requests: &Receiver<Request>, is_stopping: &AtomicBool) {
+    let mut generation = Generation::new(image, machine);
+    for request in requests {
+        if let (Request::Compile(jobs), false) = (request, is_stopping.load(Ordering::Relaxed)) {
+            generation.compile(&jobs);
+        }
+    }
+}
+
+fn refuse(image: &Image, jobs: &[Job], reason: &str) {
+    for Job::Function(function) | Job::Loop(function, _) in jobs {
+        image.function(*function).machine_code.refuse(reason.to_owned());
+    }
+}
+
+impl Cranelift {
+    fn request(&mut self, jobs: Vec<Job>) {
+        let Some((image, machine)) = &self.target else { return };
+        let worker = self.worker.take().map_or_else(|| Worker::spawn(image.clone(), *machine), Ok);
+        match worker {
+            Ok(worker) => _ = self.worker.insert(worker).requests.send(Request::Compile(jobs)),
+            Err(error) => {
+                refuse(image, &jobs, &format!("the compiler's thread could not start: {error}"))
+            }
+        }
+    }
+}
+
+impl CodeGenerator for Cranelift {
+    fn start(&mut self, image: Arc<Image>, machine: usize) {
+        self.target = Some((image, machine));
+    }
+
+    fn submit(&mut self, job: Job) {
+        self.request(vec![job]);
+    }
+
+    fn compile_all(&mut self) {
+        let functions = self.target.iter().flat_map(|(image, _)| image.script_functions());
+        let jobs: Vec<_> = functions.map(|function| Job::Function(function.id)).collect();
+        if !jobs.is_empty() {
+            self.request(jobs);
+            self.wait();
+        }
+    }
+
+    fn wait(&mut self) {
+        let (signal, done) = mpsc::channel();
+        if self
+            .worker
+            .as_ref()
+            .is_some_and(|worker| worker.requests.send(Request::Signal(signal)).is_ok())
+        {
+            _ = done.recv();
+        }
+    }
+
+    fn stop(&mut self) {
+        self.target = None;
+        if let Some(Worker { requests, is_stopping, thread }) = self.worker.take() {
+            is_stopping.store(true, Ordering::Relaxed);
+            drop(requests);
+            // It catches its own panics.
+            _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Cranelift {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

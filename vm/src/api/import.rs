@@ -172,13 +172,12 @@ impl<'a> Importer<'a> {
             Type::Object(_) | Type::Weak(_) | Type::Class(_) | Type::Delegate(_) => {
                 match (self.word("a name or `none`")?, ty) {
                     ("none", _) => Value::None,
-                    (name, Type::Class(_)) => {
-                        let class =
-                            |global| if let Global::Class(id) = global { Some(id) } else { None };
-                        Value::Class(
-                            registry.class_handle(find_global(self.image, "class", name, class)?),
-                        )
-                    }
+                    (name, Type::Class(_)) => Value::Class(registry.class_handle(find_global(
+                        self.image,
+                        "class",
+                        name,
+                        Global::class,
+                    )?)),
                     (name, Type::Delegate(_)) => Value::Delegate(self.delegate(name)?),
                     (name, _) => Value::Object(self.object(name)?.0),
                 }
@@ -229,8 +228,7 @@ impl<'a> Importer<'a> {
             bound.push(Value::Object(object));
             image.find_method(class, self.word("a function")?)?
         } else {
-            let function = |global| if let Global::Function(id) = global { Some(id) } else { None };
-            find_global(image, "global function", first, function)?
+            find_global(image, "global function", first, Global::function)?
         };
         if self.rest.starts_with(WITH) {
             bound.append(&mut self.list([WITH, ")"], |importer, index| {

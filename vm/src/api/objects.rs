@@ -25,8 +25,7 @@ pub trait ClassSelector {
 impl ClassSelector for &str {
     fn select(self, runtime: &Runtime) -> Result<Class> {
         let image = &runtime.machine.image;
-        let class = |global| if let Global::Class(id) = global { Some(id) } else { None };
-        find_global(image, "class", self, class).map(|id| image.registry.class_handle(id))
+        find_global(image, "class", self, Global::class).map(|id| image.registry.class_handle(id))
     }
 }
 

@@ -64,8 +64,10 @@ impl Segment {
                 Type::Array(element) => (Step::Index(register), Some(&Type::Int), &**element),
                 Type::Map(entry) => (Step::Key(register), Some(&entry.0), &entry.1),
                 other => {
-                    return Err(importer
-                        .expected(format_args!("the end after a `{}`", registry.type_name(other))));
+                    return Err(importer.expected(format_args!(
+                        "the end after a `{}`",
+                        registry.type_name(other)
+                    )));
                 }
             };
             if let Some(operand_type) = operand_type {

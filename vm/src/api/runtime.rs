@@ -106,6 +106,11 @@ impl Runtime {
         self.machine.collect_slice();
     }
 
+    /// How many objects there are, garbage and class default objects included.
+    pub fn object_count(&self) -> usize {
+        self.machine.objects.count
+    }
+
     /// The limits that scripts run under.
     pub fn limits(&self) -> Limits {
         self.machine.limits

@@ -533,15 +533,18 @@ impl Registry {
             TypeSpec::Float => Type::Float,
             TypeSpec::String => Type::String,
             TypeSpec::Name => Type::Name,
-            TypeSpec::Enum(rust_type, _) | TypeSpec::Struct(rust_type, _) => match self
-                .global_of_rust_type(*rust_type)?
-            {
-                Global::Enum(id) => Type::Enum(id),
-                Global::Struct(id) => Type::Struct(id),
-                _ => {
-                    return Err(error!(ErrorKind::WrongType, "`{}` is not a value", rust_type.name));
+            TypeSpec::Enum(rust_type, _) | TypeSpec::Struct(rust_type, _) => {
+                match self.global_of_rust_type(*rust_type)? {
+                    Global::Enum(id) => Type::Enum(id),
+                    Global::Struct(id) => Type::Struct(id),
+                    _ => {
+                        return Err(error!(
+                            ErrorKind::WrongType,
+                            "`{}` is not a value", rust_type.name
+                        ));
+                    }
                 }
-            },
+            }
             TypeSpec::Array(element) => Type::array(self.resolve_spec(element)?),
             TypeSpec::Map(entry) => Type::map(key(&entry.0)?, self.resolve_spec(&entry.1)?),
             TypeSpec::Set(element) => Type::set(key(element)?),

@@ -136,7 +136,7 @@ impl ClassDefinition {
 }
 
 /// Something that a class declares.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the variants say it all")]
 pub enum Member {
     Property(PropertyId),
@@ -287,6 +287,11 @@ pub struct StructDefinition {
 }
 
 impl StructDefinition {
+    /// A struct that has yet to be laid out.
+    pub fn named(info: Info) -> Self {
+        Self { info, ..Self::default() }
+    }
+
     /// The position of the field with this name, whatever its case.
     pub fn field_index(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.info.name == name)

@@ -34,6 +34,28 @@ pub enum Global {
     Constant(ConstantId),
 }
 
+impl Global {
+    /// The class, if it is one.
+    pub fn class(self) -> Option<ClassId> {
+        if let Self::Class(id) = self { Some(id) } else { None }
+    }
+
+    /// The struct, if it is one.
+    pub fn structure(self) -> Option<StructId> {
+        if let Self::Struct(id) = self { Some(id) } else { None }
+    }
+
+    /// The enum, if it is one.
+    pub fn enumeration(self) -> Option<EnumId> {
+        if let Self::Enum(id) = self { Some(id) } else { None }
+    }
+
+    /// The function, if it is one.
+    pub fn function(self) -> Option<FunctionId> {
+        if let Self::Function(id) = self { Some(id) } else { None }
+    }
+}
+
 /// Every definition that a VM knows. Cloning shares the definitions.
 #[derive(Clone)]
 pub struct Registry {

@@ -80,6 +80,15 @@ macro_rules! same_if_ids_are {
 same_if_ids_are!(UClass, UFunction, UStruct, UEnum);
 
 /// Finds a global by `Name` or `Module.Name`, whatever the case; a script's before a library's.
+fn try_find_global<Id>(image: &Image, name: &str, select: fn(Global) -> Option<Id>) -> Option<Id> {
+    let registry = &image.registry;
+    let (module, plain) =
+        name.rsplit_once('.').map_or((None, name), |(module, plain)| (Some(module), plain));
+    let is_in_module =
+        |global: &Global| module.is_none_or(|module| registry.info(*global).module == module);
+    registry.globals_named(plain).filter(is_in_module).find_map(select)
+}
+
 pub(super) fn find_global<Id>(
     image: &Image,
     what: &str,
@@ -87,11 +96,7 @@ pub(super) fn find_global<Id>(
     select: fn(Global) -> Option<Id>,
 ) -> Result<Id> {
     let registry = &image.registry;
-    let (module, plain) =
-        name.rsplit_once('.').map_or((None, name), |(module, plain)| (Some(module), plain));
-    let is_in_module =
-        |global: &Global| module.is_none_or(|module| registry.info(*global).module == module);
-    registry.globals_named(plain).filter(is_in_module).find_map(select).ok_or_else(|| {
+    try_find_global(image, name, select).ok_or_else(|| {
         let others = registry.globals().filter(|global| select(*global).is_some());
         Error::not_found(
             format_args!("there is no {what}"),
@@ -102,20 +107,18 @@ pub(super) fn find_global<Id>(
 }
 
 macro_rules! globals {
-    ($($find:ident, $list:ident, $what:literal: $variant:ident => $handle:ident;)*) => {
+    ($($find:ident, $list:ident, $what:literal: $select:ident => $handle:ident;)*) => {
         impl Runtime {$(
             #[doc = concat!("The ", $what, " with this `Name` or `Module.Name`, whatever its case.")]
             pub fn $find(&self, name: &str) -> Result<$handle> {
                 let image = &self.machine.image;
-                let select = |global| if let Global::$variant(id) = global { Some(id) } else { None };
-                find_global(image, $what, name, select).map(|id| $handle { image: image.clone(), id })
+                find_global(image, $what, name, Global::$select).map(|id| $handle { image: image.clone(), id })
             }
 
             #[doc = concat!("Every ", $what, ", in the order in which they were defined.")]
             pub fn $list(&self) -> impl Iterator<Item = $handle> + use<> {
                 let image = self.machine.image.clone();
-                let select = |global| if let Global::$variant(id) = global { Some(id) } else { None };
-                let mut ids: Vec<_> = image.registry.globals().filter_map(select).collect();
+                let mut ids: Vec<_> = image.registry.globals().filter_map(Global::$select).collect();
                 ids.sort_unstable();
                 ids.into_iter().map(move |id| $handle { image: image.clone(), id })
             }
@@ -124,13 +127,19 @@ macro_rules! globals {
 }
 
 globals! {
-    find_class, classes, "class": Class => UClass;
-    find_struct, structs, "struct": Struct => UStruct;
-    find_enum, enums, "enum": Enum => UEnum;
-    find_function, functions, "global function": Function => UFunction;
+    find_class, classes, "class": class => UClass;
+    find_struct, structs, "struct": structure => UStruct;
+    find_enum, enums, "enum": enumeration => UEnum;
+    find_function, functions, "global function": function => UFunction;
 }
 
 impl Runtime {
+    /// As [`find_class`](Self::find_class), without the time that an error's hint takes.
+    pub fn try_find_class(&self, name: &str) -> Option<UClass> {
+        let image = &self.machine.image;
+        try_find_global(image, name, Global::class).map(|id| UClass { image: image.clone(), id })
+    }
+
     /// The class of a registered Rust struct.
     pub fn native_class<T: NativeClass>(&self) -> Result<UClass> {
         let image = self.machine.image.clone();

@@ -1,0 +1,125 @@
+//! Doc comments, attributes and modifiers.
+
+use std::sync::Arc;
+
+use bpvm_vm::registry::{Info, PropertyFlags};
+
+use super::{Checker, Declared};
+use crate::diagnostic::{Checked, mistake};
+use crate::syntax::tree::{
+    Argument, Attribute, DeclarationKind, Expression, Identifier, Modifier, TextPart,
+};
+
+const ATTRIBUTES: [&str; 5] = ["Category", "Meta", "ReadOnly", "RenamedFrom", "Transient"];
+
+impl Checker<'_> {
+    /// The name alone, as for a parameter.
+    pub(super) fn info(&self, name: Identifier<'_>) -> Info {
+        let file = self.files.at(name.span);
+        Info {
+            name: name.text.into(),
+            module: file.module.clone(),
+            origin: file.name.clone(),
+            ..Info::default()
+        }
+    }
+
+    /// A declaration's name and metadata, and the flags that its attributes set.
+    pub(super) fn describe(&mut self, declaration: Declared<'_>) -> (Info, PropertyFlags) {
+        let (mut info, mut flags) = (self.info(declaration.name), PropertyFlags::empty());
+        let docs =
+            &self.tree.docs[self.tree.docs.partition_point(|(at, _)| *at < declaration.start)..];
+        let lines = docs.iter().take_while(|(at, _)| *at <= declaration.name.span.start);
+        let lines: Vec<_> =
+            lines.map(|(_, line)| line.strip_prefix(' ').unwrap_or(line).trim_end()).collect();
+        if !lines.is_empty() {
+            info.metadata.push(("Tooltip".into(), lines.join("\n").trim().into()));
+        }
+        let is_variable = matches!(declaration.kind, DeclarationKind::Variable(..));
+        for attribute in &declaration.attributes {
+            _ = self.apply(attribute, is_variable, &mut info, &mut flags);
+        }
+        (info, flags)
+    }
+
+    fn apply(
+        &mut self,
+        attribute: &Attribute<'_>,
+        is_variable: bool,
+        info: &mut Info,
+        flags: &mut PropertyFlags,
+    ) -> Checked<()> {
+        let Identifier { text: name, span } = attribute.name;
+        match (name, &attribute.arguments[..]) {
+            ("ReadOnly" | "Transient", _) if !is_variable => {
+                return self.fail(mistake!(span, "`@{name}` goes on a `var`"));
+            }
+            ("ReadOnly", []) => *flags |= PropertyFlags::READ_ONLY,
+            ("Transient", []) => *flags |= PropertyFlags::TRANSIENT,
+            ("ReadOnly" | "Transient", _) => {
+                return self.fail(mistake!(span, "`@{name}` takes no arguments"));
+            }
+            ("Category" | "RenamedFrom", [argument @ Argument { name: None, .. }]) => {
+                info.metadata.push((name.into(), self.attribute_text(argument)?));
+            }
+            ("Category" | "RenamedFrom", _) => {
+                return self.fail(
+                    mistake!(span, "`@{name}` takes one string")
+                        .hint(format!("write `@{name}(\"…\")`")),
+                );
+            }
+            ("Meta", arguments)
+                if !arguments.is_empty() && arguments.iter().all(|it| it.name.is_some()) =>
+            {
+                for (key, argument) in
+                    arguments.iter().filter_map(|argument| Some((argument.name?, argument)))
+                {
+                    info.metadata.push((key.text.into(), self.attribute_text(argument)?));
+                }
+            }
+            ("Meta", _) => {
+                return self.fail(
+                    mistake!(span, "`@Meta` takes named strings")
+                        .hint("write `@Meta(Key: \"value\")`"),
+                );
+            }
+            _ => {
+                return self.fail(
+                    mistake!(span, "there is no attribute `@{name}`").suggest(name, ATTRIBUTES),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn attribute_text(&mut self, argument: &Argument<'_>) -> Checked<Arc<str>> {
+        let node = &self.tree[argument.value];
+        match &node.kind {
+            Expression::Text(parts) if parts.is_empty() => Ok("".into()),
+            Expression::Text(parts) if let [TextPart::Literal(text)] = parts[..] => {
+                self.unescape(text).map(Arc::from)
+            }
+            _ => self.fail(mistake!(node.span, "an attribute takes plain strings")),
+        }
+    }
+
+    /// Checks that a declaration has only these modifiers, each once and in order.
+    pub(super) fn allow_modifiers(&mut self, declaration: Declared<'_>, allowed: &[Modifier]) {
+        let rank = |modifier| match modifier {
+            Modifier::Private | Modifier::Protected => 1,
+            Modifier::Abstract | Modifier::Override => 2,
+            Modifier::Pure => 3,
+        };
+        let mut last = 0;
+        for &(modifier, span) in &declaration.modifiers {
+            let word = self.files.text(span);
+            if !allowed.contains(&modifier) {
+                self.report(mistake!(span, "`{}` cannot be `{word}`", declaration.name.text));
+            } else if rank(modifier) <= last {
+                let order = "the order is `private` or `protected`, then `abstract` or `override`, then `pure`";
+                self.report(mistake!(span, "`{word}` is out of place").hint(order));
+            }
+            last = rank(modifier);
+        }
+    }
+}

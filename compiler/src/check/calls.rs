@@ -1,0 +1,311 @@
+//! Calls of functions and delegates, structs' constructors, and `new`.
+
+use std::sync::Arc;
+
+use bpvm_vm::Value;
+use bpvm_vm::bytecode::Dispatch;
+use bpvm_vm::registry::{FunctionFlags, Global, Member};
+use bpvm_vm::types::{ClassId, FunctionId, StructId, Type};
+
+use super::Checker;
+use super::arguments::Parameter;
+use super::builtins::Builtin;
+use super::types::all;
+use crate::diagnostic::{Checked, Reported, mistake};
+use crate::ir::{self, Conversion, Kind};
+use crate::source::Span;
+use crate::syntax::tree::{Argument, Expression, ExpressionId, Identifier, Passing};
+
+/// A few calls can only be statements.
+pub(super) enum Called {
+    Expression(ir::Expression),
+    Statement(ir::Statement),
+}
+
+/// A call as it is written, once its callee has been worked out.
+pub(super) struct Site<'s, 'a> {
+    pub name: Identifier<'a>,
+    pub arguments: &'s [Argument<'a>],
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn call(
+        &mut self,
+        callee: ExpressionId,
+        arguments: &[Argument<'a>],
+        span: Span,
+    ) -> Checked<Called> {
+        let node = &self.tree[callee];
+        match node.kind {
+            Expression::Name(text) => self.call_by_name(
+                &Site { name: Identifier { text, span: node.span }, arguments },
+                span,
+            ),
+            _ if self.scope.is_constant() => self.not_constant(span),
+            Expression::Member(base, name) => self.call_method(base, &Site { name, arguments }),
+            _ => {
+                let site =
+                    Site { name: Identifier { text: "the delegate", span: node.span }, arguments };
+                let Ok(delegate) = self.value(callee, None) else { return self.give_up(&site) };
+                self.invoke(delegate, &site)
+            }
+        }
+    }
+
+    /// Looks for mistakes in the arguments of a call whose callee is not known.
+    pub(super) fn give_up<T>(&mut self, site: &Site<'_, 'a>) -> Checked<T> {
+        self.skim(site.arguments.iter().map(|argument| argument.value))
+    }
+
+    pub(super) fn is_callable(&self, member: Member) -> bool {
+        match member {
+            Member::Property(id) => {
+                matches!(self.registry[id].field.ty, Type::Delegate(_))
+                    || self.check_sound(member).is_err()
+            }
+            other => other.function().is_some(),
+        }
+    }
+
+    /// A call looks past whatever cannot be called.
+    fn call_by_name(&mut self, site: &Site<'_, 'a>, whole: Span) -> Checked<Called> {
+        let Identifier { text, span } = site.name;
+        let local = self.scope.local(text);
+        if let Some(local) = local.filter(|local| {
+            matches!(self.scope.variables[local.0].ty, Ok(Type::Delegate(_)) | Err(_))
+        }) {
+            let Ok(delegate) = self.read_local(local, span) else { return self.give_up(site) };
+            return self.invoke(delegate, site);
+        }
+        if let Some(member) = self
+            .scope
+            .class
+            .and_then(|class| self.member_of(class, text, |it| self.is_callable(it)))
+        {
+            let object = self.self_value(whole)?;
+            return self.call_member(object, member, site);
+        }
+        let callable = self.global(text, |global| {
+            matches!(global, Global::Function(_) | Global::Struct(_)).then_some(global)
+        });
+        match (callable, Builtin::named(text)) {
+            (Some(Global::Struct(id)), _) => {
+                return self.construct(id, site, whole).map(Called::Expression);
+            }
+            (Some(_), _) | (_, Some(_)) if self.scope.is_constant() => {
+                return self.not_constant(whole);
+            }
+            (Some(Global::Function(id)), _) => {
+                return self.call_function(id, Dispatch::Direct, None, site);
+            }
+            (_, Some(builtin)) => return self.builtin(builtin, site),
+            _ => {}
+        }
+        let member = self.scope.class.and_then(|class| self.member_of(class, text, |_| true));
+        _ = match (local, member, self.global(text, Some)) {
+            (None, None, None) if matches!(text, "int" | "float" | "string") => self.fail(
+                mistake!(span, "`{text}` is a type, and cannot be called")
+                    .hint("use `Floor(…)`, `as float` or `ToString(…)`"),
+            ),
+            (None, None, None) => self.unknown_name::<()>(site.name),
+            (None, None, Some(Global::Class(_))) => self.fail(
+                mistake!(span, "`{text}` is a blueprint, and cannot be called")
+                    .hint(format!("to create one, write `new {text}(…)`")),
+            ),
+            (None, Some(member), _) if self.is_dispatcher(member) => self.fail(
+                mistake!(span, "`{text}` is a dispatcher, and cannot be called")
+                    .hint(format!("write `{text}.Broadcast(…)`")),
+            ),
+            _ => self.fail(mistake!(span, "`{text}` is not a function")),
+        };
+        self.give_up(site)
+    }
+
+    /// Calls a function of an object, or a delegate in one of its properties.
+    pub(super) fn call_member(
+        &mut self,
+        object: ir::Expression,
+        member: Member,
+        site: &Site<'_, 'a>,
+    ) -> Checked<Called> {
+        if self.check_usable(member, site.name.span).is_err() {
+            return self.give_up(site);
+        }
+        match member {
+            Member::Function(id) => {
+                self.call_function(id, Dispatch::Virtual, Some((object, Passing::Value)), site)
+            }
+            _ => {
+                let delegate = self.use_member(member, site.name.span, |_| Ok(object))?;
+                self.invoke(delegate, site)
+            }
+        }
+    }
+
+    /// `receiver` is the object, or an extension's first argument.
+    pub(super) fn call_function(
+        &mut self,
+        id: FunctionId,
+        dispatch: Dispatch,
+        receiver: Option<(ir::Expression, Passing)>,
+        site: &Site<'_, 'a>,
+    ) -> Checked<Called> {
+        if self.check_sound(Member::Function(id)).is_err() {
+            return self.give_up(site);
+        }
+        let (function, span) = (&self.registry[id], site.name.span);
+        let (flags, result) = (function.flags, function.result.clone());
+        let is_get_class = function.owner == Some(ClassId::OBJECT) && site.name.text == "GetClass";
+        let parameters: Vec<_> = function
+            .parameters
+            .iter()
+            .skip(flags.contains(FunctionFlags::EXTENSION).into())
+            .map(Parameter::of)
+            .collect();
+        let arguments = self.arguments(site.name, &parameters, site.arguments);
+        if !flags.contains(FunctionFlags::PURE) {
+            self.impure(span, |_| format!("call `{}`, which is not", site.name.text))?;
+        }
+        let (mut arguments, mut object_class) = (arguments?, None);
+        if let Some((value, passing)) = receiver {
+            object_class = if let Type::Object(class) = value.ty { Some(class) } else { None };
+            arguments.iter_mut().for_each(|argument| argument.position += 1);
+            arguments.insert(0, ir::Argument { position: 0, value, passing });
+            self.check_passed_once(&arguments)?;
+        }
+        let call = ir::Expression::call(Kind::Call(id, dispatch, arguments), result, span);
+        // No native's signature can say that its result is of its own object's class.
+        Ok(Called::Expression(match object_class.filter(|_| is_get_class) {
+            Some(class) => call.converted(Conversion::Cast(class), Type::Class(class)),
+            None => call,
+        }))
+    }
+
+    pub(super) fn invoke(
+        &mut self,
+        delegate: ir::Expression,
+        site: &Site<'_, 'a>,
+    ) -> Checked<Called> {
+        let Type::Delegate(signature) = delegate.ty.clone() else {
+            self.report(mistake!(site.name.span, "`{}` cannot be called", self.show(&delegate.ty)));
+            return self.give_up(site);
+        };
+        let arguments =
+            self.arguments(site.name, &Parameter::numbered(&signature.parameters), site.arguments);
+        self.impure(site.name.span, |_| "call a delegate".to_owned())?;
+        let kind = Kind::Invoke(delegate.into(), arguments?);
+        Ok(Called::Expression(ir::Expression::call(kind, signature.result.clone(), site.name.span)))
+    }
+
+    fn construct(
+        &mut self,
+        id: StructId,
+        site: &Site<'_, 'a>,
+        span: Span,
+    ) -> Checked<ir::Expression> {
+        if self.finish(Global::Struct(id), Some(site.name.span)).is_err() {
+            return self.give_up(site);
+        }
+        let with_default = |field| {
+            let mut parameter = Parameter::of(field);
+            parameter
+                .default
+                .get_or_insert_with(|| Arc::new(self.registry.default_value(&field.ty)));
+            parameter
+        };
+        let parameters: Vec<_> = self.registry[id].fields.iter().map(with_default).collect();
+        let mut fields = self.arguments(site.name, &parameters, site.arguments)?;
+        if fields.iter().any(|field| field.value.as_constant().is_none()) {
+            return Ok(ir::Expression::new(Kind::Struct(fields), Type::Struct(id), span));
+        }
+        fields.sort_by_key(|field| field.position);
+        let names: Vec<_> = parameters.into_iter().map(|parameter| parameter.name).collect();
+        let values = names
+            .into_iter()
+            .zip(fields)
+            .map(|(name, field)| Ok((name, self.owned_constant(field.value)?)));
+        Ok(ir::Expression::constant(
+            Value::Struct(values.collect::<Checked<_>>()?),
+            Type::Struct(id),
+            span,
+        ))
+    }
+
+    pub(super) fn new_object(
+        &mut self,
+        class: ExpressionId,
+        arguments: &[Argument<'a>],
+        span: Span,
+    ) -> Checked<ir::Expression> {
+        let Ok((class, class_value)) = self.class_to_create(class) else {
+            return self.skim(arguments.iter().map(|argument| argument.value));
+        };
+        let mut seen = foldhash::HashSet::default();
+        let properties = all(arguments.iter().map(|argument| {
+            let name = self.property_name(argument)?;
+            let id = self.property_named(class, name)?;
+            self.check_writable(id, name.span)?;
+            if !seen.insert(id) {
+                return self.fail(mistake!(name.span, "`{}` is given twice", name.text));
+            }
+            Ok((id, self.typed(argument.value, &self.registry[id].field.ty.clone())?))
+        }));
+        self.impure(span, |_| "create an object".to_owned())?;
+        Ok(ir::Expression::new(
+            Kind::New(class_value.into(), properties?),
+            Type::Object(class),
+            span,
+        ))
+    }
+
+    fn class_to_create(&mut self, id: ExpressionId) -> Checked<(ClassId, ir::Expression)> {
+        let span = self.tree[id].span;
+        let value = match self.tree[id].kind {
+            // `new` looks past a variable that cannot hold a class, such as `var Bag: Bag`.
+            Expression::Name(text) if !self.names_a_class_variable(text) => {
+                if self.global(text, Global::structure).is_some() {
+                    return self.fail(
+                        mistake!(span, "`{text}` is a struct").hint("make one without `new`"),
+                    );
+                }
+                let class = self.named_class(Identifier { text, span })?;
+                ir::Expression::constant(
+                    Value::Class(self.registry.class_handle(class)),
+                    Type::Class(class),
+                    span,
+                )
+            }
+            _ => self.value(id, None)?,
+        };
+        let Type::Class(class) = value.ty else {
+            return self.fail(mistake!(
+                span,
+                "`new` takes a class, not `{}`",
+                self.show(&value.ty)
+            ));
+        };
+        if let Some(Value::Class(exact)) = value.as_constant() {
+            self.check_creatable(
+                self.registry.class_of_handle(*exact).map_err(|_| Reported)?,
+                span,
+            )?;
+        }
+        Ok((class, value))
+    }
+
+    fn names_a_class_variable(&self, name: &str) -> bool {
+        let is_class = self
+            .global(name, |global| {
+                matches!(global, Global::Class(_) | Global::Struct(_)).then_some(())
+            })
+            .is_some();
+        let member = self.scope.class.and_then(|class| self.member_of(class, name, |_| true));
+        let ty = match (self.scope.local(name), member) {
+            (Some(local), _) => self.scope.variables[local.0].ty.as_ref().ok(),
+            (None, Some(Member::Property(id))) => Some(&self.registry[id].field.ty),
+            (None, Some(Member::Constant(id))) => Some(&self.registry[id].ty),
+            _ => return !is_class && self.global(name, Some).is_some(),
+        };
+        !is_class || matches!(ty, Some(Type::Class(_)))
+    }
+}

@@ -1,0 +1,382 @@
+//! Inheritance: parents, overrides, `default`s and components.
+
+use bpvm_vm::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags, Storage, Visibility};
+use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Type};
+use foldhash::{HashMap, HashSet};
+
+use super::declare::duplicate;
+use super::scope::{Context, Scope};
+use super::{Checker, Declared};
+use crate::diagnostic::{Checked, Mistake, Reported, mistake};
+use crate::source::Span;
+use crate::syntax::tree::{DeclarationKind, ExpressionId, Identifier, Modifier};
+
+/// The most objects that creating one may create.
+const MOST_COMPONENTS: usize = 4096;
+
+/// For each class, how many components it has in all; `None` while that is being counted.
+type ComponentCounts = HashMap<ClassId, Option<usize>>;
+
+impl<'a> Checker<'a> {
+    /// Also sorts the classes so that each comes after its parent and its interfaces.
+    pub(super) fn link_parents(&mut self) {
+        for (class, declaration) in self.classes.clone() {
+            let DeclarationKind::Class { parents, .. } = &declaration.kind else { continue };
+            for (position, name) in parents.iter().enumerate() {
+                if self.add_parent(class, *name, position == 0).is_err() {
+                    self.broken_classes.insert(class);
+                }
+            }
+        }
+        // Only now is every chain known. One that is cut stays cut for the classes below it.
+        for (class, declaration) in self.classes.clone() {
+            let mut ancestors = self.registry.lineage(class).skip(1).take(MAX_NESTING + 1);
+            let Identifier { text: name, span } = declaration.name;
+            if ancestors.any(|ancestor| ancestor == class) {
+                drop(ancestors);
+                self.orphan(class, mistake!(span, "`{name}` inherits from itself"));
+            }
+        }
+        for (class, declaration) in self.classes.clone() {
+            if self.registry.lineage(class).nth(MAX_NESTING + 1).is_some() {
+                let Identifier { text: name, span } = declaration.name;
+                self.orphan(
+                    class,
+                    mistake!(span, "`{name}` has more than {MAX_NESTING} parents above it"),
+                );
+            }
+        }
+        let registry = &self.registry;
+        self.classes.sort_by_cached_key(|(class, _)| {
+            (!registry[*class].is_interface(), registry.lineage(*class).count())
+        });
+    }
+
+    fn orphan(&mut self, class: ClassId, mistake: Mistake) {
+        self.report(mistake);
+        self.registry[class].parent = Some(ClassId::OBJECT);
+        self.broken_classes.insert(class);
+    }
+
+    fn add_parent(&mut self, class: ClassId, name: Identifier<'_>, is_first: bool) -> Checked<()> {
+        let parent = self.named_class(name)?;
+        if self.registry[class].is_interface() {
+            return self.fail(
+                mistake!(name.span, "an interface cannot inherit")
+                    .hint("list both on the blueprints that implement them"),
+            );
+        }
+        if !self.registry[parent].is_interface() {
+            if !is_first {
+                return self.fail(
+                    mistake!(name.span, "`{}` is not an interface", name.text)
+                        .hint("a blueprint has one parent, which comes first"),
+                );
+            }
+            self.registry[class].parent = Some(parent);
+        } else if self.registry[class].interfaces.contains(&parent) {
+            self.report(mistake!(name.span, "`{}` is listed twice", name.text));
+        } else {
+            self.registry[class].interfaces.push(parent);
+        }
+        Ok(())
+    }
+
+    /// Whether a mistake has cost the class a parent, and so members that it should have.
+    pub(super) fn has_lost_parent(&self, class: ClassId) -> bool {
+        self.registry.lineage(class).any(|class| self.broken_classes.contains(&class))
+    }
+
+    pub(super) fn check_classes(&mut self) {
+        let mut counts = ComponentCounts::default();
+        for (class, declaration) in self.classes.clone() {
+            let DeclarationKind::Class { members, .. } = &declaration.kind else { continue };
+            let errors = self.diagnostics.errors.len();
+            self.within(Scope::new(Some(class), Context::Constant), |checker| {
+                for (member, declaration) in checker.members.remove(&class).unwrap_or_default() {
+                    _ = checker.check_against_inherited(class, member, declaration);
+                }
+                let mut set = HashSet::default();
+                members.iter().for_each(|member| checker.check_defaults(class, member, &mut set));
+            });
+            let Identifier { text: name, span } = declaration.name;
+            if self.registry[class].is_concrete() && errors == self.diagnostics.errors.len() {
+                for missing in self.registry.missing_bodies(class).collect::<Vec<_>>() {
+                    let Some(declared) =
+                        self.registry[missing].owner.map(|owner| &self.registry[owner].info.name)
+                    else {
+                        continue;
+                    };
+                    let (function, signature) =
+                        (&self.registry[missing].info.name, self.registry.signature_text(missing));
+                    let mistake =
+                        mistake!(span, "`{name}` has no body for `{declared}.{function}`");
+                    if !self.tree.skipped_words.contains(function.as_str()) {
+                        self.report(
+                            mistake.hint(format!("add `override function {signature} {{ … }}`")),
+                        );
+                    }
+                }
+            }
+            match self.count_components(class, &mut counts) {
+                None => self.report(mistake!(
+                    span,
+                    "the components of `{name}` contain each other without end"
+                )),
+                Some(count) if count > MOST_COMPONENTS => {
+                    self.report(mistake!(
+                        span,
+                        "`{name}` has more than {MOST_COMPONENTS} components in all"
+                    ));
+                }
+                Some(_) => continue,
+            }
+            counts.insert(class, Some(0));
+        }
+    }
+
+    /// `None` if creating the class would never end.
+    fn count_components(&self, class: ClassId, counts: &mut ComponentCounts) -> Option<usize> {
+        if let Some(known) = counts.get(&class) {
+            return *known;
+        }
+        counts.insert(class, None);
+        let fields =
+            self.registry[class].properties().map(|property| &self.registry[property].field);
+        let components = fields.filter_map(|field| match field.ty {
+            Type::Object(component) if field.flags.contains(PropertyFlags::COMPONENT) => {
+                Some((component, 1))
+            }
+            _ => None,
+        });
+        let mut parts =
+            self.registry[class].parent.map(|parent| (parent, 0)).into_iter().chain(components);
+        let count = parts.try_fold(0usize, |count, (part, itself)| {
+            let inner = bpvm_vm::with_stack(|| self.count_components(part, counts))?;
+            Some(count.saturating_add(inner).saturating_add(itself))
+        });
+        // A cycle is reported once, for the class at which it was found.
+        counts.insert(class, Some(count.unwrap_or(0)));
+        count
+    }
+
+    fn check_against_inherited(
+        &mut self,
+        class: ClassId,
+        member: Member,
+        declaration: Declared<'a>,
+    ) -> Checked<()> {
+        let name = declaration.name;
+        let inherited = self
+            .registry
+            .supertypes(class)
+            .skip(1)
+            .find_map(|owner| Some((owner, self.registry[owner].member(name.text)?.1)));
+        let overriding = member.function().filter(|_| declaration.has(Modifier::Override));
+        let Some((owner, other)) = inherited else {
+            if overriding.is_none() || self.has_lost_parent(class) {
+                return Ok(());
+            }
+            return self.unknown(name, |checker| {
+                let inherited = checker
+                    .registry
+                    .supertypes(class)
+                    .skip(1)
+                    .flat_map(|owner| checker.registry[owner].functions());
+                mistake!(
+                    name.span,
+                    "there is no `{}` in a parent or an interface to override",
+                    name.text
+                )
+                .hint("remove `override`")
+                .suggest(
+                    name.text,
+                    inherited.map(|function| checker.registry[function].info.name.as_str()),
+                )
+            });
+        };
+        let (info, owner) =
+            (self.registry.member_info(other).clone(), self.registry[owner].info.name.clone());
+        let is_same_name = info.name.as_str() == name.text;
+        let can_be_overridden = other
+            .function()
+            .is_some_and(|it| self.registry[it].flags.contains(FunctionFlags::OVERRIDABLE));
+        match overriding {
+            Some(function) if is_same_name && can_be_overridden => {
+                self.check_override(class, function, name)
+            }
+            Some(_) if is_same_name => {
+                let hint = if other.function().is_some() {
+                    "of a native's functions, only events can be"
+                } else {
+                    "it is not a function"
+                };
+                self.fail(
+                    mistake!(name.span, "`{owner}.{}` cannot be overridden", info.name).hint(hint),
+                )
+            }
+            None if info.is_native => {
+                let hint = if can_be_overridden {
+                    "to have it called instead, write `override`"
+                } else {
+                    "native code still uses its own"
+                };
+                self.diagnostics.warn(
+                    mistake!(name.span, "`{}` hides the native `{owner}.{}`", name.text, info.name)
+                        .hint(hint),
+                );
+                Ok(())
+            }
+            None if is_same_name && can_be_overridden && member.function().is_some() => self.fail(
+                mistake!(name.span, "`{owner}` has a `{}` already", name.text)
+                    .hint("to replace it, write `override`"),
+            ),
+            None if is_same_name && other.property().is_some() => {
+                let hint =
+                    format!("for another starting value, write `default {} = …;`", name.text);
+                self.fail(mistake!(name.span, "`{owner}` has a `{}` already", name.text).hint(hint))
+            }
+            _ => self.fail(duplicate(name, &info.name, &format!("in `{owner}`"))),
+        }
+    }
+
+    fn check_override(
+        &mut self,
+        class: ClassId,
+        id: FunctionId,
+        name: Identifier<'_>,
+    ) -> Checked<()> {
+        let originals = self.registry.overridable_named(class, name.text);
+        self.registry[id].overrides = originals.clone();
+        for original_id in originals {
+            self.check_sound(Member::Function(id))
+                .and(self.check_sound(Member::Function(original_id)))?;
+            let (own, original) = (&self.registry[id], &self.registry[original_id]);
+            let qualified = self.registry.qualified_name(original_id);
+            let can_be_event = original.result.is_none()
+                && !original.parameters.iter().any(|it| it.is_written_back());
+            let is_event = original.flags.contains(FunctionFlags::EVENT) && can_be_event;
+            if original.visibility == Visibility::Private {
+                return self.fail(mistake!(
+                    name.span,
+                    "`{qualified}` is private, and cannot be overridden"
+                ));
+            }
+            if !own.has_signature_of(original) {
+                let hint = format!("it is `{}`", self.registry.signature_text(original_id));
+                return self
+                    .fail(mistake!(name.span, "this does not match `{qualified}`").hint(hint));
+            }
+            if own.flags.contains(FunctionFlags::EVENT) != is_event {
+                let keyword = if is_event { "event" } else { "function" };
+                return self.fail(mistake!(
+                    name.span,
+                    "`{qualified}` is overridden with `override {keyword}`"
+                ));
+            }
+            if original.flags.contains(FunctionFlags::PURE)
+                && !own.flags.contains(FunctionFlags::PURE)
+            {
+                return self.fail(
+                    mistake!(name.span, "`{qualified}` is pure, so this must be too")
+                        .hint("write `override pure function`"),
+                );
+            }
+            let defaults: Vec<_> =
+                original.parameters.iter().map(|parameter| parameter.default.clone()).collect();
+            for (parameter, inherited) in self.registry[id].parameters.iter_mut().zip(defaults) {
+                parameter.default = parameter.default.take().or(inherited);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what a `default`, or a component's arguments, set. `set` has the paths so far.
+    fn check_defaults(
+        &mut self,
+        class: ClassId,
+        member: Declared<'a>,
+        set: &mut HashSet<Vec<PropertyId>>,
+    ) {
+        match &member.kind {
+            DeclarationKind::Default(rest, value) => {
+                let path: Vec<_> = [member.name].into_iter().chain(rest.iter().copied()).collect();
+                _ = self.add_default(class, &path, *value, set);
+            }
+            DeclarationKind::Component(_, arguments) => {
+                for argument in arguments {
+                    _ = self.property_name(argument).and_then(|name| {
+                        self.add_default(class, &[member.name, name], argument.value, set)
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_default(
+        &mut self,
+        class: ClassId,
+        names: &[Identifier<'_>],
+        value: ExpressionId,
+        set: &mut HashSet<Vec<PropertyId>>,
+    ) -> Checked<()> {
+        let (mut holder, mut path, last) = (class, Vec::new(), names[names.len() - 1]);
+        for name in &names[..names.len() - 1] {
+            let property = self.property_named(holder, *name)?;
+            let field = &self.registry[property].field;
+            let (Type::Object(component), true) =
+                (&field.ty, field.flags.contains(PropertyFlags::COMPONENT))
+            else {
+                return self.fail(
+                    mistake!(name.span, "`{}` is not a component", name.text)
+                        .hint("give the whole property its default"),
+                );
+            };
+            holder = *component;
+            path.push(property);
+        }
+        let id = self.property_named(holder, last)?;
+        self.check_writable(id, last.span)?;
+        path.push(id);
+        let property = self.registry[id].clone();
+        if property.owner == class && path.len() == 1 {
+            return self.fail(
+                mistake!(last.span, "`{}` is this blueprint's own", last.text)
+                    .hint("give it its value where it is declared"),
+            );
+        }
+        if !set.insert(path.clone()) {
+            return self.fail(mistake!(last.span, "`{}` is given a default twice", last.text));
+        }
+        let (span, value) = (self.tree[value].span, self.constant(value, &property.field.ty)?);
+        match property.storage {
+            Storage::Accessor { .. } => {
+                return self.fail(mistake!(
+                    last.span,
+                    "`{}` is computed, and has no default",
+                    last.text
+                ));
+            }
+            Storage::Host(field) => field
+                .accepts(&value)
+                .or_else(|error| self.fail(mistake!(span, "{}", error.message())))?,
+            Storage::Script => {}
+        }
+        self.registry[class].defaults.push((path, value));
+        Ok(())
+    }
+
+    pub(super) fn check_creatable(&mut self, class: ClassId, span: Span) -> Checked<()> {
+        let definition = &self.registry[class];
+        let sort = if definition.is_interface() { "an interface" } else { "abstract" };
+        if definition.is_concrete() {
+            return Ok(());
+        }
+        self.fail(mistake!(span, "`{}` is {sort}, and cannot be created", definition.info.name))
+    }
+
+    pub(super) fn check_sound(&self, member: Member) -> Checked<()> {
+        if self.broken_members.contains(&member) { Err(Reported) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,211 @@
+//! Constants, enums and structs. Each is finished when it is first needed, so they may stand in
+//! any order, and one that needs itself is a mistake.
+
+use std::sync::Arc;
+
+use bpvm_vm::registry::{Field, Global, PropertyFlags};
+use bpvm_vm::types::{EnumId, StructId, Type};
+use bpvm_vm::{Name, Value};
+use foldhash::HashMap;
+
+use super::declare::duplicate;
+use super::scope::{Context, Scope};
+use super::types::all;
+use super::{Checker, Declared, Progress};
+use crate::diagnostic::{Checked, Reported, mistake};
+use crate::ir;
+use crate::source::Span;
+use crate::syntax::tree::{DeclarationKind, ExpressionId, Identifier, TypeId};
+
+/// How many values, or bytes of text by the eight, a program's constants may copy from each
+/// other in all. Without it, each of forty lines could double the last.
+pub(super) const BUDGET: usize = 4 << 20;
+
+fn weight(value: &Value) -> usize {
+    1 + bpvm_vm::with_stack(|| match value {
+        Value::String(text) => text.len() / 8,
+        Value::Array(items) | Value::Set(items) => items.iter().map(weight).sum(),
+        Value::Map(entries) => entries.iter().map(|(key, value)| weight(key) + weight(value)).sum(),
+        Value::Struct(fields) => fields.iter().map(|(_, value)| weight(value)).sum(),
+        _ => 0,
+    })
+}
+
+impl<'a> Checker<'a> {
+    /// Finishes a global, unless that has been done. `used_at` is where it is needed.
+    pub(super) fn finish(&mut self, global: Global, used_at: Option<Span>) -> Checked<()> {
+        match self.unfinished.get(&global).copied() {
+            None if self.broken_globals.contains(&global) => Err(Reported),
+            None => Ok(()),
+            Some(Progress::Started) => {
+                let (span, name) = (used_at.unwrap_or_default(), &self.registry.info(global).name);
+                self.fail(match global {
+                    Global::Struct(_) => mistake!(span, "the struct `{name}` contains itself")
+                        .hint("make trees of objects: use a blueprint"),
+                    _ => mistake!(span, "`{name}` depends on itself"),
+                })
+            }
+            Some(Progress::Waiting(declaration)) => {
+                self.unfinished.insert(global, Progress::Started);
+                let owner =
+                    if let Global::Constant(id) = global { self.registry[id].owner } else { None };
+                let outcome = self.within(Scope::new(owner, Context::Constant), |checker| {
+                    checker.define(global, declaration)
+                });
+                self.unfinished.remove(&global);
+                outcome.inspect_err(|_| _ = self.broken_globals.insert(global))
+            }
+        }
+    }
+
+    fn define(&mut self, global: Global, declaration: Declared<'a>) -> Checked<()> {
+        match (global, &declaration.kind) {
+            (Global::Constant(id), &DeclarationKind::Constant(ty, value)) => {
+                let (ty, value) = self.variable(declaration.name, ty, Some(value))?;
+                (self.registry[id].ty, self.registry[id].value) = (ty, value.ok_or(Reported)?);
+                Ok(())
+            }
+            (Global::Enum(id), DeclarationKind::Enum(entries)) => {
+                self.define_enum(id, declaration.name, entries)
+            }
+            (Global::Struct(id), DeclarationKind::Struct(fields)) => {
+                self.define_struct(id, declaration.name, fields)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The type and the constant value of something that has at least one of them. A mistake in
+    /// the value still leaves the type, if that is written.
+    pub(super) fn variable(
+        &mut self,
+        name: Identifier<'_>,
+        ty: Option<TypeId>,
+        value: Option<ExpressionId>,
+    ) -> Checked<(Type, Option<Arc<Value>>)> {
+        match (ty, value) {
+            (None, None) => self.needs_type(name),
+            (None, Some(value)) => {
+                let value = self.inferred(name, value)?;
+                Ok((value.ty.clone(), Some(self.require_constant(value)?)))
+            }
+            (Some(ty), value) => {
+                let ty = self.resolve_type(ty)?;
+                let value = value.and_then(|value| self.constant(value, &ty).ok());
+                Ok((ty, value))
+            }
+        }
+    }
+
+    pub(super) fn needs_type<T>(&mut self, name: Identifier<'_>) -> Checked<T> {
+        self.fail(
+            mistake!(name.span, "the type of `{}` is not known", name.text)
+                .hint(format!("write it after the name: `{}: …`", name.text)),
+        )
+    }
+
+    pub(super) fn constant(&mut self, value: ExpressionId, ty: &Type) -> Checked<Arc<Value>> {
+        let value = self.typed(value, ty)?;
+        self.require_constant(value)
+    }
+
+    pub(super) fn require_constant(&mut self, expression: ir::Expression) -> Checked<Arc<Value>> {
+        match expression.kind {
+            ir::Kind::Constant(value) => Ok(value),
+            _ => self.not_constant(expression.span),
+        }
+    }
+
+    pub(super) fn not_constant<T>(&mut self, span: Span) -> Checked<T> {
+        let hint = "a constant is made of literals, `const`s, enum entries and classes";
+        self.fail(mistake!(span, "this must be a constant").hint(hint))
+    }
+
+    /// A constant's value, to go into another. A copy counts against the budget.
+    pub(super) fn own(&mut self, value: Arc<Value>, span: Span) -> Checked<Value> {
+        Arc::try_unwrap(value).or_else(|shared| {
+            let had_budget = self.constant_budget > 0;
+            self.constant_budget =
+                if had_budget { self.constant_budget.saturating_sub(weight(&shared)) } else { 0 };
+            match self.constant_budget {
+                0 if had_budget => {
+                    self.fail(mistake!(span, "the program's constants are too large"))
+                }
+                0 => Err(Reported),
+                _ => Ok(Value::clone(&shared)),
+            }
+        })
+    }
+
+    fn define_enum(
+        &mut self,
+        id: EnumId,
+        name: Identifier<'_>,
+        entries: &'a [crate::syntax::tree::Declaration<'a>],
+    ) -> Checked<()> {
+        if entries.is_empty() {
+            return self.fail(mistake!(
+                name.span,
+                "the enum `{}` needs at least one entry",
+                name.text
+            ));
+        }
+        let (mut next, mut numbers) = (0, HashMap::default());
+        for entry in entries {
+            let (info, _) = self.describe(entry);
+            let given = if let DeclarationKind::Entry(Some(value)) = entry.kind {
+                self.constant(value, &Type::Int).ok()
+            } else {
+                None
+            };
+            let number =
+                if let Some(Value::Int(number)) = given.as_deref() { *number } else { next };
+            next = number.wrapping_add(1);
+            if let Some((other, _)) = self.registry[id].entry(entry.name.text) {
+                self.report(duplicate(entry.name, &other.name, "earlier in this enum"));
+                continue;
+            }
+            if let Some(other) = numbers.insert(number, entry.name.text) {
+                self.report(mistake!(
+                    entry.name.span,
+                    "`{}` and `{other}` are both {number}",
+                    entry.name.text
+                ));
+            }
+            self.registry[id].entries.insert(info.name.clone(), (info, number));
+        }
+        Ok(())
+    }
+
+    fn define_struct(
+        &mut self,
+        id: StructId,
+        name: Identifier<'_>,
+        fields: &'a [crate::syntax::tree::Declaration<'a>],
+    ) -> Checked<()> {
+        let mut seen = HashMap::<Name, &str>::default();
+        let fields = all(fields.iter().map(|field| {
+            let DeclarationKind::Variable(ty, value) = field.kind else {
+                return self.fail(mistake!(field.name.span, "a struct holds only `var` fields"));
+            };
+            self.allow_modifiers(field, &[]);
+            let (info, flags) = self.describe(field);
+            if flags.contains(PropertyFlags::READ_ONLY) {
+                self.report(mistake!(field.name.span, "a struct's field cannot be `@ReadOnly`"));
+            }
+            if let Some(other) = seen.insert(info.name.clone(), field.name.text) {
+                self.report(duplicate(field.name, other, "earlier in this struct"));
+            }
+            self.variable(field.name, ty, value).map(|(ty, default)| Field {
+                info,
+                ty,
+                flags,
+                default,
+            })
+        }))?;
+        let laid_out = self.registry.lay_out_struct(id, fields);
+        laid_out.or_else(|reason| {
+            self.fail(mistake!(name.span, "the struct `{}` is {reason}", name.text))
+        })
+    }
+}

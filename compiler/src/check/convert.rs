@@ -1,0 +1,162 @@
+//! Implicit conversions, and finding one type for several expressions.
+
+use bpvm_vm::Value;
+use bpvm_vm::bytecode::UnaryOperation;
+use bpvm_vm::types::{ClassId, Type};
+
+use super::Checker;
+use super::types::all;
+use crate::diagnostic::{Checked, Mistake, mistake};
+use crate::ir::{self, Conversion};
+use crate::source::Span;
+use crate::syntax::tree::{Expression, ExpressionId};
+
+fn can_be_none(ty: &Type) -> bool {
+    matches!(ty, Type::Object(_) | Type::Weak(_) | Type::Class(_) | Type::Delegate(_))
+}
+
+impl Checker<'_> {
+    pub(super) fn converts(&self, value: &ir::Expression, to: &Type) -> bool {
+        match (value.as_constant(), &value.ty, to) {
+            (Some(Value::None), Type::Object(ClassId::OBJECT), to) => can_be_none(to),
+            (Some(_), Type::String, Type::Name) | (_, Type::Int, Type::Float) => true,
+            (_, Type::Object(from), Type::Weak(to)) => self.registry.is_a(*from, *to),
+            (_, from, to) => self.registry.is_assignable(from, to),
+        }
+    }
+
+    /// `span` is where a mismatch is reported.
+    pub(super) fn convert(
+        &mut self,
+        value: ir::Expression,
+        to: &Type,
+        span: Span,
+    ) -> Checked<ir::Expression> {
+        if value.ty == *to {
+            return Ok(value);
+        }
+        if !self.converts(&value, to) {
+            if value.as_constant() == Some(&Value::None) && value.ty == Type::OBJECT {
+                return self.fail(mistake!(span, "expected `{}`, found `none`", self.show(to)));
+            }
+            return self.mismatch(span, &value.ty, to);
+        }
+        Ok(match (value.as_constant(), &value.ty, to) {
+            (_, Type::Int, _) => self.apply_unary(UnaryOperation::ToFloat, value, Type::Float),
+            (Some(Value::String(text)), ..) => {
+                ir::Expression::constant(Value::Name(text.as_str().into()), Type::Name, value.span)
+            }
+            (Some(_), ..) => ir::Expression { ty: to.clone(), ..value },
+            (_, Type::Object(_), Type::Weak(_)) => value.converted(Conversion::Weaken, to.clone()),
+            _ => value.converted(Conversion::Retype, to.clone()),
+        })
+    }
+
+    pub(super) fn mismatch<T>(&mut self, span: Span, found: &Type, wanted: &Type) -> Checked<T> {
+        let lost_parent = |ty: &Type| matches!(ty, Type::Object(class) | Type::Class(class) if self.has_lost_parent(*class));
+        if lost_parent(found) {
+            return Err(crate::diagnostic::Reported);
+        }
+        let mistake =
+            mistake!(span, "expected `{}`, found `{}`", self.show(wanted), self.show(found));
+        self.fail(self.with_conversion_hint(mistake, found, wanted))
+    }
+
+    pub(super) fn with_conversion_hint(
+        &self,
+        mistake: Mistake,
+        found: &Type,
+        wanted: &Type,
+    ) -> Mistake {
+        let hint = match (found, wanted) {
+            (Type::Float, Type::Int) => {
+                "round it with `Floor`, `Ceil`, `Round` or `Trunc`".to_owned()
+            }
+            (Type::String, Type::Name) => "turn it into a name with `ToName(…)`".to_owned(),
+            (Type::String, Type::Int | Type::Float) => {
+                "read a number from it with `ParseInt` or `ParseFloat`".to_owned()
+            }
+            (Type::Enum(_), Type::Int) => "add `as int`".to_owned(),
+            (Type::Object(_), Type::Bool) => "test it with `IsValid(…)`".to_owned(),
+            (Type::Weak(_), Type::Object(_)) => "add `.Get()`".to_owned(),
+            (Type::Object(_), Type::Object(class)) | (Type::Class(_), Type::Class(class)) => {
+                format!("if it may be one, add `as {}`", self.registry[*class].info.name)
+            }
+            (Type::Class(_), Type::Object(_)) => {
+                "this is the class: create an object with `new`".to_owned()
+            }
+            (Type::Array(_), Type::Array(_))
+            | (Type::Map(_), Type::Map(_))
+            | (Type::Set(_), Type::Set(_)) => {
+                "containers never convert: copy the elements in a loop".to_owned()
+            }
+            (Type::Delegate(signature), wanted) if signature.result.as_ref() == Some(wanted) => {
+                "to call it, add `()`".to_owned()
+            }
+            (_, Type::String) => "put it in a string: `\"{…}\"`".to_owned(),
+            _ => return mistake,
+        };
+        mistake.hint(hint)
+    }
+
+    /// Whether the expression is a literal whose type depends on what is expected.
+    pub(super) fn takes_a_hint(&self, id: ExpressionId) -> bool {
+        match &self.tree[id].kind {
+            Expression::Group(inner) => self.takes_a_hint(*inner),
+            other => matches!(other, Expression::None | Expression::List(_) | Expression::Map(_)),
+        }
+    }
+
+    /// Checks expressions that must have one type: `hint` if there is one, or else the narrowest
+    /// that all of them convert to.
+    pub(super) fn alike(
+        &mut self,
+        ids: &[ExpressionId],
+        hint: Option<&Type>,
+    ) -> Checked<(Type, Vec<ir::Expression>)> {
+        if let Some(ty) = hint {
+            return Ok((ty.clone(), all(ids.iter().map(|id| self.typed(*id, ty)))?));
+        }
+        // What has a type of its own goes first, and tells the literals theirs.
+        let mut order: Vec<_> = (0..ids.len()).collect();
+        order.sort_by_key(|index| {
+            (self.has_no_type_alone(ids[*index]), self.takes_a_hint(ids[*index]))
+        });
+        let mut common: Option<Type> = None;
+        let mut values = all(order.into_iter().map(|index| {
+            let value = self.value(ids[index], common.as_ref())?;
+            common = Some(match common.take() {
+                Some(so_far) => self.common_type(so_far, &value),
+                None => value.ty.clone(),
+            });
+            Ok((index, value))
+        }))?;
+        values.sort_by_key(|(index, _)| *index);
+        let ty = common.unwrap_or(Type::OBJECT);
+        let values = all(values
+            .into_iter()
+            .map(|(index, value)| self.convert(value, &ty, self.tree[ids[index]].span)))?;
+        Ok((ty, values))
+    }
+
+    /// A type for both, if there is one, and otherwise `so_far`.
+    pub(super) fn common_type(&self, so_far: Type, value: &ir::Expression) -> Type {
+        let ancestor = |left: ClassId, right: ClassId| {
+            self.registry
+                .lineage(left)
+                .find(|ancestor| self.registry.is_a(right, *ancestor))
+                .unwrap_or(ClassId::OBJECT)
+        };
+        match (&so_far, &value.ty) {
+            _ if self.converts(value, &so_far) => so_far,
+            (Type::Int, Type::Float) | (Type::String, Type::Name) => value.ty.clone(),
+            (left, right) if self.registry.is_assignable(left, right) => right.clone(),
+            (Type::Object(left), Type::Object(right)) => Type::Object(ancestor(*left, *right)),
+            (Type::Object(left) | Type::Weak(left), Type::Object(right) | Type::Weak(right)) => {
+                Type::Weak(ancestor(*left, *right))
+            }
+            (Type::Class(left), Type::Class(right)) => Type::Class(ancestor(*left, *right)),
+            _ => so_far,
+        }
+    }
+}

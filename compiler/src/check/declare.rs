@@ -1,0 +1,251 @@
+//! Giving every declaration its id and its name, before any is looked into.
+
+use std::sync::Arc;
+
+use bpvm_vm::Value;
+use bpvm_vm::registry::{
+    ClassDefinition, ClassFlags, ConstantDefinition, EnumDefinition, Field, FunctionDefinition,
+    FunctionFlags, Global, Info, Member, PropertyDefinition, PropertyFlags, Storage,
+    StructDefinition, Visibility,
+};
+use bpvm_vm::types::{ClassId, ConstantId, FunctionId, Type};
+
+use super::{Checker, Declared, Progress};
+use crate::diagnostic::{Mistake, mistake};
+use crate::syntax::tree::{DeclarationKind as Kind, Function, Identifier, Modifier};
+
+/// Stands until the real type is known.
+const UNRESOLVED: Type = Type::Int;
+
+fn visibility(declaration: Declared<'_>) -> Visibility {
+    match () {
+        () if declaration.has(Modifier::Private) => Visibility::Private,
+        () if declaration.has(Modifier::Protected) => Visibility::Protected,
+        () => Visibility::Public,
+    }
+}
+
+/// The mistake of declaring a name that is taken. `place` completes "it is declared…".
+pub(super) fn duplicate(name: Identifier<'_>, other: &str, place: &str) -> Mistake {
+    if other == name.text {
+        return mistake!(name.span, "`{other}` is declared twice")
+            .hint(format!("it is also declared {place}"));
+    }
+    mistake!(name.span, "`{}` differs from `{other}` only in case", name.text)
+        .hint("reflection finds names whatever their case, so rename one")
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn declare_globals(&mut self) {
+        for item in &self.tree.items {
+            let (info, _) = self.describe(item);
+            let global = match &item.kind {
+                Kind::Class { is_interface, .. } => {
+                    self.allow_modifiers(
+                        item,
+                        if *is_interface { &[] } else { &[Modifier::Abstract] },
+                    );
+                    let mut flags =
+                        if *is_interface { ClassFlags::INTERFACE } else { ClassFlags::empty() };
+                    flags.set(ClassFlags::ABSTRACT, item.has(Modifier::Abstract));
+                    let id = self.registry.add_class(ClassDefinition::new(info, flags));
+                    self.classes.push((id, item));
+                    Global::Class(id)
+                }
+                Kind::Struct(_) => {
+                    self.allow_modifiers(item, &[]);
+                    let id = self.registry.add_struct(StructDefinition::named(info));
+                    self.wait(Global::Struct(id), item)
+                }
+                Kind::Enum(_) => {
+                    self.allow_modifiers(item, &[]);
+                    let id = self
+                        .registry
+                        .add_enum(EnumDefinition { info, ..EnumDefinition::default() });
+                    self.wait(Global::Enum(id), item)
+                }
+                Kind::Constant(..) => {
+                    self.allow_modifiers(item, &[]);
+                    Global::Constant(self.declare_constant(info, None, item))
+                }
+                Kind::Function(function) => {
+                    self.allow_modifiers(item, &[Modifier::Pure]);
+                    Global::Function(self.declare_function(info, None, item, function))
+                }
+                Kind::Test(_) => {
+                    self.allow_modifiers(item, &[]);
+                    continue;
+                }
+                Kind::Variable(..) => {
+                    let hint = "make it a `const`, or a property of a blueprint";
+                    self.report(
+                        mistake!(item.name.span, "there are no global variables").hint(hint),
+                    );
+                    continue;
+                }
+                _ => {
+                    self.report(mistake!(
+                        item.name.span,
+                        "`{}` belongs inside a blueprint",
+                        item.name.text
+                    ));
+                    continue;
+                }
+            };
+            self.publish(global, item.name);
+        }
+    }
+
+    fn publish(&mut self, global: Global, name: Identifier<'_>) {
+        let others = self.registry.globals_named(name.text).map(|other| self.registry.info(other));
+        let taken = { others }.find(|other| !other.is_native);
+        match taken {
+            Some(other) => {
+                self.report(duplicate(name, &other.name, &format!("in {}", other.origin)))
+            }
+            None => self.registry.publish(global),
+        }
+    }
+
+    fn wait(&mut self, global: Global, declaration: Declared<'a>) -> Global {
+        self.unfinished.insert(global, Progress::Waiting(declaration));
+        self.values.push(global);
+        global
+    }
+
+    fn declare_constant(
+        &mut self,
+        info: Info,
+        owner: Option<ClassId>,
+        declaration: Declared<'a>,
+    ) -> ConstantId {
+        let (visibility, value) = (visibility(declaration), Arc::new(Value::Int(0)));
+        let id = self.registry.add_constant(ConstantDefinition {
+            info,
+            owner,
+            visibility,
+            ty: UNRESOLVED,
+            value,
+        });
+        self.wait(Global::Constant(id), declaration);
+        id
+    }
+
+    fn declare_function(
+        &mut self,
+        info: Info,
+        owner: Option<ClassId>,
+        declaration: Declared<'a>,
+        function: &Function<'_>,
+    ) -> FunctionId {
+        let Identifier { text: name, span } = declaration.name;
+        let is_in_interface = owner.is_some_and(|owner| self.registry[owner].is_interface());
+        let is_abstract =
+            declaration.has(Modifier::Abstract) || is_in_interface && !function.is_event;
+        let problem = match function.body {
+            _ if function.is_event && declaration.has(Modifier::Pure) => {
+                Some(mistake!(span, "an event cannot be `pure`").hint("make it a `pure function`"))
+            }
+            _ if function.is_event && function.result.is_some() => {
+                Some(mistake!(span, "an event gives no result").hint("make it a `function`"))
+            }
+            Some(_) if is_in_interface || is_abstract => Some(
+                mistake!(span, "`{name}` cannot have a body here")
+                    .hint("end it with `;`, and give the body in an `override`"),
+            ),
+            None if !is_abstract && !function.is_event => {
+                Some(mistake!(span, "the function `{name}` has no body").hint("add `{ }`"))
+            }
+            _ if is_abstract && owner.is_some_and(|owner| self.registry[owner].is_concrete()) => {
+                Some(mistake!(span, "only an `abstract blueprint` can hold the abstract `{name}`"))
+            }
+            _ if is_abstract && declaration.has(Modifier::Private) => {
+                Some(mistake!(span, "nothing could override the private, abstract `{name}`"))
+            }
+            _ => None,
+        };
+        let is_sound = problem.is_none();
+        problem.into_iter().for_each(|problem| self.report(problem));
+
+        let mut flags = FunctionFlags::empty();
+        flags.set(FunctionFlags::PURE, declaration.has(Modifier::Pure));
+        flags.set(FunctionFlags::EVENT, function.is_event);
+        flags.set(FunctionFlags::OVERRIDABLE, owner.is_some());
+        flags.set(FunctionFlags::ABSTRACT, is_abstract && is_sound);
+        flags.set(FunctionFlags::EMPTY, function.body.is_none() && !is_abstract);
+        let definition = FunctionDefinition {
+            info,
+            owner,
+            flags,
+            visibility: visibility(declaration),
+            ..Default::default()
+        };
+        let id = self.registry.add_function(definition);
+        self.functions.push((id, declaration));
+        id
+    }
+
+    pub(super) fn declare_members(&mut self) {
+        for (class, declaration) in self.classes.clone() {
+            let Kind::Class { members, .. } = &declaration.kind else { continue };
+            let declared = members
+                .iter()
+                .filter_map(|member| Some((self.declare_member(class, member)?, member)))
+                .collect();
+            self.members.insert(class, declared);
+        }
+    }
+
+    fn declare_member(&mut self, owner: ClassId, declaration: Declared<'a>) -> Option<Member> {
+        use Modifier::{Abstract, Override, Private, Protected, Pure};
+        let (name, is_interface) = (declaration.name, self.registry[owner].is_interface());
+        let (info, mut flags) = self.describe(declaration);
+        self.allow_modifiers(
+            declaration,
+            match declaration.kind {
+                Kind::Function(_) if is_interface => &[Pure],
+                Kind::Function(_) => &[Private, Protected, Abstract, Override, Pure],
+                _ if is_interface => &[],
+                Kind::Default(..) => &[],
+                _ => &[Private, Protected],
+            },
+        );
+        let member = match &declaration.kind {
+            Kind::Function(function) => {
+                Member::Function(self.declare_function(info, Some(owner), declaration, function))
+            }
+            Kind::Constant(..) => {
+                Member::Constant(self.declare_constant(info, Some(owner), declaration))
+            }
+            _ if is_interface => {
+                self.report(mistake!(
+                    name.span,
+                    "an interface holds only functions, events and constants"
+                ));
+                return None;
+            }
+            Kind::Default(..) => return None,
+            kind => {
+                flags.set(PropertyFlags::COMPONENT, matches!(kind, Kind::Component(..)));
+                flags.set(PropertyFlags::DISPATCHER, matches!(kind, Kind::Dispatcher(_)));
+                Member::Property(self.registry.add_property(PropertyDefinition {
+                    field: Field { info, ty: UNRESOLVED, flags, default: None },
+                    owner,
+                    visibility: visibility(declaration),
+                    storage: Storage::Script,
+                    parameters: Vec::new(),
+                }))
+            }
+        };
+        if let Some((other, _)) = self.registry[owner].member(name.text) {
+            self.report(duplicate(
+                name,
+                other,
+                &format!("earlier in `{}`", self.registry[owner].info.name),
+            ));
+            return None;
+        }
+        self.registry[owner].members.insert(name.text.into(), member);
+        Some(member)
+    }
+}

@@ -1,0 +1,97 @@
+//! The types of properties, and the signatures of functions and dispatchers.
+
+use bpvm_vm::Name;
+use bpvm_vm::registry::{Field, Member, PropertyFlags};
+use bpvm_vm::types::{FunctionId, PropertyId, Type};
+use foldhash::HashMap;
+
+use super::declare::duplicate;
+use super::scope::{Context, Scope};
+use super::types::all;
+use super::{Checker, Declared};
+use crate::diagnostic::{Checked, mistake};
+use crate::syntax::tree::{DeclarationKind, Function, Parameter, Passing};
+
+impl<'a> Checker<'a> {
+    pub(super) fn resolve_signatures(&mut self) {
+        let classes = self.classes.iter().map(|(class, _)| &self.members[class]);
+        let properties = classes
+            .flatten()
+            .filter_map(|(member, declaration)| Some((member.property()?, *declaration)));
+        for (id, declaration) in properties.collect::<Vec<_>>() {
+            let scope = Scope::new(Some(self.registry[id].owner), Context::Constant);
+            if self.within(scope, |checker| checker.resolve_property(id, declaration)).is_err() {
+                self.broken_members.insert(Member::Property(id));
+            }
+        }
+        for (id, declaration) in self.functions.clone() {
+            let DeclarationKind::Function(function) = &declaration.kind else { continue };
+            let scope = Scope::new(self.registry[id].owner, Context::Constant);
+            if self.within(scope, |checker| checker.resolve_function(id, function)).is_err() {
+                self.broken_members.insert(Member::Function(id));
+            }
+        }
+    }
+
+    fn resolve_property(&mut self, id: PropertyId, declaration: Declared<'a>) -> Checked<()> {
+        let (ty, default) = match &declaration.kind {
+            &DeclarationKind::Variable(ty, value) => self.variable(declaration.name, ty, value)?,
+            DeclarationKind::Component(name, _) => {
+                let class = self.named_class(*name)?;
+                self.check_creatable(class, name.span)?;
+                (Type::Object(class), None)
+            }
+            DeclarationKind::Dispatcher(parameters) => {
+                let fields = self.parameters(parameters, Some("a dispatcher"))?;
+                let listener =
+                    Type::delegate(fields.iter().map(|field| field.ty.clone()).collect(), None);
+                self.registry[id].parameters = fields;
+                (Type::array(listener), None)
+            }
+            _ => return Ok(()),
+        };
+        (self.registry[id].field.ty, self.registry[id].field.default) = (ty, default);
+        Ok(())
+    }
+
+    fn resolve_function(&mut self, id: FunctionId, function: &Function<'a>) -> Checked<()> {
+        let parameters =
+            self.parameters(&function.parameters, function.is_event.then_some("an event"));
+        let result = function.result.map(|result| self.resolve_type(result)).transpose();
+        (self.registry[id].parameters, self.registry[id].result) = (parameters?, result?);
+        Ok(())
+    }
+
+    /// `by_value_only` names the sort of owner that takes no `ref` or `out`, if this is one.
+    fn parameters(
+        &mut self,
+        parameters: &[Parameter<'a>],
+        by_value_only: Option<&str>,
+    ) -> Checked<Vec<Field>> {
+        let mut seen = HashMap::<Name, &str>::default();
+        all(parameters.iter().map(|&Parameter { passing, name, ty, default }| {
+            let info = self.info(name);
+            if let Some(other) = seen.insert(info.name.clone(), name.text) {
+                return self.fail(duplicate(name, other, "as an earlier parameter"));
+            }
+            let flags = match passing {
+                Passing::Value => PropertyFlags::empty(),
+                Passing::Ref => PropertyFlags::REF,
+                Passing::Out => PropertyFlags::OUT,
+            };
+            if let Some(owner) = by_value_only.filter(|_| passing != Passing::Value) {
+                return self
+                    .fail(mistake!(name.span, "{owner} takes no `ref` or `out` parameters"));
+            }
+            if let Some(default) = default.filter(|_| passing != Passing::Value) {
+                return self.fail(mistake!(
+                    self.tree[default].span,
+                    "a `ref` or `out` parameter has no default"
+                ));
+            }
+            let ty = self.resolve_type(ty)?;
+            let default = default.map(|default| self.constant(default, &ty)).transpose()?;
+            Ok(Field { info, ty, flags, default })
+        }))
+    }
+}

@@ -1,0 +1,277 @@
+//! `Value.Method(…)`: objects' functions, containers, dispatchers, and natives that extend a type.
+
+use bpvm_vm::Value;
+use bpvm_vm::bytecode::{Comparison, ContainerOperation, Dispatch};
+use bpvm_vm::registry::{Member, PropertyFlags};
+use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Signature, Type};
+
+use super::Checker;
+use super::access::reads_defaults;
+use super::arguments::Parameter;
+use super::calls::{Called, Site};
+use crate::diagnostic::{Checked, Reported, mistake};
+use crate::ir::{self, Conversion, Kind, Relation};
+use crate::syntax::tree::{Expression, ExpressionId, Identifier, Passing};
+
+const DISPATCHER_METHODS: [(&str, Option<ContainerOperation>); 5] = [
+    ("Bind", Some(ContainerOperation::Bind)),
+    ("Unbind", Some(ContainerOperation::Unbind)),
+    ("Clear", Some(ContainerOperation::UnbindAll)),
+    ("IsBound", Some(ContainerOperation::IsBound)),
+    ("Broadcast", None),
+];
+
+/// What stands before a method's dot.
+enum Receiver {
+    Value(ir::Expression),
+    Dispatcher(ir::Expression, PropertyId),
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn call_method(
+        &mut self,
+        base: ExpressionId,
+        site: &Site<'_, 'a>,
+    ) -> Checked<Called> {
+        let node = &self.tree[base];
+        if let Expression::Super = node.kind {
+            let Ok((function, object)) = self.super_function(node.span, site.name) else {
+                return self.give_up(site);
+            };
+            return self.call_function(
+                function,
+                Dispatch::Direct,
+                Some((object, Passing::Value)),
+                site,
+            );
+        }
+        match self.receiver(base) {
+            Err(Reported) => self.give_up(site),
+            Ok(Receiver::Dispatcher(dispatcher, id)) => self.on_dispatcher(dispatcher, id, site),
+            Ok(Receiver::Value(value)) => self.on_value(value, base, site),
+        }
+    }
+
+    /// A dispatcher is no value, so it is picked out before the usual check would refuse it.
+    fn receiver(&mut self, base: ExpressionId) -> Checked<Receiver> {
+        let node = &self.tree[base];
+        let dispatcher_in = |checker: &Self, class: Option<ClassId>, name: &str| {
+            checker
+                .member_of(class?, name, |_| true)
+                .filter(|member| checker.is_dispatcher(*member))?
+                .property()
+        };
+        let (object, id, span) = match node.kind {
+            Expression::Name(name)
+                if self.scope.local(name).is_none()
+                    && let Some(id) = dispatcher_in(self, self.scope.class, name) =>
+            {
+                (self.self_value(node.span)?, id, node.span)
+            }
+            Expression::Member(object, name) if self.is_plain_base(object, name) => {
+                let object = self.value(object, None)?;
+                let class = if let Type::Object(class) = object.ty { Some(class) } else { None };
+                match dispatcher_in(self, class, name.text).filter(|_| !reads_defaults(&object)) {
+                    Some(id) => (object, id, name.span),
+                    None => return self.member_of_value(object, name).map(Receiver::Value),
+                }
+            }
+            _ => return self.value(base, None).map(Receiver::Value),
+        };
+        self.check_usable(Member::Property(id), span)?;
+        Ok(Receiver::Dispatcher(self.property(object, id, span), id))
+    }
+
+    fn on_dispatcher(
+        &mut self,
+        target: ir::Expression,
+        id: PropertyId,
+        site: &Site<'_, 'a>,
+    ) -> Checked<Called> {
+        let Identifier { text, span } = site.name;
+        let Some((_, operation)) = DISPATCHER_METHODS.iter().find(|(name, _)| *name == text) else {
+            self.report(
+                mistake!(span, "a dispatcher has nothing named `{text}`")
+                    .suggest(text, DISPATCHER_METHODS.map(|it| it.0)),
+            );
+            return self.give_up(site);
+        };
+        if operation.is_none_or(ContainerOperation::mutates) {
+            self.impure(span, |_| format!("use `{text}`"))?;
+        }
+        if let Some(operation) = operation {
+            return self.container(*operation, target, site);
+        }
+        let parameters: Vec<_> = self.registry[id].parameters.iter().map(Parameter::of).collect();
+        Ok(Called::Statement(ir::Statement::Broadcast {
+            target,
+            arguments: self.arguments(site.name, &parameters, site.arguments)?,
+        }))
+    }
+
+    fn container(
+        &mut self,
+        operation: ContainerOperation,
+        target: ir::Expression,
+        site: &Site<'_, 'a>,
+    ) -> Checked<Called> {
+        let signature = operation.signature(&target.ty).ok_or(Reported)?;
+        let parameters: Vec<_> =
+            signature.parameters.into_iter().map(|(name, ty)| Parameter::new(name, ty)).collect();
+        let kind = Kind::Container(
+            operation,
+            target.into(),
+            self.arguments(site.name, &parameters, site.arguments)?,
+        );
+        Ok(Called::Expression(ir::Expression::call(kind, signature.result, site.name.span)))
+    }
+
+    fn on_value(
+        &mut self,
+        value: ir::Expression,
+        base: ExpressionId,
+        site: &Site<'_, 'a>,
+    ) -> Checked<Called> {
+        let (Identifier { text, span }, base_span) = (site.name, self.tree[base].span);
+        let operation = ContainerOperation::METHODS
+            .iter()
+            .find(|(name, it)| *name == text && it.signature(&value.ty).is_some());
+        if let Some(&(_, operation)) = operation {
+            if operation.mutates() && self.check_changeable(&value, base_span).is_err() {
+                return self.give_up(site);
+            }
+            if matches!(operation, ContainerOperation::Shuffle | ContainerOperation::SortBy) {
+                self.impure(span, |_| format!("use `{text}`"))?;
+            }
+            return self.container(operation, value, site);
+        }
+        let expression = match (value.ty.clone(), text) {
+            (Type::Array(_) | Type::Map(_) | Type::Set(_), "Len" | "IsEmpty") => {
+                self.arguments(site.name, &[], site.arguments)?;
+                let length = ir::Expression { span, ..value.wrapped(Type::Int, Kind::Length) };
+                let zero = ir::Expression::constant(Value::Int(0), Type::Int, span).into();
+                if text == "Len" {
+                    length
+                } else {
+                    length.wrapped(Type::Bool, |it| {
+                        Kind::Compare(Relation::Ordered(Comparison::Equal), it, zero)
+                    })
+                }
+            }
+            (Type::Weak(class), "Get") => {
+                self.arguments(site.name, &[], site.arguments)?;
+                value.converted(Conversion::Strengthen, Type::Object(class))
+            }
+            (Type::Delegate(signature), "With") => self.with(value, &signature, site)?,
+            (Type::Object(class), _)
+                if let Some(member) = self.member_of(class, text, |it| self.is_callable(it)) =>
+            {
+                if reads_defaults(&value) {
+                    return self.fail(mistake!(span, "`Defaults` is only for reading properties"));
+                }
+                return self.call_member(value, member, site);
+            }
+            (ty, _)
+                if let Some(function) = self
+                    .extensions(&ty)
+                    .find(|it| self.registry[*it].info.name.as_str() == text) =>
+            {
+                return self.call_extension(function, value, base_span, site);
+            }
+            (Type::Object(class), _)
+                if self.member_of(class, text, |it| self.is_dispatcher(it)).is_some() =>
+            {
+                return self.fail(
+                    mistake!(span, "`{text}` is a dispatcher, and cannot be called")
+                        .hint(format!("write `{text}.Broadcast(…)`")),
+                );
+            }
+            _ => {
+                let Ok(delegate) = self.member_of_value(value, site.name) else {
+                    return self.give_up(site);
+                };
+                return self.invoke(delegate, site);
+            }
+        };
+        Ok(Called::Expression(expression))
+    }
+
+    /// The natives that are methods of a type, newest first.
+    fn extensions(&self, ty: &Type) -> std::vec::IntoIter<FunctionId> {
+        let ty = if let Type::Class(_) = ty { &Type::Class(ClassId::OBJECT) } else { ty };
+        self.registry.extensions(ty).iter().rev().copied().collect::<Vec<_>>().into_iter()
+    }
+
+    fn call_extension(
+        &mut self,
+        function: FunctionId,
+        value: ir::Expression,
+        span: crate::source::Span,
+        site: &Site<'_, 'a>,
+    ) -> Checked<Called> {
+        let first = self.registry[function].parameters[0].clone();
+        let receiver = match first.flags.contains(PropertyFlags::REF) {
+            true => self.check_changeable(&value, span).map(|()| (value, Passing::Ref)),
+            false => self.convert(value, &first.ty, span).map(|value| (value, Passing::Value)),
+        };
+        let Ok(receiver) = receiver else { return self.give_up(site) };
+        self.call_function(function, Dispatch::Direct, Some(receiver), site)
+    }
+
+    fn with(
+        &mut self,
+        delegate: ir::Expression,
+        signature: &Signature,
+        site: &Site<'_, 'a>,
+    ) -> Checked<ir::Expression> {
+        let (fixed, rest) =
+            signature.parameters.split_at(site.arguments.len().min(signature.parameters.len()));
+        let arguments = self.arguments(site.name, &Parameter::numbered(fixed), site.arguments)?;
+        let ty = Type::delegate(rest.to_vec(), signature.result.clone());
+        Ok(ir::Expression::new(Kind::With(delegate.into(), arguments), ty, site.name.span))
+    }
+
+    pub(super) fn method_names(&self, ty: &Type) -> Vec<&str> {
+        let mut names = match ty {
+            Type::Array(_) | Type::Map(_) | Type::Set(_) => vec!["Len", "IsEmpty"],
+            Type::Weak(_) => vec!["Get"],
+            Type::Delegate(_) => vec!["With"],
+            _ => Vec::new(),
+        };
+        names.extend(
+            ContainerOperation::METHODS
+                .iter()
+                .filter(|(_, it)| it.signature(ty).is_some())
+                .map(|(name, _)| *name),
+        );
+        names
+            .extend(self.extensions(ty).map(|function| self.registry[function].info.name.as_str()));
+        names
+    }
+
+    pub(super) fn no_method<T>(&mut self, ty: &Type, name: Identifier<'_>) -> Checked<T> {
+        self.unknown(name, |checker| {
+            let mistake =
+                mistake!(name.span, "`{}` has nothing named `{}`", checker.show(ty), name.text);
+            let mut names = checker.method_names(ty);
+            match ty {
+                Type::Weak(_) => return mistake.hint("a `Weak` is read with `.Get()`"),
+                Type::Array(_) if name.text == "Sort" => {
+                    return mistake.hint("these have no order of their own: use `SortBy`");
+                }
+                Type::Struct(id) => names.extend(
+                    checker.registry[*id].fields.iter().map(|field| field.info.name.as_str()),
+                ),
+                _ => {}
+            }
+            // What other languages call it is too far off for a guess by spelling.
+            match name.text {
+                "Length" | "Count" | "Size" | "Num" if names.contains(&"Len") => {
+                    mistake.hint("did you mean `Len`?")
+                }
+                "Push" if names.contains(&"Add") => mistake.hint("did you mean `Add`?"),
+                other => mistake.suggest(other, names),
+            }
+        })
+    }
+}

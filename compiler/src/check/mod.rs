@@ -1,0 +1,156 @@
+//! Names, types and rules. Declarations go into the registry; bodies become `ir`, then bytecode.
+//!
+//! A mistake is reported once. Whatever it leaves without a type is marked broken, and using
+//! that fails silently, so checking goes on without a cascade.
+
+mod access;
+mod arguments;
+mod attributes;
+mod builtins;
+mod calls;
+mod classes;
+mod constants;
+mod convert;
+mod declare;
+mod expressions;
+mod literals;
+mod loops;
+mod members;
+mod methods;
+mod operators;
+mod scope;
+mod statements;
+mod types;
+
+use bpvm_vm::bytecode::Program;
+use bpvm_vm::registry::{FunctionFlags, Global, Member, Registry};
+use bpvm_vm::types::{ClassId, FunctionId};
+use foldhash::{HashMap, HashSet};
+use scope::{Context, Scope};
+
+use crate::diagnostic::{Checked, Diagnostics, Mistake, Reported};
+use crate::emit::emit;
+use crate::source::Files;
+use crate::syntax::tree::{Declaration, DeclarationKind, Identifier, Tree};
+
+type Declared<'a> = &'a Declaration<'a>;
+
+/// How far a constant, enum or struct is. They are finished on first use, in whatever order.
+#[derive(Clone, Copy)]
+enum Progress<'a> {
+    Waiting(Declared<'a>),
+    Started,
+}
+
+struct Checker<'a> {
+    registry: Registry,
+    files: &'a Files<'a>,
+    tree: &'a Tree<'a>,
+    diagnostics: &'a mut Diagnostics,
+    unfinished: HashMap<Global, Progress<'a>>,
+    /// The program's constants, enums and structs, in order.
+    values: Vec<Global>,
+    classes: Vec<(ClassId, Declared<'a>)>,
+    functions: Vec<(FunctionId, Declared<'a>)>,
+    members: HashMap<ClassId, Vec<(Member, Declared<'a>)>>,
+    broken_globals: HashSet<Global>,
+    broken_members: HashSet<Member>,
+    broken_classes: HashSet<ClassId>,
+    /// How many more values the program's constants may copy from each other.
+    constant_budget: usize,
+    /// What is being checked now.
+    scope: Scope<'a>,
+}
+
+pub(crate) fn check<'a>(
+    registry: Registry,
+    files: &'a Files<'a>,
+    tree: &'a Tree<'a>,
+    diagnostics: &'a mut Diagnostics,
+) -> Program {
+    let mut checker = Checker {
+        registry,
+        files,
+        tree,
+        diagnostics,
+        unfinished: HashMap::default(),
+        values: Vec::new(),
+        classes: Vec::new(),
+        functions: Vec::new(),
+        members: HashMap::default(),
+        broken_globals: HashSet::default(),
+        broken_members: HashSet::default(),
+        broken_classes: HashSet::default(),
+        constant_budget: constants::BUDGET,
+        scope: Scope::new(None, Context::Constant),
+    };
+    checker.declare_globals();
+    checker.link_parents();
+    checker.declare_members();
+    for global in std::mem::take(&mut checker.values) {
+        _ = checker.finish(global, None);
+    }
+    checker.resolve_signatures();
+    checker.check_classes();
+    let bodies = checker.check_bodies();
+    Program { registry: checker.registry, bodies }
+}
+
+impl<'a> Checker<'a> {
+    fn fail<T>(&mut self, mistake: Mistake) -> Checked<T> {
+        Err(self.diagnostics.error(mistake))
+    }
+
+    fn report(&mut self, mistake: Mistake) {
+        self.diagnostics.error(mistake);
+    }
+
+    /// Reports a name that is not known, unless a syntax error may have hidden its declaration.
+    fn unknown<T>(
+        &mut self,
+        name: Identifier<'_>,
+        mistake: impl FnOnce(&Self) -> Mistake,
+    ) -> Checked<T> {
+        if self.tree.skipped_words.contains(name.text) || self.diagnostics.is_full() {
+            return Err(Reported);
+        }
+        self.fail(mistake(self))
+    }
+
+    /// Checks something in a scope of its own.
+    fn within<T>(&mut self, scope: Scope<'a>, check: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.scope, scope);
+        let outcome = bpvm_vm::with_stack(|| check(self));
+        self.scope = outer;
+        outcome
+    }
+
+    fn check_bodies(&mut self) -> Vec<(FunctionId, bpvm_vm::bytecode::Bytecode)> {
+        let mut bodies = Vec::new();
+        for (id, declaration) in std::mem::take(&mut self.functions) {
+            let DeclarationKind::Function(function) = &declaration.kind else { continue };
+            let Some(block) = function
+                .body
+                .filter(|_| !self.registry[id].flags.contains(FunctionFlags::ABSTRACT))
+            else {
+                continue;
+            };
+            let body = self.function_body(id, declaration.name, function, block);
+            if let (Ok(body), true) = (body, self.diagnostics.errors.is_empty()) {
+                match emit(&self.registry, self.files.at(body.name), &body) {
+                    Ok(bytecode) => bodies.push((id, bytecode)),
+                    Err(mistake) => self.report(mistake),
+                }
+            }
+        }
+        // A test is checked like an event, so that it cannot rot. Nothing here runs it.
+        for item in &self.tree.items {
+            if let DeclarationKind::Test(block) = item.kind {
+                let context = Context::Function { name: "test", is_pure: false, result: Ok(None) };
+                _ = self
+                    .within(Scope::new(None, context), |checker| checker.body(item.name, block));
+            }
+        }
+        bodies
+    }
+}

@@ -1,0 +1,374 @@
+//! Operators, and folding them over constants by the very functions that the interpreter uses.
+
+use bpvm_vm::Value;
+use bpvm_vm::bytecode::{Comparison, FloatOperation, IntOperation, UnaryOperation};
+use bpvm_vm::types::Type;
+
+use super::Checker;
+use super::types::all;
+use crate::diagnostic::{Checked, Reported, mistake};
+use crate::ir::{self, Arithmetic, Changes, Kind, Link, Piece, Relation};
+use crate::source::Span;
+use crate::syntax::tree::{Expression, ExpressionId, Operator, OperatorKind, UnaryOperator};
+
+fn operations(kind: OperatorKind) -> Option<(IntOperation, Option<FloatOperation>)> {
+    Some(match kind {
+        OperatorKind::Add => (IntOperation::Add, Some(FloatOperation::Add)),
+        OperatorKind::Subtract => (IntOperation::Subtract, Some(FloatOperation::Subtract)),
+        OperatorKind::Multiply => (IntOperation::Multiply, Some(FloatOperation::Multiply)),
+        OperatorKind::Divide => (IntOperation::Divide, Some(FloatOperation::Divide)),
+        OperatorKind::Remainder => (IntOperation::Remainder, Some(FloatOperation::Remainder)),
+        OperatorKind::ShiftLeft => (IntOperation::ShiftLeft, None),
+        OperatorKind::ShiftRight => (IntOperation::ShiftRight, None),
+        OperatorKind::BitAnd => (IntOperation::And, None),
+        OperatorKind::BitXor => (IntOperation::Xor, None),
+        OperatorKind::BitOr => (IntOperation::Or, None),
+        _ => return None,
+    })
+}
+
+fn comparison(kind: OperatorKind) -> Option<Comparison> {
+    Some(match kind {
+        OperatorKind::Equal | OperatorKind::NotEqual => Comparison::Equal,
+        OperatorKind::Less => Comparison::Less,
+        OperatorKind::LessOrEqual => Comparison::LessOrEqual,
+        OperatorKind::Greater => Comparison::Greater,
+        OperatorKind::GreaterOrEqual => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
+/// `None` for a division by zero. A vector is folded component by component.
+fn fold(operation: Arithmetic, left: &Value, right: Option<&Value>) -> Option<Value> {
+    let component = |value: &Value, index: usize| {
+        if let Value::Struct(fields) = value { fields[index].1.clone() } else { value.clone() }
+    };
+    Some(match (operation, left, right) {
+        (_, Value::Struct(fields), _) | (_, _, Some(Value::Struct(fields))) => {
+            let folded = fields.iter().enumerate().map(|(index, (name, _))| {
+                Some((
+                    name.clone(),
+                    fold(
+                        operation,
+                        &component(left, index),
+                        right.map(|it| component(it, index)).as_ref(),
+                    )?,
+                ))
+            });
+            Value::Struct(folded.collect::<Option<_>>()?)
+        }
+        (Arithmetic::Int(operation), Value::Int(left), Some(Value::Int(right))) => {
+            Value::Int(operation.apply(*left, *right)?)
+        }
+        (Arithmetic::Float(operation), Value::Float(left), Some(Value::Float(right))) => {
+            Value::Float(operation.apply(*left, *right))
+        }
+        (Arithmetic::Unary(operation), Value::Int(_) | Value::Float(_), None) => {
+            let bits = operation.apply(if let Value::Int(int) = left {
+                *int as u64
+            } else {
+                left.to::<f64>().ok()?.to_bits()
+            });
+            if operation.types().1 == Type::Int {
+                Value::Int(bits as i64)
+            } else {
+                Value::Float(f64::from_bits(bits))
+            }
+        }
+        _ => return None,
+    })
+}
+
+/// Whether two constants of one type are equal. Of a repeated key, the last counts.
+fn equal(left: &Value, right: &Value) -> bool {
+    let lookup = |entries: &'_ [(Value, Value)], key: &Value| {
+        entries.iter().rposition(|(other, _)| equal(other, key))
+    };
+    match (left, right) {
+        (Value::Array(left), Value::Array(right)) => {
+            left.len() == right.len() && left.iter().zip(right).all(|(a, b)| equal(a, b))
+        }
+        (Value::Struct(left), Value::Struct(right)) => {
+            left.iter().zip(right).all(|(a, b)| equal(&a.1, &b.1))
+        }
+        (Value::Set(left), Value::Set(right)) => {
+            left.iter().all(|it| right.contains(it)) && right.iter().all(|it| left.contains(it))
+        }
+        (Value::Map(left), Value::Map(right)) => left.iter().chain(right).all(|(key, _)| {
+            lookup(left, key)
+                .zip(lookup(right, key))
+                .is_some_and(|(a, b)| equal(&left[a].1, &right[b].1))
+        }),
+        _ => left == right,
+    }
+}
+
+pub(super) fn not(operand: ir::Expression) -> ir::Expression {
+    match operand.as_constant() {
+        Some(Value::Bool(value)) => {
+            ir::Expression::constant(Value::Bool(!value), Type::Bool, operand.span)
+        }
+        _ => operand.wrapped(Type::Bool, Kind::Not),
+    }
+}
+
+impl Checker<'_> {
+    /// Folds the link, or adds it to the left side's chain.
+    pub(super) fn link(&self, left: ir::Expression, link: Link) -> ir::Expression {
+        let right = link.right.as_ref().map(ir::Expression::as_constant);
+        if let (Some(value), None | Some(Some(_))) = (left.as_constant(), right)
+            && let Some(folded) = fold(link.operation, value, right.flatten())
+        {
+            return ir::Expression::constant(folded, link.ty, left.span);
+        }
+        let (ty, span, changes) =
+            (link.ty.clone(), left.span, left.changes.and(Changes::of(&link.right)));
+        let kind = match left.kind {
+            Kind::Chain(first, mut links) => {
+                links.push(link);
+                Kind::Chain(first, links)
+            }
+            _ => Kind::Chain(Box::new(left), vec![link]),
+        };
+        ir::Expression { changes, ..ir::Expression::new(kind, ty, span) }
+    }
+
+    pub(super) fn apply_unary(
+        &self,
+        operation: UnaryOperation,
+        operand: ir::Expression,
+        ty: Type,
+    ) -> ir::Expression {
+        let span = operand.span;
+        self.link(operand, Link { operation: Arithmetic::Unary(operation), right: None, ty, span })
+    }
+
+    fn is_vector(&self, ty: &Type) -> bool {
+        matches!(ty, Type::Struct(id) if self.registry[*id].is_vector)
+    }
+
+    pub(super) fn unary(
+        &mut self,
+        operator: UnaryOperator,
+        operand: ExpressionId,
+        span: Span,
+    ) -> Checked<ir::Expression> {
+        let operation = match (operator, &self.tree[operand].kind) {
+            (UnaryOperator::Negate, Expression::Int(digits)) => {
+                return self.int_literal(digits, true, span);
+            }
+            (UnaryOperator::Not, _) => return self.typed(operand, &Type::Bool).map(not),
+            (UnaryOperator::Complement, _) => UnaryOperation::Complement,
+            (UnaryOperator::Negate, _) => UnaryOperation::NegateInt,
+        };
+        let operand = self.value(operand, None)?;
+        let ty = operand.ty.clone();
+        match operator {
+            _ if ty == Type::Int => Ok(self.apply_unary(operation, operand, ty)),
+            UnaryOperator::Negate if ty == Type::Float || self.is_vector(&ty) => {
+                Ok(self.apply_unary(UnaryOperation::NegateFloat, operand, ty))
+            }
+            _ => self.fail(mistake!(
+                span,
+                "`{}` cannot be used on `{}`",
+                &self.files.text(span)[..1],
+                self.show(&ty)
+            )),
+        }
+    }
+
+    pub(super) fn chain(
+        &mut self,
+        first: ExpressionId,
+        rest: &[(Operator, ExpressionId)],
+        span: Span,
+    ) -> Checked<ir::Expression> {
+        let (operator, second) = rest[0];
+        let operands = || [first].into_iter().chain(rest.iter().map(|(_, operand)| *operand));
+        let combined = match (operator.kind, comparison(operator.kind), rest.get(1)) {
+            (OperatorKind::And | OperatorKind::Or, ..) => {
+                let operands = all(operands().map(|operand| self.typed(operand, &Type::Bool)))?;
+                logical(operator.kind == OperatorKind::And, operands, span)
+            }
+            (_, Some(_), Some((again, _))) => {
+                return self.fail(
+                    mistake!(again.span, "comparisons cannot be chained")
+                        .hint("write `A < B && B < C`"),
+                );
+            }
+            (_, Some(comparison), None) => self.compare(first, operator, comparison, second)?,
+            _ => {
+                let mut operands =
+                    all(operands().map(|operand| self.value(operand, None)))?.into_iter();
+                let first = operands.next().ok_or(Reported)?;
+                rest.iter().zip(operands).try_fold(first, |left, ((operator, _), right)| {
+                    self.arithmetic(left, *operator, right)
+                })?
+            }
+        };
+        Ok(ir::Expression { span, ..combined })
+    }
+
+    pub(super) fn arithmetic(
+        &mut self,
+        left: ir::Expression,
+        operator: Operator,
+        right: ir::Expression,
+    ) -> Checked<ir::Expression> {
+        use OperatorKind::{Add, Divide, Multiply, Subtract};
+        let (int_operation, float_operation) = operations(operator.kind).ok_or(Reported)?;
+        let is_number = |ty: &Type| matches!(ty, Type::Int | Type::Float);
+        let (operation, ty) =
+            match (&left.ty, &right.ty, operator.kind, float_operation.map(Arithmetic::Float)) {
+                (Type::String, Type::String, Add, _) => {
+                    return self.join(left, Piece::Value(right, None));
+                }
+                (Type::Int, Type::Int, ..) => (Arithmetic::Int(int_operation), Type::Int),
+                (a, b, _, Some(operation)) if is_number(a) && is_number(b) => {
+                    (operation, Type::Float)
+                }
+                (vector, other, Add | Subtract, Some(operation))
+                    if self.is_vector(vector) && vector == other =>
+                {
+                    (operation, vector.clone())
+                }
+                (vector, number, Multiply | Divide, Some(operation))
+                | (number, vector, Multiply, Some(operation))
+                    if self.is_vector(vector) && is_number(number) =>
+                {
+                    (operation, vector.clone())
+                }
+                _ => return self.wrong_operands(operator, &left.ty, &right.ty),
+            };
+        let widen = |operand: ir::Expression| match operand.ty {
+            Type::Int if ty != Type::Int => {
+                self.apply_unary(UnaryOperation::ToFloat, operand, Type::Float)
+            }
+            _ => operand,
+        };
+        let (left, right) = (widen(left), widen(right));
+        let must_fold =
+            self.scope.is_constant() && left.as_constant().and(right.as_constant()).is_some();
+        let combined =
+            self.link(left, Link { operation, right: Some(right), ty, span: operator.span });
+        if must_fold && combined.as_constant().is_none() {
+            return self.fail(mistake!(operator.span, "this constant divides by zero"));
+        }
+        Ok(combined)
+    }
+
+    fn wrong_operands<T>(&mut self, operator: Operator, left: &Type, right: &Type) -> Checked<T> {
+        let sign = self.files.text(operator.span);
+        let mistake = mistake!(
+            operator.span,
+            "`{sign}` cannot be used on `{}` and `{}`",
+            self.show(left),
+            self.show(right)
+        );
+        self.fail(match (left, right, operator.kind) {
+            (Type::String, _, OperatorKind::Add) | (_, Type::String, OperatorKind::Add) => {
+                mistake.hint("put the value in the string: `\"{…}\"`")
+            }
+            (Type::Bool, Type::Bool, OperatorKind::BitAnd | OperatorKind::BitOr) => {
+                mistake.hint("for bools, write `&&` or `||`")
+            }
+            (Type::Array(_), _, OperatorKind::Add) => mistake.hint("use `.Add(…)` or `.Append(…)`"),
+            (Type::Enum(_), ..) | (_, Type::Enum(_), _) => {
+                mistake.hint("an enum becomes a number with `as int`")
+            }
+            (Type::String, Type::Name, _) | (Type::Name, Type::String, _) => {
+                mistake.hint("turn the string into a name with `ToName(…)`")
+            }
+            _ => mistake,
+        })
+    }
+
+    /// Two operands for a comparison, converted to one type; or their types, if they have none.
+    pub(super) fn comparable(
+        &mut self,
+        left: ExpressionId,
+        right: ExpressionId,
+    ) -> Checked<Result<[ir::Expression; 2], [Type; 2]>> {
+        // A literal takes its type from the other side.
+        let is_swapped =
+            self.has_no_type_alone(left) || self.takes_a_hint(left) && !self.takes_a_hint(right);
+        let ids = if is_swapped { [right, left] } else { [left, right] };
+        let Ok(first) = self.value(ids[0], None) else { return self.skim([ids[1]]) };
+        let second = self.value(ids[1], self.takes_a_hint(ids[1]).then_some(&first.ty))?;
+        let ty = self.common_type(first.ty.clone(), &second);
+        let mut operands = [first, second];
+        operands.rotate_left(usize::from(is_swapped));
+        if !operands.iter().all(|operand| self.converts(operand, &ty)) {
+            return Ok(Err(operands.map(|operand| operand.ty)));
+        }
+        let [left, right] = operands.map(|operand| {
+            let span = operand.span;
+            self.convert(operand, &ty, span)
+        });
+        Ok(Ok([left?, right?]))
+    }
+
+    fn compare(
+        &mut self,
+        left: ExpressionId,
+        operator: Operator,
+        comparison: Comparison,
+        right: ExpressionId,
+    ) -> Checked<ir::Expression> {
+        let [left, right] = match self.comparable(left, right)? {
+            Ok(operands) => operands,
+            Err([left, right]) => return self.wrong_operands(operator, &left, &right),
+        };
+        // A weak reference is `none` once its object is gone, as it prints.
+        let [left, right] = match left.ty {
+            Type::Weak(class) if left.as_constant().is_some() != right.as_constant().is_some() => {
+                [left, right].map(|weak| match weak.as_constant() {
+                    Some(_) => ir::Expression { ty: Type::Object(class), ..weak },
+                    None => weak.converted(ir::Conversion::Strengthen, Type::Object(class)),
+                })
+            }
+            _ => [left, right],
+        };
+        let relation = match left.ty {
+            Type::Int | Type::Float => Relation::Ordered(comparison),
+            _ if comparison == Comparison::Equal => Relation::Equal,
+            Type::String => Relation::Ordered(comparison),
+            _ => return self.wrong_operands(operator, &left.ty, &right.ty),
+        };
+        let folded = match (left.as_constant(), right.as_constant()) {
+            (Some(Value::Int(left)), Some(Value::Int(right))) => {
+                Some(comparison.holds(left, right))
+            }
+            (Some(Value::Float(left)), Some(Value::Float(right))) => {
+                Some(comparison.holds(left, right))
+            }
+            (Some(Value::String(left)), Some(Value::String(right))) => {
+                Some(comparison.holds(left, right))
+            }
+            // Large containers compare faster at run time, so only a constant waits for this.
+            (Some(a), Some(b)) if self.scope.is_constant() || left.ty.is_scalar() => {
+                Some(equal(a, b))
+            }
+            _ => None,
+        };
+        let outcome = match folded {
+            Some(value) => ir::Expression::constant(Value::Bool(value), Type::Bool, operator.span),
+            None => ir::Expression::new(
+                Kind::Compare(relation, left.into(), right.into()),
+                Type::Bool,
+                operator.span,
+            ),
+        };
+        Ok(if operator.kind == OperatorKind::NotEqual { not(outcome) } else { outcome })
+    }
+}
+
+fn logical(is_and: bool, operands: Vec<ir::Expression>, span: Span) -> ir::Expression {
+    match operands.iter().map(ir::Expression::as_constant).collect::<Option<Vec<_>>>() {
+        Some(values) => {
+            let is_decided = values.contains(&&Value::Bool(!is_and));
+            ir::Expression::constant(Value::Bool(is_and != is_decided), Type::Bool, span)
+        }
+        None => ir::Expression::new(Kind::Logical(is_and, operands), Type::Bool, span),
+    }
+}

@@ -1,0 +1,344 @@
+//! Statements. Each check also says whether the code after the statement can be reached.
+
+use bpvm_vm::Value;
+use bpvm_vm::bytecode::Comparison;
+use bpvm_vm::registry::FunctionFlags;
+use bpvm_vm::types::Type;
+use foldhash::HashSet;
+
+use super::Checker;
+use super::calls::Called;
+use super::scope::{Binding, Context};
+use super::types::all;
+use crate::diagnostic::{Checked, Reported, mistake};
+use crate::ir::{self, Kind, Question};
+use crate::source::Span;
+use crate::syntax::tree::{
+    BlockId, Case, Expression, ExpressionId, Identifier, IfArm, Operator, OperatorKind, Passing,
+    Statement, TypeId,
+};
+
+/// What was checked, and whether control can go on after it.
+pub(super) type Flowing<T> = (Checked<T>, bool);
+
+impl<'a> Checker<'a> {
+    pub(super) fn block(&mut self, id: BlockId) -> Flowing<ir::Block> {
+        self.scoped(|checker| {
+            let (mut is_reachable, mut has_warned) = (true, false);
+            let statements = all(checker.tree[id].kind.iter().map(|(statement, span)| {
+                if !is_reachable && !has_warned {
+                    checker.diagnostics.warn(mistake!(*span, "this code can never run"));
+                }
+                let (checked, goes_on) = checker.statement(statement, *span);
+                has_warned |= !is_reachable || checked.is_err();
+                is_reachable &= goes_on;
+                checked.map(|statement| (statement, *span))
+            }));
+            (statements, is_reachable)
+        })
+    }
+
+    fn statement(&mut self, statement: &'a Statement<'a>, span: Span) -> Flowing<ir::Statement> {
+        match statement {
+            // It may have been a `return`.
+            Statement::Error => (Err(Reported), false),
+            &Statement::Local { is_mutable, name, ty, value } => {
+                (self.local(is_mutable, name, ty, value), true)
+            }
+            &Statement::Assign { target, operator, value } => {
+                (self.assignment(target, operator, value), true)
+            }
+            Statement::Expression(expression) => (self.expression_statement(*expression), true),
+            Statement::Block(block) => {
+                let (block, goes_on) = self.block(*block);
+                (block.map(ir::Statement::Block), goes_on)
+            }
+            Statement::If(arms, otherwise) => self.if_statement(arms, *otherwise),
+            Statement::While(condition, body) => self.while_loop(*condition, *body),
+            &Statement::For { first, second, source, body } => {
+                (self.for_loop(first, second, source, body), true)
+            }
+            Statement::Switch(subject, cases) => self.switch(*subject, cases),
+            Statement::Defer(body) => {
+                let outer = (
+                    std::mem::take(&mut self.scope.loops),
+                    std::mem::replace(&mut self.scope.is_deferred, true),
+                );
+                let (body, _) = self.block(*body);
+                (self.scope.loops, self.scope.is_deferred) = outer;
+                (body.map(ir::Statement::Defer), true)
+            }
+            Statement::Return(value) => (self.return_statement(*value, span), false),
+            Statement::Break => (self.leave_pass(span, true).map(|()| ir::Statement::Break), false),
+            Statement::Continue => {
+                (self.leave_pass(span, false).map(|()| ir::Statement::Continue), false)
+            }
+        }
+    }
+
+    fn local(
+        &mut self,
+        is_mutable: bool,
+        name: Identifier<'a>,
+        ty: Option<TypeId>,
+        value: Option<ExpressionId>,
+    ) -> Checked<ir::Statement> {
+        let written = ty.map(|ty| self.resolve_type(ty));
+        let value = match (&written, value) {
+            (_, None) if !is_mutable => self.fail(
+                mistake!(name.span, "`{}` needs a value", name.text)
+                    .hint("to set it later, use `var`"),
+            ),
+            (None, None) => self.needs_type(name),
+            (None, Some(value)) => self.inferred(name, value),
+            (Some(Ok(ty)), Some(value)) => self.typed(value, ty),
+            (Some(Ok(ty)), None) => {
+                Ok(ir::Expression::constant(self.registry.default_value(ty), ty.clone(), name.span))
+            }
+            (Some(Err(_)), value) => self.skim(value),
+        };
+        let ty = written
+            .unwrap_or_else(|| value.as_ref().map(|value| value.ty.clone()).map_err(|it| *it));
+        let local =
+            self.declare_local(name, ty, if is_mutable { Binding::Var } else { Binding::Let });
+        Ok(ir::Statement::Declare(local, value?))
+    }
+
+    fn assignment(
+        &mut self,
+        target: ExpressionId,
+        operator: Option<Operator>,
+        value: ExpressionId,
+    ) -> Checked<ir::Statement> {
+        // Being assigned to is not being read.
+        let local = if let Expression::Name(name) = self.tree[target].kind {
+            self.scope.local(name)
+        } else {
+            None
+        };
+        let was_read = local.map(|local| self.scope.variables[local.0].is_read);
+        let place = self.place(target);
+        if let Some((local, was_read)) = local.zip(was_read) {
+            self.scope.variables[local.0].is_read = was_read;
+        }
+        let Ok(target) = place else { return self.skim([value]) };
+        let Some(operator) = operator else {
+            return Ok(ir::Statement::Assign { value: self.typed(value, &target.ty)?, target });
+        };
+        if target.ty == Type::String && operator.kind == OperatorKind::Add {
+            return Ok(ir::Statement::Append { text: self.typed(value, &Type::String)?, target });
+        }
+        let right = self.value(value, None)?;
+        let span = right.span;
+        let old = ir::Expression::new(Kind::Local(ir::LocalId(0)), target.ty.clone(), target.span);
+        let combined = self.arithmetic(old, operator, right)?;
+        match combined.kind {
+            Kind::Chain(_, mut links) if combined.ty == target.ty => {
+                Ok(ir::Statement::Update { target, link: links.pop().ok_or(Reported)? })
+            }
+            _ => self.mismatch(span, &combined.ty, &target.ty),
+        }
+    }
+
+    fn expression_statement(&mut self, id: ExpressionId) -> Checked<ir::Statement> {
+        let node = &self.tree[id];
+        let expression = match &node.kind {
+            Expression::Call(callee, arguments) => {
+                match self.call(*callee, arguments, node.span)? {
+                    Called::Statement(statement) => return Ok(statement),
+                    Called::Expression(expression) => expression,
+                }
+            }
+            _ => self.expression(id, None)?,
+        };
+        let has_a_point = match &expression.kind {
+            Kind::Call(function, _, arguments) => {
+                !expression.has_value
+                    || !self.registry[*function].flags.contains(FunctionFlags::PURE)
+                    || arguments.iter().any(|argument| argument.passing != Passing::Value)
+            }
+            Kind::Container(operation, ..) => operation.mutates(),
+            Kind::Invoke(..) | Kind::New(..) => true,
+            _ => expression.changes.objects || expression.changes.locals,
+        };
+        if !has_a_point {
+            let hint = match expression.kind {
+                Kind::Delegate(..) => "to call it, add `()`",
+                Kind::Compare(
+                    ir::Relation::Equal | ir::Relation::Ordered(Comparison::Equal),
+                    ..,
+                ) => "to assign, write `=`",
+                _ => "it changes nothing: use the value, or remove this",
+            };
+            self.diagnostics.warn(mistake!(node.span, "this result is thrown away").hint(hint));
+        }
+        Ok(ir::Statement::Evaluate(expression))
+    }
+
+    fn if_statement(
+        &mut self,
+        arms: &'a [IfArm<'a>],
+        otherwise: Option<BlockId>,
+    ) -> Flowing<ir::Statement> {
+        let mut goes_on = false;
+        let arms = all(arms.iter().map(|arm| {
+            self.scoped(|checker| {
+                let head = match arm.binding {
+                    Some(name) => checker.if_let(name, arm.condition),
+                    None => {
+                        checker.typed(arm.condition, &Type::Bool).map(|condition| (None, condition))
+                    }
+                };
+                let (body, body_goes_on) = checker.block(arm.body);
+                goes_on |= body_goes_on;
+                let (binding, condition) = head?;
+                Ok(ir::Arm { binding, condition, body: body? })
+            })
+        }));
+        let (otherwise, otherwise_goes_on) =
+            otherwise.map_or((Ok(Vec::new()), true), |block| self.block(block));
+        (
+            arms.and_then(|arms| Ok(ir::Statement::If(arms, otherwise?))),
+            goes_on || otherwise_goes_on,
+        )
+    }
+
+    fn if_let(
+        &mut self,
+        name: Identifier<'a>,
+        value: ExpressionId,
+    ) -> Checked<(Option<(ir::LocalId, ir::Expression)>, ir::Expression)> {
+        let value = self.value(value, None).and_then(|value| match value.ty {
+            Type::Object(_) | Type::Class(_) | Type::Delegate(_) => Ok(value),
+            Type::Weak(_) => self.fail(
+                mistake!(value.span, "`if let` takes a reference, not a `Weak`")
+                    .hint("add `.Get()`"),
+            ),
+            _ => self.fail(mistake!(
+                value.span,
+                "`if let` takes a reference, not `{}`",
+                self.show(&value.ty)
+            )),
+        });
+        let local = self.declare_local(
+            name,
+            value.as_ref().map(|value| value.ty.clone()).map_err(|it| *it),
+            Binding::Let,
+        );
+        let value = value?;
+        let reference = ir::Expression::new(Kind::Local(local), value.ty.clone(), value.span);
+        Ok((
+            Some((local, value)),
+            reference.wrapped(Type::Bool, |it| Kind::Check(Question::IsValid, it)),
+        ))
+    }
+
+    fn switch(&mut self, subject: ExpressionId, cases: &'a [Case]) -> Flowing<ir::Statement> {
+        let subject = self.value(subject, None).and_then(|subject| match subject.ty {
+            Type::Int | Type::Enum(_) | Type::Name | Type::String => Ok(subject),
+            _ => self.fail(mistake!(
+                subject.span,
+                "`switch` takes an int, an enum, a name or a string, not `{}`",
+                self.show(&subject.ty)
+            )),
+        });
+        let (mut seen, mut otherwise, mut goes_on) = (HashSet::default(), None, false);
+        let checked = all(cases.iter().filter_map(|case| {
+            let values = all(case.values.iter().map(|value| match &subject {
+                Ok(subject) => self.case_value(*value, &subject.ty, &mut seen),
+                Err(_) => self.skim([*value]),
+            }));
+            let (body, body_goes_on) = self.block(case.body);
+            goes_on |= body_goes_on;
+            match case.values[..] {
+                [] if otherwise.is_some() => {
+                    Some(self.fail(mistake!(case.keyword, "this `switch` has a `default` already")))
+                }
+                [] => otherwise.replace(body).map(|_| Err(Reported)),
+                _ => Some(values.and_then(|values| Ok((values, body?)))),
+            }
+        }));
+        let (Ok(subject), Ok(mut cases)) = (subject, checked) else {
+            return (Err(Reported), goes_on);
+        };
+        let otherwise = match (otherwise, &subject.ty) {
+            (Some(body), _) => body,
+            (None, Type::Enum(id)) => {
+                let definition = &self.registry[*id];
+                let missing = definition
+                    .entries
+                    .keys()
+                    .filter(|entry| !seen.contains(&CaseKey::Name((*entry).clone())));
+                match missing
+                    .map(|entry| format!("`{}.{entry}`", definition.info.name))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+                {
+                    missing if missing.is_empty() => {
+                        Ok(cases.pop().map(|(_, body)| body).unwrap_or_default())
+                    }
+                    missing => self.fail(
+                        mistake!(subject.span, "this `switch` does not cover {missing}")
+                            .hint("add a `case` for each, or a `default`"),
+                    ),
+                }
+            }
+            (None, _) => {
+                goes_on = true;
+                Ok(Vec::new())
+            }
+        };
+        (otherwise.map(|otherwise| ir::Statement::Switch { subject, cases, otherwise }), goes_on)
+    }
+
+    fn case_value(
+        &mut self,
+        value: ExpressionId,
+        ty: &Type,
+        seen: &mut HashSet<CaseKey>,
+    ) -> Checked<ir::Expression> {
+        let value = self.typed(value, ty)?;
+        let key = match value.as_constant() {
+            Some(Value::Int(number)) => CaseKey::Int(*number),
+            Some(Value::String(text)) => CaseKey::Text(text.clone()),
+            Some(Value::Name(name) | Value::Enum(name)) => CaseKey::Name(name.clone()),
+            _ => return self.not_constant(value.span),
+        };
+        if !seen.insert(key) {
+            return self.fail(mistake!(value.span, "an earlier `case` has this value already"));
+        }
+        Ok(value)
+    }
+
+    fn return_statement(
+        &mut self,
+        value: Option<ExpressionId>,
+        span: Span,
+    ) -> Checked<ir::Statement> {
+        let Context::Function { name, ref result, .. } = self.scope.context else {
+            return Err(Reported);
+        };
+        match (result.clone(), value) {
+            _ if self.scope.is_deferred => {
+                self.fail(mistake!(span, "`return` cannot leave a `defer` block"))
+            }
+            (Err(_), value) => self.skim(value),
+            (Ok(None), None) => Ok(ir::Statement::Return(None)),
+            (Ok(Some(ty)), Some(value)) => Ok(ir::Statement::Return(Some(self.typed(value, &ty)?))),
+            (Ok(Some(ty)), None) => {
+                self.fail(mistake!(span, "`{name}` must give its `{}`", self.show(&ty)))
+            }
+            (Ok(None), Some(value)) => self.fail(
+                mistake!(self.tree[value].span, "`{name}` gives no result")
+                    .hint("a function's result is declared with `-> type`"),
+            ),
+        }
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum CaseKey {
+    Int(i64),
+    Text(String),
+    Name(bpvm_vm::Name),
+}

@@ -1,0 +1,197 @@
+//! Errors and warnings: a plain sentence, a marked span, and a hint.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use bpvm_vm::Location;
+
+use crate::source::{Files, Span};
+
+/// More mistakes than anyone reads. It also bounds the time that hints take.
+const MOST_DIAGNOSTICS: usize = 200;
+/// Of a longer line, or a longer message, only about this much is shown.
+const LONGEST_TEXT: usize = 400;
+
+/// Whether a diagnostic stops the program from loading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Severity {
+    /// It does.
+    Error,
+    /// It does not.
+    Warning,
+}
+
+/// One mistake in a script. Prints with its line of source.
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    severity: Severity,
+    message: String,
+    hint: Option<String>,
+    location: Location,
+    line: String,
+    marked: Range<usize>,
+}
+
+impl Diagnostic {
+    /// Error or warning.
+    pub fn severity(&self) -> Severity {
+        self.severity
+    }
+
+    /// What is wrong.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// What might put it right.
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+
+    /// Where the marked span begins.
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// The text that `Display` gives, with a terminal's colours.
+    pub fn colored(&self) -> String {
+        self.render(&Renderer::styled())
+    }
+
+    pub(crate) fn about_file(file: std::sync::Arc<str>, message: String) -> Self {
+        let location = Location::new(file, 1, 1);
+        Self {
+            severity: Severity::Error,
+            message,
+            hint: None,
+            location,
+            line: String::new(),
+            marked: 0..0,
+        }
+    }
+
+    fn render(&self, renderer: &Renderer) -> String {
+        let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+        let marked = AnnotationKind::Primary.span(self.marked.clone()).label(self.hint.as_deref());
+        let snippet = Snippet::source(&self.line).line_start(self.location.line() as usize);
+        let shown_column = self.line[..self.marked.start].chars().count() + 1;
+        let report = level
+            .primary_title(&self.message)
+            .element(snippet.path(self.location.file()).annotation(marked));
+        // The renderer counts the column in the excerpt, which may have lost its line's start.
+        let shown =
+            Location::new(self.location.file().into(), self.location.line(), shown_column as u32);
+        renderer.render(&[report]).replacen(&shown.to_string(), &self.location.to_string(), 1)
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.render(&Renderer::plain()))
+    }
+}
+
+/// Says that a mistake has been reported, so that whatever depends on it stays silent.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reported;
+
+pub(crate) type Checked<T> = Result<T, Reported>;
+
+/// A diagnostic before its place has been looked up.
+pub(crate) struct Mistake {
+    pub span: Span,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Mistake {
+    pub fn new(span: Span, message: impl Into<String>) -> Self {
+        Self { span, message: message.into(), hint: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Hints at the candidate that `wanted` is closest to, if one is close.
+    pub fn suggest<'a>(self, wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
+        match bpvm_vm::closest_name(wanted, candidates) {
+            Some(name) => self.hint(format!("did you mean `{name}`?")),
+            None => self,
+        }
+    }
+}
+
+/// Builds a [`Mistake`] from a span and a format string.
+macro_rules! mistake {
+    ($span:expr, $($message:tt)*) => { $crate::diagnostic::Mistake::new($span, format!($($message)*)) };
+}
+pub(crate) use mistake;
+
+#[derive(Default)]
+pub(crate) struct Diagnostics {
+    pub errors: Vec<Mistake>,
+    warnings: Vec<Mistake>,
+}
+
+impl Diagnostics {
+    pub fn error(&mut self, mistake: Mistake) -> Reported {
+        if self.errors.len() + 1 == MOST_DIAGNOSTICS {
+            self.errors
+                .push(mistake!(mistake.span, "there are too many mistakes to list them all"));
+        } else if !self.is_full() {
+            self.errors.push(mistake);
+        }
+        Reported
+    }
+
+    pub fn warn(&mut self, mistake: Mistake) {
+        if self.warnings.len() < MOST_DIAGNOSTICS {
+            self.warnings.push(mistake);
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.errors.len() >= MOST_DIAGNOSTICS
+    }
+
+    /// Everything, in the order of the source.
+    pub fn finish(self, files: &Files<'_>) -> Vec<Diagnostic> {
+        let errors = self.errors.into_iter().map(|mistake| (Severity::Error, mistake));
+        let mut all: Vec<_> =
+            errors.chain(self.warnings.into_iter().map(|it| (Severity::Warning, it))).collect();
+        all.sort_by_key(|(_, mistake)| mistake.span.start);
+        all.into_iter().map(|(severity, mistake)| locate(files, severity, mistake)).collect()
+    }
+}
+
+fn locate(
+    files: &Files<'_>,
+    severity: Severity,
+    Mistake { span, message, hint }: Mistake,
+) -> Diagnostic {
+    let file = files.at(span);
+    let ((line, column), (text, line_start)) =
+        (file.line_and_column(span.start), file.line_at(span.start));
+    let start = (span.start - line_start) as usize;
+    let first = text.floor_char_boundary(start.saturating_sub(LONGEST_TEXT / 2));
+    let excerpt = &text[first..text.floor_char_boundary(first + LONGEST_TEXT)];
+    Diagnostic {
+        severity,
+        message: shortened(message),
+        hint: hint.map(shortened),
+        location: Location::new(file.name.clone(), line, column),
+        line: excerpt.to_owned(),
+        marked: start - first..((span.end - line_start) as usize - first).min(excerpt.len()),
+    }
+}
+
+fn shortened(mut text: String) -> String {
+    if text.len() > LONGEST_TEXT {
+        text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        text.push('…');
+    }
+    text
+}

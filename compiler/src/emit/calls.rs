@@ -1,0 +1,176 @@
+//! Calls, with their `ref` and `out` arguments, and `new`.
+
+use std::sync::Arc;
+
+use bpvm_vm::Value;
+use bpvm_vm::bytecode::{ContainerOperation, Dispatch, Instruction, Register};
+use bpvm_vm::registry::{FunctionFlags, PropertyFlags};
+use bpvm_vm::types::{ClassId, FunctionId, PropertyId};
+
+use super::Emitter;
+use super::places::Purpose;
+use crate::ir::{Argument, Changes, Expression, Kind};
+use crate::source::Span;
+use crate::syntax::tree::Passing;
+
+fn by_position(arguments: &[Argument], evaluated: Vec<Register>) -> Vec<Register> {
+    let mut registers = evaluated.clone();
+    arguments
+        .iter()
+        .zip(evaluated)
+        .for_each(|(argument, register)| registers[argument.position] = register);
+    registers
+}
+
+fn changes_of(arguments: &[Argument]) -> Changes {
+    Changes::of(arguments.iter().map(|argument| &argument.value))
+}
+
+impl Emitter<'_> {
+    /// Evaluates arguments that are all passed by value, and gives them in their parameters' order.
+    pub(super) fn plain_arguments(&mut self, arguments: &[Argument]) -> Vec<Register> {
+        by_position(arguments, self.values(arguments.iter().map(|argument| &argument.value)))
+    }
+
+    pub(super) fn delegate_and_arguments(
+        &mut self,
+        delegate: &Expression,
+        arguments: &[Argument],
+        span: Span,
+    ) -> (Register, Box<[Register]>) {
+        let (delegate, arguments) =
+            (self.value(delegate, changes_of(arguments).locals), self.plain_arguments(arguments));
+        self.at(span);
+        (delegate, arguments.into())
+    }
+
+    pub(super) fn container(
+        &mut self,
+        operation: ContainerOperation,
+        target: &Expression,
+        arguments: &[Argument],
+        result: Option<Register>,
+        span: Span,
+    ) {
+        let place = self.prepare(
+            target,
+            changes_of(arguments),
+            if operation.mutates() { Purpose::Change } else { Purpose::Read },
+        );
+        let arguments = self.plain_arguments(arguments);
+        self.operate_at(operation, place, span, arguments, result);
+    }
+
+    pub(super) fn call(
+        &mut self,
+        function: FunctionId,
+        dispatch: Dispatch,
+        arguments: &[Argument],
+        result: Option<Register>,
+        call: &Expression,
+    ) {
+        if arguments.iter().all(|argument| argument.passing == Passing::Value) {
+            let arguments = self.plain_arguments(arguments).into();
+            self.at(call.span);
+            return self.emit(Instruction::Call { function, dispatch, arguments, result });
+        }
+        // A whole local is handed over as it is. Any other place gets a copy, which is stored back.
+        let (mut evaluated, mut written_back) = (Vec::new(), Vec::new());
+        for Argument { value, passing, .. } in arguments {
+            evaluated.push(match (passing, &value.kind) {
+                (Passing::Value, _) => self.value(value, true),
+                (_, Kind::Local(local)) => self.locals[local.0],
+                _ => {
+                    let place = self.prepare(
+                        value,
+                        Changes { locals: true, objects: true },
+                        Purpose::Change,
+                    );
+                    let copy = self.temporary(&value.ty);
+                    if *passing == Passing::Ref {
+                        self.load(&place, copy);
+                    }
+                    written_back.push((place, copy));
+                    copy
+                }
+            });
+        }
+        for (argument, register) in arguments
+            .iter()
+            .zip(&evaluated)
+            .filter(|(argument, _)| argument.passing == Passing::Out)
+        {
+            self.constant(
+                &Arc::new(self.registry.default_value(&argument.value.ty)),
+                &argument.value.ty,
+                *register,
+            );
+        }
+        // The result may be going where an argument is written back, and comes last.
+        let early_result = result
+            .map(|result| if written_back.is_empty() { result } else { self.temporary(&call.ty) });
+        self.at(call.span);
+        self.emit(Instruction::Call {
+            function,
+            dispatch,
+            arguments: by_position(arguments, evaluated).into(),
+            result: early_result,
+        });
+        written_back.iter().for_each(|(place, copy)| self.store(place, *copy));
+        result
+            .zip(early_result)
+            .into_iter()
+            .for_each(|(result, early)| self.copy(result, early, &call.ty));
+    }
+
+    pub(super) fn new_object(
+        &mut self,
+        class: &Expression,
+        properties: &[(PropertyId, Expression)],
+        whole: &Expression,
+        result: Register,
+    ) {
+        let operands =
+            self.values([class].into_iter().chain(properties.iter().map(|(_, value)| value)));
+        let is_typed = self.code.registers.get(result.index()) == Some(&whole.ty);
+        let object = if is_typed { result } else { self.temporary(&whole.ty) };
+        self.at(whole.span);
+        self.emit(Instruction::New { result: object, class: operands[0] });
+        for ((property, value), register) in properties.iter().zip(&operands[1..]) {
+            let place = self.property(object, *property, value.span);
+            self.store(&place, *register);
+        }
+        self.at(whole.span);
+        match self.only_constructor(class) {
+            Some(function) if self.registry[function].flags.contains(FunctionFlags::EMPTY) => {}
+            Some(function) => self.emit(Instruction::Call {
+                function,
+                dispatch: Dispatch::Direct,
+                arguments: [object].into(),
+                result: None,
+            }),
+            None => self.emit(Instruction::Construct { object }),
+        }
+        self.copy(result, object, &whole.ty);
+    }
+
+    /// The one `Construct` that a new object runs, if its class is known and has no components.
+    fn only_constructor(&self, class: &Expression) -> Option<FunctionId> {
+        let (registry, Some(Value::Class(class))) = (self.registry, class.as_constant()) else {
+            return None;
+        };
+        let class = registry.class_of_handle(*class).ok()?;
+        let mut properties = registry.lineage(class).flat_map(|class| registry[class].properties());
+        if properties
+            .any(|property| registry[property].field.flags.contains(PropertyFlags::COMPONENT))
+        {
+            return None;
+        }
+        Some(
+            registry.implementation(
+                class,
+                registry[ClassId::OBJECT].member("Construct")?.1.function()?,
+            ),
+        )
+    }
+}

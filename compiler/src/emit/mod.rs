@@ -1,0 +1,210 @@
+//! From `ir` to bytecode: registers, labels, and the order of evaluation.
+//!
+//! A register is reused only for its own type. A counted one is cleared as soon as its value is
+//! done with, since a forgotten count would make the next change copy the whole container.
+
+mod calls;
+mod conditions;
+mod expressions;
+mod places;
+mod scopes;
+mod statements;
+
+use bpvm_vm::bytecode::{Bytecode, Handler, Instruction, Label, MAX_REGISTERS, Register};
+use bpvm_vm::registry::Registry;
+use bpvm_vm::types::Type;
+use foldhash::HashMap;
+use scopes::{Cleanup, Exit, Loop};
+
+use crate::diagnostic::{Mistake, mistake};
+use crate::ir::{Body, LocalId};
+use crate::source::{File, Span};
+
+struct Emitter<'a> {
+    registry: &'a Registry,
+    file: &'a File<'a>,
+    body: &'a Body,
+    code: Bytecode,
+    /// Until the end, a `Label` in the code is an index into this: its position, and whether
+    /// anything leads to it.
+    labels: Vec<(u32, bool)>,
+    /// Code that nothing leads to is left out.
+    is_reachable: bool,
+    /// The line and column of what is emitted now.
+    position: (u32, u32),
+    /// Where a fault in what is emitted now goes.
+    handler: Option<Label>,
+    free: HashMap<Type, Vec<Register>>,
+    temporaries: Vec<(Register, Type)>,
+    /// Each local's register, once it is declared.
+    locals: Vec<Register>,
+    cleanups: Vec<Cleanup<'a>>,
+    /// How many of the cleanups are `defer` blocks.
+    deferred_count: usize,
+    loops: Vec<Loop>,
+    /// Holds the result while `defer` blocks run.
+    result: Option<Register>,
+}
+
+pub(crate) fn emit(registry: &Registry, file: &File<'_>, body: &Body) -> Result<Bytecode, Mistake> {
+    let mut emitter = Emitter {
+        registry,
+        file,
+        body,
+        code: Bytecode { file: file.name.clone(), ..Bytecode::default() },
+        labels: Vec::new(),
+        is_reachable: true,
+        position: (0, 0),
+        handler: None,
+        free: HashMap::default(),
+        temporaries: Vec::new(),
+        locals: vec![Register(0); body.locals.len()],
+        cleanups: Vec::new(),
+        deferred_count: 0,
+        loops: Vec::new(),
+        result: None,
+    };
+    emitter.function();
+    if emitter.code.registers.len() > MAX_REGISTERS {
+        let mistake =
+            mistake!(body.name, "this function holds more than {MAX_REGISTERS} values at once");
+        return Err(mistake.hint("split it into several"));
+    }
+    Ok(emitter.finish())
+}
+
+impl Emitter<'_> {
+    fn function(&mut self) {
+        let body = self.body;
+        for input in (0..body.input_count).map(LocalId) {
+            let register = self.allocate(&body.locals[input.0].ty);
+            self.adopt(Some(input), register, &body.locals[input.0].ty);
+        }
+        self.statements(&body.statements);
+        self.at(body.end);
+        if body.result.is_none() {
+            self.leave(Exit::Return);
+        }
+        self.close_scope(0);
+        // The checker has seen that no path ends here, but the verifier cannot know its reasons.
+        if self.is_reachable {
+            let message = self.text("the function ended without a result");
+            self.emit(Instruction::Fail { kind: bpvm_vm::FaultKind::Native, message });
+        }
+    }
+
+    fn finish(mut self) -> Bytecode {
+        let targets = self.code.instructions.iter_mut().filter_map(Instruction::target_mut);
+        for target in
+            targets.chain(self.code.handlers.iter_mut().map(|handler| &mut handler.target))
+        {
+            *target = Label(self.labels[target.index()].0);
+        }
+        self.code
+    }
+
+    fn at(&mut self, span: Span) {
+        self.position = self.file.line_and_column(span.start);
+    }
+
+    fn here(&self) -> u32 {
+        self.code.instructions.len() as u32
+    }
+
+    fn emit(&mut self, mut instruction: Instruction) {
+        use Instruction::{Fail, Jump, Loop, Rethrow, Return};
+        if !self.is_reachable {
+            return;
+        }
+        for label in instruction.target_mut().map(|target| *target).into_iter().chain(self.handler)
+        {
+            self.labels[label.index()].1 = true;
+        }
+        let here = self.here();
+        match (self.handler, self.code.handlers.last_mut()) {
+            (Some(target), Some(last)) if last.target == target && last.range.end == here => {
+                last.range.end += 1
+            }
+            (Some(target), _) => self.code.handlers.push(Handler { range: here..here + 1, target }),
+            (None, _) => {}
+        }
+        self.is_reachable = !matches!(
+            instruction,
+            Jump { .. } | Loop { .. } | Return { .. } | Fail { .. } | Rethrow {}
+        );
+        self.code.instructions.push(instruction);
+        self.code.positions.push(self.position);
+    }
+
+    fn label(&mut self) -> Label {
+        self.labels.push((0, false));
+        Label(self.labels.len() as u32 - 1)
+    }
+
+    fn bind(&mut self, label: Label) {
+        self.labels[label.index()].0 = self.here();
+        self.is_reachable |= self.labels[label.index()].1;
+    }
+
+    /// A label that is bound here, for jumping back to.
+    fn label_here(&mut self) -> Label {
+        let label = self.label();
+        self.bind(label);
+        label
+    }
+
+    fn allocate(&mut self, ty: &Type) -> Register {
+        self.free.get_mut(ty).and_then(Vec::pop).unwrap_or_else(|| {
+            let first = Register(0).plus(self.code.registers.len());
+            // Once there are too many, the function is refused, and more would only take memory.
+            if self.code.registers.len() <= MAX_REGISTERS {
+                self.code.registers.extend_from_slice(self.registry.leaves(ty));
+            }
+            first
+        })
+    }
+
+    /// Releases the counts in a value's registers.
+    fn clear(&mut self, first: Register, ty: &Type) {
+        for (slot, _) in
+            self.registry.leaves(ty).iter().enumerate().filter(|(_, leaf)| leaf.is_counted())
+        {
+            self.emit(Instruction::Clear { result: first.plus(slot) });
+        }
+    }
+
+    fn release(&mut self, first: Register, ty: Type) {
+        self.clear(first, &ty);
+        self.free.entry(ty).or_default().push(first);
+    }
+
+    /// A register that lasts until the innermost `with_temporaries` ends.
+    fn temporary(&mut self, ty: &Type) -> Register {
+        let register = self.allocate(ty);
+        self.temporaries.push((register, ty.clone()));
+        register
+    }
+
+    fn with_temporaries<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.temporaries.len();
+        let outcome = bpvm_vm::with_stack(|| emit(self));
+        while self.temporaries.len() > outer
+            && let Some((register, ty)) = self.temporaries.pop()
+        {
+            self.release(register, ty);
+        }
+        outcome
+    }
+
+    fn copy(&mut self, result: Register, source: Register, ty: &Type) {
+        for slot in (0..self.registry.width(ty)).filter(|_| result != source) {
+            self.emit(Instruction::Copy { result: result.plus(slot), source: source.plus(slot) });
+        }
+    }
+
+    fn copied(&mut self, source: Register, ty: &Type) -> Register {
+        let copy = self.temporary(ty);
+        self.copy(copy, source, ty);
+        copy
+    }
+}

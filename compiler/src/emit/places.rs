@@ -1,0 +1,224 @@
+//! Places: a path's object and indices are evaluated once, and the path is walked at each use.
+
+use bpvm_vm::bytecode::{
+    ContainerOperation, Dispatch, Instruction, Place, PlaceRoot, Register, Step,
+};
+use bpvm_vm::registry::Storage;
+use bpvm_vm::types::{FunctionId, PropertyId, Type};
+
+use super::Emitter;
+use super::statements::whole;
+use crate::ir::{Changes, Expression, Kind};
+use crate::source::Span;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// What is read is the value at the time of preparing.
+    Read,
+    Change,
+}
+
+/// A path whose operands are in registers.
+pub(super) struct Prepared {
+    root: PlaceRoot,
+    steps: Vec<Step>,
+    ty: Type,
+    span: Span,
+    accessor: Option<Accessor>,
+}
+
+/// A property behind a getter and a setter. The path begins at a copy of its value.
+#[derive(Clone, Copy)]
+struct Accessor {
+    object: Register,
+    copy: Register,
+    getter: FunctionId,
+    setter: Option<FunctionId>,
+    is_whole: bool,
+}
+
+impl Prepared {
+    fn of_registers(first: Register, expression: &Expression) -> Self {
+        Self {
+            root: PlaceRoot::Register(first),
+            steps: Vec::new(),
+            ty: expression.ty.clone(),
+            span: expression.span,
+            accessor: None,
+        }
+    }
+
+    /// The registers that the value is in, if it is in registers.
+    fn registers(&self) -> Option<Register> {
+        if let (PlaceRoot::Register(first), []) = (self.root, &self.steps[..]) {
+            Some(first)
+        } else {
+            None
+        }
+    }
+}
+
+impl Emitter<'_> {
+    /// `later` is what may change between now and the path's use.
+    pub(super) fn prepare(
+        &mut self,
+        expression: &Expression,
+        later: Changes,
+        purpose: Purpose,
+    ) -> Prepared {
+        let (base, step) = match &expression.kind {
+            Kind::Local(local) if purpose == Purpose::Change || !later.locals => {
+                return Prepared::of_registers(self.locals[local.0], expression);
+            }
+            Kind::Property(object, property) => {
+                let object = self.value(object, later.locals);
+                let place = self.property(object, *property, expression.span);
+                // The host's containers are indexed in place, since a copy would cost O(n).
+                if purpose == Purpose::Change
+                    || !later.objects
+                    || matches!(self.registry[*property].storage, Storage::Host(_))
+                {
+                    return place;
+                }
+                let copy = self.temporary(&expression.ty);
+                self.load(&place, copy);
+                return Prepared::of_registers(copy, expression);
+            }
+            Kind::Field(base, index) => {
+                let mut place = bpvm_vm::with_stack(|| self.prepare(base, later, purpose));
+                let first =
+                    place.registers().map(|first| first.plus(self.field_offset(&base.ty, *index)));
+                place.root = first.map_or(place.root, PlaceRoot::Register);
+                (place, first.is_none().then_some(Step::Field(*index as u16)))
+            }
+            Kind::Element(base, index) => {
+                let place =
+                    bpvm_vm::with_stack(|| self.prepare(base, later.and(index.changes), purpose));
+                let index = self.value(index, later.locals);
+                (
+                    place,
+                    Some(if let Type::Map(_) = base.ty {
+                        Step::Key(index)
+                    } else {
+                        Step::Index(index)
+                    }),
+                )
+            }
+            _ => return Prepared::of_registers(self.value(expression, later.locals), expression),
+        };
+        let Prepared { root, mut steps, accessor, .. } = base;
+        steps.extend(step);
+        let accessor = accessor.map(|accessor| Accessor { is_whole: false, ..accessor });
+        Prepared { root, steps, accessor, ty: expression.ty.clone(), span: expression.span }
+    }
+
+    pub(super) fn property(
+        &mut self,
+        object: Register,
+        property: PropertyId,
+        span: Span,
+    ) -> Prepared {
+        let ty = self.registry[property].field.ty.clone();
+        let accessor = match self.registry[property].storage {
+            Storage::Accessor { getter, setter } => {
+                Some(Accessor { object, copy: self.temporary(&ty), getter, setter, is_whole: true })
+            }
+            _ => None,
+        };
+        let root = accessor.map_or(PlaceRoot::Property(object, property), |accessor| {
+            PlaceRoot::Register(accessor.copy)
+        });
+        Prepared { root, steps: Vec::new(), ty, span, accessor }
+    }
+
+    /// The place, ready for one instruction.
+    pub(super) fn open(&mut self, place: &Prepared) -> Place {
+        self.at(place.span);
+        if let Some(Accessor { object, copy, getter, .. }) = place.accessor {
+            self.emit(Instruction::Call {
+                function: getter,
+                dispatch: Dispatch::Direct,
+                arguments: [object].into(),
+                result: Some(copy),
+            });
+        }
+        Place { root: place.root, steps: place.steps.as_slice().into() }
+    }
+
+    /// After a change.
+    fn close(&mut self, place: &Prepared) {
+        if let Some(Accessor { object, copy, setter: Some(function), .. }) = place.accessor {
+            self.emit(Instruction::Call {
+                function,
+                dispatch: Dispatch::Direct,
+                arguments: [object, copy].into(),
+                result: None,
+            });
+        }
+    }
+
+    pub(super) fn load(&mut self, prepared: &Prepared, result: Register) {
+        let place = self.open(prepared);
+        match prepared.registers() {
+            Some(source) => self.copy(result, source, &prepared.ty),
+            None => self.emit(Instruction::Load { result, place }),
+        }
+    }
+
+    pub(super) fn store(&mut self, prepared: &Prepared, value: Register) {
+        self.at(prepared.span);
+        let place = (!prepared.accessor.is_some_and(|accessor| accessor.is_whole))
+            .then(|| self.open(prepared));
+        match (prepared.registers(), place) {
+            (Some(result), _) => self.copy(result, value, &prepared.ty),
+            (None, place) => {
+                place.into_iter().for_each(|place| self.emit(Instruction::Store { place, value }))
+            }
+        }
+        self.close(prepared);
+    }
+
+    pub(super) fn operate(
+        &mut self,
+        operation: ContainerOperation,
+        prepared: &Prepared,
+        mut arguments: Vec<Register>,
+        result: Option<Register>,
+    ) {
+        // The comparison is script code, which could reach any other place while it is sorted.
+        if operation == ContainerOperation::SortBy && prepared.registers().is_none() {
+            let copy = self.temporary(&prepared.ty);
+            self.load(prepared, copy);
+            self.emit(Instruction::Container {
+                operation,
+                place: whole(copy),
+                arguments: arguments.into(),
+                result,
+            });
+            return self.store(prepared, copy);
+        }
+        // An argument needs a count of its own if it is what is being changed.
+        for argument in arguments
+            .iter_mut()
+            .filter(|it| operation.mutates() && prepared.root == PlaceRoot::Register(**it))
+        {
+            *argument = self.copied(*argument, &prepared.ty);
+        }
+        let place = self.open(prepared);
+        self.emit(Instruction::Container { operation, place, arguments: arguments.into(), result });
+        if operation.mutates() {
+            self.close(prepared);
+        }
+    }
+
+    pub(super) fn operate_at(
+        &mut self,
+        operation: ContainerOperation,
+        prepared: Prepared,
+        span: Span,
+        arguments: Vec<Register>,
+        result: Option<Register>,
+    ) {
+        self.operate(operation, &Prepared { span, ..prepared }, arguments, result);
+    }
+}

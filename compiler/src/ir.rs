@@ -1,0 +1,245 @@
+//! A function's body once it is checked: every name resolved, every conversion spelled out, and
+//! every constant folded.
+
+use std::sync::Arc;
+
+use bpvm_vm::Value;
+use bpvm_vm::bytecode::{
+    Comparison, ContainerOperation, Dispatch, FloatOperation, IntOperation, UnaryOperation,
+};
+use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Type};
+
+use crate::source::Span;
+
+/// A position in [`Body::locals`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LocalId(pub usize);
+
+pub struct Body {
+    /// The object and the parameters first.
+    pub locals: Vec<Local>,
+    pub input_count: usize,
+    pub result: Option<Type>,
+    pub statements: Block,
+    /// Where the function is named, and its closing brace.
+    pub name: Span,
+    pub end: Span,
+}
+
+pub struct Local {
+    pub name: bpvm_vm::Name,
+    pub ty: Type,
+    /// Whether nothing ever changes it once it has its value.
+    pub is_fixed: bool,
+}
+
+pub type Block = Vec<(Statement, Span)>;
+
+pub enum Statement {
+    Declare(LocalId, Expression),
+    Assign {
+        target: Expression,
+        value: Expression,
+    },
+    /// `target = target <link>`, with the target evaluated once.
+    Update {
+        target: Expression,
+        link: Link,
+    },
+    /// `+=` on a string.
+    Append {
+        target: Expression,
+        text: Expression,
+    },
+    Evaluate(Expression),
+    AssertEqual(Expression, Expression),
+    /// The target is the dispatcher's property.
+    Broadcast {
+        target: Expression,
+        arguments: Vec<Argument>,
+    },
+    Block(Block),
+    If(Vec<Arm>, Block),
+    While(Expression, Block),
+    ForRange {
+        counter: LocalId,
+        first: Expression,
+        end: Expression,
+        includes_end: bool,
+        body: Block,
+    },
+    /// `position` is an array's or a set's index, or a map's key.
+    ForEach {
+        position: Option<LocalId>,
+        item: LocalId,
+        container: Expression,
+        body: Block,
+    },
+    /// The last block is the default. With none left over, that is the last case.
+    Switch {
+        subject: Expression,
+        cases: Vec<(Vec<Expression>, Block)>,
+        otherwise: Block,
+    },
+    Defer(Block),
+    Return(Option<Expression>),
+    Break,
+    Continue,
+}
+
+pub struct Arm {
+    /// For `if let`, the local and its value, which the condition then tests.
+    pub binding: Option<(LocalId, Expression)>,
+    pub condition: Expression,
+    pub body: Block,
+}
+
+pub struct Expression {
+    pub kind: Kind,
+    /// Means nothing if `has_value` is false.
+    pub ty: Type,
+    pub has_value: bool,
+    /// Where a fault in it is reported.
+    pub span: Span,
+    pub changes: Changes,
+}
+
+/// What evaluating an expression may change, and so what has to be copied before it runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Changes {
+    pub locals: bool,
+    pub objects: bool,
+}
+
+pub enum Kind {
+    Constant(Arc<Value>),
+    Local(LocalId),
+    Property(Box<Expression>, PropertyId),
+    Field(Box<Expression>, usize),
+    /// An array's element or a map's value.
+    Element(Box<Expression>, Box<Expression>),
+    /// Arithmetic, applied from the left. A list, so that a long sum is not a deep tree.
+    Chain(Box<Expression>, Vec<Link>),
+    Compare(Relation, Box<Expression>, Box<Expression>),
+    Check(Question, Box<Expression>),
+    Not(Box<Expression>),
+    /// `&&` if the flag is true, and `||` otherwise.
+    Logical(bool, Vec<Expression>),
+    Conditional(Box<Expression>, Box<Expression>, Box<Expression>),
+    /// Makes a string or a name.
+    Format(Vec<Piece>),
+    /// Every field once, in the order of evaluation.
+    Struct(Vec<Argument>),
+    /// Elements, or keys and values in turn.
+    Collect(Vec<Expression>),
+    Convert(Conversion, Box<Expression>),
+    /// The object is input 0.
+    Call(FunctionId, Dispatch, Vec<Argument>),
+    Invoke(Box<Expression>, Vec<Argument>),
+    With(Box<Expression>, Vec<Argument>),
+    Delegate(FunctionId, Dispatch, Option<Box<Expression>>),
+    Container(ContainerOperation, Box<Expression>, Vec<Argument>),
+    Length(Box<Expression>),
+    New(Box<Expression>, Vec<(PropertyId, Expression)>),
+}
+
+/// One step of a [`Kind::Chain`].
+pub struct Link {
+    pub operation: Arithmetic,
+    pub right: Option<Expression>,
+    /// The type after this step.
+    pub ty: Type,
+    pub span: Span,
+}
+
+/// On a vector, an operation applies to each component.
+#[derive(Clone, Copy)]
+pub enum Arithmetic {
+    Int(IntOperation),
+    Float(FloatOperation),
+    Unary(UnaryOperation),
+}
+
+#[derive(Clone, Copy)]
+pub enum Relation {
+    /// Of numbers, or of strings.
+    Ordered(Comparison),
+    /// Of any two values, compared as their type has it.
+    Equal,
+}
+
+#[derive(Clone, Copy)]
+pub enum Question {
+    /// An object is not destroyed; anything is not `none`.
+    IsValid,
+    Is(ClassId),
+}
+
+#[derive(Clone, Copy)]
+pub enum Conversion {
+    /// The slots stay as they are.
+    Retype,
+    Cast(ClassId),
+    Weaken,
+    Strengthen,
+    Defaults,
+}
+
+pub enum Piece {
+    Text(String),
+    Value(Expression, Option<u8>),
+}
+
+/// Arguments are listed in the order of evaluation.
+pub struct Argument {
+    pub position: usize,
+    pub value: Expression,
+    pub passing: crate::syntax::tree::Passing,
+}
+
+impl Expression {
+    pub fn new(kind: Kind, ty: Type, span: Span) -> Self {
+        Self { kind, ty, has_value: true, span, changes: Changes::default() }
+    }
+
+    /// A call, which may have no value.
+    pub fn call(kind: Kind, result: Option<Type>, span: Span) -> Self {
+        Self { has_value: result.is_some(), ..Self::new(kind, result.unwrap_or(Type::Bool), span) }
+    }
+
+    pub fn constant(value: Value, ty: Type, span: Span) -> Self {
+        Self::new(Kind::Constant(Arc::new(value)), ty, span)
+    }
+
+    /// An expression around this one, which changes what this one changes.
+    pub fn wrapped(self, ty: Type, kind: impl FnOnce(Box<Self>) -> Kind) -> Self {
+        let (span, changes) = (self.span, self.changes);
+        Self { changes, ..Self::new(kind(Box::new(self)), ty, span) }
+    }
+
+    pub fn converted(self, conversion: Conversion, ty: Type) -> Self {
+        self.wrapped(ty, |source| Kind::Convert(conversion, source))
+    }
+
+    pub fn as_constant(&self) -> Option<&Value> {
+        if let Kind::Constant(value) = &self.kind { Some(value) } else { None }
+    }
+
+    /// The local or property that a path begins at, or whatever else it begins at.
+    pub fn root(&self) -> &Self {
+        match &self.kind {
+            Kind::Field(base, _) | Kind::Element(base, _) => base.root(),
+            _ => self,
+        }
+    }
+}
+
+impl Changes {
+    pub fn of<'a>(expressions: impl IntoIterator<Item = &'a Expression>) -> Self {
+        expressions.into_iter().fold(Self::default(), |all, expression| all.and(expression.changes))
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self { locals: self.locals || other.locals, objects: self.objects || other.objects }
+    }
+}

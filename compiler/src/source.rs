@@ -1,0 +1,114 @@
+//! Source files, and the way from a span to its line and column.
+
+use std::sync::Arc;
+
+/// The largest source file that is compiled.
+pub const MAX_SOURCE_BYTES: usize = 16 << 20;
+
+/// One file's name and text.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: Arc<str>,
+    text: String,
+}
+
+impl Source {
+    /// `name` is what messages call it. A byte-order mark is dropped, and CRLF and CR become LF.
+    pub fn new(name: &str, text: &str) -> Self {
+        let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
+        Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
+    }
+}
+
+/// A stretch of text. Offsets run on from one file to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn new(start: u32, end: u32) -> Self {
+        Self { start, end }
+    }
+
+    pub fn to(self, last: Self) -> Self {
+        Self::new(self.start, last.end)
+    }
+}
+
+pub(crate) struct File<'s> {
+    pub name: Arc<str>,
+    /// The name without its folder and ending.
+    pub module: bpvm_vm::Name,
+    pub text: &'s str,
+    /// The offset of its first byte.
+    pub start: u32,
+    line_starts: Vec<u32>,
+    /// The offsets of the bytes that continue a character, so that a column takes no scan.
+    continuations: Vec<u32>,
+}
+
+impl File<'_> {
+    /// Both count from 1, and the column counts characters.
+    pub fn line_and_column(&self, offset: u32) -> (u32, u32) {
+        let line = self.line_starts.partition_point(|start| *start <= offset);
+        let line_start = self.line_starts[line - 1];
+        let before = |offset| self.continuations.partition_point(|at| *at < offset) as u32;
+        (line as u32, offset - line_start - (before(offset) - before(line_start)) + 1)
+    }
+
+    /// The text of the line that holds an offset, and the offset at which that begins.
+    pub fn line_at(&self, offset: u32) -> (&str, u32) {
+        let start = self.line_starts[self.line_and_column(offset).0 as usize - 1];
+        (self.text[(start - self.start) as usize..].split('\n').next().unwrap_or_default(), start)
+    }
+}
+
+/// All files of one program.
+pub(crate) struct Files<'s>(Vec<File<'s>>);
+
+impl<'s> Files<'s> {
+    /// `Err` is the name of a file that is too large, alone or with the ones before it.
+    pub fn new(sources: &'s [Source]) -> Result<Self, Arc<str>> {
+        let (mut files, mut start) = (Vec::new(), 0u32);
+        for Source { name, text } in sources {
+            let next =
+                start.checked_add(text.len() as u32 + 1).filter(|_| text.len() <= MAX_SOURCE_BYTES);
+            let next = next.ok_or_else(|| name.clone())?;
+            let offsets = |is_wanted: fn(u8) -> bool| {
+                (start..)
+                    .zip(text.bytes())
+                    .filter(move |(_, byte)| is_wanted(*byte))
+                    .map(|(at, _)| at)
+            };
+            let file_name = name.rsplit(['/', '\\']).next().unwrap_or(name);
+            files.push(File {
+                name: name.clone(),
+                module: file_name.rsplit_once('.').map_or(file_name, |(stem, _)| stem).into(),
+                text,
+                start,
+                line_starts: [start]
+                    .into_iter()
+                    .chain(offsets(|byte| byte == b'\n').map(|at| at + 1))
+                    .collect(),
+                continuations: offsets(|byte| byte & 0xC0 == 0x80).collect(),
+            });
+            start = next;
+        }
+        Ok(Self(files))
+    }
+
+    pub fn all(&self) -> &[File<'s>] {
+        &self.0
+    }
+
+    pub fn at(&self, span: Span) -> &File<'s> {
+        &self.0[self.0.partition_point(|file| file.start <= span.start) - 1]
+    }
+
+    pub fn text(&self, span: Span) -> &'s str {
+        let file = self.at(span);
+        &file.text[(span.start - file.start) as usize..(span.end - file.start) as usize]
+    }
+}

@@ -1,0 +1,322 @@
+//! Text to tokens. Code is lexed by logos; strings, which nest through `{…}`, by a mode stack.
+
+use logos::Logos;
+
+use crate::diagnostic::{Mistake, mistake};
+use crate::source::Span;
+
+#[rustfmt::skip]
+#[derive(Logos, Clone, Copy, Debug, PartialEq)]
+#[logos(skip r"[\s\u{FEFF}\u{200B}]+")]
+pub enum Token<'s> {
+    #[regex(r"[\p{XID_Start}_]\p{XID_Continue}*")]
+    Identifier(&'s str),
+    /// With any letters that follow, so that `12ab` is one bad number.
+    #[regex(r"[0-9][0-9A-Za-z_]*", priority = 1)]
+    Int(&'s str),
+    #[regex(r"[0-9][0-9_]*(\.[0-9][0-9_]*([eE][+-]?[0-9]+)?|[eE][+-]?[0-9]+)")]
+    Float(&'s str),
+
+    #[token("abstract")] Abstract,
+    #[token("as")] As,
+    #[token("blueprint")] Blueprint,
+    #[token("break")] Break,
+    #[token("case")] Case,
+    #[token("component")] Component,
+    #[token("const")] Const,
+    #[token("continue")] Continue,
+    #[token("default")] Default,
+    #[token("defer")] Defer,
+    #[token("dispatcher")] Dispatcher,
+    #[token("else")] Else,
+    #[token("enum")] Enum,
+    #[token("event")] Event,
+    #[token("false")] False,
+    #[token("for")] For,
+    #[token("function")] Function,
+    #[token("if")] If,
+    #[token("in")] In,
+    #[token("interface")] Interface,
+    #[token("is")] Is,
+    #[token("let")] Let,
+    #[token("new")] New,
+    #[token("none")] None,
+    #[token("out")] Out,
+    #[token("override")] Override,
+    #[token("private")] Private,
+    #[token("protected")] Protected,
+    #[token("pure")] Pure,
+    #[token("ref")] Ref,
+    #[token("return")] Return,
+    #[token("self")] SelfValue,
+    #[token("struct")] Struct,
+    #[token("super")] Super,
+    #[token("switch")] Switch,
+    #[token("true")] True,
+    #[token("var")] Var,
+    #[token("while")] While,
+    /// Kept for waiting events and actors.
+    #[token("await")] #[token("latent")] #[token("select")] #[token("spawn")] #[token("start")]
+    Reserved,
+
+    #[token("(")] OpenRound,
+    #[token(")")] CloseRound,
+    #[token("[")] OpenSquare,
+    #[token("]")] CloseSquare,
+    #[token("{")] OpenCurly,
+    #[token("}")] CloseCurly,
+    #[token(",")] Comma,
+    #[token(";")] Semicolon,
+    #[token(":")] Colon,
+    #[token(".")] Dot,
+    #[token("..")] Until,
+    #[token("..=")] Through,
+    #[token("->")] Arrow,
+    #[token("?")] Question,
+    #[token("@")] At,
+    #[token("!")] Not,
+    #[token("~")] Tilde,
+    #[token("+")] Plus,
+    #[token("-")] Minus,
+    #[token("*")] Star,
+    #[token("/")] Slash,
+    #[token("%")] Percent,
+    #[token("&")] Ampersand,
+    #[token("|")] Bar,
+    #[token("^")] Caret,
+    #[token("<<")] ShiftLeft,
+    #[token("&&")] And,
+    #[token("||")] Or,
+    #[token("==")] Equal,
+    #[token("!=")] NotEqual,
+    #[token("<")] Less,
+    #[token("<=")] LessOrEqual,
+    #[token("=")] Assign,
+    #[token("+=")] PlusAssign,
+    #[token("-=")] MinusAssign,
+    #[token("*=")] StarAssign,
+    #[token("/=")] SlashAssign,
+    #[token("%=")] PercentAssign,
+    #[token("&=")] AmpersandAssign,
+    #[token("|=")] BarAssign,
+    #[token("^=")] CaretAssign,
+    #[token("<<=")] ShiftLeftAssign,
+    // A `>` is always a token of its own, since it may close a type's arguments. These three
+    // say what it would begin if it were an operator.
+    #[token(">")] Greater,
+    GreaterBeforeEqual,
+    GreaterBeforeGreater,
+    GreaterBeforeGreaterEqual,
+
+    #[token("//")] LineComment,
+    #[token("/*")] BlockComment,
+    #[token("\"")] Quote,
+    EndQuote,
+    /// Within a string, with its escapes as written.
+    Text(&'s str),
+    /// The digits of `:.2`.
+    Decimals(&'s str),
+    /// The word `test` before a string.
+    Test,
+    /// Something that has been reported. The parser can recover from it, as from no lexer error.
+    Error,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// In a string that began at this offset.
+    Text(u32),
+    Interpolation,
+}
+
+pub struct Lexer<'s> {
+    code: logos::Lexer<'s, Token<'s>>,
+    start: u32,
+    modes: Vec<Mode>,
+    pub mistakes: Vec<Mistake>,
+    /// The lines of `///` comments, each with the offset of the token after it.
+    pub docs: Vec<(u32, &'s str)>,
+    /// The offsets of the `{` that are not closed yet.
+    pub open_blocks: Vec<u32>,
+}
+
+impl<'s> Lexer<'s> {
+    /// `start` is the offset of the text's first byte.
+    pub fn new(text: &'s str, start: u32) -> Self {
+        Self {
+            code: Token::lexer(text),
+            start,
+            modes: Vec::new(),
+            mistakes: Vec::new(),
+            docs: Vec::new(),
+            open_blocks: Vec::new(),
+        }
+    }
+
+    fn offset(&self) -> u32 {
+        self.start + self.code.span().end as u32
+    }
+
+    /// Takes bytes from the front of what is left.
+    fn take(&mut self, bytes: usize) -> &'s str {
+        let taken = &self.code.remainder()[..bytes];
+        self.code.bump(bytes);
+        taken
+    }
+
+    fn take_line(&mut self) -> &'s str {
+        let rest = self.code.remainder();
+        self.take(rest.find('\n').unwrap_or(rest.len()))
+    }
+
+    fn fail(&mut self, mistake: Mistake) -> Token<'s> {
+        self.mistakes.push(mistake);
+        Token::Error
+    }
+
+    fn unclosed_string(&mut self) -> Token<'s> {
+        let Some(Mode::Text(start)) = self.modes.first().copied() else { return Token::Error };
+        let hint = match self.modes.contains(&Mode::Interpolation) {
+            true => "a `{` begins a value, which ends with `}`; for a plain brace, write `\\{`",
+            false => "a string ends with `\"` on the same line; for a line break, write `\\n`",
+        };
+        self.modes.clear();
+        self.fail(mistake!(Span::new(start, start + 1), "this string is never closed").hint(hint))
+    }
+
+    fn in_text(&mut self) -> Token<'s> {
+        let rest = self.code.remainder();
+        let mut letters = rest.char_indices().peekable();
+        let length = loop {
+            match letters.next() {
+                None => break rest.len(),
+                Some((at, '"' | '{' | '\n')) => break at,
+                // The brace of `\u{…}` begins no value.
+                Some((_, '\\'))
+                    if letters.next_if(|it| it.1 != '\n').is_some_and(|it| it.1 == 'u') =>
+                {
+                    letters.next_if(|it| it.1 == '{');
+                }
+                Some(_) => {}
+            }
+        };
+        let token = match rest.chars().next() {
+            _ if length > 0 => return Token::Text(self.take(length)),
+            Some('"') => {
+                self.modes.pop();
+                Token::EndQuote
+            }
+            Some('{') => {
+                self.modes.push(Mode::Interpolation);
+                Token::OpenCurly
+            }
+            _ => return self.unclosed_string(),
+        };
+        self.take(1);
+        token
+    }
+
+    /// The next token of code and its start; `None` at the end.
+    fn in_code(&mut self) -> Option<(u32, Token<'s>)> {
+        loop {
+            let (before, is_in_text) = (self.code.remainder(), !self.modes.is_empty());
+            if is_in_text
+                && before
+                    .trim_start_matches(|it: char| it != '\n' && it.is_whitespace())
+                    .starts_with('\n')
+            {
+                return Some((self.offset(), self.unclosed_string()));
+            }
+            let Some(token) = self.code.next() else {
+                return is_in_text.then(|| (self.offset(), self.unclosed_string()));
+            };
+            let span = Span::new(self.start + self.code.span().start as u32, self.offset());
+            match token {
+                Ok(Token::LineComment) => {
+                    let doc =
+                        self.take_line().strip_prefix('/').filter(|text| !text.starts_with('/'));
+                    self.docs.extend(doc.map(|text| (span.start, text)));
+                }
+                Ok(Token::BlockComment) => match self.code.remainder().find("*/") {
+                    Some(length) => _ = self.take(length + 2),
+                    None => {
+                        self.take(self.code.remainder().len());
+                        self.mistakes.push(
+                            mistake!(span, "this comment is never closed").hint("end it with `*/`"),
+                        );
+                    }
+                },
+                Ok(token) => return Some((span.start, self.refine(token, span))),
+                Err(()) => return Some((span.start, self.stray_character(span))),
+            }
+        }
+    }
+
+    /// What a token is, given what comes after it and whether it is in a string.
+    fn refine(&mut self, token: Token<'s>, span: Span) -> Token<'s> {
+        let (rest, is_in_text) = (self.code.remainder(), !self.modes.is_empty());
+        match token {
+            Token::Quote => self.modes.push(Mode::Text(span.start)),
+            Token::CloseCurly if is_in_text => _ = self.modes.pop(),
+            Token::CloseCurly => _ = self.open_blocks.pop(),
+            Token::OpenCurly if !is_in_text => self.open_blocks.push(span.start),
+            Token::Colon if is_in_text && rest.starts_with('.') => {
+                let digits =
+                    rest[1..].find(|it: char| !it.is_ascii_digit()).unwrap_or(rest.len() - 1);
+                return Token::Decimals(&self.take(digits + 1)[1..]);
+            }
+            Token::Greater if rest.starts_with(">=") => return Token::GreaterBeforeGreaterEqual,
+            Token::Greater if rest.starts_with('>') => return Token::GreaterBeforeGreater,
+            Token::Greater if rest.starts_with('=') => return Token::GreaterBeforeEqual,
+            Token::Identifier("test") if !is_in_text && rest.trim_start().starts_with('"') => {
+                return Token::Test;
+            }
+            Token::Reserved => {
+                let word = self.code.slice();
+                let hint = "waiting events and actors are not in this version of the language";
+                return self.fail(mistake!(span, "`{word}` is a reserved word").hint(hint));
+            }
+            _ => {}
+        }
+        token
+    }
+
+    fn stray_character(&mut self, span: Span) -> Token<'s> {
+        let letter = self.code.slice().chars().next().unwrap_or_default();
+        let mistake = match letter {
+            '“' | '”' | '„' | '‘' | '’' | '«' | '»' | '\'' => {
+                // What it quotes would only give more errors.
+                let rest = self.code.remainder();
+                let end = rest
+                    .find(['“', '”', '‘', '’', '«', '»', '\'', '"', '\n'])
+                    .filter(|at| !rest[*at..].starts_with('\n'));
+                self.take(end.map_or(0, |at| rest.ceil_char_boundary(at + 1)));
+                let kind = if letter == '\'' { "single" } else { "curly" };
+                mistake!(span, "a string cannot be in {kind} quotes")
+                    .hint("use straight double quotes: `\"`")
+            }
+            '#' => mistake!(span, "`#` has no meaning here").hint("a comment begins with `//`"),
+            _ => mistake!(
+                span,
+                "`{}` (U+{:04X}) has no meaning here",
+                letter.escape_debug(),
+                u32::from(letter)
+            ),
+        };
+        self.fail(mistake)
+    }
+}
+
+impl<'s> Iterator for Lexer<'s> {
+    type Item = (u32, Token<'s>, u32);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let docs = self.docs.len();
+        let (start, token) = match self.modes.last() {
+            Some(Mode::Text(_)) => (self.offset(), self.in_text()),
+            _ => self.in_code()?,
+        };
+        self.docs[docs..].iter_mut().for_each(|doc| doc.0 = start);
+        Some((start, token, self.offset()))
+    }
+}

@@ -1,0 +1,222 @@
+//! Text to a syntax tree, going on past mistakes so that one run finds them all.
+
+// Generated from `grammar.lalrpop` and committed, since LALRPOP takes long to build.
+#[rustfmt::skip]
+#[allow(clippy::all, unused_qualifications, unused_imports)]
+mod grammar;
+mod lexer;
+pub mod tree;
+
+use std::convert::Infallible;
+
+use lalrpop_util::{ErrorRecovery, ParseError};
+use lexer::{Lexer, Token};
+use tree::Tree;
+
+use crate::diagnostic::{Diagnostics, Mistake, mistake};
+use crate::source::{File, Files, Span};
+
+/// A syntax error, and the text that was skipped because of it.
+type Recovered<'s> = (ErrorRecovery<u32, Token<'s>, Infallible>, Span);
+
+/// Recovery looks through the parser's stack for each token that it drops, so the stack is kept
+/// short: no legal program has nearly this many brackets and prefix operators open at once.
+const MOST_OPEN_TOKENS: usize = 8 * bpvm_vm::registry::MAX_NESTING;
+
+pub(crate) fn parse<'s>(files: &Files<'s>, diagnostics: &mut Diagnostics) -> Tree<'s> {
+    let mut tree = Tree::default();
+    for file in files.all() {
+        parse_file(files, file, &mut tree)
+            .into_iter()
+            .for_each(|mistake| _ = diagnostics.error(mistake));
+    }
+    tree
+}
+
+fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Vec<Mistake> {
+    let (mut lexer, mut recovered, mut nesting) =
+        (Lexer::new(file.text, file.start), Vec::new(), Nesting::default());
+    let tokens = lexer.by_ref().take_while(|token| nesting.admits(token)).map(Ok);
+    let parsed = grammar::FileParser::new().parse(tree, &mut recovered, tokens);
+    tree.docs.append(&mut lexer.docs);
+
+    let whole_file = Span::new(file.start, file.start + file.text.len() as u32);
+    if let Some(span) = tree.too_deep.take().or(nesting.too_deep) {
+        skip(files, tree, whole_file);
+        let limit = bpvm_vm::registry::MAX_NESTING;
+        return vec![
+            mistake!(span, "this is nested more than {limit} deep")
+                .hint("move a part into a variable or a function"),
+        ];
+    }
+    // What is skipped may hold further errors, which follow from the first.
+    recovered.sort_by_key(|(_, span)| (span.start, std::cmp::Reverse(span.end)));
+    recovered.dedup_by(|inner, outer| inner.1.start < outer.1.end);
+    let mut errors = Vec::new();
+    for (recovery, span) in recovered {
+        skip(files, tree, span);
+        errors.push(recovery.error);
+    }
+    match parsed {
+        Ok(mut items) => tree.items.append(&mut items),
+        Err(fatal) => {
+            // Blocks may have closed in the wrong places, so only the first error can be trusted.
+            skip(files, tree, whole_file);
+            errors.push(fatal);
+            errors.truncate(1);
+        }
+    }
+    let unclosed = lexer.open_blocks.last().filter(|_| lexer.mistakes.is_empty());
+    let mut mistakes: Vec<_> =
+        errors.into_iter().filter_map(|error| explain(file, error, unclosed.copied())).collect();
+    mistakes.append(&mut lexer.mistakes);
+    mistakes
+}
+
+fn skip<'s>(files: &Files<'s>, tree: &mut Tree<'s>, span: Span) {
+    let span = Span::new(span.start, span.end.max(span.start));
+    tree.skipped_words
+        .extend(files.text(span).split(|letter: char| !letter.is_alphanumeric() && letter != '_'));
+}
+
+/// Counts what the parser has to hold open.
+#[derive(Default)]
+struct Nesting {
+    /// For each open bracket, the count before it.
+    outer: Vec<usize>,
+    open: usize,
+    too_deep: Option<Span>,
+}
+
+impl Nesting {
+    fn admits(&mut self, &(start, token, end): &(u32, Token<'_>, u32)) -> bool {
+        match token {
+            Token::OpenRound | Token::OpenSquare | Token::OpenCurly => {
+                self.outer.push(self.open);
+                self.open += 1;
+            }
+            Token::CloseRound | Token::CloseSquare | Token::CloseCurly => {
+                self.open = self.outer.pop().unwrap_or(0)
+            }
+            Token::Semicolon | Token::Comma => {
+                self.open = self.outer.last().map_or(0, |open| open + 1)
+            }
+            Token::Question => self.open += 1,
+            _ => {}
+        }
+        if self.open > MOST_OPEN_TOKENS {
+            self.too_deep = Some(Span::new(start, end));
+        }
+        self.too_deep.is_none()
+    }
+}
+
+/// `None` if the lexer has said it already. `unclosed` is the offset of a `{` without its `}`.
+fn explain(
+    file: &File<'_>,
+    error: ParseError<u32, Token<'_>, Infallible>,
+    unclosed: Option<u32>,
+) -> Option<Mistake> {
+    let (span, token, expected) = match error {
+        ParseError::UnrecognizedToken { token: (_, Token::Error, _), .. } => return None,
+        ParseError::UnrecognizedToken { token: (start, token, end), expected } => {
+            (Span::new(start, end), Some(token), expected)
+        }
+        ParseError::ExtraToken { token: (start, token, end) } => {
+            (Span::new(start, end), Some(token), Vec::new())
+        }
+        ParseError::UnrecognizedEof { location, expected } => {
+            if let Some(open) = unclosed {
+                return Some(
+                    mistake!(Span::new(open, open + 1), "a `}}` is missing")
+                        .hint("this block is still open at the end of the file"),
+                );
+            }
+            let location = location.max(file.start);
+            (Span::new(location, location), None, expected)
+        }
+        ParseError::InvalidToken { .. } | ParseError::User { .. } => return None,
+    };
+    let (before, rest) = file.text.split_at((span.start - file.start) as usize);
+    let found = &rest[..(span.end - span.start) as usize];
+    let expected: Vec<_> =
+        expected.iter().filter_map(|name| name.strip_prefix('"')?.strip_suffix('"')).collect();
+    let wanted = summarise(&expected);
+    let mistake = match token {
+        None => mistake!(span, "expected {wanted}, but the file ends here"),
+        Some(_) => mistake!(span, "expected {wanted}, found `{found}`"),
+    };
+    let is_new_line = before[before.trim_end().len()..].contains('\n');
+    let is_keyword = found.starts_with(|it: char| it.is_ascii_lowercase())
+        && !matches!(token, Some(Token::Identifier(_)));
+    let begins_declaration =
+        matches!(token, Some(Token::Function | Token::Event | Token::Blueprint | Token::Override));
+    Some(match token {
+        _ if expected.contains(&";")
+            && !expected.contains(&"name")
+            && (is_new_line || token == Some(Token::CloseCurly)) =>
+        {
+            let end = end_of_code(file, before);
+            mistake!(Span::new(end, end), "a `;` is missing").hint("add `;` here")
+        }
+        _ if begins_declaration && unclosed.is_some() => {
+            mistake.hint("is a `}` missing before this?")
+        }
+        _ if is_keyword && expected.contains(&"name") && !expected.contains(&"int") => {
+            mistake.hint(format!("`{found}` is a reserved word"))
+        }
+        Some(Token::Assign) if expected.contains(&"==") => mistake.hint("to compare, write `==`"),
+        Some(Token::Dot) if rest[1..].starts_with(|it: char| it.is_ascii_digit()) => {
+            mistake.hint(DOT_HINT)
+        }
+        _ if before
+            .strip_suffix('.')
+            .is_some_and(|it| it.ends_with(|it: char| it.is_ascii_digit())) =>
+        {
+            mistake.hint(DOT_HINT)
+        }
+        Some(Token::Identifier(word)) if expected.len() > 1 => {
+            mistake.suggest(word, expected.iter().copied())
+        }
+        _ => mistake,
+    })
+}
+
+const DOT_HINT: &str = "a float has digits on both sides of its dot, as in `0.5` and `1.0`";
+
+/// The offset after the last token of `before`, which may end in comments.
+fn end_of_code(file: &File<'_>, before: &str) -> u32 {
+    let limit = file.start + before.len() as u32;
+    let mut line_start = before.len();
+    // Lexed again line by line from the end, as a `//` may be inside a string.
+    for line in before.split_inclusive('\n').rev() {
+        line_start -= line.len();
+        if let Some((_, _, end)) = Lexer::new(line, file.start + line_start as u32).last() {
+            return end;
+        }
+    }
+    limit
+}
+
+fn summarise(expected: &[&str]) -> String {
+    const SHOWN_AFTER_A_VALUE: &[&str] = &[";", ",", ")", "]", "{", "}", ":"];
+    let has = |name| expected.contains(&name);
+    let names: Vec<_> = match () {
+        () if has("while") => return "a statement".to_owned(),
+        () if has("int") => return "a value".to_owned(),
+        () if has("blueprint") || expected.is_empty() => {
+            return "a declaration such as `blueprint` or `function`".to_owned();
+        }
+        () if has("dispatcher") => return "a member such as `var` or `function`".to_owned(),
+        () if has("function") && has("name") => return "a type".to_owned(),
+        () if has("name") => return "a name".to_owned(),
+        () if has("text") => return "the string's closing `\"`".to_owned(),
+        () if has("+") => SHOWN_AFTER_A_VALUE.iter().filter(|name| has(name)).collect(),
+        () => expected.iter().filter(|name| !matches!(**name, ">=" | ">>" | ">>=")).collect(),
+    };
+    let names: Vec<_> = names.iter().map(|name| format!("`{name}`")).collect();
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}

@@ -1,0 +1,336 @@
+//! The syntax tree. Nodes lie in arenas, so that dropping a deep tree takes no stack, and runs of
+//! operators or of `else if` are lists, so that they add no depth.
+
+use std::ops::Index;
+
+use bpvm_vm::registry::MAX_NESTING;
+
+use crate::source::Span;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Identifier<'s> {
+    pub text: &'s str,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ExpressionId(u32);
+#[derive(Clone, Copy, Debug)]
+pub struct BlockId(u32);
+#[derive(Clone, Copy, Debug)]
+pub struct TypeId(u32);
+
+pub struct Node<Kind> {
+    pub kind: Kind,
+    pub span: Span,
+    depth: usize,
+}
+
+pub enum Expression<'s> {
+    /// Its mistake has been reported.
+    Error,
+    Bool(bool),
+    Int(&'s str),
+    Float(&'s str),
+    None,
+    SelfValue,
+    Super,
+    Name(&'s str),
+    Text(Vec<TextPart<'s>>),
+    List(Vec<ExpressionId>),
+    Map(Vec<(ExpressionId, ExpressionId)>),
+    Group(ExpressionId),
+    Member(ExpressionId, Identifier<'s>),
+    Index(ExpressionId, ExpressionId),
+    Call(ExpressionId, Vec<Argument<'s>>),
+    New(ExpressionId, Vec<Argument<'s>>),
+    Unary(UnaryOperator, ExpressionId),
+    As(ExpressionId, Identifier<'s>),
+    Is(ExpressionId, Identifier<'s>),
+    /// Operators of one precedence, applied from the left.
+    Chain(ExpressionId, Vec<(Operator, ExpressionId)>),
+    Conditional(ExpressionId, ExpressionId, ExpressionId),
+}
+
+pub enum TextPart<'s> {
+    Literal(Identifier<'s>),
+    /// With the digits of its `:.2`.
+    Value(ExpressionId, Option<Identifier<'s>>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    Value,
+    Ref,
+    Out,
+}
+
+#[derive(Clone, Copy)]
+pub struct Argument<'s> {
+    pub name: Option<Identifier<'s>>,
+    pub passing: Passing,
+    pub value: ExpressionId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnaryOperator {
+    Negate,
+    Not,
+    Complement,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Operator {
+    pub kind: OperatorKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OperatorKind {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    ShiftLeft,
+    ShiftRight,
+    BitAnd,
+    BitXor,
+    BitOr,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    And,
+    Or,
+}
+
+pub enum TypeName<'s> {
+    Error,
+    Named(Identifier<'s>, Vec<TypeId>),
+    Function(Vec<TypeId>, Option<TypeId>),
+}
+
+pub type Block<'s> = Vec<(Statement<'s>, Span)>;
+
+pub enum Statement<'s> {
+    Error,
+    Local {
+        is_mutable: bool,
+        name: Identifier<'s>,
+        ty: Option<TypeId>,
+        value: Option<ExpressionId>,
+    },
+    Assign {
+        target: ExpressionId,
+        operator: Option<Operator>,
+        value: ExpressionId,
+    },
+    Expression(ExpressionId),
+    Block(BlockId),
+    If(Vec<IfArm<'s>>, Option<BlockId>),
+    While(ExpressionId, BlockId),
+    For {
+        first: Identifier<'s>,
+        second: Option<Identifier<'s>>,
+        source: ForSource,
+        body: BlockId,
+    },
+    Switch(ExpressionId, Vec<Case>),
+    Defer(BlockId),
+    Return(Option<ExpressionId>),
+    Break,
+    Continue,
+}
+
+pub struct IfArm<'s> {
+    /// The name after `if let`.
+    pub binding: Option<Identifier<'s>>,
+    pub condition: ExpressionId,
+    pub body: BlockId,
+}
+
+#[derive(Clone, Copy)]
+pub enum ForSource {
+    Range { first: ExpressionId, end: ExpressionId, includes_end: bool },
+    Container(ExpressionId),
+}
+
+pub struct Case {
+    /// Empty for `default`.
+    pub values: Vec<ExpressionId>,
+    pub keyword: Span,
+    pub body: BlockId,
+}
+
+/// An item of a file, a member of a type, or an entry of an enum. Which may stand where is for
+/// the checker to say, since it can say why.
+pub struct Declaration<'s> {
+    pub attributes: Vec<Attribute<'s>>,
+    pub modifiers: Vec<(Modifier, Span)>,
+    /// Where its first token begins.
+    pub start: u32,
+    pub name: Identifier<'s>,
+    pub kind: DeclarationKind<'s>,
+}
+
+pub enum DeclarationKind<'s> {
+    Constant(Option<TypeId>, ExpressionId),
+    Variable(Option<TypeId>, Option<ExpressionId>),
+    Function(Function<'s>),
+    /// The name is the first of the path; these follow.
+    Default(Vec<Identifier<'s>>, ExpressionId),
+    Component(Identifier<'s>, Vec<Argument<'s>>),
+    Dispatcher(Vec<Parameter<'s>>),
+    Entry(Option<ExpressionId>),
+    Enum(Vec<Declaration<'s>>),
+    Struct(Vec<Declaration<'s>>),
+    Class {
+        is_interface: bool,
+        parents: Vec<Identifier<'s>>,
+        members: Vec<Declaration<'s>>,
+    },
+    Test(BlockId),
+}
+
+pub struct Function<'s> {
+    pub is_event: bool,
+    pub parameters: Vec<Parameter<'s>>,
+    pub result: Option<TypeId>,
+    pub body: Option<BlockId>,
+}
+
+pub struct Parameter<'s> {
+    pub passing: Passing,
+    pub name: Identifier<'s>,
+    pub ty: TypeId,
+    pub default: Option<ExpressionId>,
+}
+
+pub struct Attribute<'s> {
+    pub name: Identifier<'s>,
+    pub arguments: Vec<Argument<'s>>,
+}
+
+/// In the order in which they must be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Modifier {
+    Private,
+    Protected,
+    Abstract,
+    Override,
+    Pure,
+}
+
+impl Declaration<'_> {
+    pub fn has(&self, modifier: Modifier) -> bool {
+        self.modifiers.iter().any(|(other, _)| *other == modifier)
+    }
+}
+
+/// All files of a program.
+#[derive(Default)]
+pub struct Tree<'s> {
+    pub items: Vec<Declaration<'s>>,
+    /// The lines of `///` comments, each with the offset of the token after it, in order.
+    pub docs: Vec<(u32, &'s str)>,
+    /// The words in text that syntax errors made the parser skip. They may have been declared
+    /// there, so nobody is told that they are unknown.
+    pub skipped_words: foldhash::HashSet<&'s str>,
+    /// The first place in the current file that is nested too deeply.
+    pub(super) too_deep: Option<Span>,
+    expressions: Vec<Node<Expression<'s>>>,
+    blocks: Vec<Node<Block<'s>>>,
+    types: Vec<Node<TypeName<'s>>>,
+}
+
+macro_rules! arenas {
+    ($($arena:ident, $add:ident: $id:ident => $kind:ty, $depth:ident, $error:expr;)*) => {$(
+        impl<'s> Index<$id> for Tree<'s> {
+            type Output = Node<$kind>;
+
+            fn index(&self, id: $id) -> &Self::Output {
+                &self.$arena[id.0 as usize]
+            }
+        }
+
+        impl<'s> Tree<'s> {
+            /// A node that is nested too deeply becomes an error, so no tree is deeper than that.
+            pub(super) fn $add(&mut self, start: u32, mut kind: $kind, end: u32) -> $id {
+                let (span, mut depth) = (Span::new(start, end), self.$depth(&kind));
+                if depth > MAX_NESTING {
+                    self.too_deep.get_or_insert(span);
+                    (kind, depth) = ($error, 0);
+                }
+                self.$arena.push(Node { kind, span, depth });
+                $id(self.$arena.len() as u32 - 1)
+            }
+        }
+    )*};
+}
+
+arenas! {
+    expressions, expression: ExpressionId => Expression<'s>, expression_depth, Expression::Error;
+    blocks, block: BlockId => Block<'s>, block_depth, vec![(Statement::Error, Span::default())];
+    types, type_name: TypeId => TypeName<'s>, type_depth, TypeName::Error;
+}
+
+impl<'s> Tree<'s> {
+    fn below<Id, Kind>(&self, children: impl IntoIterator<Item = Id>) -> usize
+    where
+        Self: Index<Id, Output = Node<Kind>>,
+    {
+        children.into_iter().map(|child| self[child].depth + 1).max().unwrap_or(0)
+    }
+
+    fn expression_depth(&self, expression: &Expression<'s>) -> usize {
+        use Expression::*;
+        match expression {
+            Error | Bool(_) | Int(_) | Float(_) | None | SelfValue | Super | Name(_) => 0,
+            Text(parts) => self.below(parts.iter().filter_map(|part| match part {
+                TextPart::Value(value, _) => Some(*value),
+                TextPart::Literal(_) => Option::None,
+            })),
+            List(items) => self.below(items.iter().copied()),
+            Map(entries) => self.below(entries.iter().flat_map(|(key, value)| [*key, *value])),
+            Group(inner) | Member(inner, _) | Unary(_, inner) | As(inner, _) | Is(inner, _) => {
+                self.below([*inner])
+            }
+            Index(base, index) => self.below([*base, *index]),
+            Call(first, rest) | New(first, rest) => {
+                self.below(rest.iter().map(|it| it.value).chain([*first]))
+            }
+            Chain(first, rest) => {
+                self.below(rest.iter().map(|(_, operand)| *operand).chain([*first]))
+            }
+            Conditional(condition, yes, no) => self.below([*condition, *yes, *no]),
+        }
+    }
+
+    fn block_depth(&self, block: &Block<'s>) -> usize {
+        let depth = |(statement, _): &(Statement<'s>, Span)| match statement {
+            Statement::Block(body)
+            | Statement::While(_, body)
+            | Statement::For { body, .. }
+            | Statement::Defer(body) => self.below([*body]),
+            Statement::If(arms, otherwise) => {
+                self.below(arms.iter().map(|arm| arm.body).chain(*otherwise))
+            }
+            Statement::Switch(_, cases) => self.below(cases.iter().map(|case| case.body)),
+            _ => 1,
+        };
+        block.iter().map(depth).max().unwrap_or(1)
+    }
+
+    fn type_depth(&self, ty: &TypeName<'s>) -> usize {
+        match ty {
+            TypeName::Error => 0,
+            TypeName::Named(_, arguments) => self.below(arguments.iter().copied()),
+            TypeName::Function(parameters, result) => {
+                self.below(parameters.iter().copied().chain(*result))
+            }
+        }
+    }
+}

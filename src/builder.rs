@@ -1,0 +1,85 @@
+//! Setting a VM up.
+
+use bpvm_vm::Engine;
+
+use crate::{Fault, Limits, Module, Random, Register, Result, Tier, Vm};
+
+/// Says what a [`Vm`] starts with. Made by [`Vm::builder`].
+#[derive(Default)]
+#[must_use]
+pub struct VmBuilder {
+    engine: Engine,
+    has_stdlib: bool,
+    natives: Module,
+    tier: Tier,
+}
+
+impl VmBuilder {
+    /// Adds the standard library: `Print`, math, text, random numbers, vectors and rotations.
+    pub fn with_stdlib(self) -> Self {
+        Self { has_stdlib: true, ..self }
+    }
+
+    /// Adds a native class, struct, enum, function or library. The order does not matter.
+    pub fn register<T: Register>(self) -> Self {
+        self.module(Module::new().register::<T>())
+    }
+
+    /// Adds everything declared in a Rust crate or module, such as `module_path!()`.
+    pub fn register_all_in(self, module_path: &str) -> Self {
+        self.module(Module::new().register_all_in(module_path))
+    }
+
+    /// Adds a group of natives.
+    pub fn module(self, module: Module) -> Self {
+        Self { natives: self.natives.merge(module), ..self }
+    }
+
+    /// Chooses how scripts run. The default is [`Tier::Auto`]. Without the `jit` feature every
+    /// tier interprets.
+    pub fn tier(self, tier: Tier) -> Self {
+        Self { tier, ..self }
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.engine.set_limits(limits);
+        self
+    }
+
+    /// Seeds the random numbers. The default seed is 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        *self.engine.random() = Random::new(seed);
+        self
+    }
+
+    /// Takes each line of `Print`, instead of standard output.
+    pub fn on_print(mut self, handler: impl FnMut(&str) + Send + 'static) -> Self {
+        self.engine.on_print(Box::new(handler));
+        self
+    }
+
+    /// Takes each line of `Warn`, instead of standard error.
+    pub fn on_warn(mut self, handler: impl FnMut(&str) + Send + 'static) -> Self {
+        self.engine.on_warn(Box::new(handler));
+        self
+    }
+
+    /// Takes, instead of standard error, each fault that the runtime reports and goes on from,
+    /// such as a listener's during a broadcast. Other faults are the errors of the host's calls.
+    pub fn on_fault(mut self, handler: impl FnMut(&Fault) + Send + 'static) -> Self {
+        self.engine.on_fault(Box::new(handler));
+        self
+    }
+
+    /// Links the natives. Fails if two names clash, or if a class that is needed is missing.
+    pub fn build(mut self) -> Result<Vm> {
+        if self.has_stdlib {
+            self.engine.add_module(&bpvm_stdlib::core())?;
+        }
+        self.engine.add_module(&self.natives)?;
+        let mut vm = Vm { engine: self.engine };
+        vm.set_tier(self.tier);
+        Ok(vm)
+    }
+}

@@ -1,0 +1,45 @@
+//! Output, assertions, and a few doors into the VM.
+
+use bpvm::{Class, Error, FaultKind, Result, Runtime, UClass, ufunctions};
+
+use crate::text::charge_text;
+
+pub struct System;
+
+#[ufunctions(library)]
+impl System {
+    /// Writes a value, and a line break, to the game's output.
+    #[ufunction(pure)]
+    fn print(runtime: &mut Runtime, #[uparam(printed)] value: &str) -> Result<()> {
+        charge_text(runtime, value.len()).map(|()| runtime.print(value))
+    }
+
+    /// Writes a value to the game's warnings.
+    #[ufunction(pure)]
+    fn warn(runtime: &mut Runtime, #[uparam(printed)] value: &str) -> Result<()> {
+        charge_text(runtime, value.len()).map(|()| runtime.warn(value))
+    }
+
+    /// Faults with `AssertFailed` unless the condition is true.
+    #[ufunction(pure)]
+    fn assert(condition: bool, #[uparam(default = "")] message: &str) -> Result<()> {
+        match (condition, message) {
+            (true, _) => Ok(()),
+            (false, "") => Err(Error::new(FaultKind::AssertFailed, "the condition is false")),
+            (false, message) => Err(Error::new(FaultKind::AssertFailed, message)),
+        }
+    }
+
+    /// Frees every object that nothing reaches, now. It costs a step for each object there is.
+    #[ufunction]
+    fn collect_garbage(runtime: &mut Runtime) -> Result<()> {
+        runtime.charge_steps(runtime.object_count()).map(|()| runtime.collect_garbage())
+    }
+
+    /// The class with this name, whatever its case, or `none`.
+    #[ufunction(pure)]
+    fn find_class(runtime: &mut Runtime, #[uparam(printed)] name: &str) -> Result<Option<Class>> {
+        charge_text(runtime, name.len())?;
+        Ok(runtime.try_find_class(name).as_ref().map(UClass::handle))
+    }
+}

@@ -1,0 +1,209 @@
+//! Strings. Positions count characters. Each function pays for the text that it reads, and checks
+//! that what it makes will fit before it makes it.
+
+use std::collections::HashMap;
+
+use bpvm::{Error, FaultKind, Result, Runtime, ufunctions};
+
+/// About what one string in an array takes, besides its text.
+const BYTES_PER_PART: usize = 48;
+
+pub fn charge_text(runtime: &mut Runtime, bytes: usize) -> Result<()> {
+    runtime.charge_steps(bytes / 8)
+}
+
+/// Joins pieces, once it is known that the whole will fit.
+fn joined<'a>(
+    runtime: &mut Runtime,
+    pieces: impl Iterator<Item = &'a str> + Clone,
+) -> Result<String> {
+    runtime.check_allocation(
+        pieces.clone().fold(0, |bytes, piece| bytes.saturating_add(piece.len())),
+    )?;
+    Ok(pieces.collect())
+}
+
+fn parts<'a>(
+    runtime: &mut Runtime,
+    text: &str,
+    parts: impl Iterator<Item = &'a str> + Clone,
+) -> Result<Vec<String>> {
+    runtime.check_allocation(
+        parts.clone().count().saturating_mul(BYTES_PER_PART).saturating_add(text.len()),
+    )?;
+    charge_text(runtime, text.len())?;
+    Ok(parts.map(str::to_owned).collect())
+}
+
+fn between<'a>(
+    parts: impl Iterator<Item = &'a str> + Clone,
+    separator: &'a str,
+) -> impl Iterator<Item = &'a str> + Clone {
+    parts.flat_map(move |part| [separator, part]).skip(1)
+}
+
+fn parsed<T: std::str::FromStr>(runtime: &mut Runtime, text: &str) -> Result<Option<T>> {
+    charge_text(runtime, text.len()).map(|()| text.trim().parse().ok())
+}
+
+pub struct Text;
+
+#[ufunctions(library)]
+impl Text {
+    /// How many characters it has.
+    #[ufunction(pure, method)]
+    fn len(runtime: &mut Runtime, text: &str) -> Result<usize> {
+        charge_text(runtime, text.len()).map(|()| text.chars().count())
+    }
+
+    /// Whether it has no characters.
+    #[ufunction(pure, method)]
+    fn is_empty(text: &str) -> bool {
+        text.is_empty()
+    }
+
+    /// Whether the part is anywhere in it.
+    #[ufunction(pure, method)]
+    fn contains(runtime: &mut Runtime, text: &str, part: &str) -> Result<bool> {
+        charge_text(runtime, text.len() + part.len()).map(|()| text.contains(part))
+    }
+
+    /// Whether it begins with the part.
+    #[ufunction(pure, method)]
+    fn starts_with(runtime: &mut Runtime, text: &str, part: &str) -> Result<bool> {
+        charge_text(runtime, part.len()).map(|()| text.starts_with(part))
+    }
+
+    /// Whether it ends with the part.
+    #[ufunction(pure, method)]
+    fn ends_with(runtime: &mut Runtime, text: &str, part: &str) -> Result<bool> {
+        charge_text(runtime, part.len()).map(|()| text.ends_with(part))
+    }
+
+    /// Where the part first begins, or -1.
+    #[ufunction(pure, method)]
+    fn find(runtime: &mut Runtime, text: &str, part: &str) -> Result<i64> {
+        charge_text(runtime, text.len() + part.len())?;
+        Ok(text.find(part).map_or(-1, |at| text[..at].chars().count() as i64))
+    }
+
+    /// Count characters from Start on, or as many as there are.
+    #[ufunction(pure, method)]
+    fn substring(runtime: &mut Runtime, text: &str, start: i64, count: i64) -> Result<String> {
+        let boundary = |text: &str, characters: i64| {
+            let mut boundaries = text.char_indices().map(|(at, _)| at).chain([text.len()]);
+            boundaries.nth(usize::try_from(characters).ok()?)
+        };
+        let first = boundary(text, start);
+        charge_text(runtime, first.unwrap_or(text.len()))?;
+        match first.map(|first| &text[first..]) {
+            None => {
+                let message = format!(
+                    "position {start} is outside a string of length {}",
+                    text.chars().count()
+                );
+                Err(Error::new(FaultKind::OutOfRange, message))
+            }
+            Some(_) if count < 0 => Err(Error::new(
+                FaultKind::OutOfRange,
+                format!("a string cannot have {count} characters"),
+            )),
+            Some(rest) => Ok(rest[..boundary(rest, count).unwrap_or(rest.len())].to_owned()),
+        }
+    }
+
+    /// It, with every From turned into To. An empty From changes nothing.
+    #[ufunction(pure, method)]
+    fn replace(runtime: &mut Runtime, text: &str, from: &str, to: &str) -> Result<String> {
+        charge_text(runtime, text.len() + from.len())?;
+        if from.is_empty() {
+            Ok(text.to_owned())
+        } else {
+            joined(runtime, between(text.split(from), to))
+        }
+    }
+
+    /// What lies between the separators, empty parts included. An empty separator gives `Chars()`.
+    #[ufunction(pure, method)]
+    fn split(runtime: &mut Runtime, text: &str, separator: &str) -> Result<Vec<String>> {
+        charge_text(runtime, separator.len())?;
+        if separator.is_empty() {
+            Self::chars(runtime, text)
+        } else {
+            parts(runtime, text, text.split(separator))
+        }
+    }
+
+    /// Each character, as a string.
+    #[ufunction(pure, method)]
+    fn chars(runtime: &mut Runtime, text: &str) -> Result<Vec<String>> {
+        parts(runtime, text, text.split_inclusive(|_| true))
+    }
+
+    /// It, without white space at either end.
+    #[ufunction(pure, method)]
+    fn trim(runtime: &mut Runtime, text: &str) -> Result<String> {
+        let trimmed = text.trim();
+        charge_text(runtime, text.len() - trimmed.len()).map(|()| trimmed.to_owned())
+    }
+
+    /// It, in capitals.
+    #[ufunction(pure, method)]
+    fn to_upper(runtime: &mut Runtime, text: &str) -> Result<String> {
+        runtime.check_allocation(text.len()).map(|()| text.to_uppercase())
+    }
+
+    /// It, in small letters.
+    #[ufunction(pure, method)]
+    fn to_lower(runtime: &mut Runtime, text: &str) -> Result<String> {
+        runtime.check_allocation(text.len()).map(|()| text.to_lowercase())
+    }
+
+    /// The parts, with the separator between them.
+    #[ufunction(pure)]
+    fn join(runtime: &mut Runtime, parts: &[String], separator: &str) -> Result<String> {
+        joined(runtime, between(parts.iter().map(String::as_str), separator))
+    }
+
+    /// Reads a whole decimal number, and says whether the text was one.
+    #[ufunction(pure)]
+    fn parse_int(
+        runtime: &mut Runtime,
+        text: &str,
+        #[uparam(out)] value: &mut i64,
+    ) -> Result<bool> {
+        Ok(parsed(runtime, text)?.map(|number| *value = number).is_some())
+    }
+
+    /// Reads a finite number, and says whether the text was one.
+    #[ufunction(pure)]
+    fn parse_float(
+        runtime: &mut Runtime,
+        text: &str,
+        #[uparam(out)] value: &mut f64,
+    ) -> Result<bool> {
+        Ok(parsed(runtime, text)?
+            .filter(|number: &f64| number.is_finite())
+            .map(|number| *value = number)
+            .is_some())
+    }
+
+    /// The template, with each `{Key}` that the map has turned into its value.
+    #[ufunction(pure)]
+    fn format(
+        runtime: &mut Runtime,
+        template: &str,
+        values: HashMap<String, String>,
+    ) -> Result<String> {
+        charge_text(runtime, template.len())?;
+        let mut stretches = template.split('{');
+        let first = stretches.next();
+        let rest = stretches.flat_map(|stretch| {
+            let known = stretch
+                .split_once('}')
+                .and_then(|(key, after)| Some([values.get(key)?.as_str(), after]));
+            known.unwrap_or(["{", stretch])
+        });
+        joined(runtime, first.into_iter().chain(rest))
+    }
+}

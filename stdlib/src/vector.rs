@@ -1,0 +1,116 @@
+//! The methods of `Vector`, `Vector2` and `Color`. The vectors' operators are instructions.
+
+use bpvm::glam::{DVec2, DVec3};
+use bpvm::{Color, ufunctions};
+
+use crate::math::Math;
+
+pub struct Vectors;
+
+#[ufunctions(library)]
+impl Vectors {
+    /// How long it is.
+    #[ufunction(pure, method)]
+    fn length(vector: DVec3) -> f64 {
+        vector.length()
+    }
+
+    /// Its length times itself, which needs no square root.
+    #[ufunction(pure, method)]
+    fn length_squared(vector: DVec3) -> f64 {
+        vector.length_squared()
+    }
+
+    /// Its direction, with a length of 1. Zero stays zero.
+    #[ufunction(pure, method)]
+    fn normalized(vector: DVec3) -> DVec3 {
+        let length = vector.length();
+        if length > 0.0 { vector / length } else { DVec3::ZERO }
+    }
+
+    /// The dot product.
+    #[ufunction(pure, method)]
+    fn dot(vector: DVec3, other: DVec3) -> f64 {
+        vector.dot(other)
+    }
+
+    /// The cross product.
+    #[ufunction(pure, method)]
+    fn cross(vector: DVec3, other: DVec3) -> DVec3 {
+        vector.cross(other)
+    }
+
+    /// How far it is from the other.
+    #[ufunction(pure, method)]
+    fn distance(vector: DVec3, other: DVec3) -> f64 {
+        vector.distance(other)
+    }
+
+    /// Itself at an alpha of 0, and the other at 1.
+    #[ufunction(pure, method)]
+    fn lerp(vector: DVec3, other: DVec3, alpha: f64) -> DVec3 {
+        vector.lerp(other, alpha)
+    }
+
+    /// Goes towards the target by at most `MaxStep`, and never past it.
+    #[ufunction(pure, method)]
+    fn move_towards(vector: DVec3, target: DVec3, max_step: f64) -> DVec3 {
+        vector.move_towards(target, max_step)
+    }
+
+    /// How long it is.
+    #[ufunction(pure, method, name = "Length")]
+    fn length_2d(vector: DVec2) -> f64 {
+        vector.length()
+    }
+
+    /// Its length times itself, which needs no square root.
+    #[ufunction(pure, method, name = "LengthSquared")]
+    fn length_squared_2d(vector: DVec2) -> f64 {
+        vector.length_squared()
+    }
+
+    /// Its direction, with a length of 1. Zero stays zero.
+    #[ufunction(pure, method, name = "Normalized")]
+    fn normalized_2d(vector: DVec2) -> DVec2 {
+        let length = vector.length();
+        if length > 0.0 { vector / length } else { DVec2::ZERO }
+    }
+
+    /// The dot product.
+    #[ufunction(pure, method, name = "Dot")]
+    fn dot_2d(vector: DVec2, other: DVec2) -> f64 {
+        vector.dot(other)
+    }
+
+    /// The cross product's one component: positive if Other is counter-clockwise from it.
+    #[ufunction(pure, method, name = "Cross")]
+    fn cross_2d(vector: DVec2, other: DVec2) -> f64 {
+        vector.perp_dot(other)
+    }
+
+    /// How far it is from the other.
+    #[ufunction(pure, method, name = "Distance")]
+    fn distance_2d(vector: DVec2, other: DVec2) -> f64 {
+        vector.distance(other)
+    }
+
+    /// Itself at an alpha of 0, and the other at 1.
+    #[ufunction(pure, method, name = "Lerp")]
+    fn lerp_2d(vector: DVec2, other: DVec2, alpha: f64) -> DVec2 {
+        vector.lerp(other, alpha)
+    }
+
+    /// Goes towards the target by at most `MaxStep`, and never past it.
+    #[ufunction(pure, method, name = "MoveTowards")]
+    fn move_towards_2d(vector: DVec2, target: DVec2, max_step: f64) -> DVec2 {
+        vector.move_towards(target, max_step)
+    }
+
+    /// Itself at an alpha of 0, and the other at 1, channel by channel.
+    #[ufunction(pure, method, name = "Lerp")]
+    fn lerp_color(color: Color, other: Color, alpha: f64) -> Color {
+        let mix = |channel: fn(&Color) -> f64| Math::lerp(channel(&color), channel(&other), alpha);
+        Color { r: mix(|it| it.r), g: mix(|it| it.g), b: mix(|it| it.b), a: mix(|it| it.a) }
+    }
+}

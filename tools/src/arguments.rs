@@ -1,0 +1,93 @@
+//! The command line, and its `--help`.
+
+use std::path::PathBuf;
+
+use bpvm::Limits;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 on success, 1 after a fault, 2 for a compile error or wrong usage.";
+
+/// Runs and checks gameplay scripts in the .bp language
+#[derive(Parser)]
+#[command(name = "bp", version, after_help = EXIT_STATUS)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile scripts and call their `Main`
+    ///
+    /// `Main` is a global function or event. `Print` goes to standard output, and everything else
+    /// to standard error.
+    #[command(after_help = EXIT_STATUS)]
+    Run(Run),
+    /// Report every mistake in scripts, without running them
+    #[command(after_help = EXIT_STATUS)]
+    Check(Scripts),
+    /// Print the bytecode of every function in scripts
+    #[command(after_help = EXIT_STATUS)]
+    Disasm(Scripts),
+}
+
+#[derive(Args)]
+pub struct Scripts {
+    /// Script files, and folders to search for .bp files; together they are one program
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub scripts: Scripts,
+    /// How to run the scripts; every tier gives the same results
+    #[arg(long, value_enum, default_value_t = Tier::Auto)]
+    pub tier: Tier,
+    /// Afterwards, say how many functions became machine code, and why any did not
+    #[arg(long)]
+    pub stats: bool,
+    /// The seed of the random numbers
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// The most steps (loop passes, calls and library work) before a BudgetExceeded fault
+    #[arg(long, value_name = "N", default_value_t = Limits::default().steps, help_heading = "Limits")]
+    max_steps: u64,
+    /// The deepest nesting of calls before a StackOverflow fault
+    #[arg(long, value_name = "N", default_value_t = Limits::default().call_depth, help_heading = "Limits")]
+    max_depth: u32,
+    /// The largest script heap before an OutOfMemory fault
+    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().heap_bytes, help_heading = "Limits")]
+    max_heap: usize,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Tier {
+    /// Only interpret
+    Interp,
+    /// Compile every function to machine code first
+    Jit,
+    /// Interpret, and compile what is hot in the background
+    Auto,
+}
+
+impl Run {
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        (limits.steps, limits.call_depth, limits.heap_bytes) =
+            (self.max_steps, self.max_depth, self.max_heap);
+        limits
+    }
+}
+
+impl From<Tier> for bpvm::Tier {
+    fn from(tier: Tier) -> Self {
+        match tier {
+            Tier::Interp => Self::Interp,
+            Tier::Jit => Self::Jit,
+            Tier::Auto => Self::Auto,
+        }
+    }
+}

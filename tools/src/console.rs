@@ -1,0 +1,57 @@
+//! Standard output and error. Output is buffered, but stays in order with what goes to error.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bpvm::Diagnostic;
+
+#[derive(Clone)]
+pub struct Console {
+    output: Arc<Mutex<BufWriter<Stdout>>>,
+}
+
+impl Console {
+    pub fn new() -> Self {
+        // Someone who is watching sees each line as it is printed.
+        let capacity = if io::stdout().is_terminal() { 0 } else { 8 << 10 };
+        Self { output: Arc::new(Mutex::new(BufWriter::with_capacity(capacity, io::stdout()))) }
+    }
+
+    fn with_output(&self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) {
+        match write(&mut self.output.lock().unwrap_or_else(PoisonError::into_inner)) {
+            Ok(()) => {}
+            // The reader has seen all that it wants, as `head` does.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+            Err(error) => {
+                _ = writeln!(io::stderr(), "error: cannot write the output: {error}");
+                std::process::exit(1);
+            }
+        }
+    }
+
+    pub fn print(&self, line: &str) {
+        self.with_output(|output| writeln!(output, "{line}"));
+    }
+
+    pub fn flush(&self) {
+        self.with_output(Write::flush);
+    }
+
+    /// Writes a line to standard error. If that fails, there is nowhere left to say so.
+    pub fn say(&self, line: impl Display) {
+        self.flush();
+        _ = writeln!(io::stderr(), "{line}");
+    }
+
+    pub fn show(&self, diagnostics: &[Diagnostic]) {
+        let has_colour = io::stderr().is_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        for diagnostic in diagnostics {
+            self.say(format_args!(
+                "{}\n",
+                if has_colour { diagnostic.colored() } else { diagnostic.to_string() }
+            ));
+        }
+    }
+}

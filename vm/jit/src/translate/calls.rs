@@ -1,0 +1,178 @@
+//! Calls: inlined, direct, through a virtual table, or straight into a native.
+
+use bpvm_vm::bytecode::Register;
+use bpvm_vm::image::{CallSite, Function, VirtualSlot};
+use bpvm_vm::machine::abi;
+use bpvm_vm::types::SLOT_BYTES;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{Inst, InstBuilder, Value};
+
+use super::Translator;
+use super::frame::Exit;
+use super::memory::Region;
+use crate::shape::{Shape, WIDEST_BUFFER, machine_type, signature};
+use crate::stubs::Stub;
+
+/// How many instructions may be inlined into one function, in all.
+pub const INLINE_BUDGET: usize = 400;
+const LARGEST_INLINED: usize = 48;
+const DEEPEST_INLINING: usize = 3;
+
+impl<'image> Translator<'_, 'image, '_> {
+    pub(super) fn call(&mut self, function: &'image Function, site: &CallSite) {
+        // Loading a class starts a new generation, so no override can appear later.
+        let slot = site.slot.filter(|_| self.linker.overridden.contains(&function.id));
+        let is_script = function.code().is_some() || slot.is_some();
+        let direct_native = function.definition.native.and_then(|native| native.direct);
+        let is_empty = function.definition.native.is_none() && function.outputs.is_empty();
+        if function.buffer_slots() > WIDEST_BUFFER
+            || function.accepts_destroyed
+            || !(is_script || is_empty || direct_native.is_some())
+        {
+            return self.run_shared();
+        }
+        if function.is_method() {
+            self.fast_path(false, |it, slow| _ = it.usable_object(site.arguments[0], slow));
+        }
+        match (slot, direct_native) {
+            (None, _) if self.is_worth_inlining(function) => self.inline(function, site),
+            _ if is_script => self.call_script(function, slot, site),
+            (_, Some(address)) => self.call_native(function, address, site),
+            _ => self.count_step(None),
+        }
+    }
+
+    fn is_worth_inlining(&self, function: &Function) -> bool {
+        let recursions =
+            self.frames.iter().filter(|frame| frame.function.id == function.id).count();
+        function.code().is_some_and(|code| {
+            code.links.len() <= LARGEST_INLINED.min(self.inline_budget)
+                && code.kinds.len() <= 2 * LARGEST_INLINED
+                && code.bytecode.handlers.is_empty()
+                && function.written.is_empty()
+                && self.frames.len() <= DEEPEST_INLINING
+                && recursions <= 2
+        })
+    }
+
+    fn arguments(&mut self, site: &CallSite) -> Vec<Value> {
+        site.arguments.iter().map(|register| self.get(*register)).collect()
+    }
+
+    fn assign_results(&mut self, first: Register, outputs: &[Value]) {
+        outputs.iter().enumerate().for_each(|(slot, value)| self.assign(first.plus(slot), *value));
+    }
+
+    fn inline(&mut self, function: &'image Function, site: &CallSite) {
+        self.inline_budget -= function.code().map_or(0, |code| code.links.len());
+        let (arguments, depth) = (self.arguments(site), self.add(self.frame().depth, -1));
+        self.count_step(Some(depth));
+        let (returned, faulted) = (self.builder.create_block(), self.cold_block());
+        let outputs: Vec<_> = function
+            .outputs
+            .iter()
+            .map(|kind| self.builder.append_block_param(returned, machine_type(*kind)))
+            .collect();
+        self.body(function, depth, Exit::Inlined { returned, faulted }, &arguments, 0);
+        self.builder.switch_to_block(faulted);
+        self.fault();
+        self.builder.switch_to_block(returned);
+        self.assign_results(site.result, &outputs);
+    }
+
+    fn call_script(&mut self, function: &Function, slot: Option<VirtualSlot>, site: &CallSite) {
+        let mut arguments = vec![self.builder.use_var(self.fuel), self.frame().depth];
+        arguments.append(&mut self.arguments(site));
+        function.written.iter().for_each(|input| _ = self.take(site.arguments[*input]));
+        let call =
+            self.with_roots(|it| match (slot, it.linker.entries.get(&function.id).copied()) {
+                (None, Some(entry)) => {
+                    let entry = it.import(entry);
+                    it.builder.ins().call(entry, &arguments)
+                }
+                (None, None) => {
+                    let callee = it.address_of(function);
+                    it.call_through(callee, Shape::of(function), &arguments)
+                }
+                (Some(slot), _) => {
+                    let callee = it.dispatch(arguments[2], slot);
+                    it.call_through(callee, Shape::of(function), &arguments)
+                }
+            });
+        let results = self.builder.inst_results(call).to_vec();
+        let (outputs, written) = results[1..].split_at(function.outputs.len());
+        function
+            .written
+            .iter()
+            .zip(written)
+            .for_each(|(input, value)| self.set(site.arguments[*input], *value));
+        let has_faulted = self.compare(IntCC::SignedLessThan, results[0], 0);
+        self.fault_if(has_faulted);
+        self.builder.def_var(self.fuel, results[0]);
+        self.assign_results(site.result, outputs);
+    }
+
+    /// Calls a function's direct entry if it has one by then, and otherwise the VM.
+    fn call_through(&mut self, callee: Value, shape: Shape, arguments: &[Value]) -> Inst {
+        let (signature, address) =
+            (self.builder.import_signature(shape.signature()), self.builder.declare_var(I64));
+        let entry = self.load(Region::Runtime, I64, callee, abi::FUNCTION_DIRECT_ENTRY);
+        self.builder.def_var(address, entry);
+        let is_missing = self.compare(IntCC::Equal, entry, 0);
+        self.when(is_missing, true, |it| {
+            it.set_machine_field(abi::MACHINE_CALLEE, callee);
+            let stub = it
+                .stub(Stub::ToBuffer(shape))
+                .map_or(entry, |stub| it.builder.ins().func_addr(I64, stub));
+            it.builder.def_var(address, stub);
+        });
+        let address = self.builder.use_var(address);
+        self.builder.ins().call_indirect(signature, address, arguments)
+    }
+
+    /// The function in a slot of an object's class.
+    fn dispatch(&mut self, object: Value, slot: VirtualSlot) -> Value {
+        let class = self.load(Region::Runtime, I64, object, abi::OBJECT_CLASS);
+        let mut table = self.load(Region::Runtime, I64, class, abi::CLASS_VIRTUAL_TABLE);
+        if let Some(interface) = slot.interface {
+            let blocks = self.load(Region::Runtime, I64, class, abi::CLASS_INTERFACE_BLOCKS);
+            let block = self.load(Region::Runtime, I32, blocks, interface as i32 * 4);
+            let block = self.builder.ins().uextend(I64, block);
+            table = self.indexed(table, block, SLOT_BYTES);
+        }
+        self.load(Region::Runtime, I64, table, slot.index as i32 * SLOT_BYTES as i32)
+    }
+
+    /// Such a native cannot reach the VM, so it needs neither the roots nor the fuel.
+    fn call_native(&mut self, function: &Function, address: usize, site: &CallSite) {
+        self.count_step(None);
+        let mut arguments = vec![self.machine()];
+        if !function.is_method() {
+            arguments.push(self.int(0));
+        }
+        arguments.append(&mut self.arguments(site));
+        let types: Vec<_> =
+            arguments.iter().map(|argument| self.builder.func.dfg.value_type(*argument)).collect();
+        let result = function.outputs.first().map_or(I64, |kind| machine_type(*kind));
+        let (signature, address) = (
+            self.builder.import_signature(signature(self.linker.target.native, types, [result])),
+            self.int(address as i64),
+        );
+        let call = self.builder.ins().call_indirect(signature, address, &arguments);
+        let (outputs, pending) = (
+            self.builder.inst_results(call)[..function.outputs.len()].to_vec(),
+            self.machine_field(abi::MACHINE_PENDING),
+        );
+
+        let (faulted, next) = (self.cold_block(), self.builder.create_block());
+        self.builder.ins().brif(pending, faulted, &[], next, &[]);
+        self.builder.switch_to_block(faulted);
+        self.save_fuel();
+        let trace = [self.address_of(function), self.int(0)];
+        self.call_helper(abi::trace, trace);
+        self.fault();
+        self.builder.switch_to_block(next);
+        self.assign_results(site.result, &outputs);
+    }
+}

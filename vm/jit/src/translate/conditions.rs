@@ -1,0 +1,117 @@
+//! Conditions, as flags where one comparison does it and as branches where it takes several.
+
+use bpvm_vm::bytecode::{Comparison, Condition, Register};
+use bpvm_vm::image::{FlatSlice, LinkedClass};
+use bpvm_vm::machine::abi;
+use bpvm_vm::types::{ClassId, SlotKind};
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::types::{I8, I32, I64};
+use cranelift_codegen::ir::{Block, InstBuilder, Value};
+
+use super::Translator;
+use super::memory::Region;
+
+fn codes(comparison: Comparison) -> (IntCC, FloatCC) {
+    match comparison {
+        Comparison::Equal => (IntCC::Equal, FloatCC::Equal),
+        Comparison::Less => (IntCC::SignedLessThan, FloatCC::LessThan),
+        Comparison::LessOrEqual => (IntCC::SignedLessThanOrEqual, FloatCC::LessThanOrEqual),
+        Comparison::Greater => (IntCC::SignedGreaterThan, FloatCC::GreaterThan),
+        Comparison::GreaterOrEqual => {
+            (IntCC::SignedGreaterThanOrEqual, FloatCC::GreaterThanOrEqual)
+        }
+    }
+}
+
+impl Translator<'_, '_, '_> {
+    /// Whether the condition holds, as a byte. It may find that it does not and leave for `no`.
+    fn flag(&mut self, condition: &Condition, no: &mut dyn FnMut(&mut Self) -> Block) -> Value {
+        match *condition {
+            Condition::Set(source) => {
+                let source = self.get(source);
+                self.compare(IntCC::NotEqual, source, 0)
+            }
+            Condition::Same(left, right) => {
+                let (left, right) = (self.get(left), self.get(right));
+                self.builder.ins().icmp(IntCC::Equal, left, right)
+            }
+            Condition::Int(comparison, left, right) => {
+                let (left, right) = (self.get(left), self.int_operand(right));
+                self.builder.ins().icmp(codes(comparison).0, left, right)
+            }
+            Condition::Float(comparison, left, right) => {
+                let (left, right) = (self.get(left), self.float_operand(right));
+                self.builder.ins().fcmp(codes(comparison).1, left, right)
+            }
+            Condition::Valid(object) => {
+                let (object, no) = (self.get(object), no(self));
+                self.leave_if_zero(object, no);
+                let state = self.load(Region::Runtime, I8, object, abi::OBJECT_STATE);
+                self.compare(IntCC::Equal, state, 0)
+            }
+            Condition::Is(source, wanted) => {
+                let (mut class, block) = (self.get(source), no(self));
+                if self.kind(source) == SlotKind::Object {
+                    let is_valid = self.flag(&Condition::Valid(source), no);
+                    self.leave_if_zero(is_valid, block);
+                    class = self.load(Region::Runtime, I64, class, abi::OBJECT_CLASS);
+                } else {
+                    self.leave_if_zero(class, block);
+                }
+                self.is_a(class, self.linker.image.class(wanted), block)
+            }
+        }
+    }
+
+    /// As `LinkedClass::is_a`: one entry of one of the class's tables.
+    fn is_a(&mut self, class: Value, wanted: &LinkedClass, no: Block) -> Value {
+        let (table, index, order, entry) = match wanted.interface {
+            Some(interface) => (
+                abi::CLASS_INTERFACE_BLOCKS,
+                interface as usize,
+                IntCC::NotEqual,
+                LinkedClass::NO_BLOCK as usize,
+            ),
+            None => (abi::CLASS_ANCESTORS, wanted.depth(), IntCC::Equal, wanted.id.index()),
+        };
+        let length =
+            self.load(Region::Runtime, I64, class, table + FlatSlice::<u32>::LENGTH_OFFSET as i32);
+        let is_short = self.compare(IntCC::UnsignedLessThanOrEqual, length, index as i64);
+        self.leave_if(is_short, no);
+        let entries = self.load(Region::Runtime, I64, class, table);
+        let found = self.load(Region::Runtime, I32, entries, index as i32 * 4);
+        self.compare(order, found, entry as i64)
+    }
+
+    pub(super) fn branch(&mut self, condition: &Condition, [yes, no]: [Block; 2]) {
+        let holds = self.flag(condition, &mut |_| no);
+        self.builder.ins().brif(holds, yes, &[], no, &[]);
+    }
+
+    /// Sets a register to one of two values.
+    fn choose(&mut self, result: Register, condition: &Condition, [if_yes, if_no]: [Value; 2]) {
+        let mut early_no = None;
+        let holds = self
+            .flag(condition, &mut |it| *early_no.get_or_insert_with(|| it.builder.create_block()));
+        let chosen = self.builder.ins().select(holds, if_yes, if_no);
+        self.set(result, chosen);
+        if let Some(no) = early_no {
+            let done = self.builder.create_block();
+            self.builder.ins().jump(done, &[]);
+            self.builder.switch_to_block(no);
+            self.set(result, if_no);
+            self.builder.ins().jump(done, &[]);
+            self.builder.switch_to_block(done);
+        }
+    }
+
+    pub(super) fn test(&mut self, result: Register, condition: &Condition, expected: bool) {
+        let outcomes = [expected, !expected].map(|outcome| self.int(outcome.into()));
+        self.choose(result, condition, outcomes);
+    }
+
+    pub(super) fn cast(&mut self, result: Register, source: Register, class: ClassId) {
+        let outcomes = [self.get(source), self.int(0)];
+        self.choose(result, &Condition::Is(source, class), outcomes);
+    }
+}

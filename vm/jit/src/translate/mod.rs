@@ -1,0 +1,345 @@
+//! From bytecode to Cranelift's IR. Each register is an SSA variable; so are the fuel and the depth.
+
+mod arithmetic;
+mod calls;
+mod conditions;
+mod exits;
+mod frame;
+mod memory;
+mod places;
+mod shared;
+
+use std::collections::{HashMap, HashSet};
+
+use bpvm_vm::bytecode::{Instruction, Label, Register};
+use bpvm_vm::image::{Function, Link};
+use bpvm_vm::machine::abi;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{F64, I64};
+use cranelift_codegen::ir::{Block, BlockArg, FuncRef, InstBuilder, StackSlot, Value};
+use cranelift_frontend::{FunctionBuilder, Variable};
+use cranelift_module::{FuncId, Module};
+use frame::{Exit, Frame};
+use memory::Region;
+
+use crate::generation::{Compiled, Linker};
+use crate::shape::{Shape, machine_type};
+use crate::stubs::{Stub, begin, offset_of_slot};
+
+struct Translator<'a, 'image, 'builder> {
+    linker: &'a mut Linker<'image>,
+    builder: &'a mut FunctionBuilder<'builder>,
+    /// The function being compiled, and then those that are being inlined into it.
+    frames: Vec<Frame<'image>>,
+    /// Room for a frame's header and registers, for each depth of inlining.
+    frame_slots: Vec<StackSlot>,
+    fuel: Variable,
+    /// Objects that are known to be usable here. They stay so for the rest of the call.
+    usable: HashSet<Value>,
+    /// How many more instructions may be inlined.
+    inline_budget: usize,
+    imported: HashMap<FuncId, FuncRef>,
+    /// The first stub that could not be compiled.
+    failure: Option<String>,
+}
+
+/// Builds a function's direct entry, or its entry at the start of the loop at `loop_position`.
+pub fn translate<'image>(
+    linker: &mut Linker<'image>,
+    builder: &mut FunctionBuilder<'_>,
+    function: &'image Function,
+    loop_position: Option<usize>,
+) -> Compiled<()> {
+    let (parameters, fuel) = (begin(builder), builder.declare_var(I64));
+    let mut translator = Translator {
+        linker,
+        builder,
+        frames: Vec::new(),
+        frame_slots: Vec::new(),
+        fuel,
+        usable: HashSet::new(),
+        inline_budget: calls::INLINE_BUDGET,
+        imported: HashMap::new(),
+        failure: None,
+    };
+    match loop_position {
+        Some(position) => translator.enter_loop(function, parameters[1], position),
+        None => translator.enter_function(function, &parameters),
+    }
+    translator.failure.map_or(Ok(()), Err)
+}
+
+impl<'image> Translator<'_, 'image, '_> {
+    /// A call that is out of fuel, depth or stack is handed to the VM before anything is done. The
+    /// VM then refuels and calls again, faults, or goes on in the interpreter.
+    fn enter_function(&mut self, function: &'image Function, parameters: &[Value]) {
+        let handed_over = self.cold_block();
+        let (fuel, depth) = (self.add(parameters[0], -1), self.add(parameters[1], -1));
+        let either = self.builder.ins().bor(fuel, depth);
+        let is_overdrawn = self.compare(IntCC::SignedLessThan, either, 0);
+        self.leave_if(is_overdrawn, handed_over);
+        let instructions = function.code().map_or(&[][..], |code| &code.bytecode.instructions);
+        if instructions.iter().any(|instruction| matches!(instruction, Instruction::Call { .. })) {
+            let (pointer, limit) = (
+                self.builder.ins().get_stack_pointer(I64),
+                self.machine_field(abi::MACHINE_STACK_LIMIT),
+            );
+            let is_low = self.builder.ins().icmp(IntCC::UnsignedLessThan, pointer, limit);
+            self.leave_if(is_low, handed_over);
+        }
+        self.builder.def_var(self.fuel, fuel);
+        self.body(function, depth, Exit::Return, &parameters[2..], 0);
+
+        self.builder.switch_to_block(handed_over);
+        let address = self.address_of(function);
+        self.set_machine_field(abi::MACHINE_CALLEE, address);
+        let stub = self.stub(Stub::ToBuffer(Shape::of(function)));
+        let results = stub
+            .map(|stub| self.builder.ins().call(stub, parameters))
+            .map(|call| self.builder.inst_results(call).to_vec());
+        self.builder.ins().return_(&results.unwrap_or_default());
+    }
+
+    fn enter_loop(&mut self, function: &'image Function, registers: Value, position: usize) {
+        let kinds = function.code().map_or(&[][..], |code| &code.kinds).iter().enumerate();
+        let values: Vec<_> = kinds
+            .map(|(slot, kind)| {
+                self.load(Region::Frame, machine_type(*kind), registers, offset_of_slot(slot))
+            })
+            .collect();
+        self.reload_fuel();
+        let depth = self.machine_field(abi::MACHINE_DEPTH);
+        self.body(function, depth, Exit::ToInterpreter(registers), &values, position);
+    }
+
+    /// Translates a function's instructions from the current block on, which it ends. Its first
+    /// registers start as `values`, and the rest as zero.
+    fn body(
+        &mut self,
+        function: &'image Function,
+        depth: Value,
+        exit: Exit,
+        values: &[Value],
+        first: usize,
+    ) {
+        let frame = Frame::new(self.builder, &self.linker.image.registry, function, depth, exit);
+        let code = frame.code;
+        self.frames.push(frame);
+        for (index, kind) in code.kinds.iter().enumerate() {
+            let value =
+                values.get(index).copied().unwrap_or_else(|| self.zero(machine_type(*kind)));
+            self.set(Register(index as u16), value);
+        }
+        let mut is_open = first == 0;
+        if !is_open {
+            self.jump(Label(first as u32));
+        }
+        let usable_outside = self.usable.clone();
+        for (position, instruction) in code.bytecode.instructions.iter().enumerate() {
+            if let Some(block) = self.frame().blocks[position] {
+                if is_open {
+                    self.builder.ins().jump(block, &[]);
+                }
+                self.builder.switch_to_block(block);
+                self.usable.clone_from(&usable_outside);
+            } else if !is_open {
+                continue;
+            }
+            self.frame_mut().position = position;
+            is_open = self.instruction(instruction, &code.links[position]);
+            if is_open {
+                self.refresh_shared_arrays(instruction);
+            }
+        }
+        self.unwind();
+        self.frames.pop();
+        self.usable = usable_outside;
+    }
+
+    /// Says whether the next instruction follows.
+    fn instruction(&mut self, instruction: &'image Instruction, link: &'image Link) -> bool {
+        use Instruction as I;
+        match (instruction, link) {
+            (&I::Constant { result, .. }, &Link::Constant(bits)) => {
+                let value = match machine_type(self.kind(result)) {
+                    F64 => self.builder.ins().f64const(f64::from_bits(bits)),
+                    _ => self.int(bits as i64),
+                };
+                if self.kind(result).is_counted() && bits != 0 {
+                    self.add_to_count(value, 1);
+                }
+                self.assign(result, value);
+            }
+            (&I::Clear { result }, _) => {
+                let zero = self.zero(machine_type(self.kind(result)));
+                self.assign(result, zero);
+            }
+            (&I::Copy { result, source }, _) => {
+                let value = self.get(source);
+                self.retain(self.kind(source), value);
+                self.assign(result, value);
+            }
+            (&I::Move { result, source }, _) => {
+                let value = self.take(source);
+                self.assign(result, value);
+            }
+            (&I::Int { operation, result, left, right }, _) => {
+                self.int_operation(operation, result, left, right)
+            }
+            (&I::Float { operation, result, left, right }, _) => {
+                self.float_operation(operation, result, left, right)
+            }
+            (&I::Unary { operation, result, source }, _) => {
+                self.unary_operation(operation, result, source)
+            }
+            (&I::Test { result, ref condition, expected }, _) => {
+                self.test(result, condition, expected)
+            }
+            (&I::Cast { result, source, class }, _) => self.cast(result, source, class),
+            (&I::Branch { ref condition, expected, target }, _) => {
+                let (target, next) = (self.frame().block(target), self.builder.create_block());
+                self.branch(condition, if expected { [target, next] } else { [next, target] });
+                self.builder.switch_to_block(next);
+            }
+            (&I::Next { counter, last, target }, _) => {
+                let (done, counted, last) =
+                    (self.builder.create_block(), self.get(counter), self.get(last));
+                let is_last =
+                    self.builder.ins().icmp(IntCC::SignedGreaterThanOrEqual, counted, last);
+                self.leave_if(is_last, done);
+                let next = self.add(counted, 1);
+                self.set(counter, next);
+                self.count_step(None);
+                self.jump(target);
+                self.builder.switch_to_block(done);
+            }
+            (&I::Call { function, .. }, Link::Call(site)) => {
+                self.call(self.linker.image.function(function), site)
+            }
+            (&I::Load { result, .. }, Link::Path(path)) if path.is_plain() => {
+                self.load_place(path, result)
+            }
+            (&I::Store { value, .. }, Link::Path(path)) if path.is_plain() => {
+                self.store_place(path, value)
+            }
+            (&I::Length { result, .. }, Link::Path(path)) if path.is_plain() => {
+                self.length(path, result)
+            }
+            (I::Container { operation, arguments, .. }, Link::Path(path))
+                if places::is_push(*operation, path) =>
+            {
+                self.push(path, arguments[0])
+            }
+            (
+                I::Jump { .. } | I::Loop { .. } | I::Return { .. } | I::Fail { .. } | I::Rethrow {},
+                _,
+            ) => {
+                self.last_of_block(instruction);
+                return false;
+            }
+            _ => self.run_shared(),
+        }
+        true
+    }
+
+    fn last_of_block(&mut self, instruction: &Instruction) {
+        match *instruction {
+            Instruction::Jump { target } => self.jump(target),
+            Instruction::Loop { target } => {
+                self.count_step(None);
+                self.jump(target);
+            }
+            Instruction::Return { value } => self.return_(value),
+            _ => self.fail_in_shared(),
+        }
+    }
+
+    // Small helpers for building.
+
+    fn int(&mut self, value: i64) -> Value {
+        self.builder.ins().iconst(I64, value)
+    }
+
+    fn zero(&mut self, ty: cranelift_codegen::ir::Type) -> Value {
+        if ty == F64 { self.builder.ins().f64const(0.0) } else { self.int(0) }
+    }
+
+    fn address_of<T>(&mut self, target: &T) -> Value {
+        self.int(std::ptr::from_ref(target).expose_provenance() as i64)
+    }
+
+    fn add(&mut self, value: Value, amount: i64) -> Value {
+        let amount = self.int(amount);
+        self.builder.ins().iadd(value, amount)
+    }
+
+    fn compare(&mut self, condition: IntCC, value: Value, constant: i64) -> Value {
+        let ty = self.builder.func.dfg.value_type(value);
+        let constant = self.builder.ins().iconst(ty, constant);
+        self.builder.ins().icmp(condition, value, constant)
+    }
+
+    fn cold_block(&mut self) -> Block {
+        let block = self.builder.create_block();
+        self.builder.set_cold_block(block);
+        block
+    }
+
+    fn jump(&mut self, target: Label) {
+        let block = self.frame().block(target);
+        self.builder.ins().jump(block, &[]);
+    }
+
+    fn jump_with(&mut self, block: Block, values: &[Value]) {
+        self.builder
+            .ins()
+            .jump(block, &values.iter().copied().map(BlockArg::Value).collect::<Vec<_>>());
+    }
+
+    /// Goes to `block` if the value is not zero, and otherwise on in a new block.
+    fn leave_if(&mut self, condition: Value, block: Block) {
+        let next = self.next_block();
+        self.builder.ins().brif(condition, block, &[], next, &[]);
+        self.builder.switch_to_block(next);
+    }
+
+    fn leave_if_zero(&mut self, value: Value, block: Block) {
+        let is_zero = self.compare(IntCC::Equal, value, 0);
+        self.leave_if(is_zero, block);
+    }
+
+    /// A block that is as cold as the current one.
+    fn next_block(&mut self) -> Block {
+        let is_cold = self
+            .builder
+            .current_block()
+            .is_some_and(|block| self.builder.func.layout.is_cold(block));
+        if is_cold { self.cold_block() } else { self.builder.create_block() }
+    }
+
+    /// Does `then` if the value is not zero.
+    fn when(&mut self, condition: Value, is_rare: bool, then: impl FnOnce(&mut Self)) {
+        let (taken, after) =
+            (if is_rare { self.cold_block() } else { self.next_block() }, self.next_block());
+        self.builder.ins().brif(condition, taken, &[], after, &[]);
+        self.builder.switch_to_block(taken);
+        then(self);
+        self.builder.ins().jump(after, &[]);
+        self.builder.switch_to_block(after);
+    }
+
+    fn import(&mut self, id: FuncId) -> FuncRef {
+        *self.imported.entry(id).or_insert_with(|| {
+            let imported = self.linker.module().declare_func_in_func(id, self.builder.func);
+            // A generation lies in one arena, so a relative call reaches all of it.
+            self.builder.func.dfg.ext_funcs[imported].colocated = true;
+            imported
+        })
+    }
+
+    /// `None` after a failure, which also fails the whole function.
+    fn stub(&mut self, stub: Stub) -> Option<FuncRef> {
+        let id = self.linker.stub(stub).map_err(|reason| self.failure = Some(reason)).ok()?;
+        Some(self.import(id))
+    }
+}
