@@ -75,6 +75,11 @@ impl Vm {
     }
 
     #[doc(hidden)]
+    pub fn enter_every_loop(&mut self) {
+        self.engine.enter_every_loop();
+    }
+
+    #[doc(hidden)]
     pub fn set_collector_stress(&mut self, stress: CollectorStress) {
         self.engine.set_collector_stress(stress);
     }

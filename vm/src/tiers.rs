@@ -131,9 +131,18 @@ impl MachineCode {
 pub(crate) struct Tiering {
     pub tier: Tier,
     pub generator: Option<Box<dyn CodeGenerator>>,
+    /// For tests: every loop is compiled at once and entered in mid-call, and nothing else is.
+    pub enters_every_loop: bool,
 }
 
 impl Machine {
+    /// The length of the interpreter's slices of steps. They are short, because the end of one
+    /// is also its sample of what is hot.
+    #[inline(always)]
+    pub(crate) fn interpreter_slice(&self) -> u64 {
+        if self.tiering.enters_every_loop { 0 } else { 1000 }
+    }
+
     /// No machine code may be running.
     pub(crate) fn stop_compiling(&mut self) {
         if let Some(generator) = &mut self.tiering.generator {
@@ -166,8 +175,18 @@ impl Machine {
 
     #[cold]
     fn submit(&mut self, job: Job) {
-        if let Tiering { tier: Tier::Auto, generator: Some(generator) } = &mut self.tiering {
-            generator.submit(job);
+        let Tiering { tier: Tier::Auto, generator: Some(generator), enters_every_loop } =
+            &mut self.tiering
+        else {
+            return;
+        };
+        match job {
+            _ if !*enters_every_loop => generator.submit(job),
+            Job::Function(_) => {}
+            Job::Loop(..) => {
+                generator.submit(job);
+                generator.wait();
+            }
         }
     }
 
@@ -190,7 +209,8 @@ impl Machine {
         if self.tiering.tier != Tier::Auto || self.tiering.generator.is_none() {
             return None;
         }
-        if function.machine_code.heat.load(Ordering::Relaxed) + SAMPLE_HEAT >= HOT {
+        let is_hot = function.machine_code.heat.load(Ordering::Relaxed) + SAMPLE_HEAT >= HOT;
+        if is_hot || self.tiering.enters_every_loop {
             let mut details = function.machine_code.details();
             if let Some((_, entry)) = details.loops.iter().find(|it| it.0 == position) {
                 return entry.filter(|_| self.has_stack_for_machine_code());
@@ -208,7 +228,7 @@ impl Machine {
 
     pub(crate) fn statistics(&self) -> Statistics {
         let status = |function: &Function| {
-            let (code, Tiering { tier, generator }) = (&function.machine_code, &self.tiering);
+            let (code, Tiering { tier, generator, .. }) = (&function.machine_code, &self.tiering);
             let details = code.details();
             let reason = match &details.refusal {
                 _ if code.is_compiled() || details.loops.iter().any(|it| it.1.is_some()) => {

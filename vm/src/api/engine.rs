@@ -50,7 +50,7 @@ impl Engine {
     /// Chooses how scripts run. Without a generator they are interpreted, whatever the tier.
     pub fn set_tier(&mut self, tier: Tier, generator: Option<Box<dyn CodeGenerator>>) {
         self.machine.stop_compiling();
-        self.machine.tiering = Tiering { tier, generator };
+        self.machine.tiering = Tiering { tier, generator, enters_every_loop: false };
         self.machine.start_compiling();
     }
 
@@ -77,6 +77,11 @@ impl Engine {
     /// Sets where reported faults go.
     pub fn on_fault(&mut self, handler: FaultHandler) {
         self.machine.on_fault = handler;
+    }
+
+    /// Makes the `auto` tier enter every loop in mid-call, for tests.
+    pub fn enter_every_loop(&mut self) {
+        self.machine.tiering.enters_every_loop = true;
     }
 
     /// Makes the collector run far too often, for tests.

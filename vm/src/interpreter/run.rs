@@ -5,7 +5,7 @@ use crate::bytecode::Register;
 use crate::error::{Error, Result};
 use crate::heap::{CELL_HEADER_BYTES, CellRef, ObjectRef, length_of, retain};
 use crate::image::{CallSite, Code, Function, Linked};
-use crate::machine::{Callee, Frame, FrameHeader, INTERPRETER_SLICE, Machine};
+use crate::machine::{Callee, Frame, FrameHeader, Machine};
 use crate::types::Slot;
 
 /// Where the interpreter is.
@@ -84,7 +84,7 @@ impl Machine {
                         self.publish(cursor);
                         self.execute(cursor.frame).map(|()| cursor.op = cursor.op.add(1))
                     }
-                    Pause::OutOfFuel(jump) => match self.refuel(INTERPRETER_SLICE) {
+                    Pause::OutOfFuel(jump) => match self.refuel(self.interpreter_slice()) {
                         Err(error) => Err(error),
                         Ok(()) => {
                             cursor.op = cursor.op.offset(jump as isize);

@@ -5,9 +5,7 @@ use crate::error::{Error, Result, error, guarded};
 use crate::fault::FaultKind;
 use crate::limits::Limits;
 
-/// Steps between looks at the interrupt flag. The interpreter's slices are short, because the
-/// end of one is also its sample of what is hot.
-pub(crate) const INTERPRETER_SLICE: u64 = 1000;
+/// Steps between machine code's looks at the interrupt flag.
 pub(super) const MACHINE_CODE_SLICE: u64 = 64_000;
 
 /// With less of the thread's stack left than this, scripts go on in the interpreter…
@@ -35,7 +33,7 @@ impl Machine {
     pub(crate) fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outer_limit = self.stack_limit;
         if self.nesting == 0 {
-            self.fuel = self.limits.steps.min(INTERPRETER_SLICE) as i64;
+            self.fuel = self.limits.steps.min(self.interpreter_slice()) as i64;
             self.spare_steps = self.limits.steps - self.fuel as u64;
             self.depth = self.limits.call_depth.into();
             self.interrupt.reset();
@@ -95,7 +93,7 @@ impl Machine {
     #[inline(always)]
     pub(crate) fn charge(&mut self, steps: usize) -> Result<()> {
         self.fuel = self.fuel.saturating_sub_unsigned(steps as u64);
-        if self.fuel < 0 { self.refuel(INTERPRETER_SLICE) } else { Ok(()) }
+        if self.fuel < 0 { self.refuel(self.interpreter_slice()) } else { Ok(()) }
     }
 
     /// Pays what the slice is overdrawn by, and starts another.
@@ -108,7 +106,7 @@ impl Machine {
             return Err(error!(FaultKind::BudgetExceeded, "the call used up its {limit} steps"));
         };
         // The lengths vary, so that slices do not always end at the same place in a loop.
-        self.fuel = left.min(slice + left % 61) as i64;
+        self.fuel = left.min(slice + slice.min(left % 61)) as i64;
         self.spare_steps = left - self.fuel as u64;
         if self.interrupt.is_pulled() {
             return Err(error!(FaultKind::Interrupted, "the host interrupted the script"));

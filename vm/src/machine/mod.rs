@@ -19,7 +19,6 @@ use std::io::Write;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-pub(crate) use budget::INTERPRETER_SLICE;
 pub(crate) use call::Callee;
 pub(crate) use frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Registers, ValueStack};
 
