@@ -213,7 +213,7 @@ impl Machine {
         if is_hot || self.tiering.enters_every_loop {
             let mut details = function.machine_code.details();
             if let Some((_, entry)) = details.loops.iter().find(|it| it.0 == position) {
-                return entry.filter(|_| self.has_stack_for_machine_code());
+                return entry.filter(|_| self.has_room_for_machine_code());
             }
             if details.loops.len() < MOST_LOOP_ENTRIES && details.refusal.is_none() {
                 details.loops.push((position, None));

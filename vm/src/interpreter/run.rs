@@ -185,7 +185,7 @@ impl Machine {
         // SAFETY: the site is the op's, it resolved to the callee, and the new frame fits.
         unsafe {
             if let Some(code) = function.code()
-                && !(function.machine_code.is_compiled() && self.has_stack_for_machine_code())
+                && !(function.machine_code.is_compiled() && self.has_room_for_machine_code())
                 && self.stack.fits(memory, code.frame_slots)
             {
                 self.count_call()?;

@@ -66,6 +66,10 @@ offsets! {
     FUNCTION_DIRECT_ENTRY = offset_of!(Function, machine_code.direct);
 }
 
+/// Machine code runs only with this much of the call depth to spare, so that the calls that it
+/// has inlined need no check of their own. Closer to the limit, the interpreter goes on.
+pub const DEEPEST_INLINING: usize = 3;
+
 /// Reads as a cell with no counts and no elements, for loads that need no test for zero.
 pub static EMPTY_CELL: [usize; 3] = [0; 3];
 
@@ -113,11 +117,9 @@ pub unsafe extern "C" fn enter(machine: &mut Machine, buffer: usize, _: usize) {
     machine.leave_pending(outcome);
 }
 
-/// Follows a step that has overdrawn the fuel, or an inlined call that has overdrawn the depth.
+/// Follows a step that has overdrawn the fuel.
 pub extern "C" fn poll(machine: &mut Machine, _: usize, _: usize) {
-    let refueled = if machine.fuel < 0 { machine.refuel(MACHINE_CODE_SLICE) } else { Ok(()) };
-    let outcome =
-        refueled.and_then(|()| if machine.depth < 0 { Err(machine.too_deep()) } else { Ok(()) });
+    let outcome = machine.refuel(MACHINE_CODE_SLICE);
     machine.leave_pending(outcome);
 }
 

@@ -127,7 +127,7 @@ impl Machine {
     }
 
     #[cold]
-    pub(super) fn too_deep(&self) -> Error {
+    fn too_deep(&self) -> Error {
         error!(
             FaultKind::StackOverflow,
             "calls are nested more than {} deep", self.limits.call_depth
@@ -135,8 +135,8 @@ impl Machine {
     }
 
     #[inline(always)]
-    pub(crate) fn has_stack_for_machine_code(&self) -> bool {
-        stack_pointer() > self.stack_limit
+    pub(crate) fn has_room_for_machine_code(&self) -> bool {
+        self.depth > super::abi::DEEPEST_INLINING as i64 && stack_pointer() > self.stack_limit
     }
 
     #[inline(always)]

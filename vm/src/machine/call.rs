@@ -199,7 +199,7 @@ impl Machine {
         self.count_call()?;
         let depth = self.depth;
         let entry = function.machine_code.buffered_entry();
-        let outcome = match entry.filter(|_| self.has_stack_for_machine_code()) {
+        let outcome = match entry.filter(|_| self.has_room_for_machine_code()) {
             Some((through_buffer, direct)) => {
                 // Machine code counts the call itself. It is known by now to be allowed.
                 self.fuel += 1;

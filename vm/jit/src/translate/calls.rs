@@ -17,7 +17,6 @@ use crate::stubs::Stub;
 /// How many instructions may be inlined into one function, in all.
 pub const INLINE_BUDGET: usize = 400;
 const LARGEST_INLINED: usize = 48;
-const DEEPEST_INLINING: usize = 3;
 
 impl<'image> Translator<'_, 'image, '_> {
     pub(super) fn call(&mut self, function: &'image Function, site: &CallSite) {
@@ -39,7 +38,7 @@ impl<'image> Translator<'_, 'image, '_> {
             (None, _) if self.is_worth_inlining(function) => self.inline(function, site),
             _ if is_script => self.call_script(function, slot, site),
             (_, Some(address)) => self.call_native(function, address, site),
-            _ => self.count_step(None),
+            _ => self.count_step(),
         }
     }
 
@@ -51,7 +50,7 @@ impl<'image> Translator<'_, 'image, '_> {
                 && code.kinds.len() <= 2 * LARGEST_INLINED
                 && code.bytecode.handlers.is_empty()
                 && function.written.is_empty()
-                && self.frames.len() <= DEEPEST_INLINING
+                && self.frames.len() <= abi::DEEPEST_INLINING
                 && recursions <= 2
         })
     }
@@ -67,7 +66,7 @@ impl<'image> Translator<'_, 'image, '_> {
     fn inline(&mut self, function: &'image Function, site: &CallSite) {
         self.inline_budget -= function.code().map_or(0, |code| code.links.len());
         let (arguments, depth) = (self.arguments(site), self.add(self.frame().depth, -1));
-        self.count_step(Some(depth));
+        self.count_step();
         let (returned, faulted) = (self.builder.create_block(), self.cold_block());
         let outputs: Vec<_> = function
             .outputs
@@ -146,7 +145,7 @@ impl<'image> Translator<'_, 'image, '_> {
 
     /// Such a native cannot reach the VM, so it needs neither the roots nor the fuel.
     fn call_native(&mut self, function: &Function, address: usize, site: &CallSite) {
-        self.count_step(None);
+        self.count_step();
         let mut arguments = vec![self.machine()];
         if !function.is_method() {
             arguments.push(self.int(0));

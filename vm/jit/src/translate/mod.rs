@@ -75,7 +75,8 @@ impl<'image> Translator<'_, 'image, '_> {
     fn enter_function(&mut self, function: &'image Function, parameters: &[Value]) {
         let handed_over = self.cold_block();
         let (fuel, depth) = (self.add(parameters[0], -1), self.add(parameters[1], -1));
-        let either = self.builder.ins().bor(fuel, depth);
+        let spare_depth = self.add(depth, -(abi::DEEPEST_INLINING as i64));
+        let either = self.builder.ins().bor(fuel, spare_depth);
         let is_overdrawn = self.compare(IntCC::SignedLessThan, either, 0);
         self.leave_if(is_overdrawn, handed_over);
         let instructions = function.code().map_or(&[][..], |code| &code.bytecode.instructions);
@@ -209,7 +210,7 @@ impl<'image> Translator<'_, 'image, '_> {
                 self.leave_if(is_last, done);
                 let next = self.add(counted, 1);
                 self.set(counter, next);
-                self.count_step(None);
+                self.count_step();
                 self.jump(target);
                 self.builder.switch_to_block(done);
             }
@@ -246,7 +247,7 @@ impl<'image> Translator<'_, 'image, '_> {
         match *instruction {
             Instruction::Jump { target } => self.jump(target),
             Instruction::Loop { target } => {
-                self.count_step(None);
+                self.count_step();
                 self.jump(target);
             }
             Instruction::Return { value } => self.return_(value),

@@ -40,17 +40,13 @@ impl Translator<'_, '_, '_> {
         self.builder.def_var(self.fuel, fuel);
     }
 
-    /// Counts a step, and for an inlined call checks the depth inside it too.
-    pub(super) fn count_step(&mut self, inner_depth: Option<Value>) {
+    pub(super) fn count_step(&mut self) {
         let fuel = self.builder.use_var(self.fuel);
         let fuel = self.add(fuel, -1);
         self.builder.def_var(self.fuel, fuel);
-        let either = inner_depth.map_or(fuel, |depth| self.builder.ins().bor(fuel, depth));
-        let is_overdrawn = self.compare(IntCC::SignedLessThan, either, 0);
+        let is_overdrawn = self.compare(IntCC::SignedLessThan, fuel, 0);
         self.when(is_overdrawn, true, |it| {
-            let depth = inner_depth.unwrap_or_else(|| it.int(0));
             it.save_fuel();
-            it.set_machine_field(abi::MACHINE_DEPTH, depth);
             it.call_helper(abi::poll, [fuel, fuel]);
             it.fault_if_pending();
             it.reload_fuel();
