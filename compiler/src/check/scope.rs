@@ -96,8 +96,11 @@ impl<'a> Checker<'a> {
         binding: Binding,
     ) -> LocalId {
         let id = LocalId(self.scope.variables.len());
-        self.scope.variables.push(Variable { name, ty, binding, is_read: false });
-        if self.scope.visible.contains_key(name.text) {
+        let other = self.scope.local(name.text);
+        self.scope.variables.push(Variable { name, ty, binding, is_read: other.is_some() });
+        if let Some(other) = other {
+            // Nobody can say which of the two a use means, so neither is called unused.
+            self.scope.variables[other.0].is_read = true;
             self.report(
                 mistake!(name.span, "there is a local named `{}` already", name.text)
                     .hint("a local cannot hide another: rename one"),

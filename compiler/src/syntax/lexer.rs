@@ -1,6 +1,7 @@
 //! Text to tokens. Code is lexed by logos; strings, which nest through `{…}`, by a mode stack.
 
 use logos::Logos;
+use unicode_ident::{is_xid_continue, is_xid_start};
 
 use crate::diagnostic::{Mistake, mistake};
 use crate::source::Span;
@@ -9,7 +10,9 @@ use crate::source::Span;
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[\s\u{FEFF}\u{200B}]+")]
 pub enum Token<'s> {
-    #[regex(r"[\p{XID_Start}_]\p{XID_Continue}*")]
+    /// Other alphabets are added in `whole_word`: in the pattern, they would give the unoptimised
+    /// lexer a frame of several hundred KiB.
+    #[regex(r"[A-Za-z_][A-Za-z0-9_]*")]
     Identifier(&'s str),
     /// With any letters that follow, so that `12ab` is one bad number.
     #[regex(r"[0-9][0-9A-Za-z_]*", priority = 1)]
@@ -230,6 +233,7 @@ impl<'s> Lexer<'s> {
             let Some(token) = self.code.next() else {
                 return is_in_text.then(|| (self.offset(), self.unclosed_string()));
             };
+            let token = self.whole_word().map_or(token, Ok);
             let span = Span::new(self.start + self.code.span().start as u32, self.offset());
             match token {
                 Ok(Token::LineComment) => {
@@ -250,6 +254,16 @@ impl<'s> Lexer<'s> {
                 Err(()) => return Some((span.start, self.stray_character(span))),
             }
         }
+    }
+
+    /// The identifier that the last token begins, if that has letters beyond ASCII.
+    fn whole_word(&mut self) -> Option<Token<'s>> {
+        let (word, rest) = (self.code.slice(), self.code.remainder());
+        if !word.starts_with(|first| first == '_' || is_xid_start(first)) {
+            return None;
+        }
+        self.take(rest.find(|letter| !is_xid_continue(letter)).unwrap_or(rest.len()));
+        Some(self.code.slice()).filter(|word| !word.is_ascii()).map(Token::Identifier)
     }
 
     /// What a token is, given what comes after it and whether it is in a string.

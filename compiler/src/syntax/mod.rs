@@ -165,7 +165,9 @@ fn explain(
         _ if is_keyword && expected.contains(&"name") && !expected.contains(&"int") => {
             mistake.hint(format!("`{found}` is a reserved word"))
         }
-        Some(Token::Assign) if expected.contains(&"==") => mistake.hint("to compare, write `==`"),
+        Some(Token::Assign) if expected.contains(&"{") || expected.contains(&")") => {
+            mistake.hint("to compare, write `==`")
+        }
         Some(Token::Dot) if rest[1..].starts_with(|it: char| it.is_ascii_digit()) => {
             mistake.hint(DOT_HINT)
         }
@@ -175,9 +177,10 @@ fn explain(
         {
             mistake.hint(DOT_HINT)
         }
-        Some(Token::Identifier(word)) if expected.len() > 1 => {
-            mistake.suggest(word, expected.iter().copied())
-        }
+        Some(Token::Identifier(word)) if expected.len() > 1 => mistake.suggest(
+            word,
+            expected.iter().copied().filter(|it| !matches!(*it, "name" | "int" | "float" | "text")),
+        ),
         _ => mistake,
     })
 }
