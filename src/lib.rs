@@ -33,3 +33,13 @@ pub use bpvm_vm::{__private, CollectorStress};
 pub use builder::VmBuilder;
 pub use load_error::LoadError;
 pub use vm::Vm;
+
+/// The Rust examples in the manual run as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../docs/embedding.md")]
+    struct Embedding;
+}

@@ -2,6 +2,7 @@
 //!
 //! Arguments keep only the rows whose titles hold one of them.
 
+#[cfg(feature = "luajit")]
 mod luajit;
 mod ours;
 mod work;
@@ -15,10 +16,11 @@ const ROUNDS: usize = 15;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let filters: Vec<String> = std::env::args().skip(1).collect();
-    let mut runners: [(&str, Box<dyn Runner>); 4] = [
-        ("Rust", Box::new(PlainRust::new())),
+    let mut runners = [
+        ("Rust", Box::new(PlainRust::new()) as Box<dyn Runner>),
         ("bpvm `jit`", Box::new(ours::Bpvm::new(Tier::Jit)?)),
         ("bpvm `interp`", Box::new(ours::Bpvm::new(Tier::Interp)?)),
+        #[cfg(feature = "luajit")]
         ("LuaJIT", Box::new(luajit::LuaJit::new()?)),
     ];
     println!(

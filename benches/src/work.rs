@@ -129,6 +129,7 @@ fn sieve(limit: usize) -> i64 {
 }
 
 /// Calls go through a pointer that the optimiser cannot see through, as a script's must.
+#[expect(clippy::vec_box, reason = "each is an object of its own, as in a VM")]
 pub struct PlainRust(Vec<Box<Mover>>);
 
 impl PlainRust {

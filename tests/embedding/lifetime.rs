@@ -14,6 +14,17 @@ struct Pocket {
     held: Option<Obj>,
 }
 
+#[derive(UStruct, Clone)]
+struct Note {
+    text: String,
+}
+
+impl Default for Note {
+    fn default() -> Self {
+        Self { text: "blank".to_owned() }
+    }
+}
+
 #[derive(UClass, Default)]
 struct Keeper {
     #[uproperty]
@@ -39,6 +50,10 @@ impl Keeper {
     fn put(&mut self, held: Obj) {
         self.pockets.push(Pocket { held: Some(held) });
     }
+
+    /// With no override, its result is a default that has to be allocated.
+    #[ufunction(implementable_event)]
+    fn inspect(given: &mut Vec<Obj>) -> Note;
 
     /// The reference that it is given is all that is left of the object.
     #[ufunction]
@@ -75,6 +90,7 @@ const SCRIPT: &str = r#"
         for Each in Keepers { Sum += (Each.Take() as Foe).Health; }
         return Sum;
     }
+    function Inspected() -> string { var Given = [new Object()]; return new Keeper().Inspect(ref Given).Text + "{Given}"; }
     function Names() -> string { var Given = [new Object()]; return new Keeper().NameAfterCollecting(ref Given); }"#;
 
 fn natives() -> Module {
@@ -104,6 +120,7 @@ fn roots_and_reflected_fields_keep_objects_and_nothing_else_does() {
 fn references_survive_moving_through_host_fields_and_natives() {
     in_every_mode(&natives(), SCRIPT, |vm| {
         assert_eq!(crate::run::<String>(vm, "Names")?, "Keeper_0Object_0");
+        assert_eq!(crate::run::<String>(vm, "Inspected")?, "blank[Object_1]");
         assert_eq!(crate::run::<i64>(vm, "Juggle")?, 15);
         Ok(())
     });

@@ -250,7 +250,7 @@ impl<'a> Checker<'a> {
                 self.use_member(Member::Property(property), name.span, |_| Ok(defaults))
             }
             _ => {
-                let base = self.value(base, None)?;
+                let base = self.value_or_template(base, None)?;
                 self.member_of_value(base, name)
             }
         }
@@ -267,7 +267,7 @@ impl<'a> Checker<'a> {
                 && matches!(base.ty, Type::Object(_))
                 && self.is_function_of(&base.ty, text) =>
             {
-                self.fail(mistake!(span, "`Defaults` is only for reading properties"))
+                self.only_for_reading(span)
             }
             Type::Object(class) => match self.member_of(class, text, |_| true) {
                 Some(Member::Constant(_)) if base.changes.objects || base.changes.locals => self
@@ -291,10 +291,7 @@ impl<'a> Checker<'a> {
                             .hint(hint),
                     )
                 }
-                None if text == "Defaults" => self.fail(
-                    mistake!(span, "`Defaults` is only for reading properties")
-                        .hint("as in `Kind.Defaults.Cost`"),
-                ),
+                None if text == "Defaults" => self.only_for_reading(span),
                 None => self.no_member(class, name),
             },
             Type::Struct(id)
@@ -318,6 +315,25 @@ impl<'a> Checker<'a> {
             }
             _ => self.no_method(&base.ty, name),
         }
+    }
+
+    /// Whether it is a default object or one of its components. No script may hold such a
+    /// reference, or it could change a class.
+    pub(super) fn is_template(&self, expression: &ir::Expression) -> bool {
+        match &expression.kind {
+            Kind::Property(object, id) => {
+                self.registry[*id].field.flags.contains(PropertyFlags::COMPONENT)
+                    && self.is_template(object)
+            }
+            other => matches!(other, Kind::Convert(Conversion::Defaults, _)),
+        }
+    }
+
+    pub(super) fn only_for_reading<T>(&mut self, span: Span) -> Checked<T> {
+        self.fail(
+            mistake!(span, "`Defaults` is only for reading properties")
+                .hint("as in `Kind.Defaults.Cost`"),
+        )
     }
 
     fn is_function_of(&self, ty: &Type, name: &str) -> bool {
@@ -372,9 +388,7 @@ impl<'a> Checker<'a> {
                 };
                 self.fail(mistake!(span, "`{}` cannot be changed", variable.name.text).hint(hint))
             }
-            Kind::Property(..) if reads_defaults(root) => {
-                self.fail(mistake!(span, "`Defaults` is only for reading properties"))
-            }
+            Kind::Property(..) if reads_defaults(root) => self.only_for_reading(span),
             Kind::Property(_, id) => {
                 self.check_writable(*id, root.span)?;
                 self.impure(span, |checker| {

@@ -38,6 +38,19 @@ impl<'a> Checker<'a> {
         id: ExpressionId,
         hint: Option<&Type>,
     ) -> Checked<ir::Expression> {
+        let value = self.value_or_template(id, hint)?;
+        if self.is_template(&value) {
+            return self.only_for_reading(self.tree[id].span);
+        }
+        Ok(value)
+    }
+
+    /// As `value`, for what stands before a property's name.
+    pub(super) fn value_or_template(
+        &mut self,
+        id: ExpressionId,
+        hint: Option<&Type>,
+    ) -> Checked<ir::Expression> {
         match self.expression(id, hint)? {
             expression if expression.has_value => Ok(expression),
             _ => self.no_value(self.tree[id].span),

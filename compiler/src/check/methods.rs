@@ -167,7 +167,7 @@ impl<'a> Checker<'a> {
                 if let Some(member) = self.member_of(class, text, |it| self.is_callable(it)) =>
             {
                 if reads_defaults(&value) {
-                    return self.fail(mistake!(span, "`Defaults` is only for reading properties"));
+                    return self.only_for_reading(span);
                 }
                 return self.call_member(value, member, site);
             }

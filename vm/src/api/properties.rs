@@ -175,9 +175,10 @@ impl Machine {
     ) -> Result<T> {
         self.with_value(&segment.ty, |machine, value, _| {
             // SAFETY: the slots are for the path's type.
-            machine.at_segment(object, segment, false, |machine, path, registers| unsafe {
+            let load = |machine: &mut Self, path: &Path, registers| unsafe {
                 machine.load(path, registers, value)
-            })?;
+            };
+            machine.at_segment(object, segment, false, load)?;
             read(machine, value)
         })
     }

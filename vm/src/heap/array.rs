@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::ptr;
 
+use fixedbitset::FixedBitSet;
+
 use super::{CellKind, CellLayout, CellRef, length_of, text_of, text_steps};
 use crate::error::{Result, error};
 use crate::fault::FaultKind;
@@ -68,6 +70,11 @@ impl ArrayPlace {
     fn as_element(self, value: *const Slot) -> *const u8 {
         let is_last_byte = cfg!(target_endian = "big") && self.layout.stride == 1;
         value.cast::<u8>().wrapping_add(if is_last_byte { 7 } else { 0 })
+    }
+
+    /// The kinds of an element's slots.
+    pub fn kinds<'vm>(self) -> &'vm [SlotKind] {
+        &self.layout.get().slots
     }
 
     /// Lends an element as slots, for as long as the array is not changed.
@@ -235,13 +242,8 @@ impl ArrayPlace {
         })
     }
 
-    pub unsafe fn find(
-        self,
-        machine: &mut Machine,
-        value: *const Slot,
-        from: usize,
-    ) -> Result<Option<usize>> {
-        for index in from..self.length() {
+    pub unsafe fn find(self, machine: &mut Machine, value: *const Slot) -> Result<Option<usize>> {
+        for index in 0..self.length() {
             machine.charge(1)?;
             // SAFETY: both are values of the element type.
             if unsafe { machine.equal(self.lend(index), value, &self.layout.slots)? } {
@@ -251,17 +253,24 @@ impl ArrayPlace {
         Ok(None)
     }
 
-    /// Removes the elements at these positions, which are in order.
-    pub fn remove_all(self, machine: &mut Machine, positions: &[usize]) -> Result<()> {
-        let Some(&first) = positions.first() else { return Ok(()) };
-        let (mut kept, mut removed) = (first, positions.iter().peekable());
-        for index in first..self.length() {
-            if removed.next_if_eq(&&index).is_none() {
-                self.swap(machine, kept, index)?;
-                kept += 1;
-            }
+    /// Removes the elements that `is_chosen`, and says whether there were any. It is asked about
+    /// all of them first, so that a fault in it changes nothing.
+    pub fn remove_where(
+        self,
+        machine: &mut Machine,
+        mut is_chosen: impl FnMut(&mut Machine, *const Slot) -> Result<bool>,
+    ) -> Result<bool> {
+        machine.charge(self.length())?;
+        let mut chosen = FixedBitSet::with_capacity(self.length());
+        for index in 0..self.length() {
+            chosen.set(index, is_chosen(machine, self.lend(index))?);
         }
-        self.truncate(machine, kept)
+        let Some(mut kept) = chosen.minimum() else { return Ok(false) };
+        for index in (kept..self.length()).filter(|index| !chosen[*index]) {
+            self.swap(machine, kept, index)?;
+            kept += 1;
+        }
+        self.truncate(machine, kept).map(|()| true)
     }
 
     /// A stable merge sort that asks `less` about positions, and changes nothing if it faults.

@@ -83,7 +83,7 @@ impl Machine {
                 return Err(error!(FaultKind::NoneAccess, "cannot bind a delegate that is none"));
             };
             self.unbind_where(listeners, |_, listener| Ok(!listener.is_listening()))?;
-            if listeners.find(self, &delegate, 0)?.is_some() {
+            if listeners.find(self, &delegate)?.is_some() {
                 return Ok(());
             }
             let copy = self.new_delegate(cell.function(), cell.bound().iter().copied())?;
@@ -111,18 +111,13 @@ impl Machine {
         listeners: ArrayPlace,
         mut is_chosen: impl FnMut(&mut Self, CellRef) -> Result<bool>,
     ) -> Result<()> {
-        self.charge(listeners.length())?;
-        let mut chosen = Vec::new();
-        for index in 0..listeners.length() {
-            // SAFETY: the caller's promise, and the array holds a count of each.
-            unsafe {
-                let Some(listener) = CellRef::from_slot(*listeners.lend(index)) else { continue };
-                if is_chosen(self, listener)? {
-                    (*listener.delegate_head()).is_unbound = true;
-                    chosen.push(index);
-                }
-            }
-        }
-        listeners.remove_all(self, &chosen)
+        // SAFETY: the caller's promise, and the array holds a count of each.
+        let unbind = |machine: &mut Self, element: *const Slot| unsafe {
+            let Some(listener) = CellRef::from_slot(*element) else { return Ok(true) };
+            let is_chosen = is_chosen(machine, listener)?;
+            (*listener.delegate_head()).is_unbound |= is_chosen;
+            Ok(is_chosen)
+        };
+        listeners.remove_where(self, unbind).map(drop)
     }
 }

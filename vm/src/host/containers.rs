@@ -25,7 +25,8 @@ fn elements_of<T: HostType, All: FromIterator<T>>(value: &Value, wanted: &str) -
     }
 }
 
-/// The host's memory is not the script heap, but no script may grow one container past its limit.
+/// The host's memory is not the script heap, but one container's own elements stay below its
+/// limit. What those elements own in turn, such as a `String`'s text, is not counted.
 fn check_growth<T>(reader: &mut Reader<'_>, length: usize) -> Result<()> {
     reader.machine.reserve((length + 1).saturating_mul(size_of::<T>()))
 }

@@ -30,7 +30,23 @@ impl<'a> Reader<'a> {
     /// `slots` must hold a value of this type, which stays alive and unchanged during `'a`.
     #[inline(always)]
     pub(crate) unsafe fn new(machine: &'a mut Machine, slots: *const Slot, ty: &'a Type) -> Self {
+        if !ty.is_scalar() {
+            machine.bytes_copied = 0;
+        }
         Self { machine, slots, ty, depth: 0 }
+    }
+
+    /// The host's copy shares nothing, so it can be far larger than the value is in script.
+    fn count_copy(&mut self, bytes: usize) -> Result<()> {
+        let limit = self.machine.limits.heap_bytes;
+        self.machine.bytes_copied = self.machine.bytes_copied.saturating_add(bytes);
+        if self.machine.bytes_copied > limit {
+            return Err(error!(
+                FaultKind::OutOfMemory,
+                "the host's copy of a value would pass the heap limit of {limit}"
+            ));
+        }
+        Ok(())
     }
 
     /// A `bool`, `int`, `float` or enum.
@@ -69,8 +85,9 @@ impl<'a> Reader<'a> {
     }
 
     /// A string's or a name's text, to be copied.
-    pub(super) fn text(self) -> Result<&'a str> {
+    pub(super) fn text(mut self) -> Result<&'a str> {
         let text = self.borrow_text()?;
+        self.count_copy(text.len())?;
         self.machine.charge(text_steps(text.len()))?;
         Ok(text)
     }
@@ -115,6 +132,7 @@ impl<'a> Reader<'a> {
         debug_assert!(self.ty.is_counted());
         // SAFETY: callers have seen that the type is counted.
         let cell = unsafe { CellRef::from_slot(self.bits()) };
+        self.count_copy(cell.map_or(0, |cell| cell.layout().cost(cell.length())))?;
         self.machine.charge(cell.map_or(0, CellRef::length))?;
         Ok(cell)
     }

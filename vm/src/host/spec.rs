@@ -193,8 +193,8 @@ impl NativeInstance {
             )
         };
         // SAFETY: the heap calls these with room for a `T`, once each, in this order.
-        let (initialise, drop): (unsafe fn(*mut u8), unsafe fn(*mut u8)) = unsafe {
-            (|at| at.cast::<T>().write(T::default()), |at| at.cast::<T>().drop_in_place())
+        let [initialise, drop]: [unsafe fn(*mut u8); 2] = unsafe {
+            [|at| at.cast::<T>().write(T::default()), |at| at.cast::<T>().drop_in_place()]
         };
         let drop = if std::mem::needs_drop::<T>() { Some(drop) } else { None };
         Self {

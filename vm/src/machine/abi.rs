@@ -68,7 +68,7 @@ offsets! {
 
 /// Machine code runs only with this much of the call depth to spare, so that the calls that it
 /// has inlined need no check of their own. Closer to the limit, the interpreter goes on.
-pub const DEEPEST_INLINING: usize = 3;
+pub const DEEPEST_INLINING: usize = 4;
 
 /// Reads as a cell with no counts and no elements, for loads that need no test for zero.
 pub static EMPTY_CELL: [usize; 3] = [0; 3];

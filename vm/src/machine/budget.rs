@@ -8,9 +8,9 @@ use crate::limits::Limits;
 /// Steps between machine code's looks at the interrupt flag.
 pub(super) const MACHINE_CODE_SLICE: u64 = 64_000;
 
-/// With less of the thread's stack left than this, scripts go on in the interpreter…
-const STACK_FOR_MACHINE_CODE: usize = 96 << 10;
-/// …and with this much less again, they fault. The gap holds the largest compiled frame.
+/// With less of the thread's stack left than this, a call faults.
+const STACK_RESERVE: usize = 48 << 10;
+/// Machine code stops at least this far above that, which holds the largest compiled frame.
 const STACK_GAP: usize = 48 << 10;
 /// What is taken to be left where the platform does not tell.
 const ASSUMED_STACK: usize = 256 << 10;
@@ -31,7 +31,7 @@ impl Machine {
     /// native has opened, shares it.
     #[inline(always)]
     pub(crate) fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer_limit = self.stack_limit;
+        let outer_limits = (self.stack_limit, self.stack_floor);
         if self.nesting == 0 {
             self.fuel = self.limits.steps.min(self.interpreter_slice()) as i64;
             self.spare_steps = self.limits.steps - self.fuel as u64;
@@ -43,12 +43,18 @@ impl Machine {
         // Asked each time, since a native may have moved to another stack.
         let remaining = stacker::remaining_stack().or((self.nesting == 0).then_some(ASSUMED_STACK));
         if let Some(remaining) = remaining {
-            self.stack_limit = stack_pointer().saturating_sub(remaining) + STACK_FOR_MACHINE_CODE;
+            let floor = stack_pointer().saturating_sub(remaining) + STACK_RESERVE;
+            if floor.abs_diff(self.stack_floor) > STACK_RESERVE {
+                // Machine code takes only half, and leaves the interpreter room for natives that
+                // call back. Otherwise it would fault where the interpreter alone does not.
+                (self.stack_floor, self.stack_limit) =
+                    (floor, floor + STACK_GAP.max(remaining / 2));
+            }
         }
         self.nesting += 1;
         let outcome = guarded(|| body(self));
         self.nesting -= 1;
-        self.stack_limit = outer_limit;
+        (self.stack_limit, self.stack_floor) = outer_limits;
         if self.nesting == 0 {
             self.pins.clear();
             if outcome.is_err() || !self.destroyed.is_empty() || self.stack.has_grown() {
@@ -141,7 +147,7 @@ impl Machine {
 
     #[inline(always)]
     pub(super) fn check_stack(&self) -> Result<()> {
-        if stack_pointer() + STACK_GAP < self.stack_limit {
+        if stack_pointer() < self.stack_floor {
             return Err(error!(FaultKind::StackOverflow, "the thread's stack is nearly used up"));
         }
         Ok(())

@@ -227,7 +227,16 @@ impl Machine {
             let outcome =
                 guarded(|| match (&function.definition.native, &function.definition.result) {
                     (Some(native), _) => (native.thunk)(&mut FFrame::new(self, function, buffer)),
-                    (None, Some(ty)) => Writer::new(self, result, ty).default(),
+                    (None, Some(ty)) => {
+                        // The caller has let go of these. A thunk pins their objects as it reads them.
+                        self.pins.extend(
+                            function
+                                .written
+                                .iter()
+                                .map(|slot| (*buffer.add(*slot), function.inputs[*slot])),
+                        );
+                        Writer::new(self, result, ty).default()
+                    }
                     (None, None) => Ok(()),
                 });
             let outcome = self.insist_on_limits(outcome);

@@ -59,13 +59,9 @@ impl Machine {
         unsafe {
             match path.layout {
                 None => self.append_text(place, text_of(*arguments[0])),
-                Some(layout) if layout.kind == CellKind::Array => self.on_array(
-                    operation,
-                    ArrayPlace::new(place, layout),
-                    layout.slots.len(),
-                    arguments,
-                    result,
-                ),
+                Some(layout) if layout.kind == CellKind::Array => {
+                    self.on_array(operation, ArrayPlace::new(place, layout), arguments, result)
+                }
                 Some(layout) => {
                     self.on_table(operation, (place, layout), &path.ty, arguments, result)
                 }
@@ -78,7 +74,6 @@ impl Machine {
         &mut self,
         operation: ContainerOperation,
         array: ArrayPlace,
-        width: usize,
         [first, second]: Arguments,
         result: *mut Slot,
     ) -> Result<()> {
@@ -90,7 +85,7 @@ impl Machine {
             match operation {
                 Add => array.push(self, first)?,
                 AddUnique => {
-                    let is_new = array.find(self, first, 0)?.is_none();
+                    let is_new = array.find(self, first)?.is_none();
                     if is_new {
                         array.push(self, first)?;
                     }
@@ -98,22 +93,17 @@ impl Machine {
                 }
                 Append => array.append(self, *first)?,
                 Clear => array.resize(self, 0, first)?,
-                Contains => *result = array.find(self, first, 0)?.is_some().into(),
-                Find => {
-                    *result = array.find(self, first, 0)?.map_or(Slot::MAX, |index| index as Slot)
-                }
+                Contains => *result = array.find(self, first)?.is_some().into(),
+                Find => *result = array.find(self, first)?.map_or(Slot::MAX, |index| index as Slot),
                 Insert => array.insert(self, *first, second)?,
                 IsValidIndex => *result = (*first < length as Slot).into(),
                 Last | Pop => array.last(self, result, operation == Pop)?,
                 Remove => {
-                    let mut found = Vec::new();
-                    while let Some(index) =
-                        array.find(self, first, found.last().map_or(0, |last| last + 1))?
-                    {
-                        found.push(index);
-                    }
-                    array.remove_all(self, &found)?;
-                    *result = (!found.is_empty()).into();
+                    *result = array
+                        .remove_where(self, |machine, element| {
+                            machine.equal(element, first, array.kinds())
+                        })?
+                        .into();
                 }
                 RemoveAt | RemoveAtSwap => array.remove_at(self, *first, operation == RemoveAt)?,
                 Resize => array.resize(self, *first, second)?,
@@ -121,7 +111,9 @@ impl Machine {
                 Shuffle => array.shuffle(self)?,
                 Sort => array.sort(self)?,
                 SortBy => array.sort_by(self, |machine, left, right| {
-                    let slots = |value: *const Slot| (0..width).map(move |slot| *value.add(slot));
+                    let slots = |value: *const Slot| {
+                        (0..array.kinds().len()).map(move |slot| *value.add(slot))
+                    };
                     Ok(machine.call_delegate(*first, slots(left).chain(slots(right)))? != 0)
                 })?,
                 Swap => array.swap(

@@ -46,6 +46,8 @@ pub struct Machine {
     pub(crate) depth: i64,
     /// Below this address, machine code leaves the thread's stack alone.
     pub(crate) stack_limit: usize,
+    /// Below this one, a call faults.
+    stack_floor: usize,
     /// The fault that is unwinding through machine code.
     pub(crate) pending: Option<Error>,
     /// What machine code wants called, when it has no entry for it.
@@ -73,6 +75,8 @@ pub struct Machine {
     pub(crate) classes: Vec<ClassState>,
     constants: install::Constants,
     scratch: String,
+    /// How much of the value that is being converted for the host has been copied.
+    pub(crate) bytes_copied: usize,
 
     pub(crate) id: VmId,
     pub(crate) limits: Limits,
@@ -98,6 +102,7 @@ impl Machine {
             fuel: 0,
             depth: 0,
             stack_limit: 0,
+            stack_floor: 0,
             pending: None,
             callee: None,
             top_frame: None,
@@ -115,6 +120,7 @@ impl Machine {
             classes: Vec::new(),
             constants: install::Constants::default(),
             scratch: String::new(),
+            bytes_copied: 0,
             id: image.registry.vm,
             limits: Limits::default(),
             interrupt: InterruptHandle::default(),

@@ -53,7 +53,7 @@ impl Machine {
                 }
             }
             pieces.extend(
-                (printer.text.len() > start).then(|| Piece::Printed(start..printer.text.len())),
+                (printer.text.len() > start).then_some(Piece::Printed(start..printer.text.len())),
             );
         }
         let mut printed = printer.text;

@@ -1,6 +1,6 @@
 //! Calls: inlined, direct, through a virtual table, or straight into a native.
 
-use bpvm_vm::bytecode::Register;
+use bpvm_vm::bytecode::{Operand, Register};
 use bpvm_vm::image::{CallSite, Function, VirtualSlot};
 use bpvm_vm::machine::abi;
 use bpvm_vm::types::SLOT_BYTES;
@@ -10,6 +10,7 @@ use cranelift_codegen::ir::{Inst, InstBuilder, Value};
 
 use super::Translator;
 use super::frame::Exit;
+use super::guards::Guard;
 use super::memory::Region;
 use crate::shape::{Shape, WIDEST_BUFFER, machine_type, signature};
 use crate::stubs::Stub;
@@ -36,6 +37,9 @@ impl<'image> Translator<'_, 'image, '_> {
         }
         match (slot, direct_native) {
             (None, _) if self.is_worth_inlining(function) => self.inline(function, site),
+            (None, _) if let Some(guard) = Guard::of(function, site) => {
+                self.call_guarded(&guard, function, site)
+            }
             _ if is_script => self.call_script(function, slot, site),
             (_, Some(address)) => self.call_native(function, address, site),
             _ => self.count_step(),
@@ -43,15 +47,13 @@ impl<'image> Translator<'_, 'image, '_> {
     }
 
     fn is_worth_inlining(&self, function: &Function) -> bool {
-        let recursions =
-            self.frames.iter().filter(|frame| frame.function.id == function.id).count();
         function.code().is_some_and(|code| {
             code.links.len() <= LARGEST_INLINED.min(self.inline_budget)
                 && code.kinds.len() <= 2 * LARGEST_INLINED
                 && code.bytecode.handlers.is_empty()
                 && function.written.is_empty()
-                && self.frames.len() <= abi::DEEPEST_INLINING
-                && recursions <= 2
+                // The innermost level is kept for a guard clause.
+                && self.frames.len() < abi::DEEPEST_INLINING
         })
     }
 
@@ -78,6 +80,28 @@ impl<'image> Translator<'_, 'image, '_> {
         self.fault();
         self.builder.switch_to_block(returned);
         self.assign_results(site.result, &outputs);
+    }
+
+    /// Tests the callee's guard clause here, so that a call that would return at once is not made.
+    fn call_guarded(&mut self, guard: &Guard, function: &Function, site: &CallSite) {
+        let [returns, calls, done] = [(); 3].map(|()| self.builder.create_block());
+        self.branch(
+            &guard.condition,
+            if guard.returns_if { [returns, calls] } else { [calls, returns] },
+        );
+        self.builder.switch_to_block(calls);
+        self.call_script(function, None, site);
+        self.builder.ins().jump(done, &[]);
+
+        self.builder.switch_to_block(returns);
+        self.count_step();
+        let result = guard.result.map(|result| match result {
+            Operand::Register(argument) => self.get(argument),
+            Operand::Constant(bits) => self.constant(function.outputs[0], bits),
+        });
+        self.assign_results(site.result, result.as_slice());
+        self.builder.ins().jump(done, &[]);
+        self.builder.switch_to_block(done);
     }
 
     fn call_script(&mut self, function: &Function, slot: Option<VirtualSlot>, site: &CallSite) {

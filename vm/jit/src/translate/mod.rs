@@ -5,6 +5,7 @@ mod calls;
 mod conditions;
 mod exits;
 mod frame;
+mod guards;
 mod memory;
 mod places;
 mod shared;
@@ -14,6 +15,7 @@ use std::collections::{HashMap, HashSet};
 use bpvm_vm::bytecode::{Instruction, Label, Register};
 use bpvm_vm::image::{Function, Link};
 use bpvm_vm::machine::abi;
+use bpvm_vm::types::{Slot, SlotKind};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{Block, BlockArg, FuncRef, InstBuilder, StackSlot, Value};
@@ -162,10 +164,7 @@ impl<'image> Translator<'_, 'image, '_> {
         use Instruction as I;
         match (instruction, link) {
             (&I::Constant { result, .. }, &Link::Constant(bits)) => {
-                let value = match machine_type(self.kind(result)) {
-                    F64 => self.builder.ins().f64const(f64::from_bits(bits)),
-                    _ => self.int(bits as i64),
-                };
+                let value = self.constant(self.kind(result), bits);
                 if self.kind(result).is_counted() && bits != 0 {
                     self.add_to_count(value, 1);
                 }
@@ -259,6 +258,14 @@ impl<'image> Translator<'_, 'image, '_> {
 
     fn int(&mut self, value: i64) -> Value {
         self.builder.ins().iconst(I64, value)
+    }
+
+    fn constant(&mut self, kind: SlotKind, bits: Slot) -> Value {
+        if kind == SlotKind::Float {
+            self.builder.ins().f64const(f64::from_bits(bits))
+        } else {
+            self.int(bits as i64)
+        }
     }
 
     fn zero(&mut self, ty: cranelift_codegen::ir::Type) -> Value {

@@ -1,0 +1,162 @@
+//! The `bp` command, as a user runs it.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+struct Ran {
+    status: i32,
+    output: String,
+    error: String,
+}
+
+fn command(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bp"));
+    command.current_dir(folder).args(arguments.split(' '));
+    command
+}
+
+fn bp_in(folder: &Path, arguments: &str) -> Ran {
+    let ran = command(folder, arguments).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { status: ran.status.code().unwrap(), output: text(ran.stdout), error: text(ran.stderr) }
+}
+
+fn folder_with(files: &[(&str, &[u8])]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, bytes)).unwrap();
+    }
+    folder
+}
+
+/// Runs `bp` beside `a.bp`, which holds the script.
+fn bp(script: &str, arguments: &str) -> Ran {
+    bp_in(folder_with(&[("a.bp", script.as_bytes())]).path(), arguments)
+}
+
+#[track_caller]
+fn assert_ran(ran: &Ran, status: i32, output: &str, words: &str) {
+    assert_eq!((ran.status, ran.output.as_str()), (status, output), "{}", ran.error);
+    assert!(ran.error.contains(words), "`{words}` is not in: {}", ran.error);
+}
+
+#[test]
+fn print_goes_to_output_and_the_rest_to_error() {
+    let ran = bp("function Main() { let Idle = 1; Print(1); Warn([2]); }", "run a.bp");
+    assert_ran(&ran, 0, "1\n", "warning: [2]");
+    assert!(ran.error.contains("`Idle` is never read"));
+}
+
+#[test]
+fn a_fault_has_its_kind_and_stack_and_status_1() {
+    let script = "function Inner(N: int) -> int { return 10 / N; }\nfunction Main() { Print(Inner(5)); Print(Inner(0)); }";
+    for tier in ["interp", "jit", "auto"] {
+        let stack = "fault: DivideByZero: cannot divide 10 by zero\n  in Inner (a.bp:1:43)\n  in Main (a.bp:2:42)\n";
+        assert_ran(&bp(script, &format!("run a.bp --tier {tier}")), 1, "2\n", stack);
+    }
+    let reported = "blueprint B { dispatcher On(); } function Bad() { Assert(false); }
+        function Main() { let Bell = new B(); Bell.On.Bind(Bad); Bell.On.Broadcast(); Print(1); }";
+    assert_ran(&bp(reported, "run a.bp"), 1, "1\n", "AssertFailed");
+}
+
+#[test]
+fn what_cannot_run_has_status_2() {
+    assert_ran(&bp("function Main() { Print(1); Nope(); }", "run a.bp"), 2, "", "a.bp:1:29");
+    assert_ran(&bp("function Other() { }", "run a.bp"), 2, "", "no `Main`");
+    assert_ran(
+        &bp("function Main(Level: int) { }", "run a.bp"),
+        2,
+        "",
+        "needs a value for `Level`",
+    );
+    assert_ran(&bp("", "run missing.bp"), 2, "", "cannot read missing.bp");
+    assert_ran(&bp("", "run a.bp --tier fast"), 2, "", "interp, jit, auto");
+    assert_ran(&bp_in(folder_with(&[("notes.txt", b"")]).path(), "run ."), 2, "", "no .bp files");
+}
+
+#[test]
+fn check_and_disasm_run_nothing() {
+    let script = "function Twice(N: int) -> int { return N * 2; }";
+    assert_ran(&bp("function Main() { Print(1); }", "check a.bp"), 0, "", "");
+    assert_ran(&bp("const A = B; const C = D;", "check a.bp"), 2, "", "2 mistakes");
+    let listing = bp(script, "disasm a.bp").output.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_eq!(
+        listing,
+        "function Twice(N: int) -> int // a.bp r0: int N r1: int 0 Int Multiply r1 r0 2 // line 1 1 Return r1 // line 1"
+    );
+}
+
+#[test]
+fn stats_say_what_was_compiled_and_why_not() {
+    let script = "function Helper() { } function Main() { Helper(); }";
+    assert_ran(
+        &bp(script, "run a.bp --stats --tier interp"),
+        0,
+        "",
+        "interpreted: 2 (Helper, Main), because the tier is `interp`",
+    );
+    let expected =
+        if cfg!(feature = "jit") { "machine code: 2 of 2 functions" } else { "no `jit` feature" };
+    assert_ran(&bp(script, "run a.bp --stats --tier jit"), 0, "", expected);
+}
+
+#[test]
+fn limits_and_the_seed_are_flags() {
+    let script = "function Dive(N: int) { if N > 0 { Dive(N - 1); } }
+        function Main() { var A: Array<int>; A.Resize(1000, 0); Dive(20); Print(RandomInt(0, MaxInt)); }";
+    assert_ran(&bp(script, "run a.bp --max-steps 1010"), 1, "", "BudgetExceeded");
+    assert_ran(&bp(script, "run a.bp --max-depth 21"), 1, "", "StackOverflow");
+    assert_ran(&bp(script, "run a.bp --max-heap 8000"), 1, "", "OutOfMemory");
+    let [plain, zero, one] = ["run a.bp", "run a.bp --seed 0", "run a.bp --seed 1"]
+        .map(|arguments| bp(script, arguments).output);
+    assert!(plain == zero && zero != one, "{plain} {zero} {one}");
+}
+
+#[test]
+fn a_folder_is_one_program_however_its_files_were_saved() {
+    let utf16: Vec<u8> =
+        "\u{FEFF}const B = \"é\";\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let main = "\u{FEFF}function Main() {\r\n\tPrint(A + B);\r\n}";
+    let files = [
+        ("game/main.bp", main.as_bytes()),
+        ("game/déep er/A.BP", b"const A = \"a\";"),
+        ("game/b.bp", &utf16),
+        ("game/.#main.bp", b"junk"),
+    ];
+    assert_ran(&bp_in(folder_with(&files).path(), "run game game/main.bp"), 0, "aé\n", "");
+    assert_ran(
+        &bp_in(folder_with(&[("a.bp", b"\n// caf\xE9")]).path(), "check a.bp"),
+        2,
+        "",
+        "line 2 is not UTF-8",
+    );
+}
+
+#[test]
+fn a_closed_pipe_ends_the_run_quietly() {
+    let folder = folder_with(&[("a.bp", b"function Main() { while true { Print(1); } }")]);
+    let mut child = command(folder.path(), "run a.bp")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "1");
+    let ended = child.wait_with_output().unwrap();
+    assert_eq!((ended.status.code(), &ended.stderr[..]), (Some(0), &b""[..]));
+}
+
+#[test]
+fn the_readmes_duel_ends_the_same_in_every_tier() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let [interp, jit, auto] = ["interp", "jit", "auto"]
+        .map(|tier| bp_in(&root, &format!("run scripts/duel --tier {tier}")));
+    assert!(
+        interp.output.lines().last().is_some_and(|line| line.starts_with("Down goes"))
+            && interp.error.is_empty()
+    );
+    assert_ran(&jit, 0, &interp.output, "");
+    assert_ran(&auto, 0, &interp.output, "");
+}
