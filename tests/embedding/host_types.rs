@@ -256,11 +256,9 @@ fn getters_and_setters_stand_behind_a_property() {
             "no setter",
         );
         let error = vm.load_source("b.bp", "function F(C: Chest) { C.LootCount = 1; }\nblueprint B : Chest { default Speed = Vector2(); }").unwrap_err();
-        let messages: Vec<_> = error.diagnostics().iter().map(bpvm::Diagnostic::message).collect();
-        assert_eq!(
-            messages,
-            ["`LootCount` is read-only", "`Speed` is computed, and has no default"]
-        );
+        let [no_setter, no_default] = error.diagnostics() else { panic!("{error}") };
+        crate::snapshot("no setter", no_setter);
+        crate::snapshot("no default", no_default);
         Ok(())
     });
 }

@@ -2,7 +2,7 @@
 
 use bpvm::{LoadError, Module, Result, Source, Tier, Vm};
 
-use crate::{in_every_tier, run};
+use crate::{in_every_tier, run, snapshot};
 
 #[test]
 fn files_share_one_namespace_in_any_order() -> Result<()> {
@@ -76,6 +76,7 @@ fn assert_refused(source: String, words: &str) {
         error.diagnostics()[0].message().contains(words) && error.to_string().len() < 2000,
         "{error}"
     );
+    snapshot(&format!("{words} at {}", error.diagnostics()[0].location()), &error.diagnostics()[0]);
 }
 
 #[test]
@@ -188,10 +189,8 @@ fn sizes_are_limited() {
     let deep: String = (1..300).map(|n| format!("let A{n} = [A{}];", n - 1)).collect();
     assert_refused(format!("function F(A0: int) {{ {deep} }}"), "type is nested more than 256");
     let error = load((0..1000).map(|n| format!("const C{n} = Nope;\n")).collect()).unwrap_err();
-    assert_eq!(
-        error.diagnostics().last().map(|last| last.message()),
-        Some("there are too many mistakes to list them all")
-    );
+    assert_eq!(error.diagnostics().len(), 200);
+    snapshot("too many mistakes", &error.diagnostics()[199]);
 }
 
 #[test]

@@ -44,6 +44,14 @@ fn in_every_tier(natives: &Module, script: &str, test: impl Fn(&mut Vm) -> Resul
     in_modes(Mode::all().filter(|mode| !mode.is_stressed()), natives, script, test);
 }
 
+/// Compares a diagnostic that the corpus cannot hold with its snapshot.
+fn snapshot(name: &str, diagnostic: &bpvm::Diagnostic) {
+    let name: String = name.chars().map(|it| if it.is_alphanumeric() { it } else { '_' }).collect();
+    insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
+        insta::allow_duplicates!(insta::assert_snapshot!(name, diagnostic));
+    });
+}
+
 /// Calls a global function that takes nothing.
 fn run<R: Outcome>(vm: &mut Vm, name: &str) -> Result<R> {
     vm.find_function(name)?.typed::<(), R>()?.call(vm, None, ())

@@ -307,3 +307,19 @@ fn objects_have_names_and_outers_and_can_be_listed() {
         Ok(())
     });
 }
+
+#[test]
+fn a_scripts_interface_struct_and_enum_are_used_from_rust() {
+    in_every_mode(&natives(), SCRIPT, |vm| {
+        let (label, knight) =
+            (vm.find_class("Named")?.find_function("Label")?, vm.create("Knight")?);
+        assert_eq!(label.typed::<(), String>()?.call(vm, &knight, ())?, "hero");
+        let rare = Value::Struct(vec![("kind".into(), Value::Enum("Rare".into()))]);
+        vm.set_property(&knight, r#"Bags[0].Items["gem"]"#, rare)?;
+        assert_eq!(
+            vm.export_property(&knight, "Bags[0].Items")?,
+            r#"["gem": Item(Count: 1, Kind: Rare)]"#
+        );
+        Ok(())
+    });
+}

@@ -1,7 +1,7 @@
-//! Inheritance: parents, overrides, `default`s and components.
+//! Inheritance: parents, overrides and components.
 
-use bpvm_vm::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags, Storage, Visibility};
-use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Type};
+use bpvm_vm::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags, Visibility};
+use bpvm_vm::types::{ClassId, FunctionId, Type};
 use foldhash::{HashMap, HashSet};
 
 use super::declare::duplicate;
@@ -9,7 +9,7 @@ use super::scope::{Context, Scope};
 use super::{Checker, Declared};
 use crate::diagnostic::{Checked, Mistake, Reported, mistake};
 use crate::source::Span;
-use crate::syntax::tree::{DeclarationKind, ExpressionId, Identifier, Modifier};
+use crate::syntax::tree::{DeclarationKind, Identifier, Modifier};
 
 /// The most objects that creating one may create.
 const MOST_COMPONENTS: usize = 4096;
@@ -288,82 +288,6 @@ impl<'a> Checker<'a> {
                 parameter.default = parameter.default.take().or(inherited);
             }
         }
-        Ok(())
-    }
-
-    /// Adds what a `default`, or a component's arguments, set. `set` has the paths so far.
-    fn check_defaults(
-        &mut self,
-        class: ClassId,
-        member: Declared<'a>,
-        set: &mut HashSet<Vec<PropertyId>>,
-    ) {
-        match &member.kind {
-            DeclarationKind::Default(rest, value) => {
-                let path: Vec<_> = [member.name].into_iter().chain(rest.iter().copied()).collect();
-                _ = self.add_default(class, &path, *value, set);
-            }
-            DeclarationKind::Component(_, arguments) => {
-                for argument in arguments {
-                    _ = self.property_name(argument).and_then(|name| {
-                        self.add_default(class, &[member.name, name], argument.value, set)
-                    });
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn add_default(
-        &mut self,
-        class: ClassId,
-        names: &[Identifier<'_>],
-        value: ExpressionId,
-        set: &mut HashSet<Vec<PropertyId>>,
-    ) -> Checked<()> {
-        let (mut holder, mut path, last) = (class, Vec::new(), names[names.len() - 1]);
-        for name in &names[..names.len() - 1] {
-            let property = self.property_named(holder, *name)?;
-            let field = &self.registry[property].field;
-            let (Type::Object(component), true) =
-                (&field.ty, field.flags.contains(PropertyFlags::COMPONENT))
-            else {
-                return self.fail(
-                    mistake!(name.span, "`{}` is not a component", name.text)
-                        .hint("give the whole property its default"),
-                );
-            };
-            holder = *component;
-            path.push(property);
-        }
-        let id = self.property_named(holder, last)?;
-        self.check_writable(id, last.span)?;
-        path.push(id);
-        let property = self.registry[id].clone();
-        if property.owner == class && path.len() == 1 {
-            return self.fail(
-                mistake!(last.span, "`{}` is this blueprint's own", last.text)
-                    .hint("give it its value where it is declared"),
-            );
-        }
-        if !set.insert(path.clone()) {
-            return self.fail(mistake!(last.span, "`{}` is given a default twice", last.text));
-        }
-        let (span, value) = (self.tree[value].span, self.constant(value, &property.field.ty)?);
-        match property.storage {
-            Storage::Accessor { .. } => {
-                return self.fail(mistake!(
-                    last.span,
-                    "`{}` is computed, and has no default",
-                    last.text
-                ));
-            }
-            Storage::Host(field) => field
-                .accepts(&value)
-                .or_else(|error| self.fail(mistake!(span, "{}", error.message())))?,
-            Storage::Script => {}
-        }
-        self.registry[class].defaults.push((path, value));
         Ok(())
     }
 

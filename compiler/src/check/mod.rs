@@ -12,6 +12,7 @@ mod classes;
 mod constants;
 mod convert;
 mod declare;
+mod defaults;
 mod expressions;
 mod literals;
 mod loops;

@@ -196,8 +196,8 @@ impl Machine {
                 "`{}` is a dispatcher, and has no value", field.info.name
             ));
         }
-        // SAFETY: `read_segment` gives a value of the segment's type.
         self.read_segment(object, segment, |machine, value| {
+            // SAFETY: `read_segment` gives a value of the segment's type.
             read(unsafe { Reader::new(machine, value, &segment.ty) })
         })
     }

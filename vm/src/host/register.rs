@@ -4,10 +4,9 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use super::{
-    ClassSpec, Declared, FieldSpec, FunctionSpec, InfoSpec, Item, Register, Registration, Role,
-    RustType, TypeSpec,
+    ClassSpec, FieldSpec, FunctionSpec, InfoSpec, Item, Registration, Role, RustType, TypeSpec,
 };
-use crate::error::{Error, ErrorKind, Result, error, guarded};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::name::Name;
 use crate::registry::{
     ClassDefinition, ConstantDefinition, EnumDefinition, Field, FunctionDefinition, FunctionFlags,
@@ -20,73 +19,7 @@ use crate::types::{ClassId, FunctionId, Type};
 /// growing library breaks no game.
 const LIBRARY: &str = "bpvm";
 
-/// Native types and functions that are registered together, in any order.
-#[derive(Clone, Default)]
-pub struct Module {
-    items: Vec<fn() -> Registration>,
-    paths: Vec<String>,
-}
-
-impl Module {
-    /// An empty module.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds a class, struct, enum, function or library. The structs and enums that it mentions
-    /// come with it.
-    #[must_use]
-    pub fn register<T: Register>(mut self) -> Self {
-        self.items.push(T::registration);
-        self
-    }
-
-    /// Adds everything declared in a Rust crate or module and those inside it, such as
-    /// `module_path!()` or `"my_game::weapons"`.
-    #[must_use]
-    pub fn register_all_in(mut self, module_path: &str) -> Self {
-        self.paths.push(module_path.replace('-', "_"));
-        self
-    }
-
-    /// Adds all of another module.
-    #[must_use]
-    pub fn merge(mut self, other: Self) -> Self {
-        self.items.extend(other.items);
-        self.paths.extend(other.paths);
-        self
-    }
-
-    fn collect(&self) -> Result<Vec<Registration>> {
-        let mut all: Vec<_> = self.items.iter().map(|registration| registration()).collect();
-        for path in &self.paths {
-            let is_inside = |declared: &&Declared| {
-                let rest = declared.module_path.strip_prefix(path.as_str());
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
-            };
-            let declared = inventory::iter::<Declared>().filter(is_inside);
-            let mut found: Vec<_> = declared.map(|declared| (declared.registration)()).collect();
-            if found.is_empty() {
-                return Err(refused(format_args!("nothing is declared in `{path}`")));
-            }
-            // The linker's order differs from build to build.
-            found.sort_by_key(|registration| registration.rust_type.name);
-            all.append(&mut found);
-        }
-        Ok(all)
-    }
-
-    /// A copy of the registry with this module in it.
-    pub(crate) fn add_to(&self, registry: &Registry) -> Result<Registry> {
-        let mut registrar = Registrar { registry: registry.clone(), unfinished: Vec::new() };
-        // Default arguments and structs' `Default`s are the host's code.
-        guarded(|| registrar.register(self.collect()?))
-            .map_err(|error| refused(error.message()))?;
-        Ok(registrar.registry)
-    }
-}
-
-fn refused(reason: impl std::fmt::Display) -> Error {
+pub(super) fn refused(reason: impl std::fmt::Display) -> Error {
     error!(ErrorKind::Registration, "{reason}")
 }
 
@@ -115,6 +48,12 @@ fn clash(old: &Info, new: &Info) -> Error {
 
 fn may_hide(old: &Info, new: &Info) -> bool {
     old.is_native && old.module == LIBRARY && new.module != LIBRARY
+}
+
+/// The registry with these items in it.
+pub(super) fn register(registry: Registry, items: Vec<Registration>) -> Result<Registry> {
+    let mut registrar = Registrar { registry, unfinished: Vec::new() };
+    registrar.register(items).map(|()| registrar.registry)
 }
 
 struct Registrar {
@@ -504,57 +443,4 @@ fn check_distinct<'a>(infos: impl Iterator<Item = &'a Info>) -> Result<()> {
     infos
         .into_iter()
         .try_for_each(|new| seen.insert(&new.name, new).map_or(Ok(()), |old| Err(clash(old, new))))
-}
-
-impl Registry {
-    fn global_of_rust_type(&self, rust_type: RustType) -> Result<Global> {
-        let global = self.rust_types.get(&rust_type.id).copied();
-        global.ok_or_else(|| error!(ErrorKind::NotFound, "`{}` is not registered", rust_type.name))
-    }
-
-    pub(crate) fn class_of_rust_type(&self, rust_type: RustType) -> Result<ClassId> {
-        match self.global_of_rust_type(rust_type)? {
-            Global::Class(class) => Ok(class),
-            _ => Err(error!(ErrorKind::WrongType, "`{}` is not a class", rust_type.name)),
-        }
-    }
-
-    /// The script type of a Rust type.
-    pub(crate) fn resolve_spec(&self, spec: &TypeSpec) -> Result<Type> {
-        let key = |spec| match self.resolve_spec(spec)? {
-            key if self.is_key(&key) => Ok(key),
-            other => {
-                Err(error!(ErrorKind::WrongType, "`{}` cannot be a key", self.type_name(&other)))
-            }
-        };
-        Ok(match spec {
-            TypeSpec::Bool => Type::Bool,
-            TypeSpec::Int => Type::Int,
-            TypeSpec::Float => Type::Float,
-            TypeSpec::String => Type::String,
-            TypeSpec::Name => Type::Name,
-            TypeSpec::Enum(rust_type, _) | TypeSpec::Struct(rust_type, _) => {
-                match self.global_of_rust_type(*rust_type)? {
-                    Global::Enum(id) => Type::Enum(id),
-                    Global::Struct(id) => Type::Struct(id),
-                    _ => {
-                        return Err(error!(
-                            ErrorKind::WrongType,
-                            "`{}` is not a value", rust_type.name
-                        ));
-                    }
-                }
-            }
-            TypeSpec::Array(element) => Type::array(self.resolve_spec(element)?),
-            TypeSpec::Map(entry) => Type::map(key(&entry.0)?, self.resolve_spec(&entry.1)?),
-            TypeSpec::Set(element) => Type::set(key(element)?),
-            TypeSpec::Object(class) => Type::Object(self.class_of_rust_type(*class)?),
-            TypeSpec::Weak(class) => Type::Weak(self.class_of_rust_type(*class)?),
-            TypeSpec::Class(class) => Type::Class(self.class_of_rust_type(*class)?),
-            TypeSpec::Delegate(parameters, result) => Type::delegate(
-                parameters.iter().map(|it| self.resolve_spec(it)).collect::<Result<_>>()?,
-                result.as_deref().map(|it| self.resolve_spec(it)).transpose()?,
-            ),
-        })
-    }
 }
