@@ -66,7 +66,7 @@ impl VmBuilder {
     }
 
     /// Takes, instead of standard error, each fault that the runtime reports and goes on from,
-    /// such as a listener's during a broadcast. Other faults are the errors of the host's calls.
+    /// such as a listener's or `Construct`'s. Other faults are the errors of the host's calls.
     pub fn on_fault(mut self, handler: impl FnMut(&Fault) + Send + 'static) -> Self {
         self.engine.on_fault(Box::new(handler));
         self

@@ -24,8 +24,9 @@ impl Vectors {
     /// Its direction, with a length of 1. Zero stays zero.
     #[ufunction(pure, method)]
     fn normalized(vector: DVec3) -> DVec3 {
-        let length = vector.length();
-        if length > 0.0 { vector / length } else { DVec3::ZERO }
+        // Scaled first, since the square of a very long or very short vector is not a float.
+        let scaled = vector / vector.abs().max_element();
+        if vector == DVec3::ZERO { DVec3::ZERO } else { scaled / scaled.length() }
     }
 
     /// The dot product.
@@ -73,8 +74,9 @@ impl Vectors {
     /// Its direction, with a length of 1. Zero stays zero.
     #[ufunction(pure, method, name = "Normalized")]
     fn normalized_2d(vector: DVec2) -> DVec2 {
-        let length = vector.length();
-        if length > 0.0 { vector / length } else { DVec2::ZERO }
+        // Scaled first, since the square of a very long or very short vector is not a float.
+        let scaled = vector / vector.abs().max_element();
+        if vector == DVec2::ZERO { DVec2::ZERO } else { scaled / scaled.length() }
     }
 
     /// The dot product.

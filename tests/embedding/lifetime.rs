@@ -42,8 +42,19 @@ impl Drop for Keeper {
 #[ufunctions]
 impl Keeper {
     #[ufunction]
-    fn take(&mut self) -> Option<Obj> {
-        self.pockets.pop()?.held
+    fn take(&mut self, #[context] hand: &mut Vec<Pocket>) {
+        hand.append(&mut self.pockets);
+    }
+
+    #[ufunction]
+    fn take_by_handle(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        let taken = std::mem::take(&mut runtime.get_mut(this)?.pockets);
+        runtime.context().map(|hand| *hand = taken)
+    }
+
+    #[ufunction]
+    fn keep(&mut self, #[context] hand: &mut Vec<Pocket>) {
+        self.pockets = std::mem::take(hand);
     }
 
     #[ufunction]
@@ -77,18 +88,24 @@ const SCRIPT: &str = r#"
     function Touch(Given: Foe) -> int { return Given.Health; }
     function Poke(Given: Foe) { Given.Kill(); }
     function Harmless(Given: Foe) -> string { Given.Destroy(); return "{Given} {Given == none} {IsValid(Given)}"; }
-    function Juggle() -> int {
-        var Keepers: Array<Keeper>;
-        for I in 0..6 { Keepers.Add(new Keeper()); Keepers[I].Put(new Foe(Health: I)); }
-        for I in 0..90 {
-            let Held = Keepers[I % 6].Take();
-            new Object();
-            Keepers[I % 6].Put(Keepers[(I * 5 + 1) % 6 == I % 6 ? (I + 1) % 6 : (I * 5 + 1) % 6].Take());
-            for Each in Keepers { if Each.Pockets.IsEmpty() { Each.Put(Held); } }
+    // The end of a long list is marked late. Rust moves a reference from there to the start,
+    // which was marked early, and the VM never sees it go.
+    blueprint Link : Keeper { var Next: Link; }
+    function Last(First: Link) -> Link { return First.Next == none ? First : Last(First.Next); }
+    function Allocate(Count: int) { for I in 0..Count { new Object(); } }
+    function CountKept() -> int {
+        var First = new Link();
+        for I in 0..20 { First = new Link(Next: First); }
+        var Kept = 0;
+        for Round in 0..20 {
+            Last(First).Put(new Object());
+            Allocate(100 + Round * 3);
+            if Round % 2 == 0 { Last(First).Take(); } else { Last(First).TakeByHandle(); }
+            First.Keep();
+            Allocate(100);
+            if IsValid(First.Pockets[0].Held) { Kept += 1; }
         }
-        var Sum = 0;
-        for Each in Keepers { Sum += (Each.Take() as Foe).Health; }
-        return Sum;
+        return Kept;
     }
     function Inspected() -> string { var Given = [new Object()]; return new Keeper().Inspect(ref Given).Text + "{Given}"; }
     function Names() -> string { var Given = [new Object()]; return new Keeper().NameAfterCollecting(ref Given); }"#;
@@ -121,7 +138,9 @@ fn references_survive_moving_through_host_fields_and_natives() {
     in_every_mode(&natives(), SCRIPT, |vm| {
         assert_eq!(crate::run::<String>(vm, "Names")?, "Keeper_0Object_0");
         assert_eq!(crate::run::<String>(vm, "Inspected")?, "blank[Object_1]");
-        assert_eq!(crate::run::<i64>(vm, "Juggle")?, 15);
+        let kept =
+            vm.with_context(&mut Vec::<Pocket>::new(), |it| it.call_by_name(None, "CountKept"))?;
+        assert_eq!(kept.return_value::<i64>()?, 20);
         Ok(())
     });
 }

@@ -6,6 +6,7 @@ use bpvm_vm::registry::{FunctionFlags, Global, Member, PropertyFlags, Storage, V
 use bpvm_vm::types::{ClassId, EnumId, FunctionId, PropertyId, Type};
 
 use super::Checker;
+use super::builtins::Builtin;
 use super::scope::Binding;
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir::{self, Conversion, Kind};
@@ -41,14 +42,32 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// Checks that a member is sound, and that the code being checked may use it.
-    pub(super) fn check_usable(&mut self, member: Member, span: Span) -> Checked<()> {
+    /// A member's class, and who may use it.
+    pub(super) fn access(&self, member: Member) -> (Option<ClassId>, Visibility) {
         let registry = &self.registry;
-        let (owner, visibility) = match member {
+        match member {
             Member::Property(id) => (Some(registry[id].owner), registry[id].visibility),
             Member::Function(id) => (registry[id].owner, registry[id].visibility),
             Member::Constant(id) => (registry[id].owner, registry[id].visibility),
-        };
+        }
+    }
+
+    /// The member that a bare name means. A parent's private member hides no global.
+    pub(super) fn own_member(
+        &self,
+        name: &str,
+        is_wanted: impl Fn(Member) -> bool,
+    ) -> Option<Member> {
+        let member = self.member_of(self.scope.class?, name, is_wanted)?;
+        let (owner, visibility) = self.access(member);
+        let is_out_of_reach = visibility == Visibility::Private && owner != self.scope.class;
+        let is_global = || self.global(name, Some).is_some() || Builtin::named(name).is_some();
+        (!is_out_of_reach || !is_global()).then_some(member)
+    }
+
+    /// Checks that a member is sound, and that the code being checked may use it.
+    pub(super) fn check_usable(&mut self, member: Member, span: Span) -> Checked<()> {
+        let (registry, (owner, visibility)) = (&self.registry, self.access(member));
         let (word, users) = match (owner, visibility) {
             (Some(owner), Visibility::Private) if self.scope.class != Some(owner) => {
                 ("private", "")
@@ -189,7 +208,7 @@ impl<'a> Checker<'a> {
     fn enum_before(&self, base: ExpressionId, entry: &str) -> Option<EnumId> {
         let Expression::Name(name) = self.tree[base].kind else { return None };
         let id = self.global(name, Global::enumeration)?;
-        let member = || self.scope.class.and_then(|class| self.member_of(class, name, |_| true));
+        let member = || self.own_member(name, |_| true);
         let hiding_type = match (self.scope.local(name), member()) {
             (Some(local), _) => self.scope.variables[local.0].ty.as_ref().ok(),
             (None, Some(Member::Property(property))) if !self.scope.is_constant() => {

@@ -77,11 +77,7 @@ impl<'a> Checker<'a> {
             let Ok(delegate) = self.read_local(local, span) else { return self.give_up(site) };
             return self.invoke(delegate, site);
         }
-        if let Some(member) = self
-            .scope
-            .class
-            .and_then(|class| self.member_of(class, text, |it| self.is_callable(it)))
-        {
+        if let Some(member) = self.own_member(text, |it| self.is_callable(it)) {
             let object = self.self_value(whole)?;
             return self.call_member(object, member, site);
         }
@@ -101,7 +97,7 @@ impl<'a> Checker<'a> {
             (_, Some(builtin)) => return self.builtin(builtin, site),
             _ => {}
         }
-        let member = self.scope.class.and_then(|class| self.member_of(class, text, |_| true));
+        let member = self.own_member(text, |_| true);
         _ = match (local, member, self.global(text, Some)) {
             (None, None, None) if matches!(text, "int" | "float" | "string") => self.fail(
                 mistake!(span, "`{text}` is a type, and cannot be called")
@@ -299,7 +295,7 @@ impl<'a> Checker<'a> {
                 matches!(global, Global::Class(_) | Global::Struct(_)).then_some(())
             })
             .is_some();
-        let member = self.scope.class.and_then(|class| self.member_of(class, name, |_| true));
+        let member = self.own_member(name, |_| true);
         let ty = match (self.scope.local(name), member) {
             (Some(local), _) => self.scope.variables[local.0].ty.as_ref().ok(),
             (None, Some(Member::Property(id))) => Some(&self.registry[id].field.ty),

@@ -96,6 +96,7 @@ impl<'a> Checker<'a> {
                 for (member, declaration) in checker.members.remove(&class).unwrap_or_default() {
                     _ = checker.check_against_inherited(class, member, declaration);
                 }
+                checker.check_interfaces(class, declaration.name.span);
                 let mut set = HashSet::default();
                 members.iter().for_each(|member| checker.check_defaults(class, member, &mut set));
             });
@@ -133,6 +134,48 @@ impl<'a> Checker<'a> {
             }
             counts.insert(class, Some(0));
         }
+    }
+
+    /// An interface's event need not be overridden. But if the class inherits something else of
+    /// its name, a call through the interface would pass that by without a word.
+    fn check_interfaces(&mut self, class: ClassId, span: Span) {
+        let registry = &self.registry;
+        let events = registry[class]
+            .interfaces
+            .iter()
+            .flat_map(|interface| registry[*interface].functions());
+        let clash = |event: FunctionId| {
+            let does_nothing = |id: FunctionId| registry[id].flags.contains(FunctionFlags::EMPTY);
+            let name = &registry[event].info.name;
+            if !does_nothing(event)
+                || registry[class].member(name).is_some()
+                || registry.implementation(class, event) != event
+            {
+                return None;
+            }
+            let is_alike = |other: FunctionId| {
+                does_nothing(other) && registry[other].has_signature_of(&registry[event])
+            };
+            let (owner, _) = registry
+                .supertypes(class)
+                .filter_map(|owner| Some((owner, registry[owner].member(name)?.1)))
+                .next()
+                .filter(|(_, other)| !other.function().is_some_and(is_alike))?;
+            let (class, owner, event) = (
+                &registry[class].info.name,
+                &registry[owner].info.name,
+                registry.qualified_name(event),
+            );
+            let hint = format!(
+                "if they are one event, add `override event {name}` here; otherwise rename one"
+            );
+            Some(mistake!(span, "`{class}` has both `{owner}.{name}` and `{event}`").hint(hint))
+        };
+        events
+            .filter_map(clash)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|mistake| self.report(mistake));
     }
 
     /// `None` if creating the class would never end.
@@ -227,6 +270,10 @@ impl<'a> Checker<'a> {
                 );
                 Ok(())
             }
+            None if is_same_name && self.access(other).1 == Visibility::Private => self.fail(
+                mistake!(name.span, "`{owner}` has a private `{}` already", name.text)
+                    .hint("choose another name"),
+            ),
             None if is_same_name && can_be_overridden && member.function().is_some() => self.fail(
                 mistake!(name.span, "`{owner}` has a `{}` already", name.text)
                     .hint("to replace it, write `override`"),

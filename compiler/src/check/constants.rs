@@ -150,7 +150,7 @@ impl<'a> Checker<'a> {
                 name.text
             ));
         }
-        let (mut next, mut numbers) = (0, HashMap::default());
+        let (mut next, mut numbers) = (Some(0i64), HashMap::default());
         for entry in entries {
             let (info, _) = self.describe(entry);
             let given = if let DeclarationKind::Entry(Some(value)) = entry.kind {
@@ -158,9 +158,14 @@ impl<'a> Checker<'a> {
             } else {
                 None
             };
-            let number =
-                if let Some(Value::Int(number)) = given.as_deref() { *number } else { next };
-            next = number.wrapping_add(1);
+            let Some(number) = given.and_then(|value| value.to::<i64>().ok()).or(next) else {
+                return self.fail(mistake!(
+                    entry.name.span,
+                    "no `int` is left for `{}`",
+                    entry.name.text
+                ));
+            };
+            next = number.checked_add(1);
             if let Some((other, _)) = self.registry[id].entry(entry.name.text) {
                 self.report(duplicate(entry.name, &other.name, "earlier in this enum"));
                 continue;

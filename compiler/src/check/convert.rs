@@ -69,6 +69,9 @@ impl Checker<'_> {
         wanted: &Type,
     ) -> Mistake {
         let hint = match (found, wanted) {
+            _ if found != wanted && self.show(found) == self.show(wanted) => {
+                "your own type hides a native one of the same name: rename yours".to_owned()
+            }
             (Type::Float, Type::Int) => {
                 "round it with `Floor`, `Ceil`, `Round` or `Trunc`".to_owned()
             }

@@ -159,9 +159,7 @@ impl<'a> Checker<'a> {
         if let Some(local) = self.scope.local(text) {
             return self.read_local(local, span);
         }
-        if let Some(member) =
-            self.scope.class.and_then(|class| self.member_of(class, text, |_| true))
-        {
+        if let Some(member) = self.own_member(text, |_| true) {
             return self.use_member(member, span, |checker| checker.self_value(span));
         }
         match self.global(text, Some) {

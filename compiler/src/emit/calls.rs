@@ -143,7 +143,7 @@ impl Emitter<'_> {
         self.at(whole.span);
         match self.only_constructor(class) {
             Some(function) if self.registry[function].flags.contains(FunctionFlags::EMPTY) => {}
-            Some(function) => self.emit(Instruction::Call {
+            Some(function) => self.emit_reporting(Instruction::Call {
                 function,
                 dispatch: Dispatch::Direct,
                 arguments: [object].into(),

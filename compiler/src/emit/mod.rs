@@ -136,6 +136,19 @@ impl Emitter<'_> {
         self.code.positions.push(self.position);
     }
 
+    /// Emits a call that the runtime makes on the script's behalf: its fault is reported, and
+    /// the code goes on.
+    fn emit_reporting(&mut self, call: Instruction) {
+        let (on_fault, after) = (self.label(), self.label());
+        let outer = self.handler.replace(on_fault);
+        self.emit(call);
+        self.handler = outer;
+        self.emit(Instruction::Jump { target: after });
+        self.bind(on_fault);
+        self.emit(Instruction::Report {});
+        self.bind(after);
+    }
+
     fn label(&mut self) -> Label {
         self.labels.push((0, false));
         Label(self.labels.len() as u32 - 1)

@@ -178,23 +178,18 @@ impl<'a> Emitter<'a> {
         self.emit(Instruction::Clear { result: index });
         self.emit(Instruction::Length { result: count, place: whole(listeners) });
         self.count(index, count, false, |emitter, _| {
-            let (on_fault, next) = (emitter.label(), emitter.label());
+            let next = emitter.label();
             emitter.ask(ContainerOperation::Listener, listeners, index, delegate);
             emitter.emit(Instruction::Branch {
                 condition: Condition::Set(delegate),
                 expected: false,
                 target: next,
             });
-            let outer = emitter.handler.replace(on_fault);
-            emitter.emit(Instruction::Invoke {
+            emitter.emit_reporting(Instruction::Invoke {
                 delegate,
                 arguments: arguments.into(),
                 result: None,
             });
-            emitter.handler = outer;
-            emitter.emit(Instruction::Jump { target: next });
-            emitter.bind(on_fault);
-            emitter.emit(Instruction::Report {});
             emitter.bind(next);
         });
     }

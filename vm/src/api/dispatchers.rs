@@ -88,10 +88,8 @@ impl Machine {
                 );
                 for delegate in (0..listeners.length()).map(|index| *listeners.lend(index)) {
                     if CellRef::from_slot(delegate).is_some_and(CellRef::is_listening) {
-                        match self.call_delegate(delegate, slots.iter().copied()) {
-                            Err(error) if !error.is_limit() => self.report(error),
-                            outcome => _ = outcome?,
-                        }
+                        let outcome = self.call_delegate(delegate, slots.iter().copied());
+                        self.report_unless_limit(outcome.map(drop))?;
                     }
                 }
                 Ok(())

@@ -142,7 +142,8 @@ impl Runtime {
         self.class_id(class).map(|id| UClass { image: self.machine.image.clone(), id })
     }
 
-    /// Creates an object, as `new` does. It lives at least as long as the [`Root`].
+    /// Creates an object, as `new` does. It lives at least as long as the [`Root`]. A fault in
+    /// `Construct` is reported, and the object is still made.
     pub fn create(&mut self, class: impl ClassSelector) -> Result<Root> {
         self.create_with(class, &CreateOptions::new())
     }

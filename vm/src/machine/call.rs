@@ -176,7 +176,13 @@ impl Machine {
             return Ok(());
         }
         // SAFETY: `Construct` takes only its object, and gives nothing.
-        unsafe { self.enter(&function, &mut object.to_slot()) }
+        let outcome = unsafe { self.enter(&function, &mut object.to_slot()) };
+        self.report_unless_limit(outcome)
+    }
+
+    /// Ends a call that the runtime has made on a script's behalf.
+    pub(crate) fn report_unless_limit(&mut self, outcome: Result<()>) -> Result<()> {
+        outcome.or_else(|error| if error.is_limit() { Err(error) } else { Ok(self.report(error)) })
     }
 
     /// Calls exactly this function, in whichever tier has it, and counts the call. Afterwards the
