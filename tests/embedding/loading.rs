@@ -70,13 +70,19 @@ fn load(source: String) -> std::result::Result<Vm, LoadError> {
 }
 
 #[track_caller]
-fn assert_refused(source: String, words: &str) {
+fn refusal(source: String, words: &str) -> bpvm::Diagnostic {
     let error = load(source).expect_err("it is past a limit");
     assert!(
         error.diagnostics()[0].message().contains(words) && error.to_string().len() < 2000,
         "{error}"
     );
-    snapshot(&format!("{words} at {}", error.diagnostics()[0].location()), &error.diagnostics()[0]);
+    error.diagnostics()[0].clone()
+}
+
+#[track_caller]
+fn assert_refused(source: String, words: &str) {
+    let diagnostic = refusal(source, words);
+    snapshot(&format!("{words} at {}", diagnostic.location()), &diagnostic);
 }
 
 #[test]
@@ -119,10 +125,10 @@ fn nesting_is_limited_to_256() {
             )
         },
     ];
-    for shape in shapes {
+    for (index, shape) in shapes.into_iter().enumerate() {
         load(shape(256)).unwrap();
-        assert_refused(shape(257), "nested more than 256");
-        assert_refused(shape(50_000), "nested more than 256");
+        snapshot(&format!("nesting shape {index}"), &refusal(shape(257), "nested more than 256"));
+        refusal(shape(50_000), "nested more than 256");
     }
     let classes = |count: usize| {
         (1..count).fold("blueprint C0 { }".to_owned(), |all, n| {
