@@ -43,7 +43,8 @@ end
 ffi.cdef("typedef struct { double x, y, speed_x, speed_y, drag, weight; int64_t frames; } Mover;")
 local mover_pointer = ffi.typeof("Mover*")
 
----@param address lightuserdata
+-- The address is a number, because LuaJIT does not compile a cast from light userdata.
+---@param address integer
 ---@param delta number
 function work.tick(address, delta)
     local mover = ffi.cast(mover_pointer, address)

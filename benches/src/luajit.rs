@@ -1,6 +1,6 @@
 //! The rows in LuaJIT, through mlua.
 
-use mlua::{Function, LightUserData, Lua, Result, Table};
+use mlua::{Function, Lua, Result, Table};
 
 use crate::work::{
     CALLS, DELTA, FIB, FRAMES, MOVERS, Mover, Runner, SIEVE_LIMIT, Work, add, sum_with,
@@ -40,10 +40,8 @@ impl LuaJit {
                 let tick = function("tick")?;
                 for _ in 0..FRAMES {
                     for mover in &mut self.movers {
-                        tick.call::<()>((
-                            LightUserData(std::ptr::from_mut(&mut **mover).cast()),
-                            DELTA,
-                        ))?;
+                        let address = std::ptr::from_mut(&mut **mover).expose_provenance();
+                        tick.call::<()>((address, DELTA))?;
                     }
                 }
                 Ok(0)
