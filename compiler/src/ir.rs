@@ -120,7 +120,8 @@ pub enum Kind {
     Element(Box<Expression>, Box<Expression>),
     /// Arithmetic, applied from the left. A list, so that a long sum is not a deep tree.
     Chain(Box<Expression>, Vec<Link>),
-    Compare(Relation, Box<Expression>, Box<Expression>),
+    /// Only numbers and strings have an order. Any two values of one type may be equal.
+    Compare(Comparison, Box<Expression>, Box<Expression>),
     Check(Question, Box<Expression>),
     Not(Box<Expression>),
     /// `&&` if the flag is true, and `||` otherwise.
@@ -158,14 +159,6 @@ pub enum Arithmetic {
     Int(IntOperation),
     Float(FloatOperation),
     Unary(UnaryOperation),
-}
-
-#[derive(Clone, Copy)]
-pub enum Relation {
-    /// Of numbers, or of strings.
-    Ordered(Comparison),
-    /// Of any two values, compared as their type has it.
-    Equal,
 }
 
 #[derive(Clone, Copy)]

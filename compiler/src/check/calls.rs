@@ -108,10 +108,9 @@ impl<'a> Checker<'a> {
                 mistake!(span, "`{text}` is a blueprint, and cannot be called")
                     .hint(format!("to create one, write `new {text}(…)`")),
             ),
-            (None, Some(member), _) if self.is_dispatcher(member) => self.fail(
-                mistake!(span, "`{text}` is a dispatcher, and cannot be called")
-                    .hint(format!("write `{text}.Broadcast(…)`")),
-            ),
+            (None, Some(member), _) if self.is_dispatcher(member) => {
+                self.dispatcher_called(site.name)
+            }
             _ => self.fail(mistake!(span, "`{text}` is not a function")),
         };
         self.give_up(site)
@@ -265,11 +264,7 @@ impl<'a> Checker<'a> {
                     );
                 }
                 let class = self.named_class(Identifier { text, span })?;
-                ir::Expression::constant(
-                    Value::Class(self.registry.class_handle(class)),
-                    Type::Class(class),
-                    span,
-                )
+                self.class_value(class, span)
             }
             _ => self.value(id, None)?,
         };

@@ -226,7 +226,7 @@ impl<'a> Checker<'a> {
         ))
     }
 
-    fn class_value(&self, class: ClassId, span: Span) -> ir::Expression {
+    pub(super) fn class_value(&self, class: ClassId, span: Span) -> ir::Expression {
         ir::Expression::constant(
             Value::Class(self.registry.class_handle(class)),
             Type::Class(class),
@@ -266,7 +266,7 @@ impl<'a> Checker<'a> {
             }
             (&Type::Enum(id), Type::Int) => Ok(match source.as_constant() {
                 Some(Value::Enum(entry)) => ir::Expression::constant(
-                    Value::Int(self.registry[id].entry(entry).map_or(0, |it| it.1)),
+                    Value::Int(self.registry[id].number(entry)),
                     target,
                     source.span,
                 ),

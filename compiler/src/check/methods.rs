@@ -10,7 +10,7 @@ use super::access::reads_defaults;
 use super::arguments::Parameter;
 use super::calls::{Called, Site};
 use crate::diagnostic::{Checked, Reported, mistake};
-use crate::ir::{self, Conversion, Kind, Relation};
+use crate::ir::{self, Conversion, Kind};
 use crate::syntax::tree::{Expression, ExpressionId, Identifier, Passing};
 
 const DISPATCHER_METHODS: [(&str, Option<ContainerOperation>); 5] = [
@@ -80,6 +80,16 @@ impl<'a> Checker<'a> {
         };
         self.check_usable(Member::Property(id), span)?;
         Ok(Receiver::Dispatcher(self.property(object, id, span), id))
+    }
+
+    pub(super) fn dispatcher_called<T>(
+        &mut self,
+        Identifier { text, span }: Identifier<'_>,
+    ) -> Checked<T> {
+        self.fail(
+            mistake!(span, "`{text}` is a dispatcher, and cannot be called")
+                .hint(format!("write `{text}.Broadcast(…)`")),
+        )
     }
 
     fn on_dispatcher(
@@ -153,9 +163,7 @@ impl<'a> Checker<'a> {
                 if text == "Len" {
                     length
                 } else {
-                    length.wrapped(Type::Bool, |it| {
-                        Kind::Compare(Relation::Ordered(Comparison::Equal), it, zero)
-                    })
+                    length.wrapped(Type::Bool, |it| Kind::Compare(Comparison::Equal, it, zero))
                 }
             }
             (Type::Weak(class), "Get") => {
@@ -181,10 +189,7 @@ impl<'a> Checker<'a> {
             (Type::Object(class), _)
                 if self.member_of(class, text, |it| self.is_dispatcher(it)).is_some() =>
             {
-                return self.fail(
-                    mistake!(span, "`{text}` is a dispatcher, and cannot be called")
-                        .hint(format!("write `{text}.Broadcast(…)`")),
-                );
+                return self.dispatcher_called(site.name);
             }
             _ => {
                 let Ok(delegate) = self.member_of_value(value, site.name) else {

@@ -7,7 +7,7 @@ use bpvm_vm::types::Type;
 use super::Checker;
 use super::types::all;
 use crate::diagnostic::{Checked, Reported, mistake};
-use crate::ir::{self, Arithmetic, Changes, Kind, Link, Piece, Relation};
+use crate::ir::{self, Arithmetic, Changes, Kind, Link, Piece};
 use crate::source::Span;
 use crate::syntax::tree::{Expression, ExpressionId, Operator, OperatorKind, UnaryOperator};
 
@@ -329,12 +329,10 @@ impl Checker<'_> {
             }
             _ => [left, right],
         };
-        let relation = match left.ty {
-            Type::Int | Type::Float => Relation::Ordered(comparison),
-            _ if comparison == Comparison::Equal => Relation::Equal,
-            Type::String => Relation::Ordered(comparison),
-            _ => return self.wrong_operands(operator, &left.ty, &right.ty),
-        };
+        let has_order = matches!(left.ty, Type::Int | Type::Float | Type::String);
+        if comparison != Comparison::Equal && !has_order {
+            return self.wrong_operands(operator, &left.ty, &right.ty);
+        }
         let folded = match (left.as_constant(), right.as_constant()) {
             (Some(Value::Int(left)), Some(Value::Int(right))) => {
                 Some(comparison.holds(left, right))
@@ -354,7 +352,7 @@ impl Checker<'_> {
         let outcome = match folded {
             Some(value) => ir::Expression::constant(Value::Bool(value), Type::Bool, operator.span),
             None => ir::Expression::new(
-                Kind::Compare(relation, left.into(), right.into()),
+                Kind::Compare(comparison, left.into(), right.into()),
                 Type::Bool,
                 operator.span,
             ),

@@ -164,10 +164,7 @@ impl<'a> Checker<'a> {
         if !has_a_point {
             let hint = match expression.kind {
                 Kind::Delegate(..) => "to call it, add `()`",
-                Kind::Compare(
-                    ir::Relation::Equal | ir::Relation::Ordered(Comparison::Equal),
-                    ..,
-                ) => "to assign, write `=`",
+                Kind::Compare(Comparison::Equal, ..) => "to assign, write `=`",
                 _ => "it changes nothing: use the value, or remove this",
             };
             self.diagnostics.warn(mistake!(node.span, "this result is thrown away").hint(hint));

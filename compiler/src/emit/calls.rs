@@ -22,7 +22,7 @@ fn by_position(arguments: &[Argument], evaluated: Vec<Register>) -> Vec<Register
     registers
 }
 
-fn changes_of(arguments: &[Argument]) -> Changes {
+pub(super) fn changes_of(arguments: &[Argument]) -> Changes {
     Changes::of(arguments.iter().map(|argument| &argument.value))
 }
 

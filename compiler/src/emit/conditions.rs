@@ -7,7 +7,7 @@ use bpvm_vm::bytecode::{Comparison, Condition, Instruction, Label, Operand, Regi
 use bpvm_vm::types::Type;
 
 use super::Emitter;
-use crate::ir::{Expression, Kind, Question, Relation};
+use crate::ir::{Expression, Kind, Question};
 
 /// A condition, and the outcome of it that means "true".
 type Test = (Condition, bool);
@@ -87,16 +87,13 @@ impl Emitter<'_> {
                     (Question::IsValid, ty) => (self.is_set(register, ty), true),
                 }
             }
-            Kind::Compare(relation, left, right) => {
-                let (relation, left, right) = match (*relation, left.as_constant()) {
-                    (Relation::Ordered(comparison), Some(_)) => {
-                        (Relation::Ordered(comparison.mirrored()), right, left)
-                    }
-                    (Relation::Equal, Some(_)) => (Relation::Equal, right, left),
-                    (relation, None) => (relation, left, right),
+            Kind::Compare(comparison, left, right) => {
+                let (comparison, left, right) = match left.as_constant() {
+                    Some(_) => (comparison.mirrored(), right, left),
+                    None => (*comparison, left, right),
                 };
                 let left = self.value(left, right.changes.locals);
-                self.compare_with(relation, left, right)
+                self.compare_with(comparison, left, right)
             }
             _ => (Condition::Set(self.value(expression, false)), true),
         }
@@ -118,15 +115,10 @@ impl Emitter<'_> {
 
     pub(super) fn compare_with(
         &mut self,
-        relation: Relation,
+        comparison: Comparison,
         left: Register,
         right: &Expression,
     ) -> Test {
-        let comparison = if let Relation::Ordered(comparison) = relation {
-            comparison
-        } else {
-            Comparison::Equal
-        };
         let condition = match (right.as_constant(), &right.ty) {
             (Some(Value::Int(number)), _) => {
                 Condition::Int(comparison, left, Operand::Constant(*number))
@@ -137,14 +129,14 @@ impl Emitter<'_> {
             (Some(Value::Enum(entry)), Type::Enum(id)) => Condition::Int(
                 comparison,
                 left,
-                Operand::Constant(self.registry[*id].entry(entry).map_or(0, |it| it.1)),
+                Operand::Constant(self.registry[*id].number(entry)),
             ),
             (Some(Value::Bool(value)), _) => return (Condition::Set(left), *value),
             (Some(Value::None), ty) => return (self.is_set(left, ty), false),
             (_, ty) => {
                 let register = self.value(right, false);
                 self.at(right.span);
-                return self.relate(relation, left, register, ty);
+                return self.relate(comparison, left, register, ty);
             }
         };
         (condition, true)
@@ -152,16 +144,11 @@ impl Emitter<'_> {
 
     pub(super) fn relate(
         &mut self,
-        relation: Relation,
+        comparison: Comparison,
         left: Register,
         right: Register,
         ty: &Type,
     ) -> Test {
-        let comparison = if let Relation::Ordered(comparison) = relation {
-            comparison
-        } else {
-            Comparison::Equal
-        };
         let condition = match ty {
             Type::Int | Type::Enum(_) => Condition::Int(comparison, left, Operand::Register(right)),
             Type::Float => Condition::Float(comparison, left, Operand::Register(right)),

@@ -186,7 +186,7 @@ impl Emitter<'_> {
         // An enum's entry may be going into an int's register.
         let value = match (&**value, ty, self.code.registers.get(result.index())) {
             (Value::Enum(entry), Type::Enum(id), Some(Type::Int)) => {
-                Arc::new(Value::Int(self.registry[*id].entry(entry).map_or(0, |it| it.1)))
+                Arc::new(Value::Int(self.registry[*id].number(entry)))
             }
             _ => value.clone(),
         };

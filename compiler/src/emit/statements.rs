@@ -8,11 +8,10 @@ use bpvm_vm::bytecode::{
 use bpvm_vm::types::Type;
 
 use super::Emitter;
+use super::calls::changes_of;
 use super::places::Purpose;
 use super::scopes::{Exit, Loop};
-use crate::ir::{
-    Argument, Arm, Block, Changes, Expression, Kind, Link, LocalId, Relation, Statement,
-};
+use crate::ir::{Argument, Arm, Block, Changes, Expression, Kind, Link, LocalId, Statement};
 use crate::source::Span;
 
 pub(super) fn whole(register: Register) -> Place {
@@ -147,7 +146,7 @@ impl<'a> Emitter<'a> {
         let (first, second) = (self.value(left, right.changes.locals), self.value(right, false));
         let (ty, passed, message) = (&left.ty, self.label(), self.temporary(&Type::String));
         self.at(span);
-        let (condition, expected) = self.relate(Relation::Equal, first, second, ty);
+        let (condition, expected) = self.relate(Comparison::Equal, first, second, ty);
         self.emit(Instruction::Branch { condition, expected, target: passed });
         let quote = if matches!(ty, Type::String | Type::Name) { "\"" } else { "" };
         let parts = [
@@ -164,11 +163,7 @@ impl<'a> Emitter<'a> {
 
     /// A loop over the listeners as they are now, in which each one's fault is reported.
     fn broadcast(&mut self, target: &Expression, arguments: &[Argument], span: Span) {
-        let place = self.prepare(
-            target,
-            Changes::of(arguments.iter().map(|it| &it.value)),
-            Purpose::Change,
-        );
+        let place = self.prepare(target, changes_of(arguments), Purpose::Change);
         let arguments = self.plain_arguments(arguments);
         let Type::Array(listener_type) = &target.ty else { return };
         let (listeners, delegate) = (self.temporary(&target.ty), self.temporary(listener_type));
@@ -351,7 +346,7 @@ impl<'a> Emitter<'a> {
         for ((values, _), target) in cases.iter().zip(&labels) {
             for value in values {
                 let (condition, expected) = self.with_temporaries(|emitter| {
-                    emitter.compare_with(Relation::Equal, register, value)
+                    emitter.compare_with(Comparison::Equal, register, value)
                 });
                 self.emit(Instruction::Branch { condition, expected, target: *target });
             }

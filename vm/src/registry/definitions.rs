@@ -313,6 +313,11 @@ impl EnumDefinition {
         self.entries.get(&Spelling(name))
     }
 
+    /// The value of an entry that is known to be one of its own; 0 for any other name.
+    pub fn number(&self, entry: &str) -> i64 {
+        self.entry(entry).map_or(0, |(_, number)| *number)
+    }
+
     /// The name of the entry with this value.
     pub fn name_of(&self, value: i64) -> Option<&Name> {
         self.entries.values().find(|entry| entry.1 == value).map(|entry| &entry.0.name)

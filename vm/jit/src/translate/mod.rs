@@ -316,13 +316,13 @@ impl<'image> Translator<'_, 'image, '_> {
         self.leave_if(is_zero, block);
     }
 
+    fn is_cold(&self) -> bool {
+        self.builder.current_block().is_some_and(|block| self.builder.func.layout.is_cold(block))
+    }
+
     /// A block that is as cold as the current one.
     fn next_block(&mut self) -> Block {
-        let is_cold = self
-            .builder
-            .current_block()
-            .is_some_and(|block| self.builder.func.layout.is_cold(block));
-        if is_cold { self.cold_block() } else { self.builder.create_block() }
+        if self.is_cold() { self.cold_block() } else { self.builder.create_block() }
     }
 
     /// Does `then` if the value is not zero.

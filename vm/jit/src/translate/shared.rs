@@ -18,11 +18,7 @@ fn offset_in_frame(register: Register) -> i32 {
 impl Translator<'_, '_, '_> {
     /// On a cold path the call saves every register itself.
     pub(super) fn call_helper(&mut self, helper: Helper, arguments: [Value; 2]) {
-        if !self
-            .builder
-            .current_block()
-            .is_some_and(|block| self.builder.func.layout.is_cold(block))
-        {
+        if !self.is_cold() {
             return self.linker.target.call_helper(self.builder, address_of(helper), arguments);
         }
         if let Some(stub) = self.stub(Stub::Cold(address_of(helper))) {
