@@ -55,23 +55,23 @@ impl<'a> Checker<'a> {
     /// A dispatcher is no value, so it is picked out before the usual check would refuse it.
     fn receiver(&mut self, base: ExpressionId) -> Checked<Receiver> {
         let node = &self.tree[base];
-        let dispatcher_in = |checker: &Self, class: Option<ClassId>, name: &str| {
-            checker
-                .member_of(class?, name, |_| true)
-                .filter(|member| checker.is_dispatcher(*member))?
-                .property()
+        let as_dispatcher = |checker: &Self, member: Option<Member>| {
+            member.filter(|member| checker.is_dispatcher(*member))?.property()
         };
         let (object, id, span) = match node.kind {
             Expression::Name(name)
                 if self.scope.local(name).is_none()
-                    && let Some(id) = dispatcher_in(self, self.scope.class, name) =>
+                    && let Some(id) = as_dispatcher(self, self.own_member(name, |_| true)) =>
             {
                 (self.self_value(node.span)?, id, node.span)
             }
             Expression::Member(object, name) if self.is_plain_base(object, name) => {
                 let object = self.value(object, None)?;
-                let class = if let Type::Object(class) = object.ty { Some(class) } else { None };
-                match dispatcher_in(self, class, name.text).filter(|_| !reads_defaults(&object)) {
+                let member = match object.ty {
+                    Type::Object(class) => self.member_of(class, name.text, |_| true),
+                    _ => None,
+                };
+                match as_dispatcher(self, member).filter(|_| !reads_defaults(&object)) {
                     Some(id) => (object, id, name.span),
                     None => return self.member_of_value(object, name).map(Receiver::Value),
                 }
