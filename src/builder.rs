@@ -9,15 +9,21 @@ use crate::{Fault, Limits, Module, Random, Register, Result, Tier, Vm};
 #[must_use]
 pub struct VmBuilder {
     engine: Engine,
-    has_stdlib: bool,
+    has_core_library: bool,
+    has_gameplay: bool,
     natives: Module,
     tier: Tier,
 }
 
 impl VmBuilder {
-    /// Adds the standard library: `Print`, math, text, random numbers, vectors and rotations.
+    /// Adds the whole standard library: the core, time, and the [gameplay](crate::gameplay) framework.
     pub fn with_stdlib(self) -> Self {
-        Self { has_stdlib: true, ..self }
+        Self { has_gameplay: true, ..self.with_core_library() }
+    }
+
+    /// Adds only the library's core: `Print`, math, text, random numbers, vectors and rotations.
+    pub fn with_core_library(self) -> Self {
+        Self { has_core_library: true, ..self }
     }
 
     /// Adds a native class, struct, enum, function or library. The order does not matter.
@@ -66,7 +72,7 @@ impl VmBuilder {
     }
 
     /// Takes, instead of standard error, each fault that the runtime reports and goes on from,
-    /// such as a listener's or `Construct`'s. Other faults are the errors of the host's calls.
+    /// such as one in a `Tick`, in a listener, or after a wait. Other faults are the errors of the host's calls.
     pub fn on_fault(mut self, handler: impl FnMut(&Fault) + Send + 'static) -> Self {
         self.engine.on_fault(Box::new(handler));
         self
@@ -74,8 +80,12 @@ impl VmBuilder {
 
     /// Links the natives. Fails if two names clash, or if a class that is needed is missing.
     pub fn build(mut self) -> Result<Vm> {
-        if self.has_stdlib {
+        if self.has_core_library {
             self.engine.add_module(&bpvm_stdlib::core())?;
+        }
+        if self.has_gameplay {
+            self.engine.add_module(&bpvm_stdlib::gameplay::module())?;
+            bpvm_stdlib::gameplay::create_world(&mut self.engine)?;
         }
         self.engine.add_module(&self.natives)?;
         let mut vm = Vm { engine: self.engine };

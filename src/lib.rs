@@ -25,12 +25,20 @@ mod files;
 mod load_error;
 mod vm;
 
+/// Time and the gameplay framework, for hosts: the [`Gameplay`] trait, and the classes that a
+/// game's own may inherit from.
+pub mod gameplay {
+    pub use bpvm_stdlib::gameplay::public::*;
+}
+
 pub use bpvm_compiler::{Diagnostic, Severity, Source};
 pub use bpvm_stdlib::RandomStream;
 pub use bpvm_vm::stable::*;
 #[doc(hidden)]
 pub use bpvm_vm::{__private, CollectorStress};
 pub use builder::VmBuilder;
+#[doc(no_inline)]
+pub use gameplay::{Actor, Gameplay};
 pub use load_error::LoadError;
 pub use vm::Vm;
 

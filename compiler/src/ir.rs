@@ -21,6 +21,8 @@ pub struct Body {
     pub input_count: usize,
     pub result: Option<Type>,
     pub statements: Block,
+    /// Whether it has an `await` or a `select`.
+    pub waits: bool,
     /// Where the function is named, and its closing brace.
     pub name: Span,
     pub end: Span,
@@ -81,6 +83,7 @@ pub enum Statement {
         cases: Vec<(Vec<Expression>, Block)>,
         otherwise: Block,
     },
+    Select(Vec<SelectArm>),
     Defer(Block),
     Return(Option<Expression>),
     Break,
@@ -92,6 +95,21 @@ pub struct Arm {
     pub binding: Option<(LocalId, Expression)>,
     pub condition: Expression,
     pub body: Block,
+}
+
+pub struct SelectArm {
+    pub awaited: Awaited,
+    pub result: Option<Type>,
+    pub binding: Option<LocalId>,
+    pub span: Span,
+    pub body: Block,
+}
+
+pub enum Awaited {
+    Call(Expression),
+    Task(Expression),
+    /// An object, and its dispatcher.
+    Dispatcher(Expression, PropertyId),
 }
 
 pub struct Expression {
@@ -142,6 +160,9 @@ pub enum Kind {
     Container(ContainerOperation, Box<Expression>, Vec<Argument>),
     Length(Box<Expression>),
     New(Box<Expression>, Vec<(PropertyId, Expression)>),
+    Await(Box<Awaited>),
+    /// A call of an event or a latent function, which gives a task instead of its result.
+    Start(Box<Expression>),
 }
 
 /// One step of a [`Kind::Chain`].
@@ -173,6 +194,8 @@ pub enum Conversion {
     /// The slots stay as they are.
     Retype,
     Cast(ClassId),
+    /// Of a native's result, whose objects are known to be of this class.
+    Narrow(ClassId),
     Weaken,
     Strengthen,
     Defaults,

@@ -6,6 +6,7 @@
 // The macros name everything through `bpvm`, which depends on this crate.
 extern crate bpvm_vm as bpvm;
 
+pub mod gameplay;
 mod math;
 mod random;
 mod rotation;

@@ -36,19 +36,19 @@ impl Rotations {
 
     /// The vector, turned.
     #[ufunction(pure, method)]
-    fn rotate(rotation: DQuat, vector: DVec3) -> DVec3 {
+    pub fn rotate(rotation: DQuat, vector: DVec3) -> DVec3 {
         Self::normalized(rotation) * vector
     }
 
     /// This rotation, and after it the next.
     #[ufunction(pure, method)]
-    fn then(rotation: DQuat, next: DQuat) -> DQuat {
+    pub fn then(rotation: DQuat, next: DQuat) -> DQuat {
         Self::normalized(next) * Self::normalized(rotation)
     }
 
     /// The rotation that undoes this one.
     #[ufunction(pure, method)]
-    fn inverse(rotation: DQuat) -> DQuat {
+    pub fn inverse(rotation: DQuat) -> DQuat {
         Self::normalized(rotation).conjugate()
     }
 
@@ -115,7 +115,7 @@ impl Rotations {
 
     /// This transform, placed within its parent's space.
     #[ufunction(pure, method, name = "Then")]
-    fn then_transform(transform: Transform, parent: Transform) -> Transform {
+    pub fn then_transform(transform: Transform, parent: Transform) -> Transform {
         Transform {
             location: Self::transform_point(parent, transform.location),
             rotation: Self::then(transform.rotation, parent.rotation),

@@ -6,6 +6,7 @@
 //! // expect error: WORD     a compile error on this line whose message or hint holds WORD
 //! // expect warning: WORD   the same for a warning
 //! // limit steps: N         also `depth` and `heap`
+//! // frame rate: N          instead of 60
 //! // no stress: WHY         too slow, or able to tell, when the collector runs all the time
 //! ```
 
@@ -18,14 +19,15 @@ pub struct Expectations {
     pub faults: Vec<(u32, String)>,
     pub diagnostics: Vec<(u32, &'static str, String)>,
     pub limits: Limits,
+    pub frame_rate: f64,
     pub avoids_stress: bool,
 }
 
 impl Expectations {
     pub fn read(source: &str) -> Result<Self, String> {
-        let mut found = Self::default();
+        let mut found = Self { frame_rate: 60.0, ..Self::default() };
         for (line, text) in (1..).zip(source.lines()) {
-            let starts = ["// expect", "// limit ", "// no stress"];
+            let starts = ["// expect", "// limit ", "// frame rate", "// no stress"];
             let Some(start) = starts.iter().find_map(|start| text.find(start)) else { continue };
             let (kind, rest) =
                 text[start + 3..].split_once(':').ok_or(format!("line {line} lacks its `:`"))?;
@@ -39,6 +41,7 @@ impl Expectations {
                 "limit steps" => found.limits.steps = number()?.into(),
                 "limit depth" => found.limits.call_depth = number()?,
                 "limit heap" => found.limits.heap_bytes = number()? as usize,
+                "frame rate" => found.frame_rate = number()?.into(),
                 "no stress" => found.avoids_stress = true,
                 other => return Err(format!("line {line}: `{other}` means nothing")),
             }

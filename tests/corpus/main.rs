@@ -1,4 +1,5 @@
-//! Runs every script under `tests/scripts`, and every example in the docs, in every mode. Each
+//! Runs every script under `tests/scripts`, and every example in the docs, in every mode, with
+//! frames simulated while `Main` waits. Each
 //! must do what its comments expect, agree with the interpreter on faults and steps, and leak nothing.
 
 mod expectations;
@@ -8,10 +9,13 @@ mod modes;
 use std::path::Path;
 use std::sync::mpsc::channel;
 
-use bpvm::{Diagnostic, Fault, Severity, Tier, Vm};
+use bpvm::gameplay::GameInstance;
+use bpvm::{Diagnostic, Fault, Gameplay, Severity, Tier, Vm};
 use expectations::Expectations;
 use libtest_mimic::{Arguments, Failed, Trial};
 use modes::Mode;
+
+const MOST_FRAMES: u64 = 100_000;
 
 fn main() -> Result<std::process::ExitCode, Box<dyn std::error::Error>> {
     let (root, mut trials) = (Path::new(env!("CARGO_MANIFEST_DIR")), Vec::new());
@@ -134,7 +138,7 @@ fn run(
     let mut vm = mode.build(builder)?;
     vm.load_source(name, source)?;
     vm.collect_garbage();
-    let (before, main) = (vm.statistics(), vm.find_function("Main")?);
+    let before = vm.statistics();
     if cfg!(feature = "jit")
         && mode.tier == Tier::Jit
         && before.compiled_functions() < before.functions.len()
@@ -142,15 +146,48 @@ fn run(
         return Err(format!("not everything was compiled:\n{before}").into());
     }
 
-    let outcome = vm.process_event(None, &main, &mut main.params());
+    let (mut steps, mut outcome) = (0, vm.start_main().map(drop));
+    loop {
+        steps += vm.statistics().steps;
+        if outcome.is_err() || vm.has_quit()? {
+            break;
+        }
+        if vm.is_idle()? || vm.frame_count()? > MOST_FRAMES {
+            return Err(
+                format!("`Main` does not end: {:?}", Vec::from_iter(output.try_iter())).into()
+            );
+        }
+        outcome = vm.tick(1.0 / expected.frame_rate);
+    }
     let mut faults: Vec<_> = reported.try_iter().collect();
     if let Err(error) = outcome {
         faults.push(error.fault().ok_or(error.clone())?.clone());
     }
-    vm.collect_garbage();
+    let run = Run { output: output.try_iter().collect(), faults, steps };
+
+    empty_the_world(&mut vm)?;
     let after = vm.statistics();
     if (after.heap_bytes, after.objects) != (before.heap_bytes, before.objects) {
         return Err(format!("something is still allocated:\n{before}\n\n{after}").into());
     }
-    Ok(Run { output: output.try_iter().collect(), faults, steps: after.steps })
+    Ok(run)
+}
+
+/// Ends all that is a root by right, so that whatever stays allocated has leaked.
+fn empty_the_world(vm: &mut Vm) -> bpvm::Result<()> {
+    // A script's `EndPlay` may meet a limit, and that ends one try.
+    for _ in 0..100 {
+        let class = vm.native_class::<GameInstance>()?;
+        let instances = vm.objects_of(&class)?;
+        let emptied = vm.as_one_call(|runtime| {
+            instances.into_iter().try_for_each(|instance| runtime.destroy(instance))?;
+            runtime.cancel_tasks(&runtime.tasks())?;
+            runtime.close_level()?;
+            runtime.resume_postponed()
+        });
+        if emptied.is_ok() {
+            break;
+        }
+    }
+    Ok(vm.collect_garbage())
 }

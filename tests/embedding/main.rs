@@ -4,7 +4,9 @@ mod calls;
 mod dispatchers;
 mod errors;
 mod events;
+mod frames;
 mod host_types;
+mod latent;
 mod lifetime;
 mod limits;
 mod loading;
@@ -12,9 +14,13 @@ mod loading;
 mod modes;
 mod reflection;
 mod registration;
+mod tasks;
 mod text;
+mod world;
 
-use bpvm::{ErrorKind, Module, Outcome, Result, Vm};
+use std::sync::mpsc::{Receiver, channel};
+
+use bpvm::{ErrorKind, Module, Outcome, Result, Task, Vm};
 use modes::Mode;
 
 /// Runs `test` on a fresh VM with these natives and this script, in each of some modes.
@@ -42,6 +48,50 @@ fn in_every_mode(natives: &Module, script: &str, test: impl Fn(&mut Vm) -> Resul
 #[track_caller]
 fn in_every_tier(natives: &Module, script: &str, test: impl Fn(&mut Vm) -> Result<()>) {
     in_modes(Mode::all().filter(|mode| !mode.is_stressed()), natives, script, test);
+}
+
+/// What scripts have printed, and the faults that were reported, as `Kind: message`.
+struct Log(Receiver<String>);
+
+impl Log {
+    /// Checks the lines since the last check. Each must begin with its expected text.
+    #[track_caller]
+    fn expect(&self, expected: &[&str]) {
+        let lines: Vec<_> = self.0.try_iter().collect();
+        let begins = |(line, start): (&String, &&str)| line.starts_with(start);
+        let matches = lines.len() == expected.len() && lines.iter().zip(expected).all(begins);
+        assert!(matches, "expected {expected:?}, but got {lines:?}");
+    }
+}
+
+/// As `in_every_mode`, with a log.
+#[track_caller]
+fn logged(natives: &Module, script: &str, test: impl Fn(&mut Vm, &Log) -> Result<()>) {
+    for mode in Mode::all() {
+        println!("{mode:?}");
+        let (printer, lines) = channel();
+        let reporter = printer.clone();
+        let builder = Vm::builder()
+            .module(natives.clone())
+            .on_print(move |line| _ = printer.send(line.to_owned()))
+            .on_fault(move |fault| _ = reporter.send(fault.to_string()));
+        let (mut vm, log) = (mode.build(builder).unwrap(), Log(lines));
+        vm.load_source("test.bp", script).unwrap();
+        test(&mut vm, &log).unwrap();
+        log.expect(&[]);
+    }
+}
+
+/// Starts a global event or latent function that takes nothing.
+fn start(vm: &mut Vm, name: &str) -> Result<Task> {
+    let function = vm.find_function(name)?;
+    vm.start(None, &function, &mut function.params())
+}
+
+fn limit_steps(vm: &mut Vm, steps: u64) {
+    let mut limits = vm.limits();
+    limits.steps = steps;
+    vm.set_limits(limits);
 }
 
 /// Compares a diagnostic that the corpus cannot hold with its snapshot.

@@ -189,7 +189,10 @@ fn structs_and_enums_are_described() {
             entries,
             [("Walk".to_owned(), 0, Some("Slowly.".to_owned())), ("Run".to_owned(), 4, None)]
         );
-        assert_eq!(vm.enums().collect::<Vec<_>>(), [gait, rarity]);
+        assert_eq!(
+            vm.enums().filter(|it| it.module() != "bpvm").collect::<Vec<_>>(),
+            [gait, rarity]
+        );
         assert!(vm.structs().any(|it| it.name() == "Vector" && it.module() == "bpvm"));
         Ok(())
     });

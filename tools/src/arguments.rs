@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use bpvm::Limits;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-const EXIT_STATUS: &str =
-    "Exit status: 0 on success, 1 after a fault, 2 for a compile error or wrong usage.";
+const EXIT_STATUS: &str = "Exit status: 0 on success, 1 after a fault or if `Main` can never end, 2 for a compile error or wrong usage.";
 
 /// Runs and checks gameplay scripts in the .bp language
 #[derive(Parser)]
@@ -20,8 +19,9 @@ pub struct Arguments {
 pub enum Command {
     /// Compile scripts and call their `Main`
     ///
-    /// `Main` is a global function or event. `Print` goes to standard output, and everything else
-    /// to standard error.
+    /// `Main` is a global function or event. While it waits, frames are simulated. The run stops
+    /// as it ends, at `Quit()`, or with status 1 when nothing is left that could wake it. `Print`
+    /// goes to standard output, and everything else to standard error.
     #[command(after_help = EXIT_STATUS)]
     Run(Run),
     /// Report every mistake in scripts, without running them
@@ -49,10 +49,22 @@ pub struct Run {
     /// Afterwards, say how many functions became machine code, and why any did not
     #[arg(long)]
     pub stats: bool,
+    /// Stop after this many frames, even if `Main` still waits
+    #[arg(long, value_name = "N")]
+    pub frames: Option<u64>,
+
+    /// Frames for each second of game time
+    #[arg(long, value_name = "N", default_value_t = 60.0, value_parser = frame_rate, allow_negative_numbers = true)]
+    pub fps: f64,
+
+    /// Run frames at that rate, instead of as fast as can be
+    #[arg(long)]
+    pub realtime: bool,
+
     /// The seed of the random numbers
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
-    /// The most steps (loop passes, calls and library work) before a BudgetExceeded fault
+    /// The most steps (loop passes, calls and library work) in one frame, before a BudgetExceeded fault
     #[arg(long, value_name = "N", default_value_t = Limits::default().steps, help_heading = "Limits")]
     max_steps: u64,
     /// The deepest nesting of calls before a StackOverflow fault
@@ -71,6 +83,12 @@ pub enum Tier {
     Jit,
     /// Interpret, and compile what is hot in the background
     Auto,
+}
+
+fn frame_rate(text: &str) -> Result<f64, &'static str> {
+    // A shorter frame would be within the microsecond that times are compared by.
+    let rate = text.parse().ok().filter(|rate| (0.001..=100_000.0).contains(rate));
+    rate.ok_or("expected a number from 0.001 to 100000")
 }
 
 impl Run {

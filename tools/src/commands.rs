@@ -7,6 +7,7 @@ use bpvm::{LoadError, Severity, Tier, Vm, VmBuilder};
 
 use crate::arguments::{Command, Run, Scripts};
 use crate::console::Console;
+use crate::simulate::{Ending, simulate};
 
 /// The process's exit status.
 #[derive(Clone, Copy)]
@@ -75,9 +76,14 @@ fn run_main(options: &Run, console: &Console) -> Result<(), Status> {
 
     let no_main =
         |_| refuse(console, "the scripts have no `Main` to run: add `function Main() { … }`");
-    let main = vm.find_function("Main").map_err(no_main)?;
-    if let Err(error) = vm.process_event(None, &main, &mut main.params()) {
-        report(error.fault().ok_or_else(|| refuse(console, &error))?);
+    vm.find_function("Main").map_err(no_main)?;
+    match simulate(&mut vm, options, console) {
+        Ok(Ending::Finished) => {}
+        Ok(Ending::Stuck(message)) => {
+            has_faulted.store(true, Ordering::Relaxed);
+            console.say(format_args!("error: {message}"));
+        }
+        Err(error) => report(error.fault().ok_or_else(|| refuse(console, &error))?),
     }
     if options.stats {
         console.say(vm.statistics());

@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod console;
+mod simulate;
 
 use std::process::ExitCode;
 

@@ -160,3 +160,60 @@ fn the_readmes_duel_ends_the_same_in_every_tier() {
     assert_ran(&jit, 0, &interp.output, "");
     assert_ran(&auto, 0, &interp.output, "");
 }
+
+const COUNTER: &str = "event Main() { while true { await Delay(1.0); Print(\"{FrameCount()} {RandomInt(0, 999999)}\"); } }";
+
+#[test]
+fn frames_are_simulated_while_main_waits() {
+    let frames = |arguments: &str| {
+        let ran = bp(COUNTER, &format!("run a.bp {arguments}"));
+        assert_eq!((ran.status, ran.error.as_str()), (0, ""));
+        ran.output.lines().filter_map(|line| line.split(' ').next()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(frames("--frames 0"), "");
+    assert_eq!(frames("--frames 179"), "60 120");
+    assert_eq!(frames("--frames 180"), "60 120 180");
+    assert_eq!(frames("--frames 300 --fps 144"), "144 288");
+    let with_seed = |seed| bp(COUNTER, &format!("run a.bp --frames 180 --seed {seed}")).output;
+    assert!(with_seed(1) == with_seed(1) && with_seed(1) != with_seed(2));
+    for rate in ["0", "-60", "NaN", "inf", "fast"] {
+        assert_ran(&bp(COUNTER, &format!("run a.bp --fps {rate}")), 2, "", "expected a number");
+    }
+}
+
+#[test]
+fn realtime_takes_at_least_the_game_time() {
+    let began = std::time::Instant::now();
+    let ran = bp("event Main() { await Delay(0.5); Print(FrameCount()); }", "run a.bp --realtime");
+    assert_ran(&ran, 0, "30\n", "");
+    assert!(began.elapsed().as_secs_f64() > 0.49);
+}
+
+#[test]
+fn a_main_that_nothing_can_wake_is_an_error() {
+    let script = "latent function Watch() { await spawn Actor().OnDestroyed; }
+event Main() { SetTimer(Print.With(\"last\"), 1.0); await Watch(); }";
+    let message =
+        "nothing is left that could wake it\n  in Watch (a.bp:1:27)\n  in Main (a.bp:2:51)";
+    assert_ran(&bp(script, "run a.bp"), 1, "last\n", message);
+    let paused = "event Main() { SetPaused(true); await Delay(1.0); }";
+    assert_ran(&bp(paused, "run a.bp"), 1, "", "while the game is paused");
+}
+
+#[test]
+fn quit_and_faults_after_a_wait_set_the_status() {
+    assert_ran(
+        &bp("event Main() { SetTimer(Quit, 1.0); await Delay(2.0); Print(1); }", "run a.bp"),
+        0,
+        "",
+        "",
+    );
+    assert_ran(
+        &bp("event Main() { await NextFrame(); Assert(false); }", "run a.bp"),
+        1,
+        "",
+        "AssertFailed",
+    );
+    let endless = "event Main() { await NextFrame(); while true {} }";
+    assert_ran(&bp(endless, "run a.bp --max-steps 1000"), 1, "", "BudgetExceeded");
+}

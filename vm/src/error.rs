@@ -29,6 +29,8 @@ pub enum ErrorKind {
     ForeignHandle,
     /// The property cannot be written.
     ReadOnly,
+    /// The call is not allowed now, such as a frame's phase out of its turn.
+    WrongOrder,
     /// Text could not be read as a value, a path or a command.
     Syntax,
     /// Native types could not be registered.

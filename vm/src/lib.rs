@@ -25,6 +25,7 @@ pub mod registry;
 pub mod tiers;
 pub mod types;
 mod value;
+mod waits;
 
 pub use api::Engine;
 pub use heap::CollectorStress;
@@ -37,15 +38,16 @@ pub mod stable {
     pub use glam;
 
     pub use crate::api::{
-        Binding, ClassSelector, CreateOptions, FProperty, Params, PropertyPath, Runtime, TypeKind,
-        TypedFunction, TypedProperty, UClass, UEnum, UEnumEntry, UFunction, UStruct, UType,
+        Binding, ClassSelector, CreateOptions, FProperty, Params, PropertyPath, Runtime, Task,
+        TypeKind, TypedFunction, TypedProperty, UClass, UEnum, UEnumEntry, UFunction, UStruct,
+        UType,
     };
     pub use crate::error::{Error, ErrorKind, Result};
     pub use crate::fault::{Fault, FaultKind, Location, StackEntry};
     pub use crate::handle::{Class, Handle, Obj, Root, Target, WeakObj};
     pub use crate::host::{
-        Argument, Arguments, Color, Delegate, Extends, HostType, Module, NativeClass, Object,
-        Outcome, Ref, Register, Transform,
+        Argument, Arguments, Color, Delegate, Extends, HostType, Latent, Module, NativeClass,
+        Object, Outcome, Ref, Register, Transform,
     };
     pub use crate::limits::{InterruptHandle, Limits};
     pub use crate::name::Name;

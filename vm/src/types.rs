@@ -41,6 +41,12 @@ impl ClassId {
     pub const OBJECT: Self = Self(0);
 }
 
+impl FunctionId {
+    /// For the natives that only dispatchers hold. They are in no registry, and nothing asks for
+    /// their ids, since a dispatcher cannot be read.
+    pub(crate) const UNLISTED: Self = Self(u32::MAX);
+}
+
 /// Eight untagged bytes: one scalar, one reference, or one field of a struct.
 pub type Slot = u64;
 

@@ -23,7 +23,9 @@ impl<'a> Checker<'a> {
     ) -> Option<Member> {
         let mut members = self.registry.members_named(class, name);
         members.find(|member| {
-            self.registry.member_info(*member).name.as_str() == name && is_wanted(*member)
+            self.registry.member_info(*member).name.as_str() == name
+                && !self.registry.is_hidden(*member)
+                && is_wanted(*member)
         })
     }
 
@@ -121,8 +123,9 @@ impl<'a> Checker<'a> {
             Member::Property(id) if self.is_dispatcher(member) => {
                 let name = &self.registry[id].field.info.name;
                 self.fail(
-                    mistake!(span, "the dispatcher `{name}` is not a value")
-                        .hint(format!("use `{name}.Bind(…)` or `{name}.Broadcast(…)`")),
+                    mistake!(span, "the dispatcher `{name}` is not a value").hint(format!(
+                        "use `{name}.Bind(…)`, `{name}.Broadcast(…)` or `await {name}`"
+                    )),
                 )
             }
             Member::Property(id) => object(self).map(|object| self.property(object, id, span)),
@@ -160,6 +163,12 @@ impl<'a> Checker<'a> {
         }
         self.check_sound(Member::Function(id))?;
         let function = &self.registry[id];
+        if function.flags.contains(FunctionFlags::LATENT) {
+            return self.fail(
+                mistake!(span, "`{}` is latent, and cannot be a delegate", function.info.name)
+                    .hint("call it with `await` or `start`, from an event if you need a delegate"),
+            );
+        }
         let Some(ty) = function.delegate_type(0) else {
             return self.fail(mistake!(
                 span,
@@ -317,7 +326,7 @@ impl<'a> Checker<'a> {
                 if let Some(index) = self.registry[id]
                     .fields
                     .iter()
-                    .position(|it| it.info.name.as_str() == text) =>
+                    .position(|it| it.info.name.as_str() == text && !it.is_hidden()) =>
             {
                 let ty = self.registry[id].fields[index].ty.clone();
                 Ok(match base.as_constant() {

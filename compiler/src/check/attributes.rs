@@ -108,7 +108,7 @@ impl Checker<'_> {
         let rank = |modifier| match modifier {
             Modifier::Private | Modifier::Protected => 1,
             Modifier::Abstract | Modifier::Override => 2,
-            Modifier::Pure => 3,
+            Modifier::Pure | Modifier::Latent => 3,
         };
         let mut last = 0;
         for &(modifier, span) in &declaration.modifiers {
@@ -116,7 +116,7 @@ impl Checker<'_> {
             if !allowed.contains(&modifier) {
                 self.report(mistake!(span, "`{}` cannot be `{word}`", declaration.name.text));
             } else if rank(modifier) <= last {
-                let order = "the order is `private` or `protected`, then `abstract` or `override`, then `pure`";
+                let order = "the order is `private` or `protected`, then `abstract` or `override`, then `pure` or `latent`";
                 self.report(mistake!(span, "`{word}` is out of place").hint(order));
             }
             last = rank(modifier);

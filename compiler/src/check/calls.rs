@@ -1,10 +1,10 @@
-//! Calls of functions and delegates, structs' constructors, and `new`.
+//! Calls of functions and delegates, structs' constructors, `new` and `spawn`.
 
 use std::sync::Arc;
 
 use bpvm_vm::Value;
 use bpvm_vm::bytecode::Dispatch;
-use bpvm_vm::registry::{FunctionFlags, Global, Member};
+use bpvm_vm::registry::{FunctionFlags, Global, Member, PropertyFlags};
 use bpvm_vm::types::{ClassId, FunctionId, StructId, Type};
 
 use super::Checker;
@@ -104,10 +104,11 @@ impl<'a> Checker<'a> {
                     .hint("use `Floor(…)`, `as float` or `ToString(…)`"),
             ),
             (None, None, None) => self.unknown_name::<()>(site.name),
-            (None, None, Some(Global::Class(_))) => self.fail(
-                mistake!(span, "`{text}` is a blueprint, and cannot be called")
-                    .hint(format!("to create one, write `new {text}(…)`")),
-            ),
+            (None, None, Some(Global::Class(class))) => {
+                self.fail(mistake!(span, "`{text}` is a blueprint, and cannot be called").hint(
+                    format!("to create one, write `{} {text}(…)`", self.creating_keyword(class)),
+                ))
+            }
             (None, Some(member), _) if self.is_dispatcher(member) => {
                 self.dispatcher_called(site.name)
             }
@@ -161,7 +162,11 @@ impl<'a> Checker<'a> {
         if !flags.contains(FunctionFlags::PURE) {
             self.impure(span, |_| format!("call `{}`, which is not", site.name.text))?;
         }
+        if flags.contains(FunctionFlags::LATENT) {
+            self.check_awaited(site.name)?;
+        }
         let (mut arguments, mut object_class) = (arguments?, None);
+        let narrowed = self.narrowed_result(id, &arguments)?;
         if let Some((value, passing)) = receiver {
             object_class = if let Type::Object(class) = value.ty { Some(class) } else { None };
             arguments.iter_mut().for_each(|argument| argument.position += 1);
@@ -170,10 +175,56 @@ impl<'a> Checker<'a> {
         }
         let call = ir::Expression::call(Kind::Call(id, dispatch, arguments), result, span);
         // No native's signature can say that its result is of its own object's class.
-        Ok(Called::Expression(match object_class.filter(|_| is_get_class) {
-            Some(class) => call.converted(Conversion::Cast(class), Type::Class(class)),
-            None => call,
+        Ok(Called::Expression(match (object_class.filter(|_| is_get_class), narrowed) {
+            (Some(class), _) => call.converted(Conversion::Cast(class), Type::Class(class)),
+            (_, Some((class, ty))) => call.converted(Conversion::Narrow(class), ty),
+            _ => call,
         }))
+    }
+
+    /// For a native whose result takes its type from a class argument, that class and that type.
+    fn narrowed_result(
+        &mut self,
+        id: FunctionId,
+        arguments: &[ir::Argument],
+    ) -> Checked<Option<(ClassId, Type)>> {
+        let function = &self.registry[id];
+        let skipped = usize::from(function.flags.contains(FunctionFlags::EXTENSION));
+        let argument = arguments.iter().find(|argument| {
+            function.parameters[argument.position + skipped]
+                .flags
+                .contains(PropertyFlags::TYPES_RESULT)
+        });
+        let (Some(ir::Argument { value, .. }), Some(result), false) =
+            (argument, &function.result, function.flags.contains(FunctionFlags::LATENT))
+        else {
+            return Ok(None);
+        };
+        // By now the argument has been converted to its parameter's type.
+        let class = match (&value.kind, value.as_constant()) {
+            (_, Some(Value::Class(class))) => self.registry.class_of_handle(*class).ok(),
+            (Kind::Convert(Conversion::Retype, source), _)
+                if let Type::Class(class) = source.ty =>
+            {
+                Some(class)
+            }
+            _ => None,
+        };
+        let (class, declared, ty) = match (class, result) {
+            (Some(class), Type::Object(declared)) => (class, *declared, Type::Object(class)),
+            (Some(class), Type::Array(element)) if let Type::Object(declared) = **element => {
+                (class, declared, Type::array(Type::Object(class)))
+            }
+            _ => return Ok(None),
+        };
+        if self.registry.is_a(class, declared) || self.registry[class].is_interface() {
+            return Ok(Some((class, ty)));
+        }
+        self.mismatch(value.span, &Type::Class(class), &Type::Class(declared))
+    }
+
+    fn creating_keyword(&self, class: ClassId) -> &'static str {
+        if self.registry.is_spawned(class) { "spawn" } else { "new" }
     }
 
     pub(super) fn invoke(
@@ -199,6 +250,15 @@ impl<'a> Checker<'a> {
         span: Span,
     ) -> Checked<ir::Expression> {
         if self.finish(Global::Struct(id), Some(site.name.span)).is_err() {
+            return self.give_up(site);
+        }
+        let is_handle = self.registry[id].fields.iter().any(|field| field.is_hidden());
+        if is_handle && !site.arguments.is_empty() {
+            self.report(mistake!(
+                site.name.span,
+                "a `{}` cannot be made from values",
+                site.name.text
+            ));
             return self.give_up(site);
         }
         let with_default = |field| {
@@ -228,11 +288,14 @@ impl<'a> Checker<'a> {
 
     pub(super) fn new_object(
         &mut self,
+        is_spawn: bool,
         class: ExpressionId,
         arguments: &[Argument<'a>],
         span: Span,
     ) -> Checked<ir::Expression> {
-        let Ok((class, class_value)) = self.class_to_create(class) else {
+        let Ok((class, class_value)) =
+            self.class_to_create(if is_spawn { "spawn" } else { "new" }, class)
+        else {
             return self.skim(arguments.iter().map(|argument| argument.value));
         };
         let mut seen = foldhash::HashSet::default();
@@ -253,14 +316,19 @@ impl<'a> Checker<'a> {
         ))
     }
 
-    fn class_to_create(&mut self, id: ExpressionId) -> Checked<(ClassId, ir::Expression)> {
+    fn class_to_create(
+        &mut self,
+        keyword: &str,
+        id: ExpressionId,
+    ) -> Checked<(ClassId, ir::Expression)> {
         let span = self.tree[id].span;
         let value = match self.tree[id].kind {
             // `new` looks past a variable that cannot hold a class, such as `var Bag: Bag`.
             Expression::Name(text) if !self.names_a_class_variable(text) => {
                 if self.global(text, Global::structure).is_some() {
                     return self.fail(
-                        mistake!(span, "`{text}` is a struct").hint("make one without `new`"),
+                        mistake!(span, "`{text}` is a struct")
+                            .hint(format!("make one without `{keyword}`")),
                     );
                 }
                 let class = self.named_class(Identifier { text, span })?;
@@ -271,7 +339,7 @@ impl<'a> Checker<'a> {
         let Type::Class(class) = value.ty else {
             return self.fail(mistake!(
                 span,
-                "`new` takes a class, not `{}`",
+                "`{keyword}` takes a class, not `{}`",
                 self.show(&value.ty)
             ));
         };
@@ -280,6 +348,15 @@ impl<'a> Checker<'a> {
                 self.registry.class_of_handle(*exact).map_err(|_| Reported)?,
                 span,
             )?;
+        }
+        // Behind an interface may be either sort, and each is then made as it has to be.
+        let (wanted, definition) = (self.creating_keyword(class), &self.registry[class]);
+        if keyword != wanted && !definition.is_interface() {
+            let sort = if wanted == "spawn" { "an actor" } else { "not an actor" };
+            return self.fail(
+                mistake!(span, "`{}` is {sort}", definition.info.name)
+                    .hint(format!("write `{wanted}` instead of `{keyword}`")),
+            );
         }
         Ok((class, value))
     }

@@ -214,7 +214,8 @@ impl<'a> Checker<'a> {
             .registry
             .supertypes(class)
             .skip(1)
-            .find_map(|owner| Some((owner, self.registry[owner].member(name.text)?.1)));
+            .filter_map(|owner| Some((owner, self.registry[owner].member(name.text)?.1)))
+            .find(|(_, member)| !self.registry.is_hidden(*member));
         let overriding = member.function().filter(|_| declaration.has(Modifier::Override));
         let Some((owner, other)) = inherited else {
             if overriding.is_none() || self.has_lost_parent(class) {
@@ -225,7 +226,8 @@ impl<'a> Checker<'a> {
                     .registry
                     .supertypes(class)
                     .skip(1)
-                    .flat_map(|owner| checker.registry[owner].functions());
+                    .flat_map(|owner| checker.registry[owner].functions())
+                    .filter(|function| !checker.registry.is_hidden(Member::Function(*function)));
                 mistake!(
                     name.span,
                     "there is no `{}` in a parent or an interface to override",
@@ -300,14 +302,21 @@ impl<'a> Checker<'a> {
                 .and(self.check_sound(Member::Function(original_id)))?;
             let (own, original) = (&self.registry[id], &self.registry[original_id]);
             let qualified = self.registry.qualified_name(original_id);
-            let can_be_event = original.result.is_none()
-                && !original.parameters.iter().any(|it| it.is_written_back());
-            let is_event = original.flags.contains(FunctionFlags::EVENT) && can_be_event;
+            let is_event = original.is_plain_event();
             if original.visibility == Visibility::Private {
                 return self.fail(mistake!(
                     name.span,
                     "`{qualified}` is private, and cannot be overridden"
                 ));
+            }
+            let is_latent = original.flags.contains(FunctionFlags::LATENT);
+            if own.flags.contains(FunctionFlags::LATENT) != is_latent {
+                let word = if is_latent {
+                    "latent, so this must be too"
+                } else {
+                    "not latent, so this cannot be"
+                };
+                return self.fail(mistake!(name.span, "`{qualified}` is {word}"));
             }
             if !own.has_signature_of(original) {
                 let hint = format!("it is `{}`", self.registry.signature_text(original_id));

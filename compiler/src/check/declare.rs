@@ -69,7 +69,7 @@ impl<'a> Checker<'a> {
                     Global::Constant(self.declare_constant(info, None, item))
                 }
                 Kind::Function(function) => {
-                    self.allow_modifiers(item, &[Modifier::Pure]);
+                    self.allow_modifiers(item, &[Modifier::Pure, Modifier::Latent]);
                     Global::Function(self.declare_function(info, None, item, function))
                 }
                 Kind::Test(_) => {
@@ -146,6 +146,10 @@ impl<'a> Checker<'a> {
             _ if function.is_event && declaration.has(Modifier::Pure) => {
                 Some(mistake!(span, "an event cannot be `pure`").hint("make it a `pure function`"))
             }
+            _ if function.is_event && declaration.has(Modifier::Latent) => Some(
+                mistake!(span, "an event cannot be `latent`")
+                    .hint("it may wait as it is; for its callers to wait too, make it a `latent function`"),
+            ),
             _ if function.is_event && function.result.is_some() => {
                 Some(mistake!(span, "an event gives no result").hint("make it a `function`"))
             }
@@ -169,6 +173,7 @@ impl<'a> Checker<'a> {
 
         let mut flags = FunctionFlags::empty();
         flags.set(FunctionFlags::PURE, declaration.has(Modifier::Pure));
+        flags.set(FunctionFlags::LATENT, declaration.has(Modifier::Latent) && !function.is_event);
         flags.set(FunctionFlags::EVENT, function.is_event);
         flags.set(FunctionFlags::OVERRIDABLE, owner.is_some());
         flags.set(FunctionFlags::ABSTRACT, is_abstract && is_sound);
@@ -197,14 +202,14 @@ impl<'a> Checker<'a> {
     }
 
     fn declare_member(&mut self, owner: ClassId, declaration: Declared<'a>) -> Option<Member> {
-        use Modifier::{Abstract, Override, Private, Protected, Pure};
+        use Modifier::{Abstract, Latent, Override, Private, Protected, Pure};
         let (name, is_interface) = (declaration.name, self.registry[owner].is_interface());
         let (info, mut flags) = self.describe(declaration);
         self.allow_modifiers(
             declaration,
             match declaration.kind {
-                Kind::Function(_) if is_interface => &[Pure],
-                Kind::Function(_) => &[Private, Protected, Abstract, Override, Pure],
+                Kind::Function(_) if is_interface => &[Pure, Latent],
+                Kind::Function(_) => &[Private, Protected, Abstract, Override, Pure, Latent],
                 _ if is_interface => &[],
                 Kind::Default(..) => &[],
                 _ => &[Private, Protected],

@@ -128,7 +128,11 @@ impl<'a> Checker<'a> {
                 Called::Expression(expression) => Ok(expression),
                 Called::Statement(_) => self.no_value(span),
             },
-            Expression::New(class, arguments) => self.new_object(*class, arguments, span),
+            Expression::New { is_spawn, class, arguments } => {
+                self.new_object(*is_spawn, *class, arguments, span)
+            }
+            Expression::Await(operand) => self.await_expression(*operand, span),
+            Expression::Start(operand) => self.start(*operand, span),
             Expression::Unary(operator, operand) => self.unary(*operator, *operand, span),
             Expression::As(source, name) => self.cast(*source, *name, false),
             Expression::Is(source, name) => self.cast(*source, *name, true),

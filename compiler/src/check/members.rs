@@ -1,7 +1,7 @@
 //! The types of properties, and the signatures of functions and dispatchers.
 
 use bpvm_vm::Name;
-use bpvm_vm::registry::{Field, Member, PropertyFlags};
+use bpvm_vm::registry::{Field, FunctionFlags, Member, PropertyFlags};
 use bpvm_vm::types::{FunctionId, PropertyId, Type};
 use foldhash::HashMap;
 
@@ -39,6 +39,16 @@ impl<'a> Checker<'a> {
             DeclarationKind::Component(name, _) => {
                 let class = self.named_class(*name)?;
                 self.check_creatable(class, name.span)?;
+                if self.registry.is_spawned(class) {
+                    return self.fail(
+                        mistake!(
+                            name.span,
+                            "`{}` is spawned, and cannot be a component",
+                            name.text
+                        )
+                        .hint("use a `ChildActorComponent`"),
+                    );
+                }
                 (Type::Object(class), None)
             }
             DeclarationKind::Dispatcher(parameters) => {
@@ -55,8 +65,10 @@ impl<'a> Checker<'a> {
     }
 
     fn resolve_function(&mut self, id: FunctionId, function: &Function<'a>) -> Checked<()> {
-        let parameters =
-            self.parameters(&function.parameters, function.is_event.then_some("an event"));
+        let is_latent = self.registry[id].flags.contains(FunctionFlags::LATENT);
+        let sort =
+            function.is_event.then_some("an event").or(is_latent.then_some("a latent function"));
+        let parameters = self.parameters(&function.parameters, sort);
         let result = function.result.map(|result| self.resolve_type(result)).transpose();
         (self.registry[id].parameters, self.registry[id].result) = (parameters?, result?);
         Ok(())

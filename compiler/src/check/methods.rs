@@ -22,7 +22,7 @@ const DISPATCHER_METHODS: [(&str, Option<ContainerOperation>); 5] = [
 ];
 
 /// What stands before a method's dot.
-enum Receiver {
+pub(super) enum Receiver {
     Value(ir::Expression),
     Dispatcher(ir::Expression, PropertyId),
 }
@@ -53,7 +53,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A dispatcher is no value, so it is picked out before the usual check would refuse it.
-    fn receiver(&mut self, base: ExpressionId) -> Checked<Receiver> {
+    pub(super) fn receiver(&mut self, base: ExpressionId) -> Checked<Receiver> {
         let node = &self.tree[base];
         let as_dispatcher = |checker: &Self, member: Option<Member>| {
             member.filter(|member| checker.is_dispatcher(*member))?.property()
@@ -265,7 +265,9 @@ impl<'a> Checker<'a> {
                     return mistake.hint("these have no order of their own: use `SortBy`");
                 }
                 Type::Struct(id) => names.extend(
-                    checker.registry[*id].fields.iter().map(|field| field.info.name.as_str()),
+                    (checker.registry[*id].fields.iter())
+                        .filter(|field| !field.is_hidden())
+                        .map(|field| field.info.name.as_str()),
                 ),
                 _ => {}
             }

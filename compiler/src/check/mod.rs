@@ -22,6 +22,7 @@ mod operators;
 mod scope;
 mod statements;
 mod types;
+mod waiting;
 
 use bpvm_vm::bytecode::Program;
 use bpvm_vm::registry::{FunctionFlags, Global, Member, Registry};
@@ -138,7 +139,7 @@ impl<'a> Checker<'a> {
             };
             let body = self.function_body(id, declaration.name, function, block);
             if let (Ok(body), true) = (body, self.diagnostics.errors.is_empty()) {
-                match emit(&self.registry, self.files.at(body.name), &body) {
+                match emit(&self.registry, self.files.at(body.name), &self.registry[id], &body) {
                     Ok(bytecode) => bodies.push((id, bytecode)),
                     Err(mistake) => self.report(mistake),
                 }
@@ -147,7 +148,12 @@ impl<'a> Checker<'a> {
         // A test is checked like an event, so that it cannot rot. Nothing here runs it.
         for item in &self.tree.items {
             if let DeclarationKind::Test(block) = item.kind {
-                let context = Context::Function { name: "test", is_pure: false, result: Ok(None) };
+                let context = Context::Function {
+                    name: "test",
+                    is_pure: false,
+                    may_wait: true,
+                    result: Ok(None),
+                };
                 _ = self
                     .within(Scope::new(None, context), |checker| checker.body(item.name, block));
             }

@@ -16,6 +16,7 @@ pub(super) enum Context<'a> {
     Function {
         name: &'a str,
         is_pure: bool,
+        may_wait: bool,
         result: Checked<Option<Type>>,
     },
 }
@@ -56,6 +57,12 @@ pub(super) struct Scope<'a> {
     /// For each loop around here, whether a `break` leaves it. A `defer` starts with none.
     pub loops: Vec<bool>,
     pub is_deferred: bool,
+    /// Whether this is between a `select`'s `case` and its block.
+    pub is_starting_arm: bool,
+    /// The name of the call that the innermost `await` or `start` is for.
+    pub awaited_callee: Option<Span>,
+    /// Whether the body has waited so far.
+    pub waits: bool,
     pub changes: ChangeCounts,
 }
 
@@ -71,6 +78,9 @@ impl<'a> Scope<'a> {
             names: Vec::new(),
             loops: Vec::new(),
             is_deferred: false,
+            is_starting_arm: false,
+            awaited_callee: None,
+            waits: false,
             changes: ChangeCounts::default(),
         }
     }
@@ -148,6 +158,7 @@ impl<'a> Checker<'a> {
         let context = Context::Function {
             name: name.text,
             is_pure,
+            may_wait: definition.flags.intersects(FunctionFlags::EVENT | FunctionFlags::LATENT),
             result: soundness.map(|()| definition.result),
         };
         self.within(Scope::new(definition.owner, context), |checker| {
@@ -209,6 +220,14 @@ impl<'a> Checker<'a> {
                 is_fixed: !matches!(binding, Binding::Var | Binding::WrittenBack),
             });
         }
-        Ok(ir::Body { locals, input_count, result, statements, name: name.span, end })
+        Ok(ir::Body {
+            locals,
+            input_count,
+            result,
+            statements,
+            waits: self.scope.waits,
+            name: name.span,
+            end,
+        })
     }
 }

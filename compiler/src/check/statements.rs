@@ -59,6 +59,7 @@ impl<'a> Checker<'a> {
                 (self.for_loop(first, second, source, body), true)
             }
             Statement::Switch(subject, cases) => self.switch(*subject, cases),
+            Statement::Select(arms) => self.select(arms, span),
             Statement::Defer(body) => {
                 let outer = (
                     std::mem::take(&mut self.scope.loops),
@@ -152,13 +153,16 @@ impl<'a> Checker<'a> {
             _ => self.expression(id, None)?,
         };
         let has_a_point = match &expression.kind {
+            Kind::Convert(ir::Conversion::Narrow(_), call) => {
+                !self.calls(call, FunctionFlags::PURE)
+            }
             Kind::Call(function, _, arguments) => {
                 !expression.has_value
                     || !self.registry[*function].flags.contains(FunctionFlags::PURE)
                     || arguments.iter().any(|argument| argument.passing != Passing::Value)
             }
             Kind::Container(operation, ..) => operation.mutates(),
-            Kind::Invoke(..) | Kind::New(..) => true,
+            Kind::Invoke(..) | Kind::New(..) | Kind::Await(_) | Kind::Start(_) => true,
             _ => expression.changes.objects || expression.changes.locals,
         };
         if !has_a_point {

@@ -149,12 +149,16 @@ impl Emitter<'_> {
                 arguments: [object].into(),
                 result: None,
             }),
-            None => self.emit(Instruction::Construct { object }),
+            None => {
+                let creator = self.definition.owner.map(|_| Register(0));
+                self.emit(Instruction::Construct { object, creator })
+            }
         }
         self.copy(result, object, &whole.ty);
     }
 
-    /// The one `Construct` that a new object runs, if its class is known and has no components.
+    /// The one `Construct` that a new object runs, if its class is known and has neither components
+    /// nor native code that hears of its objects.
     fn only_constructor(&self, class: &Expression) -> Option<FunctionId> {
         let (registry, Some(Value::Class(class))) = (self.registry, class.as_constant()) else {
             return None;
@@ -166,11 +170,14 @@ impl Emitter<'_> {
         {
             return None;
         }
-        Some(
-            registry.implementation(
-                class,
-                registry[ClassId::OBJECT].member("Construct")?.1.function()?,
-            ),
-        )
+        let event = |name| {
+            Some(
+                registry
+                    .implementation(class, registry[ClassId::OBJECT].member(name)?.1.function()?),
+            )
+        };
+        let is_empty =
+            |name| event(name).is_some_and(|it| registry[it].flags.contains(FunctionFlags::EMPTY));
+        event("Construct").filter(|_| is_empty("BeforeConstruct") && is_empty("AfterConstruct"))
     }
 }

@@ -95,6 +95,7 @@ impl Emitter<'_> {
             (Kind::Container(operation, target, arguments), _) => {
                 emitter.container(*operation, target, arguments, result, expression.span)
             }
+            (Kind::Await(awaited), _) => emitter.await_expression(awaited, expression, result),
             (_, Some(result)) => emitter.compute(expression, result),
             (_, None) => {}
         });
@@ -127,11 +128,13 @@ impl Emitter<'_> {
             Kind::New(class, properties) => {
                 return self.new_object(class, properties, expression, result);
             }
+            Kind::Start(call) => return self.start(call, result),
             Kind::Convert(Conversion::Retype, source) => return self.into(source, result),
             Kind::Convert(conversion, source) => {
                 let source = self.value(source, false);
                 match *conversion {
                     Conversion::Cast(class) => Instruction::Cast { result, source, class },
+                    Conversion::Narrow(class) => Instruction::Narrow { result, source, class },
                     Conversion::Weaken => Instruction::Weaken { result, source },
                     Conversion::Strengthen => Instruction::Strengthen { result, source },
                     Conversion::Defaults | Conversion::Retype => {
@@ -157,7 +160,7 @@ impl Emitter<'_> {
                 let (delegate, arguments) = self.delegate_and_arguments(delegate, arguments, span);
                 Instruction::With { result, delegate, arguments }
             }
-            Kind::Call(..) | Kind::Invoke(..) | Kind::Container(..) => {
+            Kind::Call(..) | Kind::Invoke(..) | Kind::Container(..) | Kind::Await(_) => {
                 return self.into(expression, result);
             }
         };

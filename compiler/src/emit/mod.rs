@@ -7,13 +7,16 @@ mod calls;
 mod conditions;
 mod expressions;
 mod places;
+mod resumption;
 mod scopes;
 mod statements;
+mod waits;
 
 use bpvm_vm::bytecode::{Bytecode, Handler, Instruction, Label, MAX_REGISTERS, Register};
-use bpvm_vm::registry::Registry;
+use bpvm_vm::registry::{FunctionDefinition, FunctionFlags, Registry};
 use bpvm_vm::types::Type;
 use foldhash::HashMap;
+use resumption::WaitSite;
 use scopes::{Cleanup, Exit, Loop};
 
 use crate::diagnostic::{Mistake, mistake};
@@ -23,6 +26,7 @@ use crate::source::{File, Span};
 struct Emitter<'a> {
     registry: &'a Registry,
     file: &'a File<'a>,
+    definition: &'a FunctionDefinition,
     body: &'a Body,
     code: Bytecode,
     /// Until the end, a `Label` in the code is an index into this: its position, and whether
@@ -44,12 +48,21 @@ struct Emitter<'a> {
     loops: Vec<Loop>,
     /// Holds the result while `defer` blocks run.
     result: Option<Register>,
+    /// In a function that waits, names its heap frame.
+    task: Option<Register>,
+    waits: Vec<WaitSite>,
 }
 
-pub(crate) fn emit(registry: &Registry, file: &File<'_>, body: &Body) -> Result<Bytecode, Mistake> {
+pub(crate) fn emit(
+    registry: &Registry,
+    file: &File<'_>,
+    definition: &FunctionDefinition,
+    body: &Body,
+) -> Result<Bytecode, Mistake> {
     let mut emitter = Emitter {
         registry,
         file,
+        definition,
         body,
         code: Bytecode { file: file.name.clone(), ..Bytecode::default() },
         labels: Vec::new(),
@@ -63,11 +76,18 @@ pub(crate) fn emit(registry: &Registry, file: &File<'_>, body: &Body) -> Result<
         deferred_count: 0,
         loops: Vec::new(),
         result: None,
+        task: None,
+        waits: Vec::new(),
     };
     emitter.function();
     if emitter.code.registers.len() > MAX_REGISTERS {
         let mistake =
             mistake!(body.name, "this function holds more than {MAX_REGISTERS} values at once");
+        return Err(mistake.hint("split it into several"));
+    }
+    let places = emitter.labels.len() + emitter.waits.len();
+    if body.waits && places * emitter.code.registers.len() > resumption::LARGEST_TABLE {
+        let mistake = mistake!(body.name, "this function is too large to wait");
         return Err(mistake.hint("split it into several"));
     }
     Ok(emitter.finish())
@@ -80,6 +100,9 @@ impl Emitter<'_> {
             let register = self.allocate(&body.locals[input.0].ty);
             self.adopt(Some(input), register, &body.locals[input.0].ty);
         }
+        self.task = body.waits.then(|| self.allocate(&Type::Int));
+        // The prologue is done with this one before the body begins, so the body may use it too.
+        let wait = body.waits.then(|| self.with_temporaries(|it| it.temporary(&Type::Int)));
         self.statements(&body.statements);
         self.at(body.end);
         if body.result.is_none() {
@@ -91,6 +114,33 @@ impl Emitter<'_> {
             let message = self.text("the function ended without a result");
             self.emit(Instruction::Fail { kind: bpvm_vm::FaultKind::Native, message });
         }
+        if let Some((task, wait)) = self.task.zip(wait) {
+            self.prepend(resumption::prologue(task, wait, &self.waits));
+        }
+    }
+
+    /// Ends the function, as opposed to leaving it to wait.
+    fn return_with(&mut self, value: Option<Register>) {
+        if self.body.waits || self.definition.flags.contains(FunctionFlags::LATENT) {
+            self.emit(Instruction::Finish {});
+        }
+        self.emit(Instruction::Return { value });
+    }
+
+    /// Puts instructions before all the others.
+    fn prepend(&mut self, instructions: Vec<Instruction>) {
+        let count = instructions.len();
+        let position = self.file.line_and_column(self.body.name.start);
+        self.code.instructions.splice(..0, instructions);
+        self.code.positions.splice(..0, vec![position; count]);
+        let handlers = self.code.handlers.iter_mut().map(|handler| &mut handler.range);
+        for range in handlers.chain(self.code.locals.iter_mut().map(|local| &mut local.scope)) {
+            *range = range.start + count as u32..range.end + count as u32;
+        }
+        self.labels.iter_mut().for_each(|(position, _)| *position += count as u32);
+        for site in &mut self.waits {
+            (site.suspend, site.restore) = (site.suspend + count, site.restore + count);
+        }
     }
 
     fn finish(mut self) -> Bytecode {
@@ -99,6 +149,10 @@ impl Emitter<'_> {
             targets.chain(self.code.handlers.iter_mut().map(|handler| &mut handler.target))
         {
             *target = Label(self.labels[target.index()].0);
+        }
+        if self.task.is_some() {
+            let places = (self.labels.iter().map(|label| label.0 as usize), &*self.waits);
+            resumption::fill_in_saved(self.registry, self.definition, &mut self.code, places);
         }
         self.code
     }

@@ -57,6 +57,14 @@ impl<'a> Emitter<'a> {
         self.cleanups.push(Cleanup::Local { id, register, ty: ty.clone(), start: self.here() });
     }
 
+    /// The locals that are in scope.
+    pub(super) fn named_locals(&self) -> impl Iterator<Item = (Register, &Type)> {
+        self.cleanups.iter().filter_map(|cleanup| match cleanup {
+            Cleanup::Local { id: Some(_), register, ty, .. } => Some((*register, ty)),
+            _ => None,
+        })
+    }
+
     pub(super) fn scoped(&mut self, emit: impl FnOnce(&mut Self)) {
         let outside = self.cleanups.len();
         bpvm_vm::with_stack(|| emit(self));
@@ -125,7 +133,7 @@ impl<'a> Emitter<'a> {
                 self.clear_down_to(outside);
                 self.emit(Instruction::Jump { target });
             }
-            (None, None) => self.emit(Instruction::Return { value: self.result }),
+            (None, None) => self.return_with(self.result),
         }
     }
 

@@ -66,6 +66,7 @@ impl<'a> Emitter<'a> {
             Statement::Switch { subject, cases, otherwise } => {
                 self.scoped(|emitter| emitter.switch(subject, cases, otherwise))
             }
+            Statement::Select(arms) => self.scoped(|emitter| emitter.select_statement(arms, span)),
             Statement::Defer(block) => self.defer(block),
             Statement::Return(value) => self.return_statement(value.as_ref(), span),
             Statement::Break => self.leave(Exit::Break),
@@ -276,7 +277,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Gives a local its register, which `fill` gives its value.
-    fn pass_variable(&mut self, local: LocalId, fill: impl FnOnce(&mut Self, Register)) {
+    pub(super) fn pass_variable(&mut self, local: LocalId, fill: impl FnOnce(&mut Self, Register)) {
         let ty = &self.body.locals[local.0].ty;
         let register = self.allocate(ty);
         fill(self, register);
@@ -365,7 +366,7 @@ impl<'a> Emitter<'a> {
             Some(value) if self.deferred_count == 0 => {
                 let value = Some(self.value(value, false));
                 self.at(span);
-                self.emit(Instruction::Return { value });
+                self.return_with(value);
             }
             _ => {
                 if let Some(value) = value {

@@ -22,6 +22,7 @@ pub enum Token<'s> {
 
     #[token("abstract")] Abstract,
     #[token("as")] As,
+    #[token("await")] Await,
     #[token("blueprint")] Blueprint,
     #[token("break")] Break,
     #[token("case")] Case,
@@ -41,6 +42,7 @@ pub enum Token<'s> {
     #[token("in")] In,
     #[token("interface")] Interface,
     #[token("is")] Is,
+    #[token("latent")] Latent,
     #[token("let")] Let,
     #[token("new")] New,
     #[token("none")] None,
@@ -51,16 +53,16 @@ pub enum Token<'s> {
     #[token("pure")] Pure,
     #[token("ref")] Ref,
     #[token("return")] Return,
+    #[token("select")] Select,
     #[token("self")] SelfValue,
+    #[token("spawn")] Spawn,
+    #[token("start")] Start,
     #[token("struct")] Struct,
     #[token("super")] Super,
     #[token("switch")] Switch,
     #[token("true")] True,
     #[token("var")] Var,
     #[token("while")] While,
-    /// Kept for waiting events and actors.
-    #[token("await")] #[token("latent")] #[token("select")] #[token("spawn")] #[token("start")]
-    Reserved,
 
     #[token("(")] OpenRound,
     #[token(")")] CloseRound,
@@ -284,11 +286,6 @@ impl<'s> Lexer<'s> {
             Token::Greater if rest.starts_with('=') => return Token::GreaterBeforeEqual,
             Token::Identifier("test") if !is_in_text && rest.trim_start().starts_with('"') => {
                 return Token::Test;
-            }
-            Token::Reserved => {
-                let word = self.code.slice();
-                let hint = "waiting events and actors are not in this version of the language";
-                return self.fail(mistake!(span, "`{word}` is a reserved word").hint(hint));
             }
             _ => {}
         }

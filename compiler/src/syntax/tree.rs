@@ -43,7 +43,13 @@ pub enum Expression<'s> {
     Member(ExpressionId, Identifier<'s>),
     Index(ExpressionId, ExpressionId),
     Call(ExpressionId, Vec<Argument<'s>>),
-    New(ExpressionId, Vec<Argument<'s>>),
+    New {
+        is_spawn: bool,
+        class: ExpressionId,
+        arguments: Vec<Argument<'s>>,
+    },
+    Await(ExpressionId),
+    Start(ExpressionId),
     Unary(UnaryOperator, ExpressionId),
     As(ExpressionId, Identifier<'s>),
     Is(ExpressionId, Identifier<'s>),
@@ -139,6 +145,7 @@ pub enum Statement<'s> {
         body: BlockId,
     },
     Switch(ExpressionId, Vec<Case>),
+    Select(Vec<SelectArm<'s>>),
     Defer(BlockId),
     Return(Option<ExpressionId>),
     Break,
@@ -156,6 +163,13 @@ pub struct IfArm<'s> {
 pub enum ForSource {
     Range { first: ExpressionId, end: ExpressionId, includes_end: bool },
     Container(ExpressionId),
+}
+
+pub struct SelectArm<'s> {
+    /// The name after `case let`.
+    pub binding: Option<Identifier<'s>>,
+    pub wait: ExpressionId,
+    pub body: BlockId,
 }
 
 pub struct Case {
@@ -222,6 +236,7 @@ pub enum Modifier {
     Abstract,
     Override,
     Pure,
+    Latent,
 }
 
 impl Declaration<'_> {
@@ -299,7 +314,8 @@ impl<'s> Tree<'s> {
                 self.below([*inner])
             }
             Index(base, index) => self.below([*base, *index]),
-            Call(first, rest) | New(first, rest) => {
+            Await(inner) | Start(inner) => self.below([*inner]),
+            Call(first, rest) | New { class: first, arguments: rest, .. } => {
                 self.below(rest.iter().map(|it| it.value).chain([*first]))
             }
             Chain(first, rest) => {
@@ -319,6 +335,7 @@ impl<'s> Tree<'s> {
                 self.below(arms.iter().map(|arm| arm.body).chain(*otherwise))
             }
             Statement::Switch(_, cases) => self.below(cases.iter().map(|case| case.body)),
+            Statement::Select(arms) => self.below(arms.iter().map(|arm| arm.body)),
             _ => 1,
         };
         block.iter().map(depth).max().unwrap_or(1)

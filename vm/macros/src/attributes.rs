@@ -14,6 +14,7 @@ pub struct Options {
     pub is_present: bool,
     pub name: Option<String>,
     pub default: Option<Expr>,
+    pub on_cancel: Option<Path>,
     pub implements: Vec<Path>,
     flags: Vec<String>,
     metadata: Vec<(String, String)>,
@@ -69,6 +70,7 @@ impl Options {
                 )));
             }
             "default" => self.default = Some(option.value()?.parse()?),
+            "on_cancel" => self.on_cancel = Some(option.value()?.parse()?),
             "implements" => option.parse_nested_meta(|interface| {
                 self.implements.push(interface.path);
                 Ok(())

@@ -19,7 +19,11 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
             ));
         }
     };
-    let options = Options::of(&input.attrs, "uclass", &["abstract", "interface", "implements"])?;
+    let options = Options::of(
+        &input.attrs,
+        "uclass",
+        &["abstract", "interface", "spawned", "hidden", "implements"],
+    )?;
     if options.has("interface") && (!fields.is_empty() || !options.implements.is_empty()) {
         return Err(Error::new_spanned(
             class,
@@ -44,7 +48,8 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         .collect::<Result<Vec<_>>>()?;
     let field_names = fields.iter().map(|field| &field.ident);
     let (info, interfaces) = (options.info(&options.type_name(class)), &options.implements);
-    let flags = options.flag_set(quote!(ClassFlags), &["abstract", "interface"]);
+    let flags =
+        options.flag_set(quote!(ClassFlags), &["abstract", "interface", "spawned", "hidden"]);
     let item = quote! {
         ::bpvm::__private::Item::Class(::bpvm::__private::ClassSpec {
             info: #info,
@@ -90,7 +95,7 @@ fn parent_field(fields: &Fields) -> Result<Option<&Field>> {
 }
 
 fn property(field: &Field) -> Result<Option<TokenStream>> {
-    const FLAGS: &[&str] = &["read_only", "transient"];
+    const FLAGS: &[&str] = &["read_only", "transient", "hidden"];
     let options = Options::of(&field.attrs, "uproperty", FLAGS)?;
     let Some(name) = field.ident.as_ref().filter(|_| options.is_present) else { return Ok(None) };
     let (ty, host_type) = (&field.ty, host_type(&field.ty));

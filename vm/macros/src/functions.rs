@@ -22,6 +22,8 @@ const ROLES: &[&str] = &[
     "setter",
     "method",
 ];
+/// The roles that are of use without scripts.
+const ROLES_FOR_RUST: &[&str] = &["implementable_event", "native_event", "dispatcher"];
 const ROLES_WITHOUT_BODY: &[&str] = &["implementable_event", "abstract", "dispatcher"];
 
 /// What the functions belong to.
@@ -43,7 +45,7 @@ struct Members {
 }
 
 fn function_options() -> Vec<&'static str> {
-    ["pure"].iter().chain(ROLES).copied().collect()
+    ["pure", "hidden", "on_cancel", "announces_destruction"].iter().chain(ROLES).copied().collect()
 }
 
 /// Reads our attribute, if it is there, and takes it away.
@@ -121,7 +123,7 @@ pub fn expand_free(given: TokenStream, mut function: ItemFn) -> Result<TokenStre
         ));
     }
     let mut options = Options::of(&function.attrs, "ufunction", &[])?;
-    options.read_all(given, &["pure", "method"])?;
+    options.read_all(given, &["pure", "method", "on_cancel"])?;
     let (name, visibility) = (function.sig.ident.clone(), function.vis.clone());
     let mut members = Members::new(Owner::Library, syn::parse_quote!(#name));
     members.add_function(&options, &function.attrs, &mut function.sig, Some(quote!(#name)))?;
@@ -202,7 +204,9 @@ impl Members {
                 role == "dispatcher",
             ));
         }
-        let body = match callee.map(|callee| thunk::entries(&rust.ident, &callee, &signature)) {
+        let body = match callee.map(|callee| {
+            thunk::entries(&rust.ident, &callee, &signature, options.on_cancel.as_ref())
+        }) {
             Some((functions, body)) => {
                 self.entries.extend(functions);
                 quote!(::core::option::Option::Some(#body))
@@ -210,7 +214,13 @@ impl Members {
             None => quote!(::core::option::Option::None),
         };
         let (info, pure) =
-            (options.info(&name), options.flag_set(quote!(FunctionFlags), &["pure"]));
+            (options.info(&name), options.flag_set(quote!(FunctionFlags), &["pure", "hidden"]));
+        let latent = signature.token().map(|_| quote!(| ::bpvm::FunctionFlags::LATENT));
+        let dispatcher_flags = (role == "dispatcher").then(|| {
+            let flags =
+                options.flag_set(quote!(PropertyFlags), &["hidden", "announces_destruction"]);
+            quote!((#flags))
+        });
         let (role, flags) =
             (format_ident!("{role_name}"), flags.iter().map(|flag| format_ident!("{flag}")));
         let (parameters, result) =
@@ -218,8 +228,8 @@ impl Members {
         self.functions.push(quote! {
             ::bpvm::__private::FunctionSpec {
                 info: #info,
-                role: ::bpvm::__private::Role::#role,
-                flags: #pure #(| ::bpvm::FunctionFlags::#flags)*,
+                role: ::bpvm::__private::Role::#role #dispatcher_flags,
+                flags: #pure #latent #(| ::bpvm::FunctionFlags::#flags)*,
                 parameters: ::std::vec![#(#parameters),*],
                 result: <#result as ::bpvm::Outcome>::spec(),
                 body: #body,
@@ -245,6 +255,18 @@ impl Members {
             Some(second) => format!("a function cannot be both `{role}` and `{second}`"),
             None if self.owner != Owner::Class && (needs_object || signature.takes_object()) => {
                 "only a class's functions can take an object or be events".to_owned()
+            }
+            None if signature.token().is_some() && (needs_object || options.has("pure")) => {
+                "a latent native is a plain function or method, and is not `pure`".to_owned()
+            }
+            None if signature.token().is_none() && options.on_cancel.is_some() => {
+                "`on_cancel` is for a native that takes a `Latent`".to_owned()
+            }
+            None if options.has("announces_destruction") && (role != "dispatcher" || !signature.inputs.is_empty()) => {
+                "`announces_destruction` is for a dispatcher with no parameters".to_owned()
+            }
+            None if options.has("hidden") && !ROLES_FOR_RUST.contains(&role) => {
+                "only an event or a dispatcher can be `hidden`: any other function needs no attribute".to_owned()
             }
             None if is_declaration && has_body => {
                 format!("`{role}` is declared with `;` and no body; for a default in Rust, use `native_event`")

@@ -20,8 +20,10 @@ fn finish(output: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
 /// | Attribute | Meaning |
 /// |---|---|
 /// | `#[uparent]` on the first field | the parent class; the struct must be `#[repr(C)]` |
-/// | `#[uproperty]` on a field | scripts see it; options `read_only`, `transient` |
+/// | `#[uproperty]` on a field | scripts see it; options `read_only`, `transient`, and `hidden`, for a field that only has to keep objects alive |
 /// | `#[uclass(abstract)]` | it cannot be created itself |
+/// | `#[uclass(spawned)]` | scripts create it and its children with `spawn` |
+/// | `#[uclass(hidden)]` | scripts cannot name it |
 /// | `#[uclass(interface)]` on a unit struct | an interface, whose functions are those of its `#[ufunctions]` block |
 /// | `#[uclass(implements(A, B))]` | the interfaces that it implements |
 ///
@@ -33,7 +35,8 @@ pub fn derive_class(input: TokenStream) -> TokenStream {
 }
 
 /// Makes a struct a value type of the language, with all its fields. It must implement `Clone`
-/// and `Default`. `#[ustruct(…)]` and `#[uproperty(…)]` take `name`, `category` and `meta`.
+/// and `Default`. `#[ustruct(…)]` and `#[uproperty(…)]` take `name`, `category` and `meta`. A struct
+/// with a `#[uproperty(hidden)]` field is a handle: scripts neither see that field nor set any.
 #[proc_macro_derive(UStruct, attributes(ustruct, uproperty))]
 pub fn derive_struct(input: TokenStream) -> TokenStream {
     finish(values::derive_struct(&parse_macro_input!(input)))
@@ -65,10 +68,16 @@ pub fn derive_enum(input: TokenStream) -> TokenStream {
 /// | `dispatcher` | declared without a body; scripts bind to it, and `broadcast_x` broadcasts it |
 /// | `getter`, `setter` | `x` and `set_x` are the property `X` |
 /// | `method` | scripts call it as a method of its first parameter |
+/// | `hidden` | with an event or a dispatcher: only Rust sees it |
+/// | `announces_destruction` | with `dispatcher`: awaiting it on a destroyed object returns at once |
+/// | `on_cancel = path` | for a latent native: `fn(&mut Runtime, Latent<T>)`, which hears of a cancelled wait |
+///
+/// A native that takes a `Latent<T>` is latent: scripts `await` it, and it gives its `T` through that token.
 ///
 /// A `&mut T` parameter is `ref`. `#[uparam(out)]` makes it `out`, `#[uparam(default = …)]` gives
 /// a default argument, and `#[uparam(printed)]` on a `&str` accepts any value in its printed
 /// form. `#[context]` on a reference takes what the host lends with `with_context`.
+/// `#[uparam(types_result)]` on a `Class<T>` types the objects in the result as the class that is passed.
 #[proc_macro_attribute]
 pub fn ufunctions(options: TokenStream, input: TokenStream) -> TokenStream {
     finish(functions::expand_block(options.into(), parse_macro_input!(input)))

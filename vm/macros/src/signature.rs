@@ -19,6 +19,8 @@ pub enum Input {
     /// `this: Obj<Self>`.
     Handle,
     Runtime,
+    /// A `Latent<T>`.
+    Token(Box<Type>),
     Context {
         ty: Box<Type>,
     },
@@ -86,8 +88,18 @@ impl Signature {
         self.inputs.iter().any(|input| matches!(input, Input::Struct { .. } | Input::Handle))
     }
 
+    /// The type of its `Latent<T>`, if it takes one.
+    pub fn token(&self) -> Option<&Type> {
+        self.inputs
+            .iter()
+            .find_map(|input| if let Input::Token(ty) = input { Some(&**ty) } else { None })
+    }
+
     /// The type that the script gets.
     pub fn result(&self) -> TokenStream {
+        if let Some(token) = self.token() {
+            return quote_spanned!(token.span()=> <#token as ::bpvm::__private::LatentResult>::Output);
+        }
         let output = &self.output;
         quote_spanned!(output.span()=> <#output as ::bpvm::__private::NativeResult>::Output)
     }
@@ -98,6 +110,9 @@ fn check_beside(input: &Input, earlier: &[Input]) -> std::result::Result<(), &'s
     let borrows = |input: &Input| matches!(input, Input::Struct { .. } | Input::Context { .. });
     earlier.iter().try_for_each(|other| match (other, input) {
         (Input::Context { .. }, Input::Context { .. }) => Err("a native has one `#[context]`: put the parts in one struct"),
+        (Input::Token(_), Input::Token(_)) => Err("a latent native takes one `Latent`"),
+        (Input::Token(_), Input::Parameter(parameter)) | (Input::Parameter(parameter), Input::Token(_))
+            if parameter.passing == Passing::WrittenBack => Err("a latent native takes no `ref` or `out` parameters"),
         (Input::Runtime, Input::Runtime) => Err("a native takes the runtime once"),
         (Input::Runtime, borrower) | (borrower, Input::Runtime) if borrows(borrower) => Err(
             "a native that takes the runtime cannot also borrow `self` or a context, since a script that it calls could \
@@ -155,7 +170,8 @@ fn names_a_lifetime(tokens: TokenStream) -> bool {
 }
 
 fn read_parameter(typed: &mut PatType, position: usize) -> Result<Input> {
-    let options = Options::of(&typed.attrs, "uparam", &["out", "default", "printed"])?;
+    let options =
+        Options::of(&typed.attrs, "uparam", &["out", "default", "printed", "types_result"])?;
     let is_context = typed.attrs.iter().any(|attribute| is_named(attribute, "context"));
     typed
         .attrs
@@ -187,6 +203,7 @@ fn read_parameter(typed: &mut PatType, position: usize) -> Result<Input> {
         }
         _ if is_context => Ok(Input::Context { ty: Box::new(ty.clone()) }),
         (Some("Runtime"), Passing::Borrowed | Passing::WrittenBack) => Ok(Input::Runtime),
+        (Some("Latent"), Passing::Owned) => Ok(Input::Token(Box::new(ty.clone()))),
         (Some("Vm"), _) => {
             refuse("a native takes `&mut Runtime`: loading scripts is not possible during a call")
         }
@@ -202,6 +219,12 @@ fn read_parameter(typed: &mut PatType, position: usize) -> Result<Input> {
                 && (passing == Passing::WrittenBack || !matches!(name, Some("str" | "String"))) =>
         {
             refuse("a `printed` parameter is a `&str` or a `String`")
+        }
+        (name, _)
+            if options.has("types_result")
+                && (passing != Passing::Owned || !matches!(name, Some("Class" | "Option"))) =>
+        {
+            refuse("a `types_result` parameter is a `Class<T>`")
         }
         _ => {
             let name = options.member_name(&ident.to_string());
@@ -229,7 +252,8 @@ impl Parameter {
                 quote!(#host_type::spec())
             }
         };
-        let mut flags = self.options.flag_set(quote!(PropertyFlags), &["out", "printed"]);
+        let mut flags =
+            self.options.flag_set(quote!(PropertyFlags), &["out", "printed", "types_result"]);
         if self.passing == Passing::WrittenBack && !self.options.has("out") {
             flags.extend(quote!(| ::bpvm::PropertyFlags::REF));
         }

@@ -12,6 +12,7 @@ pub fn entries(
     name: &Ident,
     callee: &TokenStream,
     signature: &Signature,
+    on_cancel: Option<&syn::Path>,
 ) -> (TokenStream, TokenStream) {
     let (thunk_name, direct_name) =
         (format_ident!("__bpvm_thunk_{name}"), format_ident!("__bpvm_direct_{name}"));
@@ -27,7 +28,16 @@ pub fn entries(
     } else {
         quote!(::core::option::Option::None)
     };
-    (functions, quote!(::bpvm::__private::NativeBody { thunk: Self::#thunk_name, direct: #direct }))
+    let on_cancel = match on_cancel.zip(signature.token()) {
+        Some((path, token)) => quote_spanned! {path.span()=>
+            ::core::option::Option::Some(|runtime, key| {
+                ::bpvm::__private::NativeResult::into_output(#path(runtime, <#token>::from_key(key)))
+            })
+        },
+        None => quote!(::core::option::Option::None),
+    };
+    let fields = quote!(thunk: Self::#thunk_name, direct: #direct, on_cancel: #on_cancel);
+    (functions, quote!(::bpvm::__private::NativeBody { #fields }))
 }
 
 fn local(index: usize) -> Ident {
@@ -42,6 +52,7 @@ fn call(callee: &TokenStream, signature: &Signature) -> TokenStream {
         Input::Struct { is_mutable: true } => quote!(__borrows.exclusive::<Self>()?),
         Input::Handle => quote!(__this),
         Input::Runtime => quote!(__frame.runtime()),
+        Input::Token(_) => quote!(__token),
         Input::Context { .. } => quote!(__context),
         Input::Parameter(parameter) => {
             let (local, ty) = (local(index), &parameter.ty);
@@ -88,17 +99,24 @@ fn thunk(name: &Ident, callee: &TokenStream, signature: &Signature) -> TokenStre
         .then(|| quote!(let __this = __frame.object::<Self>()?;));
     let borrows = has(|input| matches!(input, Input::Struct { .. } | Input::Context { .. }))
         .then(|| quote!(let mut __borrows = __frame.borrows();));
+    let token = signature.token().map(|ty| quote!(let __token = <#ty>::from_key(__frame.wait());));
+    // A latent native gives its result through the token, so what it returns has to be `()`.
+    let give = match token {
+        Some(_) => quote_spanned!(signature.output.span()=> <() as ::bpvm::Outcome>::give),
+        None => quote!(::bpvm::Outcome::give),
+    };
     let call = call(callee, signature);
     quote! {
         #[allow(unused_mut, non_snake_case)]
         fn #name(__frame: &mut ::bpvm::__private::FFrame<'_>) -> ::bpvm::Result<()> {
+            #token
             #(#reads)*
             #this
             #borrows
             let __result = #call;
             // Also after an error, as a script function's changes to a `ref` stay after a fault.
             #(__frame.write_back(#indices, &#locals)?;)*
-            ::bpvm::Outcome::give(__result?, __frame)
+            #give(__result?, __frame)
         }
     }
 }

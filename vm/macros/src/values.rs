@@ -45,9 +45,9 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
     let indices: Vec<_> = (0..idents.len()).collect();
     let (mut names, mut specs) = (Vec::new(), Vec::new());
     for ((field, ident), host) in fields.iter().zip(&idents).zip(&hosts) {
-        let options = Options::of(&field.attrs, "uproperty", &["transient"])?;
+        let options = Options::of(&field.attrs, "uproperty", &["transient", "hidden"])?;
         let name = options.member_name(&ident.to_string());
-        let flags = options.flag_set(quote!(PropertyFlags), &["transient"]);
+        let flags = options.flag_set(quote!(PropertyFlags), &["transient", "hidden"]);
         let default = quote!(#host::to_value(&_default.#ident));
         specs.push(field_spec(options.info(&name), quote!(#host::spec()), flags, Some(default)));
         names.push(name);

@@ -2,9 +2,10 @@
 
 use std::marker::PhantomData;
 
-use super::{Params, Runtime, UFunction};
+use super::{Params, Runtime, Task, UFunction};
 use crate::error::{ErrorKind, Result, error};
-use crate::handle::{Obj, Target};
+use crate::handle::{Handle, Obj, Target};
+use crate::heap::ObjectRef;
 use crate::host::{Arguments, FFrame, NativeClass, Outcome, RustType, TypeSpec};
 use crate::image::{Function, Image};
 use crate::machine::Machine;
@@ -103,20 +104,30 @@ impl Machine {
         target: Option<Obj>,
         buffer: *mut u64,
     ) -> Result<&'a Function> {
-        let (owner, target) = match (function.definition.owner, target) {
+        let target = match (function.definition.owner, target) {
             (None, None) => return Ok(function),
-            (Some(owner), Some(target)) => (self.image().class(owner), target),
-            (None, Some(_)) => {
-                return Err(error!(
-                    ErrorKind::WrongClass,
-                    "`{}` is a global function: call it on `None`", function.name
-                ));
-            }
             (Some(_), None) => {
                 return Err(error!(ErrorKind::WrongClass, "`{}` needs an object", function.name));
             }
+            (_, Some(target)) => target,
         };
         let object = self.resolve(target.key)?;
+        let callee = self.override_for(function, object)?;
+        self.pin(object);
+        // SAFETY: the object is pinned, and the caller gives a buffer with a slot for it.
+        unsafe { *buffer = self.receiver(object.to_slot(), function)?.to_slot() };
+        Ok(callee)
+    }
+
+    /// Checks that the object has the function, and finds its override.
+    #[inline(always)]
+    fn override_for<'a>(&self, function: &'a Function, object: ObjectRef) -> Result<&'a Function> {
+        let Some(owner) = function.definition.owner.map(|owner| self.image.class(owner)) else {
+            return Err(error!(
+                ErrorKind::WrongClass,
+                "`{}` is a global function: call it on `None`", function.name
+            ));
+        };
         if !object.class().is_a(owner) {
             let (name, owner) = (self.objects.name(object), owner.name());
             return Err(error!(
@@ -124,9 +135,6 @@ impl Machine {
                 "cannot call `{}` on {name}, which is not a `{owner}`", function.name
             ));
         }
-        self.pin(object);
-        // SAFETY: the object is pinned, and the caller gives a buffer with a slot for it.
-        unsafe { *buffer = self.receiver(object.to_slot(), function)?.to_slot() };
         Ok(function.virtual_slot().map_or(function, |slot| object.class().dispatch(slot).get()))
     }
 
@@ -167,6 +175,15 @@ impl Image {
     }
 }
 
+#[inline(always)]
+fn refuse_latent(function: &Function) -> Result<()> {
+    if function.is_latent() {
+        let name = &function.name;
+        return Err(error!(ErrorKind::WrongType, "`{name}` is latent: call it with `start`"));
+    }
+    Ok(())
+}
+
 impl Runtime {
     /// The function to call on the target for a handle of this VM.
     #[inline(always)]
@@ -197,6 +214,55 @@ impl Runtime {
         function: &UFunction,
         params: &mut Params,
     ) -> Result<()> {
+        let target = target.target();
+        let function = self.function_for_params(function, target, params)?;
+        refuse_latent(function)?;
+        self.machine.call(
+            (function, true),
+            target,
+            params,
+            |it, frame| it.fill(frame),
+            |it, frame| it.read_back(frame),
+        )
+    }
+
+    /// Calls an event or a latent function as `start` does, up to its first wait.
+    pub fn start(
+        &mut self,
+        target: impl Target,
+        function: &UFunction,
+        params: &mut Params,
+    ) -> Result<Task> {
+        let target = target.target();
+        let function = self.function_for_params(function, target, params)?;
+        let callee = match (target, function.virtual_slot()) {
+            (Some(object), Some(_)) => self.override_on(object, function)?,
+            _ => function,
+        };
+        let fill = |params: &mut &mut Params, frame: &mut FFrame<'_>| params.fill(frame);
+        self.machine.call((function, true), target, params, fill, |_, frame| {
+            Ok(Task::of(frame.parts().0.started_task(callee)))
+        })
+    }
+
+    /// What runs when the function is called on this object.
+    pub fn override_of(&self, object: impl Handle, function: &UFunction) -> Result<UFunction> {
+        let object = object.handle().untyped();
+        let id = self.override_on(object, self.function_for(function, Some(object))?)?.id;
+        Ok(UFunction { image: self.machine.image.clone(), id })
+    }
+
+    fn override_on<'a>(&self, object: Obj, function: &'a Function) -> Result<&'a Function> {
+        self.machine.override_for(function, self.machine.peek(object.key)?)
+    }
+
+    #[inline(always)]
+    fn function_for_params<'a>(
+        &self,
+        function: &'a UFunction,
+        target: Option<Obj>,
+        params: &Params,
+    ) -> Result<&'a Function> {
         if params.function != *function {
             let (wanted, found) = (&function.linked().name, &params.function.linked().name);
             self.check_owns(&function.image, wanted)
@@ -206,15 +272,7 @@ impl Runtime {
                 "the parameters are for `{found}`, not for `{wanted}`"
             ));
         }
-        let target = target.target();
-        let function = self.function_for(function, target)?;
-        self.machine.call(
-            (function, true),
-            target,
-            params,
-            |it, frame| it.fill(frame),
-            |it, frame| it.read_back(frame),
-        )
+        self.function_for(function, target)
     }
 
     /// Calls a delegate. As in script, arguments that its function has no use for are ignored.
@@ -263,6 +321,7 @@ fn check_signature<A: Arguments, R: Outcome>(
     registry: &Registry,
     function: &Function,
 ) -> Result<()> {
+    refuse_latent(function)?;
     let (definition, specs) = (&function.definition, A::specs());
     if specs.len() != definition.parameters.len() {
         let (wanted, given) = (definition.parameters.len(), specs.len());

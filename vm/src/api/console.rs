@@ -14,7 +14,8 @@ impl Runtime {
     /// functions, or of a global one, then its arguments in their printed form.
     ///
     /// A string without spaces needs no quotes. Missing arguments take their defaults, and `out`
-    /// parameters are left out. The buffer that comes back has those and the result.
+    /// parameters are left out. The buffer that comes back has those and the result. A latent
+    /// function is started.
     pub fn call_by_name(&mut self, target: impl Target, line: &str) -> Result<Params> {
         let mut importer = Importer::new(&self.machine.image, Some(&self.machine), line);
         let (function, target) =
@@ -50,7 +51,10 @@ impl Runtime {
                 importer.rest.trim()
             ));
         }
-        self.process_event(target, &function, &mut params)?;
+        match function.linked().is_latent() {
+            true => _ = self.start(target, &function, &mut params)?,
+            false => self.process_event(target, &function, &mut params)?,
+        }
         Ok(params)
     }
 

@@ -31,7 +31,7 @@ impl Machine {
     }
 
     /// The slot of a dispatcher that a rooted object has, and its listeners' type.
-    fn listeners(
+    pub(crate) fn listeners(
         &mut self,
         object: ObjectRef,
         id: PropertyId,
@@ -118,11 +118,10 @@ impl Machine {
                 info: registry[dispatcher].field.info.clone(),
                 owner: Some(listener_class),
                 parameters: registry[dispatcher].parameters.clone(),
-                native: Some(NativeBody { thunk: call_closure, direct: None }),
+                native: Some(NativeBody::of_thunk(call_closure)),
                 ..FunctionDefinition::default()
             };
-            // It is in no registry, and nothing asks for its id: a dispatcher cannot be read.
-            Arc::new(Function::new(registry, FunctionId(u32::MAX), Arc::new(definition)))
+            Arc::new(Function::new(registry, FunctionId::UNLISTED, Arc::new(definition)))
         });
         Linked::to(function)
     }
@@ -232,7 +231,7 @@ impl Runtime {
         if function.linked().definition.delegate_type(0).is_none() {
             return Err(error!(
                 ErrorKind::WrongType,
-                "`{function}` cannot be a delegate: a parameter is written back"
+                "`{function}` cannot be a delegate: it is latent, or a parameter is written back"
             ));
         }
         Ok(DelegateValue { vm: self.machine.id, function: function.id, bound })

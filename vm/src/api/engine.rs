@@ -24,7 +24,8 @@ unsafe impl Send for Engine {}
 impl Default for Engine {
     fn default() -> Self {
         let mut engine = Self(NonNull::from(Box::leak(Box::new(Machine::new()))));
-        let core = Module::new().register::<Object>().register::<Listener>();
+        let core =
+            Module::new().register::<Object>().register::<Listener>().register::<super::Task>();
         engine.add_module(&core).expect("the core classes are valid");
         engine
     }

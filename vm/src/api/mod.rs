@@ -11,6 +11,7 @@ mod params;
 mod properties;
 mod reflect;
 mod runtime;
+mod tasks;
 
 pub use calls::{TypedFunction, call_native_event};
 pub use dispatchers::{Binding, broadcast_native};
@@ -20,3 +21,4 @@ pub use params::Params;
 pub use properties::{PropertyPath, TypedProperty};
 pub use reflect::{FProperty, TypeKind, UClass, UEnum, UEnumEntry, UFunction, UStruct, UType};
 pub use runtime::Runtime;
+pub use tasks::Task;

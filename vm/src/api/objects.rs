@@ -1,6 +1,6 @@
 //! Creating, finding, borrowing and destroying objects.
 
-use std::any::type_name;
+use std::any::{TypeId, type_name};
 use std::sync::Arc;
 
 use super::import::is_identifier;
@@ -151,7 +151,7 @@ impl Runtime {
     /// Creates an object of a registered Rust class.
     pub fn create_native<T: NativeClass>(&mut self) -> Result<Root<T>> {
         let class = self.machine.image.registry.class_of_rust_type(RustType::of::<T>())?;
-        self.create_object(class, &CreateOptions::new())
+        self.create_object(class, &CreateOptions::new(), |_, _| Ok(()))
     }
 
     /// Creates an object with a name, an outer, or properties that `Construct` will see.
@@ -160,10 +160,56 @@ impl Runtime {
         class: impl ClassSelector,
         options: &CreateOptions,
     ) -> Result<Root> {
-        self.create_object(self.class_id(class)?, options)
+        self.create_object(self.class_id(class)?, options, |_, _| Ok(()))
     }
 
-    fn create_object<T>(&mut self, class: ClassId, options: &CreateOptions) -> Result<Root<T>> {
+    /// Creates an object of `T` or a child of it, which `prepare` may change before `Construct`.
+    pub fn create_prepared<T: NativeClass>(
+        &mut self,
+        class: impl ClassSelector,
+        options: &CreateOptions,
+        prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
+    ) -> Result<Root<T>> {
+        self.create_object(self.cast_class::<T>(class)?.key.id, options, prepare)
+    }
+
+    /// The class, typed as a Rust class or interface that it is.
+    pub fn cast_class<T: NativeClass>(&self, class: impl ClassSelector) -> Result<Class<T>> {
+        let image = &self.machine.image;
+        let class = image.class(self.class_id(class)?);
+        let wanted = image.class(image.registry.class_of_rust_type(RustType::of::<T>())?);
+        if !class.is_a(wanted) {
+            let (class, wanted) = (class.name(), wanted.name());
+            return Err(error!(ErrorKind::WrongClass, "`{class}` is not a `{wanted}`"));
+        }
+        Ok(Class::from_key(image.registry.class_handle(class.id).key))
+    }
+
+    /// The VM's one object of a Rust class, in the root set. It is created when first asked for.
+    #[inline]
+    pub fn singleton<T: NativeClass>(&mut self) -> Result<Obj<T>> {
+        match self.machine.singletons.iter().find(|(ty, _)| *ty == TypeId::of::<T>()) {
+            Some((_, key)) => Ok(Obj::from_key(*key)),
+            None => self.create_singleton(),
+        }
+    }
+
+    #[cold]
+    fn create_singleton<T: NativeClass>(&mut self) -> Result<Obj<T>> {
+        let class = self.machine.image.registry.class_of_rust_type(RustType::of::<T>())?;
+        let root = self.create_object(class, &CreateOptions::new(), |runtime, object: Obj<T>| {
+            runtime.machine.singletons.push((TypeId::of::<T>(), object.key));
+            runtime.add_to_root(object)
+        });
+        root.map(|root| *root)
+    }
+
+    fn create_object<T>(
+        &mut self,
+        class: ClassId,
+        options: &CreateOptions,
+        prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
+    ) -> Result<Root<T>> {
         self.machine.scope(|machine| {
             options.name.iter().try_for_each(|name| machine.check_free_name(name))?;
             let outer = options.outer.map(|outer| machine.resolve(outer.key)).transpose()?;
@@ -184,7 +230,10 @@ impl Runtime {
                 )?;
             }
             options.name.iter().for_each(|name| machine.objects.rename(object, name.clone()));
-            machine.construct(object).inspect_err(|_| machine.destroy(object))?;
+            prepare(Self::of(machine), *root)?;
+            if let Err(limit) = machine.construct(object, None) {
+                machine.destroy(object, Some(limit))?;
+            }
             Ok(root)
         })
     }
@@ -192,6 +241,20 @@ impl Runtime {
     /// Keeps an object alive for as long as the guard.
     pub fn root<H: Handle>(&mut self, object: H) -> Result<Root<H::Class>> {
         self.machine.resolve(object.handle().key).map(|object| self.machine.root(object))
+    }
+
+    /// Keeps a valid object alive until it is destroyed, or taken out of the root set again. This
+    /// is not counted as a [`Root`] is, and suits great numbers of objects.
+    pub fn add_to_root(&mut self, object: impl Handle) -> Result<()> {
+        let object = self.machine.peek(object.handle().key)?;
+        Ok(self.machine.set_rooted(object, object.is_valid()))
+    }
+
+    /// Undoes [`add_to_root`](Self::add_to_root). Does nothing to an object that is gone.
+    pub fn remove_from_root(&mut self, object: impl Handle) {
+        if let Ok(object) = self.machine.peek(object.handle().key) {
+            self.machine.set_rooted(object, false);
+        }
     }
 
     /// A class's default object. New objects start as copies of it, so changing it changes them.
@@ -208,8 +271,10 @@ impl Runtime {
     /// Ends an object and its components, as `Destroy()` does. Its members stay usable, and its
     /// Rust struct is not dropped, until the host's outermost call returns.
     pub fn destroy(&mut self, object: impl Handle) -> Result<()> {
-        self.machine.limited(|machine| {
-            machine.resolve(object.handle().key).map(|object| machine.destroy(object))
+        self.machine.scope(|machine| {
+            let object = machine.resolve(object.handle().key)?;
+            machine.pin(object);
+            machine.destroy(object, None)
         })
     }
 
@@ -233,6 +298,12 @@ impl Runtime {
             .resolve(object.handle().key)?
             .outer()
             .map(|outer| self.machine.handle_of(outer)))
+    }
+
+    /// The components that the object's class declares, its parent's first.
+    pub fn components_of(&mut self, object: impl Handle) -> Result<Vec<Obj>> {
+        let object = self.machine.resolve(object.handle().key)?;
+        Ok(object.components().map(|component| self.hand_out(component)).collect())
     }
 
     /// The object with this name, whatever its case. Looks through all objects.
@@ -266,6 +337,13 @@ impl Runtime {
         } else {
             Err(self.no_struct::<T>(object))
         }
+    }
+
+    /// The same as [`cast`](Self::cast), for where another class is no error.
+    pub fn try_cast<T: NativeClass>(&self, object: impl Handle) -> Option<Obj<T>> {
+        let (key, image) = (object.handle().key, &self.machine.image);
+        let wanted = image.registry.rust_types.get(&TypeId::of::<T>())?.class()?;
+        self.machine.peek(key).ok()?.class().is_a(image.class(wanted)).then(|| Obj::from_key(key))
     }
 
     #[cold]

@@ -18,7 +18,7 @@ use crate::tiers::Statistics;
 // because of the machine's pointers, so that a call stays on its thread's stack.
 #[repr(C)]
 pub struct Runtime {
-    pub(super) machine: Machine,
+    pub(crate) machine: Machine,
     _unsized: [()],
 }
 
@@ -68,6 +68,29 @@ impl Runtime {
         // SAFETY: `with_context` holds the exclusive borrow for as long as the entry is listed,
         // and the runtime, the only way to the entry, is borrowed for as long as the result.
         self.machine.context::<C>().map(|mut context| unsafe { context.as_mut() })
+    }
+
+    /// Runs `body` as one call from the host: all in it shares one budget of steps, and what it
+    /// destroys keeps its members to the end. In a native, the call under way goes on.
+    #[inline]
+    pub fn as_one_call<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.machine.scope(|machine| body(Self::of(machine)))
+    }
+
+    /// While this is set, destroyed objects keep their members through the ends of calls, as they
+    /// do between the phases of a frame.
+    pub fn hold_destroyed(&mut self, holds: bool) {
+        self.machine.holds_destroyed = holds;
+    }
+
+    /// Ends a call that was made on a script's behalf: an error goes to the fault handler, and
+    /// gives `None`. Only a limit fault stays an error.
+    #[inline]
+    pub fn report<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Ok(value) => Ok(Some(value)),
+            Err(error) => self.machine.report_unless_limit(Err(error)).map(|()| None),
+        }
     }
 
     /// Counts a native's work against the step limit: one for each element, or 8 bytes of text.

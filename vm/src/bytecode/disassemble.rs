@@ -9,7 +9,7 @@ use super::{
 };
 use crate::fault::FaultKind;
 use crate::registry::Registry;
-use crate::types::{ClassId, FunctionId, Type};
+use crate::types::{ClassId, FunctionId, PropertyId, Type};
 use crate::value::Value;
 
 /// A function's signature, registers, instructions with their source lines, and handlers.
@@ -63,7 +63,15 @@ macro_rules! show_by_debug {
     )*};
 }
 
-show_by_debug!(bool, IntOperation, FloatOperation, UnaryOperation, ContainerOperation, FaultKind);
+show_by_debug!(
+    bool,
+    u32,
+    IntOperation,
+    FloatOperation,
+    UnaryOperation,
+    ContainerOperation,
+    FaultKind
+);
 
 impl Show for Register {
     fn show(&self, _: &Listing<'_>) -> String {
@@ -92,6 +100,12 @@ impl Show for Type {
 impl Show for ClassId {
     fn show(&self, listing: &Listing<'_>) -> String {
         listing.registry[*self].info.name.to_string()
+    }
+}
+
+impl Show for PropertyId {
+    fn show(&self, listing: &Listing<'_>) -> String {
+        listing.registry[*self].field.info.name.to_string()
     }
 }
 
@@ -169,7 +183,7 @@ impl Show for Place {
         let root = match self.root {
             PlaceRoot::Register(register) => register.show(listing),
             PlaceRoot::Property(object, property) => {
-                format!("{}.{}", object.show(listing), listing.registry[property].field.info.name)
+                format!("{}.{}", object.show(listing), property.show(listing))
             }
         };
         self.steps.iter().fold(root, |path, step| match step {

@@ -4,8 +4,8 @@ use super::{
     Bytecode, Condition, ContainerOperation, Dispatch, Label, Operand, Part, Place, PlaceRoot,
     Register, Step,
 };
-use crate::registry::{FunctionDefinition, FunctionFlags, Registry, Storage};
-use crate::types::{ClassId, FunctionId, Signature, Type};
+use crate::registry::{FunctionDefinition, FunctionFlags, PropertyFlags, Registry, Storage};
+use crate::types::{ClassId, FunctionId, PropertyId, Signature, Type};
 use crate::value::Value;
 
 /// `Err` says why the bytecode is invalid.
@@ -28,7 +28,7 @@ pub enum Effect {
 
 impl Bytecode {
     /// Calls `sink` with each effect of an instruction, or says why the instruction is invalid.
-    pub(crate) fn effects(
+    pub fn effects(
         &self,
         registry: &Registry,
         function: &FunctionDefinition,
@@ -226,9 +226,53 @@ impl<'a> Effects<'a> {
         dispatch: Dispatch,
         object: Option<Register>,
     ) -> Checked {
+        let callee = self.aimed_at(function, dispatch, object)?;
+        self.write(result, &callee.delegate_type(0).ok_or("it cannot be a delegate")?)
+    }
+
+    /// Reads the object that a function is named on, if it has one.
+    pub fn aimed_at(
+        &mut self,
+        function: FunctionId,
+        dispatch: Dispatch,
+        object: Option<Register>,
+    ) -> Checked<&'a FunctionDefinition> {
         let callee = self.callee(function, dispatch)?;
         self.arguments(object.as_slice(), callee.owner.map(Type::Object).iter())?;
-        self.write(result, &callee.delegate_type(0).ok_or("a parameter is written back")?)
+        Ok(callee)
+    }
+
+    pub fn narrow(&mut self, result: Register, source: Register, class: ClassId) -> Checked {
+        self.require(class.index() < self.registry.classes.len(), "there is no such class")?;
+        match self.operand(source)? {
+            Type::Object(_) => self.write(result, &Type::Object(class)),
+            Type::Array(element) if matches!(**element, Type::Object(_)) => {
+                self.write(result, &Type::array(Type::Object(class)))
+            }
+            _ => self.refuse("no objects"),
+        }
+    }
+
+    pub fn resume(&mut self, task: Register, wait: Register) -> Checked {
+        self.require(self.position == 0, "it is not the first instruction")?;
+        let is_written_back = self.function.parameters.iter().any(|it| it.is_written_back());
+        self.require(!is_written_back, "a parameter is written back")?;
+        self.write(task, &Type::Int)?;
+        self.write(wait, &Type::Int)
+    }
+
+    pub fn suspend(&mut self, task: Register, saved: &[Register]) -> Checked {
+        self.require(self.code.is_resumable(), "the function cannot be resumed")?;
+        let inputs: usize = self.function.inputs().map(|(ty, _)| self.registry.width(&ty)).sum();
+        let inputs = (0..inputs).map(|slot| Register(0).plus(slot));
+        inputs.chain(saved.iter().copied()).try_for_each(|it| self.operand(it).map(drop))?;
+        self.read(task, &Type::Int)
+    }
+
+    pub fn dispatcher(&mut self, object: Register, dispatcher: PropertyId) -> Checked {
+        let property = self.registry.properties.get(dispatcher.index());
+        let property = property.filter(|it| it.field.flags.contains(PropertyFlags::DISPATCHER));
+        self.read(object, &Type::Object(property.ok_or("there is no such dispatcher")?.owner))
     }
 
     pub fn leave(&mut self, value: Option<Register>) -> Checked {

@@ -13,7 +13,7 @@ use super::{
     Place, Register, UnaryOperation,
 };
 use crate::fault::FaultKind;
-use crate::types::{ClassId, FunctionId, Type};
+use crate::types::{ClassId, FunctionId, PropertyId, Type};
 use crate::value::Value;
 
 macro_rules! instructions {
@@ -179,8 +179,12 @@ instructions! { it;
         let class = it.class_value(*class)?;
         it.write(*result, &Type::Object(class))
     };
-    /// Runs `Construct` on an object's components, then on the object.
-    Construct { object: Register } => it.read(*object, &Type::OBJECT);
+    /// Runs `Construct` on an object's components and then on the object, between the native
+    /// events that go before and after. The creator is the object whose code made it.
+    Construct { object: Register, creator: Option<Register> } => {
+        creator.iter().try_for_each(|creator| it.read(*creator, &Type::OBJECT))?;
+        it.read(*object, &Type::OBJECT)
+    };
     /// A class's default object.
     Defaults { result: Register, class: Register } => {
         let class = it.class_value(*class)?;
@@ -190,6 +194,10 @@ instructions! { it;
     Cast { result: Register, source: Register, class: ClassId } => {
         let is_class = it.instance_or_class(*source, *class)?;
         it.write(*result, &if is_class { Type::Class(*class) } else { Type::Object(*class) })
+    };
+    /// An object, or an array of objects, typed as a narrower class. Faults if one is not.
+    Narrow { result: Register, source: Register, class: ClassId } => {
+        it.narrow(*result, *source, *class)
     };
     /// A weak reference to an object.
     Weaken { result: Register, source: Register } => {
@@ -214,6 +222,53 @@ instructions! { it;
         it.arguments(arguments, fixed.iter())?;
         it.write(*result, &Type::delegate(rest.to_vec(), signature.result.clone()))
     };
+
+    // A wait is started by a latent `Call`, `Join`, `Listen`, `Orphan` or `CloseSelect`. The very
+    // next of these that runs is the one that takes it: `Suspend`, `AddArm` or `Started`.
+
+    /// Begins a function that waits. Gives its heap frame and the number of the wait to go on
+    /// from, counting its `Suspend`s from 1; on a fresh call both are 0.
+    Resume { task: Register, wait: Register } => it.resume(*task, *wait);
+    /// Gives the arm that has finished if the wait is over already, or raises its fault. Otherwise
+    /// it saves the inputs and these registers and gives -1, and the function returns.
+    Suspend { result: Register, task: Register, saved: Box<[Register]> } => {
+        it.suspend(*task, saved)?;
+        it.write(*result, &Type::Int)
+    };
+    /// Takes the saved registers back. Then it gives the arm that has finished, or raises the
+    /// wait's fault; a cancellation unwinds as a fault does.
+    Restore { result: Register, task: Register, saved: Box<[Register]> } => {
+        it.read(*task, &Type::Int)?;
+        saved.iter().try_for_each(|saved| it.update(*saved, it.type_of(*saved)?))?;
+        it.write(*result, &Type::Int)
+    };
+    /// Takes a finished wait's result, unless its call gave that as it returned.
+    Take { result: Register, ty: Type } => it.update(*result, ty);
+    /// Says that the `Return` that follows ends a function that could have waited.
+    Finish {} => Ok(());
+    /// The task of the call of this function that has just returned.
+    Started {
+        result: Register, function: FunctionId, dispatch: Dispatch, object: Option<Register>
+    } => {
+        it.aimed_at(*function, *dispatch, *object)?;
+        it.write(*result, &Type::Int)
+    };
+    /// Starts to wait for a task.
+    Join { task: Register } => it.read(*task, &Type::Int);
+    /// Starts to wait for a dispatcher.
+    Listen { object: Register, dispatcher: PropertyId } => it.dispatcher(*object, *dispatcher);
+    /// Stands for a latent call on an object that has been destroyed.
+    Orphan { object: Register, function: FunctionId } => {
+        it.aimed_at(*function, Dispatch::Virtual, Some(*object)).map(drop)
+    };
+    /// Begins a `select`.
+    OpenSelect {} => Ok(());
+    /// Adds an arm to the innermost open `select`, and says whether any has finished.
+    AddArm { result: Register, arm: u32 } => it.write(*result, &Type::Bool);
+    /// Starts to wait for the innermost open `select`.
+    CloseSelect {} => Ok(());
+    /// Cancels the arms of the innermost open `select`.
+    AbandonSelect {} => Ok(());
 }
 
 impl Instruction {

@@ -78,6 +78,11 @@ pub struct Local {
 }
 
 impl Bytecode {
+    /// Whether it is the state machine of a function that waits.
+    pub fn is_resumable(&self) -> bool {
+        matches!(self.instructions.first(), Some(Instruction::Resume { .. }))
+    }
+
     /// Where a fault at this instruction goes, if it stays in the function.
     pub fn handler_at(&self, position: usize) -> Option<Label> {
         let after = self.handlers.partition_point(|it| it.range.end as usize <= position);

@@ -56,6 +56,11 @@ impl ArrayPlace {
     }
 
     #[inline(always)]
+    pub fn is_full_or_shared(self) -> bool {
+        self.cell().is_some_and(|cell| cell.length() == cell.capacity() || cell.count() > 1)
+    }
+
+    #[inline]
     pub fn length(self) -> usize {
         self.cell().map_or(0, CellRef::length)
     }

@@ -149,7 +149,7 @@ pub(super) fn refused_by_system(bytes: usize) -> Error {
 }
 
 impl Heap {
-    pub(super) fn add(&mut self, bytes: usize) {
+    pub fn add(&mut self, bytes: usize) {
         self.bytes += bytes;
         self.allocated = self.allocated.wrapping_add(bytes);
     }

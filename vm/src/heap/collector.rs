@@ -14,6 +14,7 @@ use crate::error::{Result, error};
 use crate::fault::FaultKind;
 use crate::machine::Machine;
 use crate::types::{Slot, SlotKind};
+use crate::waits::WaitIndex;
 
 /// A heap this small is not worth a collection.
 const SMALLEST_THRESHOLD: usize = 1 << 20;
@@ -43,6 +44,10 @@ pub(crate) struct Collector {
     sweeping: Option<usize>,
     /// Counts collections begun. Marks are relative to it, so none has to be cleared.
     pub cycle: u64,
+    /// How far marking has come in the root set and among the waits. There can be too many of
+    /// either to mark at once.
+    next_rooted: usize,
+    next_wait: usize,
     gray: Vec<ObjectRef>,
     /// Containers held by a count, each with the next row to look at.
     cells: Vec<(CellRef, usize)>,
@@ -136,6 +141,14 @@ impl Machine {
         }
     }
 
+    /// The same for a wait, before a value leaves its slots.
+    #[inline]
+    pub(crate) fn before_wait_changes(&mut self, index: WaitIndex) {
+        if self.collector.is_marking && self.waits[index].mark != self.collector.cycle as u8 {
+            self.scan_wait(index);
+        }
+    }
+
     /// Runs a slice if enough has been allocated since the last one.
     #[inline]
     pub(crate) fn collect_as_paced(&mut self) {
@@ -190,7 +203,7 @@ impl Machine {
         self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
         let collector = &mut self.collector;
         collector.cycle += 1;
-        collector.is_marking = true;
+        (collector.is_marking, collector.next_rooted, collector.next_wait) = (true, 0, 0);
         let defaults = self.classes.iter().filter_map(|class| class.default_object);
         let rooted = self.roots.iter().map(|(_, object)| *object);
         defaults
@@ -219,6 +232,13 @@ impl Machine {
             } else if let Some(object) = self.collector.gray.pop() {
                 self.before_change(object);
                 1 + object.class().memory.traced.len()
+            } else if self.collector.next_rooted < self.objects.rooted.as_slice().len() {
+                self.scan_rooted_block()
+            } else if self.collector.next_wait < self.waits.capacity() {
+                let wait = self.waits.at(self.collector.next_wait);
+                self.collector.next_wait += 1;
+                wait.into_iter().for_each(|wait| self.before_wait_changes(wait));
+                1 + wait.map_or(0, |wait| self.waits[wait].kinds().len())
             } else {
                 (self.collector.is_marking, self.collector.sweeping) = (false, Some(0));
                 0
@@ -252,6 +272,26 @@ impl Machine {
                     found.into_iter().for_each(|object| collector.keep(object));
                 });
             }
+        }
+    }
+
+    fn scan_rooted_block(&mut self) -> usize {
+        let first = self.collector.next_rooted * usize::BITS as usize;
+        let block = self.objects.rooted.as_slice()[self.collector.next_rooted];
+        self.collector.next_rooted += 1;
+        for bit in (0..usize::BITS as usize).filter(|bit| block >> bit & 1 == 1) {
+            self.objects.at(first + bit).into_iter().for_each(|it| self.collector.keep(it));
+        }
+        1 + block.count_ones() as usize
+    }
+
+    fn scan_wait(&mut self, index: WaitIndex) {
+        let wait = &mut self.waits[index];
+        wait.mark = self.collector.cycle as u8;
+        wait.object.into_iter().for_each(|object| self.collector.keep(object));
+        for (slot, kind) in wait.kinds().iter().enumerate() {
+            // SAFETY: a wait's slots hold live values of their kinds, or zero.
+            unsafe { self.collector.reach(*wait.slots.add(slot), *kind) };
         }
     }
 

@@ -41,6 +41,12 @@ impl CellRef {
         self.function().is_method().then(|| unsafe { ObjectRef::from_slot(self.bound()[0]) })?
     }
 
+    /// Makes a dispatcher's delegate hear no more, wherever it is still listed.
+    pub fn unbind(self) {
+        // SAFETY: a delegate's head is initialised.
+        unsafe { (*self.delegate_head()).is_unbound = true }
+    }
+
     /// Whether a dispatcher's delegate is still bound, and its object not destroyed.
     pub fn is_listening(self) -> bool {
         // SAFETY: a delegate's head is initialised.
@@ -90,6 +96,26 @@ impl Machine {
             let outcome = listeners.push(self, &copy);
             self.heap.release(copy);
             outcome
+        }
+    }
+
+    /// Adds a delegate that nothing else has bound, in amortised constant time, since thousands
+    /// may await one dispatcher.
+    ///
+    /// # Safety
+    /// As for [`bind`](Self::bind).
+    pub(crate) unsafe fn add_listener(
+        &mut self,
+        listeners: ArrayPlace,
+        delegate: Slot,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if listeners.is_full_or_shared() {
+                self.unbind_where(listeners, |_, listener| Ok(!listener.is_listening()))?;
+                listeners.reserve(self, listeners.length())?;
+            }
+            listeners.push(self, &delegate)
         }
     }
 

@@ -144,6 +144,7 @@ impl Machine {
                 state,
                 mark,
                 is_renamed: false,
+                is_ending: false,
                 number,
                 outer,
             })
@@ -153,19 +154,11 @@ impl Machine {
         Ok(object)
     }
 
-    /// Ends an object and its components. Default objects cannot be destroyed.
-    pub(crate) fn destroy(&mut self, object: ObjectRef) {
-        let mut next = self.destroyed.len();
-        let mut found = vec![object];
-        loop {
-            for object in found.drain(..).filter(|it| it.is_valid() && !it.is_template()) {
-                object.set_state(ObjectState::Destroyed);
-                self.destroyed.push(object);
-            }
-            let Some(owner) = self.destroyed.get(next) else { return };
-            found.extend(owner.components());
-            next += 1;
-        }
+    /// From now on it is not valid.
+    pub(crate) fn mark_destroyed(&mut self, object: ObjectRef) {
+        object.set_state(ObjectState::Destroyed);
+        self.set_rooted(object, false);
+        self.destroyed.push(object);
     }
 
     /// Takes their members from the objects destroyed during the call that is now ending.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ptr::{self, NonNull};
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
 use super::cell::header_fields;
@@ -14,6 +15,7 @@ use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
 use crate::name::Name;
 use crate::types::{Slot, SlotKind};
+use crate::waits::WaitIndex;
 
 /// Also the strictest alignment that a host's struct may have.
 pub(crate) const OBJECT_HEADER_BYTES: usize = 32;
@@ -36,6 +38,8 @@ pub(crate) struct ObjectHeader {
     pub state: ObjectState,
     pub mark: u8,
     pub is_renamed: bool,
+    /// Whether destroying it has begun.
+    pub is_ending: bool,
     /// Its place among the objects of its class; `TEMPLATE` for default objects.
     pub number: u64,
     pub outer: Option<ObjectRef>,
@@ -68,6 +72,7 @@ impl ObjectRef {
         state / set_state: ObjectState;
         mark / set_mark: u8;
         is_renamed / set_is_renamed: bool;
+        is_ending: bool;
         number: u64;
         outer: Option<ObjectRef>;
     }
@@ -75,6 +80,11 @@ impl ObjectRef {
     #[inline(always)]
     pub fn is_valid(self) -> bool {
         self.state() == ObjectState::Alive
+    }
+
+    pub fn begin_ending(self) {
+        // SAFETY: the object is live, and no reference to its header is ever held.
+        unsafe { (*self.0.as_ptr()).is_ending = true }
     }
 
     /// Whether its members can be used.
@@ -115,6 +125,8 @@ struct Entry {
     object: Option<ObjectRef>,
     /// Never zero, and never reused for this entry.
     generation: u32,
+    /// The oldest of the waits that end with the object.
+    first_wait: Option<WaitIndex>,
 }
 
 /// Every object of a VM.
@@ -123,6 +135,8 @@ pub(crate) struct Objects {
     entries: Vec<Entry>,
     free: Vec<u32>,
     names: HashMap<u32, Name>,
+    /// The root set, by index. Unlike a list, it takes no time to change and can be marked in slices.
+    pub(super) rooted: FixedBitSet,
     pub count: usize,
 }
 
@@ -141,7 +155,9 @@ impl Objects {
         self.count += 1;
         match self.free.pop() {
             Some(index) => self.entries[index as usize].object = Some(object),
-            None => self.entries.push(Entry { object: Some(object), generation: 1 }),
+            None => {
+                self.entries.push(Entry { object: Some(object), generation: 1, first_wait: None })
+            }
         }
     }
 
@@ -176,6 +192,11 @@ impl Objects {
     #[inline]
     fn generation(&self, object: ObjectRef) -> u32 {
         self.entries[object.index() as usize].generation
+    }
+
+    #[inline]
+    pub fn first_wait(&mut self, object: ObjectRef) -> &mut Option<WaitIndex> {
+        &mut self.entries[object.index() as usize].first_wait
     }
 
     pub fn rename(&mut self, object: ObjectRef, name: Name) {
@@ -239,6 +260,19 @@ impl Machine {
         let object = self.peek(key)?;
         self.collector.keep(object);
         Ok(object)
+    }
+
+    /// Adds an object to the root set, or takes it out.
+    pub(crate) fn set_rooted(&mut self, object: ObjectRef, is_rooted: bool) {
+        // Marking keeps whatever was a root when it began.
+        self.collector.keep(object);
+        let (rooted, index) = (&mut self.objects.rooted, object.index() as usize);
+        if is_rooted && index >= rooted.len() {
+            rooted.grow((index + 1).next_power_of_two());
+        }
+        if index < rooted.len() {
+            rooted.set(index, is_rooted);
+        }
     }
 
     /// The bits of a weak reference.

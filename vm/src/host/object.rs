@@ -52,6 +52,22 @@ impl Object {
     #[ufunction(implementable_event)]
     fn construct();
 
+    // The VM finds these four by their order. The three hidden ones are for native classes that
+    // must know of each of their objects; a native child's override calls its parent's.
+
+    /// Runs before any `Construct`, but not on components. The creator is the object whose script
+    /// is making this one.
+    #[ufunction(implementable_event, hidden)]
+    fn before_construct(creator: Option<Obj>);
+
+    /// Runs after every `Construct`, but not on components.
+    #[ufunction(implementable_event, hidden)]
+    fn after_construct();
+
+    /// Runs once when the object is destroyed, while it is still valid, and before its components'.
+    #[ufunction(implementable_event, hidden)]
+    fn before_destroy();
+
     /// The object's name: its class and a number, such as `Door_0`.
     #[ufunction(pure)]
     fn get_name(runtime: &mut Runtime, this: Obj<Self>) -> Result<String> {
@@ -81,7 +97,7 @@ pub(crate) type ListenerClosure = dyn Fn(&mut Runtime, &[Value]) -> Result<()> +
 
 /// A Rust closure that is bound to a dispatcher.
 #[derive(UClass, Default)]
-#[uclass(abstract, name = "HostListener")]
+#[uclass(abstract, hidden, name = "HostListener")]
 pub(crate) struct Listener {
     pub closure: Option<Arc<ListenerClosure>>,
 }

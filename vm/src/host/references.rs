@@ -23,6 +23,13 @@ impl<A: Arguments, R: Outcome> Delegate<A, R> {
         Self { value, signature: PhantomData }
     }
 
+    /// The object that it calls its function on, unless that is global.
+    pub fn object(&self, runtime: &Runtime) -> Option<Obj> {
+        let registry = &runtime.machine.image.registry;
+        registry[registry.function_of_delegate(&self.value).ok()?].owner?;
+        self.value.bound.first()?.to().ok()
+    }
+
     /// Calls it.
     pub fn call(&self, runtime: &mut Runtime, arguments: A::Passed<'_>) -> Result<R> {
         R::from_result(runtime.call_delegate(&self.value, &A::to_values(&arguments)?)?)

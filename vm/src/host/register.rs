@@ -9,9 +9,9 @@ use super::{
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::name::Name;
 use crate::registry::{
-    ClassDefinition, ConstantDefinition, EnumDefinition, Field, FunctionDefinition, FunctionFlags,
-    Global, HostField, Info, Member, PropertyDefinition, PropertyFlags, Registry, Storage,
-    StructDefinition, Visibility,
+    ClassDefinition, ClassFlags, ConstantDefinition, EnumDefinition, Field, FunctionDefinition,
+    FunctionFlags, Global, HostField, Info, Member, PropertyDefinition, PropertyFlags, Registry,
+    Storage, StructDefinition, Visibility,
 };
 use crate::types::{ClassId, FunctionId, Type};
 
@@ -122,7 +122,11 @@ impl Registrar {
             native,
             ..ClassDefinition::default()
         });
-        self.publish_type(rust_type, Global::Class(id))?;
+        if flags.contains(ClassFlags::HIDDEN) {
+            self.registry.rust_types.insert(rust_type.id, Global::Class(id));
+        } else {
+            self.publish_type(rust_type, Global::Class(id))?;
+        }
         Ok(id)
     }
 
@@ -293,11 +297,12 @@ impl Registrar {
             default: None,
         };
         match role {
-            Role::Dispatcher => {
+            Role::Dispatcher(flags) => {
                 let listener = definition
                     .delegate_type(0)
                     .ok_or_else(|| refused("a dispatcher has no `&mut` parameters"))?;
-                let field = field(&definition, Type::array(listener), PropertyFlags::DISPATCHER);
+                let field =
+                    field(&definition, Type::array(listener), PropertyFlags::DISPATCHER | flags);
                 self.add_property(owner, field, Storage::Script, definition.parameters)
             }
             Role::Getter => {
@@ -334,8 +339,10 @@ impl Registrar {
             _ => {
                 if role == Role::Override {
                     definition.overrides = self.originals(owner, &definition)?;
-                    let inherited =
-                        FunctionFlags::EVENT | FunctionFlags::OVERRIDABLE | FunctionFlags::PURE;
+                    let inherited = FunctionFlags::EVENT
+                        | FunctionFlags::OVERRIDABLE
+                        | FunctionFlags::PURE
+                        | FunctionFlags::HIDDEN;
                     definition.flags |= self.registry[definition.overrides[0]].flags & inherited;
                 }
                 let id = self.registry.add_function(definition);

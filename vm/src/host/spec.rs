@@ -161,8 +161,8 @@ pub enum Role {
     Override,
     Getter,
     Setter,
-    /// No function, but a dispatcher with these parameters.
-    Dispatcher,
+    /// No function, but a dispatcher with its parameters, and with these flags.
+    Dispatcher(PropertyFlags),
 }
 
 pub struct FunctionSpec {

@@ -4,7 +4,7 @@ use std::any::{TypeId, type_name};
 use std::ptr::NonNull;
 
 use super::arguments::about_result;
-use super::{Direct, HostType, NativeClass, Reader, Writer};
+use super::{Direct, HostType, NativeClass, Reader, WaitKey, Writer};
 use crate::api::Runtime;
 use crate::error::{Error, ErrorKind, Result, error, guarded};
 use crate::handle::Obj;
@@ -15,7 +15,7 @@ use crate::registry::PropertyFlags;
 use crate::types::{Slot, Type};
 use crate::value::Value;
 
-/// A native function's two entries.
+/// A native function's entries.
 #[derive(Clone, Copy)]
 pub struct NativeBody {
     /// Reads the arguments from the frame, calls the Rust function, and writes what it gives.
@@ -23,6 +23,14 @@ pub struct NativeBody {
     /// The address of an `extern "C" fn(machine, object, scalars…) -> scalar`, for a native with
     /// only scalar parameters that cannot reach the VM. It leaves any fault pending.
     pub direct: Option<usize>,
+    /// Tells a latent native that one of its waits has been cancelled.
+    pub on_cancel: Option<fn(&mut Runtime, WaitKey) -> Result<()>>,
+}
+
+impl NativeBody {
+    pub(crate) fn of_thunk(thunk: fn(&mut FFrame<'_>) -> Result<()>) -> Self {
+        Self { thunk, direct: None, on_cancel: None }
+    }
 }
 
 /// One call: its function, its object and its parameter buffer. Exec thunks are given one.
@@ -49,6 +57,16 @@ impl<'call> FFrame<'call> {
         buffer: *mut Slot,
     ) -> Self {
         Self { machine, function, buffer }
+    }
+
+    pub(crate) fn parts(&mut self) -> (&mut Machine, &'call Function, *mut Slot) {
+        (self.machine, self.function, self.buffer)
+    }
+
+    /// A latent native's wait. The thunk asks before anything can call another.
+    #[inline]
+    pub fn wait(&self) -> WaitKey {
+        WaitKey { vm: self.machine.id, id: self.machine.waits.token }
     }
 
     /// The VM, for a native that calls back into it.

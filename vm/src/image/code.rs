@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Function, Image, Linked, Path, PathEnd, VirtualSlot};
+use super::{Function, Image, Linked, Path, PathEnd, SavedRegisters, VirtualSlot, WaitLayout};
 use crate::bytecode::{
     Bytecode, ContainerOperation, Dispatch, Flow, Instruction, Place, PlaceRoot, Register,
 };
@@ -24,7 +24,7 @@ pub struct Code {
     pub(crate) ops: Box<[Op]>,
     /// The counted registers that are not parameters: released when the function is left.
     pub(crate) owned: Box<[Register]>,
-    /// The registers that are not parameters and are read as pointers: zero at the start.
+    /// The registers that are not parameters and are read as pointers or saved: zero at the start.
     pub(crate) zeroed: Box<[Register]>,
     pub(crate) frame_slots: usize,
     pub(super) flow: OnceLock<Flow>,
@@ -45,6 +45,8 @@ pub enum Link {
     Layout(Linked<CellLayout>),
     /// For a comparison, the operands' slots.
     Kinds(Box<[SlotKind]>),
+    /// For the two ends of a wait.
+    Saved(Box<SavedRegisters>),
 }
 
 /// A call's callee and registers.
@@ -77,6 +79,8 @@ impl Code {
             }
             (Call { .. } | Invoke { .. } | Collect { .. } | Format { .. }, _) => true,
             (New { .. } | Construct { .. } | Delegate { .. } | With { .. }, _) => true,
+            (Suspend { .. } | Join { .. } | Listen { .. } | Orphan { .. }, _) => true,
+            (OpenSelect {} | AddArm { .. } | AbandonSelect {}, _) => true,
             _ => false,
         }
     }
@@ -98,13 +102,25 @@ impl Machine {
         let registry = &image.registry;
         let kinds: Box<[_]> =
             bytecode.registers.iter().flat_map(|ty| registry.slot_kinds(ty)).collect();
-        let links = bytecode.instructions.iter().map(|it| self.link(&image, &bytecode, it));
+        if bytecode.is_resumable() {
+            function.give_wait_layout(WaitLayout::of_script(function, &bytecode, &kinds));
+        }
+        let links = bytecode.instructions.iter().enumerate().map(|(position, it)| match it {
+            Instruction::Suspend { saved, .. } | Instruction::Restore { saved, .. } => {
+                Ok(Link::Saved(function.wait_layout().link(position, saved).into()))
+            }
+            _ => self.link(&image, &bytecode, it),
+        });
         let links = links.collect::<Result<_>>()?;
         let locals = || (function.inputs.len()..kinds.len()).map(|index| Register(index as u16));
-        let is_pointer = |register: &Register| !bytecode.registers[register.index()].is_scalar();
+        // A wait may save a register that has no value yet, and must save the same in each tier.
+        let starts_as_zero = |register: &Register| {
+            !bytecode.registers[register.index()].is_scalar()
+                || bytecode.is_resumable() && function.wait_layout().slot_of(*register).is_some()
+        };
         let mut code = Code {
             owned: locals().filter(|register| kinds[register.index()].is_counted()).collect(),
-            zeroed: locals().filter(is_pointer).collect(),
+            zeroed: locals().filter(starts_as_zero).collect(),
             frame_slots: FRAME_HEADER_SLOTS + kinds.len().max(function.buffer_slots()),
             ops: Box::default(),
             flow: OnceLock::new(),
@@ -152,7 +168,8 @@ impl Machine {
                 let slots = spread(arguments, &mut registry[*function].inputs().map(|(ty, _)| ty));
                 site(Some((*function, *dispatch)), slots, *result)
             }
-            Instruction::Delegate { result, function, dispatch, object } => {
+            Instruction::Delegate { result, function, dispatch, object }
+            | Instruction::Started { result, function, dispatch, object } => {
                 site(Some((*function, *dispatch)), object.as_slice().into(), Some(*result))
             }
             Instruction::Invoke { delegate, arguments, result } => {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Code, VirtualSlot};
+use super::{Code, VirtualSlot, WaitLayout};
 use crate::bytecode::{Effect, Flow};
 use crate::fault::{Location, StackEntry};
 use crate::heap::CellLayout;
@@ -36,6 +36,7 @@ pub struct Function {
     pub(crate) delegate_layout: CellLayout,
     slot: OnceLock<VirtualSlot>,
     code: OnceLock<Code>,
+    wait_layout: OnceLock<WaitLayout>,
 }
 
 impl Function {
@@ -70,6 +71,7 @@ impl Function {
             inputs: inputs.into(),
             slot: OnceLock::new(),
             code: OnceLock::new(),
+            wait_layout: OnceLock::new(),
             definition,
         }
     }
@@ -82,6 +84,16 @@ impl Function {
 
     pub(crate) fn give_code(&self, code: Code) {
         self.code.get_or_init(|| code);
+    }
+
+    #[inline]
+    pub(crate) fn wait_layout(&self) -> &WaitLayout {
+        self.wait_layout.get_or_init(|| WaitLayout::of_native(self))
+    }
+
+    /// Comes before any call of it.
+    pub(crate) fn give_wait_layout(&self, layout: WaitLayout) {
+        self.wait_layout.get_or_init(|| layout);
     }
 
     /// Where overrides of it are found, if it can have any.

@@ -8,6 +8,7 @@ mod code;
 mod function;
 mod linked;
 mod path;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ pub use code::{CallSite, Code, Link};
 pub use function::Function;
 pub(crate) use linked::Linked;
 pub use path::{Hop, Path, PathEnd};
+pub use waiting::SavedRegisters;
+pub(crate) use waiting::WaitLayout;
 
 use crate::registry::Registry;
 use crate::types::{ClassId, FunctionId, PropertyId};

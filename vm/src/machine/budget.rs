@@ -52,7 +52,14 @@ impl Machine {
             }
         }
         self.nesting += 1;
-        let outcome = guarded(|| body(self));
+        let mut outcome = guarded(|| body(self));
+        if let Some(limit) = &self.limit_fault {
+            // The host's own code in the body may have ignored it.
+            outcome = Err(limit.clone());
+        }
+        if let (Err(error), 1) = (&outcome, self.nesting) {
+            self.drop_open_selects(error);
+        }
         self.nesting -= 1;
         (self.stack_limit, self.stack_floor) = outer_limits;
         if self.nesting == 0 {
@@ -86,12 +93,14 @@ impl Machine {
         self.held.clear();
         self.limit_fault = None;
         self.stack.shrink();
-        self.bury_destroyed();
+        if !self.holds_destroyed {
+            self.bury_destroyed();
+        }
     }
 
     /// The limit fault that a native was shown, whatever the native then returned.
     #[inline]
-    pub(super) fn insist_on_limits(&mut self, outcome: Result<()>) -> Result<()> {
+    pub(crate) fn insist_on_limits(&mut self, outcome: Result<()>) -> Result<()> {
         self.limit_fault.take().map_or(outcome, Err)
     }
 

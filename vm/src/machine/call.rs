@@ -6,8 +6,7 @@ use crate::error::{Error, Result, error, guarded};
 use crate::fault::FaultKind;
 use crate::heap::{CellRef, ObjectRef};
 use crate::host::{FFrame, Writer};
-use crate::image::{CallSite, Function, Linked, VirtualSlot};
-use crate::registry::FunctionFlags;
+use crate::image::{CallSite, Function, Linked};
 use crate::types::Slot;
 
 /// What a call has resolved to.
@@ -17,9 +16,6 @@ pub(crate) struct Callee<'a> {
     /// The leading inputs that a delegate supplies.
     pub bound: &'a [Slot],
 }
-
-/// `Construct` is the first function that `Object` lets classes override.
-const CONSTRUCT: VirtualSlot = VirtualSlot { interface: None, index: 0 };
 
 impl Callee<'_> {
     /// Fills the callee's inputs, moving `ref` values out of the caller's registers.
@@ -167,19 +163,6 @@ impl Machine {
         })
     }
 
-    /// Runs `Construct` on a rooted object's components, and then on the object.
-    pub(crate) fn construct(&mut self, object: ObjectRef) -> Result<()> {
-        self.check_stack()?;
-        object.components().try_for_each(|component| self.construct(component))?;
-        let function = object.class().dispatch(CONSTRUCT);
-        if function.definition.flags.contains(FunctionFlags::EMPTY) || !object.is_usable() {
-            return Ok(());
-        }
-        // SAFETY: `Construct` takes only its object, and gives nothing.
-        let outcome = unsafe { self.enter(&function, &mut object.to_slot()) };
-        self.report_unless_limit(outcome)
-    }
-
     /// Ends a call that the runtime has made on a script's behalf.
     pub(crate) fn report_unless_limit(&mut self, outcome: Result<()>) -> Result<()> {
         outcome.or_else(|error| if error.is_limit() { Err(error) } else { Ok(self.report(error)) })
@@ -232,6 +215,13 @@ impl Machine {
             let result = buffer.add(function.inputs.len());
             let outcome =
                 guarded(|| match (&function.definition.native, &function.definition.result) {
+                    (Some(native), _) if function.is_latent() => {
+                        self.call_latent_native(function, buffer, |machine| {
+                            let frame = &mut FFrame::new(machine, function, buffer);
+                            let outcome = guarded(|| (native.thunk)(frame));
+                            machine.insist_on_limits(outcome)
+                        })
+                    }
                     (Some(native), _) => (native.thunk)(&mut FFrame::new(self, function, buffer)),
                     (None, Some(ty)) => {
                         // The caller has let go of these. A thunk pins their objects as it reads them.

@@ -111,7 +111,7 @@ impl Machine {
                         .new_delegate(old.function(), old.bound().iter().copied().chain(added))?;
                     self.heap.replace(frame.at(*result), delegate);
                 }
-                (instruction, _) => self.execute_on_object(frame, code, instruction)?,
+                (instruction, link) => self.execute_on_object(frame, code, instruction, link)?,
             }
         }
         Ok(())
@@ -122,6 +122,7 @@ impl Machine {
         frame: Frame,
         code: &Code,
         instruction: &Instruction,
+        link: &Link,
     ) -> Result<()> {
         use Instruction as I;
         // SAFETY: the verifier has checked each operand's type.
@@ -139,8 +140,14 @@ impl Machine {
                         self.instantiate(class_in(class, "create")?.get(), None)?.to_slot(),
                     );
                 }
-                I::Construct { object } => {
-                    self.construct(self.usable(frame.get(object), "Construct")?)?
+                I::Construct { object, creator } => {
+                    let object = self.usable(frame.get(object), "Construct")?;
+                    self.construct(object, creator.and_then(object_in))?
+                }
+                I::Narrow { result, source, class } => {
+                    let kind = code.kinds[source.index()];
+                    self.check_all_are(frame.get(source), kind, class)?;
+                    self.heap.assign(frame.at(result), frame.at(source), &[kind]);
                 }
                 I::Defaults { result, class } => {
                     frame.set(
@@ -164,7 +171,7 @@ impl Machine {
                         self.strengthen(frame.get(source)).map_or(0, ObjectRef::to_slot),
                     );
                 }
-                _ => unreachable!("each tier runs `{}` itself", instruction.name()),
+                _ => self.execute_wait(frame, instruction, link)?,
             }
         }
         Ok(())
@@ -216,6 +223,25 @@ impl Machine {
             }
         };
         class.is_some_and(|class| class.is_a(self.image.class(wanted)))
+    }
+
+    /// The slot is an object if its kind says so, and otherwise an array of them.
+    unsafe fn check_all_are(&self, slot: Slot, kind: SlotKind, wanted: ClassId) -> Result<()> {
+        let wanted = self.image.class(wanted);
+        // SAFETY: the caller's promise.
+        let stranger = unsafe {
+            let stranger = |slot| ObjectRef::from_slot(slot).filter(|it| !it.class().is_a(wanted));
+            match kind {
+                SlotKind::Object => stranger(slot),
+                _ => CellRef::from_slot(slot).and_then(|array| {
+                    (0..array.length()).find_map(|index| stranger(*array.element(index)))
+                }),
+            }
+        };
+        stranger.map_or(Ok(()), |object| {
+            let (name, wanted) = (self.objects.name(object), wanted.name());
+            Err(error!(FaultKind::Native, "the native gave {name}, which is not a `{wanted}`"))
+        })
     }
 
     /// Builds a container in a slot of its own, and frees it if that fails. Nothing roots that

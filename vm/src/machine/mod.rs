@@ -11,6 +11,7 @@ mod containers;
 mod execute;
 mod frame;
 mod install;
+mod lifecycle;
 mod places;
 mod print;
 
@@ -24,13 +25,14 @@ pub(crate) use frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Registers, ValueS
 
 use crate::error::{Error, guarded};
 use crate::fault::Fault;
-use crate::handle::VmId;
+use crate::handle::{ObjectKey, VmId};
 use crate::heap::{ClassState, Collector, Heap, Layouts, ObjectRef, Objects};
 use crate::image::{Function, Image, Linked};
 use crate::limits::{InterruptHandle, Limits};
 use crate::random::Random;
 use crate::tiers::Tiering;
 use crate::types::{PropertyId, Slot, SlotKind};
+use crate::waits::Waits;
 
 /// Takes one line of a script's output.
 pub type TextHandler = Box<dyn FnMut(&str) + Send>;
@@ -60,7 +62,7 @@ pub struct Machine {
     /// Steps left after the current slice.
     spare_steps: u64,
     /// A limit fault that a native has been shown, and may not swallow.
-    limit_fault: Option<Error>,
+    pub(crate) limit_fault: Option<Error>,
     /// Faults that handlers hold while they run.
     pub(crate) held: Vec<Error>,
 
@@ -72,6 +74,10 @@ pub struct Machine {
     pub(crate) roots: Vec<(Arc<()>, ObjectRef)>,
     /// Objects destroyed during the outermost call.
     pub(crate) destroyed: Vec<ObjectRef>,
+    /// Whether those keep their members through the ends of calls.
+    pub(crate) holds_destroyed: bool,
+    pub(crate) singletons: Vec<(TypeId, ObjectKey)>,
+    pub(crate) waits: Waits,
     pub(crate) classes: Vec<ClassState>,
     constants: install::Constants,
     scratch: String,
@@ -117,6 +123,9 @@ impl Machine {
             pins: Vec::new(),
             roots: Vec::new(),
             destroyed: Vec::new(),
+            holds_destroyed: false,
+            singletons: Vec::new(),
+            waits: Waits::default(),
             classes: Vec::new(),
             constants: install::Constants::default(),
             scratch: String::new(),
@@ -155,6 +164,7 @@ impl Machine {
 impl Drop for Machine {
     fn drop(&mut self) {
         self.stop_compiling();
+        self.free_all_waits();
         self.free_all_objects();
         self.release_constants(0);
         debug_assert!(self.heap.bytes == 0 || std::thread::panicking(), "script memory has leaked");

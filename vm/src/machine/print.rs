@@ -237,12 +237,13 @@ impl Printer<'_> {
         unsafe {
             if let Type::Struct(id) = ty {
                 self.text.push_str(&registry[*id].info.name);
-                let mut next = value;
-                return self.list(ROUND, registry[*id].fields.iter(), |printer, field| {
+                let placed = registry[*id].fields.iter().scan(value, |next, field| {
+                    Some((std::mem::replace(next, next.add(registry.width(&field.ty))), field))
+                });
+                let shown = placed.filter(|(_, field)| !field.is_hidden());
+                return self.list(ROUND, shown, |printer, (slots, field)| {
                     printer.write(format_args!("{}: ", field.info.name));
-                    printer.value(next, &field.ty)?;
-                    next = next.add(registry.width(&field.ty));
-                    Ok(())
+                    printer.value(slots, &field.ty)
                 });
             }
             let Some(cell) = CellRef::from_slot(*value) else {

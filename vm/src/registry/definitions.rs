@@ -46,6 +46,10 @@ bitflags! {
         const ABSTRACT = 1;
         /// It is an interface.
         const INTERFACE = 1 << 1;
+        /// Scripts create it and its children with `spawn`, not `new`, and not as components.
+        const SPAWNED = 1 << 2;
+        /// It has no name in scripts.
+        const HIDDEN = 1 << 3;
     }
 
     /// What sort of function a function is.
@@ -63,6 +67,10 @@ bitflags! {
         const EMPTY = 1 << 4;
         /// Scripts call it as a method of its first parameter: `Text.Len()`.
         const EXTENSION = 1 << 5;
+        /// It may wait, and is called with `await` or `start`.
+        const LATENT = 1 << 6;
+        /// Only Rust calls and overrides it.
+        const HIDDEN = 1 << 7;
     }
 
     /// What sort of property or parameter a property is.
@@ -82,6 +90,13 @@ bitflags! {
         const OUT = 1 << 5;
         /// A `string` parameter for which scripts may pass any value, in its printed form.
         const PRINTED = 1 << 6;
+        /// Scripts do not see it, and a struct does not print it. It still keeps objects alive.
+        const HIDDEN = 1 << 7;
+        /// A class parameter from which the objects in the result take their type.
+        const TYPES_RESULT = 1 << 8;
+        /// A dispatcher that is broadcast as its object ends, so that awaiting it on an object
+        /// that is gone returns at once.
+        const ANNOUNCES_DESTRUCTION = 1 << 9;
     }
 }
 
@@ -170,6 +185,11 @@ pub struct Field {
 }
 
 impl Field {
+    /// Whether scripts do not see it.
+    pub fn is_hidden(&self) -> bool {
+        self.flags.contains(PropertyFlags::HIDDEN)
+    }
+
     /// Whether it is a `ref` or an `out` parameter.
     pub fn is_written_back(&self) -> bool {
         self.flags.intersects(PropertyFlags::REF | PropertyFlags::OUT)
@@ -250,19 +270,30 @@ impl FunctionDefinition {
         object.into_iter().chain(parameters.map(|it| (it.ty.clone(), it.is_written_back())))
     }
 
+    /// Whether it is an event that scripts write as one: it gives nothing back, and so may wait.
+    pub fn is_plain_event(&self) -> bool {
+        self.flags.contains(FunctionFlags::EVENT)
+            && self.result.is_none()
+            && !self.parameters.iter().any(Field::is_written_back)
+    }
+
     /// Whether the two take and give exactly the same.
     pub fn has_signature_of(&self, other: &Self) -> bool {
         let passing = PropertyFlags::REF | PropertyFlags::OUT;
         self.result == other.result
+            && !(self.flags ^ other.flags).contains(FunctionFlags::LATENT)
             && self.parameters.len() == other.parameters.len()
             && self.parameters.iter().zip(&other.parameters).all(|(left, right)| {
                 left.ty == right.ty && left.flags & passing == right.flags & passing
             })
     }
 
-    /// The type of a delegate to it with `skipped` parameters fixed; none if any is written back.
+    /// The type of a delegate to it with `skipped` parameters fixed; none if any is written back,
+    /// or if it is latent.
     pub fn delegate_type(&self, skipped: usize) -> Option<Type> {
-        if self.parameters.iter().any(Field::is_written_back) {
+        if self.parameters.iter().any(Field::is_written_back)
+            || self.flags.contains(FunctionFlags::LATENT)
+        {
             return None;
         }
         let parameters = self.parameters.get(skipped..)?.iter().map(|it| it.ty.clone()).collect();

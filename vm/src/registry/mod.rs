@@ -171,6 +171,26 @@ impl Registry {
         }
     }
 
+    /// Whether scripts do not see the member.
+    pub fn is_hidden(&self, member: Member) -> bool {
+        match member {
+            Member::Property(id) => self[id].field.is_hidden(),
+            Member::Function(id) => self[id].flags.contains(FunctionFlags::HIDDEN),
+            Member::Constant(_) => false,
+        }
+    }
+
+    /// Whether scripts create the class with `spawn`.
+    pub fn is_spawned(&self, class: ClassId) -> bool {
+        self.lineage(class).any(|class| self[class].flags.contains(ClassFlags::SPAWNED))
+    }
+
+    /// `Task`, which every VM has. It is one int.
+    pub fn task_type(&self) -> Type {
+        let task = self.rust_types.get(&std::any::TypeId::of::<crate::Task>());
+        task.and_then(|task| task.structure()).map_or(Type::Int, Type::Struct)
+    }
+
     pub(crate) fn add_extension(&mut self, receiver: Type, function: FunctionId) {
         self.extensions.entry(receiver).or_default().push(function);
     }
@@ -196,9 +216,10 @@ impl Registry {
         self.supertypes(class).filter_map(move |class| Some(self[class].member(name)?.1))
     }
 
-    /// The names of all members that the class declares or inherits.
+    /// The names of the members that the class declares or inherits, and scripts see.
     pub fn member_names(&self, class: ClassId) -> impl Iterator<Item = &str> {
-        self.supertypes(class).flat_map(|class| self[class].members.keys()).map(Name::as_str)
+        let members = self.supertypes(class).flat_map(|class| &self[class].members);
+        members.filter(|(_, member)| !self.is_hidden(**member)).map(|(name, _)| name.as_str())
     }
 
     /// Whether `function` is `original`, or overrides it at any remove.

@@ -76,7 +76,9 @@ impl UClass {
         let classes = lineage.into_iter().rev().chain(registry.supertypes(self.id));
         let names: indexmap::IndexSet<_> =
             classes.flat_map(|class| registry[class].members.keys()).collect();
-        names.into_iter().filter_map(|name| registry.members_named(self.id, name).next())
+        let members =
+            names.into_iter().filter_map(|name| registry.members_named(self.id, name).next());
+        members.filter(|member| !registry.is_hidden(*member))
     }
 
     /// Its properties, components and dispatchers, inherited ones first.

@@ -1,0 +1,103 @@
+//! Makes a body with waits a state machine: works out what each wait saves, and puts the jumps
+//! back to the waits at its start.
+
+use bpvm_vm::bytecode::{
+    Bytecode, Comparison, Condition, Effect, Instruction, Label, Operand, Register,
+};
+use bpvm_vm::registry::{FunctionDefinition, Registry};
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+
+/// The most that a function's registers, times the places that it jumps to, may come to. That
+/// bounds both the liveness table and the lists of saved registers.
+pub(super) const LARGEST_TABLE: usize = 1 << 24;
+
+/// One wait, by positions in the code.
+pub(super) struct WaitSite {
+    pub suspend: usize,
+    pub restore: usize,
+    pub resumed: Label,
+    /// The locals in scope. They are saved even if nothing reads them, as they keep objects alive.
+    pub named: Vec<Register>,
+    pub results: Vec<Register>,
+}
+
+/// The registers that are still to be read, at each `Suspend` and each place that is jumped to.
+fn live_registers(
+    registry: &Registry,
+    function: &FunctionDefinition,
+    code: &Bytecode,
+    places: impl Iterator<Item = usize>,
+) -> HashMap<usize, FixedBitSet> {
+    let mut live = FixedBitSet::with_capacity(code.registers.len());
+    let mut rows: HashMap<_, _> = places.map(|position| (position, live.clone())).collect();
+    let (mut effects, mut has_changed) = (Vec::new(), true);
+    while std::mem::take(&mut has_changed) {
+        for position in (0..code.instructions.len()).rev() {
+            effects.clear();
+            // Invalid code is for the verifier to refuse.
+            _ = code.effects(registry, function, position, &mut |effect| effects.push(effect));
+            if effects.contains(&Effect::Stop) {
+                live.clear();
+            }
+            for effect in &effects {
+                match *effect {
+                    Effect::Jump(target) => live.union_with(&rows[&target.index()]),
+                    Effect::Write(register) => live.remove(register.index()),
+                    _ => {}
+                }
+            }
+            code.handler_at(position)
+                .into_iter()
+                .for_each(|it| live.union_with(&rows[&it.index()]));
+            for effect in &effects {
+                if let Effect::Read(register) | Effect::Update(register) = effect {
+                    live.insert(register.index());
+                }
+            }
+            if let Some(row) = rows.get_mut(&position).filter(|row| !live.is_subset(row)) {
+                row.union_with(&live);
+                has_changed = true;
+            }
+        }
+    }
+    rows
+}
+
+/// What goes before the body, to jump back to a wait. `wait` is any int's register.
+pub(super) fn prologue(task: Register, wait: Register, sites: &[WaitSite]) -> Vec<Instruction> {
+    let jump_back = |(number, site): (i64, &WaitSite)| Instruction::Branch {
+        condition: Condition::Int(Comparison::Equal, wait, Operand::Constant(number)),
+        expected: true,
+        target: site.resumed,
+    };
+    [Instruction::Resume { task, wait }]
+        .into_iter()
+        .chain((1..).zip(sites).map(jump_back))
+        .collect()
+}
+
+/// Fills in what each wait saves. `labels` are the positions of all that is jumped to.
+pub(super) fn fill_in_saved(
+    registry: &Registry,
+    function: &FunctionDefinition,
+    code: &mut Bytecode,
+    (labels, sites): (impl Iterator<Item = usize>, &[WaitSite]),
+) {
+    let rows =
+        live_registers(registry, function, code, labels.chain(sites.iter().map(|it| it.suspend)));
+    let inputs: usize = function.inputs().map(|(ty, _)| registry.width(&ty)).sum();
+    for site in sites {
+        let mut kept = rows[&site.suspend].clone();
+        kept.extend(site.named.iter().map(|register| register.index()));
+        site.results.iter().for_each(|register| kept.remove(register.index()));
+        for position in [site.suspend, site.restore] {
+            if let Instruction::Suspend { task, saved, .. }
+            | Instruction::Restore { task, saved, .. } = &mut code.instructions[position]
+            {
+                let own = kept.ones().filter(|index| *index >= inputs && *index != task.index());
+                *saved = own.map(|index| Register(0).plus(index)).collect();
+            }
+        }
+    }
+}

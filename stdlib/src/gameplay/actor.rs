@@ -1,0 +1,285 @@
+//! `Actor`: something in the world, from its spawning to its end.
+
+use bpvm::glam::{DQuat, DVec3};
+use bpvm::{
+    Class, ClassSelector, CreateOptions, Delegate, Extends, Name, NativeClass, Obj, Result,
+    Runtime, Transform, UClass, ufunctions,
+};
+
+use super::component::{ActorComponent, components_in};
+use super::input::{self, Handler, InputBinding, InputEvent};
+use super::level::{LevelScript, Levels};
+use super::roster::Roster;
+use super::world::{World, raise, require_valid};
+
+/// How far an actor or a component is in its life. The default is what it is for most of that, so
+/// that a native child may reset its whole struct.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Stage {
+    Constructing,
+    /// An actor's components are beginning play.
+    Beginning,
+    #[default]
+    Playing,
+    Ended,
+}
+
+/// Something in the world. The world keeps it alive until it is destroyed.
+#[derive(UClass)]
+#[uclass(spawned)]
+pub struct Actor {
+    /// Where it is.
+    #[uproperty]
+    pub location: DVec3,
+    /// How it is turned.
+    #[uproperty]
+    pub rotation: DQuat,
+    /// How it is stretched along its own axes.
+    #[uproperty]
+    pub scale: DVec3,
+    /// The actor that it belongs to, such as who fired it. It is spawned into its owner's level.
+    #[uproperty]
+    pub owner: Option<Obj<Actor>>,
+    /// Labels for the game to use.
+    #[uproperty]
+    pub tags: Vec<Name>,
+    /// Whether its own `Tick` runs. Its components have theirs.
+    #[uproperty]
+    pub tick_enabled: bool,
+    /// Whether it and its components tick by unscaled time, and so also in a pause.
+    #[uproperty]
+    pub tick_when_paused: bool,
+    #[uproperty(hidden)]
+    pub(super) input_bindings: Vec<Obj<InputBinding>>,
+    pub(super) order: u64,
+    pub(super) stage: Stage,
+    pub(super) sublevel: Option<Obj<LevelScript>>,
+}
+
+impl Default for Actor {
+    fn default() -> Self {
+        let Transform { location, rotation, scale } = Transform::default();
+        Self {
+            location,
+            rotation,
+            scale,
+            owner: None,
+            tags: Vec::new(),
+            tick_enabled: true,
+            tick_when_paused: false,
+            input_bindings: Vec::new(),
+            order: 0,
+            stage: Stage::default(),
+            sublevel: None,
+        }
+    }
+}
+
+#[ufunctions]
+impl Actor {
+    /// Runs once it is constructed and its components have begun play.
+    #[ufunction(implementable_event)]
+    fn begin_play();
+
+    /// Runs in each frame after the one that it was spawned in.
+    #[ufunction(implementable_event)]
+    fn tick(delta_seconds: f64);
+
+    /// Runs when it is destroyed, if it has begun play, and before its components' `EndPlay`.
+    #[ufunction(implementable_event)]
+    fn end_play();
+
+    /// Broadcast after `EndPlay`, while it is still valid.
+    #[ufunction(dispatcher, announces_destruction)]
+    fn on_destroyed();
+
+    /// The valid actors of a class or an interface, in spawn order.
+    #[ufunction(pure)]
+    fn get_actors_of_class(
+        runtime: &mut Runtime,
+        #[uparam(types_result)] class: Class,
+    ) -> Result<Vec<Obj<Actor>>> {
+        Roster::actors_of(runtime, class)
+    }
+
+    /// Its location, rotation and scale together.
+    #[ufunction(pure)]
+    pub fn get_transform(&self) -> Transform {
+        Transform { location: self.location, rotation: self.rotation, scale: self.scale }
+    }
+
+    /// Sets its location, rotation and scale together.
+    #[ufunction]
+    pub fn set_transform(&mut self, transform: Transform) {
+        Transform { location: self.location, rotation: self.rotation, scale: self.scale } =
+            transform;
+    }
+
+    /// Gives it another component, which begins play at once if the actor has.
+    #[ufunction]
+    pub fn add_component(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        #[uparam(types_result)] class: Class<ActorComponent>,
+    ) -> Result<Obj<ActorComponent>> {
+        require_valid(runtime, this, "add a component to")?;
+        runtime.as_one_call(|runtime| ActorComponent::add_to(runtime, this, class))
+    }
+
+    /// Its first valid component of a class or an interface, or `none`.
+    #[ufunction(pure)]
+    pub fn get_component(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        #[uparam(types_result)] class: Class,
+    ) -> Result<Option<Obj<ActorComponent>>> {
+        Ok(Self::get_components(runtime, this, class)?.first().copied())
+    }
+
+    /// Its valid components of a class or an interface, in the order in which they begin play.
+    #[ufunction(pure)]
+    pub fn get_components(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        #[uparam(types_result)] class: Class,
+    ) -> Result<Vec<Obj<ActorComponent>>> {
+        let (wanted, mut components) = (runtime.class(class)?, Self::components(runtime, this)?);
+        // A destroyed actor's members stay usable for the rest of the frame, and so do these.
+        let is_gone = !runtime.is_valid(this);
+        components.retain(|it| {
+            (is_gone || runtime.is_valid(*it))
+                && runtime.class_of(*it).is_ok_and(|it| it.is_a(&wanted))
+        });
+        Ok(components)
+    }
+
+    /// Calls a function when a player's action reaches this actor. If the binding consumes the
+    /// input, the actors after this one do not hear of it.
+    #[ufunction]
+    fn bind_action(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        action: Name,
+        function: Delegate<()>,
+        #[uparam(default = InputEvent::Pressed)] on: InputEvent,
+        #[uparam(default = true)] consume: bool,
+    ) -> Result<()> {
+        InputBinding::add(runtime, this, action, Handler::Action(on, function), consume)
+    }
+
+    /// Calls a function in each frame with the value of a player's axis. If the binding consumes
+    /// the input, the actors after this one get 0.
+    #[ufunction]
+    fn bind_axis(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        axis: Name,
+        function: Delegate<(f64,)>,
+        #[uparam(default = true)] consume: bool,
+    ) -> Result<()> {
+        InputBinding::add(runtime, this, axis, Handler::Axis(function), consume)
+    }
+
+    /// Removes its bindings to an action or an axis.
+    #[ufunction]
+    fn unbind_input(runtime: &mut Runtime, this: Obj<Self>, name: Name) -> Result<()> {
+        InputBinding::remove(runtime, this, &name)
+    }
+
+    /// Puts it first in line for a player's input.
+    #[ufunction]
+    fn enable_input(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        #[uparam(default = 0)] player: usize,
+    ) -> Result<()> {
+        input::set_listening(runtime, this, player, true)
+    }
+
+    /// Undoes `EnableInput`.
+    #[ufunction]
+    fn disable_input(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        #[uparam(default = 0)] player: usize,
+    ) -> Result<()> {
+        input::set_listening(runtime, this, player, false)
+    }
+
+    /// Puts the actor into the world. A native child that overrides this must call it.
+    #[ufunction(override)]
+    pub fn before_construct_implementation(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        creator: Option<Obj>,
+    ) -> Result<()> {
+        let (sublevel, order) =
+            (Levels::sublevel_for(runtime, this, creator)?, Roster::enrol(runtime, this)?);
+        let actor = runtime.get_mut(this)?;
+        (actor.order, actor.sublevel, actor.stage) = (order, sublevel, Stage::Constructing);
+        ActorComponent::await_begin_play(runtime, this.untyped())
+    }
+
+    /// Begins play. A native child that overrides this must call it.
+    #[ufunction(override)]
+    pub fn after_construct_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        if Self::move_on(runtime, this, Stage::Constructing, Stage::Beginning)? {
+            let components = Self::components(runtime, this)?;
+            components.into_iter().try_for_each(|it| ActorComponent::begin(runtime, it, this))?;
+        }
+        if Self::move_on(runtime, this, Stage::Beginning, Stage::Playing)? {
+            Roster::start_ticking(runtime, this, None)?;
+            raise(runtime, this, ActorEvents::begin_play)?;
+        }
+        Ok(())
+    }
+
+    /// Ends play. A native child that overrides this must call it.
+    #[ufunction(override)]
+    pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        let outcome = Self::say_farewell(runtime, this);
+        // Even after a limit fault, the world must let go of these.
+        let added = World::of(runtime)?.roster.added.remove(&this).unwrap_or_default();
+        let roots: Vec<_> =
+            added.iter().filter_map(|component| runtime.root(*component).ok()).collect();
+        roots.iter().for_each(|component| runtime.remove_from_root(component));
+        outcome?;
+        roots.iter().try_for_each(|component| runtime.destroy(component))
+    }
+}
+
+impl Actor {
+    /// Spawns an actor, which `prepare` may change before its `Construct`.
+    pub(super) fn spawn<T: NativeClass + Extends<Self>>(
+        runtime: &mut Runtime,
+        class: impl ClassSelector,
+        prepare: impl FnOnce(&mut Runtime, Obj<T>) -> Result<()>,
+    ) -> Result<Obj<T>> {
+        runtime.create_prepared(class, &CreateOptions::new(), prepare).map(|root| *root)
+    }
+
+    fn move_on(runtime: &mut Runtime, this: Obj<Self>, from: Stage, to: Stage) -> Result<bool> {
+        let stage = &mut runtime.get_mut(this)?.stage;
+        Ok(*stage == from && std::mem::replace(stage, to) == from)
+    }
+
+    /// Its declared components and then its added ones, each after those inside it.
+    fn components(runtime: &mut Runtime, this: Obj<Self>) -> Result<Vec<Obj<ActorComponent>>> {
+        let mut all = components_in(runtime, this.untyped())?;
+        for added in World::of(runtime)?.roster.added.get(&this).cloned().unwrap_or_default() {
+            if runtime.is_valid(added) {
+                all.append(&mut components_in(runtime, added.untyped())?);
+            }
+        }
+        Ok(all)
+    }
+
+    fn say_farewell(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        if std::mem::replace(&mut runtime.get_mut(this)?.stage, Stage::Ended) == Stage::Playing {
+            raise(runtime, this, ActorEvents::end_play)?;
+        }
+        let components = Self::components(runtime, this)?;
+        components.into_iter().try_for_each(|component| ActorComponent::end(runtime, component))?;
+        this.broadcast_on_destroyed(runtime)
+    }
+}

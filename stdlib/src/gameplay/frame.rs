@@ -1,0 +1,131 @@
+//! One frame, phase by phase.
+
+use bpvm::{Error, ErrorKind, Result, Runtime};
+
+use super::child_actor::ChildActorComponent;
+use super::game_mode::GameMode;
+use super::input;
+use super::level::Levels;
+use super::roster::Roster;
+use super::schedule::Schedule;
+use super::world::World;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Begin,
+    Input,
+    Actors,
+    Timers,
+    End,
+}
+
+impl Phase {
+    /// The host's method for it, and the phase that follows.
+    fn describe(self) -> (&'static str, Self) {
+        match self {
+            Self::Begin => ("begin_frame", Self::Input),
+            Self::Input => ("deliver_input", Self::Actors),
+            Self::Actors => ("tick_actors", Self::Timers),
+            Self::Timers => ("run_timers", Self::End),
+            Self::End => ("end_frame", Self::Begin),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Frame {
+    next: Phase,
+    is_in_phase: bool,
+}
+
+impl Frame {
+    pub fn is_under_way(&self) -> bool {
+        self.is_in_phase || self.next != Phase::Begin
+    }
+
+    fn enter(&mut self, phase: Phase) -> Result<()> {
+        let ((called, _), (expected, _)) = (phase.describe(), self.next.describe());
+        let problem = match () {
+            () if self.is_in_phase => "a frame cannot be run from inside a frame".to_owned(),
+            () if phase != self.next => format!("`{called}` is out of turn: `{expected}` is next"),
+            () => return Ok(self.is_in_phase = true),
+        };
+        Err(Error::new(ErrorKind::WrongOrder, problem))
+    }
+}
+
+/// Runs a phase in its turn. An error ends the frame, so that the host can begin the next.
+fn run_phase(
+    runtime: &mut Runtime,
+    phase: Phase,
+    work: impl FnOnce(&mut Runtime) -> Result<()>,
+) -> Result<()> {
+    World::of(runtime)?.frame.enter(phase)?;
+    let outcome = runtime.as_one_call(|runtime| {
+        let outcome = if World::is_over(runtime)? { Ok(()) } else { work(runtime) };
+        runtime.hold_destroyed(outcome.is_ok() && phase != Phase::End);
+        outcome
+    });
+    let next = if outcome.is_ok() { phase.describe().1 } else { Phase::Begin };
+    runtime.hold_destroyed(next != Phase::Begin);
+    World::of(runtime)?.frame = Frame { next, is_in_phase: false };
+    outcome
+}
+
+pub fn begin(runtime: &mut Runtime, delta_seconds: f64) -> Result<()> {
+    // Asked first, so that a bad time changes nothing.
+    World::of(runtime)?.clock.after(delta_seconds)?;
+    run_phase(runtime, Phase::Begin, |runtime| {
+        // What happened between frames belongs to the end of the last.
+        runtime.resume_postponed()?;
+        Levels::change_if_asked(runtime)?;
+        let world = World::of(runtime)?;
+        world.clock = world.clock.after(delta_seconds)?;
+        world.schedule.begin_frame();
+        world.roster.begin_frame();
+        Ok(())
+    })
+}
+
+pub fn deliver_input(runtime: &mut Runtime) -> Result<()> {
+    run_phase(runtime, Phase::Input, input::deliver)
+}
+
+pub fn tick_actors(runtime: &mut Runtime) -> Result<()> {
+    run_phase(runtime, Phase::Actors, |runtime| {
+        Roster::tick(runtime)?;
+        GameMode::advance_match(runtime)
+    })
+}
+
+pub fn run_timers(runtime: &mut Runtime) -> Result<()> {
+    run_phase(runtime, Phase::Timers, |runtime| {
+        while !World::is_over(runtime)?
+            && let World { schedule, clock, .. } = World::of(runtime)?
+            && let Some(entry) = schedule.take_due(clock)
+        {
+            entry.run(runtime)?;
+        }
+        Ok(())
+    })
+}
+
+pub fn end(runtime: &mut Runtime) -> Result<()> {
+    run_phase(runtime, Phase::End, |runtime| {
+        Levels::change_if_asked(runtime)?;
+        ChildActorComponent::move_followers(runtime)?;
+        Ok(runtime.collect_garbage_slice())
+    })
+}
+
+/// Whether frames can run no script until the host does something.
+pub fn is_idle(runtime: &mut Runtime) -> Result<bool> {
+    let has_work = Schedule::has_work(runtime)?
+        || Roster::has_work(runtime)?
+        || input::has_work(runtime)?
+        || GameMode::has_work(runtime)?
+        || World::of(runtime)?.levels.is_change_asked()
+        || runtime.has_postponed();
+    Ok(!has_work || World::is_over(runtime)?)
+}

@@ -1,0 +1,210 @@
+//! Which actors there are, and which of them and of their components tick.
+
+use bpvm::{Class, FunctionFlags, Obj, Result, Runtime, TypedFunction};
+use foldhash::HashMap;
+
+use super::actor::Actor;
+use super::child_actor::ChildActorComponent;
+use super::component::ActorComponent;
+use super::world::{World, make_room};
+
+/// An actor or a component with a `Tick` body.
+#[derive(Clone, Copy)]
+struct Ticker {
+    /// The actor's place in the spawn order; then 0 for itself, or when the component began play.
+    order: (u64, u64),
+    actor: Obj<Actor>,
+    component: Option<Obj<ActorComponent>>,
+}
+
+/// `Tick` of an actor, and of a component.
+#[derive(Clone)]
+struct TickEvents([TypedFunction<(f64,)>; 2]);
+
+#[derive(Default)]
+pub struct Roster {
+    /// Each exact class's actors, with their places in the spawn order.
+    by_class: HashMap<Class, Vec<(u64, Obj<Actor>)>>,
+    pub last_order: u64,
+    tickers: Vec<Ticker>,
+    /// These first tick in the next frame.
+    new_tickers: Vec<Ticker>,
+    events: Option<TickEvents>,
+    /// What `AddComponent` has made. These are in the root set.
+    pub added: HashMap<Obj<Actor>, Vec<Obj<ActorComponent>>>,
+    pub followers: Vec<Obj<ChildActorComponent>>,
+}
+
+impl Roster {
+    fn of(runtime: &mut Runtime) -> Result<&mut Self> {
+        Ok(&mut World::of(runtime)?.roster)
+    }
+
+    fn next_order(&mut self) -> u64 {
+        self.last_order += 1;
+        self.last_order
+    }
+
+    /// Adds to one of the roster's weak lists.
+    pub fn append<T>(
+        runtime: &mut Runtime,
+        list: impl Fn(&mut Self) -> &mut Vec<T>,
+        item: T,
+        object_of: impl Fn(&T) -> Obj,
+    ) -> Result<()> {
+        let mut items = std::mem::take(list(Self::of(runtime)?));
+        make_room(&mut items, |item| runtime.is_valid(object_of(item)));
+        items.push(item);
+        Self::of(runtime).map(|roster| *list(roster) = items)
+    }
+
+    /// Makes the world keep an actor, and gives its place in the spawn order.
+    pub fn enrol(runtime: &mut Runtime, actor: Obj<Actor>) -> Result<u64> {
+        let (class, order) = (runtime.class_of(actor)?.handle(), Self::of(runtime)?.next_order());
+        runtime.add_to_root(actor)?;
+        Self::append(
+            runtime,
+            |it| it.by_class.entry(class).or_default(),
+            (order, actor),
+            |it| it.1.untyped(),
+        )?;
+        Ok(order)
+    }
+
+    /// The valid actors of a class or an interface, in spawn order.
+    pub fn actors_of(runtime: &mut Runtime, class: Class) -> Result<Vec<Obj<Actor>>> {
+        let wanted = runtime.class(class)?;
+        let mut by_class = std::mem::take(&mut Self::of(runtime)?.by_class);
+        let (mut found, classes) = (Vec::new(), by_class.len());
+        for (class, actors) in &mut by_class {
+            if runtime.class(*class).is_ok_and(|class| class.is_a(&wanted)) {
+                actors.retain(|(_, actor)| runtime.is_valid(*actor));
+                found.extend_from_slice(actors);
+            }
+        }
+        Self::of(runtime)?.by_class = by_class;
+        runtime.charge_steps(classes)?;
+        found.sort_by_key(|(order, _)| *order);
+        Ok(found.into_iter().map(|(_, actor)| actor).collect())
+    }
+
+    fn events(runtime: &mut Runtime) -> Result<TickEvents> {
+        if let Some(events) = &Self::of(runtime)?.events {
+            return Ok(events.clone());
+        }
+        let events = TickEvents([
+            runtime.native_class::<Actor>()?.find_function("Tick")?.typed()?,
+            runtime.native_class::<ActorComponent>()?.find_function("Tick")?.typed()?,
+        ]);
+        Ok(Self::of(runtime)?.events.insert(events).clone())
+    }
+
+    /// Has an actor, or one of its components, tick from the next frame on, if it has a `Tick`.
+    pub fn start_ticking(
+        runtime: &mut Runtime,
+        actor: Obj<Actor>,
+        component: Option<Obj<ActorComponent>>,
+    ) -> Result<()> {
+        let TickEvents(events) = Self::events(runtime)?;
+        let ticker = Ticker { order: (runtime.get(actor)?.order, 0), actor, component };
+        let tick = runtime.override_of(ticker.object(), events[ticker.event()].function())?;
+        if tick.flags().contains(FunctionFlags::EMPTY) {
+            return Ok(());
+        }
+        let place = if component.is_some() { Self::of(runtime)?.next_order() } else { 0 };
+        let ticker = Ticker { order: (ticker.order.0, place), ..ticker };
+        Self::append(runtime, |roster| &mut roster.new_tickers, ticker, Ticker::object)
+    }
+
+    pub fn begin_frame(&mut self) {
+        self.new_tickers.sort_by_key(|ticker| ticker.order);
+        let ends = self.tickers.last().zip(self.new_tickers.first());
+        // Only a component that is added to an older actor goes anywhere but at the end.
+        let needs_merging = ends.is_some_and(|(old, new)| old.order > new.order);
+        self.tickers.append(&mut self.new_tickers);
+        if needs_merging {
+            self.tickers.sort_by_key(|ticker| ticker.order);
+        }
+    }
+
+    pub fn tick(runtime: &mut Runtime) -> Result<()> {
+        let World { roster, clock, .. } = World::of(runtime)?;
+        if roster.tickers.is_empty() {
+            return Ok(());
+        }
+        let (clock, TickEvents(events)) = (*clock, Self::events(runtime)?);
+        // By index, so that the list is where it belongs if a script looks, or a limit is met.
+        let (mut index, mut has_dead) = (0, false);
+        while !World::is_over(runtime)?
+            && let Some(ticker) = Self::of(runtime)?.tickers.get(index).copied()
+        {
+            index += 1;
+            let seconds = match ticker.pace(runtime) {
+                Pace::Unscaled => clock.unscaled.delta,
+                Pace::Game if !clock.is_frame_paused => clock.game.delta,
+                pace => {
+                    has_dead |= pace == Pace::Dead;
+                    continue;
+                }
+            };
+            let outcome = events[ticker.event()].call(runtime, ticker.object(), (seconds,));
+            runtime.report(outcome)?;
+        }
+        if has_dead {
+            let mut tickers = std::mem::take(&mut Self::of(runtime)?.tickers);
+            tickers.retain(|ticker| ticker.pace(runtime) != Pace::Dead);
+            Self::of(runtime)?.tickers = tickers;
+        }
+        Ok(())
+    }
+
+    /// Whether anything will tick in the next frame.
+    pub fn has_work(runtime: &mut Runtime) -> Result<bool> {
+        let world = runtime.singleton::<World>()?;
+        let World { roster, clock, .. } = runtime.get(world)?;
+        Ok(roster.tickers.iter().chain(&roster.new_tickers).any(|ticker| {
+            match ticker.pace(runtime) {
+                Pace::Game => !clock.is_paused,
+                other => other == Pace::Unscaled,
+            }
+        }))
+    }
+}
+
+/// Which time something ticks by, if any.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pace {
+    Game,
+    Unscaled,
+    Disabled,
+    Dead,
+}
+
+impl Ticker {
+    fn object(&self) -> Obj {
+        self.component.map_or(self.actor.untyped(), Obj::untyped)
+    }
+
+    fn event(&self) -> usize {
+        self.component.is_some().into()
+    }
+
+    #[inline]
+    fn pace(&self, runtime: &Runtime) -> Pace {
+        let Some(actor) =
+            runtime.is_valid(self.actor).then(|| runtime.get(self.actor).ok()).flatten()
+        else {
+            return Pace::Dead;
+        };
+        let is_enabled = match self.component {
+            None => actor.tick_enabled,
+            Some(component) if !runtime.is_valid(component) => return Pace::Dead,
+            Some(component) => runtime.get(component).is_ok_and(|it| it.tick_enabled),
+        };
+        match () {
+            () if !is_enabled => Pace::Disabled,
+            () if actor.tick_when_paused => Pace::Unscaled,
+            () => Pace::Game,
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! What is due when. Nothing here is looked at before its time, and nothing is searched for:
+//! a cancelled entry stays until it is due, or until there are enough to be worth a sweep.
+
+use std::cmp::Ordering;
+use std::collections::{BinaryHeap, VecDeque};
+
+use bpvm::{Latent, Obj, Result, Runtime};
+
+use super::ai_controller::Move;
+use super::clock::{Clock, MICROSECOND};
+use super::time::Watch;
+use super::timeline::Timeline;
+use super::timer::Alarm;
+use super::world::World;
+
+pub enum Action {
+    Wake(Latent),
+    Ring(Obj<Alarm>),
+    Watch(Box<Watch>),
+    Move(Box<Move>),
+    Play(Obj<Timeline>),
+}
+
+pub struct Entry {
+    pub due: f64,
+    /// The due time in whole microseconds, so that times which differ only in their rounding tie.
+    microseconds: i64,
+    /// When it was started, among all entries.
+    pub order: u64,
+    pub action: Action,
+}
+
+fn microseconds(time: f64) -> i64 {
+    (time / MICROSECOND + 0.5) as i64
+}
+
+impl Entry {
+    pub fn new(due: f64, order: u64, action: Action) -> Self {
+        Self { due, microseconds: microseconds(due), order, action }
+    }
+
+    fn key(&self) -> (i64, u64) {
+        (self.microseconds, self.order)
+    }
+
+    /// Whether it has not been cancelled.
+    fn is_live(&self, runtime: &mut Runtime) -> bool {
+        match &self.action {
+            Action::Wake(wait) => wait.is_pending(runtime),
+            Action::Ring(alarm) => Alarm::is_set_for(runtime, *alarm, self.order),
+            Action::Watch(watch) => watch.wait.is_pending(runtime),
+            Action::Move(movement) => movement.wait.is_pending(runtime),
+            Action::Play(timeline) => Timeline::is_playing_for(runtime, *timeline, self.order),
+        }
+    }
+
+    pub fn run(self, runtime: &mut Runtime) -> Result<()> {
+        if !self.is_live(runtime) {
+            return Ok(());
+        }
+        match self.action {
+            Action::Wake(wait) => wait.complete(runtime, ()).map(drop),
+            Action::Ring(alarm) => Alarm::ring(runtime, alarm),
+            Action::Watch(watch) => watch.check(runtime),
+            Action::Move(movement) => movement.advance(runtime),
+            Action::Play(timeline) => Timeline::advance(runtime, timeline),
+        }
+    }
+}
+
+/// Reversed, so that a heap gives the earliest first.
+impl Ord for Entry {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.key().cmp(&self.key())
+    }
+}
+
+impl PartialOrd for Entry {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Entry {}
+
+#[derive(Default)]
+pub struct Schedule {
+    game: BinaryHeap<Entry>,
+    unscaled: BinaryHeap<Entry>,
+    /// What was due as soon as it was started, oldest first. It needs no heap, and its entries
+    /// from this frame wait for the next.
+    soon: VecDeque<Entry>,
+    first_order_of_frame: u64,
+    last_order: u64,
+    /// How many entries the last sweep left.
+    swept_length: usize,
+}
+
+impl Schedule {
+    /// Schedules an action, and gives its order. A time that is not positive means the next frame.
+    #[inline]
+    pub fn add(
+        runtime: &mut Runtime,
+        seconds: f64,
+        is_unscaled: bool,
+        action: Action,
+    ) -> Result<u64> {
+        let schedule = &World::of(runtime)?.schedule;
+        if schedule.length() >= 2 * schedule.swept_length + 64 {
+            Self::retain(runtime, |_, _| true)?;
+        }
+        let World { schedule, clock, .. } = World::of(runtime)?;
+        let (time, heap) = match is_unscaled {
+            true => (clock.unscaled, &mut schedule.unscaled),
+            false => (clock.game, &mut schedule.game),
+        };
+        schedule.last_order += 1;
+        match time.now + seconds {
+            due if time.has_reached(due) => {
+                schedule.soon.push_back(Entry::new(clock.game.now, schedule.last_order, action))
+            }
+            due => heap.push(Entry::new(due, schedule.last_order, action)),
+        }
+        Ok(schedule.last_order)
+    }
+
+    pub fn next_frame(runtime: &mut Runtime, action: Action) -> Result<u64> {
+        Self::add(runtime, 0.0, false, action)
+    }
+
+    /// Puts a looping timer back. Unlike anything new, it may be due again in this frame.
+    pub fn repeat(&mut self, entry: Entry) {
+        self.game.push(entry);
+    }
+
+    fn length(&self) -> usize {
+        self.game.len() + self.unscaled.len() + self.soon.len()
+    }
+
+    pub fn begin_frame(&mut self) {
+        self.first_order_of_frame = self.last_order + 1;
+    }
+
+    /// The earliest of what is due.
+    #[inline]
+    pub fn take_due(&mut self, clock: &Clock) -> Option<Entry> {
+        let soon = self.soon.front().filter(|entry| entry.order < self.first_order_of_frame);
+        let timed = self.game.peek().filter(|entry| clock.game.has_reached(entry.due));
+        let unscaled = self.unscaled.peek().filter(|entry| clock.unscaled.has_reached(entry.due));
+        let is_soon_first = soon > timed;
+        let is_unscaled_first = unscaled.is_some_and(|unscaled| {
+            soon.max(timed).is_none_or(|scaled| {
+                unscaled.key() < (microseconds(clock.unscaled_time_of(scaled.due)), scaled.order)
+            })
+        });
+        match () {
+            () if is_unscaled_first => self.unscaled.pop(),
+            () if is_soon_first => self.soon.pop_front(),
+            () if timed.is_some() => self.game.pop(),
+            () => None,
+        }
+    }
+
+    /// Works on the schedule beside the runtime. Nothing may be scheduled meanwhile.
+    fn borrowed<T>(
+        runtime: &mut Runtime,
+        work: impl FnOnce(&mut Self, &mut Runtime) -> T,
+    ) -> Result<T> {
+        let mut schedule = std::mem::take(&mut World::of(runtime)?.schedule);
+        let outcome = work(&mut schedule, runtime);
+        World::of(runtime)?.schedule = schedule;
+        Ok(outcome)
+    }
+
+    /// Drops what has been cancelled, and what `is_kept` refuses. That may run no script.
+    #[cold]
+    pub fn retain(
+        runtime: &mut Runtime,
+        mut is_kept: impl FnMut(&mut Runtime, &Action) -> bool,
+    ) -> Result<()> {
+        Self::borrowed(runtime, |schedule, runtime| {
+            let mut is_kept =
+                |entry: &Entry| entry.is_live(runtime) && is_kept(runtime, &entry.action);
+            schedule.game.retain(&mut is_kept);
+            schedule.unscaled.retain(&mut is_kept);
+            schedule.soon.retain(&mut is_kept);
+            schedule.swept_length = schedule.length();
+        })
+    }
+
+    /// Whether some frame to come will run anything here.
+    pub fn has_work(runtime: &mut Runtime) -> Result<bool> {
+        let time_passes = World::of(runtime)?.clock.rate() > 0.0;
+        Self::borrowed(runtime, |Self { game, unscaled, soon, .. }, runtime| {
+            let needs_time =
+                |entry: &Entry| matches!(entry.action, Action::Move(_) | Action::Play(_));
+            let comes_due = |heap: &mut BinaryHeap<Entry>, runtime: &mut Runtime| {
+                while heap.peek().is_some_and(|entry| !entry.is_live(runtime)) {
+                    heap.pop();
+                }
+                // Past that, times no longer sort; and no run would get there.
+                heap.peek().is_some_and(|entry| entry.microseconds < i64::MAX)
+            };
+            time_passes && comes_due(game, runtime)
+                || comes_due(unscaled, runtime)
+                || soon
+                    .iter()
+                    .any(|entry| (time_passes || !needs_time(entry)) && entry.is_live(runtime))
+        })
+    }
+}

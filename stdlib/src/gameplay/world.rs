@@ -1,0 +1,137 @@
+//! The framework's state in one VM, and small things that all of its parts need.
+
+use bpvm::{
+    Class, Error, ErrorKind, FaultKind, Handle, NativeClass, Obj, Result, Runtime, Task, UClass,
+};
+
+use super::clock::Clock;
+use super::frame::Frame;
+use super::game_instance::GameInstance;
+use super::game_mode::GameMode;
+use super::level::Levels;
+use super::players::Players;
+use super::roster::Roster;
+use super::schedule::Schedule;
+
+#[derive(UClass, Default)]
+#[uclass(hidden)]
+pub struct World {
+    pub clock: Clock,
+    pub schedule: Schedule,
+    pub frame: Frame,
+    pub roster: Roster,
+    pub levels: Levels,
+    pub players: Players,
+    pub mode: Option<Obj<GameMode>>,
+    pub instance: Option<Obj<GameInstance>>,
+    pub instance_class: Option<Class>,
+    pub main: Main,
+    pub has_quit: bool,
+}
+
+/// How far the program's `Main` is.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Main {
+    #[default]
+    NotCalled,
+    /// It has yet to reach its first wait.
+    Starting,
+    Started(Task),
+}
+
+impl World {
+    #[inline]
+    pub fn of(runtime: &mut Runtime) -> Result<&mut Self> {
+        let world = runtime.singleton::<Self>().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Error::new(
+                ErrorKind::NotFound,
+                "this VM has no gameplay framework: build it with `with_stdlib`",
+            ),
+            _ => error,
+        })?;
+        runtime.get_mut(world)
+    }
+
+    /// Whether `Quit` has been called or `Main` has ended. Frames then start nothing more.
+    #[inline]
+    pub fn is_over(runtime: &mut Runtime) -> Result<bool> {
+        let Self { main, has_quit, .. } = *Self::of(runtime)?;
+        Ok(has_quit || matches!(main, Main::Started(task) if !task.is_running(runtime)))
+    }
+}
+
+pub fn out_of_range(message: impl Into<String>) -> Error {
+    Error::new(FaultKind::OutOfRange, message)
+}
+
+pub fn refused(message: impl Into<String>) -> Error {
+    Error::new(FaultKind::Native, message)
+}
+
+/// For what would outlive an object that is gone. `action` completes "cannot…".
+pub fn require_valid(runtime: &Runtime, object: impl Handle, action: &str) -> Result<()> {
+    if runtime.is_valid(object) {
+        return Ok(());
+    }
+    let name = runtime.name_of(object)?;
+    Err(Error::new(
+        FaultKind::Destroyed,
+        format!("cannot {action} {name}, which has been destroyed"),
+    ))
+}
+
+pub fn valid<T>(runtime: &Runtime, object: Option<Obj<T>>) -> Option<Obj<T>> {
+    object.filter(|object| runtime.is_valid(*object))
+}
+
+/// Raises an event, unless its object has been destroyed, and reports any fault in it.
+pub fn raise<T, R>(
+    runtime: &mut Runtime,
+    object: Obj<T>,
+    event: impl FnOnce(Obj<T>, &mut Runtime) -> Result<R>,
+) -> Result<Option<R>> {
+    if !runtime.is_valid(object) {
+        return Ok(None);
+    }
+    let outcome = event(object, runtime);
+    runtime.report(outcome)
+}
+
+/// The class that a property names, or else the framework's own.
+pub fn class_or_base<T: NativeClass>(runtime: &Runtime, class: Option<Class<T>>) -> Result<Class> {
+    class.map_or_else(|| Ok(runtime.native_class::<T>()?.handle()), |class| Ok(class.untyped()))
+}
+
+/// The object, if it is valid and of the class that a script has asked for, if any.
+pub fn if_of_class<T>(
+    runtime: &Runtime,
+    object: Option<Obj<T>>,
+    class: Option<Class<T>>,
+) -> Result<Option<Obj<T>>> {
+    match (valid(runtime, object), class) {
+        (Some(found), Some(class)) if !runtime.class_of(found)?.is_a(&runtime.class(class)?) => {
+            Ok(None)
+        }
+        (found, _) => Ok(found),
+    }
+}
+
+/// The object itself or the nearest that it is a part of, if one is a `T`.
+pub fn enclosing<T: NativeClass>(runtime: &mut Runtime, object: Obj) -> Result<Option<Obj<T>>> {
+    let mut next = Some(object);
+    while let Some(object) = next {
+        if let Some(found) = runtime.try_cast(object) {
+            return Ok(Some(found));
+        }
+        next = runtime.outer_of(object)?;
+    }
+    Ok(None)
+}
+
+/// Makes room in a weak list by dropping what is gone, at an amortised constant cost.
+pub fn make_room<T>(list: &mut Vec<T>, is_kept: impl FnMut(&T) -> bool) {
+    if list.len() == list.capacity() {
+        list.retain(is_kept);
+        list.reserve(list.len());
+    }
+}

@@ -1,0 +1,158 @@
+//! Tasks: starting, cancelling and looking into code that waits.
+
+use bpvm_macros::{UStruct, ufunctions};
+
+use super::Runtime;
+use crate::error::{ErrorKind, Result, error};
+use crate::fault::StackEntry;
+use crate::handle::Obj;
+use crate::host::Reader;
+use crate::image::{Function, Linked};
+use crate::machine::Machine;
+use crate::name::Name;
+use crate::types::Slot;
+use crate::value::Value;
+use crate::waits::{Kind, State, WaitId, WaitIndex};
+
+/// An event or a latent call that runs beside the code that started it. The default has ended.
+#[derive(UStruct, Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Task {
+    #[uproperty(hidden)]
+    id: i64,
+}
+
+#[ufunctions(value)]
+impl Task {
+    pub(super) fn of(id: WaitId) -> Self {
+        Self { id: id.0 as i64 }
+    }
+
+    fn find(self, machine: &Machine) -> Option<WaitIndex> {
+        machine.waits.find_task(WaitId(self.id as u64))
+    }
+
+    /// Stops it at its wait, or at its next one if it is running, and runs its `defer` blocks.
+    #[ufunction]
+    pub fn cancel(self, runtime: &mut Runtime) -> Result<()> {
+        runtime.cancel_tasks(&[self])
+    }
+
+    /// Whether it has neither ended nor been cancelled.
+    #[ufunction(pure)]
+    #[inline]
+    pub fn is_running(self, runtime: &Runtime) -> bool {
+        self.find(&runtime.machine).is_some_and(|index| runtime.machine.waits[index].is_pending())
+    }
+
+    /// The object whose function it is, while it runs.
+    pub fn object(self, runtime: &Runtime) -> Option<Obj> {
+        let object = runtime.machine.waits[self.find(&runtime.machine)?].object?;
+        Some(Obj::from_key(runtime.machine.key_of(object)))
+    }
+
+    /// Where it waits, innermost first: each function's `await`, as far in as a `select`.
+    pub fn stack(self, runtime: &Runtime) -> Vec<StackEntry> {
+        let frames = self.frames(&runtime.machine).into_iter();
+        frames.map(|frame| frame.function.stack_entry(frame.position)).collect()
+    }
+
+    /// Copies of `self`, the parameters and the locals in scope, for an entry of the
+    /// [`stack`](Self::stack).
+    pub fn locals(self, runtime: &mut Runtime, entry: usize) -> Result<Vec<(Name, Value)>> {
+        let Some(&frame) = self.frames(&runtime.machine).get(entry) else {
+            return Err(error!(ErrorKind::NotFound, "the task's stack has no entry {entry}"));
+        };
+        runtime.machine.scope(|machine| frame.locals(machine))
+    }
+
+    fn frames(self, machine: &Machine) -> Vec<WaitingFrame> {
+        let chain = std::iter::successors(self.find(machine), |index| machine.waits[*index].child);
+        let frame = |index| {
+            let wait = &machine.waits[index];
+            let (Some(function), Kind::Frame { wait: number }, State::Waiting) =
+                (wait.function, wait.kind, wait.state)
+            else {
+                return None;
+            };
+            Some(WaitingFrame {
+                function,
+                position: function.position_of_wait(number),
+                slots: wait.slots,
+            })
+        };
+        let mut frames: Vec<_> = chain.map_while(frame).collect();
+        frames.reverse();
+        frames
+    }
+}
+
+/// A script function at a wait, for as long as no script runs.
+#[derive(Clone, Copy)]
+struct WaitingFrame {
+    function: Linked<Function>,
+    position: usize,
+    slots: *const Slot,
+}
+
+impl WaitingFrame {
+    fn locals(self, machine: &mut Machine) -> Result<Vec<(Name, Value)>> {
+        let (function, layout) = (self.function.get(), self.function.wait_layout());
+        let all = function.code().into_iter().flat_map(|code| &code.bytecode.locals);
+        let mut locals = Vec::new();
+        // The table lists a local where its scope ends, and so the innermost first.
+        for local in all.filter(|local| local.scope.contains(&(self.position as u32))).rev() {
+            let (first, last) = (local.register, machine.image.registry.width(&local.ty) - 1);
+            let slot = match layout.slot_of(first) {
+                _ if first.index() + last < function.inputs.len() => first.index(),
+                Some(slot) if layout.slot_of(first.plus(last)) == Some(slot + last) => slot,
+                _ => continue,
+            };
+            // SAFETY: these slots are those of the local's registers, in a row. Reading runs no
+            // script, so the frame stays as it is.
+            let value = unsafe { Reader::new(machine, self.slots.add(slot), &local.ty) }.value()?;
+            locals.push((local.name.clone(), value));
+        }
+        Ok(locals)
+    }
+}
+
+impl Runtime {
+    /// Every task that is running: each event that waits, and each latent call that was started.
+    pub fn tasks(&self) -> Vec<Task> {
+        let waits = &self.machine.waits;
+        let running = waits.indices().filter(|it| waits.is_task(*it) && waits[*it].is_pending());
+        running.map(|index| Task::of(waits.id(index))).collect()
+    }
+
+    /// Cancels tasks together, so that none of them goes on because another has stopped.
+    pub fn cancel_tasks(&mut self, tasks: &[Task]) -> Result<()> {
+        let cancel_all = |machine: &mut Machine| {
+            for task in tasks {
+                task.find(machine).into_iter().for_each(|index| machine.cancel(index));
+            }
+        };
+        self.machine.scope(|machine| machine.settle(cancel_all))
+    }
+
+    /// The task that was resumed last and has not waited again, if a native is called from one.
+    pub fn resumed_task(&self) -> Option<Task> {
+        let waits = &self.machine.waits;
+        waits.lineage(waits.running?).last().map(|index| Task::of(waits.id(index)))
+    }
+
+    /// Goes on with code whose wait was over when a limit fault ended the call, such as code that
+    /// awaited the task that faulted. A frame of the gameplay framework does this by itself.
+    #[inline]
+    pub fn resume_postponed(&mut self) -> Result<()> {
+        if !self.has_postponed() {
+            return Ok(());
+        }
+        self.machine.scope(Machine::resume_postponed)
+    }
+
+    /// Whether [`resume_postponed`](Self::resume_postponed) has anything to do.
+    #[inline]
+    pub fn has_postponed(&self) -> bool {
+        !self.machine.waits.postponed.is_empty()
+    }
+}

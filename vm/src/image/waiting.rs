@@ -1,0 +1,110 @@
+//! What a function keeps on the heap while it waits.
+
+use std::ops::Range;
+
+use super::Function;
+use crate::bytecode::{Bytecode, Instruction, Register};
+use crate::registry::FunctionFlags;
+use crate::types::{SlotKind, Type};
+
+/// The slots of a wait. For a script function they are its buffer, and then a slot for each
+/// register that any of its waits saves; those that the current wait does not save are zero.
+#[derive(Default)]
+pub(crate) struct WaitLayout {
+    pub kinds: Box<[SlotKind]>,
+    pub result: Option<(Range<usize>, Type)>,
+    /// The registers that have slots after the buffer, in order.
+    pub saved: Box<[Register]>,
+    /// Where each wait's `Suspend` is.
+    pub positions: Box<[usize]>,
+}
+
+/// What a `Suspend` or a `Restore` moves.
+pub struct SavedRegisters {
+    /// The wait's number, from 1.
+    pub(crate) wait: u32,
+    /// Each with its slot.
+    pub(crate) registers: Box<[(Register, usize, SlotKind)]>,
+}
+
+impl WaitLayout {
+    fn of_buffer(function: &Function) -> Self {
+        let slots = function.inputs.len()..function.buffer_slots();
+        Self {
+            kinds: [&*function.inputs, &function.outputs].concat().into(),
+            result: function.definition.result.clone().map(|ty| (slots, ty)),
+            ..Self::default()
+        }
+    }
+
+    /// A native's arguments are kept only if that keeps something alive.
+    pub(super) fn of_native(function: &Function) -> Self {
+        let arguments = &function.inputs[usize::from(function.is_method())..];
+        if function.outputs.is_empty() && !arguments.iter().any(|kind| kind.is_traced()) {
+            return Self::default();
+        }
+        Self::of_buffer(function)
+    }
+
+    pub(super) fn of_script(function: &Function, code: &Bytecode, kinds: &[SlotKind]) -> Self {
+        let (mut saved, mut positions) = (Vec::new(), Vec::new());
+        for (position, instruction) in code.instructions.iter().enumerate() {
+            if let Instruction::Suspend { saved: more, .. }
+            | Instruction::Restore { saved: more, .. } = instruction
+            {
+                saved.extend_from_slice(more);
+            }
+            positions
+                .extend(matches!(instruction, Instruction::Suspend { .. }).then_some(position));
+        }
+        saved.sort_unstable_by_key(|register| register.0);
+        saved.dedup();
+        let buffer = Self::of_buffer(function);
+        let saved_kinds = saved.iter().map(|register| kinds[register.index()]);
+        Self {
+            kinds: buffer.kinds.iter().copied().chain(saved_kinds).collect(),
+            saved: saved.into(),
+            positions: positions.into(),
+            ..buffer
+        }
+    }
+
+    /// The slot of a register that some wait saves.
+    pub fn slot_of(&self, register: Register) -> Option<usize> {
+        let index = self.saved.binary_search_by_key(&register.0, |saved| saved.0).ok()?;
+        Some(self.kinds.len() - self.saved.len() + index)
+    }
+
+    pub(super) fn link(&self, position: usize, saved: &[Register]) -> SavedRegisters {
+        let with_slot = |register: &Register| {
+            self.slot_of(*register).map(|slot| (*register, slot, self.kinds[slot]))
+        };
+        SavedRegisters {
+            wait: self.positions.partition_point(|other| *other <= position) as u32,
+            registers: saved.iter().filter_map(with_slot).collect(),
+        }
+    }
+}
+
+impl Function {
+    /// Whether it is called with `await` or `start`.
+    #[inline]
+    pub fn is_latent(&self) -> bool {
+        self.definition.flags.contains(FunctionFlags::LATENT)
+    }
+
+    /// Whether a call of it says, as it returns, if it has ended.
+    pub(crate) fn can_wait(&self) -> bool {
+        self.is_latent() || self.code().is_some_and(|code| code.bytecode.is_resumable())
+    }
+
+    pub(crate) fn position_of_wait(&self, wait: u32) -> usize {
+        self.wait_layout().positions[wait as usize - 1]
+    }
+
+    /// Whether cancelling it at this wait runs any of its code.
+    pub(crate) fn has_defer_at_wait(&self, wait: u32) -> bool {
+        let position = self.position_of_wait(wait);
+        self.code().is_some_and(|code| code.bytecode.handler_at(position).is_some())
+    }
+}

@@ -1,0 +1,74 @@
+//! The events that the VM raises as an object begins and ends.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Machine;
+use crate::error::{Error, Result};
+use crate::heap::ObjectRef;
+use crate::image::VirtualSlot;
+use crate::registry::FunctionFlags;
+
+/// `Object`'s events, in the order in which it declares them, which is that of their slots.
+#[derive(Clone, Copy)]
+enum Event {
+    Construct,
+    BeforeConstruct,
+    AfterConstruct,
+    BeforeDestroy,
+}
+
+impl Machine {
+    /// Both objects must be rooted. A fault is reported, unless it is a limit fault.
+    fn raise(&mut self, event: Event, object: ObjectRef, other: Option<ObjectRef>) -> Result<()> {
+        let function =
+            object.class().dispatch(VirtualSlot { interface: None, index: event as u32 });
+        if function.definition.flags.contains(FunctionFlags::EMPTY) || !object.is_usable() {
+            return Ok(());
+        }
+        let mut buffer = [object.to_slot(), other.map_or(0, ObjectRef::to_slot)];
+        // SAFETY: each event takes its object and at most one other, and gives nothing.
+        let outcome = unsafe { self.enter(&function, buffer.as_mut_ptr()) };
+        self.report_unless_limit(outcome)
+    }
+
+    /// Finishes a rooted object that has its properties.
+    pub(crate) fn construct(
+        &mut self,
+        object: ObjectRef,
+        creator: Option<ObjectRef>,
+    ) -> Result<()> {
+        self.raise(Event::BeforeConstruct, object, creator)?;
+        self.construct_parts(object)?;
+        self.raise(Event::AfterConstruct, object, None)
+    }
+
+    fn construct_parts(&mut self, object: ObjectRef) -> Result<()> {
+        self.check_stack()?;
+        object.components().try_for_each(|component| self.construct_parts(component))?;
+        self.raise(Event::Construct, object, None)
+    }
+
+    /// Ends a rooted object and its components, and then their waits. Default objects cannot be
+    /// destroyed. With a limit fault, given or met, they are still ended, but no script runs.
+    pub(crate) fn destroy(&mut self, object: ObjectRef, mut limit: Option<Error>) -> Result<()> {
+        let mut ending: SmallVec<[ObjectRef; 4]> = SmallVec::new();
+        let mut found: SmallVec<[ObjectRef; 4]> = smallvec![object];
+        while let Some(next) = found.pop() {
+            if next.is_template() || next.is_ending() {
+                continue;
+            }
+            next.begin_ending();
+            ending.push(next);
+            if limit.is_none() {
+                limit = self.raise(Event::BeforeDestroy, next, None).err();
+            }
+            let first = found.len();
+            found.extend(next.components());
+            found[first..].reverse();
+        }
+        ending.iter().for_each(|object| self.mark_destroyed(*object));
+        self.settle_after(limit, |machine| {
+            ending.iter().for_each(|object| machine.end_waits_of(*object));
+        })
+    }
+}

@@ -1,0 +1,338 @@
+//! The table of waits, and the links among them.
+
+use std::num::NonZeroU32;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::error::{Error, Result, error};
+use crate::fault::FaultKind;
+use crate::heap::ObjectRef;
+use crate::image::{Function, Linked};
+use crate::machine::Machine;
+use crate::types::{PropertyId, SLOT_BYTES, Slot, SlotKind};
+
+/// The place of a wait that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct WaitIndex(NonZeroU32);
+
+/// Names a wait that may be gone: a generation and an index. Zero names none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct WaitId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A script function, at its wait of this number.
+    Frame {
+        wait: u32,
+    },
+    Native,
+    /// For a dispatcher. One that announces its object's end counts as broadcast by that end.
+    Listener {
+        announces_destruction: bool,
+    },
+    Join {
+        task: WaitIndex,
+    },
+    Select {
+        winner: Option<u32>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Free,
+    Waiting,
+    /// Its code is on the stack, so nothing but that code's end can stop it.
+    Running,
+    /// It is kept until its parent has seen how it ended.
+    Stopped(Ending),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Finished,
+    /// The fault is in [`Waits::faults`].
+    Failed,
+    Cancelled,
+}
+
+pub(crate) struct Wait {
+    generation: u32,
+    pub kind: Kind,
+    pub state: State,
+    /// Once set, it is set in everything below too.
+    pub is_cancelled: bool,
+    /// The collection that last scanned it.
+    pub mark: u8,
+    /// Its place in its `select`.
+    pub arm: u32,
+    pub parent: Option<WaitIndex>,
+    pub child: Option<WaitIndex>,
+    pub sibling: Option<WaitIndex>,
+    /// Its neighbours in a ring: of the waits on its object or, for a join, on its task.
+    ring: Option<[WaitIndex; 2]>,
+    /// The oldest of the joins that wait for it.
+    pub joins: Option<WaitIndex>,
+    pub function: Option<Linked<Function>>,
+    /// Whose end is its end.
+    pub object: Option<ObjectRef>,
+    /// Laid out by the function's `WaitLayout`. They stay where they are when the table grows.
+    pub slots: *mut Slot,
+}
+
+impl Wait {
+    pub fn kinds<'vm>(&self) -> &'vm [SlotKind] {
+        self.function.map_or(&[], |function| &function.get().wait_layout().kinds)
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        matches!(self.state, State::Stopped(_))
+    }
+
+    /// Whether it may still finish.
+    pub fn is_pending(&self) -> bool {
+        !self.has_stopped() && !self.is_cancelled
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Waits {
+    all: Vec<Wait>,
+    free: Vec<WaitIndex>,
+    pub faults: HashMap<WaitIndex, Error>,
+    /// The waits to look at next, last first. A list, since waits nest without limit.
+    pub agenda: Vec<WaitId>,
+    /// Frames that were ready when a limit fault ended the call.
+    pub postponed: Vec<WaitId>,
+    /// The `select`s whose arms are being started, innermost last.
+    pub open_selects: Vec<WaitIndex>,
+    /// The innermost frame that has been resumed and is running.
+    pub running: Option<WaitIndex>,
+    /// The functions behind awaited dispatchers.
+    pub listeners: HashMap<PropertyId, Arc<Function>>,
+
+    // Each of these carries one wait to the very next instruction or thunk.
+    /// The frame that the function being entered goes on from.
+    pub resuming: WaitId,
+    /// What the latent call that has just returned is waiting in, if it has not finished.
+    pub suspended: WaitId,
+    /// The wait whose result is about to be taken.
+    pub finished: WaitId,
+    /// For the latent native that is being called.
+    pub token: WaitId,
+}
+
+impl Index<WaitIndex> for Waits {
+    type Output = Wait;
+
+    #[inline]
+    fn index(&self, index: WaitIndex) -> &Wait {
+        &self.all[index.0.get() as usize - 1]
+    }
+}
+
+impl IndexMut<WaitIndex> for Waits {
+    #[inline]
+    fn index_mut(&mut self, index: WaitIndex) -> &mut Wait {
+        &mut self.all[index.0.get() as usize - 1]
+    }
+}
+
+fn index_at(position: usize) -> Option<WaitIndex> {
+    u32::try_from(position + 1).ok().and_then(NonZeroU32::new).map(WaitIndex)
+}
+
+impl Waits {
+    #[inline]
+    pub fn id(&self, index: WaitIndex) -> WaitId {
+        WaitId(u64::from(self[index].generation) << 32 | u64::from(index.0.get()))
+    }
+
+    #[inline]
+    pub fn find(&self, id: WaitId) -> Option<WaitIndex> {
+        let index = NonZeroU32::new(id.0 as u32)?;
+        let wait = self.all.get(index.get() as usize - 1)?;
+        (wait.generation == (id.0 >> 32) as u32 && wait.state != State::Free)
+            .then_some(WaitIndex(index))
+    }
+
+    /// The task of this name, if it has not stopped.
+    pub fn find_task(&self, id: WaitId) -> Option<WaitIndex> {
+        self.find(id).filter(|index| self.is_task(*index))
+    }
+
+    pub fn is_task(&self, index: WaitIndex) -> bool {
+        let wait = &self[index];
+        wait.parent.is_none()
+            && !wait.has_stopped()
+            && matches!(wait.kind, Kind::Frame { .. } | Kind::Native)
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.all.len()
+    }
+
+    /// The wait at a position of the table.
+    pub fn at(&self, position: usize) -> Option<WaitIndex> {
+        index_at(position).filter(|index| self[*index].state != State::Free)
+    }
+
+    pub fn indices(&self) -> impl Iterator<Item = WaitIndex> {
+        (0..self.capacity()).filter_map(|position| self.at(position))
+    }
+
+    pub fn children(&self, index: WaitIndex) -> impl Iterator<Item = WaitIndex> {
+        std::iter::successors(self[index].child, |child| self[*child].sibling)
+    }
+
+    /// The wait, its parent, and so on up to its task.
+    pub fn lineage(&self, index: WaitIndex) -> impl Iterator<Item = WaitIndex> {
+        std::iter::successors(Some(index), |index| self[*index].parent)
+    }
+
+    /// The ring that begins at `first`, oldest first.
+    pub fn ring(&self, first: Option<WaitIndex>) -> SmallVec<[WaitIndex; 4]> {
+        let next = |index: &WaitIndex| Some(self[*index].ring?[1]).filter(|it| Some(*it) != first);
+        std::iter::successors(first, next).collect()
+    }
+
+    #[inline]
+    pub fn adopt(&mut self, parent: WaitIndex, child: WaitIndex) {
+        self[child].parent = Some(parent);
+        match self.children(parent).last() {
+            Some(last) => self[last].sibling = Some(child),
+            None => self[parent].child = Some(child),
+        }
+    }
+
+    #[inline]
+    pub fn look_at(&mut self, index: WaitIndex) {
+        self.agenda.push(self.id(index));
+    }
+
+    fn set_neighbour(&mut self, index: WaitIndex, side: usize, neighbour: WaitIndex) {
+        self[index].ring.iter_mut().for_each(|ring| ring[side] = neighbour);
+    }
+}
+
+fn cost(slots: usize) -> usize {
+    size_of::<Wait>() + slots * SLOT_BYTES
+}
+
+impl Machine {
+    /// A wait with zero in its slots. The object must be rooted.
+    #[inline]
+    pub(crate) fn new_wait(
+        &mut self,
+        kind: Kind,
+        state: State,
+        function: Option<&Function>,
+        object: Option<ObjectRef>,
+    ) -> Result<WaitIndex> {
+        let length = function.map_or(0, |function| function.wait_layout().kinds.len());
+        self.reserve(cost(length))?;
+        let waits = &mut self.waits;
+        let reused = waits.free.pop();
+        let Some(index) = reused.or_else(|| index_at(waits.all.len())) else {
+            return Err(error!(FaultKind::OutOfMemory, "too much code is waiting"));
+        };
+        let wait = Wait {
+            generation: reused.map_or(1, |index| waits[index].generation),
+            kind,
+            state,
+            is_cancelled: false,
+            mark: self.collector.cycle as u8,
+            arm: 0,
+            parent: None,
+            child: None,
+            sibling: None,
+            ring: None,
+            joins: None,
+            function: function.map(Linked::to),
+            object,
+            slots: Box::<[Slot]>::into_raw(vec![0; length].into()).cast(),
+        };
+        match reused {
+            Some(index) => waits[index] = wait,
+            None => waits.all.push(wait),
+        }
+        self.heap.add(cost(length));
+        if !matches!(state, State::Stopped(_)) {
+            self.enter_ring(index);
+        }
+        Ok(index)
+    }
+
+    /// Frees a wait that has stopped, with its children. A fault that nobody took is reported.
+    #[inline]
+    pub(crate) fn free_wait(&mut self, index: WaitIndex) {
+        // A stopped frame has no child, so this goes no deeper than a `select`'s arms.
+        while let Some(child) = self.waits[index].child {
+            self.waits[index].child = self.waits[child].sibling;
+            self.free_wait(child);
+        }
+        if self.waits[index].state == State::Stopped(Ending::Failed) {
+            self.waits.faults.remove(&index).into_iter().for_each(|fault| self.report(fault));
+        }
+        self.release_wait(index);
+    }
+
+    #[inline]
+    fn release_wait(&mut self, index: WaitIndex) {
+        self.before_wait_changes(index);
+        let wait = &mut self.waits[index];
+        let kinds = wait.kinds();
+        // SAFETY: the slots own their counts, and came from a box of this length.
+        unsafe {
+            self.heap.clear(wait.slots, kinds);
+            drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(wait.slots, kinds.len())));
+        }
+        self.heap.bytes -= cost(kinds.len());
+        wait.state = State::Free;
+        if let Some(generation) = wait.generation.checked_add(1) {
+            wait.generation = generation;
+            self.waits.free.push(index);
+        }
+    }
+
+    /// Frees every wait as the VM ends. No script runs, and no native is told.
+    pub(crate) fn free_all_waits(&mut self) {
+        for index in self.waits.indices().collect::<Vec<_>>() {
+            self.release_wait(index);
+        }
+    }
+
+    /// Where the ring that a wait belongs in begins.
+    #[inline]
+    fn ring_start(&mut self, index: WaitIndex) -> Option<&mut Option<WaitIndex>> {
+        match (self.waits[index].kind, self.waits[index].object) {
+            (Kind::Join { task }, _) => Some(&mut self.waits[task].joins),
+            (_, object) => object.map(|object| self.objects.first_wait(object)),
+        }
+    }
+
+    #[inline]
+    fn enter_ring(&mut self, index: WaitIndex) {
+        let Some(start) = self.ring_start(index) else { return };
+        let first = *start.get_or_insert(index);
+        let last = self.waits[first].ring.map_or(index, |ring| ring[0]);
+        self.waits[index].ring = Some([last, first]);
+        self.waits.set_neighbour(last, 1, index);
+        self.waits.set_neighbour(first, 0, index);
+    }
+
+    /// Ends a wait without telling its parent.
+    #[inline]
+    pub(super) fn mark_stopped(&mut self, index: WaitIndex, ending: Ending) {
+        self.waits[index].state = State::Stopped(ending);
+        let Some([previous, next]) = self.waits[index].ring.take() else { return };
+        self.waits.set_neighbour(previous, 1, next);
+        self.waits.set_neighbour(next, 0, previous);
+        if let Some(start) = self.ring_start(index).filter(|start| **start == Some(index)) {
+            *start = (next != index).then_some(next);
+        }
+    }
+}
