@@ -62,7 +62,7 @@ pub enum Statement {
     },
     Block(Block),
     If(Vec<Arm>, Block),
-    While(Expression, Block),
+    While(Arm),
     ForRange {
         counter: LocalId,
         first: Expression,
@@ -91,7 +91,7 @@ pub enum Statement {
 }
 
 pub struct Arm {
-    /// For `if let`, the local and its value, which the condition then tests.
+    /// For `if let` and `while let`, the local and its value, which the condition then tests.
     pub binding: Option<(LocalId, Expression)>,
     pub condition: Expression,
     pub body: Block,

@@ -11,6 +11,9 @@ impl Math {
     /// Half a turn, in radians.
     #[uconstant]
     const PI: f64 = PI;
+    /// A float that is larger than any other.
+    #[uconstant]
+    const INFINITY: f64 = f64::INFINITY;
     /// The smallest `int`.
     #[uconstant]
     const MIN_INT: i64 = i64::MIN;

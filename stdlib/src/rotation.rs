@@ -28,7 +28,7 @@ impl Rotations {
 
     /// The rotation whose forward is this direction, with its up as near to Up as can be.
     #[ufunction(pure)]
-    fn look_rotation(forward: DVec3, #[uparam(default = DVec3::Y)] up: DVec3) -> DQuat {
+    pub fn look_rotation(forward: DVec3, #[uparam(default = DVec3::Y)] up: DVec3) -> DQuat {
         let Some(back) = (-forward).try_normalize() else { return DQuat::IDENTITY };
         let right = up.cross(back).try_normalize().unwrap_or_else(|| back.any_orthonormal_vector());
         DQuat::from_mat3(&DMat3::from_cols(right, back.cross(right), back))

@@ -23,10 +23,16 @@ impl Vectors {
 
     /// Its direction, with a length of 1. Zero stays zero.
     #[ufunction(pure, method)]
-    fn normalized(vector: DVec3) -> DVec3 {
+    pub fn normalized(vector: DVec3) -> DVec3 {
         // Scaled first, since the square of a very long or very short vector is not a float.
         let scaled = vector / vector.abs().max_element();
         if vector == DVec3::ZERO { DVec3::ZERO } else { scaled / scaled.length() }
+    }
+
+    /// Itself, shortened if it is longer than `Max`.
+    #[ufunction(pure, method)]
+    fn clamp_length(vector: DVec3, max: f64) -> DVec3 {
+        if vector.length() > max { Self::normalized(vector) * max.max(0.0) } else { vector }
     }
 
     /// The dot product.
@@ -77,6 +83,12 @@ impl Vectors {
         // Scaled first, since the square of a very long or very short vector is not a float.
         let scaled = vector / vector.abs().max_element();
         if vector == DVec2::ZERO { DVec2::ZERO } else { scaled / scaled.length() }
+    }
+
+    /// Itself, shortened if it is longer than `Max`.
+    #[ufunction(pure, method, name = "ClampLength")]
+    fn clamp_length_2d(vector: DVec2, max: f64) -> DVec2 {
+        Self::clamp_length(vector.extend(0.0), max).truncate()
     }
 
     /// The dot product.

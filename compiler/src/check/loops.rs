@@ -9,7 +9,7 @@ use super::statements::Flowing;
 use crate::diagnostic::{Checked, mistake};
 use crate::ir;
 use crate::source::Span;
-use crate::syntax::tree::{BlockId, ExpressionId, ForSource, Identifier};
+use crate::syntax::tree::{BlockId, ForSource, Identifier, IfArm};
 
 impl<'a> Checker<'a> {
     /// Gives the body, and whether a `break` leaves it.
@@ -33,20 +33,15 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn while_loop(
-        &mut self,
-        condition: ExpressionId,
-        body: BlockId,
-    ) -> Flowing<ir::Statement> {
-        let condition = self.typed(condition, &Type::Bool);
-        let is_endless = condition
+    pub(super) fn while_loop(&mut self, arm: &IfArm<'a>) -> Flowing<ir::Statement> {
+        let head = self.condition(arm);
+        let is_endless = head
             .as_ref()
-            .is_ok_and(|condition| condition.as_constant() == Some(&Value::Bool(true)));
-        let (body, is_left) = self.loop_body(body);
-        (
-            condition.and_then(|condition| Ok(ir::Statement::While(condition, body?))),
-            is_left || !is_endless,
-        )
+            .is_ok_and(|(_, condition)| condition.as_constant() == Some(&Value::Bool(true)));
+        let (body, is_left) = self.loop_body(arm.body);
+        let checked =
+            head.and_then(|(binding, condition)| Ok(ir::Arm { binding, condition, body: body? }));
+        (checked.map(ir::Statement::While), is_left || !is_endless)
     }
 
     pub(super) fn for_loop(

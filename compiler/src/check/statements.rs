@@ -54,7 +54,7 @@ impl<'a> Checker<'a> {
                 (block.map(ir::Statement::Block), goes_on)
             }
             Statement::If(arms, otherwise) => self.if_statement(arms, *otherwise),
-            Statement::While(condition, body) => self.while_loop(*condition, *body),
+            Statement::While(arm) => self.scoped(|checker| checker.while_loop(arm)),
             &Statement::For { first, second, source, body } => {
                 (self.for_loop(first, second, source, body), true)
             }
@@ -184,12 +184,7 @@ impl<'a> Checker<'a> {
         let mut goes_on = false;
         let arms = all(arms.iter().map(|arm| {
             self.scoped(|checker| {
-                let head = match arm.binding {
-                    Some(name) => checker.if_let(name, arm.condition),
-                    None => {
-                        checker.typed(arm.condition, &Type::Bool).map(|condition| (None, condition))
-                    }
-                };
+                let head = checker.condition(arm);
                 let (body, body_goes_on) = checker.block(arm.body);
                 goes_on |= body_goes_on;
                 let (binding, condition) = head?;
@@ -204,20 +199,23 @@ impl<'a> Checker<'a> {
         )
     }
 
-    fn if_let(
+    /// The condition of an `if` or a `while`, after the local that its `let` declares.
+    pub(super) fn condition(
         &mut self,
-        name: Identifier<'a>,
-        value: ExpressionId,
+        arm: &IfArm<'a>,
     ) -> Checked<(Option<(ir::LocalId, ir::Expression)>, ir::Expression)> {
-        let value = self.value(value, None).and_then(|value| match value.ty {
+        let Some(name) = arm.binding else {
+            return self.typed(arm.condition, &Type::Bool).map(|condition| (None, condition));
+        };
+        let value = self.value(arm.condition, None).and_then(|value| match value.ty {
             Type::Object(_) | Type::Class(_) | Type::Delegate(_) => Ok(value),
             Type::Weak(_) => self.fail(
-                mistake!(value.span, "`if let` takes a reference, not a `Weak`")
+                mistake!(value.span, "`let` in a condition takes a reference, not a `Weak`")
                     .hint("add `.Get()`"),
             ),
             _ => self.fail(mistake!(
                 value.span,
-                "`if let` takes a reference, not `{}`",
+                "`let` in a condition takes a reference, not `{}`",
                 self.show(&value.ty)
             )),
         });

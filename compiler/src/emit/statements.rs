@@ -44,13 +44,7 @@ impl<'a> Emitter<'a> {
             Statement::Broadcast { target, arguments } => self.broadcast(target, arguments, span),
             Statement::Block(block) => self.block(block),
             Statement::If(arms, otherwise) => self.if_statement(arms, otherwise),
-            Statement::While(condition, body) => {
-                let (top, end) = (self.label_here(), self.label());
-                self.branch(condition, false, end);
-                self.loop_body(body, end, span, |_| {});
-                self.emit(Instruction::Loop { target: top });
-                self.bind(end);
-            }
+            Statement::While(arm) => self.scoped(|emitter| emitter.while_loop(arm, span)),
             Statement::ForRange { counter, first, end, includes_end, body } => {
                 self.scoped(|emitter| {
                     let (counter, end) =
@@ -223,6 +217,15 @@ impl<'a> Emitter<'a> {
             });
         }
         self.block(otherwise);
+        self.bind(end);
+    }
+
+    fn while_loop(&mut self, Arm { binding, condition, body }: &'a Arm, span: Span) {
+        let (top, end) = (self.label_here(), self.label());
+        binding.iter().for_each(|(local, value)| _ = self.declare(Some(*local), value));
+        self.branch(condition, false, end);
+        self.loop_body(body, end, span, |_| {});
+        self.emit(Instruction::Loop { target: top });
         self.bind(end);
     }
 

@@ -137,7 +137,7 @@ pub enum Statement<'s> {
     Expression(ExpressionId),
     Block(BlockId),
     If(Vec<IfArm<'s>>, Option<BlockId>),
-    While(ExpressionId, BlockId),
+    While(IfArm<'s>),
     For {
         first: Identifier<'s>,
         second: Option<Identifier<'s>>,
@@ -152,8 +152,9 @@ pub enum Statement<'s> {
     Continue,
 }
 
+/// A condition and its block, of an `if` or a `while`.
 pub struct IfArm<'s> {
-    /// The name after `if let`.
+    /// The name after `let`.
     pub binding: Option<Identifier<'s>>,
     pub condition: ExpressionId,
     pub body: BlockId,
@@ -328,7 +329,7 @@ impl<'s> Tree<'s> {
     fn block_depth(&self, block: &Block<'s>) -> usize {
         let depth = |(statement, _): &(Statement<'s>, Span)| match statement {
             Statement::Block(body)
-            | Statement::While(_, body)
+            | Statement::While(IfArm { body, .. })
             | Statement::For { body, .. }
             | Statement::Defer(body) => self.below([*body]),
             Statement::If(arms, otherwise) => {

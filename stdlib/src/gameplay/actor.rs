@@ -11,6 +11,8 @@ use super::input::{self, Handler, InputBinding, InputEvent};
 use super::level::{LevelScript, Levels};
 use super::roster::Roster;
 use super::world::{World, raise, require_valid};
+use crate::rotation::Rotations;
+use crate::vector::Vectors;
 
 /// How far an actor or a component is in its life. The default is what it is for most of that, so
 /// that a native child may reset its whole struct.
@@ -100,6 +102,42 @@ impl Actor {
         #[uparam(types_result)] class: Class,
     ) -> Result<Vec<Obj<Actor>>> {
         Roster::actors_of(runtime, class)
+    }
+
+    /// The valid actor of a class or an interface that is nearest to a point, or `none`.
+    #[ufunction(pure)]
+    fn get_nearest_actor(
+        runtime: &mut Runtime,
+        #[uparam(types_result)] class: Class,
+        to: DVec3,
+    ) -> Result<Option<Obj<Actor>>> {
+        let actors = Roster::actors_of(runtime, class)?;
+        runtime.charge_steps(actors.len())?;
+        // Without its sign, a NaN sorts last on every processor.
+        let distance = |actor: &Obj<Self>| {
+            runtime.get(*actor).map_or(f64::NAN, |actor| actor.location.distance_squared(to).abs())
+        };
+        Ok(actors.into_iter().min_by(|left, right| distance(left).total_cmp(&distance(right))))
+    }
+
+    /// How far another actor is.
+    #[ufunction(pure)]
+    fn distance_to(runtime: &Runtime, this: Obj<Self>, other: Obj<Self>) -> Result<f64> {
+        Ok(runtime.get(this)?.location.distance(runtime.get(other)?.location))
+    }
+
+    /// The way to another actor, with a length of 1; zero if they are in one place.
+    #[ufunction(pure)]
+    fn direction_to(runtime: &Runtime, this: Obj<Self>, other: Obj<Self>) -> Result<DVec3> {
+        Ok(Vectors::normalized(runtime.get(other)?.location - runtime.get(this)?.location))
+    }
+
+    /// Turns it upright, with its forward towards a point, unless it is at that point.
+    #[ufunction]
+    fn look_at(&mut self, point: DVec3) {
+        if point != self.location {
+            self.rotation = Rotations::look_rotation(point - self.location, DVec3::Y);
+        }
     }
 
     /// Its location, rotation and scale together.

@@ -32,13 +32,23 @@ impl AIController {
         speed: f64,
         wait: Latent<bool>,
     ) -> Result<()> {
-        if !(goal.is_finite() && speed > 0.0) {
-            return Err(out_of_range(format!("cannot move to {goal} at a speed of {speed:?}")));
+        if !goal.is_finite() {
+            return Err(out_of_range(format!("cannot move to {goal}")));
         }
-        runtime.get_mut(this)?.moving = Some(wait);
-        let pawn = Controller::get_pawn(runtime, this.upcast())?;
-        let movement = Move { controller: this, pawn, goal, speed, wait };
-        Schedule::next_frame(runtime, Action::Move(Box::new(movement))).map(drop)
+        Move::begin(runtime, this, Goal::Point(goal), speed, wait)
+    }
+
+    /// As `MoveTo`, but follows an actor until it is within a distance, or is destroyed.
+    #[ufunction]
+    fn move_to_actor(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        goal: Obj<Actor>,
+        speed: f64,
+        #[uparam(default = 0.0)] within: f64,
+        wait: Latent<bool>,
+    ) -> Result<()> {
+        Move::begin(runtime, this, Goal::Actor(goal, within.max(0.0)), speed, wait)
     }
 
     /// Ends the move that is under way.
@@ -48,33 +58,72 @@ impl AIController {
     }
 }
 
+enum Goal {
+    Point(DVec3),
+    /// With how near is near enough.
+    Actor(Obj<Actor>, f64),
+}
+
 pub(super) struct Move {
     controller: Obj<AIController>,
     pawn: Option<Obj<Pawn>>,
-    goal: DVec3,
+    goal: Goal,
     speed: f64,
     pub wait: Latent<bool>,
 }
 
 impl Move {
+    fn begin(
+        runtime: &mut Runtime,
+        controller: Obj<AIController>,
+        goal: Goal,
+        speed: f64,
+        wait: Latent<bool>,
+    ) -> Result<()> {
+        if speed <= 0.0 || speed.is_nan() {
+            return Err(out_of_range(format!("cannot move at a speed of {speed:?}")));
+        }
+        runtime.get_mut(controller)?.moving = Some(wait);
+        let pawn = Controller::get_pawn(runtime, controller.upcast())?;
+        let movement = Self { controller, pawn, goal, speed, wait };
+        Schedule::next_frame(runtime, Action::Move(Box::new(movement))).map(drop)
+    }
+
     pub fn advance(self: Box<Self>, runtime: &mut Runtime) -> Result<()> {
+        match self.step(runtime)? {
+            Some(has_arrived) => self.wait.complete(runtime, has_arrived).map(drop),
+            None => Schedule::next_frame(runtime, Action::Move(self)).map(drop),
+        }
+    }
+
+    /// Gives the result, once there is one.
+    fn step(&self, runtime: &mut Runtime) -> Result<Option<bool>> {
         let is_wanted = runtime.get(self.controller)?.moving == Some(self.wait)
             && Controller::get_pawn(runtime, self.controller.upcast())? == self.pawn;
-        let Some(pawn) = self.pawn.filter(|_| is_wanted) else {
-            return self.wait.complete(runtime, false).map(drop);
+        let Some(pawn) = self.pawn.filter(|_| is_wanted) else { return Ok(Some(false)) };
+        let (goal, within) = match self.goal {
+            Goal::Point(point) => (point, 0.0),
+            Goal::Actor(actor, within) if runtime.is_valid(actor) => {
+                (runtime.get(actor)?.location, within)
+            }
+            Goal::Actor(..) => return Ok(Some(false)),
         };
         let seconds = World::of(runtime)?.clock.game.delta;
-        let location = &mut runtime.get_mut(pawn.upcast::<Actor>())?.location;
-        let (way, step) = (self.goal - *location, self.speed * seconds);
-        // Also for a pawn that is nowhere, at NaN, and would never get any closer.
-        let is_far = way.length() > self.speed * (seconds + MICROSECOND) && way.is_finite();
-        if seconds > 0.0 && !is_far {
-            *location = self.goal;
-            return self.wait.complete(runtime, true).map(drop);
-        }
-        if seconds > 0.0 {
-            *location += way * (step / way.length());
-        }
-        Schedule::next_frame(runtime, Action::Move(self)).map(drop)
+        let location = &mut runtime.get_mut(pawn)?.base.location;
+        let (way, distance) = (goal - *location, location.distance(goal));
+        Ok(match distance - within {
+            _ if seconds == 0.0 => None,
+            // It would never get any closer.
+            _ if !distance.is_finite() => Some(false),
+            left if left <= 0.0 => Some(true),
+            left if left <= self.speed * (seconds + MICROSECOND) => {
+                *location = goal - way * (within / distance);
+                Some(true)
+            }
+            _ => {
+                *location += way * (self.speed * seconds / distance);
+                None
+            }
+        })
     }
 }

@@ -1,8 +1,9 @@
 //! Pawns, and the controllers that possess them, one to one.
 
-use bpvm::{Obj, Result, Runtime, UClass, ufunctions};
+use bpvm::{Class, Obj, Result, Runtime, UClass, ufunctions};
 
 use super::actor::Actor;
+use super::ai_controller::AIController;
 use super::world::{raise, require_valid, valid};
 
 /// An actor that a controller can possess.
@@ -12,8 +13,13 @@ pub struct Pawn {
     /// Its parent class.
     #[uparent]
     pub base: Actor,
+    /// If it is set, such a controller is spawned and possesses the pawn before the pawn begins
+    /// play. It is destroyed with the pawn, unless it has taken another by then.
+    #[uproperty(name = "AIControllerClass")]
+    pub ai_controller_class: Option<Class<AIController>>,
     #[uproperty(hidden)]
     possessor: Option<Obj<Controller>>,
+    own_controller: Option<Obj<Controller>>,
 }
 
 #[ufunctions]
@@ -32,12 +38,32 @@ impl Pawn {
         Ok(valid(runtime, runtime.get(this)?.possessor))
     }
 
+    /// Gets its AI controller, and begins play. A native child that overrides this must call it.
+    #[ufunction(override)]
+    pub fn after_construct_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        if let Some(class) = runtime.get(this)?.ai_controller_class {
+            raise(runtime, this, |this, runtime| {
+                let controller =
+                    Actor::spawn(runtime, class, |runtime, controller: Obj<Controller>| {
+                        runtime.get_mut(this)?.own_controller = Some(controller);
+                        runtime.get_mut(controller).map(|it| it.base.owner = Some(this.upcast()))
+                    })?;
+                Controller::possess(runtime, controller, this)
+            })?;
+        }
+        Actor::after_construct_implementation(runtime, this.upcast())
+    }
+
     /// Ends play, and then leaves its controller. A native child that overrides this must call it.
     #[ufunction(override)]
     pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         Actor::before_destroy_implementation(runtime, this.upcast())?;
         Self::get_controller(runtime, this)?
-            .map_or(Ok(()), |it| Controller::un_possess(runtime, it))
+            .map_or(Ok(()), |it| Controller::un_possess(runtime, it))?;
+        match valid(runtime, runtime.get(this)?.own_controller) {
+            Some(own) if Controller::get_pawn(runtime, own)?.is_none() => runtime.destroy(own),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -49,6 +49,9 @@ impl Machine {
             return;
         }
         match (wait.kind, wait.is_cancelled) {
+            (Kind::Frame { .. }, false) if let Some(ending) = self.orphan_that_is_ending(index) => {
+                self.cancel(ending)
+            }
             (Kind::Frame { .. }, _) => self.resume(index, limit),
             (Kind::Select { .. }, false) => self.stop(index, Ending::Finished),
             (Kind::Native, true) => {
@@ -60,6 +63,23 @@ impl Machine {
             (_, true) => self.stop(index, Ending::Cancelled),
             (_, false) => {}
         }
+    }
+
+    /// If a frame has lost what it awaits, the outermost of it and its awaiters whose object is
+    /// being destroyed too. An `EndPlay` that destroys a helper must not fault its own events.
+    #[inline]
+    fn orphan_that_is_ending(&self, index: WaitIndex) -> Option<WaitIndex> {
+        let child = &self.waits[self.waits[index].child?];
+        if child.state != State::Stopped(Ending::Cancelled)
+            && child.kind != (Kind::Select { winner: None })
+        {
+            return None;
+        }
+        let is_ending = |awaiter: &WaitIndex| {
+            let mut owners = std::iter::successors(self.waits[*awaiter].object, |it| it.outer());
+            owners.any(|object| object.is_ending() && object.is_valid())
+        };
+        self.waits.lineage(index).filter(is_ending).last()
     }
 
     /// Ends a wait, and puts whatever waited for it on the agenda.

@@ -1,0 +1,33 @@
+//! The arena: in a window with the feature `window`, and otherwise a bot's match as text.
+
+#[cfg(feature = "window")]
+mod window;
+
+use bpvm::Vm;
+use clap::Parser;
+
+/// A top-down arena whose logic is all in scripts/arena
+#[derive(Parser)]
+struct Options {
+    /// The seed of the random numbers
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    /// Watch the bot play
+    #[cfg(feature = "window")]
+    #[arg(long)]
+    bot: bool,
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let options = Options::parse();
+    let vm = arena::load(Vm::builder().seed(options.seed))?;
+    cfg_select! {
+        feature = "window" => Ok(window::open(vm, options.bot)),
+        _ => {
+            const AN_HOUR: u64 = 60 * 60 * 60;
+            let has_ended = arena::play_with_bot(&mut { vm }, AN_HOUR)?;
+            if has_ended { Ok(()) } else { Err("the match did not end in an hour of game time".into()) }
+        }
+    }
+}
