@@ -12,7 +12,8 @@ pub struct Limits {
     pub steps: u64,
     /// Nested calls, through natives too. Past it: `StackOverflow`.
     pub call_depth: u32,
-    /// Bytes of objects, strings, names and containers. Past it: a collection, then `OutOfMemory`.
+    /// Bytes of objects, strings, names, containers and waiting frames. Past it: a collection,
+    /// then `OutOfMemory`.
     pub heap_bytes: usize,
 }
 
