@@ -57,8 +57,18 @@ fn inspect(#[context] waits: &mut Vec<(Obj, Latent<Obj>)>, thing: Obj, done: Lat
     waits.push((thing, done));
 }
 
+#[ufunction]
+fn cancel_the_rest(runtime: &mut Runtime, done: Latent) -> Result<()> {
+    runtime.cancel_tasks(&runtime.tasks())?;
+    done.complete(runtime, ()).map(drop)
+}
+
 fn natives() -> Module {
-    Module::new().register::<Puppet>().register::<cached>().register::<inspect>()
+    Module::new()
+        .register::<cancel_the_rest>()
+        .register::<Puppet>()
+        .register::<cached>()
+        .register::<inspect>()
 }
 
 /// Starts `Act`, and gives the one clip that it plays.
@@ -166,6 +176,7 @@ fn it_may_end_within_its_own_call() {
             Print(await Cached("a"));
             Print((start Cached("b")).IsRunning());
             select { case let Found = await Cached("c") { Print(Found); } }
+            await CancelTheRest();
             await Cached("");
         }
         event Refused() { await new Puppet().Play(""); }
@@ -194,6 +205,9 @@ fn arguments_live_until_the_wait_is_over() {
         vm.with_context(&mut waits, |runtime| runtime.call_by_name(None, "Act"))?;
         let ((thing, done), gone) = (waits[0], *vm.create("Object")?);
         vm.collect_garbage();
+        assert_eq!(done.argument::<Obj>(vm, 0)?, thing);
+        assert_fails(done.argument::<f64>(vm, 0), ErrorKind::WrongType, "`Object`");
+        assert_fails(done.argument::<Obj>(vm, 1), ErrorKind::NotFound, "argument 1");
         // A result that cannot be given leaves the wait as it was.
         assert_fails(done.complete(vm, gone), ErrorKind::StaleHandle, "collected");
         assert!(done.complete(vm, thing)?);

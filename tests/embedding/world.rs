@@ -68,24 +68,35 @@ fn a_native_actor_ticks_and_ends_like_a_scripted_one() {
 }
 
 #[test]
-fn a_limit_fault_in_end_play_still_ends_the_actor() {
+fn a_limit_fault_in_end_play_still_ends_the_actor_and_all_that_is_its_own() {
     let script = r#"
-        blueprint Stubborn : Actor {
+        blueprint Stubborn : Pawn {
+            default AIControllerClass = AIController;
+            component Mount: ChildActorComponent(ChildClass: Actor);
             override event BeginPlay() {
                 AddComponent(ActorComponent);
-                defer { Print("skipped"); }
+                defer { Print("cancelled"); }
                 await Delay(1.0);
             }
             override event EndPlay() { while true {} }
-        }"#;
-    logged(&Module::new(), script, |vm, _| {
+        }
+        blueprint Next : LevelScript {}"#;
+    logged(&Module::new(), script, |vm, log| {
         limit_steps(vm, 3000);
         vm.collect_garbage();
         let (before, actor) = (vm.statistics().heap_bytes, vm.spawn("Stubborn")?);
         assert_fails(vm.destroy(actor), FaultKind::BudgetExceeded, "EndPlay");
         vm.tick(2.0)?;
         vm.collect_garbage();
-        Ok(assert_eq!((vm.is_valid(actor), vm.statistics().heap_bytes), (false, before)))
+        assert_eq!((vm.actors_of("Actor")?, vm.statistics().heap_bytes), (vec![], before));
+        log.expect(&[]);
+
+        // A level change cancels waits before it ends actors, so this time the `defer` runs.
+        vm.spawn("Stubborn")?;
+        assert_fails(vm.open_level("Next"), FaultKind::BudgetExceeded, "EndPlay");
+        log.expect(&["cancelled"]);
+        vm.tick(0.1)?;
+        Ok(assert_eq!((vm.actors_of("Next")?.len(), vm.actors_of("Actor")?.len()), (1, 3)))
     });
 }
 

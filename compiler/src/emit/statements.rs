@@ -167,14 +167,16 @@ impl<'a> Emitter<'a> {
         self.at(span);
         self.emit(Instruction::Clear { result: index });
         self.emit(Instruction::Length { result: count, place: whole(listeners) });
+        let (has_deaf, done) = (self.temporary(&Type::Bool), self.label());
+        self.emit(Instruction::Clear { result: has_deaf });
         self.count(index, count, false, |emitter, _| {
-            let next = emitter.label();
+            let [hears, next] = [emitter.label(), emitter.label()];
             emitter.ask(ContainerOperation::Listener, listeners, index, delegate);
-            emitter.emit(Instruction::Branch {
-                condition: Condition::Set(delegate),
-                expected: false,
-                target: next,
-            });
+            let condition = Condition::Set(delegate);
+            emitter.emit(Instruction::Branch { condition, expected: true, target: hears });
+            emitter.emit(Instruction::Test { result: has_deaf, condition, expected: false });
+            emitter.emit(Instruction::Jump { target: next });
+            emitter.bind(hears);
             emitter.emit_reporting(Instruction::Invoke {
                 delegate,
                 arguments: arguments.into(),
@@ -182,6 +184,15 @@ impl<'a> Emitter<'a> {
             });
             emitter.bind(next);
         });
+        // Otherwise each later broadcast would pay for them.
+        self.emit(Instruction::Branch {
+            condition: Condition::Set(has_deaf),
+            expected: false,
+            target: done,
+        });
+        self.clear(listeners, &target.ty);
+        self.operate(ContainerOperation::ForgetDeaf, &place, Vec::new(), None);
+        self.bind(done);
     }
 
     fn ask(

@@ -7,10 +7,10 @@ use bpvm::{
 };
 
 use super::component::{ActorComponent, components_in};
-use super::input::{self, Handler, InputBinding, InputEvent};
+use super::input::{self, InputBinding, InputEvent};
 use super::level::{LevelScript, Levels};
 use super::roster::Roster;
-use super::world::{World, raise, require_valid};
+use super::world::{World, destroy_if_valid, destroyed, raise};
 use crate::rotation::Rotations;
 use crate::vector::Vectors;
 
@@ -56,6 +56,10 @@ pub struct Actor {
     pub(super) order: u64,
     pub(super) stage: Stage,
     pub(super) sublevel: Option<Obj<LevelScript>>,
+    /// What destroys it as a part of its own end, if anything.
+    pub(super) ends_with: Option<Obj>,
+    /// Once it is destroyed, the components that had been added to it.
+    added_at_end: Box<[Obj<ActorComponent>]>,
 }
 
 impl Default for Actor {
@@ -73,6 +77,8 @@ impl Default for Actor {
             order: 0,
             stage: Stage::default(),
             sublevel: None,
+            ends_with: None,
+            added_at_end: Box::default(),
         }
     }
 }
@@ -160,7 +166,9 @@ impl Actor {
         this: Obj<Self>,
         #[uparam(types_result)] class: Class<ActorComponent>,
     ) -> Result<Obj<ActorComponent>> {
-        require_valid(runtime, this, "add a component to")?;
+        if runtime.get(this)?.stage == Stage::Ended {
+            return Err(destroyed(runtime, this, "add a component to"));
+        }
         runtime.as_one_call(|runtime| ActorComponent::add_to(runtime, this, class))
     }
 
@@ -202,7 +210,7 @@ impl Actor {
         #[uparam(default = InputEvent::Pressed)] on: InputEvent,
         #[uparam(default = true)] consume: bool,
     ) -> Result<()> {
-        InputBinding::add(runtime, this, action, Handler::Action(on, function), consume)
+        InputBinding::add(runtime, this, (action, Some(on), consume), function)
     }
 
     /// Calls a function in each frame with the value of a player's axis. If the binding consumes
@@ -215,7 +223,7 @@ impl Actor {
         function: Delegate<(f64,)>,
         #[uparam(default = true)] consume: bool,
     ) -> Result<()> {
-        InputBinding::add(runtime, this, axis, Handler::Axis(function), consume)
+        InputBinding::add(runtime, this, (axis, None, consume), function)
     }
 
     /// Removes its bindings to an action or an axis.
@@ -275,14 +283,19 @@ impl Actor {
     /// Ends play. A native child that overrides this must call it.
     #[ufunction(override)]
     pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
-        let outcome = Self::say_farewell(runtime, this);
-        // Even after a limit fault, the world must let go of these.
-        let added = World::of(runtime)?.roster.added.remove(&this).unwrap_or_default();
-        let roots: Vec<_> =
-            added.iter().filter_map(|component| runtime.root(*component).ok()).collect();
-        roots.iter().for_each(|component| runtime.remove_from_root(component));
-        outcome?;
-        roots.iter().try_for_each(|component| runtime.destroy(component))
+        if std::mem::replace(&mut runtime.get_mut(this)?.stage, Stage::Ended) == Stage::Playing {
+            raise(runtime, this, ActorEvents::end_play)?;
+        }
+        let components = Self::components(runtime, this)?;
+        components.into_iter().try_for_each(|component| ActorComponent::end(runtime, component))?;
+        this.broadcast_on_destroyed(runtime)?;
+        let Some(mut added) = World::of(runtime)?.roster.added.get(&this).cloned() else {
+            return Ok(());
+        };
+        added.retain(|component| runtime.is_valid(*component));
+        added.iter().try_for_each(|component| destroy_if_valid(runtime, *component))?;
+        World::of(runtime)?.roster.added.remove(&this);
+        runtime.get_mut(this).map(|actor| actor.added_at_end = added.into())
     }
 }
 
@@ -304,20 +317,12 @@ impl Actor {
     /// Its declared components and then its added ones, each after those inside it.
     fn components(runtime: &mut Runtime, this: Obj<Self>) -> Result<Vec<Obj<ActorComponent>>> {
         let mut all = components_in(runtime, this.untyped())?;
-        for added in World::of(runtime)?.roster.added.get(&this).cloned().unwrap_or_default() {
-            if runtime.is_valid(added) {
-                all.append(&mut components_in(runtime, added.untyped())?);
-            }
+        let mut added = World::of(runtime)?.roster.added.get(&this).cloned().unwrap_or_default();
+        added.retain(|component| runtime.is_valid(*component));
+        added.extend_from_slice(&runtime.get(this)?.added_at_end);
+        for component in added {
+            all.append(&mut components_in(runtime, component.untyped())?);
         }
         Ok(all)
-    }
-
-    fn say_farewell(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
-        if std::mem::replace(&mut runtime.get_mut(this)?.stage, Stage::Ended) == Stage::Playing {
-            raise(runtime, this, ActorEvents::end_play)?;
-        }
-        let components = Self::components(runtime, this)?;
-        components.into_iter().try_for_each(|component| ActorComponent::end(runtime, component))?;
-        this.broadcast_on_destroyed(runtime)
     }
 }

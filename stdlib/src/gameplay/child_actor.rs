@@ -69,7 +69,7 @@ impl ChildActorComponent {
             runtime.get_mut(this)?.child_actor = Some(child);
             let child: &mut Actor = runtime.get_mut(child)?;
             child.set_transform(place);
-            Ok(child.owner = Some(owner))
+            Ok((child.owner, child.ends_with) = (Some(owner), Some(this.untyped())))
         };
         Actor::spawn(runtime, class, prepare).map(drop)
     }

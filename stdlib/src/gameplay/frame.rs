@@ -79,6 +79,7 @@ pub fn begin(runtime: &mut Runtime, delta_seconds: f64) -> Result<()> {
     run_phase(runtime, Phase::Begin, |runtime| {
         // What happened between frames belongs to the end of the last.
         runtime.resume_postponed()?;
+        Roster::destroy_leftovers(runtime)?;
         Levels::change_if_asked(runtime)?;
         let world = World::of(runtime)?;
         world.clock = world.clock.after(delta_seconds)?;

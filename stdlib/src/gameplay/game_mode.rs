@@ -188,7 +188,8 @@ impl GameMode {
             World::of(runtime)?.mode = Some(this);
         }
         let class = class_or_base(runtime, runtime.get(this)?.game_state_class)?;
-        let prepare = |runtime: &mut Runtime, state| {
+        let prepare = |runtime: &mut Runtime, state: Obj<GameState>| {
+            runtime.get_mut(state)?.base.ends_with = Some(this.untyped());
             runtime.get_mut(this).map(|it| it.match_record = Some(state))
         };
         Actor::spawn::<GameState>(runtime, class, prepare).map(drop)
@@ -283,6 +284,7 @@ impl GameMode {
                 let state =
                     Actor::spawn(runtime, state_class, |runtime, state: Obj<PlayerState>| {
                         let state = runtime.get_mut(state)?;
+                        state.base.ends_with = Some(Obj::untyped(controller));
                         Ok((state.player_name, state.player_index) = (name.to_owned(), player))
                     })?;
                 if let Some(game) = Self::state(runtime, this) {

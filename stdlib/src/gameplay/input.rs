@@ -1,12 +1,12 @@
 //! Input: what players have done, and its way down the stack of actors that may want it.
 
-use bpvm::{Delegate, Name, Obj, Result, Runtime, UClass, UEnum};
+use bpvm::{Delegate, Name, Obj, Result, Runtime, UClass, UEnum, ufunctions};
 use indexmap::{IndexMap, IndexSet};
 
 use super::actor::Actor;
 use super::pawn::Controller;
 use super::players::Players;
-use super::world::{World, out_of_range, valid};
+use super::world::{World, out_of_range};
 
 /// The most actions that may wait for a frame, and the most axes and held actions, for one player.
 /// These are not in the script heap, and scripts can feed them.
@@ -59,86 +59,87 @@ impl Input {
     }
 }
 
-pub enum Handler {
-    Action(InputEvent, Delegate<()>),
-    Axis(Delegate<(f64,)>),
+/// What a binding listens for.
+#[derive(Clone, Default, PartialEq)]
+struct Trigger {
+    input: Name,
+    /// `None` for an axis.
+    event: Option<InputEvent>,
+    consumes: bool,
 }
 
-/// It is an object so that its actor keeps its function's objects alive. Unbinding destroys it.
-#[derive(UClass, Default, Clone, PartialEq)]
+/// The functions that one actor has bound in one way. Unbinding destroys it.
+#[derive(UClass, Default)]
 #[uclass(hidden)]
 pub struct InputBinding {
-    input: Name,
-    event: InputEvent,
-    consumes: bool,
-    #[uproperty(hidden)]
-    on_action: Option<Delegate<()>>,
-    #[uproperty(hidden)]
-    on_axis: Option<Delegate<(f64,)>>,
+    trigger: Trigger,
 }
 
+#[ufunctions]
 impl InputBinding {
+    /// An action's functions take no value, and so ignore it.
+    #[ufunction(dispatcher, hidden)]
+    fn on_input(value: f64);
+
     /// Binding the same twice binds once.
-    pub fn add(
+    pub fn add<A>(
         runtime: &mut Runtime,
         actor: Obj<Actor>,
-        input: Name,
-        handler: Handler,
-        consumes: bool,
+        (input, event, consumes): (Name, Option<InputEvent>, bool),
+        function: Delegate<A>,
     ) -> Result<()> {
-        let bare = Self { input, consumes, ..Self::default() };
-        let binding = match handler {
-            Handler::Action(event, function) => Self { event, on_action: Some(function), ..bare },
-            Handler::Axis(function) => Self { on_axis: Some(function), ..bare },
-        };
-        let mut kept = Self::of(runtime, actor, |_| true)?;
-        let is_bound = kept.iter().any(|other| runtime.get(*other).is_ok_and(|it| *it == binding));
-        if !is_bound {
-            let object = runtime.create_native()?;
-            *runtime.get_mut(&object)? = binding;
-            kept.push(*object);
+        let (trigger, mut kept) =
+            (Trigger { input, event, consumes }, Self::of(runtime, actor, |_| true)?);
+        let same =
+            kept.iter().find(|other| runtime.get(**other).is_ok_and(|it| it.trigger == trigger));
+        if let Some(binding) = same {
+            return runtime.bind_delegate(*binding, "OnInput", function);
         }
+        let binding = runtime.create_native::<Self>()?;
+        runtime.get_mut(&binding)?.trigger = trigger;
+        runtime.bind_delegate(&binding, "OnInput", function)?;
+        kept.push(*binding);
         runtime.get_mut(actor).map(|actor| actor.input_bindings = kept)
     }
 
     pub fn remove(runtime: &mut Runtime, actor: Obj<Actor>, input: &Name) -> Result<()> {
-        let bindings = Self::of(runtime, actor, |binding| binding.input == *input)?;
+        let bindings = Self::of(runtime, actor, |trigger| trigger.input == *input)?;
         bindings.into_iter().try_for_each(|binding| runtime.destroy(binding))
     }
 
-    /// The binding, unless it has been removed or its function's object destroyed.
-    fn live(runtime: &Runtime, this: Obj<Self>) -> Option<&Self> {
-        let binding = runtime.get(valid(runtime, Some(this))?).ok()?;
-        let of_action = binding.on_action.as_ref().and_then(|function| function.object(runtime));
-        let object = of_action.or_else(|| binding.on_axis.as_ref()?.object(runtime));
-        object.is_none_or(|object| runtime.is_valid(object)).then_some(binding)
+    /// What it listens for, unless it has been removed or its functions' objects destroyed.
+    fn trigger(runtime: &Runtime, this: Obj<Self>) -> Option<&Trigger> {
+        let is_live = runtime.is_valid(this) && runtime.is_bound(this, "OnInput").ok()?;
+        Some(&runtime.get(this).ok()?.trigger).filter(|_| is_live)
     }
 
     fn of(
         runtime: &mut Runtime,
         actor: Obj<Actor>,
-        is_wanted: impl Fn(&Self) -> bool,
+        is_wanted: impl Fn(&Trigger) -> bool,
     ) -> Result<Vec<Obj<Self>>> {
         runtime.charge_steps(runtime.get(actor)?.input_bindings.len())?;
         let all = runtime.get(actor)?.input_bindings.iter().copied();
-        Ok(all.filter(|binding| Self::live(runtime, *binding).is_some_and(&is_wanted)).collect())
+        Ok(all.filter(|binding| Self::trigger(runtime, *binding).is_some_and(&is_wanted)).collect())
     }
 
-    /// Gives `call` each of the actor's bindings that `is_wanted`, if it is still there at its turn.
-    fn each(
+    /// Calls the actor's bindings that are wanted, and still there at their turns. Gives the
+    /// inputs that they have consumed.
+    fn call(
         runtime: &mut Runtime,
         actor: Obj<Actor>,
-        is_wanted: impl Fn(&Self) -> bool,
-        mut call: impl FnMut(&mut Runtime, Self) -> Result<()>,
-    ) -> Result<()> {
+        is_wanted: impl Fn(&Trigger) -> bool,
+        value_of: impl Fn(&Name) -> f64,
+    ) -> Result<Vec<Name>> {
+        let mut consumed = Vec::new();
         for binding in Self::of(runtime, actor, is_wanted)? {
             let goes_on = runtime.is_valid(actor) && !World::is_over(runtime)?;
-            if let Some(binding) = Self::live(runtime, binding).filter(|_| goes_on).cloned() {
-                let outcome = call(runtime, binding);
-                runtime.report(outcome)?;
+            if let Some(trigger) = Self::trigger(runtime, binding).filter(|_| goes_on).cloned() {
+                binding.broadcast_on_input(runtime, value_of(&trigger.input))?;
+                consumed.extend(trigger.consumes.then_some(trigger.input));
             }
         }
-        Ok(())
+        Ok(consumed)
     }
 }
 
@@ -184,15 +185,9 @@ fn deliver_action(
         InputEvent::Pressed => input.held.insert(action.clone()),
         InputEvent::Released => input.held.swap_remove(&action),
     };
-    let is_wanted =
-        |it: &InputBinding| it.on_action.is_some() && it.event == event && it.input == action;
-    let mut is_consumed = false;
+    let is_wanted = |it: &Trigger| it.event == Some(event) && it.input == action;
     for actor in stack_of(runtime, player)? {
-        InputBinding::each(runtime, actor, is_wanted, |runtime, binding| {
-            is_consumed |= binding.consumes;
-            binding.on_action.map_or(Ok(()), |function| function.call(runtime, ()))
-        })?;
-        if is_consumed {
+        if !InputBinding::call(runtime, actor, is_wanted, |_| 0.0)?.is_empty() {
             break;
         }
     }
@@ -203,17 +198,8 @@ fn deliver_axes(runtime: &mut Runtime, player: usize) -> Result<()> {
     let Ok(input) = Players::input(runtime, player) else { return Ok(()) };
     let mut axes = input.axes.clone();
     for actor in stack_of(runtime, player)? {
-        let mut consumed = Vec::new();
-        InputBinding::each(
-            runtime,
-            actor,
-            |it| it.on_axis.is_some(),
-            |runtime, binding| {
-                let value = axes.get(&binding.input).copied().unwrap_or(0.0);
-                consumed.extend(binding.consumes.then_some(binding.input));
-                binding.on_axis.map_or(Ok(()), |function| function.call(runtime, (value,)))
-            },
-        )?;
+        let value_of = |axis: &Name| axes.get(axis).copied().unwrap_or(0.0);
+        let consumed = InputBinding::call(runtime, actor, |it| it.event.is_none(), value_of)?;
         consumed.iter().for_each(|axis| _ = axes.swap_remove(axis));
     }
     Ok(())
@@ -239,7 +225,7 @@ pub fn has_work(runtime: &mut Runtime) -> Result<bool> {
             stack.iter().filter_map(|it| runtime.get(*it).ok()).flat_map(|it| &it.input_bindings);
         if has_actions
             || bindings
-                .any(|it| InputBinding::live(runtime, *it).is_some_and(|it| it.on_axis.is_some()))
+                .any(|it| InputBinding::trigger(runtime, *it).is_some_and(|it| it.event.is_none()))
         {
             return Ok(true);
         }

@@ -4,7 +4,7 @@ use bpvm::{Class, Obj, Result, Runtime, UClass, ufunctions};
 
 use super::actor::Actor;
 use super::game_instance::GameInstance;
-use super::game_mode::GameMode;
+use super::game_mode::{GameMode, GameState};
 use super::players::Players;
 use super::roster::Roster;
 use super::schedule::{Action, Schedule};
@@ -129,6 +129,12 @@ fn destroy_actors(
     }
 }
 
+fn turn_to_end(runtime: &Runtime, actor: Obj) -> u8 {
+    let is_rules = runtime.try_cast::<GameMode>(actor).is_some()
+        || runtime.try_cast::<GameState>(actor).is_some();
+    if is_rules { 2 } else { runtime.try_cast::<LevelScript>(actor).is_some().into() }
+}
+
 #[derive(Default)]
 pub struct Levels {
     open: Option<Obj<LevelScript>>,
@@ -176,6 +182,8 @@ impl Levels {
         if loading.map(Obj::upcast) == Some(actor) {
             return Ok(loading);
         }
+        let creator = creator
+            .or_else(|| runtime.resumed_task().filter(|_| loading.is_none())?.object(runtime));
         let spawner =
             creator.map(|creator| enclosing::<Actor>(runtime, creator)).transpose()?.flatten();
         let mut relatives = [runtime.get(actor)?.owner, spawner].into_iter().flatten();
@@ -199,7 +207,12 @@ impl Levels {
         }
         levels.is_closing = true;
         let outcome = runtime.as_one_call(|runtime| {
-            Self::close(runtime)?;
+            if let Err(limit) = Self::close(runtime) {
+                // The actor that met it is gone, so the next try gets further.
+                let asked = &mut World::of(runtime)?.levels.asked;
+                *asked = asked.or(next);
+                return Err(limit);
+            }
             World::of(runtime)?.levels.is_closing = false;
             next.map_or(Ok(()), |level| Self::open(runtime, level))
         });
@@ -214,7 +227,12 @@ impl Levels {
             !object.is_some_and(|object| GameInstance::holds(runtime, instance, object))
         };
         cancel_tasks(runtime, ends_with_level)?;
-        destroy_actors(runtime, |_, _| true)?;
+        // The level and then its rules go last, so that the others' `EndPlay` can still use them.
+        for last_turn in 0..3 {
+            destroy_actors(runtime, |runtime, actor| {
+                actor.is_some_and(|it| turn_to_end(runtime, it) <= last_turn)
+            })?;
+        }
         cancel_tasks(runtime, ends_with_level)?;
         let instance = World::of(runtime)?.instance;
         Schedule::retain(runtime, |runtime, action| match *action {
@@ -222,9 +240,7 @@ impl Levels {
                 Alarm::stop(runtime, alarm);
                 false
             }
-            Action::Play(timeline)
-                if !GameInstance::holds(runtime, instance, timeline.untyped()) =>
-            {
+            Action::Play(timeline) if !Timeline::outlives_level(runtime, timeline, instance) => {
                 Timeline::stop(runtime, timeline).is_err()
             }
             _ => true,

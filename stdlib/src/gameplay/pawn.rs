@@ -46,7 +46,9 @@ impl Pawn {
                 let controller =
                     Actor::spawn(runtime, class, |runtime, controller: Obj<Controller>| {
                         runtime.get_mut(this)?.own_controller = Some(controller);
-                        runtime.get_mut(controller).map(|it| it.base.owner = Some(this.upcast()))
+                        let actor = &mut runtime.get_mut(controller)?.base;
+                        Ok((actor.owner, actor.ends_with) =
+                            (Some(this.upcast()), Some(this.untyped())))
                     })?;
                 Controller::possess(runtime, controller, this)
             })?;
@@ -62,7 +64,8 @@ impl Pawn {
             .map_or(Ok(()), |it| Controller::un_possess(runtime, it))?;
         match valid(runtime, runtime.get(this)?.own_controller) {
             Some(own) if Controller::get_pawn(runtime, own)?.is_none() => runtime.destroy(own),
-            _ => Ok(()),
+            Some(own) => runtime.get_mut(own).map(|own| own.base.ends_with = None),
+            None => Ok(()),
         }
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::actor::Actor;
 use super::child_actor::ChildActorComponent;
 use super::component::ActorComponent;
-use super::world::{World, make_room};
+use super::world::{World, destroy_if_valid, make_room};
 
 /// An actor or a component with a `Tick` body.
 #[derive(Clone, Copy)]
@@ -30,6 +30,8 @@ pub struct Roster {
     /// These first tick in the next frame.
     new_tickers: Vec<Ticker>,
     events: Option<TickEvents>,
+    /// The VM's count of limit faults, when the leftovers were last looked for.
+    limit_faults: u64,
     /// What `AddComponent` has made. These are in the root set.
     pub added: HashMap<Obj<Actor>, Vec<Obj<ActorComponent>>>,
     pub followers: Vec<Obj<ChildActorComponent>>,
@@ -86,6 +88,36 @@ impl Roster {
         runtime.charge_steps(classes)?;
         found.sort_by_key(|(order, _)| *order);
         Ok(found.into_iter().map(|(_, actor)| actor).collect())
+    }
+
+    /// A limit fault in an `EndPlay` ends the actor, but stops it from taking along what should
+    /// end with it. This ends those.
+    pub fn destroy_leftovers(runtime: &mut Runtime) -> Result<()> {
+        let count = runtime.limit_fault_count();
+        if std::mem::replace(&mut Self::of(runtime)?.limit_faults, count) == count {
+            return Ok(());
+        }
+        let mut added: Vec<_> = Self::of(runtime)?.added.clone().into_iter().collect();
+        added.retain(|(actor, _)| !runtime.is_valid(*actor));
+        added.sort_unstable_by_key(|(actor, _)| *actor);
+        for (actor, components) in added {
+            components
+                .into_iter()
+                .try_for_each(|component| destroy_if_valid(runtime, component))?;
+            Self::of(runtime)?.added.remove(&actor);
+        }
+        for actor in Self::actors_of(runtime, runtime.native_class::<Actor>()?.handle())? {
+            let Ok(&Actor { sublevel, ends_with, .. }) = runtime.get(actor) else { continue };
+            if sublevel
+                .map(Obj::untyped)
+                .into_iter()
+                .chain(ends_with)
+                .any(|it| !runtime.is_valid(it))
+            {
+                runtime.destroy(actor)?;
+            }
+        }
+        Ok(())
     }
 
     fn events(runtime: &mut Runtime) -> Result<TickEvents> {

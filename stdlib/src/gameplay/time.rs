@@ -10,9 +10,8 @@ pub fn check_seconds(seconds: f64) -> Result<f64> {
     if seconds.is_nan() { Err(out_of_range("a time cannot be NaN")) } else { Ok(seconds) }
 }
 
-/// One `WaitUntil`. Its wait keeps the predicate's objects alive.
+/// One `WaitUntil`. Its wait keeps the predicate.
 pub struct Watch {
-    predicate: Delegate<(), bool>,
     deadline: f64,
     pub wait: Latent<bool>,
 }
@@ -20,7 +19,8 @@ pub struct Watch {
 impl Watch {
     pub fn check(self: Box<Self>, runtime: &mut Runtime) -> Result<()> {
         let has_timed_out = World::of(runtime)?.clock.game.has_reached(self.deadline);
-        match self.predicate.call(runtime, ()) {
+        let predicate = self.wait.argument::<Delegate<(), bool>>(runtime, 0);
+        match predicate.and_then(|predicate| predicate.call(runtime, ())) {
             Ok(false) if !has_timed_out => {
                 Schedule::next_frame(runtime, Action::Watch(self)).map(drop)
             }
@@ -79,12 +79,12 @@ impl Time {
     #[ufunction]
     fn wait_until(
         runtime: &mut Runtime,
-        predicate: Delegate<(), bool>,
+        _predicate: Delegate<(), bool>,
         #[uparam(default = f64::INFINITY)] timeout: f64,
         wait: Latent<bool>,
     ) -> Result<()> {
         let deadline = World::of(runtime)?.clock.game.now + check_seconds(timeout)?;
-        let watch = Box::new(Watch { predicate, deadline, wait });
+        let watch = Box::new(Watch { deadline, wait });
         Schedule::next_frame(runtime, Action::Watch(watch)).map(drop)
     }
 

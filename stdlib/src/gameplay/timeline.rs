@@ -3,6 +3,7 @@
 use bpvm::{Obj, Result, Runtime, UClass, UEnum, UStruct, ufunctions};
 
 use super::clock::MICROSECOND;
+use super::game_instance::GameInstance;
 use super::schedule::{Action, Schedule};
 use super::world::{World, out_of_range, raise};
 use crate::math::Math;
@@ -165,6 +166,18 @@ impl Timeline {
     fn schedule(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         let order = Schedule::next_frame(runtime, Action::Play(this))?;
         runtime.get_mut(this).map(|timeline| timeline.order = Some(order))
+    }
+
+    /// Asked once the level's actors and waits are gone, so a listener has outlived them.
+    pub(super) fn outlives_level(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        instance: Option<Obj<GameInstance>>,
+    ) -> bool {
+        ["OnUpdate", "OnFinished"]
+            .iter()
+            .any(|it| runtime.is_bound(this, it).is_ok_and(|is_bound| is_bound))
+            || GameInstance::holds(runtime, instance, this.untyped())
     }
 
     pub(super) fn is_playing_for(runtime: &Runtime, this: Obj<Self>, order: u64) -> bool {

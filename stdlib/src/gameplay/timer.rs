@@ -12,11 +12,11 @@ use super::world::{Main, World, out_of_range};
 #[derive(UClass, Default)]
 #[uclass(hidden)]
 pub struct Alarm {
-    #[uproperty(hidden)]
-    function: Option<Delegate<()>>,
+    /// Its function's object.
+    owner: Option<Obj>,
     seconds: f64,
     is_looping: bool,
-    /// Whether `Main` set it, on a global function.
+    /// Whether it was set on a global function while `Main` ran.
     is_mains: bool,
     countdown: Option<Countdown>,
 }
@@ -30,13 +30,18 @@ struct Countdown {
     round: f64,
 }
 
+#[ufunctions]
 impl Alarm {
+    /// Its one listener is the timer's function.
+    #[ufunction(dispatcher, hidden)]
+    fn on_due();
+
     fn due(&self) -> Option<f64> {
         self.countdown.map(|it| it.started + it.round * self.seconds)
     }
 
     fn owner(runtime: &Runtime, this: Obj<Self>) -> Option<Obj> {
-        runtime.get(this).ok()?.function.as_ref()?.object(runtime)
+        runtime.get(this).ok()?.owner
     }
 
     fn countdown(runtime: &Runtime, this: Obj<Self>) -> Option<Countdown> {
@@ -84,7 +89,6 @@ impl Alarm {
     pub fn ring(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         let time = World::of(runtime)?.clock.game;
         let alarm = runtime.get_mut(this)?;
-        let function = alarm.function.clone();
         if let Some(countdown) = alarm.countdown.as_mut().filter(|_| alarm.is_looping) {
             // Firings from before this frame are left over from one that a limit fault cut short.
             // Making them up could cut every later frame short too.
@@ -96,8 +100,7 @@ impl Alarm {
         } else {
             Self::stop(runtime, this);
         }
-        let outcome = function.map_or(Ok(()), |function| function.call(runtime, ()));
-        runtime.report(outcome).map(drop)
+        this.broadcast_on_due(runtime)
     }
 }
 
@@ -119,17 +122,15 @@ impl Timer {
         if check_seconds(seconds)? < MICROSECOND && is_looping {
             return Err(out_of_range(format!("a timer cannot loop every {seconds:?} seconds")));
         }
+        let owner = function.object(runtime);
         let is_mains = match World::of(runtime)?.main {
             Main::NotCalled => false,
             Main::Starting => true,
-            Main::Started(task) => {
-                function.object(runtime).is_none() && runtime.resumed_task() == Some(task)
-            }
+            Main::Started(task) => owner.is_none() && runtime.resumed_task() == Some(task),
         };
-        let (alarm, function, seconds) =
-            (runtime.create_native()?, Some(function), seconds.max(0.0));
-        *runtime.get_mut(&alarm)? =
-            Alarm { function, seconds, is_looping, is_mains, countdown: None };
+        let (alarm, seconds) = (runtime.create_native()?, seconds.max(0.0));
+        *runtime.get_mut(&alarm)? = Alarm { owner, seconds, is_looping, is_mains, countdown: None };
+        runtime.bind_delegate(&alarm, "OnDue", function)?;
         Alarm::start(runtime, *alarm).map(|()| Self { alarm: Some(*alarm) })
     }
 

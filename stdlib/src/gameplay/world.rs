@@ -70,14 +70,19 @@ pub fn refused(message: impl Into<String>) -> Error {
 
 /// For what would outlive an object that is gone. `action` completes "cannot…".
 pub fn require_valid(runtime: &Runtime, object: impl Handle, action: &str) -> Result<()> {
-    if runtime.is_valid(object) {
-        return Ok(());
-    }
-    let name = runtime.name_of(object)?;
-    Err(Error::new(
-        FaultKind::Destroyed,
-        format!("cannot {action} {name}, which has been destroyed"),
-    ))
+    if runtime.is_valid(object) { Ok(()) } else { Err(destroyed(runtime, object, action)) }
+}
+
+pub fn destroyed(runtime: &Runtime, object: impl Handle, action: &str) -> Error {
+    let message = |name| format!("cannot {action} {name}, which has been destroyed");
+    runtime
+        .name_of(object)
+        .map_or_else(|error| error, |name| Error::new(FaultKind::Destroyed, message(name)))
+}
+
+/// For an object in a weak list, which an earlier event may have ended.
+pub fn destroy_if_valid(runtime: &mut Runtime, object: impl Handle) -> Result<()> {
+    if runtime.is_valid(object) { runtime.destroy(object) } else { Ok(()) }
 }
 
 pub fn valid<T>(runtime: &Runtime, object: Option<Obj<T>>) -> Option<Obj<T>> {

@@ -15,7 +15,7 @@ use crate::value::{DelegateValue, Value};
 
 /// Which way a value goes between a Rust type and a script type.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
+pub(crate) enum Direction {
     ToScript,
     /// Also for a value that goes both ways.
     FromScript,
@@ -24,7 +24,7 @@ pub(super) enum Direction {
 impl Registry {
     /// Checks that a Rust type can stand for a script type. Rust cannot name a script's class, so
     /// a handle may be typed as a parent of it; what goes to the script is checked at each call.
-    pub(super) fn check_spec(
+    pub(crate) fn check_spec(
         &self,
         spec: &TypeSpec,
         script: &Type,

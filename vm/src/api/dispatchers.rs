@@ -9,7 +9,8 @@ use crate::error::{ErrorKind, Result, error, guarded};
 use crate::handle::{Handle, Obj};
 use crate::heap::{ArrayPlace, CellRef, ObjectRef, retain};
 use crate::host::{
-    Arguments, FFrame, Listener, NativeBody, NativeClass, RustType, Writer, about_argument,
+    Arguments, Delegate, FFrame, Listener, NativeBody, NativeClass, RustType, Writer,
+    about_argument,
 };
 use crate::image::{Function, Linked};
 use crate::machine::Machine;
@@ -86,11 +87,18 @@ impl Machine {
                     &raw mut list,
                     self.layouts.of(registry, &registry[id].field.ty),
                 );
+                let mut has_deaf = false;
                 for delegate in (0..listeners.length()).map(|index| *listeners.lend(index)) {
                     if CellRef::from_slot(delegate).is_some_and(CellRef::is_listening) {
                         let outcome = self.call_delegate(delegate, slots.iter().copied());
                         self.report_unless_limit(outcome.map(drop))?;
+                    } else {
+                        has_deaf = true;
                     }
+                }
+                if has_deaf {
+                    let (current, _) = self.listeners(object, id)?;
+                    self.forget_deaf(current)?;
                 }
                 Ok(())
             });
@@ -188,6 +196,30 @@ impl Runtime {
     ) -> Result<()> {
         let delegate = self.delegate(listener, function)?;
         self.change_binding(object, dispatcher, delegate, Machine::bind)
+    }
+
+    /// Binds a delegate, which the VM then holds in its own form and within its heap limit.
+    pub fn bind_delegate<A, R>(
+        &mut self,
+        object: impl Handle,
+        dispatcher: &str,
+        delegate: Delegate<A, R>,
+    ) -> Result<()> {
+        self.change_binding(object, dispatcher, delegate.value, Machine::bind)
+    }
+
+    /// Whether a broadcast would reach any listener, as `IsBound` says in script.
+    pub fn is_bound(&self, object: impl Handle, dispatcher: &str) -> Result<bool> {
+        let object = self.machine.peek(object.handle().key)?;
+        let offset =
+            self.machine.image.offset(self.machine.find_dispatcher(object.class().id, dispatcher)?);
+        // SAFETY: a dispatcher's slot is an array of delegates, or zero once its object is dead.
+        unsafe {
+            let is_listening = |slot| CellRef::from_slot(slot).is_some_and(CellRef::is_listening);
+            let listeners = CellRef::from_slot(*object.at(offset));
+            Ok(listeners
+                .is_some_and(|all| (0..all.length()).any(|it| is_listening(*all.element(it)))))
+        }
     }
 
     /// Unbinds a function of `listener`, as `Unbind` does in script.

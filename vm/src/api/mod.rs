@@ -13,6 +13,7 @@ mod reflect;
 mod runtime;
 mod tasks;
 
+pub(crate) use calls::Direction;
 pub use calls::{TypedFunction, call_native_event};
 pub use dispatchers::{Binding, broadcast_native};
 pub use engine::Engine;

@@ -139,6 +139,12 @@ impl Runtime {
         self.machine.limits
     }
 
+    /// How many calls a limit fault has ended. Such a fault stops natives halfway too, so those
+    /// that keep things in step can tell from this when they have to look again.
+    pub fn limit_fault_count(&self) -> u64 {
+        self.machine.limit_fault_count
+    }
+
     /// A handle with which another thread can stop a running script.
     pub fn interrupt_handle(&self) -> InterruptHandle {
         self.machine.interrupt.clone()

@@ -1,5 +1,7 @@
 //! Tasks: starting, cancelling and looking into code that waits.
 
+use std::cmp::Reverse;
+
 use bpvm_macros::{UStruct, ufunctions};
 
 use super::Runtime;
@@ -117,11 +119,13 @@ impl WaitingFrame {
 }
 
 impl Runtime {
-    /// Every task that is running: each event that waits, and each latent call that was started.
+    /// Each event that waits and each latent call that was started, in the order of their first waits.
     pub fn tasks(&self) -> Vec<Task> {
         let waits = &self.machine.waits;
-        let running = waits.indices().filter(|it| waits.is_task(*it) && waits[*it].is_pending());
-        running.map(|index| Task::of(waits.id(index))).collect()
+        let is_running = |it: &WaitIndex| waits.is_task(*it) && waits[*it].is_pending();
+        let mut running: Vec<_> = waits.indices().filter(is_running).collect();
+        running.sort_by_key(|index| Reverse(waits.count.wrapping_sub(waits[*index].order)));
+        running.into_iter().map(|index| Task::of(waits.id(index))).collect()
     }
 
     /// Cancels tasks together, so that none of them goes on because another has stopped.

@@ -88,7 +88,7 @@ impl Machine {
             let Some(cell) = CellRef::from_slot(delegate) else {
                 return Err(error!(FaultKind::NoneAccess, "cannot bind a delegate that is none"));
             };
-            self.unbind_where(listeners, |_, listener| Ok(!listener.is_listening()))?;
+            self.forget_deaf(listeners)?;
             if listeners.find(self, &delegate)?.is_some() {
                 return Ok(());
             }
@@ -97,6 +97,15 @@ impl Machine {
             self.heap.release(copy);
             outcome
         }
+    }
+
+    /// Drops the listeners that are destroyed, or were for an `await` that is over.
+    ///
+    /// # Safety
+    /// `listeners` must be an array of delegates.
+    pub(crate) unsafe fn forget_deaf(&mut self, listeners: ArrayPlace) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.unbind_where(listeners, |_, listener| Ok(!listener.is_listening())) }
     }
 
     /// Adds a delegate that nothing else has bound, in amortised constant time, since thousands
@@ -112,7 +121,7 @@ impl Machine {
         // SAFETY: the caller's promise.
         unsafe {
             if listeners.is_full_or_shared() {
-                self.unbind_where(listeners, |_, listener| Ok(!listener.is_listening()))?;
+                self.forget_deaf(listeners)?;
                 listeners.reserve(self, listeners.length())?;
             }
             listeners.push(self, &delegate)

@@ -4,8 +4,8 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
-use super::{FFrame, Outcome};
-use crate::api::Runtime;
+use super::{FFrame, HostType, Outcome};
+use crate::api::{Direction, Runtime};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::fault::FaultKind;
 use crate::handle::{Obj, VmId};
@@ -89,6 +89,30 @@ impl<T: Outcome> Latent<T> {
     #[inline]
     pub fn is_pending(self, runtime: &Runtime) -> bool {
         self.key.vm == runtime.machine.id && runtime.machine.pending_native(self.key.id).is_some()
+    }
+
+    /// A fresh copy of an argument that can hold objects, by position, while the wait is pending.
+    /// Unlike a copy that the native keeps, the wait's own counts towards the heap limit.
+    pub fn argument<A: HostType>(self, runtime: &mut Runtime, position: usize) -> Result<A> {
+        let index =
+            runtime.machine.pending_native(self.key.id).filter(|_| self.is_pending(runtime));
+        let wait = index.map(|index| &runtime.machine.waits[index]);
+        let (Some(function), Some(slots)) =
+            (wait.and_then(|it| it.function), wait.map(|it| it.slots))
+        else {
+            return Err(error!(ErrorKind::NotFound, "the wait is over"));
+        };
+        let (registry, parameter) =
+            (&runtime.machine.image.registry, function.definition.parameters.get(position));
+        let kept = parameter.filter(|parameter| registry.is_traced(&parameter.ty));
+        let kept = kept.ok_or_else(|| {
+            error!(ErrorKind::NotFound, "the wait has not kept an argument {position}")
+        })?;
+        registry.check_spec(&A::spec(), &kept.ty, Direction::FromScript)?;
+        // SAFETY: a native with such a parameter has its buffer for slots, and reading runs no script.
+        runtime
+            .machine
+            .scope(|machine| unsafe { FFrame::new(machine, &function, slots) }.argument(position))
     }
 
     /// The object that the native was called on, up to and during its `on_cancel`.

@@ -14,7 +14,7 @@ use crate::value::{DelegateValue, Value};
 ///
 /// It keeps its objects alive only from a reflected field.
 pub struct Delegate<A, R = ()> {
-    value: DelegateValue,
+    pub(crate) value: DelegateValue,
     signature: PhantomData<fn(A) -> R>,
 }
 

@@ -58,6 +58,7 @@ impl Machine {
             outcome = Err(limit.clone());
         }
         if let (Err(error), 1) = (&outcome, self.nesting) {
+            self.limit_fault_count += u64::from(error.is_limit());
             self.drop_open_selects(error);
         }
         self.nesting -= 1;

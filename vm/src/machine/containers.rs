@@ -124,6 +124,7 @@ impl Machine {
                 Bind => self.bind(array, *first)?,
                 Unbind => self.unbind(array, *first)?,
                 UnbindAll => self.unbind_where(array, |_, _| Ok(true))?,
+                ForgetDeaf => self.forget_deaf(array)?,
                 IsBound => {
                     let found = (0..length).position(|index| listener(index).is_some());
                     self.charge(found.unwrap_or(length))?;

@@ -63,6 +63,8 @@ pub struct Machine {
     spare_steps: u64,
     /// A limit fault that a native has been shown, and may not swallow.
     pub(crate) limit_fault: Option<Error>,
+    /// How many calls from the host such faults have ended.
+    pub(crate) limit_fault_count: u64,
     /// Faults that handlers hold while they run.
     pub(crate) held: Vec<Error>,
 
@@ -116,6 +118,7 @@ impl Machine {
             nesting: 0,
             spare_steps: 0,
             limit_fault: None,
+            limit_fault_count: 0,
             held: Vec::new(),
             heap: Heap::default(),
             objects: Objects::default(),

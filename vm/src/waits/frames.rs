@@ -173,7 +173,9 @@ impl Machine {
         {
             wait.is_cancelled = false;
             self.settle(|machine| machine.cancel(index))?;
-            return self.orphan(&function, object);
+            // Nobody need be told of an event's end, and nobody would free the stand-in.
+            self.waits.suspended = WaitId::default();
+            return if function.is_latent() { self.orphan(&function, object) } else { Ok(()) };
         }
         self.waits.suspended = self.waits.id(index);
         Ok(())

@@ -17,7 +17,7 @@ impl Machine {
         let select = *self.waits.open_selects.last().ok_or_else(out_of_order)?;
         let child = self.take_suspended();
         if let Some(child) = child {
-            self.waits[child].arm = arm;
+            self.waits[child].order = arm;
             self.waits.adopt(select, child);
         }
         let is_decided =
@@ -73,7 +73,7 @@ impl Machine {
         let (mut next, mut kept) = (self.waits[select].child.take(), None);
         while let Some(arm) = next {
             next = self.waits[arm].sibling.take();
-            if winner.map_or(next.is_none(), |winner| winner == self.waits[arm].arm) {
+            if winner.map_or(next.is_none(), |winner| winner == self.waits[arm].order) {
                 kept = Some(arm);
             } else {
                 self.free_wait(arm);

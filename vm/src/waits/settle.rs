@@ -93,7 +93,7 @@ impl Machine {
         }
         let Some(parent) = self.waits[index].parent else { return self.free_wait(index) };
         if ending != Ending::Cancelled {
-            self.decide_select(parent, self.waits[index].arm);
+            self.decide_select(parent, self.waits[index].order);
         }
         self.waits.look_at(parent);
     }

@@ -67,8 +67,8 @@ pub(crate) struct Wait {
     pub is_cancelled: bool,
     /// The collection that last scanned it.
     pub mark: u8,
-    /// Its place in its `select`.
-    pub arm: u32,
+    /// Its place in its `select`, if it is an arm. Otherwise, the count of waits when it was made.
+    pub order: u32,
     pub parent: Option<WaitIndex>,
     pub child: Option<WaitIndex>,
     pub sibling: Option<WaitIndex>,
@@ -102,6 +102,8 @@ impl Wait {
 pub(crate) struct Waits {
     all: Vec<Wait>,
     free: Vec<WaitIndex>,
+    /// How many have been made, wrapping.
+    pub count: u32,
     pub faults: HashMap<WaitIndex, Error>,
     /// The waits to look at next, last first. A list, since waits nest without limit.
     pub agenda: Vec<WaitId>,
@@ -168,7 +170,8 @@ impl Waits {
         let wait = &self[index];
         wait.parent.is_none()
             && !wait.has_stopped()
-            && matches!(wait.kind, Kind::Frame { .. } | Kind::Native)
+            // A native that is still in its own call has yet to be given to its awaiter.
+            && matches!((wait.kind, wait.state), (Kind::Frame { .. }, _) | (Kind::Native, State::Waiting))
     }
 
     pub fn capacity(&self) -> usize {
@@ -235,6 +238,7 @@ impl Machine {
         let length = function.map_or(0, |function| function.wait_layout().kinds.len());
         self.reserve(cost(length))?;
         let waits = &mut self.waits;
+        waits.count = waits.count.wrapping_add(1);
         let reused = waits.free.pop();
         let Some(index) = reused.or_else(|| index_at(waits.all.len())) else {
             return Err(error!(FaultKind::OutOfMemory, "too much code is waiting"));
@@ -245,7 +249,7 @@ impl Machine {
             state,
             is_cancelled: false,
             mark: self.collector.cycle as u8,
-            arm: 0,
+            order: waits.count,
             parent: None,
             child: None,
             sibling: None,
