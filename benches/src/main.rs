@@ -1,70 +1,87 @@
-//! Times bpvm's tiers beside plain Rust and LuaJIT, in interleaved rounds, and checks every result.
-//!
-//! Arguments keep only the rows whose titles hold one of them.
+//! Builds the peers, times them and plain Rust beside bpvm's tiers, and checks every result.
 
-#[cfg(feature = "luajit")]
-mod luajit;
+mod allocator;
+mod chart;
 mod ours;
-mod work;
+mod results;
+mod runners;
+mod rust;
+mod tables;
 
-use std::time::Instant;
+use std::path::PathBuf;
 
 use bpvm::Tier;
-use work::{PlainRust, Runner, Work};
+use bpvm_bench_common::{Failure, program_size, report};
+use clap::{Parser, Subcommand};
+use results::Results;
+use runners::Runner;
 
-const ROUNDS: usize = 15;
+/// Times bpvm beside plain Rust, LuaJIT, Luau and Roto
+#[derive(Parser)]
+struct Options {
+    /// Keep only the rows whose names or titles hold one of these
+    words: Vec<String>,
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let filters: Vec<String> = std::env::args().skip(1).collect();
-    let mut runners = [
-        ("Rust", Box::new(PlainRust::new()) as Box<dyn Runner>),
-        ("bpvm `jit`", Box::new(ours::Bpvm::new(Tier::Jit)?)),
-        ("bpvm `interp`", Box::new(ours::Bpvm::new(Tier::Interp)?)),
-        #[cfg(feature = "luajit")]
-        ("LuaJIT", Box::new(luajit::LuaJit::new()?)),
-    ];
+    /// How often to measure each
+    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+
+    /// Keep only these runners
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Runner>,
+
+    /// Write a chart of the twelve programs to this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure one row once, in this process, as under a profiler
+    Measure { runner: Runner, row: String },
+}
+
+fn main() -> Result<(), Failure> {
+    let options = Options::parse();
+    match options.command {
+        Some(Command::Measure { runner: Runner::Rust, row }) => rust::measure(&row).map(report),
+        Some(Command::Measure { runner: Runner::Auto, row }) => {
+            ours::measure(Tier::Auto, &row).map(report)
+        }
+        Some(Command::Measure { runner: Runner::Interp, row }) => {
+            ours::measure(Tier::Interp, &row).map(report)
+        }
+        Some(Command::Measure { .. }) => Err("a peer is a program of its own".into()),
+        None => compare(&options),
+    }
+}
+
+fn compare(Options { words, rounds, only, chart, .. }: &Options) -> Result<(), Failure> {
     println!(
-        "Medians of {ROUNDS} rounds, with the ratio to Rust and half the interquartile range.\n"
+        "Medians of {rounds} rounds, each with its ratio to the first and half its interquartile range.\n"
     );
-    println!("| Work | {} |", runners.each_ref().map(|(name, _)| *name).join(" | "));
-    println!("|---|{}", "---|".repeat(runners.len()));
-    for work in Work::ALL {
-        let (title, unit, scale) = work.describe();
-        if filters.is_empty() || filters.iter().any(|filter| title.contains(filter.as_str())) {
-            let times = measure(work, &mut runners);
-            let rust = times[0][ROUNDS / 2];
-            let cells = times.map(|times| {
-                let (median, spread) =
-                    (times[ROUNDS / 2], (times[ROUNDS * 3 / 4] - times[ROUNDS / 4]) / 2.0);
-                format!(
-                    "{:.1} {unit} ({:.1}x, ±{:.0}%)",
-                    median * scale,
-                    median / rust,
-                    100.0 * spread / median
-                )
-            });
-            println!("| {title} | {} |", cells.join(" | "));
+    for mut table in tables::all() {
+        table.rows.retain(|row| {
+            words.is_empty()
+                || words.iter().any(|word| {
+                    [row.name, row.title, table.title].iter().any(|it| it.contains(word))
+                })
+        });
+        let Some(is_programs) = table.rows.first().map(|row| program_size(row.name).is_some())
+        else {
+            continue;
+        };
+        let results =
+            Results::measure(table, (*rounds).into(), |it| only.is_empty() || only.contains(&it))?;
+        results.print();
+        if is_programs {
+            results.print_means();
+            results.print_memory();
+            chart.iter().try_for_each(|path| std::fs::write(path, chart::svg(&results)))?;
         }
     }
     Ok(())
-}
-
-/// Each runner's times in seconds, sorted. The first runner's result is the right one.
-fn measure<const N: usize>(
-    work: Work,
-    runners: &mut [(&str, Box<dyn Runner>); N],
-) -> [Vec<f64>; N] {
-    let mut times = [const { Vec::new() }; N];
-    for _ in 0..ROUNDS {
-        let mut expected = None;
-        for ((name, runner), times) in runners.iter_mut().zip(&mut times) {
-            let start = Instant::now();
-            let result = runner.run(work);
-            times.push(start.elapsed().as_secs_f64());
-            let result = (result, runner.movers());
-            assert_eq!(result, *expected.get_or_insert(result), "{name} got {work:?} wrong");
-        }
-    }
-    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
-    times
 }

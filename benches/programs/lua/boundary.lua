@@ -1,29 +1,4 @@
-local work = {}
-
----@param n integer
----@return integer
-local function fib(n)
-    if n < 2 then return n end
-    return fib(n - 1) + fib(n - 2)
-end
-work.fib = fib
-
--- A byte array through the FFI, which is LuaJIT's fastest way to hold flags.
-local ffi = require("ffi")
-
----@param limit integer
----@return integer
-function work.sieve(limit)
-    local composite = ffi.new("uint8_t[?]", limit + 1)
-    local primes = 0
-    for n = 2, limit do
-        if composite[n] == 0 then
-            primes = primes + 1
-            for multiple = n * n, limit, n do composite[multiple] = 1 end
-        end
-    end
-    return primes
-end
+local ffi, work = require("ffi"), {}
 
 ---@param a integer
 ---@param b integer
@@ -54,6 +29,33 @@ function work.tick(address, delta)
     mover.x = mover.x + mover.speed_x * delta
     mover.y = mover.y + mover.speed_y * delta
     mover.frames = mover.frames + 1
+end
+
+local events, tally = {}, { total = 0 }
+
+---@param step integer
+local function count(step)
+    local own = 0
+    while true do
+        coroutine.yield()
+        own = own + step
+        tally.total = tally.total + own
+    end
+end
+
+---@param size integer
+function work.start_events(size)
+    for step = 1, size do
+        events[step] = coroutine.create(count)
+        coroutine.resume(events[step], step)
+    end
+end
+
+-- The scheduler is in Lua too, so that a resumption does not pay for mlua.
+---@return integer
+function work.resume_events()
+    for index = 1, #events do coroutine.resume(events[index]) end
+    return tally.total
 end
 
 return work

@@ -1,0 +1,24 @@
+//! The rows in LuaJIT, through mlua.
+
+mod rows;
+
+use bpvm_bench_common::{DELTA, Failure, Measurement, Mover, serve, time_frames};
+use mlua::{Function, Lua};
+
+fn main() -> Result<(), Failure> {
+    // SAFETY: this only adds the FFI, which the programs use on their own arrays and on movers.
+    let lua = unsafe { Lua::unsafe_new() };
+    serve(|_, row| if row == "tick" { tick(&lua) } else { rows::measure(&lua, "lua", row) })
+}
+
+fn tick(lua: &Lua) -> Result<Measurement, Failure> {
+    let (tick, mut movers): (Function, _) =
+        (rows::boundary(lua, "lua")?.get("tick")?, Mover::all());
+    let timed = time_frames(|| {
+        for mover in &mut movers {
+            tick.call::<()>((std::ptr::from_mut(&mut **mover).expose_provenance(), DELTA))?;
+        }
+        Ok(0.0)
+    })?;
+    Ok(Measurement { result: movers.iter().map(|mover| mover.digest()).sum(), ..timed })
+}

@@ -1,0 +1,49 @@
+//! The rows in bpvm, with its default limits on.
+
+mod boundary;
+mod pauses;
+mod scale;
+
+use bpvm::{Tier, Vm};
+use bpvm_bench_common::{
+    Failure, Measurement, lines_to_compile, milliseconds, program_size, read_program, repeat_unit,
+};
+
+fn empty_vm(tier: Tier) -> Result<Vm, Failure> {
+    Ok(Vm::builder().with_stdlib().tier(tier).build()?)
+}
+
+fn world(tier: Tier) -> Result<Vm, Failure> {
+    let mut vm = empty_vm(tier)?;
+    vm.load_source("world.bp", &read_program("bp", "world")?)?;
+    Ok(vm)
+}
+
+pub fn measure(tier: Tier, row: &str) -> Result<Measurement, Failure> {
+    if let Some(size) = program_size(row) {
+        let (mut vm, source) = (empty_vm(tier)?, read_program("bp", row)?);
+        return milliseconds(|| {
+            vm.load_source(row, &source)?;
+            Ok(vm.find_function("Run")?.typed::<(i64,), f64>()?.call(&mut vm, None, (size,))?)
+        });
+    }
+    if let Some(lines) = lines_to_compile(row) {
+        let (mut vm, source) = (empty_vm(tier)?, repeat_unit(&read_program("bp", "unit")?, lines));
+        return milliseconds(|| {
+            Ok(vm.load_source(row, &source).map(|_| source.lines().count() as f64)?)
+        });
+    }
+    let (name, size) = row
+        .rsplit_once('_')
+        .and_then(|(name, size)| Some((name, size.parse().ok()?)))
+        .unwrap_or((row, 0));
+    match name {
+        "frame" => scale::frame(world(tier)?, size),
+        "spawn" => scale::spawn(world(tier)?, size),
+        "full_collection" => pauses::full_collection(tier, size),
+        "longest_slice" => pauses::longest_slice(tier, size),
+        "longest_frame" => pauses::longest_frame(tier),
+        "compile_all" => pauses::compile_all(),
+        _ => boundary::measure(tier, row),
+    }
+}

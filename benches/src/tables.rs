@@ -1,0 +1,115 @@
+//! The rows, who runs each, and the tables that they are printed in.
+
+use bpvm_bench_common::PROGRAMS;
+
+use crate::runners::Runner::{self, Auto, Interp, Luajit, Luau, LuauNative, Roto, Rust};
+
+pub struct Row {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub runners: &'static [Runner],
+}
+
+pub struct Table {
+    pub title: &'static str,
+    pub unit: &'static str,
+    pub rows: Vec<Row>,
+    /// Whether its ratios are to its first row, and not to each row's first runner.
+    pub compares_rows: bool,
+}
+
+pub const LANGUAGES: &[Runner] = &[Rust, Auto, Luajit, LuauNative, Interp, Luau];
+
+pub fn all() -> Vec<Table> {
+    const CALLERS: &[Runner] = &[Rust, Auto, Roto, Luajit, LuauNative, Interp];
+    const WAITERS: &[Runner] = &[Luajit, Auto, LuauNative, Interp];
+    let table = |title, unit, compares_rows, rows: &[(_, _, &'static [Runner])]| Table {
+        title,
+        unit,
+        compares_rows,
+        rows: rows.iter().map(|&(name, title, runners)| Row { name, title, runners }).collect(),
+    };
+    vec![
+        table(
+            "Twelve programs",
+            "ms",
+            false,
+            &PROGRAMS.map(|(name, title, _)| (name, title, LANGUAGES)),
+        ),
+        table(
+            "Across the boundary",
+            "ns each",
+            false,
+            &[
+                ("typed_call", "Rust calls script `Add`, typed handle", CALLERS),
+                (
+                    "buffered_call",
+                    "Rust calls script `Add`, `process_event`",
+                    &[Rust, Auto, Luajit, LuauNative, Interp],
+                ),
+                ("native_call", "script calls native `Add`", CALLERS),
+                ("tick", "`Tick` of 10,000 Rust-defined actors", CALLERS),
+            ],
+        ),
+        table(
+            "Waiting",
+            "ns or bytes each",
+            false,
+            &[
+                ("resume", "10,000 events, resumed in each frame", WAITERS),
+                ("waiting_bytes", "their memory", WAITERS),
+            ],
+        ),
+        table(
+            "A frame",
+            "ns",
+            true,
+            &[
+                ("frame_0", "in an empty world", &[Auto]),
+                (
+                    "frame_100000",
+                    "with 100,000 sleeping events and 100,000 actors without `Tick`",
+                    &[Auto],
+                ),
+            ],
+        ),
+        table(
+            "Spawning and destroying an actor",
+            "ns",
+            true,
+            &[
+                ("spawn_1000", "among 1,000 others", &[Auto]),
+                ("spawn_100000", "among 100,000 others", &[Auto]),
+            ],
+        ),
+        table(
+            "The collector",
+            "µs",
+            true,
+            &[
+                ("full_collection_100000", "a full collection of 100,000 live objects", &[Auto]),
+                ("longest_slice_100000", "the longest slice among 100,000", &[Auto]),
+                ("longest_slice_1000000", "the longest slice among 1,000,000", &[Auto]),
+            ],
+        ),
+        table(
+            "Compiling to bytecode",
+            "ms",
+            false,
+            &[
+                ("compile_10000", "10,000 lines", &[Luau, Interp]),
+                ("compile_100000", "100,000 lines", &[Luau, Interp]),
+            ],
+        ),
+        table(
+            "Tiering up",
+            "µs",
+            false,
+            &[
+                ("longest_frame", "the longest frame while 200 `Tick`s turn hot", &[Interp, Auto]),
+                ("compile_all", "Cranelift's time for them, on its own thread", &[Auto]),
+            ],
+        ),
+        table("Start-up", "ms", false, &[("start_up", "`bp run` on one line", &[Auto])]),
+    ]
+}
