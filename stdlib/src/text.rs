@@ -53,7 +53,8 @@ impl Text {
     /// How many characters it has.
     #[ufunction(pure, method)]
     fn len(runtime: &mut Runtime, text: &str) -> Result<usize> {
-        charge_text(runtime, text.len()).map(|()| text.chars().count())
+        charge_text(runtime, text.len())?;
+        Ok(if text.is_ascii() { text.len() } else { text.chars().count() })
     }
 
     /// Whether it has no characters.

@@ -1,4 +1,5 @@
-//! The methods of `Vector`, `Vector2` and `Color`. The vectors' operators are instructions.
+//! The methods of `Vector`, `Vector2` and `Color`. The vectors' operators are instructions. So are
+//! calls from script of the methods that name one, which must give the same bits as these bodies.
 
 use bpvm::glam::{DVec2, DVec3};
 use bpvm::{Color, ufunctions};
@@ -10,20 +11,23 @@ pub struct Vectors;
 #[ufunctions(library)]
 impl Vectors {
     /// How long it is.
-    #[ufunction(pure, method)]
+    #[ufunction(pure, method, meta(Instruction = "Length"))]
     fn length(vector: DVec3) -> f64 {
         vector.length()
     }
 
     /// Its length times itself, which needs no square root.
-    #[ufunction(pure, method)]
+    #[ufunction(pure, method, meta(Instruction = "Dot"))]
     fn length_squared(vector: DVec3) -> f64 {
         vector.length_squared()
     }
 
     /// Its direction, with a length of 1. Zero stays zero.
-    #[ufunction(pure, method)]
+    #[ufunction(pure, method, meta(Instruction = "Normalize"))]
     pub fn normalized(vector: DVec3) -> DVec3 {
+        if (1e-280..=1e280).contains(&vector.length_squared()) {
+            return vector / vector.length();
+        }
         // Scaled first, since the square of a very long or very short vector is not a float.
         let scaled = vector / vector.abs().max_element();
         if vector == DVec3::ZERO { DVec3::ZERO } else { scaled / scaled.length() }
@@ -36,19 +40,19 @@ impl Vectors {
     }
 
     /// The dot product.
-    #[ufunction(pure, method)]
+    #[ufunction(pure, method, meta(Instruction = "Dot"))]
     fn dot(vector: DVec3, other: DVec3) -> f64 {
         vector.dot(other)
     }
 
     /// The cross product.
-    #[ufunction(pure, method)]
+    #[ufunction(pure, method, meta(Instruction = "Cross"))]
     fn cross(vector: DVec3, other: DVec3) -> DVec3 {
         vector.cross(other)
     }
 
     /// How far it is from the other.
-    #[ufunction(pure, method)]
+    #[ufunction(pure, method, meta(Instruction = "Distance"))]
     fn distance(vector: DVec3, other: DVec3) -> f64 {
         vector.distance(other)
     }
@@ -66,23 +70,21 @@ impl Vectors {
     }
 
     /// How long it is.
-    #[ufunction(pure, method, name = "Length")]
+    #[ufunction(pure, method, name = "Length", meta(Instruction = "Length"))]
     fn length_2d(vector: DVec2) -> f64 {
         vector.length()
     }
 
     /// Its length times itself, which needs no square root.
-    #[ufunction(pure, method, name = "LengthSquared")]
+    #[ufunction(pure, method, name = "LengthSquared", meta(Instruction = "Dot"))]
     fn length_squared_2d(vector: DVec2) -> f64 {
         vector.length_squared()
     }
 
     /// Its direction, with a length of 1. Zero stays zero.
-    #[ufunction(pure, method, name = "Normalized")]
+    #[ufunction(pure, method, name = "Normalized", meta(Instruction = "Normalize"))]
     fn normalized_2d(vector: DVec2) -> DVec2 {
-        // Scaled first, since the square of a very long or very short vector is not a float.
-        let scaled = vector / vector.abs().max_element();
-        if vector == DVec2::ZERO { DVec2::ZERO } else { scaled / scaled.length() }
+        Self::normalized(vector.extend(0.0)).truncate()
     }
 
     /// Itself, shortened if it is longer than `Max`.
@@ -92,19 +94,19 @@ impl Vectors {
     }
 
     /// The dot product.
-    #[ufunction(pure, method, name = "Dot")]
+    #[ufunction(pure, method, name = "Dot", meta(Instruction = "Dot"))]
     fn dot_2d(vector: DVec2, other: DVec2) -> f64 {
         vector.dot(other)
     }
 
     /// The cross product's one component: positive if Other is counter-clockwise from it.
-    #[ufunction(pure, method, name = "Cross")]
+    #[ufunction(pure, method, name = "Cross", meta(Instruction = "Cross"))]
     fn cross_2d(vector: DVec2, other: DVec2) -> f64 {
         vector.perp_dot(other)
     }
 
     /// How far it is from the other.
-    #[ufunction(pure, method, name = "Distance")]
+    #[ufunction(pure, method, name = "Distance", meta(Instruction = "Distance"))]
     fn distance_2d(vector: DVec2, other: DVec2) -> f64 {
         vector.distance(other)
     }

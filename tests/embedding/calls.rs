@@ -1,8 +1,11 @@
 //! Calls in both directions, through buffers and typed handles.
 
-use bpvm::{Module, Obj, Ref, Result, Runtime, UClass, Value, Vm, ufunction, ufunctions};
+use bpvm::{
+    ErrorKind, FaultKind, Module, Obj, Ref, Result, Runtime, UClass, Value, Vm, ufunction,
+    ufunctions,
+};
 
-use crate::{assert_fails, in_every_mode, run};
+use crate::{assert_fails, in_every_mode, in_every_tier, run};
 
 #[derive(UClass, Default)]
 struct Calculator {
@@ -209,4 +212,82 @@ fn auto_compiles_only_what_is_hot() -> Result<()> {
     );
     assert_eq!(run::<i64>(&mut vm, "Hot")?, 1);
     Ok(())
+}
+
+#[test]
+fn a_buffer_of_scalars_is_checked_on_every_call() {
+    let script = "function Share(Total: int, Among: int, Bonus: float) -> int { return Total / Among + Floor(Bonus); }";
+    in_every_tier(&Module::new(), script, |vm| {
+        let share = vm.find_function("Share")?;
+        let mut params = share.params();
+        params.set_at(0, 12)?.set_at(1, 4)?.set_at(2, 0.5)?;
+        vm.process_event(None, &share, params.set_at(2, 200)?)?;
+        assert_eq!(params.return_value::<f64>()?, 203.0);
+        assert_fails(params.return_value::<i8>(), FaultKind::OutOfRange, "203");
+        assert_fails(params.set_at(0, 1.5).map(drop), ErrorKind::WrongType, "Total");
+        assert_fails(params.set_at(0, u64::MAX).map(drop), FaultKind::OutOfRange, "Total");
+        assert_fails(params.set_at(3, 1).map(drop), ErrorKind::WrongCount, "none at 3");
+
+        let failed = vm.process_event(None, &share, params.set_at(1, 0)?);
+        assert_fails(failed, FaultKind::DivideByZero, "12");
+        assert_eq!((params.return_value::<i64>()?, params.get::<i64>("Total")?), (203, 12));
+
+        let typed = share.typed::<(u64, i8, f32), u8>()?;
+        assert_eq!(typed.call(vm, None, (12, 4, 1.5))?, 4);
+        assert_fails(typed.call(vm, None, (u64::MAX, 1, 0.0)), FaultKind::OutOfRange, "Total");
+        Ok(assert_fails(typed.call(vm, None, (12, -4, 0.0)), FaultKind::OutOfRange, "the result"))
+    });
+}
+
+#[test]
+fn vector_methods_give_the_same_bits_as_instructions_and_as_natives() {
+    use bpvm::glam::DVec3;
+
+    let script = "function Measure(A: Vector, B: Vector) -> Array<Vector> {
+        return [Vector(A.Length(), A.Dot(B), A.Distance(B)), A.Cross(B), A.Normalized()];
+    }
+    function Native(A: Vector) -> Vector { return A.ClampLength(1.0); }";
+    in_every_tier(&Module::new(), script, |vm| {
+        let measure = vm.find_function("Measure")?.typed::<(DVec3, DVec3), Vec<DVec3>>()?;
+        let native = vm.find_function("Native")?.typed::<(DVec3,), DVec3>()?;
+        for step in 1..60 {
+            let (size, angle) = (1.5f64.powi(step * step / 4 + 1), f64::from(step));
+            let a = DVec3::new(angle.sin(), angle.cos(), 0.1 * angle) * size;
+            let b = DVec3::new(0.3, -angle, angle.sqrt());
+            let numbers = DVec3::new(a.length(), a.dot(b), a.distance(b));
+            let expected = [numbers, a.cross(b), native.call(vm, None, (a,))?];
+            assert_eq!(measure.call(vm, None, (a, b))?, expected);
+        }
+        Ok(())
+    });
+}
+
+#[cfg(feature = "jit")]
+#[test]
+fn a_loop_that_spends_its_time_in_machine_code_is_compiled_too() -> Result<()> {
+    let script = "function Inner() -> int { var Sum = 0; for I in 0..20000 { Sum += I; } return Sum; }
+        function Outer() -> int { var Sum = 0; for _Round in 0..200 { Sum += Inner(); } return Sum; }";
+    let vm = &mut Vm::builder().build()?;
+    vm.load_source("test.bp", script)?;
+    let each: i64 = run(vm, "Inner")?;
+    vm.finish_compiling();
+    assert_eq!(vm.statistics().compiled_functions(), 1);
+    assert_eq!(run::<i64>(vm, "Outer")?, 200 * each);
+    vm.finish_compiling();
+    Ok(assert_eq!(vm.statistics().compiled_functions(), 2))
+}
+
+#[test]
+fn a_singleton_lives_until_it_is_destroyed_and_is_then_made_anew() {
+    in_every_mode(&Module::new().register::<Calculator>(), "", |vm| {
+        vm.singleton_mut::<Calculator>()?.total = 5;
+        let first = vm.singleton::<Calculator>()?;
+        vm.remove_from_root(first);
+        vm.collect_garbage();
+        assert_eq!(vm.get_valid(first).map(|it| it.total), Some(5));
+        vm.destroy(first)?;
+        assert!(vm.get_valid(first).is_none());
+        vm.collect_garbage();
+        Ok(assert_eq!(vm.singleton_mut::<Calculator>()?.total, 0))
+    });
 }

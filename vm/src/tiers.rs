@@ -16,6 +16,8 @@ use crate::types::{FunctionId, Slot};
 const HOT: u32 = 200;
 /// The heat of one sample, which stands for about a thousand interpreted steps.
 const SAMPLE_HEAT: u32 = 50;
+/// A prime, so that it falls on each of a loop's calls in turn.
+const CALLS_PER_SAMPLE: u32 = 17;
 /// Each entry into a loop is a whole compilation of the function.
 const MOST_LOOP_ENTRIES: usize = 8;
 
@@ -133,6 +135,7 @@ pub(crate) struct Tiering {
     pub generator: Option<Box<dyn CodeGenerator>>,
     /// For tests: every loop is compiled at once and entered in mid-call, and nothing else is.
     pub enters_every_loop: bool,
+    pub calls_out: u32,
 }
 
 impl Machine {
@@ -175,7 +178,7 @@ impl Machine {
 
     #[cold]
     fn submit(&mut self, job: Job) {
-        let Tiering { tier: Tier::Auto, generator: Some(generator), enters_every_loop } =
+        let Tiering { tier: Tier::Auto, generator: Some(generator), enters_every_loop, .. } =
             &mut self.tiering
         else {
             return;
@@ -197,6 +200,17 @@ impl Machine {
             self.warm(callee, SAMPLE_HEAT);
         }
         self.warm(caller, SAMPLE_HEAT);
+    }
+
+    /// The interpreter has called machine code, where nearly all slices then end. So that the
+    /// calling loop is sampled too, a slice is sometimes cut short.
+    #[inline]
+    pub(crate) fn after_machine_code(&mut self) {
+        self.tiering.calls_out += 1;
+        if self.tiering.calls_out == CALLS_PER_SAMPLE {
+            self.tiering.calls_out = 0;
+            self.end_slice();
+        }
     }
 
     /// A slice has ended in the loop that starts at `position`. Gives its machine code, if any.

@@ -2,9 +2,10 @@
 
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::handle::{Class, Handle, Obj, Root, VmId};
-use crate::host::HostType;
+use crate::host::{HostType, ScalarType};
 use crate::name::Name;
 use crate::types::FunctionId;
+use crate::types::Slot;
 
 /// An owned copy of any script value.
 ///
@@ -109,12 +110,23 @@ impl Value {
 pub trait IntoValue {
     /// Fails only for an unsigned integer above `MaxInt`.
     fn into_value(self) -> Result<Value>;
+
+    #[doc(hidden)]
+    #[inline(always)]
+    fn as_scalar(&self) -> Option<(ScalarType, Slot)> {
+        None
+    }
 }
 
 impl<T: HostType> IntoValue for T {
     #[inline]
     fn into_value(self) -> Result<Value> {
         self.to_value()
+    }
+
+    #[inline(always)]
+    fn as_scalar(&self) -> Option<(ScalarType, Slot)> {
+        T::SCALAR.and_then(|ty| Some((ty, self.to_scalar()?)))
     }
 }
 

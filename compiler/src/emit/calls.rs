@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bpvm_vm::Value;
-use bpvm_vm::bytecode::{ContainerOperation, Dispatch, Instruction, Register};
+use bpvm_vm::bytecode::{ContainerOperation, Dispatch, GeometryOperation, Instruction, Register};
 use bpvm_vm::registry::{FunctionFlags, PropertyFlags};
 use bpvm_vm::types::{ClassId, FunctionId, PropertyId};
 
@@ -70,9 +70,15 @@ impl Emitter<'_> {
         call: &Expression,
     ) {
         if arguments.iter().all(|argument| argument.passing == Passing::Value) {
-            let arguments = self.plain_arguments(arguments).into();
+            let arguments: Box<[_]> = self.plain_arguments(arguments).into();
+            let instruction = self.geometry(function, &arguments, result);
             self.at(call.span);
-            return self.emit(Instruction::Call { function, dispatch, arguments, result });
+            return self.emit(instruction.unwrap_or(Instruction::Call {
+                function,
+                dispatch,
+                arguments,
+                result,
+            }));
         }
         // A whole local is handed over as it is. Any other place gets a copy, which is stored back.
         let (mut evaluated, mut written_back) = (Vec::new(), Vec::new());
@@ -121,6 +127,33 @@ impl Emitter<'_> {
             .zip(early_result)
             .into_iter()
             .for_each(|(result, early)| self.copy(result, early, &call.ty));
+    }
+
+    /// The instruction that one of the library's vector methods names as its equal.
+    fn geometry(
+        &self,
+        function: FunctionId,
+        arguments: &[Register],
+        result: Option<Register>,
+    ) -> Option<Instruction> {
+        let (info, parameters) =
+            (&self.registry[function].info, &self.registry[function].parameters);
+        let (_, name) = info.metadata.iter().find(|(key, _)| key.as_str() == "Instruction")?;
+        let operation = match &**name {
+            _ if !info.is_native || info.module != "bpvm" => return None,
+            "Dot" => GeometryOperation::Dot,
+            "Cross" => GeometryOperation::Cross,
+            "Length" => GeometryOperation::Length,
+            "Distance" => GeometryOperation::Distance,
+            "Normalize" => GeometryOperation::Normalize,
+            _ => return None,
+        };
+        let (width, left, right) = (
+            self.registry.width(&parameters.first()?.ty) as u32,
+            *arguments.first()?,
+            *arguments.last()?,
+        );
+        Some(Instruction::Geometry { operation, width, result: result?, left, right })
     }
 
     pub(super) fn new_object(

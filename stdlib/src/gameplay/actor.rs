@@ -29,7 +29,15 @@ pub(super) enum Stage {
 /// Something in the world. The world keeps it alive until it is destroyed.
 #[derive(UClass)]
 #[uclass(spawned)]
+// In this order, so that what each tick reads shares a cache line with the object's header.
+#[repr(C)]
 pub struct Actor {
+    /// Whether its own `Tick` runs. Its components have theirs.
+    #[uproperty]
+    pub tick_enabled: bool,
+    /// Whether it and its components tick by unscaled time, and so also in a pause.
+    #[uproperty]
+    pub tick_when_paused: bool,
     /// Where it is.
     #[uproperty]
     pub location: DVec3,
@@ -45,12 +53,6 @@ pub struct Actor {
     /// Labels for the game to use.
     #[uproperty]
     pub tags: Vec<Name>,
-    /// Whether its own `Tick` runs. Its components have theirs.
-    #[uproperty]
-    pub tick_enabled: bool,
-    /// Whether it and its components tick by unscaled time, and so also in a pause.
-    #[uproperty]
-    pub tick_when_paused: bool,
     #[uproperty(hidden)]
     pub(super) input_bindings: Vec<Obj<InputBinding>>,
     pub(super) order: u64,

@@ -102,10 +102,7 @@ pub fn tick_actors(runtime: &mut Runtime) -> Result<()> {
 
 pub fn run_timers(runtime: &mut Runtime) -> Result<()> {
     run_phase(runtime, Phase::Timers, |runtime| {
-        while !World::is_over(runtime)?
-            && let World { schedule, clock, .. } = World::of(runtime)?
-            && let Some(entry) = schedule.take_due(clock)
-        {
+        while let Some(entry) = World::unless_over(runtime, |it| it.schedule.take_due(&it.clock))? {
             entry.run(runtime)?;
         }
         Ok(())

@@ -38,6 +38,7 @@ pub struct Roster {
 }
 
 impl Roster {
+    #[inline(always)]
     fn of(runtime: &mut Runtime) -> Result<&mut Self> {
         Ok(&mut World::of(runtime)?.roster)
     }
@@ -167,8 +168,8 @@ impl Roster {
         let (clock, TickEvents(events)) = (*clock, Self::events(runtime)?);
         // By index, so that the list is where it belongs if a script looks, or a limit is met.
         let (mut index, mut has_dead) = (0, false);
-        while !World::is_over(runtime)?
-            && let Some(ticker) = Self::of(runtime)?.tickers.get(index).copied()
+        while let Some(ticker) =
+            World::unless_over(runtime, |it| it.roster.tickers.get(index).copied())?
         {
             index += 1;
             let seconds = match ticker.pace(runtime) {
@@ -221,17 +222,15 @@ impl Ticker {
         self.component.is_some().into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn pace(&self, runtime: &Runtime) -> Pace {
-        let Some(actor) =
-            runtime.is_valid(self.actor).then(|| runtime.get(self.actor).ok()).flatten()
-        else {
-            return Pace::Dead;
-        };
+        let Some(actor) = runtime.get_valid(self.actor) else { return Pace::Dead };
         let is_enabled = match self.component {
             None => actor.tick_enabled,
-            Some(component) if !runtime.is_valid(component) => return Pace::Dead,
-            Some(component) => runtime.get(component).is_ok_and(|it| it.tick_enabled),
+            Some(component) => match runtime.get_valid(component) {
+                Some(component) => component.tick_enabled,
+                None => return Pace::Dead,
+            },
         };
         match () {
             () if !is_enabled => Pace::Disabled,

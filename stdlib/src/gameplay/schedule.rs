@@ -55,11 +55,9 @@ impl Entry {
     }
 
     pub fn run(self, runtime: &mut Runtime) -> Result<()> {
-        if !self.is_live(runtime) {
-            return Ok(());
-        }
         match self.action {
             Action::Wake(wait) => wait.complete(runtime, ()).map(drop),
+            _ if !self.is_live(runtime) => Ok(()),
             Action::Ring(alarm) => Alarm::ring(runtime, alarm),
             Action::Watch(watch) => watch.check(runtime),
             Action::Move(movement) => movement.advance(runtime),

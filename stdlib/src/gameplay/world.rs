@@ -40,20 +40,34 @@ pub enum Main {
 }
 
 impl World {
-    #[inline]
+    #[inline(always)]
     pub fn of(runtime: &mut Runtime) -> Result<&mut Self> {
-        let world = runtime.singleton::<Self>().map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Error::new(
-                ErrorKind::NotFound,
-                "this VM has no gameplay framework: build it with `with_stdlib`",
-            ),
-            _ => error,
-        })?;
-        runtime.get_mut(world)
+        #[cold]
+        fn explain(error: Error) -> Error {
+            const MISSING: &str = "this VM has no gameplay framework: build it with `with_stdlib`";
+            match error.kind() {
+                ErrorKind::NotFound => Error::new(ErrorKind::NotFound, MISSING),
+                _ => error,
+            }
+        }
+        runtime.singleton_mut().map_err(explain)
+    }
+
+    /// What `next` gives, unless the game [`is_over`](Self::is_over).
+    #[inline(always)]
+    pub fn unless_over<T>(
+        runtime: &mut Runtime,
+        next: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let world = Self::of(runtime)?;
+        if !world.has_quit && !matches!(world.main, Main::Started(_)) {
+            return Ok(next(world));
+        }
+        Ok(if Self::is_over(runtime)? { None } else { next(Self::of(runtime)?) })
     }
 
     /// Whether `Quit` has been called or `Main` has ended. Frames then start nothing more.
-    #[inline]
+    #[inline(always)]
     pub fn is_over(runtime: &mut Runtime) -> Result<bool> {
         let Self { main, has_quit, .. } = *Self::of(runtime)?;
         Ok(has_quit || matches!(main, Main::Started(task) if !task.is_running(runtime)))

@@ -1,7 +1,7 @@
 //! One generation of machine code: all that is compiled for one image, and freed together.
 #![expect(unsafe_code, reason = "this is where addresses become entries, and code is freed")]
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bpvm_vm::image::{Function, Image};
@@ -43,8 +43,8 @@ pub struct Linker<'a> {
     pub target: Target,
     /// `None` only while it is dropped.
     module: Option<JITModule>,
-    /// The functions that some child class overrides.
-    pub overridden: HashSet<FunctionId>,
+    /// The functions that some child class overrides, each with its nearest overrides.
+    pub overrides: HashMap<FunctionId, Vec<FunctionId>>,
     /// The direct entries that exist, or are being compiled now.
     pub entries: HashMap<FunctionId, FuncId>,
     stubs: HashMap<Stub, FuncId>,
@@ -103,13 +103,15 @@ impl<'a> Linker<'a> {
         builder.memory_provider(Box::new(
             memory.map_err(|error| format!("no memory could be reserved for code: {error}"))?,
         ));
-        let (module, overridden) =
-            (Some(JITModule::new(builder)), image.overridden_functions().collect());
+        let (module, mut overrides) = (Some(JITModule::new(builder)), HashMap::<_, Vec<_>>::new());
+        image
+            .overrides()
+            .for_each(|(original, by)| overrides.entry(original).or_default().push(by));
         Ok(Self {
             image,
             target,
             module,
-            overridden,
+            overrides,
             entries: HashMap::new(),
             stubs: HashMap::new(),
         })

@@ -1,16 +1,17 @@
 //! Calls from the host: `process_event`, typed handles and delegates. All go the same way.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use super::{Params, Runtime, Task, UFunction};
 use crate::error::{ErrorKind, Result, error};
 use crate::handle::{Handle, Obj, Target};
 use crate::heap::ObjectRef;
-use crate::host::{Arguments, FFrame, NativeClass, Outcome, RustType, TypeSpec};
+use crate::host::{Arguments, FFrame, NativeClass, Outcome, RustType, ScalarBuffer, TypeSpec};
 use crate::image::{Function, Image};
 use crate::machine::Machine;
 use crate::registry::Registry;
-use crate::types::{FunctionId, Type};
+use crate::types::{FunctionId, Slot, Type};
 use crate::value::{DelegateValue, Value};
 
 /// Which way a value goes between a Rust type and a script type.
@@ -96,13 +97,41 @@ impl Machine {
         })
     }
 
+    /// As `call`, with a buffer that the caller has filled.
+    ///
+    /// # Safety
+    /// The function must take and give only scalars, none `ref`. `slots` must have room for an
+    /// object, even if it takes none, then hold its arguments, and then have room for a result.
+    #[inline(always)]
+    unsafe fn call_with_scalars(
+        &mut self,
+        function: &Function,
+        target: Option<Obj>,
+        slots: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise. `aim` checks that just a method has a target, and pins it.
+        // `enter` guards all the host's code that it reaches.
+        self.unguarded_scope(
+            #[inline(always)]
+            |machine| unsafe {
+                if target.is_none() && !function.is_method() {
+                    return machine.enter(function, slots.add(1));
+                }
+                let (pins, callee) = (machine.pins.len(), machine.aim(function, target, slots)?);
+                let outcome = machine.enter(callee, slots);
+                machine.pins.truncate(pins);
+                outcome
+            },
+        )
+    }
+
     /// Checks the call's object, puts it into the buffer, and finds its override.
     #[inline(always)]
     unsafe fn aim<'a>(
         &mut self,
         function: &'a Function,
         target: Option<Obj>,
-        buffer: *mut u64,
+        buffer: *mut Slot,
     ) -> Result<&'a Function> {
         let target = match (function.definition.owner, target) {
             (None, None) => return Ok(function),
@@ -113,9 +142,12 @@ impl Machine {
         };
         let object = self.resolve(target.key)?;
         let callee = self.override_for(function, object)?;
+        if !object.is_usable() && !function.accepts_destroyed {
+            return Err(self.destroyed(object, &function.definition.info.name));
+        }
         self.pin(object);
         // SAFETY: the object is pinned, and the caller gives a buffer with a slot for it.
-        unsafe { *buffer = self.receiver(object.to_slot(), function)?.to_slot() };
+        unsafe { *buffer = object.to_slot() };
         Ok(callee)
     }
 
@@ -140,6 +172,26 @@ impl Machine {
 
     #[inline(always)]
     fn call_typed<A: Arguments, R: Outcome>(
+        &mut self,
+        function: &Function,
+        target: Option<Obj>,
+        arguments: A::Passed<'_>,
+    ) -> Result<R> {
+        let mut slots: ScalarBuffer = [MaybeUninit::uninit(); _];
+        let Some(count) = A::scalars(&arguments, &mut slots)
+            .filter(|count| R::IS_SCALAR && function.scalar_arguments == *count)
+        else {
+            return self.call_converting::<A, R>(function, target, arguments);
+        };
+        slots[1 + count].write(0);
+        // SAFETY: the function's buffer is these scalars, as has just been checked.
+        unsafe {
+            self.call_with_scalars(function, target, slots.as_mut_ptr().cast())?;
+            R::of_scalar(slots[1 + count].assume_init())
+        }
+    }
+
+    fn call_converting<A: Arguments, R: Outcome>(
         &mut self,
         function: &Function,
         target: Option<Obj>,
@@ -193,9 +245,11 @@ impl Runtime {
         target: Option<Obj>,
     ) -> Result<&'a Function> {
         let linked = function.linked();
-        self.check_owns(&function.image, &linked.name)?;
-        if let (Some(target), Some(owner), false) =
-            (target, linked.definition.owner, linked.definition.overrides.is_empty())
+        if !self.owns(&function.image) {
+            self.check_owns(&function.image, &linked.name)?;
+        }
+        if linked.is_override
+            && let (Some(target), Some(owner)) = (target, linked.definition.owner)
             && let class = self.machine.peek(target.key)?.class()
             && !class.is_a(function.image.class(owner))
             && let Some(original) = self.machine.image.shared_original(function.id, class.id)
@@ -207,7 +261,7 @@ impl Runtime {
 
     /// Calls a function or an event with a parameter buffer, on an object or, if it is global, on
     /// `None`. What runs is the override for the object's class, native or script.
-    #[inline]
+    #[inline(always)]
     pub fn process_event(
         &mut self,
         target: impl Target,
@@ -217,6 +271,23 @@ impl Runtime {
         let target = target.target();
         let function = self.function_for_params(function, target, params)?;
         refuse_latent(function)?;
+        let Some(slots) = params.scalars(function) else {
+            return self.process_converting(function, target, params);
+        };
+        let last = slots.len() - 1;
+        let result = slots[last];
+        // SAFETY: these are a slot for the object, the function's scalars, and one for the result.
+        let outcome =
+            unsafe { self.machine.call_with_scalars(function, target, slots.as_mut_ptr()) };
+        outcome.inspect_err(|_| slots[last] = result)
+    }
+
+    fn process_converting(
+        &mut self,
+        function: &Function,
+        target: Option<Obj>,
+        params: &mut Params,
+    ) -> Result<()> {
         self.machine.call(
             (function, true),
             target,
@@ -249,7 +320,7 @@ impl Runtime {
     pub fn override_of(&self, object: impl Handle, function: &UFunction) -> Result<UFunction> {
         let object = object.handle().untyped();
         let id = self.override_on(object, self.function_for(function, Some(object))?)?.id;
-        Ok(UFunction { image: self.machine.image.clone(), id })
+        Ok(UFunction::new(self.machine.image.clone(), id))
     }
 
     fn override_on<'a>(&self, object: Obj, function: &'a Function) -> Result<&'a Function> {
@@ -263,6 +334,14 @@ impl Runtime {
         target: Option<Obj>,
         params: &Params,
     ) -> Result<&'a Function> {
+        if !std::ptr::eq(params.function.linked(), function.linked()) {
+            self.check_params(function, params)?;
+        }
+        self.function_for(function, target)
+    }
+
+    #[cold]
+    fn check_params(&self, function: &UFunction, params: &Params) -> Result<()> {
         if params.function != *function {
             let (wanted, found) = (&function.linked().name, &params.function.linked().name);
             self.check_owns(&function.image, wanted)
@@ -272,7 +351,7 @@ impl Runtime {
                 "the parameters are for `{found}`, not for `{wanted}`"
             ));
         }
-        self.function_for(function, target)
+        Ok(())
     }
 
     /// Calls a delegate. As in script, arguments that its function has no use for are ignored.
@@ -362,7 +441,7 @@ fn check_signature<A: Arguments, R: Outcome>(
 
 impl<A: Arguments, R: Outcome> TypedFunction<A, R> {
     /// Calls it on an object or, if it is global, on `None`. Overrides apply.
-    #[inline]
+    #[inline(always)]
     pub fn call(
         &self,
         runtime: &mut Runtime,

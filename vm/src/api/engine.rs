@@ -51,7 +51,7 @@ impl Engine {
     /// Chooses how scripts run. Without a generator they are interpreted, whatever the tier.
     pub fn set_tier(&mut self, tier: Tier, generator: Option<Box<dyn CodeGenerator>>) {
         self.machine.stop_compiling();
-        self.machine.tiering = Tiering { tier, generator, enters_every_loop: false };
+        self.machine.tiering = Tiering { tier, generator, ..Tiering::default() };
         self.machine.start_compiling();
     }
 
@@ -83,6 +83,8 @@ impl Engine {
     /// Makes the `auto` tier enter every loop in mid-call, for tests.
     pub fn enter_every_loop(&mut self) {
         self.machine.tiering.enters_every_loop = true;
+        let limits = self.limits();
+        self.machine.set_limits(limits);
     }
 
     /// Makes the collector run far too often, for tests.

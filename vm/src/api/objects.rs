@@ -185,21 +185,41 @@ impl Runtime {
         Ok(Class::from_key(image.registry.class_handle(class.id).key))
     }
 
-    /// The VM's one object of a Rust class, in the root set. It is created when first asked for.
+    #[inline(always)]
+    fn find_singleton<T: NativeClass>(&self) -> Option<ObjectRef> {
+        let found = self.machine.singletons.iter().find(|(ty, _)| *ty == TypeId::of::<T>());
+        found.map(|(_, object)| *object)
+    }
+
+    /// The VM's one object of a Rust class. It is created when there is none, and lives until it
+    /// is destroyed.
     #[inline]
     pub fn singleton<T: NativeClass>(&mut self) -> Result<Obj<T>> {
-        match self.machine.singletons.iter().find(|(ty, _)| *ty == TypeId::of::<T>()) {
-            Some((_, key)) => Ok(Obj::from_key(*key)),
+        match self.find_singleton::<T>() {
+            Some(object) => Ok(Obj::from_key(self.machine.key_of(object))),
             None => self.create_singleton(),
         }
+    }
+
+    /// Borrows the [`singleton`](Self::singleton)'s struct, more quickly than by its handle.
+    #[inline(always)]
+    pub fn singleton_mut<T: NativeClass>(&mut self) -> Result<&mut T> {
+        let Some(object) = self.find_singleton::<T>() else {
+            let created = self.create_singleton::<T>()?;
+            return self.get_mut(created);
+        };
+        self.machine.before_change(object);
+        // SAFETY: a listed object is a `T` that has not been destroyed, and nothing else can
+        // reach it while the runtime is borrowed.
+        Ok(unsafe { &mut *object.at(crate::heap::OBJECT_HEADER_BYTES as i32) })
     }
 
     #[cold]
     fn create_singleton<T: NativeClass>(&mut self) -> Result<Obj<T>> {
         let class = self.machine.image.registry.class_of_rust_type(RustType::of::<T>())?;
         let root = self.create_object(class, &CreateOptions::new(), |runtime, object: Obj<T>| {
-            runtime.machine.singletons.push((TypeId::of::<T>(), object.key));
-            runtime.add_to_root(object)
+            let object = runtime.machine.resolve(object.key)?;
+            Ok(runtime.machine.singletons.push((TypeId::of::<T>(), object)))
         });
         root.map(|root| *root)
     }
@@ -264,8 +284,9 @@ impl Runtime {
     }
 
     /// Whether the handle's object is there, and has not been destroyed.
+    #[inline]
     pub fn is_valid(&self, object: impl Handle) -> bool {
-        self.machine.peek(object.handle().key).is_ok_and(ObjectRef::is_valid)
+        self.machine.find(object.handle().key).is_some_and(ObjectRef::is_valid)
     }
 
     /// Ends an object and its components, as `Destroy()` does. Its members stay usable, and its
@@ -366,6 +387,14 @@ impl Runtime {
         let host = object.host::<H::Class>().ok_or_else(|| self.no_struct::<H::Class>(object))?;
         // SAFETY: nothing can change or free the object while the runtime is borrowed.
         Ok(unsafe { host.as_ref() })
+    }
+
+    /// Borrows an object's Rust struct, if the object [`is_valid`](Self::is_valid).
+    #[inline(always)]
+    pub fn get_valid<H: Handle<Class: NativeClass>>(&self, object: H) -> Option<&H::Class> {
+        let object = self.machine.find(object.handle().key).filter(|object| object.is_valid())?;
+        // SAFETY: nothing can change or free the object while the runtime is borrowed.
+        object.host::<H::Class>().map(|host| unsafe { host.as_ref() })
     }
 
     /// Borrows an object's Rust struct, to change it.

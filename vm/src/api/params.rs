@@ -2,7 +2,8 @@
 
 use super::UFunction;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::host::{FFrame, HostType, about_argument};
+use crate::host::{FFrame, HostType, ScalarType, about_argument};
+use crate::image::Function;
 use crate::registry::{Field, PropertyFlags};
 use crate::types::{Slot, Type};
 use crate::value::{IntoValue, Value};
@@ -16,12 +17,15 @@ pub struct Params {
     storage: Storage,
     /// The parameters that have no value yet.
     unset: Vec<usize>,
+    /// Where the storage is slots, the types of the parameters and of the result, but for enums.
+    scalar_types: (Box<[Option<ScalarType>]>, Option<ScalarType>),
 }
 
 /// One entry for each parameter, and then one for the result.
 #[derive(Clone)]
 enum Storage {
-    /// With only scalars this is the call's own buffer, bar the object.
+    /// With only scalars this is the call's own buffer. It always has a slot for an object before
+    /// them, and one for a result.
     Slots(Vec<Slot>),
     /// Script memory never leaves its VM, so anything else is converted at each call.
     Values(Vec<Value>),
@@ -37,14 +41,25 @@ impl UFunction {
         let storage = if self.linked().is_scalar {
             let bits =
                 |(value, ty)| registry.scalar_bits(&value, ty).and_then(Result::ok).unwrap_or(0);
-            Storage::Slots(values.map(bits).collect())
+            let mut slots: Vec<_> = [0].into_iter().chain(values.map(bits)).collect();
+            slots.resize(definition.parameters.len() + 2, 0);
+            Storage::Slots(slots)
         } else {
             Storage::Values(values.map(|(value, _)| value).collect())
         };
         let is_required =
             |it: &Field| it.default.is_none() && !it.flags.contains(PropertyFlags::OUT);
         let unset = definition.parameters.iter().enumerate().filter(|(_, it)| is_required(it));
-        Params { function: self.clone(), storage, unset: unset.map(|(index, _)| index).collect() }
+        let scalar_types = (
+            definition.parameters.iter().map(|it| ScalarType::of(&it.ty)).collect(),
+            definition.result.as_ref().and_then(ScalarType::of),
+        );
+        Params {
+            function: self.clone(),
+            storage,
+            scalar_types,
+            unset: unset.map(|(index, _)| index).collect(),
+        }
     }
 }
 
@@ -72,8 +87,20 @@ impl Params {
     }
 
     /// Sets an argument by position, from 0.
-    #[inline]
+    #[inline(always)]
     pub fn set_at(&mut self, index: usize, value: impl IntoValue) -> Result<&mut Self> {
+        if let Some((ty, bits)) = value.as_scalar()
+            && let Storage::Slots(slots) = &mut self.storage
+            && self.scalar_types.0.get(index) == Some(&Some(ty))
+            && self.unset.is_empty()
+        {
+            slots[1 + index] = bits;
+            return Ok(self);
+        }
+        self.set_value(index, value.into_value()).map(|()| self)
+    }
+
+    fn set_value(&mut self, index: usize, value: Result<Value>) -> Result<()> {
         let (function, registry) = (self.function.linked(), &self.function.image.registry);
         let Some(Field { ty, info, .. }) = function.definition.parameters.get(index) else {
             let count = function.definition.parameters.len();
@@ -82,27 +109,29 @@ impl Params {
                 "`{}` has {count} parameters, and none at {index}", function.name
             ));
         };
-        let stored = value.into_value().and_then(|value| match &mut self.storage {
-            Storage::Slots(slots) => {
-                registry.scalar_bits(&value, ty).unwrap_or(Ok(0)).map(|bits| slots[index] = bits)
-            }
+        let stored = value.and_then(|value| match &mut self.storage {
+            Storage::Slots(slots) => registry
+                .scalar_bits(&value, ty)
+                .unwrap_or(Ok(0))
+                .map(|bits| slots[1 + index] = bits),
             Storage::Values(values) => {
                 registry.check_value(&value, ty).map(|()| values[index] = value)
             }
         });
         stored.map_err(|error| about_argument(error, &info.name))?;
-        if !self.unset.is_empty() {
-            self.unset.retain(|other| *other != index);
-        }
-        Ok(self)
+        self.unset.retain(|other| *other != index);
+        Ok(())
     }
 
     #[inline]
     fn value_at(&self, index: usize, ty: &Type) -> Value {
         match &self.storage {
-            Storage::Slots(slots) => {
-                self.function.image.registry.scalar_value(slots[index], ty).unwrap_or(Value::None)
-            }
+            Storage::Slots(slots) => self
+                .function
+                .image
+                .registry
+                .scalar_value(slots[1 + index], ty)
+                .unwrap_or(Value::None),
             Storage::Values(values) => values[index].clone(),
         }
     }
@@ -125,13 +154,32 @@ impl Params {
     }
 
     /// [`result`](Self::result), as a Rust type.
-    #[inline]
+    #[inline(always)]
     pub fn return_value<T: HostType>(&self) -> Result<T> {
+        if let Storage::Slots(slots) = &self.storage
+            && let Some(bits) =
+                slots.last().filter(|_| T::SCALAR.is_some() && T::SCALAR == self.scalar_types.1)
+            && let Ok(value) = T::from_scalar(*bits)
+        {
+            return Ok(value);
+        }
+        self.convert_result()
+    }
+
+    fn convert_result<T: HostType>(&self) -> Result<T> {
         let name = &self.function.linked().name;
         let result = self
             .result()
             .ok_or_else(|| error!(ErrorKind::WrongType, "`{name}` gives no result"))?;
         result.to().map_err(|error| error.about(format_args!("the result of `{name}`")))
+    }
+
+    /// Its slots, if they can be the buffer for a call of this function.
+    #[inline(always)]
+    pub(super) fn scalars(&mut self, function: &Function) -> Option<&mut [Slot]> {
+        let Storage::Slots(slots) = &mut self.storage else { return None };
+        let fits = function.scalar_arguments == slots.len().wrapping_sub(2);
+        (fits && self.unset.is_empty()).then_some(slots)
     }
 
     #[inline]
@@ -150,12 +198,11 @@ impl Params {
                 indices.try_for_each(|index| frame.pass(index, true, |it| it.value(&values[index])))
             }
             Storage::Slots(slots) if function.written.is_empty() => {
-                frame.scalars().iter_mut().zip(slots).for_each(|(to, from)| *to = *from);
+                frame.scalars().iter_mut().zip(&slots[1..]).for_each(|(to, from)| *to = *from);
                 Ok(())
             }
-            Storage::Slots(slots) => {
-                indices.try_for_each(|index| frame.pass(index, true, |it| it.bits(slots[index])))
-            }
+            Storage::Slots(slots) => indices
+                .try_for_each(|index| frame.pass(index, true, |it| it.bits(slots[1 + index]))),
         }
     }
 
@@ -164,7 +211,7 @@ impl Params {
         let definition = &self.function.linked().definition;
         match &mut self.storage {
             Storage::Slots(slots) => {
-                slots.iter_mut().zip(frame.scalars()).for_each(|(to, from)| *to = *from)
+                slots[1..].iter_mut().zip(frame.scalars()).for_each(|(to, from)| *to = *from)
             }
             Storage::Values(values) => {
                 for (index, _) in

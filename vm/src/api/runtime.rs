@@ -34,10 +34,15 @@ impl Runtime {
         unsafe { &mut *Self::pointer(machine) }
     }
 
+    #[inline(always)]
+    pub(super) fn owns(&self, image: &Image) -> bool {
+        Arc::ptr_eq(&image.identity, &self.machine.image.identity)
+    }
+
     /// Checks that a reflection handle is this VM's.
     #[inline(always)]
     pub(super) fn check_owns(&self, image: &Image, name: &str) -> Result<()> {
-        if Arc::ptr_eq(&image.identity, &self.machine.image.identity) {
+        if self.owns(image) {
             return Ok(());
         }
         Err(error!(ErrorKind::ForeignHandle, "`{name}` belongs to another VM"))

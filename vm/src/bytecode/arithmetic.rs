@@ -21,6 +21,12 @@ pub enum IntOperation {
 }
 
 impl IntOperation {
+    /// Each one, at the position of its number.
+    pub(crate) const ALL: [Self; 12] = {
+        use IntOperation::*;
+        [Add, Subtract, Multiply, Divide, Remainder, And, Or, Xor, ShiftLeft, ShiftRight, Min, Max]
+    };
+
     /// The result; `None` for a division by zero.
     #[inline(always)]
     pub fn apply(self, left: i64, right: i64) -> Option<i64> {
@@ -62,6 +68,12 @@ pub enum FloatOperation {
 }
 
 impl FloatOperation {
+    /// Each one, at the position of its number.
+    pub(crate) const ALL: [Self; 7] = {
+        use FloatOperation::*;
+        [Add, Subtract, Multiply, Divide, Remainder, Min, Max]
+    };
+
     /// The result. `Min` and `Max` pass over a NaN, and keep the left of two equal values.
     #[inline(always)]
     pub fn apply(self, left: f64, right: f64) -> f64 {
@@ -88,7 +100,6 @@ impl FloatOperation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "`apply` defines each")]
 pub enum UnaryOperation {
-    Not,
     NegateInt,
     Complement,
     AbsInt,
@@ -108,7 +119,6 @@ impl UnaryOperation {
     /// The operand's type and the result's.
     pub fn types(self) -> (Type, Type) {
         match self {
-            Self::Not => (Type::Bool, Type::Bool),
             Self::NegateInt | Self::Complement | Self::AbsInt | Self::SignInt => {
                 (Type::Int, Type::Int)
             }
@@ -125,7 +135,6 @@ impl UnaryOperation {
     pub fn apply(self, bits: Slot) -> Slot {
         let (int, float) = (bits as i64, f64::from_bits(bits));
         match self {
-            Self::Not => bits ^ 1,
             Self::NegateInt => int.wrapping_neg() as Slot,
             Self::Complement => !bits,
             Self::AbsInt => int.wrapping_abs() as Slot,

@@ -67,6 +67,7 @@ show_by_debug!(
     bool,
     u32,
     IntOperation,
+    super::GeometryOperation,
     FloatOperation,
     UnaryOperation,
     ContainerOperation,

@@ -104,9 +104,7 @@ impl Flow {
             Effect::Stop => goes_on = false,
         });
         node.successors.extend(goes_on.then_some(position + 1));
-        if let Instruction::Clear { result: register }
-        | Instruction::Move { source: register, .. } = code.bytecode.instructions[position]
-        {
+        if let Instruction::Clear { result: register } = code.bytecode.instructions[position] {
             node.emptied = self.bit(register);
         }
         node

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::disassemble::{Listing, Show};
 use super::effects::{Checked, Effects};
 use super::{
-    Condition, ContainerOperation, Dispatch, FloatOperation, IntOperation, Label, Operand, Part,
-    Place, Register, UnaryOperation,
+    Condition, ContainerOperation, Dispatch, FloatOperation, GeometryOperation, IntOperation,
+    Label, Operand, Part, Place, Register, UnaryOperation,
 };
 use crate::fault::FaultKind;
 use crate::types::{ClassId, FunctionId, PropertyId, Type};
@@ -65,12 +65,6 @@ instructions! { it;
         it.read(*source, it.type_of(*source)?)?;
         it.write(*result, it.type_of(*source)?)
     };
-    /// Hands a count from one register to another, and leaves the source zero.
-    Move { result: Register, source: Register } => {
-        it.require(it.type_of(*source)?.is_counted() && result != source, "nothing to move")?;
-        it.update(*source, it.type_of(*source)?)?;
-        it.write(*result, it.type_of(*source)?)
-    };
     /// Integer arithmetic. Faults on a division by zero.
     Int { operation: IntOperation, result: Register, left: Register, right: Operand<i64> } => {
         it.numbers(*left, right, &Type::Int)?;
@@ -85,6 +79,18 @@ instructions! { it;
     Unary { operation: UnaryOperation, result: Register, source: Register } => {
         it.read(*source, &operation.types().0)?;
         it.write(*result, &operation.types().1)
+    };
+    /// An operation on vectors of two or three floats. One that needs only one is given it twice.
+    Geometry {
+        operation: GeometryOperation, width: u32, result: Register, left: Register, right: Register
+    } => {
+        it.require(matches!(width, 2 | 3), "a vector has two or three components")?;
+        for axis in 0..*width as usize {
+            it.read(left.plus(axis), &Type::Float)?;
+            it.read(right.plus(axis), &Type::Float)?;
+        }
+        (0..operation.result_width(*width as usize))
+            .try_for_each(|axis| it.write(result.plus(axis), &Type::Float))
     };
     /// Whether the condition comes out as expected.
     Test { result: Register, condition: Condition, expected: bool } => {

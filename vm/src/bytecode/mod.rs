@@ -12,6 +12,7 @@ mod containers;
 mod disassemble;
 mod effects;
 mod flow;
+mod geometry;
 mod instruction;
 mod operands;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use containers::{ContainerOperation, ContainerSignature};
 pub use disassemble::disassemble;
 pub use effects::Effect;
 pub use flow::Flow;
+pub use geometry::GeometryOperation;
 pub use instruction::Instruction;
 pub use operands::{Condition, Dispatch, Label, Operand, Part, Place, PlaceRoot, Register, Step};
 pub(crate) use verify::verify;

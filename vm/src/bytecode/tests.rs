@@ -69,12 +69,15 @@ fn each_unsound_instruction_is_refused() {
         arguments: arguments.into(),
         result: None,
     };
+    let operation = super::GeometryOperation::Dot;
+    let dot = |width| Geometry { operation, width, result: NUMBER, left: NUMBER, right: NUMBER };
     for (instruction, reason) in [
         (Clear { result: Register(4) }, "no register r4"),
         (Copy { result: OBJECT, source: NUMBER }, "`int` is used as `Object`"),
         (Constant { result: LIST, value: Arc::new(Value::Int(8)) }, "expected `Array<int>`"),
         (Clear { result: GIVEN }, "the parameter r0 is written"),
-        (Move { result: LIST, source: GIVEN }, "the parameter r0 is written"),
+        (dot(3), "`int` is used as `float`"),
+        (dot(0), "two or three components"),
         (
             Store { place: place(GIVEN, &[Step::Index(NUMBER)]), value: NUMBER },
             "the parameter r0 is written",

@@ -1,8 +1,9 @@
 //! Counted cells: allocating, sharing, copying on write, and freeing.
 
-use std::alloc::{self, Layout};
+use std::alloc::Layout;
 use std::ptr::{self, NonNull};
 
+use super::blocks::Blocks;
 use super::{CellKind, CellLayout};
 use crate::error::{Error, Result, error};
 use crate::fault::FaultKind;
@@ -37,7 +38,7 @@ macro_rules! header_fields {
 
         $(
             #[inline(always)]
-            pub(super) fn $setter(self, value: $ty) {
+            pub(crate) fn $setter(self, value: $ty) {
                 // SAFETY: as for the getter.
                 unsafe { (*self.0.as_ptr()).$field = value }
             }
@@ -129,6 +130,23 @@ pub(crate) unsafe fn retain(slot: Slot) -> Slot {
     slot
 }
 
+/// Copies slots and no counts. Most values are too small to be worth a call of `memcpy`.
+///
+/// # Safety
+/// Both must be that many slots, which are the same or do not overlap.
+#[inline(always)]
+pub(crate) unsafe fn copy_slots(from: *const Slot, to: *mut Slot, width: usize) {
+    // SAFETY: the caller's promise. Volatile, or the optimiser makes the loop such a call.
+    let copy = |slot: usize| unsafe { to.add(slot).write(from.add(slot).read_volatile()) };
+    for slot in 0..4 {
+        if slot == width {
+            return;
+        }
+        copy(slot);
+    }
+    (4..width).for_each(copy);
+}
+
 /// The tally of script memory, and the means to give it back.
 #[derive(Default)]
 pub(crate) struct Heap {
@@ -136,6 +154,7 @@ pub(crate) struct Heap {
     pub bytes: usize,
     /// Bytes ever allocated, wrapping. It paces the collector.
     pub allocated: usize,
+    pub blocks: Blocks,
     /// Cells whose count has reached zero. A list, since delegates nest without limit.
     dying: Vec<CellRef>,
 }
@@ -149,6 +168,7 @@ pub(super) fn refused_by_system(bytes: usize) -> Error {
 }
 
 impl Heap {
+    #[inline(always)]
     pub fn add(&mut self, bytes: usize) {
         self.bytes += bytes;
         self.allocated = self.allocated.wrapping_add(bytes);
@@ -186,6 +206,15 @@ impl Heap {
     /// Both must be values of one type with these kinds, and `place` must own its counts.
     #[inline]
     pub unsafe fn assign(&mut self, place: *mut Slot, value: *const Slot, kinds: &[SlotKind]) {
+        if let [kind] = kinds {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                match kind.is_counted() {
+                    true => self.replace(place, retain(*value)),
+                    false => *place = *value,
+                }
+            };
+        }
         let counted = || (0..kinds.len()).filter(|slot| kinds[*slot].is_counted());
         // SAFETY: the caller's promise. All are retained first, as `value` may be borrowed
         // from what `place` holds.
@@ -220,7 +249,18 @@ impl Heap {
     /// # Safety
     /// The cell's count must have reached zero.
     #[inline(never)]
-    pub unsafe fn free(&mut self, first: CellRef) {
+    pub unsafe fn free(&mut self, cell: CellRef) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match cell.layout().has_counted {
+                true => self.free_with_contents(cell),
+                false => self.deallocate(cell),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn free_with_contents(&mut self, first: CellRef) {
         let mut next = Some(first);
         while let Some(cell) = next {
             cell.each_counted(0..cell.rows().0, |slot| {
@@ -238,6 +278,7 @@ impl Heap {
 
     /// # Safety
     /// Nothing may use the cell afterwards. Its contents are forgotten.
+    #[inline]
     pub(super) unsafe fn deallocate(&mut self, cell: CellRef) {
         let (layout, capacity) = (cell.layout(), cell.capacity());
         self.bytes -= layout.cost(capacity);
@@ -247,7 +288,7 @@ impl Heap {
                 cell.table_head().drop_in_place();
             }
             let size = Layout::from_size_align_unchecked(layout.bytes(capacity), SLOT_BYTES);
-            alloc::dealloc(cell.at(0), size);
+            self.blocks.give_back(cell.0.cast(), size);
         }
     }
 }
@@ -262,9 +303,8 @@ impl Machine {
     ) -> Result<CellRef> {
         let cost = layout.cost(capacity);
         self.reserve(cost)?;
-        // SAFETY: the size is never zero, since it includes the header.
-        let memory = allocation(&layout, capacity).map(|size| unsafe { alloc::alloc(size) });
-        let header = memory.and_then(NonNull::new).ok_or_else(|| refused_by_system(cost))?.cast();
+        let memory = allocation(&layout, capacity).and_then(|size| self.heap.blocks.take(size));
+        let header = memory.ok_or_else(|| refused_by_system(cost))?.cast();
         // SAFETY: the memory is fresh, aligned and large enough.
         unsafe { header.write(CellHeader { count: 1, length: 0, capacity, layout, detail: 0 }) };
         self.heap.add(cost);
@@ -311,11 +351,9 @@ impl Machine {
             self.reserve(added)?;
             let sizes = allocation(&layout, cell.capacity()).zip(allocation(&layout, capacity));
             // SAFETY: `place` is the only reference, and a full collection leaves no other.
-            let memory =
-                sizes.map(|(old, new)| unsafe { alloc::realloc(cell.at(0), old, new.size()) });
-            let cell = CellRef(
-                memory.and_then(NonNull::new).ok_or_else(|| refused_by_system(added))?.cast(),
-            );
+            let memory = sizes
+                .and_then(|(old, new)| unsafe { self.heap.blocks.grow(cell.0.cast(), old, new) });
+            let cell = CellRef(memory.ok_or_else(|| refused_by_system(added))?.cast());
             cell.set_capacity(capacity);
             self.heap.add(added);
             // SAFETY: the count moves with the cell.

@@ -22,6 +22,8 @@ const SMALLEST_THRESHOLD: usize = 1 << 20;
 const BYTES_PER_SLICE: usize = 16 << 10;
 /// …and looks at this many objects and rows: enough to outrun the smallest objects tenfold.
 const WORK_PER_SLICE: usize = 4096;
+/// In a larger heap each look misses the cache, so its slices are shorter and more frequent.
+const LARGEST_CACHED_HEAP: usize = 32 << 20;
 
 /// Ways of collecting far too often, to find missing roots and barriers in tests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,6 +55,8 @@ pub(crate) struct Collector {
     cells: Vec<(CellRef, usize)>,
     threshold: usize,
     allocated_at_last_slice: usize,
+    /// How often a slice's bytes and work are halved.
+    halvings: u32,
     pub stress: CollectorStress,
 }
 
@@ -120,6 +124,20 @@ impl Machine {
         self.reserve_after_collecting(bytes)
     }
 
+    /// Whether `bytes` more need neither a slice of collecting nor a whole collection first.
+    #[inline(always)]
+    pub(super) fn can_allocate_at_once(&self, bytes: usize) -> bool {
+        !self.is_slice_due()
+            && self.heap.bytes + bytes <= self.limits.heap_bytes
+            && self.collector.stress == CollectorStress::Off
+    }
+
+    #[inline(always)]
+    fn is_slice_due(&self) -> bool {
+        self.heap.allocated.wrapping_sub(self.collector.allocated_at_last_slice)
+            >= BYTES_PER_SLICE >> self.collector.halvings
+    }
+
     #[cold]
     fn reserve_after_collecting(&mut self, bytes: usize) -> Result<()> {
         self.collect_everything();
@@ -142,7 +160,7 @@ impl Machine {
     }
 
     /// The same for a wait, before a value leaves its slots.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn before_wait_changes(&mut self, index: WaitIndex) {
         if self.collector.is_marking && self.waits[index].mark != self.collector.cycle as u8 {
             self.scan_wait(index);
@@ -152,8 +170,7 @@ impl Machine {
     /// Runs a slice if enough has been allocated since the last one.
     #[inline]
     pub(crate) fn collect_as_paced(&mut self) {
-        let since = self.heap.allocated.wrapping_sub(self.collector.allocated_at_last_slice);
-        if since >= BYTES_PER_SLICE {
+        if self.is_slice_due() {
             self.collect_slice();
         }
     }
@@ -167,7 +184,8 @@ impl Machine {
         {
             self.begin_marking();
         }
-        self.advance(WORK_PER_SLICE);
+        self.collector.halvings = if self.heap.bytes > LARGEST_CACHED_HEAP { 2 } else { 0 };
+        self.advance(WORK_PER_SLICE >> self.collector.halvings);
     }
 
     /// One turn of [`CollectorStress::AlwaysMarking`].
@@ -185,6 +203,7 @@ impl Machine {
         self.advance(usize::MAX);
         self.begin_marking();
         self.advance(usize::MAX);
+        self.heap.blocks.release_spare();
     }
 
     /// Frees every object, reachable or not, as the VM ends.
@@ -208,6 +227,7 @@ impl Machine {
         let rooted = self.roots.iter().map(|(_, object)| *object);
         defaults
             .chain(rooted)
+            .chain(self.singletons.iter().map(|(_, object)| *object))
             .chain(self.destroyed.iter().copied())
             .for_each(|it| collector.keep(it));
         // SAFETY: pins and the roots of linked frames are live values of their kinds.
@@ -250,6 +270,7 @@ impl Machine {
         }
     }
 
+    #[inline(never)]
     fn scan_object(&mut self, object: ObjectRef) {
         let (collector, objects) = (&mut self.collector, &self.objects);
         object.set_mark(collector.black());
@@ -285,6 +306,7 @@ impl Machine {
         1 + block.count_ones() as usize
     }
 
+    #[inline(never)]
     fn scan_wait(&mut self, index: WaitIndex) {
         let wait = &mut self.waits[index];
         wait.mark = self.collector.cycle as u8;
@@ -326,6 +348,7 @@ impl Machine {
         self.collector.sweeping = (end < self.objects.capacity()).then_some(end);
         if self.collector.sweeping.is_none() {
             self.collector.threshold = self.heap.bytes.saturating_mul(2);
+            self.heap.blocks.expect_churn(self.collector.threshold);
         }
     }
 }

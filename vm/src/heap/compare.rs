@@ -35,6 +35,7 @@ impl Machine {
     ///
     /// # Safety
     /// As for [`equal`](Self::equal).
+    #[inline]
     pub(super) unsafe fn same_key(
         &self,
         left: *const Slot,
@@ -50,6 +51,7 @@ impl Machine {
         })
     }
 
+    #[inline]
     unsafe fn same_text(&self, left: Slot, right: Slot) -> bool {
         // SAFETY: the caller gives two strings or two names.
         unsafe {

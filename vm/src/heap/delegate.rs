@@ -6,18 +6,25 @@ use super::{CELL_HEADER_BYTES, CellKind, CellRef, ObjectRef, retain};
 use crate::error::{Result, error};
 use crate::fault::FaultKind;
 use crate::image::{Function, Linked};
-use crate::machine::Machine;
-use crate::types::{Slot, SlotKind};
+use crate::machine::{Callee, Machine};
+use crate::types::{SLOT_BYTES, Slot, SlotKind};
 
-pub(super) struct DelegateHead {
-    function: Linked<Function>,
+pub(crate) struct DelegateHead {
+    pub function: Linked<Function>,
     /// Set in a dispatcher's own copy, so that a broadcast under way passes it over.
-    is_unbound: bool,
+    pub is_unbound: bool,
+    /// Whether its first bound slot is its function's object.
+    pub has_object: bool,
 }
 
+/// Where a delegate's bound slots begin.
+pub(crate) const DELEGATE_BOUND: usize =
+    CELL_HEADER_BYTES + size_of::<DelegateHead>().next_multiple_of(SLOT_BYTES);
+
 impl CellRef {
+    #[inline(always)]
     fn delegate_head(self) -> *mut DelegateHead {
-        assert_eq!(self.layout().kind, CellKind::Delegate);
+        debug_assert_eq!(self.layout().kind, CellKind::Delegate);
         self.at(CELL_HEADER_BYTES)
     }
 
@@ -32,13 +39,25 @@ impl CellRef {
     #[inline]
     pub fn bound<'a>(self) -> &'a [Slot] {
         // SAFETY: that many slots are initialised.
-        unsafe { std::slice::from_raw_parts(self.at(self.layout().start), self.length()) }
+        unsafe { std::slice::from_raw_parts(self.at(DELEGATE_BOUND), self.length()) }
     }
 
     /// A delegate's object, if its function has one.
+    #[inline]
     pub fn receiver(self) -> Option<ObjectRef> {
         // SAFETY: a method's first input is an object, which the delegate keeps alive.
-        self.function().is_method().then(|| unsafe { ObjectRef::from_slot(self.bound()[0]) })?
+        unsafe {
+            let has_object = (*self.delegate_head()).has_object;
+            has_object.then(|| ObjectRef::from_slot(*self.at(DELEGATE_BOUND)))?
+        }
+    }
+
+    /// What a delegate calls, unless its object is gone.
+    #[inline]
+    pub fn callee<'a>(self) -> Option<Callee<'a>> {
+        let function = self.function().get();
+        (self.receiver().is_none_or(ObjectRef::is_usable) || function.accepts_destroyed)
+            .then(|| Callee { function, bound: self.bound() })
     }
 
     /// Makes a dispatcher's delegate hear no more, wherever it is still listed.
@@ -48,6 +67,7 @@ impl CellRef {
     }
 
     /// Whether a dispatcher's delegate is still bound, and its object not destroyed.
+    #[inline]
     pub fn is_listening(self) -> bool {
         // SAFETY: a delegate's head is initialised.
         let is_unbound = unsafe { (*self.delegate_head()).is_unbound };
@@ -69,7 +89,8 @@ impl Machine {
         let cell = self.allocate_cell(Linked::to(&function.delegate_layout), length)?;
         // SAFETY: the cell is new and has room, and the copies get their own counts.
         unsafe {
-            cell.delegate_head().write(DelegateHead { function, is_unbound: false });
+            let has_object = function.is_method() && length > 0;
+            cell.delegate_head().write(DelegateHead { function, is_unbound: false, has_object });
             for (index, (slot, kind)) in bound.zip(&function.inputs).enumerate() {
                 *cell.element(index) = if kind.is_counted() { retain(slot) } else { slot };
             }

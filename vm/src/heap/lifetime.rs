@@ -1,14 +1,13 @@
 //! Creating, destroying and freeing objects.
 
-use std::alloc;
-use std::ptr::NonNull;
-
 use super::cell::refused_by_system;
-use super::{OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects, retain};
+use super::{
+    OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects, copy_slots, retain,
+};
 use crate::error::{ErrorKind, Result, error, guarded};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
-use crate::types::Slot;
+use crate::types::{SLOT_BYTES, Slot};
 
 /// What a VM keeps for each class besides its layout.
 #[derive(Default)]
@@ -20,10 +19,43 @@ pub(crate) struct ClassState {
 
 const HOST: i32 = OBJECT_HEADER_BYTES as i32;
 
+/// The object's layout must extend the template's, and its slots hold no counts yet.
+#[inline(always)]
+unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
+    let memory = &template.class().get().memory;
+    let (start, bytes) = (memory.slots_start as i32, memory.slots_end - memory.slots_start);
+    // SAFETY: the caller's promise; the copies get their own counts, and dispatchers start empty.
+    unsafe {
+        copy_slots(template.at(start), object.at(start), bytes / SLOT_BYTES);
+        memory.dispatchers.iter().for_each(|offset| *object.at::<Slot>(*offset) = 0);
+        memory.counted.iter().for_each(|offset| _ = retain(*object.at(*offset)));
+    }
+}
+
 impl Machine {
     /// The class default object.
     pub(crate) fn defaults(&self, class: &LinkedClass) -> ObjectRef {
         self.classes[class.id.index()].default_object.expect("a loaded class has a default object")
+    }
+
+    /// As `instantiate`, for a class with no Rust struct and no components, if the collector
+    /// need not run first.
+    #[inline]
+    pub(crate) fn instantiate_quickly(&mut self, class: &LinkedClass) -> Option<ObjectRef> {
+        let memory = &class.memory;
+        let cost = memory.allocation.size() + Objects::ENTRY_BYTES;
+        if !memory.is_plain || !self.can_allocate_at_once(cost) {
+            return None;
+        }
+        let template = self.classes.get(class.id.index())?.default_object?;
+        let index = self.objects.next_index()?;
+        let object = ObjectRef(self.heap.blocks.take(memory.allocation)?.cast());
+        // SAFETY: such an object is its header and its slots, as its template is.
+        unsafe {
+            self.open_object(object, index, class, None, false);
+            copy_defaults(template, object);
+        }
+        Some(object)
     }
 
     /// An object with its class's defaults and components, and not yet constructed. The caller
@@ -61,13 +93,9 @@ impl Machine {
             "not a template of the class"
         );
         let memory = &template.class().get().memory;
-        // SAFETY: the object's layout extends the template's, its slots are zero so far, and the
-        // copies get their own counts. Slots before the header are dispatchers, which start empty.
+        // SAFETY: the object's layout extends the template's, and its slots are zero so far.
         unsafe {
-            let (start, bytes) = (memory.slots_start as i32, memory.slots_end - memory.slots_start);
-            template.at::<u8>(start).copy_to_nonoverlapping(object.at(start), bytes);
-            memory.dispatchers.iter().for_each(|offset| *object.at::<Slot>(*offset) = 0);
-            memory.counted.iter().for_each(|offset| _ = retain(*object.at(*offset)));
+            copy_defaults(template, object);
             // A native child's own `Default` decides what its parent's fields start as.
             if class.definition.native.is_none() || template.class().id == class.id {
                 for field in &memory.host_fields {
@@ -116,27 +144,40 @@ impl Machine {
         let cost = memory.allocation.size() + Objects::ENTRY_BYTES;
         self.reserve(cost)?;
         let index = self.objects.next_index().ok_or_else(|| refused_by_system(cost))?;
-        // SAFETY: the size is never zero, and the header and the struct lie within it, aligned.
-        let object = unsafe {
-            let start = NonNull::new(alloc::alloc(memory.allocation))
-                .ok_or_else(|| refused_by_system(cost))?;
+        let start =
+            self.heap.blocks.take(memory.allocation).ok_or_else(|| refused_by_system(cost))?;
+        // SAFETY: the header and the struct lie within the block, aligned.
+        unsafe {
             let object = ObjectRef(start.add(memory.prefix).cast());
             if let Err(error) = guarded(|| Ok((memory.native.initialise)(object.at(HOST)))) {
-                alloc::dealloc(start.as_ptr(), memory.allocation);
+                self.heap.blocks.give_back(start, memory.allocation);
                 return Err(error.about(format_args!("creating `{}`", class.name())));
             }
             start.write_bytes(0, memory.prefix);
             object
                 .at::<u8>(memory.slots_start as i32)
                 .write_bytes(0, memory.slots_end - memory.slots_start);
-            object
-        };
+            self.open_object(object, index, class, outer, is_template);
+            Ok(object)
+        }
+    }
+
+    /// Writes the header of a new object of this class, and lists it at the next index.
+    #[inline(always)]
+    unsafe fn open_object(
+        &mut self,
+        object: ObjectRef,
+        index: u32,
+        class: &LinkedClass,
+        outer: Option<ObjectRef>,
+        is_template: bool,
+    ) {
         let counter = &mut self.classes[class.id.index()].next_number;
         let number = if is_template { ObjectRef::TEMPLATE } else { *counter };
         *counter += u64::from(!is_template);
         let (state, mark) = (ObjectState::Alive, self.collector.black());
         let class = Linked::to(class);
-        // SAFETY: as above.
+        // SAFETY: the caller's promise.
         unsafe {
             object.0.write(ObjectHeader {
                 class,
@@ -150,8 +191,7 @@ impl Machine {
             })
         };
         self.objects.insert(object);
-        self.heap.add(cost);
-        Ok(object)
+        self.heap.add(class.memory.allocation.size() + Objects::ENTRY_BYTES);
     }
 
     /// From now on it is not valid.
@@ -159,6 +199,7 @@ impl Machine {
         object.set_state(ObjectState::Destroyed);
         self.set_rooted(object, false);
         self.destroyed.push(object);
+        self.singletons.retain(|(_, singleton)| *singleton != object);
     }
 
     /// Takes their members from the objects destroyed during the call that is now ending.
@@ -193,12 +234,17 @@ impl Machine {
 
     /// # Safety
     /// Nothing may use the object afterwards.
+    #[inline]
     pub(super) unsafe fn free_object(&mut self, object: ObjectRef) {
-        self.drop_members(object);
-        self.objects.remove(object);
         let memory = &object.class().get().memory;
+        if !memory.counted.is_empty() || memory.native.drop.is_some() {
+            self.drop_members(object);
+        }
+        self.objects.remove(object);
         self.heap.bytes -= memory.allocation.size() + Objects::ENTRY_BYTES;
         // SAFETY: this is how it was allocated.
-        unsafe { alloc::dealloc(object.at(-(memory.prefix as i32)), memory.allocation) };
+        unsafe {
+            self.heap.blocks.give_back(object.0.byte_sub(memory.prefix).cast(), memory.allocation)
+        };
     }
 }

@@ -6,6 +6,7 @@
 #![expect(unsafe_code, reason = "this is the VM's memory")]
 
 mod array;
+mod blocks;
 mod cell;
 mod collector;
 mod compare;
@@ -17,9 +18,12 @@ mod table;
 mod text;
 
 pub(crate) use array::{ArrayPlace, checked_index};
-pub(crate) use cell::{CELL_HEADER_BYTES, CellHeader, CellRef, Heap, length_of, retain};
+pub(crate) use cell::{
+    CELL_HEADER_BYTES, CellHeader, CellRef, Heap, copy_slots, length_of, retain,
+};
 pub(crate) use collector::Collector;
 pub use collector::CollectorStress;
+pub(crate) use delegate::{DELEGATE_BOUND, DelegateHead};
 pub(crate) use layout::{CellKind, CellLayout, Layouts};
 pub(crate) use lifetime::ClassState;
 pub(crate) use object::{OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects};

@@ -150,7 +150,7 @@ impl Objects {
         self.free.last().copied().or_else(|| u32::try_from(self.entries.len()).ok())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, object: ObjectRef) {
         self.count += 1;
         match self.free.pop() {
@@ -240,17 +240,20 @@ impl Machine {
     }
 
     /// The handle's object, for a look that is over before the collector next runs.
-    #[inline]
+    #[inline(always)]
+    pub(crate) fn find(&self, key: ObjectKey) -> Option<ObjectRef> {
+        let object = self.objects.find(key.index, key.generation).filter(|_| key.vm == self.id);
+        object.filter(|object| !self.collector.is_condemned(*object))
+    }
+
+    /// As [`find`](Self::find), with the reason if there is none.
+    #[inline(always)]
     pub(crate) fn peek(&self, key: ObjectKey) -> Result<ObjectRef> {
-        if key.vm != self.id {
-            return Err(error!(
-                ErrorKind::ForeignHandle,
-                "the object handle belongs to another VM"
-            ));
-        }
-        let object = self.objects.find(key.index, key.generation);
-        object.filter(|object| !self.collector.is_condemned(*object)).ok_or_else(|| {
-            error!(ErrorKind::StaleHandle, "the handle is stale: its object has been collected")
+        self.find(key).ok_or_else(|| match key.vm == self.id {
+            true => {
+                error!(ErrorKind::StaleHandle, "the handle is stale: its object has been collected")
+            }
+            false => error!(ErrorKind::ForeignHandle, "the object handle belongs to another VM"),
         })
     }
 
@@ -303,8 +306,15 @@ impl Machine {
         // SAFETY: the caller's promise.
         match unsafe { ObjectRef::from_slot(slot) } {
             Some(object) if object.is_usable() => Ok(object),
-            Some(object) => Err(self.destroyed(object, member)),
-            None => Err(error!(FaultKind::NoneAccess, "cannot use `{member}` of none")),
+            other => Err(self.unusable(other, member)),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn unusable(&self, object: Option<ObjectRef>, member: &str) -> crate::Error {
+        match object {
+            Some(object) => self.destroyed(object, member),
+            None => error!(FaultKind::NoneAccess, "cannot use `{member}` of none"),
         }
     }
 

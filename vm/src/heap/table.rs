@@ -24,8 +24,9 @@ pub(super) struct TableHead {
 const IN_USE: u64 = 1 << 40;
 
 impl CellRef {
+    #[inline(always)]
     pub(super) fn table_head(self) -> *mut TableHead {
-        assert_eq!(self.layout().kind, CellKind::Table);
+        debug_assert_eq!(self.layout().kind, CellKind::Table);
         self.at(CELL_HEADER_BYTES)
     }
 
@@ -99,6 +100,7 @@ impl CellRef {
 // A `table` is a slot that holds a map or a set; a `place` is such a slot that is rooted and owns
 // its count; a `key` points to a value of its key type. That is why these are unsafe.
 impl Machine {
+    #[inline]
     unsafe fn hash_key(&mut self, layout: &CellLayout, key: *const Slot) -> Result<u64> {
         let (mut hasher, mut text_bytes) = (self.hasher.build_hasher(), 0);
         for (slot, kind) in layout.key().iter().enumerate() {
@@ -114,6 +116,7 @@ impl Machine {
         Ok(hash)
     }
 
+    #[inline]
     unsafe fn find_hashed(&self, cell: CellRef, hash: u64, key: *const Slot) -> Option<usize> {
         let kinds = cell.layout().get().key();
         // SAFETY: the caller's promise; the index holds only positions of entries.
@@ -141,6 +144,7 @@ impl Machine {
     }
 
     /// Makes a table unshared, with room for `more` entries. Positions may change.
+    #[inline]
     pub(crate) unsafe fn unshare_table(
         &mut self,
         place: *mut Slot,
@@ -148,12 +152,22 @@ impl Machine {
         more: usize,
     ) -> Result<CellRef> {
         // SAFETY: the caller's promise.
-        let old = unsafe { CellRef::from_slot(*place) };
-        if let Some(cell) =
-            old.filter(|it| it.count() == 1 && it.capacity() - it.positions() >= more)
-        {
-            return Ok(cell);
+        unsafe {
+            match CellRef::from_slot(*place) {
+                Some(it) if it.count() == 1 && it.capacity() - it.positions() >= more => Ok(it),
+                old => self.rebuild_table(place, old, layout, more),
+            }
         }
+    }
+
+    #[inline(never)]
+    unsafe fn rebuild_table(
+        &mut self,
+        place: *mut Slot,
+        old: Option<CellRef>,
+        layout: Linked<CellLayout>,
+        more: usize,
+    ) -> Result<CellRef> {
         let length = old.map_or(0, CellRef::length);
         let spare = if more == 0 { 0 } else { more.max(length).max(4) };
         let capacity = length.saturating_add(spare);

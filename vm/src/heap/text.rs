@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use super::{CellKind, CellLayout, CellRef};
+use super::{CELL_HEADER_BYTES, CellKind, CellLayout, CellRef};
 use crate::error::Result;
 use crate::image::Linked;
 use crate::machine::Machine;
@@ -23,17 +23,46 @@ pub(crate) unsafe fn text_of<'a>(slot: Slot) -> &'a str {
     unsafe {
         CellRef::from_slot(slot).map_or("", |cell| {
             str::from_utf8_unchecked(std::slice::from_raw_parts(
-                cell.element(0).cast(),
+                cell.at(CELL_HEADER_BYTES),
                 cell.length(),
             ))
         })
     }
 }
 
+impl CellRef {
+    /// The cell must be unshared text with room.
+    #[inline]
+    unsafe fn append_text(self, text: &str) -> Self {
+        let end = self.at::<u8>(CELL_HEADER_BYTES + self.length());
+        // SAFETY: the caller's promise.
+        unsafe { end.copy_from_nonoverlapping(text.as_ptr(), text.len()) };
+        self.set_length(self.length() + text.len());
+        self
+    }
+}
+
 impl Machine {
     /// A string or a name, with one count for the caller.
     pub(crate) fn new_text(&mut self, layout: Linked<CellLayout>, text: &str) -> Result<Slot> {
-        self.join_text(layout, std::iter::once(text))
+        let cell = self.allocate_text(layout, text.len())?;
+        // SAFETY: the cell is new, and has room.
+        Ok(cell.map_or(0, |cell| unsafe { cell.append_text(text) }.to_slot()))
+    }
+
+    /// A cell with room for so many bytes, which are paid for. Empty text needs none.
+    #[inline]
+    fn allocate_text(
+        &mut self,
+        layout: Linked<CellLayout>,
+        bytes: usize,
+    ) -> Result<Option<CellRef>> {
+        if bytes == 0 {
+            return Ok(None);
+        }
+        self.reserve(layout.cost(bytes))?;
+        self.charge(text_steps(bytes))?;
+        self.allocate_cell(layout, bytes).map(Some)
     }
 
     /// Joins pieces into a string or a name with one allocation.
@@ -44,16 +73,11 @@ impl Machine {
     ) -> Result<Slot> {
         let length =
             pieces.clone().fold(0, |length: usize, piece| length.saturating_add(piece.len()));
-        if length == 0 {
-            return Ok(0);
-        }
-        self.reserve(layout.cost(length))?;
-        self.charge(text_steps(length))?;
-        let cell = self.allocate_cell(layout, length)?;
+        let Some(cell) = self.allocate_text(layout, length)? else { return Ok(0) };
         for piece in pieces {
             assert!(piece.len() <= length - cell.length(), "the pieces changed");
             // SAFETY: the cell is new, and has room.
-            unsafe { cell.append_elements(piece.as_ptr(), piece.len()) };
+            unsafe { cell.append_text(piece) };
         }
         Ok(cell.to_slot())
     }
@@ -69,14 +93,14 @@ impl Machine {
             let length = super::length_of(*place).saturating_add(text.len());
             let cell = self.unshare(place, self.layouts.string, length)?;
             self.charge(text_steps(text.len()))?;
-            cell.append_elements(text.as_ptr(), text.len());
-            cell.set_detail(0);
+            cell.append_text(text).set_detail(0);
         }
         Ok(())
     }
 
     /// # Safety
     /// The slot must be a string or a name.
+    #[inline]
     pub(super) unsafe fn text_hash(&self, slot: Slot) -> u64 {
         // SAFETY: the caller's promise.
         let (cell, text) = unsafe { (CellRef::from_slot(slot), text_of(slot)) };

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{HostScalar, Reader, TypeSpec, Writer};
+use super::{HostScalar, Reader, ScalarType, TypeSpec, Writer};
 use crate::error::Result;
 use crate::handle::Obj;
 use crate::machine::Machine;
@@ -38,6 +38,21 @@ pub unsafe trait HostType: Clone + Send + 'static {
     #[doc(hidden)]
     fn form() -> HostForm {
         HostForm::Opaque
+    }
+
+    /// Set for numbers and bools, which have the next two and need no VM to be converted.
+    #[doc(hidden)]
+    const SCALAR: Option<ScalarType> = None;
+
+    /// `None` if it does not fit.
+    #[doc(hidden)]
+    fn to_scalar(&self) -> Option<Slot> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn from_scalar(_bits: Slot) -> Result<Self> {
+        unreachable!("only scalars are made from bits")
     }
 
     /// Calls `visit` with each object that the value keeps alive.

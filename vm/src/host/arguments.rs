@@ -1,11 +1,13 @@
 //! Which Rust types may stand in a signature, on the way into scripts and on the way out.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use super::{FFrame, HostType, NativeClass, Reader, TypeSpec, Writer};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::fault::FaultKind;
 use crate::handle::{Obj, Root};
+use crate::types::Slot;
 use crate::value::{IntoValue, Value};
 
 /// In a typed handle's signature, a `ref` or `out` parameter, for which `&mut T` is passed.
@@ -34,10 +36,21 @@ pub trait Argument {
     fn read_back(_passed: &mut Self::Passed<'_>, _reader: Reader<'_>) -> Result<()> {
         Ok(())
     }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    fn scalar(_passed: &Self::Passed<'_>) -> Option<Slot> {
+        None
+    }
 }
 
 impl<T: HostType> Argument for T {
     type Passed<'a> = T;
+
+    #[inline(always)]
+    fn scalar(passed: &T) -> Option<Slot> {
+        T::SCALAR.and_then(|_| passed.to_scalar())
+    }
 
     fn type_spec() -> TypeSpec {
         T::spec()
@@ -107,8 +120,16 @@ impl<T: HostType> Argument for Ref<T> {
     }
 }
 
+/// The VM trusts what `Arguments::scalars` says that it has written.
+mod sealed {
+    pub trait Tuple {}
+}
+
+/// Room for an object, twelve scalars and a result.
+pub type ScalarBuffer = [MaybeUninit<Slot>; 14];
+
 /// A tuple of up to twelve [`Argument`]s. The trait's items are not part of the stable API.
-pub trait Arguments {
+pub trait Arguments: sealed::Tuple {
     /// The tuple that the caller gives.
     type Passed<'a>;
 
@@ -121,10 +142,15 @@ pub trait Arguments {
     fn read_back(passed: &mut Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()>;
     #[doc(hidden)]
     fn to_values(passed: &Self::Passed<'_>) -> Result<Vec<Value>>;
+    /// Writes them after the object's slot and says how many they are, if all are scalars that fit.
+    #[doc(hidden)]
+    fn scalars(passed: &Self::Passed<'_>, buffer: &mut ScalarBuffer) -> Option<usize>;
 }
 
 macro_rules! tuples {
     ($(($($name:ident $index:tt),*))*) => {$(
+        impl<$($name),*> sealed::Tuple for ($($name,)*) {}
+
         #[allow(unused_variables, reason = "the empty tuple uses none")]
         impl<$($name: Argument),*> Arguments for ($($name,)*) {
             type Passed<'a> = ($($name::Passed<'a>,)*);
@@ -145,6 +171,12 @@ macro_rules! tuples {
                     frame.read($index, |reader| $name::read_back(&mut passed.$index, reader))?;
                 })*
                 Ok(())
+            }
+
+            #[inline(always)]
+            fn scalars(passed: &Self::Passed<'_>, buffer: &mut ScalarBuffer) -> Option<usize> {
+                $(buffer[1 + $index].write($name::scalar(&passed.$index)?);)*
+                Some(<[u8]>::len(&[$($index),*]))
             }
 
             fn to_values(passed: &Self::Passed<'_>) -> Result<Vec<Value>> {
@@ -184,9 +216,21 @@ pub trait Outcome: Sized {
     fn take(frame: &mut FFrame<'_>) -> Result<Self>;
     #[doc(hidden)]
     fn from_result(value: Option<Value>) -> Result<Self>;
+    /// Whether it is nothing or a scalar, and so can be had from [`of_scalar`](Self::of_scalar).
+    #[doc(hidden)]
+    const IS_SCALAR: bool;
+    #[doc(hidden)]
+    fn of_scalar(bits: Slot) -> Result<Self>;
 }
 
 impl Outcome for () {
+    const IS_SCALAR: bool = true;
+
+    #[inline(always)]
+    fn of_scalar(_: Slot) -> Result<()> {
+        Ok(())
+    }
+
     fn spec() -> Option<TypeSpec> {
         None
     }
@@ -207,6 +251,13 @@ impl Outcome for () {
 }
 
 impl<T: HostType> Outcome for T {
+    const IS_SCALAR: bool = T::SCALAR.is_some();
+
+    #[inline(always)]
+    fn of_scalar(bits: Slot) -> Result<Self> {
+        T::from_scalar(bits).map_err(about_result)
+    }
+
     fn spec() -> Option<TypeSpec> {
         Some(<T as HostType>::spec())
     }

@@ -77,12 +77,15 @@ impl<T: Outcome> Latent<T> {
             return Err(error!(ErrorKind::ForeignHandle, "the wait belongs to another VM"));
         }
         let Some(index) = runtime.machine.pending_native(self.key.id) else { return Ok(false) };
-        runtime.machine.scope(|machine| {
-            let pins = machine.pins.len();
-            let outcome = end(machine, index);
-            machine.pins.truncate(pins);
-            outcome.map(|()| true)
-        })
+        runtime.machine.scope(
+            #[inline(always)]
+            |machine| {
+                let pins = machine.pins.len();
+                let outcome = end(machine, index);
+                machine.pins.truncate(pins);
+                outcome.map(|()| true)
+            },
+        )
     }
 
     /// Whether it has been neither completed nor cancelled.

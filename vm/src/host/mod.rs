@@ -18,6 +18,7 @@ mod thunk;
 mod writer;
 
 pub use access::{HostAccess, HostEntry, HostForm, HostList, HostMap, HostType, access_of};
+pub(crate) use arguments::ScalarBuffer;
 pub use arguments::{Argument, Arguments, Borrowed, NativeResult, Outcome, Ref};
 pub use geometry::{Color, Transform};
 pub use latent::{Latent, LatentResult, WaitKey};
@@ -26,7 +27,7 @@ pub(crate) use object::Listener;
 pub use object::Object;
 pub use reader::Reader;
 pub use references::Delegate;
-pub use scalars::{Direct, HostScalar};
+pub use scalars::{Direct, HostScalar, ScalarType};
 pub use spec::*;
 pub use thunk::{Borrows, FFrame, NativeBody, about_argument, call_directly};
 pub use writer::Writer;

@@ -4,8 +4,28 @@ use super::{HostForm, HostType, Reader, TypeSpec, Writer};
 use crate::error::{Error, Result, error};
 use crate::fault::FaultKind;
 use crate::name::Name;
-use crate::types::Slot;
+use crate::types::{Slot, Type};
 use crate::value::Value;
+
+/// The script type of a Rust number or bool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants say it all")]
+pub enum ScalarType {
+    Bool,
+    Int,
+    Float,
+}
+
+impl ScalarType {
+    pub(crate) fn of(ty: &Type) -> Option<Self> {
+        match ty {
+            Type::Bool => Some(Self::Bool),
+            Type::Int => Some(Self::Int),
+            Type::Float => Some(Self::Float),
+            _ => None,
+        }
+    }
+}
 
 /// A type that machine code passes to a native, or gets from one, in a register.
 pub trait Direct: Sized {
@@ -214,6 +234,18 @@ macro_rules! host_types {
             #[inline(always)]
             fn from_script(reader: Reader<'_>) -> Result<Self> {
                 Self::from_wide(Wide::from_slot(reader.bits()))
+            }
+
+            const SCALAR: Option<ScalarType> = Some(ScalarType::$spec);
+
+            #[inline(always)]
+            fn to_scalar(&self) -> Option<Slot> {
+                self.to_wide().ok().map(Wide::to_slot)
+            }
+
+            #[inline(always)]
+            fn from_scalar(bits: Slot) -> Result<Self> {
+                Self::from_wide(Wide::from_slot(bits))
             }
 
             #[inline]

@@ -75,6 +75,8 @@ pub(crate) struct Memory {
     /// The Rust types that the host's struct begins with, from `Object` down.
     pub rust_types: Vec<TypeId>,
     pub allocation: Layout,
+    /// Whether its objects can be created, and are only a header and slots with no components.
+    pub is_plain: bool,
     /// Bytes before the header.
     pub prefix: usize,
     pub slots_start: usize,
@@ -90,6 +92,11 @@ pub(crate) struct Memory {
 impl LinkedClass {
     /// In `interface_blocks`, for an interface that the class does not have.
     pub const NO_BLOCK: u32 = u32::MAX;
+
+    /// Whether its objects are only a header and slots, with no Rust struct and no components.
+    pub fn is_plain(&self) -> bool {
+        self.memory.rust_types.len() == 1 && self.memory.components.is_empty()
+    }
 
     /// How many parents it has.
     pub fn depth(&self) -> usize {
@@ -307,6 +314,10 @@ impl Image {
         memory.prefix = memory.prefix.next_multiple_of(align);
         memory.allocation = Layout::from_size_align(memory.prefix + memory.slots_end, align)
             .map_err(|error| error.to_string())?;
+        memory.is_plain = definition.is_concrete()
+            && memory.rust_types.len() == 1
+            && memory.prefix == 0
+            && memory.components.is_empty();
         Ok(memory)
     }
 }
@@ -322,6 +333,7 @@ impl Memory {
             native,
             rust_types: Vec::new(),
             allocation: Layout::new::<()>(),
+            is_plain: false,
             prefix: 0,
             slots_start: 0,
             slots_end: 0,

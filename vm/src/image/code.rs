@@ -8,7 +8,7 @@ use crate::bytecode::{
 };
 use crate::error::Result;
 use crate::heap::CellLayout;
-use crate::interpreter::{Op, lower};
+use crate::interpreter::{INLINE_ARGUMENTS, Op, lower};
 use crate::machine::{FRAME_HEADER_SLOTS, Machine};
 use crate::types::{FunctionId, Slot, SlotKind, Type};
 
@@ -121,7 +121,8 @@ impl Machine {
         let mut code = Code {
             owned: locals().filter(|register| kinds[register.index()].is_counted()).collect(),
             zeroed: locals().filter(starts_as_zero).collect(),
-            frame_slots: FRAME_HEADER_SLOTS + kinds.len().max(function.buffer_slots()),
+            frame_slots: FRAME_HEADER_SLOTS
+                + kinds.len().max(function.buffer_slots()).max(INLINE_ARGUMENTS),
             ops: Box::default(),
             flow: OnceLock::new(),
             bytecode,

@@ -28,10 +28,15 @@ pub struct Function {
     pub accepts_destroyed: bool,
     /// What the JIT has made of it.
     pub machine_code: MachineCode,
+    /// Whether it overrides any.
+    pub(crate) is_override: bool,
+    is_method: bool,
     /// Each parameter's first slot.
     pub(crate) parameter_slots: Box<[usize]>,
     /// Whether its parameters and result are all bools, ints, floats and enums.
     pub(crate) is_scalar: bool,
+    /// If also none is written back, how many parameters it has; otherwise more than any has.
+    pub(crate) scalar_arguments: usize,
     /// The cells of delegates to it, which hold its leading inputs.
     pub(crate) delegate_layout: CellLayout,
     slot: OnceLock<VirtualSlot>,
@@ -57,8 +62,16 @@ impl Function {
             Some(owner) => format!("{}.{}", registry[owner].info.name, definition.info.name),
             None => definition.info.name.to_string(),
         };
+        let is_scalar = parameters.chain(&definition.result).all(|ty| ty.is_scalar());
         Self {
             id,
+            is_scalar,
+            is_override: !definition.overrides.is_empty(),
+            is_method: definition.owner.is_some(),
+            scalar_arguments: match is_scalar && written.is_empty() {
+                true => definition.parameters.len(),
+                false => usize::MAX,
+            },
             name: name.into(),
             outputs: definition.result.iter().flat_map(|ty| registry.slot_kinds(ty)).collect(),
             written: written.into(),
@@ -66,7 +79,6 @@ impl Function {
                 && !definition.flags.contains(FunctionFlags::OVERRIDABLE),
             machine_code: MachineCode::default(),
             parameter_slots: starts[usize::from(definition.owner.is_some())..].into(),
-            is_scalar: parameters.chain(&definition.result).all(|ty| ty.is_scalar()),
             delegate_layout: CellLayout::delegate(&inputs),
             inputs: inputs.into(),
             slot: OnceLock::new(),
@@ -109,7 +121,7 @@ impl Function {
     /// Whether it is called on an object.
     #[inline(always)]
     pub fn is_method(&self) -> bool {
-        self.definition.owner.is_some()
+        self.is_method
     }
 
     /// How many slots its buffer has.

@@ -66,9 +66,11 @@ impl Image {
         self.functions.iter().map(Arc::as_ref).filter(|function| function.code().is_some())
     }
 
-    /// The functions that some child class overrides. A call to any other needs no dispatch.
-    pub fn overridden_functions(&self) -> impl Iterator<Item = FunctionId> {
-        self.functions.iter().flat_map(|function| &function.definition.overrides).copied()
+    /// Pairs of a function and one that overrides it. A call to any other needs no dispatch.
+    pub fn overrides(&self) -> impl Iterator<Item = (FunctionId, FunctionId)> {
+        self.functions.iter().flat_map(|function| {
+            function.definition.overrides.iter().map(|original| (*original, function.id))
+        })
     }
 
     pub(crate) fn offset(&self, property: PropertyId) -> i32 {

@@ -124,7 +124,16 @@ impl Path {
         let end = match host {
             None if is_packed => PathEnd::Scalars([(0, HostScalar::Bool)].into()),
             None => PathEnd::Slots,
-            Some(host) if flatten(host, 0, &mut scalars) => PathEnd::Scalars(scalars.into()),
+            Some(host) if flatten(host, 0, &mut scalars) => {
+                let is_slot = |(slot, (offset, scalar)): (usize, &(i32, HostScalar))| {
+                    *offset as usize == slot * SLOT_BYTES
+                        && matches!(scalar, HostScalar::I64 | HostScalar::F64)
+                };
+                match scalars.iter().enumerate().all(is_slot) {
+                    true => PathEnd::Slots,
+                    false => PathEnd::Scalars(scalars.into()),
+                }
+            }
             Some(host) => PathEnd::Host(host),
         };
         let is_container = matches!(ty, Type::Array(_) | Type::Map(_) | Type::Set(_));

@@ -1,10 +1,13 @@
-//! The interpreter. Each instruction is lowered to one `Op`, specialised for its operands, and a
-//! loop runs those. Script-to-script calls stay in that loop and use none of the thread's stack.
+//! The interpreter. Each instruction is lowered to one `Op`, specialised for its operands, whose
+//! handler runs it and calls the next. Script-to-script calls use none of the thread's stack.
 #![expect(unsafe_code, reason = "dispatch checks no types or bounds: the verifier has")]
 
+mod dispatch;
+mod divisor;
 mod lower;
-mod op;
+mod places;
 mod run;
+mod steps;
 
-pub(crate) use lower::lower;
-pub(crate) use op::Op;
+pub(crate) use dispatch::Op;
+pub(crate) use lower::{INLINE_ARGUMENTS, lower};

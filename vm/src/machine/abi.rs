@@ -8,8 +8,10 @@ use std::mem::offset_of;
 use super::budget::MACHINE_CODE_SLICE;
 use super::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Machine};
 use crate::error::Result;
-use crate::heap::{CELL_HEADER_BYTES, CellHeader, CellRef, ObjectHeader, ObjectRef, ObjectState};
-use crate::image::{Function, LinkedClass};
+use crate::heap::{
+    CELL_HEADER_BYTES, CellHeader, CellRef, DelegateHead, ObjectHeader, ObjectRef, ObjectState,
+};
+use crate::image::{Function, Linked, LinkedClass};
 use crate::types::{SLOT_BYTES, Slot};
 
 macro_rules! offsets {
@@ -25,7 +27,7 @@ offsets! {
     /// In the machine: calls that may still be nested.
     MACHINE_DEPTH = offset_of!(Machine, depth);
     /// In the machine: the lowest stack pointer at which a compiled function may start.
-    MACHINE_STACK_LIMIT = offset_of!(Machine, stack_limit);
+    MACHINE_STACK_LIMIT = offset_of!(Machine, thread_stack.limit);
     /// In the machine: non-zero while a fault unwinds.
     MACHINE_PENDING = offset_of!(Machine, pending);
     /// In the machine: the function that [`enter`] calls.
@@ -50,6 +52,14 @@ offsets! {
     CELL_CAPACITY = offset_of!(CellHeader, capacity);
     /// In an array's cell: the first element.
     CELL_ELEMENTS = CELL_HEADER_BYTES;
+    /// In a delegate's cell: its function.
+    DELEGATE_FUNCTION = CELL_HEADER_BYTES + offset_of!(DelegateHead, function);
+    /// In a delegate's cell: a byte that is set once it has been unbound.
+    DELEGATE_IS_UNBOUND = CELL_HEADER_BYTES + offset_of!(DelegateHead, is_unbound);
+    /// In a delegate's cell: a byte that is 1 if its first bound slot is its object, or else 0.
+    DELEGATE_HAS_OBJECT = CELL_HEADER_BYTES + offset_of!(DelegateHead, has_object);
+    /// In a delegate's cell: its first bound slot. The cell's length says how many there are.
+    DELEGATE_BOUND = crate::heap::DELEGATE_BOUND;
     /// In an object: its class.
     OBJECT_CLASS = offset_of!(ObjectHeader, class);
     /// In an object: a byte, zero until it is destroyed and [`STATE_DEAD`] once it is unusable.
@@ -81,7 +91,9 @@ pub type Helper = unsafe extern "C" fn(&mut Machine, usize, usize);
 impl Machine {
     #[inline(always)]
     fn leave_pending(&mut self, outcome: Result<()>) {
-        self.pending = outcome.err();
+        if let Err(error) = outcome {
+            self.pending = Some(error);
+        }
     }
 }
 
@@ -165,6 +177,16 @@ pub unsafe extern "C" fn barrier(machine: &mut Machine, object: usize, _: usize)
     unsafe { ObjectRef::from_slot(object as Slot) }
         .into_iter()
         .for_each(|it| machine.before_change(it));
+}
+
+/// Creates an object if that can neither collect nor fault, and otherwise gives zero.
+///
+/// # Safety
+/// `class` must be a class value.
+pub unsafe extern "C" fn instantiate(machine: &mut Machine, class: Slot) -> Slot {
+    // SAFETY: the caller's promise.
+    let class = unsafe { Linked::<LinkedClass>::from_slot(class) };
+    class.and_then(|class| machine.instantiate_quickly(&class)).map_or(0, ObjectRef::to_slot)
 }
 
 /// `%` on floats, for which processors have no instruction.

@@ -21,56 +21,123 @@ fn stack_pointer() -> usize {
     (&raw const marker).addr()
 }
 
+/// What is known of the stack that the VM is running on.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ThreadStack {
+    /// Below this address, machine code leaves the stack alone.
+    pub limit: usize,
+    /// Below this one, a call faults.
+    floor: usize,
+    /// Where the call from the host began.
+    start: usize,
+    /// How much was left there.
+    remaining: usize,
+}
+
+impl ThreadStack {
+    #[inline(always)]
+    fn at(start: usize, remaining: usize) -> Self {
+        let floor = start.saturating_sub(remaining) + STACK_RESERVE;
+        // Machine code takes only half, and leaves the interpreter room for natives that call
+        // back. Otherwise it would fault where the interpreter alone does not.
+        Self { limit: floor + STACK_GAP.max(remaining / 2), floor, start, remaining }
+    }
+
+    #[inline(always)]
+    fn update(&mut self, remaining: usize) {
+        let start = stack_pointer();
+        if (self.start, self.remaining) != (start, remaining) {
+            *self = Self::at(start, remaining);
+        }
+    }
+
+    #[inline(always)]
+    fn is_current(&self) -> bool {
+        (self.floor..=self.start).contains(&stack_pointer())
+    }
+}
+
 impl Machine {
     /// No call may be under way.
     pub(crate) fn set_limits(&mut self, limits: Limits) {
         (self.limits, self.spare_steps, self.fuel) = (limits, limits.steps, 0);
+        let fuel = limits.steps.min(self.interpreter_slice());
+        self.first_slice = (fuel as i64, limits.steps - fuel);
     }
 
     /// Runs something for the host. The outermost scope has a fresh budget; an inner one, which a
     /// native has opened, shares it.
     #[inline(always)]
     pub(crate) fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer_limits = (self.stack_limit, self.stack_floor);
+        self.unguarded_scope(|machine| guarded(|| body(machine)))
+    }
+
+    /// A scope for a body that cannot panic.
+    #[inline(always)]
+    pub(crate) fn unguarded_scope<T>(
+        &mut self,
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut has_moved = false;
         if self.nesting == 0 {
-            self.fuel = self.limits.steps.min(self.interpreter_slice()) as i64;
-            self.spare_steps = self.limits.steps - self.fuel as u64;
+            (self.fuel, self.spare_steps) = self.first_slice;
             self.depth = self.limits.call_depth.into();
             self.interrupt.reset();
-        } else if let Some(fault) = &self.limit_fault {
-            return Err(fault.clone());
-        }
-        // Asked each time, since a native may have moved to another stack.
-        let remaining = stacker::remaining_stack().or((self.nesting == 0).then_some(ASSUMED_STACK));
-        if let Some(remaining) = remaining {
-            let floor = stack_pointer().saturating_sub(remaining) + STACK_RESERVE;
-            if floor.abs_diff(self.stack_floor) > STACK_RESERVE {
-                // Machine code takes only half, and leaves the interpreter room for natives that
-                // call back. Otherwise it would fault where the interpreter alone does not.
-                (self.stack_floor, self.stack_limit) =
-                    (floor, floor + STACK_GAP.max(remaining / 2));
-            }
+            self.thread_stack.update(stacker::remaining_stack().unwrap_or(ASSUMED_STACK));
+        } else if self.limit_fault.is_some() || !self.thread_stack.is_current() {
+            has_moved = self.open_unusual_scope()?;
         }
         self.nesting += 1;
-        let mut outcome = guarded(|| body(self));
-        if let Some(limit) = &self.limit_fault {
-            // The host's own code in the body may have ignored it.
-            outcome = Err(limit.clone());
+        let outcome = body(self);
+        if has_moved {
+            self.leave_other_stack();
         }
-        if let (Err(error), 1) = (&outcome, self.nesting) {
-            self.limit_fault_count += u64::from(error.is_limit());
-            self.drop_open_selects(error);
-        }
+        let outcome = match outcome {
+            Ok(value) if self.limit_fault.is_none() => Ok(value),
+            failed => return Err(self.close_failed_scope(failed.err())),
+        };
         self.nesting -= 1;
-        (self.stack_limit, self.stack_floor) = outer_limits;
         if self.nesting == 0 {
             self.pins.clear();
-            if outcome.is_err() || !self.destroyed.is_empty() || self.stack.has_grown() {
+            if !self.destroyed.is_empty() || self.stack.has_grown() {
                 self.tidy_after_call();
             }
-            return outcome;
         }
-        outcome.inspect_err(|error| self.remember_limit(error))
+        outcome
+    }
+
+    /// Says whether a native has moved to another stack, whose bounds then apply.
+    #[cold]
+    fn open_unusual_scope(&mut self) -> Result<bool> {
+        if let Some(fault) = &self.limit_fault {
+            return Err(fault.clone());
+        }
+        let found = stacker::remaining_stack().map(|it| ThreadStack::at(stack_pointer(), it));
+        let other = found.filter(|it| it.floor.abs_diff(self.thread_stack.floor) > STACK_RESERVE);
+        self.outer_stacks.extend(other.map(|it| std::mem::replace(&mut self.thread_stack, it)));
+        Ok(other.is_some())
+    }
+
+    #[cold]
+    fn leave_other_stack(&mut self) {
+        self.thread_stack = self.outer_stacks.pop().unwrap_or(self.thread_stack);
+    }
+
+    #[cold]
+    fn close_failed_scope(&mut self, error: Option<Error>) -> Error {
+        // The host's own code in the body may have ignored a limit.
+        let error = self.limit_fault.clone().or(error).expect("the scope has failed");
+        if self.nesting > 1 {
+            self.nesting -= 1;
+            self.remember_limit(&error);
+            return error;
+        }
+        self.limit_fault_count += u64::from(error.is_limit());
+        self.drop_open_selects(&error);
+        self.nesting = 0;
+        self.pins.clear();
+        self.tidy_after_call();
+        error
     }
 
     /// A scope for work that runs no script and no host code, and so needs no set-up in a native.
@@ -110,6 +177,11 @@ impl Machine {
     pub(crate) fn charge(&mut self, steps: usize) -> Result<()> {
         self.fuel = self.fuel.saturating_sub_unsigned(steps as u64);
         if self.fuel < 0 { self.refuel(self.interpreter_slice()) } else { Ok(()) }
+    }
+
+    /// Makes the next step begin another slice.
+    pub(crate) fn end_slice(&mut self) {
+        self.spare_steps += std::mem::take(&mut self.fuel).max(0) as u64;
     }
 
     /// Pays what the slice is overdrawn by, and starts another.
@@ -152,12 +224,13 @@ impl Machine {
 
     #[inline(always)]
     pub(crate) fn has_room_for_machine_code(&self) -> bool {
-        self.depth > super::abi::DEEPEST_INLINING as i64 && stack_pointer() > self.stack_limit
+        self.depth > super::abi::DEEPEST_INLINING as i64
+            && stack_pointer() > self.thread_stack.limit
     }
 
     #[inline(always)]
     pub(super) fn check_stack(&self) -> Result<()> {
-        if stack_pointer() < self.stack_floor {
+        if stack_pointer() < self.thread_stack.floor {
             return Err(error!(FaultKind::StackOverflow, "the thread's stack is nearly used up"));
         }
         Ok(())

@@ -4,9 +4,10 @@ use super::{Machine, Registers};
 use crate::bytecode::Instruction;
 use crate::error::{Error, Result, error, guarded};
 use crate::fault::FaultKind;
-use crate::heap::{CellRef, ObjectRef};
+use crate::heap::{CellRef, ObjectRef, copy_slots};
 use crate::host::{FFrame, Writer};
 use crate::image::{CallSite, Function, Linked};
+use crate::tiers::BufferedEntry;
 use crate::types::Slot;
 
 /// What a call has resolved to.
@@ -27,9 +28,7 @@ impl Callee<'_> {
         let function = self.function;
         // SAFETY: the caller's promise, and the verifier has matched arguments to inputs.
         unsafe {
-            for (slot, value) in self.bound.iter().enumerate() {
-                *inputs.add(slot) = *value;
-            }
+            copy_slots(self.bound.as_ptr(), inputs, self.bound.len());
             for (slot, register) in (self.bound.len()..function.inputs.len()).zip(&site.arguments) {
                 *inputs.add(slot) = *registers.at(*register);
             }
@@ -42,6 +41,26 @@ impl Callee<'_> {
 }
 
 impl CallSite {
+    /// What is called, unless the call's object is `none` or gone.
+    ///
+    /// # Safety
+    /// The site must name a function, and `registers` be those of its frame.
+    #[inline(always)]
+    pub(crate) unsafe fn callee<'a>(&self, registers: Registers) -> Option<Callee<'a>> {
+        // SAFETY: the caller's promise; a method's first argument is an object of its class.
+        unsafe {
+            let mut function = self.function.unwrap_unchecked().get();
+            if function.is_method() {
+                let object = ObjectRef::from_slot(*registers.at(*self.arguments.first()?))?;
+                if !object.is_usable() && !function.accepts_destroyed {
+                    return None;
+                }
+                function = self.slot.map_or(function, |slot| object.class().dispatch(slot).get());
+            }
+            Some(Callee { function, bound: &[] })
+        }
+    }
+
     /// Moves `ref` values back.
     ///
     /// # Safety
@@ -71,14 +90,12 @@ impl Machine {
         site: &CallSite,
         registers: Registers,
     ) -> Result<Callee<'a>> {
-        // SAFETY: the caller's promise; a method's first argument is an object of its class.
+        // SAFETY: the caller's promise; only a method's call can fail, on its first argument.
         unsafe {
-            let mut function = site.function.unwrap_unchecked().get();
-            if function.is_method() {
-                let object = self.receiver(*registers.at(site.arguments[0]), function)?;
-                function = site.slot.map_or(function, |slot| object.class().dispatch(slot).get());
-            }
-            Ok(Callee { function, bound: &[] })
+            site.callee(registers).ok_or_else(|| {
+                let name = &site.function.unwrap_unchecked().get().definition.info.name;
+                self.unusable(ObjectRef::from_slot(*registers.at(site.arguments[0])), name)
+            })
         }
     }
 
@@ -86,34 +103,19 @@ impl Machine {
     /// The slot must be a delegate that stays alive during `'a`.
     #[inline(always)]
     pub(crate) unsafe fn resolve_delegate<'a>(&self, delegate: Slot) -> Result<Callee<'a>> {
-        // SAFETY: the caller's promise; a method's delegate has its object bound.
-        unsafe {
-            let Some(cell) = CellRef::from_slot(delegate) else {
-                return Err(error!(FaultKind::NoneAccess, "cannot call a delegate that is none"));
-            };
-            let (function, bound) = (cell.function().get(), cell.bound());
-            if function.is_method() {
-                self.receiver(bound[0], function)?;
-            }
-            Ok(Callee { function, bound })
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) unsafe fn receiver(&self, slot: Slot, function: &Function) -> Result<ObjectRef> {
-        // SAFETY: the caller gives a rooted object, or zero.
-        unsafe {
-            match ObjectRef::from_slot(slot) {
-                Some(object) if object.is_usable() || function.accepts_destroyed => Ok(object),
-                _ => self.usable(slot, &function.definition.info.name),
-            }
-        }
+        // SAFETY: the caller's promise.
+        let Some(cell) = (unsafe { CellRef::from_slot(delegate) }) else {
+            return Err(error!(FaultKind::NoneAccess, "cannot call a delegate that is none"));
+        };
+        let name = &cell.function().get().definition.info.name;
+        cell.callee().ok_or_else(|| self.unusable(cell.receiver(), name))
     }
 
     /// Makes a call from a frame through a buffer.
     ///
     /// # Safety
     /// As for [`Callee::pass`]; the frame must be linked.
+    #[inline]
     pub(crate) unsafe fn call_from(
         &mut self,
         site: &CallSite,
@@ -174,11 +176,38 @@ impl Machine {
     /// # Safety
     /// `buffer` must hold the function's inputs, with a usable object, and have room for its
     /// result. By-value inputs must be rooted, and `ref` inputs must own their counts.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn enter(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
+        // SAFETY: the caller's promise; the entry is this function's.
+        unsafe {
+            match function.machine_code.buffered_entry() {
+                Some(entry) if self.fuel >= 1 && self.has_room_for_machine_code() => {
+                    self.enter_machine_code(entry, buffer)
+                }
+                _ => self.enter_slowly(function, buffer),
+            }
+        }
+    }
+
+    /// Machine code counts the call itself. It must be known by now to be allowed.
+    #[inline(always)]
+    unsafe fn enter_machine_code(
+        &mut self,
+        (through_buffer, direct): (BufferedEntry, usize),
+        buffer: *mut Slot,
+    ) -> Result<()> {
+        let depth = self.depth;
+        // SAFETY: the caller gives a function's entries, and its buffer.
+        unsafe { through_buffer(self, buffer, direct) };
+        self.depth = depth;
+        if self.pending.is_some() { self.pending.take().map_or(Ok(()), Err) } else { Ok(()) }
+    }
+
+    unsafe fn enter_slowly(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
+        // Volatile, as in `copy_slots`.
         for slot in function.inputs.len()..function.buffer_slots() {
             // SAFETY: the caller's promise.
-            unsafe { *buffer.add(slot) = 0 };
+            unsafe { buffer.add(slot).write_volatile(0) };
         }
         let Some(code) = function.code() else {
             self.charge(1)?;
@@ -186,23 +215,18 @@ impl Machine {
             return unsafe { self.call_native(function, buffer) };
         };
         self.count_call()?;
+        if let Some(entry) = function.machine_code.buffered_entry()
+            && self.has_room_for_machine_code()
+        {
+            self.fuel += 1;
+            // SAFETY: the caller's promise.
+            return unsafe { self.enter_machine_code(entry, buffer) };
+        }
+        self.check_stack()?;
+        self.warm(function, 1);
         let depth = self.depth;
-        let entry = function.machine_code.buffered_entry();
-        let outcome = match entry.filter(|_| self.has_room_for_machine_code()) {
-            Some((through_buffer, direct)) => {
-                // Machine code counts the call itself. It is known by now to be allowed.
-                self.fuel += 1;
-                // SAFETY: the entries are this function's, and the buffer is as they expect.
-                unsafe { through_buffer(self, buffer, direct) };
-                self.pending.take().map_or(Ok(()), Err)
-            }
-            None => {
-                self.check_stack()?;
-                self.warm(function, 1);
-                // SAFETY: the caller's promise.
-                unsafe { self.interpret(Linked::to(function), code, buffer) }
-            }
-        };
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { self.interpret(Linked::to(function), code, buffer) };
         self.depth = depth;
         outcome
     }

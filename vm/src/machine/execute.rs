@@ -47,6 +47,15 @@ impl Machine {
                     };
                     frame.set(*result, value as Slot);
                 }
+                (&I::Geometry { operation, width, result, left, right }, _) => {
+                    let (left, right) = (frame.at(left), frame.at(right));
+                    let value = match width {
+                        2 => &operation.apply::<2>(*left.cast(), *right.cast())[..],
+                        _ => &operation.apply::<3>(*left.cast(), *right.cast()),
+                    };
+                    let width = operation.result_width(value.len());
+                    frame.at(result).copy_from(value.as_ptr().cast(), width);
+                }
                 (I::Equal { result, left, right, .. }, Link::Kinds(kinds)) => {
                     frame
                         .set(*result, self.equal(frame.at(*left), frame.at(*right), kinds)?.into());

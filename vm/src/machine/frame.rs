@@ -20,6 +20,8 @@ pub(crate) struct FrameHeader {
     pub op: *const Op,
     /// Where the result goes.
     pub destination: *mut Slot,
+    /// The caller's next op; null if the call came from outside this run of the interpreter.
+    pub resume: *const Op,
 }
 
 pub(crate) const FRAME_HEADER_SLOTS: usize = size_of::<FrameHeader>().div_ceil(SLOT_BYTES);
@@ -93,13 +95,31 @@ impl Frame {
         unsafe { *self.at(register) = value }
     }
 
+    /// # Safety
+    /// As for [`get`](Self::get).
+    #[inline(always)]
+    pub unsafe fn float(self, register: Register) -> f64 {
+        // SAFETY: the caller's promise.
+        unsafe { *self.at(register).cast() }
+    }
+
+    /// # Safety
+    /// The register must be one of the function's floats.
+    #[inline(always)]
+    pub unsafe fn set_float(self, register: Register, value: f64) {
+        // SAFETY: the caller's promise.
+        unsafe { *self.at(register).cast() = value }
+    }
+
     #[inline(always)]
     pub fn at(self, register: Register) -> *mut Slot {
         // The checked mode: builds with debug assertions do not take the verifier's word.
-        debug_assert!(
-            self.function().code().is_some_and(|it| register.index() < it.kinds.len().max(1))
-        );
+        debug_assert!(self.has(register));
         self.registers().at(register)
+    }
+
+    fn has(self, register: Register) -> bool {
+        self.function().code().is_some_and(|code| register.index() < code.kinds.len().max(1))
     }
 }
 

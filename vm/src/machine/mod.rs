@@ -25,7 +25,7 @@ pub(crate) use frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Registers, ValueS
 
 use crate::error::{Error, guarded};
 use crate::fault::Fault;
-use crate::handle::{ObjectKey, VmId};
+use crate::handle::VmId;
 use crate::heap::{ClassState, Collector, Heap, Layouts, ObjectRef, Objects};
 use crate::image::{Function, Image, Linked};
 use crate::limits::{InterruptHandle, Limits};
@@ -46,10 +46,9 @@ pub struct Machine {
     pub(crate) fuel: i64,
     /// Calls that may still be nested.
     pub(crate) depth: i64,
-    /// Below this address, machine code leaves the thread's stack alone.
-    pub(crate) stack_limit: usize,
-    /// Below this one, a call faults.
-    stack_floor: usize,
+    pub(crate) thread_stack: budget::ThreadStack,
+    /// The stacks that natives have moved away from.
+    outer_stacks: Vec<budget::ThreadStack>,
     /// The fault that is unwinding through machine code.
     pub(crate) pending: Option<Error>,
     /// What machine code wants called, when it has no entry for it.
@@ -61,6 +60,8 @@ pub struct Machine {
     pub(crate) nesting: u32,
     /// Steps left after the current slice.
     spare_steps: u64,
+    /// The fuel and the spare steps that a call from the host begins with.
+    first_slice: (i64, u64),
     /// A limit fault that a native has been shown, and may not swallow.
     pub(crate) limit_fault: Option<Error>,
     /// How many calls from the host such faults have ended.
@@ -78,7 +79,8 @@ pub struct Machine {
     pub(crate) destroyed: Vec<ObjectRef>,
     /// Whether those keep their members through the ends of calls.
     pub(crate) holds_destroyed: bool,
-    pub(crate) singletons: Vec<(TypeId, ObjectKey)>,
+    /// Each is a root until it is destroyed, and then leaves the list.
+    pub(crate) singletons: Vec<(TypeId, ObjectRef)>,
     pub(crate) waits: Waits,
     pub(crate) classes: Vec<ClassState>,
     constants: install::Constants,
@@ -106,17 +108,18 @@ pub struct Machine {
 impl Machine {
     pub(crate) fn new() -> Self {
         let image = Arc::new(Image::empty());
-        Self {
+        let mut machine = Self {
             fuel: 0,
             depth: 0,
-            stack_limit: 0,
-            stack_floor: 0,
+            thread_stack: budget::ThreadStack::default(),
+            outer_stacks: Vec::new(),
             pending: None,
             callee: None,
             top_frame: None,
             stack: ValueStack::new(),
             nesting: 0,
             spare_steps: 0,
+            first_slice: (0, 0),
             limit_fault: None,
             limit_fault_count: 0,
             held: Vec::new(),
@@ -147,7 +150,9 @@ impl Machine {
             layouts: Layouts::new(),
             listener_functions: foldhash::HashMap::default(),
             image,
-        }
+        };
+        machine.set_limits(Limits::default());
+        machine
     }
 
     /// The image, without borrowing the machine. It is replaced only between calls.

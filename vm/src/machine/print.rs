@@ -17,16 +17,75 @@ use crate::types::{Slot, Type};
 const LONGEST_DESCRIPTION: usize = 200;
 /// A larger scratch buffer is not kept between uses.
 const LARGEST_SCRATCH: usize = 4096;
+const LONGEST_BRIEF_TEXT: usize = 128;
 
 enum Piece<'a> {
     Text(&'a str),
     Printed(Range<usize>),
 }
 
+/// Joins text and ints in a buffer, if they fit and there is nothing else.
+#[inline(always)]
+unsafe fn format_briefly<'a>(
+    parts: &[Part],
+    registers: Registers,
+    buffer: &'a mut [u8],
+) -> Option<&'a str> {
+    let (mut length, mut digits) = (0, itoa::Buffer::new());
+    // SAFETY: the verifier has checked each part's type, and the buffer gets only whole `str`s.
+    unsafe {
+        for part in parts {
+            let text = match part {
+                Part::Text(text) => text,
+                Part::Value(value, Type::String | Type::Name) => text_of(*registers.at(*value)),
+                Part::Value(value, Type::Int) => digits.format(*registers.at(*value) as i64),
+                _ => return None,
+            };
+            copy_text(text, buffer.get_mut(length..length + text.len())?);
+            length += text.len();
+        }
+        Some(str::from_utf8_unchecked(&buffer[..length]))
+    }
+}
+
+/// Copies short text as two words that may overlap, which beats a call of `memcpy`.
+#[inline(always)]
+fn copy_text(text: &str, to: &mut [u8]) {
+    #[inline(always)]
+    fn both_ends<const WORD: usize>(from: &[u8], to: &mut [u8]) {
+        let last = from.len() - WORD;
+        to[..WORD].copy_from_slice(&from[..WORD]);
+        to[last..][..WORD].copy_from_slice(&from[last..]);
+    }
+    match text.len() {
+        1 => both_ends::<1>(text.as_bytes(), to),
+        2..4 => both_ends::<2>(text.as_bytes(), to),
+        4..8 => both_ends::<4>(text.as_bytes(), to),
+        8..=16 => both_ends::<8>(text.as_bytes(), to),
+        _ => to.copy_from_slice(text.as_bytes()),
+    }
+}
+
 // Each of these takes a pointer to a rooted value of the given type. That is why they are unsafe.
 impl Machine {
     /// Gives a string or a name, with one count for the caller.
     pub(super) unsafe fn format(
+        &mut self,
+        parts: &[Part],
+        registers: Registers,
+        layout: Linked<CellLayout>,
+    ) -> Result<Slot> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match format_briefly(parts, registers, &mut [0; LONGEST_BRIEF_TEXT]) {
+                Some(text) => self.new_text(layout, text),
+                None => self.format_in_pieces(parts, registers, layout),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn format_in_pieces(
         &mut self,
         parts: &[Part],
         registers: Registers,
@@ -176,7 +235,7 @@ impl Printer<'_> {
                         Linked::<LinkedClass>::from_slot(slot).map_or("none", |it| it.get().name()),
                     );
                 }
-                _ => self.write(format_args!("{}", slot as i64)),
+                _ => self.text.push_str(itoa::Buffer::new().format(slot as i64)),
             }
         }
     }

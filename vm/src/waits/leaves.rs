@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::table::Wait;
 use super::{Ending, Kind, State, WaitId, WaitIndex};
 use crate::api::Runtime;
 use crate::error::{Result, guarded};
@@ -64,7 +65,25 @@ impl Machine {
             // Its own call is not over yet, and the caller will find it ended.
             return Ok(self.mark_stopped(index, ending));
         }
-        self.settle(|machine| machine.stop(index, ending))
+        let Some(frame) = self.sole_awaiter(index).filter(|_| ending == Ending::Finished) else {
+            return self.settle(|machine| machine.stop(index, ending));
+        };
+        // The usual end: nothing is left to tell the frame, but that it can go on.
+        self.mark_stopped(index, ending);
+        self.waits[frame].child = None;
+        self.release_wait(index);
+        let (outer, mut limit) = (self.waits.agenda.len(), None);
+        self.resume(frame, &mut limit);
+        self.work_through_agenda(outer, limit)
+    }
+
+    /// The frame that waits for just this, if it gives no result.
+    #[inline]
+    fn sole_awaiter(&self, index: WaitIndex) -> Option<WaitIndex> {
+        let wait = &self.waits[index];
+        let frame = wait.parent.filter(|_| wait.kinds().is_empty())?;
+        let Wait { kind, state, .. } = self.waits[frame];
+        (matches!(kind, Kind::Frame { .. }) && state == State::Waiting).then_some(frame)
     }
 
     /// Only a limit fault is an error.

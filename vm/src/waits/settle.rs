@@ -22,12 +22,22 @@ impl Machine {
     #[inline]
     pub(crate) fn settle_after(
         &mut self,
-        mut limit: Option<Error>,
+        limit: Option<Error>,
         change: impl FnOnce(&mut Self),
     ) -> Result<()> {
         let outer = self.waits.agenda.len();
-        let mut added = outer;
         change(self);
+        self.work_through_agenda(outer, limit)
+    }
+
+    /// Does what has been put on the agenda since it had the length `outer`.
+    #[inline]
+    pub(super) fn work_through_agenda(
+        &mut self,
+        outer: usize,
+        mut limit: Option<Error>,
+    ) -> Result<()> {
+        let mut added = outer;
         loop {
             // What one step adds is done in the order of adding, before anything older.
             self.waits.agenda[added..].reverse();

@@ -1,7 +1,9 @@
 //! The table of waits, and the links among them.
 
+use std::alloc::Layout;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -225,6 +227,15 @@ fn cost(slots: usize) -> usize {
     size_of::<Wait>() + slots * SLOT_BYTES
 }
 
+fn allocation(slots: usize) -> Layout {
+    Layout::array::<Slot>(slots).expect("a frame has few slots")
+}
+
+#[cold]
+fn too_many() -> Error {
+    error!(FaultKind::OutOfMemory, "too much code is waiting")
+}
+
 impl Machine {
     /// A wait with zero in its slots. The object must be rooted.
     #[inline]
@@ -237,12 +248,17 @@ impl Machine {
     ) -> Result<WaitIndex> {
         let length = function.map_or(0, |function| function.wait_layout().kinds.len());
         self.reserve(cost(length))?;
+        let reused = self.waits.free.last().copied();
+        let index = reused.or_else(|| index_at(self.waits.all.len())).ok_or_else(too_many)?;
+        let slots = match length {
+            0 => NonNull::dangling(),
+            _ => self.heap.blocks.take(allocation(length)).ok_or_else(too_many)?.cast::<Slot>(),
+        };
+        // SAFETY: the block is that many slots. Volatile, as in `copy_slots`.
+        (0..length).for_each(|slot| unsafe { slots.add(slot).write_volatile(0) });
         let waits = &mut self.waits;
         waits.count = waits.count.wrapping_add(1);
-        let reused = waits.free.pop();
-        let Some(index) = reused.or_else(|| index_at(waits.all.len())) else {
-            return Err(error!(FaultKind::OutOfMemory, "too much code is waiting"));
-        };
+        waits.free.pop();
         let wait = Wait {
             generation: reused.map_or(1, |index| waits[index].generation),
             kind,
@@ -257,11 +273,17 @@ impl Machine {
             joins: None,
             function: function.map(Linked::to),
             object,
-            slots: Box::<[Slot]>::into_raw(vec![0; length].into()).cast(),
+            slots: slots.as_ptr(),
         };
         match reused {
             Some(index) => waits[index] = wait,
-            None => waits.all.push(wait),
+            None => {
+                // By a quarter: doubling would be most of what a wait costs.
+                if waits.all.len() == waits.all.capacity() {
+                    waits.all.reserve_exact(waits.all.len() / 4 + 16);
+                }
+                waits.all.push(wait)
+            }
         }
         self.heap.add(cost(length));
         if !matches!(state, State::Stopped(_)) {
@@ -285,14 +307,17 @@ impl Machine {
     }
 
     #[inline]
-    fn release_wait(&mut self, index: WaitIndex) {
+    pub(super) fn release_wait(&mut self, index: WaitIndex) {
         self.before_wait_changes(index);
         let wait = &mut self.waits[index];
         let kinds = wait.kinds();
-        // SAFETY: the slots own their counts, and came from a box of this length.
+        // SAFETY: the slots own their counts, and are a block of this length if there are any.
         unsafe {
-            self.heap.clear(wait.slots, kinds);
-            drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(wait.slots, kinds.len())));
+            if !kinds.is_empty() {
+                self.heap.clear(wait.slots, kinds);
+                let block = NonNull::new_unchecked(wait.slots).cast();
+                self.heap.blocks.give_back(block, allocation(kinds.len()));
+            }
         }
         self.heap.bytes -= cost(kinds.len());
         wait.state = State::Free;

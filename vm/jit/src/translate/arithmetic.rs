@@ -3,11 +3,10 @@
 use bpvm_vm::bytecode::{FloatOperation, IntOperation, Operand, Register, UnaryOperation};
 use bpvm_vm::machine::abi;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F64, I64};
-use cranelift_codegen::ir::{InstBuilder, Value};
+use cranelift_codegen::ir::types::{F64, I32, I64};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Value};
 
 use super::Translator;
-use crate::shape::signature;
 
 impl Translator<'_, '_, '_> {
     pub(super) fn int_operand(&mut self, operand: Operand<i64>) -> Value {
@@ -29,9 +28,9 @@ impl Translator<'_, '_, '_> {
         operation: IntOperation,
         result: Register,
         left: Register,
-        operand: Operand<i64>,
+        right: Operand<i64>,
     ) {
-        let (left, right) = (self.get(left), self.int_operand(operand));
+        let (left, right) = (self.get(left), self.int_operand(right));
         let value = match operation {
             IntOperation::Add => self.builder.ins().iadd(left, right),
             IntOperation::Subtract => self.builder.ins().isub(left, right),
@@ -44,35 +43,57 @@ impl Translator<'_, '_, '_> {
             IntOperation::Min => self.builder.ins().smin(left, right),
             IntOperation::Max => self.builder.ins().smax(left, right),
             IntOperation::Divide | IntOperation::Remainder => {
-                let is_safe =
-                    matches!(operand, Operand::Constant(divisor) if divisor != 0 && divisor != -1);
-                self.divide(operation == IntOperation::Remainder, left, right, is_safe)
+                self.divide(operation == IntOperation::Remainder, left, right)
             }
         };
         self.set(result, value);
     }
 
+    fn known_int(&self, value: Value) -> Option<i64> {
+        let dfg = &self.builder.func.dfg;
+        match dfg.insts[dfg.value_def(value).inst()?] {
+            InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => Some(imm.bits()),
+            _ => None,
+        }
+    }
+
     /// The processor traps on a divisor of zero, and on `MinInt / -1`.
-    fn divide(&mut self, gives_remainder: bool, left: Value, right: Value, is_safe: bool) -> Value {
-        let divide = |it: &mut Self, right| {
-            if gives_remainder {
-                it.builder.ins().srem(left, right)
-            } else {
-                it.builder.ins().sdiv(left, right)
-            }
+    fn divide(&mut self, gives_remainder: bool, left: Value, right: Value) -> Value {
+        let divide = |it: &mut Self, right| match gives_remainder {
+            true => it.builder.ins().srem(left, right),
+            false => it.builder.ins().sdiv(left, right),
         };
-        if is_safe {
+        if self.known_int(right).is_some_and(|divisor| divisor != 0 && divisor != -1) {
             return divide(self, right);
         }
         self.fast_path(false, |it, slow| {
             let is_zero = it.compare(IntCC::Equal, right, 0);
             it.give_up_if(is_zero, slow);
         });
+        let (wide, done) = (self.builder.create_block(), self.builder.create_block());
+        let result = self.builder.append_block_param(done, I64);
+
+        // Many processors divide in 32 bits three times as fast.
+        let both = self.builder.ins().bor(left, right);
+        let is_wide = self.compare(IntCC::UnsignedGreaterThan, both, i32::MAX.into());
+        self.leave_if(is_wide, wide);
+        let [dividend, divisor] = [left, right].map(|it| self.builder.ins().ireduce(I32, it));
+        let value = match gives_remainder {
+            true => self.builder.ins().urem(dividend, divisor),
+            false => self.builder.ins().udiv(dividend, divisor),
+        };
+        let value = self.builder.ins().uextend(I64, value);
+        self.jump_with(done, &[value]);
+
+        self.go_on_in(wide);
         let (negates, one) = (self.compare(IntCC::Equal, right, -1), self.int(1));
         let divisor = self.builder.ins().select(negates, one, right);
         let value = divide(self, divisor);
         let negated = self.builder.ins().ineg(value);
-        self.builder.ins().select(negates, negated, value)
+        let value = self.builder.ins().select(negates, negated, value);
+        self.jump_with(done, &[value]);
+        self.go_on_in(done);
+        result
     }
 
     pub(super) fn float_operation(
@@ -89,15 +110,7 @@ impl Translator<'_, '_, '_> {
             FloatOperation::Multiply => self.builder.ins().fmul(left, right),
             FloatOperation::Divide => self.builder.ins().fdiv(left, right),
             FloatOperation::Remainder => {
-                let signature = self.builder.import_signature(signature(
-                    self.linker.target.native,
-                    [F64; 2],
-                    [F64],
-                ));
-                let address =
-                    self.int((abi::float_remainder as *const ()).expose_provenance() as i64);
-                let call = self.builder.ins().call_indirect(signature, address, &[left, right]);
-                self.builder.inst_results(call)[0]
+                self.call_address(abi::float_remainder as *const (), &[left, right], F64)
             }
             // Cranelift's `fmin` gives NaN if either is one.
             FloatOperation::Min | FloatOperation::Max => {
@@ -125,10 +138,6 @@ impl Translator<'_, '_, '_> {
     ) {
         let source = self.get(source);
         let value = match operation {
-            UnaryOperation::Not => {
-                let one = self.int(1);
-                self.builder.ins().bxor(source, one)
-            }
             UnaryOperation::NegateInt => self.builder.ins().ineg(source),
             UnaryOperation::Complement => self.builder.ins().bnot(source),
             UnaryOperation::AbsInt => self.builder.ins().iabs(source),

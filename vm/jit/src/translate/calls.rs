@@ -3,7 +3,7 @@
 use bpvm_vm::bytecode::{Operand, Register};
 use bpvm_vm::image::{CallSite, Function, VirtualSlot};
 use bpvm_vm::machine::abi;
-use bpvm_vm::types::SLOT_BYTES;
+use bpvm_vm::types::{SLOT_BYTES, Type};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Inst, InstBuilder, Value};
@@ -18,11 +18,12 @@ use crate::stubs::Stub;
 /// How many instructions may be inlined into one function, in all.
 pub const INLINE_BUDGET: usize = 400;
 const LARGEST_INLINED: usize = 48;
+const MOST_TESTED_BODIES: usize = 4;
 
 impl<'image> Translator<'_, 'image, '_> {
     pub(super) fn call(&mut self, function: &'image Function, site: &CallSite) {
         // Loading a class starts a new generation, so no override can appear later.
-        let slot = site.slot.filter(|_| self.linker.overridden.contains(&function.id));
+        let slot = site.slot.filter(|_| self.linker.overrides.contains_key(&function.id));
         let is_script = function.code().is_some() || slot.is_some();
         let direct_native = function.definition.native.and_then(|native| native.direct);
         let is_empty = function.definition.native.is_none() && function.outputs.is_empty();
@@ -40,10 +41,36 @@ impl<'image> Translator<'_, 'image, '_> {
             (None, _) if let Some(guard) = Guard::of(function, site) => {
                 self.call_guarded(&guard, function, site)
             }
-            _ if is_script => self.call_script(function, slot, site),
+            (Some(slot), _) => self.call_virtual(function, slot, site),
+            _ if is_script => self.call_script(function, None, site),
             (_, Some(address)) => self.call_native(function, address, site),
             _ => self.count_step(),
         }
+    }
+
+    /// Where a function has only a few bodies, the small ones are inlined behind a test each.
+    fn call_virtual(&mut self, function: &'image Function, slot: VirtualSlot, site: &CallSite) {
+        let (image, mut bodies, mut next) = (self.linker.image, vec![function.id], 0);
+        while let Some(body) = bodies.get(next).filter(|_| bodies.len() <= MOST_TESTED_BODIES + 1) {
+            bodies.extend(self.linker.overrides.get(body).into_iter().flatten());
+            next += 1;
+        }
+        let is_complete = next == bodies.len();
+        let object = self.get(site.arguments[0]);
+        let (callee, done) = (self.dispatch(object, slot), self.builder.create_block());
+        for body in bodies.into_iter().filter(|_| is_complete).map(|id| image.function(id)) {
+            if self.is_worth_inlining(body) {
+                let (address, other) = (self.address_of(body), self.builder.create_block());
+                let is_other = self.builder.ins().icmp(IntCC::NotEqual, callee, address);
+                self.leave_if(is_other, other);
+                self.inline(body, site);
+                self.builder.ins().jump(done, &[]);
+                self.go_on_in(other);
+            }
+        }
+        self.call_script(function, Some(callee), site);
+        self.builder.ins().jump(done, &[]);
+        self.go_on_in(done);
     }
 
     fn is_worth_inlining(&self, function: &Function) -> bool {
@@ -57,7 +84,7 @@ impl<'image> Translator<'_, 'image, '_> {
         })
     }
 
-    fn arguments(&mut self, site: &CallSite) -> Vec<Value> {
+    pub(super) fn arguments(&mut self, site: &CallSite) -> Vec<Value> {
         site.arguments.iter().map(|register| self.get(*register)).collect()
     }
 
@@ -76,9 +103,9 @@ impl<'image> Translator<'_, 'image, '_> {
             .map(|kind| self.builder.append_block_param(returned, machine_type(*kind)))
             .collect();
         self.body(function, depth, Exit::Inlined { returned, faulted }, &arguments, 0);
-        self.builder.switch_to_block(faulted);
+        self.go_on_in(faulted);
         self.fault();
-        self.builder.switch_to_block(returned);
+        self.go_on_in(returned);
         self.assign_results(site.result, &outputs);
     }
 
@@ -89,11 +116,11 @@ impl<'image> Translator<'_, 'image, '_> {
             &guard.condition,
             if guard.returns_if { [returns, calls] } else { [calls, returns] },
         );
-        self.builder.switch_to_block(calls);
+        self.go_on_in(calls);
         self.call_script(function, None, site);
         self.builder.ins().jump(done, &[]);
 
-        self.builder.switch_to_block(returns);
+        self.go_on_in(returns);
         self.count_step();
         let result = guard.result.map(|result| match result {
             Operand::Register(argument) => self.get(argument),
@@ -101,25 +128,22 @@ impl<'image> Translator<'_, 'image, '_> {
         });
         self.assign_results(site.result, result.as_slice());
         self.builder.ins().jump(done, &[]);
-        self.builder.switch_to_block(done);
+        self.go_on_in(done);
     }
 
-    fn call_script(&mut self, function: &Function, slot: Option<VirtualSlot>, site: &CallSite) {
+    /// `callee` is the override, if the call is virtual.
+    fn call_script(&mut self, function: &Function, callee: Option<Value>, site: &CallSite) {
         let mut arguments = vec![self.builder.use_var(self.fuel), self.frame().depth];
         arguments.append(&mut self.arguments(site));
         function.written.iter().for_each(|input| _ = self.take(site.arguments[*input]));
         let call =
-            self.with_roots(|it| match (slot, it.linker.entries.get(&function.id).copied()) {
+            self.with_roots(|it| match (callee, it.linker.entries.get(&function.id).copied()) {
                 (None, Some(entry)) => {
                     let entry = it.import(entry);
                     it.builder.ins().call(entry, &arguments)
                 }
-                (None, None) => {
-                    let callee = it.address_of(function);
-                    it.call_through(callee, Shape::of(function), &arguments)
-                }
-                (Some(slot), _) => {
-                    let callee = it.dispatch(arguments[2], slot);
+                _ => {
+                    let callee = callee.unwrap_or_else(|| it.address_of(function));
                     it.call_through(callee, Shape::of(function), &arguments)
                 }
             });
@@ -130,9 +154,14 @@ impl<'image> Translator<'_, 'image, '_> {
             .iter()
             .zip(written)
             .for_each(|(input, value)| self.set(site.arguments[*input], *value));
-        let has_faulted = self.compare(IntCC::SignedLessThan, results[0], 0);
+        self.after_call(results[0], site, outputs);
+    }
+
+    /// Takes what a direct entry has given back.
+    pub(super) fn after_call(&mut self, fuel: Value, site: &CallSite, outputs: &[Value]) {
+        let has_faulted = self.compare(IntCC::SignedLessThan, fuel, 0);
         self.fault_if(has_faulted);
-        self.builder.def_var(self.fuel, results[0]);
+        self.builder.def_var(self.fuel, fuel);
         self.assign_results(site.result, outputs);
     }
 
@@ -167,6 +196,41 @@ impl<'image> Translator<'_, 'image, '_> {
         self.load(Region::Runtime, I64, table, slot.index as i32 * SLOT_BYTES as i32)
     }
 
+    /// Whether a register's class, and so most of its children, can be created by `instantiate`.
+    pub(super) fn is_often_plain(&self, object: Register) -> bool {
+        let ty = &self.frame().code.bytecode.registers[object.index()];
+        matches!(ty, Type::Object(class) if self.linker.image.class(*class).is_plain())
+    }
+
+    pub(super) fn instantiate(&mut self, result: Register, class: Register) {
+        self.fast_path(true, |it, slow| {
+            let arguments = [it.machine(), it.get(class)];
+            let object = it.call_address(abi::instantiate as *const (), &arguments, I64);
+            let has_failed = it.compare(IntCC::Equal, object, 0);
+            it.give_up_if(has_failed, slow);
+            it.set(result, object);
+        });
+        let object = self.get(result);
+        self.usable.insert(object);
+    }
+
+    /// Calls an `extern "C"` function.
+    pub(super) fn call_address(
+        &mut self,
+        function: *const (),
+        arguments: &[Value],
+        result: cranelift_codegen::ir::Type,
+    ) -> Value {
+        let types = arguments.iter().map(|argument| self.builder.func.dfg.value_type(*argument));
+        let signature = signature(self.linker.target.native, types, [result]);
+        let (signature, address) = (
+            self.builder.import_signature(signature),
+            self.int(function.expose_provenance() as i64),
+        );
+        let call = self.builder.ins().call_indirect(signature, address, arguments);
+        self.builder.inst_results(call)[0]
+    }
+
     /// Such a native cannot reach the VM, so it needs neither the roots nor the fuel.
     fn call_native(&mut self, function: &Function, address: usize, site: &CallSite) {
         self.count_step();
@@ -175,27 +239,19 @@ impl<'image> Translator<'_, 'image, '_> {
             arguments.push(self.int(0));
         }
         arguments.append(&mut self.arguments(site));
-        let types: Vec<_> =
-            arguments.iter().map(|argument| self.builder.func.dfg.value_type(*argument)).collect();
         let result = function.outputs.first().map_or(I64, |kind| machine_type(*kind));
-        let (signature, address) = (
-            self.builder.import_signature(signature(self.linker.target.native, types, [result])),
-            self.int(address as i64),
-        );
-        let call = self.builder.ins().call_indirect(signature, address, &arguments);
-        let (outputs, pending) = (
-            self.builder.inst_results(call)[..function.outputs.len()].to_vec(),
-            self.machine_field(abi::MACHINE_PENDING),
-        );
+        let outputs =
+            [self.call_address(std::ptr::without_provenance(address), &arguments, result)];
+        let pending = self.machine_field(abi::MACHINE_PENDING);
 
         let (faulted, next) = (self.cold_block(), self.builder.create_block());
         self.builder.ins().brif(pending, faulted, &[], next, &[]);
-        self.builder.switch_to_block(faulted);
+        self.go_on_in(faulted);
         self.save_fuel();
         let trace = [self.address_of(function), self.int(0)];
         self.call_helper(abi::trace, trace);
         self.fault();
-        self.builder.switch_to_block(next);
-        self.assign_results(site.result, &outputs);
+        self.go_on_in(next);
+        self.assign_results(site.result, &outputs[..function.outputs.len()]);
     }
 }

@@ -98,10 +98,10 @@ impl Translator<'_, '_, '_> {
         if let Some(no) = early_no {
             let done = self.builder.create_block();
             self.builder.ins().jump(done, &[]);
-            self.builder.switch_to_block(no);
+            self.go_on_in(no);
             self.set(result, if_no);
             self.builder.ins().jump(done, &[]);
-            self.builder.switch_to_block(done);
+            self.go_on_in(done);
         }
     }
 

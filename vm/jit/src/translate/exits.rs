@@ -42,9 +42,9 @@ impl Translator<'_, '_, '_> {
     pub(super) fn fault_if(&mut self, condition: Value) {
         let (block, next) = (self.cold_block(), self.next_block());
         self.builder.ins().brif(condition, block, &[], next, &[]);
-        self.builder.switch_to_block(block);
+        self.go_on_in(block);
         self.fault();
-        self.builder.switch_to_block(next);
+        self.go_on_in(next);
     }
 
     pub(super) fn fault_if_pending(&mut self) {

@@ -49,6 +49,10 @@ pub struct Frame<'image> {
     pub position: usize,
     /// For each instruction that is jumped to.
     pub blocks: Vec<Option<Block>>,
+    /// Whether each instruction begins a loop or a handler.
+    pub is_reached_from_later: Vec<bool>,
+    /// The parameters that never change.
+    pub lent: HashMap<Register, Value>,
     /// Where faults go, by their handler. Each block takes the fault's position.
     pub unwinders: Vec<(Option<Label>, Block)>,
     pub bounds: HashMap<Register, Bounds>,
@@ -69,18 +73,21 @@ impl<'image> Frame<'image> {
         let mut mark = |target: Label| {
             _ = blocks[target.index()].get_or_insert_with(|| builder.create_block())
         };
-        code.bytecode.handlers.iter().for_each(|handler| mark(handler.target));
+        let mut is_reached_from_later = vec![false; instructions.len()];
+        for handler in &code.bytecode.handlers {
+            mark(handler.target);
+            is_reached_from_later[handler.target.index()] = true;
+        }
         // Walked backwards, so that a loop's start is known before its body is seen.
         let (mut loop_start, mut indexed) = (usize::MAX, Vec::new());
         for (position, instruction) in instructions.iter().enumerate().rev() {
             function.each_effect(registry, position, |effect| {
                 if let Effect::Jump(target) = effect {
                     mark(target);
-                    loop_start = loop_start.min(if target.index() <= position {
-                        target.index()
-                    } else {
-                        usize::MAX
-                    });
+                    if target.index() <= position {
+                        loop_start = loop_start.min(target.index());
+                        is_reached_from_later[target.index()] = true;
+                    }
                 }
             });
             if let (Instruction::Load { .. } | Instruction::Store { .. }, Link::Path(path)) =
@@ -113,6 +120,8 @@ impl<'image> Frame<'image> {
             depth,
             position: 0,
             blocks,
+            is_reached_from_later,
+            lent: HashMap::new(),
             unwinders: Vec::new(),
             bounds,
             variables,
@@ -146,7 +155,9 @@ impl<'image> Translator<'_, 'image, '_> {
     }
 
     pub(super) fn get(&mut self, register: Register) -> Value {
-        self.builder.use_var(self.frame().variable(register))
+        let lent = self.frame().lent.get(&register).copied();
+        let value = lent.unwrap_or_else(|| self.builder.use_var(self.frame().variable(register)));
+        self.builder.func.dfg.resolve_aliases(value)
     }
 
     /// Gives a register a value, without releasing what it held.

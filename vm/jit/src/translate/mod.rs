@@ -3,8 +3,11 @@
 mod arithmetic;
 mod calls;
 mod conditions;
+mod containers;
+mod delegates;
 mod exits;
 mod frame;
+mod geometry;
 mod guards;
 mod memory;
 mod places;
@@ -82,7 +85,9 @@ impl<'image> Translator<'_, 'image, '_> {
         let is_overdrawn = self.compare(IntCC::SignedLessThan, either, 0);
         self.leave_if(is_overdrawn, handed_over);
         let instructions = function.code().map_or(&[][..], |code| &code.bytecode.instructions);
-        if instructions.iter().any(|instruction| matches!(instruction, Instruction::Call { .. })) {
+        let calls =
+            |it: &Instruction| matches!(it, Instruction::Call { .. } | Instruction::Invoke { .. });
+        if instructions.iter().any(calls) {
             let (pointer, limit) = (
                 self.builder.ins().get_stack_pointer(I64),
                 self.machine_field(abi::MACHINE_STACK_LIMIT),
@@ -132,6 +137,9 @@ impl<'image> Translator<'_, 'image, '_> {
             let value =
                 values.get(index).copied().unwrap_or_else(|| self.zero(machine_type(*kind)));
             self.set(Register(index as u16), value);
+            if function.is_lent(index) {
+                self.frame_mut().lent.insert(Register(index as u16), value);
+            }
         }
         let mut is_open = first == 0;
         if !is_open {
@@ -143,7 +151,10 @@ impl<'image> Translator<'_, 'image, '_> {
                 if is_open {
                     self.builder.ins().jump(block, &[]);
                 }
-                self.builder.switch_to_block(block);
+                match self.frame().is_reached_from_later[position] {
+                    true => self.builder.switch_to_block(block),
+                    false => self.go_on_in(block),
+                }
                 self.usable.clone_from(&usable_outside);
             } else if !is_open {
                 continue;
@@ -179,9 +190,14 @@ impl<'image> Translator<'_, 'image, '_> {
                 self.retain(self.kind(source), value);
                 self.assign(result, value);
             }
-            (&I::Move { result, source }, _) => {
-                let value = self.take(source);
-                self.assign(result, value);
+            (&I::Geometry { operation, width, result, left, right }, _) => {
+                self.geometry(operation, width as usize, result, [left, right])
+            }
+            (&I::New { result, class }, _) if self.is_often_plain(result) => {
+                self.instantiate(result, class)
+            }
+            (&I::Invoke { delegate, result, .. }, Link::Call(site)) => {
+                self.invoke(delegate, site, result)
             }
             (&I::Int { operation, result, left, right }, _) => {
                 self.int_operation(operation, result, left, right)
@@ -199,7 +215,7 @@ impl<'image> Translator<'_, 'image, '_> {
             (&I::Branch { ref condition, expected, target }, _) => {
                 let (target, next) = (self.frame().block(target), self.builder.create_block());
                 self.branch(condition, if expected { [target, next] } else { [next, target] });
-                self.builder.switch_to_block(next);
+                self.go_on_in(next);
             }
             (&I::Next { counter, last, target }, _) => {
                 let (done, counted, last) =
@@ -211,7 +227,7 @@ impl<'image> Translator<'_, 'image, '_> {
                 self.set(counter, next);
                 self.count_step();
                 self.jump(target);
-                self.builder.switch_to_block(done);
+                self.go_on_in(done);
             }
             (&I::Call { function, .. }, Link::Call(site)) => {
                 self.call(self.linker.image.function(function), site)
@@ -225,10 +241,8 @@ impl<'image> Translator<'_, 'image, '_> {
             (&I::Length { result, .. }, Link::Path(path)) if path.is_plain() => {
                 self.length(path, result)
             }
-            (I::Container { operation, arguments, .. }, Link::Path(path))
-                if places::is_push(*operation, path) =>
-            {
-                self.push(path, arguments[0])
+            (I::Container { operation, arguments, result, .. }, Link::Path(path)) => {
+                self.container(*operation, path, arguments, *result)
             }
             (
                 I::Jump { .. } | I::Loop { .. } | I::Return { .. } | I::Fail { .. } | I::Rethrow {},
@@ -287,6 +301,13 @@ impl<'image> Translator<'_, 'image, '_> {
         self.builder.ins().icmp(condition, value, constant)
     }
 
+    /// Switches to a block that nothing more will jump to. A register that has not changed is then
+    /// the same value there, and what is known of that value still holds.
+    fn go_on_in(&mut self, block: Block) {
+        self.builder.seal_block(block);
+        self.builder.switch_to_block(block);
+    }
+
     fn cold_block(&mut self) -> Block {
         let block = self.builder.create_block();
         self.builder.set_cold_block(block);
@@ -308,7 +329,7 @@ impl<'image> Translator<'_, 'image, '_> {
     fn leave_if(&mut self, condition: Value, block: Block) {
         let next = self.next_block();
         self.builder.ins().brif(condition, block, &[], next, &[]);
-        self.builder.switch_to_block(next);
+        self.go_on_in(next);
     }
 
     fn leave_if_zero(&mut self, value: Value, block: Block) {
@@ -330,10 +351,10 @@ impl<'image> Translator<'_, 'image, '_> {
         let (taken, after) =
             (if is_rare { self.cold_block() } else { self.next_block() }, self.next_block());
         self.builder.ins().brif(condition, taken, &[], after, &[]);
-        self.builder.switch_to_block(taken);
+        self.go_on_in(taken);
         then(self);
         self.builder.ins().jump(after, &[]);
-        self.builder.switch_to_block(after);
+        self.go_on_in(after);
     }
 
     fn import(&mut self, id: FuncId) -> FuncRef {

@@ -1,6 +1,6 @@
 //! Properties and array elements, read and written in place.
 
-use bpvm_vm::bytecode::{ContainerOperation, PlaceRoot, Register};
+use bpvm_vm::bytecode::{PlaceRoot, Register};
 use bpvm_vm::host::HostScalar;
 use bpvm_vm::image::{Hop, Path, PathEnd};
 use bpvm_vm::machine::abi;
@@ -16,7 +16,7 @@ use crate::stubs::offset_of_slot;
 
 /// Where a walk along a path has got to.
 #[derive(Clone, Copy)]
-enum At {
+pub(super) enum At {
     Register(Register),
     Memory { region: Region, base: Value, offset: i32 },
 }
@@ -35,10 +35,6 @@ fn stored_as(scalar: HostScalar) -> (Type, bool) {
         HostScalar::F32 => (F32, true),
         HostScalar::F64 => (F64, true),
     }
-}
-
-pub fn is_push(operation: ContainerOperation, path: &Path) -> bool {
-    operation == ContainerOperation::Add && path.is_plain() && path.element_layout().is_some()
 }
 
 impl Translator<'_, '_, '_> {
@@ -63,7 +59,7 @@ impl Translator<'_, '_, '_> {
         self.builder.ins().iadd(base, distance)
     }
 
-    fn cell_at(&mut self, at: At) -> Value {
+    pub(super) fn cell_at(&mut self, at: At) -> Value {
         match at {
             At::Register(register) => self.get(register),
             At::Memory { region, base, offset } => self.load(region, I64, base, offset),
@@ -71,7 +67,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// The length of an array that is there, and that is unshared if it `changes`.
-    fn checked_length(&mut self, cell: Value, changes: bool, slow: &mut Slow) -> Value {
+    pub(super) fn checked_length(&mut self, cell: Value, changes: bool, slow: &mut Slow) -> Value {
         let is_empty = self.compare(IntCC::Equal, cell, 0);
         self.give_up_if(is_empty, slow);
         if changes {
@@ -82,7 +78,7 @@ impl Translator<'_, '_, '_> {
         self.load(Region::Length, I64, cell, abi::CELL_LENGTH)
     }
 
-    fn walk(&mut self, path: &Path, changes: bool, slow: &mut Slow) -> At {
+    pub(super) fn walk(&mut self, path: &Path, changes: bool, slow: &mut Slow) -> At {
         let mut at = match path.root {
             PlaceRoot::Register(register) => At::Register(register),
             PlaceRoot::Property(object, _) => {
@@ -231,37 +227,6 @@ impl Translator<'_, '_, '_> {
                 }
             };
             it.set(result, length);
-        });
-    }
-
-    /// `Add`, on an array that is unshared and has room.
-    pub(super) fn push(&mut self, path: &Path, first: Register) {
-        let Some((stride, kinds)) = path.element_layout() else { return };
-        self.fast_path(true, |it, slow| {
-            let at = it.walk(path, true, slow);
-            let cell = it.cell_at(at);
-            let length = it.checked_length(cell, true, slow);
-            let capacity = it.load(Region::Length, I64, cell, abi::CELL_CAPACITY);
-            let is_full = it.builder.ins().icmp(IntCC::Equal, length, capacity);
-            it.give_up_if(is_full, slow);
-            let element = it.indexed(cell, length, stride);
-            for (slot, kind) in kinds.iter().enumerate() {
-                let value = it.get(first.plus(slot));
-                it.retain(*kind, value);
-                let value =
-                    if stride == 1 { it.narrow(value, HostScalar::Bool, slow) } else { value };
-                it.store(
-                    Region::Elements,
-                    value,
-                    element,
-                    abi::CELL_ELEMENTS + offset_of_slot(slot),
-                );
-            }
-            let length = it.add(length, 1);
-            it.store(Region::Length, length, cell, abi::CELL_LENGTH);
-            if let At::Register(array) = at {
-                it.refresh_bounds(array);
-            }
         });
     }
 }

@@ -170,7 +170,7 @@ impl Translator<'_, '_, '_> {
         let Slow(Some(slow)) = slow else { return };
         let done = self.next_block();
         self.builder.ins().jump(done, &[]);
-        self.builder.switch_to_block(slow);
+        self.go_on_in(slow);
         if let Some(usable) = usable_before {
             self.run_shared();
             self.builder.ins().jump(done, &[]);
@@ -178,7 +178,7 @@ impl Translator<'_, '_, '_> {
         } else {
             self.fail_in_shared();
         }
-        self.builder.switch_to_block(done);
+        self.go_on_in(done);
     }
 
     /// Leaves a fast path if the value is not zero.

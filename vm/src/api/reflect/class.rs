@@ -88,9 +88,7 @@ impl UClass {
 
     /// Its functions and events, inherited ones first, each as this class overrides it.
     pub fn functions(&self) -> impl Iterator<Item = UFunction> {
-        self.members()
-            .filter_map(Member::function)
-            .map(|id| UFunction { image: self.image.clone(), id })
+        self.members().filter_map(Member::function).map(|id| UFunction::new(self.image.clone(), id))
     }
 
     /// The property with this name, whatever its case.
@@ -100,7 +98,7 @@ impl UClass {
 
     /// The function or event with this name, whatever its case.
     pub fn find_function(&self, name: &str) -> Result<UFunction> {
-        self.image.find_method(self.id, name).map(|id| UFunction { image: self.image.clone(), id })
+        self.image.find_method(self.id, name).map(|id| UFunction::new(self.image.clone(), id))
     }
 }
 

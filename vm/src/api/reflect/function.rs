@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{FProperty, UClass, UType};
-use crate::image::{Function, Image};
+use crate::image::{Function, Image, Linked};
 use crate::registry::{FunctionFlags, Info, Visibility};
 use crate::types::{FunctionId, SLOT_BYTES};
 
@@ -13,12 +13,18 @@ use crate::types::{FunctionId, SLOT_BYTES};
 pub struct UFunction {
     pub(crate) image: Arc<Image>,
     pub(crate) id: FunctionId,
+    /// The image keeps it alive.
+    linked: Linked<Function>,
 }
 
 impl UFunction {
+    pub(crate) fn new(image: Arc<Image>, id: FunctionId) -> Self {
+        Self { linked: Linked::to(image.function(id)), image, id }
+    }
+
     #[inline(always)]
     pub(crate) fn linked(&self) -> &Function {
-        self.image.function(self.id)
+        &self.linked
     }
 
     pub(super) fn info(&self) -> &Info {

@@ -79,6 +79,18 @@ macro_rules! same_if_ids_are {
 
 same_if_ids_are!(UClass, UFunction, UStruct, UEnum);
 
+macro_rules! constructors {
+    ($($handle:ident: $id:ident),*) => {$(
+        impl $handle {
+            fn new(image: Arc<Image>, id: crate::types::$id) -> Self {
+                Self { image, id }
+            }
+        }
+    )*};
+}
+
+constructors!(UClass: ClassId, UStruct: StructId, UEnum: EnumId);
+
 /// Finds a global by `Name` or `Module.Name`, whatever the case; a script's before a library's.
 fn try_find_global<Id>(image: &Image, name: &str, select: fn(Global) -> Option<Id>) -> Option<Id> {
     let registry = &image.registry;
@@ -112,7 +124,7 @@ macro_rules! globals {
             #[doc = concat!("The ", $what, " with this `Name` or `Module.Name`, whatever its case.")]
             pub fn $find(&self, name: &str) -> Result<$handle> {
                 let image = &self.machine.image;
-                find_global(image, $what, name, Global::$select).map(|id| $handle { image: image.clone(), id })
+                find_global(image, $what, name, Global::$select).map(|id| $handle::new(image.clone(), id))
             }
 
             #[doc = concat!("Every ", $what, ", in the order in which they were defined.")]
@@ -120,7 +132,7 @@ macro_rules! globals {
                 let image = self.machine.image.clone();
                 let mut ids: Vec<_> = image.registry.globals().filter_map(Global::$select).collect();
                 ids.sort_unstable();
-                ids.into_iter().map(move |id| $handle { image: image.clone(), id })
+                ids.into_iter().map(move |id| $handle::new(image.clone(), id))
             }
         )*}
     };
