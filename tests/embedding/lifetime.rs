@@ -257,3 +257,24 @@ fn panics_in_default_and_drop_are_faults() -> Result<()> {
     assert_eq!(crate::run::<String>(&mut vm, "Get")?, "kept");
     Ok(())
 }
+
+#[test]
+fn the_marker_does_not_cause_a_copy_of_a_large_array() -> bpvm::Result<()> {
+    let script = "blueprint Item {}
+        blueprint Shelf {
+            var Items: Array<Item>;
+            function Fill() { for _Item in 0..20000 { Items.Add(new Item()); } }
+            function Churn() { Items[0] = new Item(); }
+        }";
+    let vm = &mut bpvm::Vm::builder().build()?;
+    vm.load_source("test.bp", script)?;
+    let (class, shelf) = (vm.find_class("Shelf")?, vm.create("Shelf")?);
+    class.find_function("Fill")?.typed::<(), ()>()?.call(vm, &shelf, ())?;
+    let (churn, before) = (class.find_function("Churn")?.typed::<(), ()>()?, vm.statistics());
+    while vm.statistics().collections < before.collections + 2 {
+        churn.call(vm, &shelf, ())?;
+        // A copy costs a step for each element.
+        assert_eq!(vm.statistics().steps, 1);
+    }
+    Ok(())
+}

@@ -102,8 +102,16 @@ impl ArrayPlace {
 
     #[inline]
     pub unsafe fn push(self, machine: &mut Machine, value: *const Slot) -> Result<()> {
-        let cell = self.unshared(machine, self.length() + 1)?;
-        // SAFETY: the cell is unshared and has room.
+        let length = self.length();
+        let cell = match self.cell() {
+            Some(cell)
+                if length < cell.capacity() && machine.before_element_changes(cell, length) =>
+            {
+                cell
+            }
+            _ => self.unshared(machine, length + 1)?,
+        };
+        // SAFETY: no script shares the cell, and it has room.
         unsafe { cell.append_elements(self.as_element(value), 1) };
         Ok(())
     }

@@ -281,13 +281,16 @@ impl Heap {
     #[inline]
     pub(super) unsafe fn deallocate(&mut self, cell: CellRef) {
         let (layout, capacity) = (cell.layout(), cell.capacity());
-        self.bytes -= layout.cost(capacity);
+        // It was allocated, so this cannot overflow.
+        let bytes = layout.start + capacity * layout.stride;
+        self.bytes -= bytes;
         // SAFETY: the cell was allocated with this size, and a table's head is initialised.
         unsafe {
             if layout.kind == CellKind::Table {
+                self.bytes -= layout.cost(capacity) - bytes;
                 cell.table_head().drop_in_place();
             }
-            let size = Layout::from_size_align_unchecked(layout.bytes(capacity), SLOT_BYTES);
+            let size = Layout::from_size_align_unchecked(bytes, SLOT_BYTES);
             self.blocks.give_back(cell.0.cast(), size);
         }
     }
@@ -309,6 +312,26 @@ impl Machine {
         unsafe { header.write(CellHeader { count: 1, length: 0, capacity, layout, detail: 0 }) };
         self.heap.add(cost);
         Ok(CellRef(header))
+    }
+
+    /// As `allocate_cell`, for a short text, if no limit is near.
+    #[inline(always)]
+    pub(super) fn allocate_short_text(
+        &mut self,
+        layout: Linked<CellLayout>,
+        bytes: u8,
+    ) -> Option<CellRef> {
+        let (capacity, cost) = (usize::from(bytes), CELL_HEADER_BYTES + usize::from(bytes));
+        let steps = super::text_steps(capacity) as i64;
+        if !self.has_room_for(cost) || self.fuel < steps {
+            return None;
+        }
+        let header = self.heap.blocks.take(Layout::from_size_align(cost, SLOT_BYTES).ok()?)?.cast();
+        // SAFETY: the memory is fresh, aligned and large enough.
+        unsafe { header.write(CellHeader { count: 1, length: 0, capacity, layout, detail: 0 }) };
+        self.fuel -= steps;
+        self.heap.add(cost);
+        Some(CellRef(header))
     }
 
     /// Makes the array or string in a slot unshared, with room for `length`, and gives its cell.

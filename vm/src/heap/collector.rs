@@ -2,7 +2,8 @@
 //!
 //! Marking finds what was reachable when it began. So new objects are born marked, and an object
 //! is scanned before its first change. Containers need no barrier: the marker holds a count of
-//! each one that it has yet to finish, and copy-on-write then leaves that one as it was.
+//! each one that it has yet to finish, and copy-on-write then leaves that one as it was, but for
+//! the elements that have passed `before_element_changes`.
 //!
 //! Slices run only where an instruction begins. In the middle of one, where a container may be
 //! taken to be unshared, only whole collections run, and they leave no counts behind.
@@ -117,11 +118,13 @@ impl Machine {
     /// Checks that `bytes` more fit under the heap limit, collecting everything if they do not.
     #[inline]
     pub(crate) fn reserve(&mut self, bytes: usize) -> Result<()> {
-        let fits = self.heap.bytes.saturating_add(bytes) <= self.limits.heap_bytes;
-        if fits && self.collector.stress != CollectorStress::EveryAllocation {
-            return Ok(());
-        }
-        self.reserve_after_collecting(bytes)
+        if self.has_room_for(bytes) { Ok(()) } else { self.reserve_after_collecting(bytes) }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_room_for(&self, bytes: usize) -> bool {
+        self.heap.bytes.saturating_add(bytes) <= self.limits.heap_bytes
+            && self.collector.stress != CollectorStress::EveryAllocation
     }
 
     /// Whether `bytes` more need neither a slice of collecting nor a whole collection first.
@@ -157,6 +160,25 @@ impl Machine {
         if self.collector.is_marking && object.mark() != self.collector.black() {
             self.scan_object(object);
         }
+    }
+
+    /// Whether an array is shared with the marker alone. If so, this is the barrier for one of its
+    /// elements, which may then be changed in place: a copy of a large array would be a long pause.
+    #[inline]
+    pub(crate) fn before_element_changes(&mut self, array: CellRef, index: usize) -> bool {
+        let collector = &mut self.collector;
+        // The marker goes depth first, so an array that takes it a while is near the top.
+        let is_held =
+            |cells: &[(CellRef, usize)]| cells.iter().rev().take(16).any(|it| it.0 == array);
+        if array.count() != 2 || !is_held(&collector.cells) {
+            return false;
+        }
+        let (rows, kinds) = array.rows();
+        for (slot, kind) in kinds.iter().enumerate().filter(|_| index < rows) {
+            // SAFETY: the element is in use.
+            unsafe { collector.reach(*array.element(index).add(slot), *kind) };
+        }
+        true
     }
 
     /// The same for a wait, before a value leaves its slots.

@@ -52,7 +52,7 @@ impl Machine {
     }
 
     #[inline]
-    unsafe fn same_text(&self, left: Slot, right: Slot) -> bool {
+    pub(super) unsafe fn same_text(&self, left: Slot, right: Slot) -> bool {
         // SAFETY: the caller gives two strings or two names.
         unsafe {
             if CellRef::from_slot(left).is_some_and(|cell| cell.layout().kind == CellKind::Name) {

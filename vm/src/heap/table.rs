@@ -12,7 +12,7 @@ use super::{CELL_HEADER_BYTES, CellKind, CellLayout, CellRef, length_of, retain,
 use crate::error::Result;
 use crate::image::Linked;
 use crate::machine::Machine;
-use crate::types::Slot;
+use crate::types::{Slot, SlotKind};
 
 pub(super) struct TableHead {
     index: HashTable<u32>,
@@ -100,8 +100,46 @@ impl CellRef {
 // A `table` is a slot that holds a map or a set; a `place` is such a slot that is rooted and owns
 // its count; a `key` points to a value of its key type. That is why these are unsafe.
 impl Machine {
+    /// The hash of a key that is one slot.
+    #[inline(always)]
+    unsafe fn hash_slot(&self, key: Slot, kind: SlotKind) -> u64 {
+        // SAFETY: the caller's promise, and a key's counted slots are text.
+        IN_USE
+            | if kind.is_counted() {
+                unsafe { self.text_hash(key) }
+            } else {
+                self.hasher.hash_one(key)
+            }
+    }
+
+    /// The value's slots for a key that is one slot. The caller counts the steps for its text.
+    #[inline(always)]
+    pub(crate) unsafe fn find_value(&self, cell: CellRef, key: Slot) -> Option<*mut Slot> {
+        let layout = cell.layout().get();
+        // SAFETY: the caller's promise; the index holds only positions of entries, each of which
+        // is its hash, its key and its value.
+        unsafe {
+            let (kind, entries) = (*layout.slots.get(1)?, cell.at::<Slot>(layout.start));
+            let (hash, width) = (self.hash_slot(key, kind), layout.slots.len());
+            let mut candidates = (*cell.table_head()).index.iter_hash(hash);
+            candidates.find_map(|at| {
+                let entry = entries.add(*at as usize * width);
+                let is_same = *entry.add(1) == key
+                    || kind.is_counted() && *entry == hash && self.same_text(*entry.add(1), key);
+                is_same.then(|| entry.add(2))
+            })
+        }
+    }
+
     #[inline]
     unsafe fn hash_key(&mut self, layout: &CellLayout, key: *const Slot) -> Result<u64> {
+        if let [kind] = *layout.key() {
+            // SAFETY: the caller's promise.
+            unsafe {
+                self.charge(if kind.is_counted() { text_steps(length_of(*key)) } else { 0 })?;
+                return Ok(self.hash_slot(*key, kind));
+            }
+        }
         let (mut hasher, mut text_bytes) = (self.hasher.build_hasher(), 0);
         for (slot, kind) in layout.key().iter().enumerate() {
             // SAFETY: the caller's promise, and a key's counted slots are text.

@@ -12,7 +12,7 @@ use crate::types::Slot;
 /// The steps that work on this much text costs.
 #[inline]
 pub(crate) fn text_steps(bytes: usize) -> usize {
-    bytes / 8
+    bytes / crate::machine::abi::TEXT_BYTES_PER_STEP
 }
 
 /// # Safety
@@ -44,14 +44,18 @@ impl CellRef {
 
 impl Machine {
     /// A string or a name, with one count for the caller.
+    #[inline]
     pub(crate) fn new_text(&mut self, layout: Linked<CellLayout>, text: &str) -> Result<Slot> {
-        let cell = self.allocate_text(layout, text.len())?;
+        let short = u8::try_from(text.len()).ok().filter(|bytes| *bytes > 0);
+        let cell = match short.and_then(|bytes| self.allocate_short_text(layout, bytes)) {
+            None => self.allocate_text(layout, text.len())?,
+            cell => cell,
+        };
         // SAFETY: the cell is new, and has room.
         Ok(cell.map_or(0, |cell| unsafe { cell.append_text(text) }.to_slot()))
     }
 
     /// A cell with room for so many bytes, which are paid for. Empty text needs none.
-    #[inline]
     fn allocate_text(
         &mut self,
         layout: Linked<CellLayout>,
@@ -111,7 +115,7 @@ impl Machine {
                 CellKind::Name => hash_name(text, &mut hasher),
                 _ => hasher.write(text.as_bytes()),
             }
-            cell.set_detail(hasher.finish() | 1);
+            cell.set_detail(hasher.finish() | 1 << 41);
         }
         cell.detail()
     }

@@ -69,6 +69,20 @@ impl Path {
             && self.hops.iter().all(|(hop, _)| matches!(hop, Hop::Element { .. }))
     }
 
+    /// As [`is_plain`](Self::is_plain), but it may also look up keys of one slot in script maps.
+    pub fn is_keyed(&self) -> bool {
+        let is_quick = |(hop, _): &(Hop, i32)| match hop {
+            Hop::Entry(_, _, layout) => layout.key_slots == 1,
+            _ => matches!(hop, Hop::Element { .. }),
+        };
+        !matches!(self.end, PathEnd::Host(_)) && self.hops.iter().all(is_quick)
+    }
+
+    /// For a map or set at the end whose keys are one slot, the slots of a value.
+    pub fn value_layout(&self) -> Option<&[SlotKind]> {
+        self.layout.as_deref().filter(|layout| layout.key_slots == 1).map(CellLayout::value)
+    }
+
     /// `place` must be verified; `root_type` is the type of its root register.
     pub(crate) fn link(
         image: &Image,

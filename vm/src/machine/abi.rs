@@ -80,6 +80,9 @@ offsets! {
 /// has inlined need no check of their own. Closer to the limit, the interpreter goes on.
 pub const DEEPEST_INLINING: usize = 4;
 
+/// Work on text costs a step for each so many bytes.
+pub const TEXT_BYTES_PER_STEP: usize = 8;
+
 /// Reads as a cell with no counts and no elements, for loads that need no test for zero.
 pub static EMPTY_CELL: [usize; 3] = [0; 3];
 
@@ -187,6 +190,16 @@ pub unsafe extern "C" fn instantiate(machine: &mut Machine, class: Slot) -> Slot
     // SAFETY: the caller's promise.
     let class = unsafe { Linked::<LinkedClass>::from_slot(class) };
     class.and_then(|class| machine.instantiate_quickly(&class)).map_or(0, ObjectRef::to_slot)
+}
+
+/// The address of a key's value, or zero. It counts no steps.
+///
+/// # Safety
+/// `table` must be a map or a set that is not zero, and `key` a key for it that is one slot.
+pub unsafe extern "C" fn find_value(machine: &mut Machine, table: Slot, key: Slot) -> usize {
+    // SAFETY: the caller's promise.
+    let value = unsafe { machine.find_value(CellRef::from_slot(table).unwrap_unchecked(), key) };
+    value.map_or(0, <*mut Slot>::expose_provenance)
 }
 
 /// `%` on floats, for which processors have no instruction.

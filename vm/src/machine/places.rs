@@ -68,7 +68,7 @@ impl Machine {
                 Hop::Element { index, .. } => {
                     let index = checked_index(*registers.at(*index), length_of(*place))?;
                     let mut cell = CellRef::from_slot(*place).unwrap_unchecked();
-                    if purpose == Purpose::Change {
+                    if purpose == Purpose::Change && !self.before_element_changes(cell, index) {
                         cell = self.unshare(place, cell.layout(), 0)?;
                     }
                     Ok(cell.element(index).cast())

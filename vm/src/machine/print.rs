@@ -17,7 +17,7 @@ use crate::types::{Slot, Type};
 const LONGEST_DESCRIPTION: usize = 200;
 /// A larger scratch buffer is not kept between uses.
 const LARGEST_SCRATCH: usize = 4096;
-const LONGEST_BRIEF_TEXT: usize = 128;
+const LONGEST_BRIEF_TEXT: usize = 96;
 
 enum Piece<'a> {
     Text(&'a str),

@@ -27,10 +27,7 @@ impl<'image> Translator<'_, 'image, '_> {
         let is_script = function.code().is_some() || slot.is_some();
         let direct_native = function.definition.native.and_then(|native| native.direct);
         let is_empty = function.definition.native.is_none() && function.outputs.is_empty();
-        if function.buffer_slots() > WIDEST_BUFFER
-            || function.accepts_destroyed
-            || !(is_script || is_empty || direct_native.is_some())
-        {
+        if function.buffer_slots() > WIDEST_BUFFER || function.accepts_destroyed {
             return self.run_shared();
         }
         if function.is_method() {
@@ -42,9 +39,10 @@ impl<'image> Translator<'_, 'image, '_> {
                 self.call_guarded(&guard, function, site)
             }
             (Some(slot), _) => self.call_virtual(function, slot, site),
-            _ if is_script => self.call_script(function, None, site),
+            _ if is_script => self.call_entry_of(function, None, site),
             (_, Some(address)) => self.call_native(function, address, site),
-            _ => self.count_step(),
+            _ if is_empty => self.count_step(),
+            _ => self.call_entry_of(function, None, site),
         }
     }
 
@@ -68,7 +66,7 @@ impl<'image> Translator<'_, 'image, '_> {
                 self.go_on_in(other);
             }
         }
-        self.call_script(function, Some(callee), site);
+        self.call_entry_of(function, Some(callee), site);
         self.builder.ins().jump(done, &[]);
         self.go_on_in(done);
     }
@@ -117,7 +115,7 @@ impl<'image> Translator<'_, 'image, '_> {
             if guard.returns_if { [returns, calls] } else { [calls, returns] },
         );
         self.go_on_in(calls);
-        self.call_script(function, None, site);
+        self.call_entry_of(function, None, site);
         self.builder.ins().jump(done, &[]);
 
         self.go_on_in(returns);
@@ -131,8 +129,8 @@ impl<'image> Translator<'_, 'image, '_> {
         self.go_on_in(done);
     }
 
-    /// `callee` is the override, if the call is virtual.
-    fn call_script(&mut self, function: &Function, callee: Option<Value>, site: &CallSite) {
+    /// A function without machine code is called through a buffer. `callee` is the override, if the call is virtual.
+    fn call_entry_of(&mut self, function: &Function, callee: Option<Value>, site: &CallSite) {
         let mut arguments = vec![self.builder.use_var(self.fuel), self.frame().depth];
         arguments.append(&mut self.arguments(site));
         function.written.iter().for_each(|input| _ = self.take(site.arguments[*input]));
@@ -141,6 +139,14 @@ impl<'image> Translator<'_, 'image, '_> {
                 (None, Some(entry)) => {
                     let entry = it.import(entry);
                     it.builder.ins().call(entry, &arguments)
+                }
+                (None, None)
+                    if function.code().is_none()
+                        && let Some(stub) = it.stub(Stub::ToBuffer(Shape::of(function))) =>
+                {
+                    let callee = it.address_of(function);
+                    it.set_machine_field(abi::MACHINE_CALLEE, callee);
+                    it.builder.ins().call(stub, &arguments)
                 }
                 _ => {
                     let callee = callee.unwrap_or_else(|| it.address_of(function));

@@ -1,4 +1,4 @@
-//! The array methods that take constant time, on arrays that need no copy.
+//! The container methods that take constant time, where nothing has to be copied or grown.
 
 use bpvm_vm::bytecode::{ContainerOperation, Register};
 use bpvm_vm::image::Path;
@@ -32,9 +32,15 @@ impl Translator<'_, '_, '_> {
         arguments: &[Register],
         result: Option<Register>,
     ) {
-        use ContainerOperation::{Add, IsValidIndex, Last, Listener, Pop, Swap};
+        use ContainerOperation::{Add, Contains, Get, IsValidIndex, Last, Listener, Pop, Swap};
+        if let (Contains | Get, Some(kinds), Some(result)) =
+            (operation, path.value_layout(), result)
+            && path.is_keyed()
+        {
+            return self.look_up(path, kinds, arguments, result);
+        }
         let is_quick = matches!(operation, Add | IsValidIndex | Last | Listener | Pop | Swap);
-        let Some((stride, kinds)) = path.element_layout().filter(|_| is_quick && path.is_plain())
+        let Some((stride, kinds)) = path.element_layout().filter(|_| is_quick && path.is_keyed())
         else {
             return self.run_shared();
         };
@@ -66,6 +72,44 @@ impl Translator<'_, '_, '_> {
             if let (At::Register(array), Add | Pop) = (at, operation) {
                 it.refresh_bounds(array);
             }
+        });
+    }
+
+    /// `Get`, or without a default `Contains`.
+    fn look_up(
+        &mut self,
+        path: &Path,
+        kinds: &[SlotKind],
+        arguments: &[Register],
+        result: Register,
+    ) {
+        self.fast_path(true, |it, slow| {
+            let at = it.walk(path, false, slow);
+            let table = it.cell_at(at);
+            let found = it.find_value(table, arguments[0], false, slow);
+            let Some(default) = arguments.get(1) else {
+                let is_there = it.compare(IntCC::NotEqual, found, 0);
+                let is_there = it.builder.ins().uextend(I64, is_there);
+                return it.set(result, is_there);
+            };
+            let (missing, done) = (it.builder.create_block(), it.builder.create_block());
+            let types = kinds.iter().copied().map(machine_type);
+            let values: Vec<_> =
+                types.clone().map(|ty| it.builder.append_block_param(done, ty)).collect();
+            it.leave_if_zero(found, missing);
+            let load = |(slot, ty)| it.load(Region::Elements, ty, found, offset_of_slot(slot));
+            let loaded: Vec<_> = types.enumerate().map(load).collect();
+            it.jump_with(done, &loaded);
+            it.go_on_in(missing);
+            let defaults: Vec<_> =
+                (0..kinds.len()).map(|slot| it.get(default.plus(slot))).collect();
+            it.jump_with(done, &defaults);
+            it.go_on_in(done);
+            kinds.iter().zip(&values).for_each(|(kind, value)| it.retain(*kind, *value));
+            values
+                .into_iter()
+                .enumerate()
+                .for_each(|(slot, value)| it.assign(result.plus(slot), value));
         });
     }
 

@@ -232,13 +232,13 @@ impl<'image> Translator<'_, 'image, '_> {
             (&I::Call { function, .. }, Link::Call(site)) => {
                 self.call(self.linker.image.function(function), site)
             }
-            (&I::Load { result, .. }, Link::Path(path)) if path.is_plain() => {
+            (&I::Load { result, .. }, Link::Path(path)) if path.is_keyed() => {
                 self.load_place(path, result)
             }
-            (&I::Store { value, .. }, Link::Path(path)) if path.is_plain() => {
+            (&I::Store { value, .. }, Link::Path(path)) if path.is_keyed() => {
                 self.store_place(path, value)
             }
-            (&I::Length { result, .. }, Link::Path(path)) if path.is_plain() => {
+            (&I::Length { result, .. }, Link::Path(path)) if path.is_keyed() => {
                 self.length(path, result)
             }
             (I::Container { operation, arguments, result, .. }, Link::Path(path)) => {

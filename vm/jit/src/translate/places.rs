@@ -78,6 +78,26 @@ impl Translator<'_, '_, '_> {
         self.load(Region::Length, I64, cell, abi::CELL_LENGTH)
     }
 
+    /// The address of a key's value in a map or set that is there, or zero.
+    pub(super) fn find_value(
+        &mut self,
+        table: Value,
+        key: Register,
+        changes: bool,
+        slow: &mut Slow,
+    ) -> Value {
+        self.checked_length(table, changes, slow);
+        let arguments = [self.machine(), table, self.get(key)];
+        if self.kind(key).is_counted() {
+            let (text, per_step) =
+                (self.cell_or_empty(arguments[2]), self.int(abi::TEXT_BYTES_PER_STEP as i64));
+            let bytes = self.load(Region::Length, I64, text, abi::CELL_LENGTH);
+            let steps = self.builder.ins().udiv(bytes, per_step);
+            self.charge(steps, slow);
+        }
+        self.call_address(abi::find_value as *const (), &arguments, I64)
+    }
+
     pub(super) fn walk(&mut self, path: &Path, changes: bool, slow: &mut Slow) -> At {
         let mut at = match path.root {
             PlaceRoot::Register(register) => At::Register(register),
@@ -95,8 +115,17 @@ impl Translator<'_, '_, '_> {
             }
         };
         for (hop, offset) in &path.hops {
-            let Hop::Element { index, stride } = *hop else {
-                unreachable!("only plain paths are walked here")
+            let (index, stride) = match *hop {
+                Hop::Element { index, stride } => (index, stride),
+                Hop::Entry(key, ..) => {
+                    let table = self.cell_at(at);
+                    let base = self.find_value(table, key, changes, slow);
+                    let is_missing = self.compare(IntCC::Equal, base, 0);
+                    self.give_up_if(is_missing, slow);
+                    at = At::Memory { region: Region::Elements, base, offset: *offset };
+                    continue;
+                }
+                _ => unreachable!("the host's containers are left to shared code"),
             };
             let (cell, index) = (self.cell_at(at), self.get(index));
             let bounds = if let At::Register(array) = at {

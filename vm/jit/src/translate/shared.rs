@@ -165,28 +165,45 @@ impl Translator<'_, '_, '_> {
     /// It must have changed nothing by then. That block runs the instruction in shared code,
     /// which is sure to fault unless `can_recover`.
     pub(super) fn fast_path(&mut self, can_recover: bool, fast: impl FnOnce(&mut Self, &mut Slow)) {
-        let (mut slow, usable_before) = (Slow(None), can_recover.then(|| self.usable.clone()));
+        let (mut slow, usable_before) =
+            (Slow { block: None, fuel: None, can_recover }, self.usable.clone());
         fast(self, &mut slow);
-        let Slow(Some(slow)) = slow else { return };
+        slow.fuel.into_iter().for_each(|fuel| self.builder.def_var(self.fuel, fuel));
+        let Slow { block: Some(slow), can_recover, .. } = slow else { return };
         let done = self.next_block();
         self.builder.ins().jump(done, &[]);
         self.go_on_in(slow);
-        if let Some(usable) = usable_before {
+        if can_recover {
             self.run_shared();
             self.builder.ins().jump(done, &[]);
-            self.usable = usable;
+            self.usable = usable_before;
         } else {
             self.fail_in_shared();
         }
         self.go_on_in(done);
     }
 
+    /// Counts steps for a fast path, which it leaves if the slice does not have them.
+    pub(super) fn charge(&mut self, steps: Value, slow: &mut Slow) {
+        let fuel = slow.fuel.unwrap_or_else(|| self.builder.use_var(self.fuel));
+        let fuel = self.builder.ins().isub(fuel, steps);
+        let is_overdrawn = self.compare(IntCC::SignedLessThan, fuel, 0);
+        self.give_up_if(is_overdrawn, slow);
+        (slow.fuel, slow.can_recover) = (Some(fuel), true);
+    }
+
     /// Leaves a fast path if the value is not zero.
     pub(super) fn give_up_if(&mut self, condition: Value, slow: &mut Slow) {
-        let block = *slow.0.get_or_insert_with(|| self.cold_block());
+        let block = *slow.block.get_or_insert_with(|| self.cold_block());
         self.leave_if(condition, block);
     }
 }
 
-/// A fast path's way out, made when it is first needed.
-pub struct Slow(Option<Block>);
+/// A fast path's way out.
+pub struct Slow {
+    /// Made when it is first needed.
+    block: Option<Block>,
+    /// What the fuel becomes if the fast path gets to its end.
+    fuel: Option<Value>,
+    can_recover: bool,
+}
