@@ -121,13 +121,13 @@ impl Machine {
         unsafe {
             let (kind, entries) = (*layout.slots.get(1)?, cell.at::<Slot>(layout.start));
             let (hash, width) = (self.hash_slot(key, kind), layout.slots.len());
-            let mut candidates = (*cell.table_head()).index.iter_hash(hash);
-            candidates.find_map(|at| {
-                let entry = entries.add(*at as usize * width);
-                let is_same = *entry.add(1) == key
-                    || kind.is_counted() && *entry == hash && self.same_text(*entry.add(1), key);
-                is_same.then(|| entry.add(2))
-            })
+            let entry_at = |at: &u32| entries.add(*at as usize * width);
+            let is_same = |entry: *mut Slot| {
+                *entry.add(1) == key
+                    || kind.is_counted() && *entry == hash && self.same_text(*entry.add(1), key)
+            };
+            let found = (*cell.table_head()).index.find(hash, |at| is_same(entry_at(at)));
+            found.map(|at| entry_at(at).add(2))
         }
     }
 

@@ -51,19 +51,24 @@ unsafe fn format_briefly<'a>(
 /// Copies short text as two words that may overlap, which beats a call of `memcpy`.
 #[inline(always)]
 fn copy_text(text: &str, to: &mut [u8]) {
-    #[inline(always)]
-    fn both_ends<const WORD: usize>(from: &[u8], to: &mut [u8]) {
-        let last = from.len() - WORD;
-        to[..WORD].copy_from_slice(&from[..WORD]);
-        to[last..][..WORD].copy_from_slice(&from[last..]);
+    let from = text.as_bytes();
+    // Through integers, or the optimiser merges these copies into one such call.
+    macro_rules! both_ends {
+        ($word:ident) => {
+            if let (Some(first), Some(last)) = (from.first_chunk(), from.last_chunk()) {
+                let [first, last] = [first, last].map(|it| $word::from_ne_bytes(*it).to_ne_bytes());
+                to.first_chunk_mut().into_iter().for_each(|it| *it = first);
+                return to.last_chunk_mut().into_iter().for_each(|it| *it = last);
+            }
+        };
     }
-    match text.len() {
-        1 => both_ends::<1>(text.as_bytes(), to),
-        2..4 => both_ends::<2>(text.as_bytes(), to),
-        4..8 => both_ends::<4>(text.as_bytes(), to),
-        8..=16 => both_ends::<8>(text.as_bytes(), to),
-        _ => to.copy_from_slice(text.as_bytes()),
+    if from.len() > 16 {
+        return to.copy_from_slice(from);
     }
+    both_ends!(u64);
+    both_ends!(u32);
+    both_ends!(u16);
+    both_ends!(u8);
 }
 
 // Each of these takes a pointer to a rooted value of the given type. That is why they are unsafe.

@@ -36,17 +36,24 @@ impl Translator<'_, '_, '_> {
         self.builder.def_var(self.fuel, fuel);
     }
 
+    /// Tests before it subtracts, which spares the hot path a copy of the fuel.
     pub(super) fn count_step(&mut self) {
+        let add = |it: &mut Self, steps| {
+            let fuel = it.builder.use_var(it.fuel);
+            let fuel = it.add(fuel, steps);
+            it.builder.def_var(it.fuel, fuel);
+        };
         let fuel = self.builder.use_var(self.fuel);
-        let fuel = self.add(fuel, -1);
-        self.builder.def_var(self.fuel, fuel);
-        let is_overdrawn = self.compare(IntCC::SignedLessThan, fuel, 0);
-        self.when(is_overdrawn, true, |it| {
+        let is_used_up = self.compare(IntCC::SignedLessThanOrEqual, fuel, 0);
+        self.when(is_used_up, true, |it| {
+            add(it, -1);
             it.save_fuel();
             it.call_helper(abi::poll, [fuel, fuel]);
             it.fault_if_pending();
             it.reload_fuel();
+            add(it, 1);
         });
+        add(self, -1);
     }
 
     /// The address of the frame at one depth of inlining, with its function and position set.
