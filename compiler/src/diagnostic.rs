@@ -9,7 +9,7 @@ use bpvm_vm::Location;
 use crate::source::{Files, Span};
 
 /// More mistakes than anyone reads. It also bounds the time that hints take.
-const MOST_DIAGNOSTICS: usize = 200;
+pub(crate) const MOST_DIAGNOSTICS: usize = 200;
 /// Of a longer line, or a longer message, only about this much is shown.
 const LONGEST_TEXT: usize = 400;
 

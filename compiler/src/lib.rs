@@ -4,6 +4,7 @@
 //! the program's definitions to the registry, and `emit` makes bytecode from that.
 #![warn(missing_docs)]
 
+mod budget;
 mod check;
 mod diagnostic;
 mod emit;

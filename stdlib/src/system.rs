@@ -23,17 +23,18 @@ impl System {
     /// Faults with `AssertFailed` unless the condition is true.
     #[ufunction(pure)]
     fn assert(condition: bool, #[uparam(default = "")] message: &str) -> Result<()> {
-        match (condition, message) {
+        // More than a fault keeps, and little enough to copy at no cost in steps.
+        match (condition, &message[..message.floor_char_boundary(4000)]) {
             (true, _) => Ok(()),
             (false, "") => Err(Error::new(FaultKind::AssertFailed, "the condition is false")),
             (false, message) => Err(Error::new(FaultKind::AssertFailed, message)),
         }
     }
 
-    /// Frees every object that nothing reaches, now. It costs a step for each object there is.
+    /// Frees every object that nothing reaches, now. It costs a step for each object and reference.
     #[ufunction]
-    fn collect_garbage(runtime: &mut Runtime) -> Result<()> {
-        runtime.charge_steps(runtime.object_count()).map(|()| runtime.collect_garbage())
+    fn collect_garbage(runtime: &mut Runtime) {
+        runtime.collect_garbage();
     }
 
     /// The class with this name, whatever its case, or `none`.

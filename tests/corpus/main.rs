@@ -3,13 +3,14 @@
 //! must do what its comments expect, agree with the interpreter on faults and steps, and leak nothing.
 
 mod expectations;
+#[path = "../common/leaks.rs"]
+mod leaks;
 #[path = "../common/modes.rs"]
 mod modes;
 
 use std::path::Path;
 use std::sync::mpsc::channel;
 
-use bpvm::gameplay::GameInstance;
 use bpvm::{Diagnostic, Fault, Gameplay, Severity, Tier, Vm};
 use expectations::Expectations;
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -165,29 +166,6 @@ fn run(
     }
     let run = Run { output: output.try_iter().collect(), faults, steps };
 
-    empty_the_world(&mut vm)?;
-    let after = vm.statistics();
-    if (after.heap_bytes, after.objects) != (before.heap_bytes, before.objects) {
-        return Err(format!("something is still allocated:\n{before}\n\n{after}").into());
-    }
+    leaks::check_for_leaks(&mut vm, &before)?;
     Ok(run)
-}
-
-/// Ends all that is a root by right, so that whatever stays allocated has leaked.
-fn empty_the_world(vm: &mut Vm) -> bpvm::Result<()> {
-    // A script's `EndPlay` may meet a limit, and that ends one try.
-    for _ in 0..100 {
-        let class = vm.native_class::<GameInstance>()?;
-        let instances = vm.objects_of(&class)?;
-        let emptied = vm.as_one_call(|runtime| {
-            instances.into_iter().try_for_each(|instance| runtime.destroy(instance))?;
-            runtime.cancel_tasks(&runtime.tasks())?;
-            runtime.close_level()?;
-            runtime.resume_postponed()
-        });
-        if emptied.is_ok() {
-            break;
-        }
-    }
-    Ok(vm.collect_garbage())
 }

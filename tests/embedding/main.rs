@@ -7,6 +7,8 @@ mod events;
 mod frames;
 mod host_types;
 mod latent;
+#[path = "../common/leaks.rs"]
+mod leaks;
 mod lifetime;
 mod limits;
 mod loading;
@@ -14,6 +16,8 @@ mod loading;
 mod modes;
 mod reflection;
 mod registration;
+mod scaling;
+mod soundness;
 mod tasks;
 mod text;
 mod world;

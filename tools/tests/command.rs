@@ -18,7 +18,11 @@ fn command(folder: &Path, arguments: &str) -> Command {
 }
 
 fn bp_in(folder: &Path, arguments: &str) -> Ran {
-    let ran = command(folder, arguments).output().unwrap();
+    finish(&mut command(folder, arguments))
+}
+
+fn finish(command: &mut Command) -> Ran {
+    let ran = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ran { status: ran.status.code().unwrap(), output: text(ran.stdout), error: text(ran.stderr) }
 }
@@ -216,4 +220,22 @@ fn quit_and_faults_after_a_wait_set_the_status() {
     );
     let endless = "event Main() { await NextFrame(); while true {} }";
     assert_ran(&bp(endless, "run a.bp --max-steps 1000"), 1, "", "BudgetExceeded");
+}
+
+#[cfg(all(feature = "jit", target_os = "linux"))]
+#[test]
+fn without_memory_for_machine_code_it_says_so_once_and_interprets() {
+    let script =
+        "function Sum(N: int) -> int { var All = 0; for I in 0..N { All += I; } return All; }
+        function Main() { Print(Sum(50000) - Sum(49999)); }";
+    let folder = folder_with(&[("a.bp", script.as_bytes())]);
+    for tier in ["jit", "auto"] {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", r#"ulimit -v 200000 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_bp")]);
+        let ran =
+            finish(shell.args(["run", "--stats", "--tier", tier, "a.bp"]).current_dir(&folder));
+        assert_ran(&ran, 0, "49999\n", "machine code: 0 of 2 functions");
+        let warning = "warning: scripts will be interpreted, because no memory could be reserved";
+        assert_eq!(ran.error.matches(warning).count(), 1, "{}", ran.error);
+    }
 }

@@ -120,8 +120,14 @@ pub struct Fault {
 
 impl Fault {
     const LONGEST_STACK: usize = 32;
+    const LONGEST_MESSAGE: usize = 2000;
 
-    pub(crate) fn new(kind: FaultKind, message: String) -> Self {
+    pub(crate) fn new(kind: FaultKind, mut message: String) -> Self {
+        // Faults are not in the script heap, and each `defer` that is running may hold one.
+        if message.len() > Self::LONGEST_MESSAGE {
+            message =
+                format!("{}…", &message[..message.floor_char_boundary(Self::LONGEST_MESSAGE)]);
+        }
         Self { kind, message, stack: Vec::new(), omitted: 0 }
     }
 

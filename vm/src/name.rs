@@ -79,6 +79,8 @@ pub fn closest_name<'a>(
         .into_iter()
         .filter(|candidate| *candidate != wanted)
         .filter(|candidate| candidate.chars().count().abs_diff(length) <= allowed)
+        // Each comparison costs the square of the length, and a hint is not worth a long wait.
+        .take(500_000 / (length * length).max(100))
         .map(|candidate| (strsim::osa_distance(&lowered, &candidate.to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min()

@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::error::guarded;
 use crate::image::{Function, Image};
 use crate::machine::Machine;
 use crate::types::{FunctionId, Slot};
@@ -47,10 +48,10 @@ pub enum Job {
 pub trait CodeGenerator: Send {
     /// Begins a generation of code for this image, and the machine at this address.
     fn start(&mut self, image: Arc<Image>, machine: usize);
-    /// Compiles in the background, without waiting.
-    fn submit(&mut self, job: Job);
-    /// Compiles every script function before it returns.
-    fn compile_all(&mut self);
+    /// Compiles in the background, without waiting. `Err` says why nothing can be compiled here.
+    fn submit(&mut self, job: Job) -> Result<(), String>;
+    /// Compiles every script function before it returns, or fails as `submit` does.
+    fn compile_all(&mut self) -> Result<(), String>;
     /// Waits for the jobs submitted so far.
     fn wait(&mut self);
     /// Ends the generation: nothing more is compiled, and its code is freed.
@@ -136,6 +137,8 @@ pub(crate) struct Tiering {
     /// For tests: every loop is compiled at once and entered in mid-call, and nothing else is.
     pub enters_every_loop: bool,
     pub calls_out: u32,
+    /// Why the generator has been given up.
+    pub failure: Option<String>,
 }
 
 impl Machine {
@@ -158,10 +161,21 @@ impl Machine {
         let address = std::ptr::from_mut(self).expose_provenance();
         if let Some(generator) = &mut self.tiering.generator {
             generator.start(self.image.clone(), address);
-            if self.tiering.tier == Tier::Jit {
-                generator.compile_all();
+            if self.tiering.tier == Tier::Jit
+                && let Err(reason) = generator.compile_all()
+            {
+                self.give_up_compiling(reason);
             }
         }
+    }
+
+    /// A generator fails so only before it has made any code.
+    #[cold]
+    fn give_up_compiling(&mut self, reason: String) {
+        let warning = format!("scripts will be interpreted, because {reason}");
+        (self.tiering.generator, self.tiering.failure) = (None, Some(reason));
+        // If the handler panics, nobody is left to tell.
+        _ = guarded(|| Ok((self.on_warn)(&warning)));
     }
 
     /// Adds heat to a script function, and has it compiled as it turns hot.
@@ -183,14 +197,12 @@ impl Machine {
         else {
             return;
         };
-        match job {
+        let submitted = match job {
             _ if !*enters_every_loop => generator.submit(job),
-            Job::Function(_) => {}
-            Job::Loop(..) => {
-                generator.submit(job);
-                generator.wait();
-            }
-        }
+            Job::Function(_) => Ok(()),
+            Job::Loop(..) => generator.submit(job).map(|()| generator.wait()),
+        };
+        submitted.unwrap_or_else(|reason| self.give_up_compiling(reason));
     }
 
     /// A slice has ended at a call.
@@ -242,7 +254,8 @@ impl Machine {
 
     pub(crate) fn statistics(&self) -> Statistics {
         let status = |function: &Function| {
-            let (code, Tiering { tier, generator, .. }) = (&function.machine_code, &self.tiering);
+            let (code, Tiering { tier, generator, failure, .. }) =
+                (&function.machine_code, &self.tiering);
             let details = code.details();
             let reason = match &details.refusal {
                 _ if code.is_compiled() || details.loops.iter().any(|it| it.1.is_some()) => {
@@ -250,6 +263,7 @@ impl Machine {
                 }
                 Some(reason) => reason,
                 None if *tier == Tier::Interp => "the tier is `interp`",
+                None if let Some(reason) = failure => reason,
                 None if generator.is_none() => "this build has no `jit` feature",
                 None if code.heat.load(Ordering::Relaxed) >= HOT => "it is still being compiled",
                 None => "it has not run enough to be worth compiling",

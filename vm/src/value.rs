@@ -59,6 +59,25 @@ impl Value {
         T::from_value(self)
     }
 
+    /// The memory that it takes, with all that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        let held = crate::with_stack(|| match self {
+            Self::String(text) => text.len(),
+            Self::Name(name) => name.len(),
+            Self::Struct(fields) => fields.iter().map(|(_, value)| value.bytes()).sum(),
+            Self::Map(entries) => {
+                entries.iter().map(|(key, value)| key.bytes() + value.bytes()).sum()
+            }
+            Self::Array(values)
+            | Self::Set(values)
+            | Self::Delegate(DelegateValue { bound: values, .. }) => {
+                values.iter().map(Self::bytes).sum()
+            }
+            _ => 0,
+        });
+        size_of::<Self>() + held
+    }
+
     /// The error for finding this value where `wanted` was needed.
     #[doc(hidden)]
     pub fn mismatch(&self, wanted: &str) -> Error {

@@ -8,7 +8,7 @@ use bpvm_vm::types::Type;
 
 use super::Checker;
 use super::types::all;
-use crate::diagnostic::{Checked, Mistake, mistake};
+use crate::diagnostic::{Checked, Mistake, Reported, mistake};
 use crate::ir::{self, Kind};
 use crate::source::Span;
 use crate::syntax::tree::{Argument, Identifier, Passing};
@@ -61,9 +61,14 @@ impl<'a> Checker<'a> {
         parameters: &[Parameter],
         written: &[Argument<'a>],
     ) -> Checked<Vec<ir::Argument>> {
+        // A default argument takes as much memory as several values.
+        self.spend(|| 4 * parameters.len().saturating_sub(written.len()), callee.span)?;
         let mut is_given = vec![false; parameters.len()];
         let mut has_named = false;
         let mut arguments = all(written.iter().enumerate().map(|(index, argument)| {
+            if self.diagnostics.is_full() {
+                return Err(Reported);
+            }
             has_named |= argument.name.is_some();
             match self.position(
                 callee.text,

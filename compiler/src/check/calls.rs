@@ -261,14 +261,10 @@ impl<'a> Checker<'a> {
             ));
             return self.give_up(site);
         }
-        let with_default = |field| {
-            let mut parameter = Parameter::of(field);
-            parameter
-                .default
-                .get_or_insert_with(|| Arc::new(self.registry.default_value(&field.ty)));
-            parameter
-        };
-        let parameters: Vec<_> = self.registry[id].fields.iter().map(with_default).collect();
+        let mut parameters: Vec<_> = self.registry[id].fields.iter().map(Parameter::of).collect();
+        for parameter in parameters.iter_mut().filter(|parameter| parameter.default.is_none()) {
+            parameter.default = Some(Arc::new(self.default_of(&parameter.ty, span)?));
+        }
         let mut fields = self.arguments(site.name, &parameters, site.arguments)?;
         if fields.iter().any(|field| field.value.as_constant().is_none()) {
             return Ok(ir::Expression::new(Kind::Struct(fields), Type::Struct(id), span));

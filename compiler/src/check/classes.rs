@@ -13,6 +13,7 @@ use crate::syntax::tree::{DeclarationKind, Identifier, Modifier};
 
 /// The most objects that creating one may create.
 const MOST_COMPONENTS: usize = 4096;
+const MOST_INTERFACES: usize = 256;
 
 /// For each class, how many components it has in all; `None` while that is being counted.
 type ComponentCounts = HashMap<ClassId, Option<usize>>;
@@ -74,6 +75,11 @@ impl<'a> Checker<'a> {
                 );
             }
             self.registry[class].parent = Some(parent);
+        } else if self.registry[class].interfaces.len() == MOST_INTERFACES {
+            self.report(mistake!(
+                name.span,
+                "a blueprint cannot name more than {MOST_INTERFACES} interfaces"
+            ));
         } else if self.registry[class].interfaces.contains(&parent) {
             self.report(mistake!(name.span, "`{}` is listed twice", name.text));
         } else {
@@ -91,6 +97,9 @@ impl<'a> Checker<'a> {
         let mut counts = ComponentCounts::default();
         for (class, declaration) in self.classes.clone() {
             let DeclarationKind::Class { members, .. } = &declaration.kind else { continue };
+            if self.diagnostics.is_full() {
+                return;
+            }
             let errors = self.diagnostics.errors.len();
             self.within(Scope::new(Some(class), Context::Constant), |checker| {
                 for (member, declaration) in checker.members.remove(&class).unwrap_or_default() {

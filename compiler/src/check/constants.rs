@@ -12,24 +12,14 @@ use super::declare::duplicate;
 use super::scope::{Context, Scope};
 use super::types::all;
 use super::{Checker, Declared, Progress};
+use crate::budget::weight;
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir;
 use crate::source::Span;
 use crate::syntax::tree::{DeclarationKind, ExpressionId, Identifier, TypeId};
 
-/// How many values, or bytes of text by the eight, a program's constants may copy from each
-/// other in all. Without it, each of forty lines could double the last.
-pub(super) const BUDGET: usize = 4 << 20;
-
-fn weight(value: &Value) -> usize {
-    1 + bpvm_vm::with_stack(|| match value {
-        Value::String(text) => text.len() / 8,
-        Value::Array(items) | Value::Set(items) => items.iter().map(weight).sum(),
-        Value::Map(entries) => entries.iter().map(|(key, value)| weight(key) + weight(value)).sum(),
-        Value::Struct(fields) => fields.iter().map(|(_, value)| weight(value)).sum(),
-        _ => 0,
-    })
-}
+/// How many constants, enums and structs may wait for one that is declared after them.
+const LONGEST_CHAIN: usize = 2000;
 
 impl<'a> Checker<'a> {
     /// Finishes a global, unless that has been done. `used_at` is where it is needed.
@@ -45,7 +35,11 @@ impl<'a> Checker<'a> {
                     _ => mistake!(span, "`{name}` depends on itself"),
                 })
             }
+            Some(Progress::Waiting(_)) if self.chain_length == LONGEST_CHAIN => {
+                self.fail(mistake!(used_at.unwrap_or_default(), "this ends a chain of more than {LONGEST_CHAIN} declarations that each need a later one").hint("declare them in the other order"))
+            }
             Some(Progress::Waiting(declaration)) => {
+                self.chain_length += 1;
                 self.unfinished.insert(global, Progress::Started);
                 let owner =
                     if let Global::Constant(id) = global { self.registry[id].owner } else { None };
@@ -53,6 +47,7 @@ impl<'a> Checker<'a> {
                     checker.define(global, declaration)
                 });
                 self.unfinished.remove(&global);
+                self.chain_length -= 1;
                 outcome.inspect_err(|_| _ = self.broken_globals.insert(global))
             }
         }
@@ -83,18 +78,25 @@ impl<'a> Checker<'a> {
         ty: Option<TypeId>,
         value: Option<ExpressionId>,
     ) -> Checked<(Type, Option<Arc<Value>>)> {
-        match (ty, value) {
-            (None, None) => self.needs_type(name),
+        let (ty, value) = match (ty, value) {
+            (None, None) => return self.needs_type(name),
             (None, Some(value)) => {
                 let value = self.inferred(name, value)?;
-                Ok((value.ty.clone(), Some(self.require_constant(value)?)))
+                (value.ty.clone(), Some(self.require_constant(value)?))
             }
             (Some(ty), value) => {
                 let ty = self.resolve_type(ty)?;
                 let value = value.and_then(|value| self.constant(value, &ty).ok());
-                Ok((ty, value))
+                (ty, value)
             }
+        };
+        // What is not written out here is copied into each default that holds it.
+        match &value {
+            Some(value) if Arc::strong_count(value) == 1 => {}
+            Some(shared) => self.spend(|| weight(shared), name.span)?,
+            None => _ = self.default_of(&ty, name.span)?,
         }
+        Ok((ty, value))
     }
 
     pub(super) fn needs_type<T>(&mut self, name: Identifier<'_>) -> Checked<T> {
@@ -123,18 +125,25 @@ impl<'a> Checker<'a> {
 
     /// A constant's value, to go into another. A copy counts against the budget.
     pub(super) fn own(&mut self, value: Arc<Value>, span: Span) -> Checked<Value> {
-        Arc::try_unwrap(value).or_else(|shared| {
-            let had_budget = self.constant_budget > 0;
-            self.constant_budget =
-                if had_budget { self.constant_budget.saturating_sub(weight(&shared)) } else { 0 };
-            match self.constant_budget {
-                0 if had_budget => {
-                    self.fail(mistake!(span, "the program's constants are too large"))
-                }
-                0 => Err(Reported),
-                _ => Ok(Value::clone(&shared)),
-            }
-        })
+        Arc::try_unwrap(value)
+            .or_else(|shared| self.spend(|| weight(&shared), span).map(|()| Value::clone(&shared)))
+    }
+
+    pub(super) fn default_of(&mut self, ty: &Type, span: Span) -> Checked<Value> {
+        self.spend(|| 0, span)?;
+        let value = self.registry.default_value(ty);
+        self.spend(|| weight(&value), span).map(|()| value)
+    }
+
+    pub(super) fn spend(&mut self, amount: impl FnOnce() -> usize, span: Span) -> Checked<()> {
+        if self.copy_budget.is_spent() {
+            return Err(Reported);
+        }
+        self.copy_budget.spend(amount());
+        if self.copy_budget.is_spent() {
+            return self.fail(mistake!(span, "the program's constants are too large"));
+        }
+        Ok(())
     }
 
     fn define_enum(

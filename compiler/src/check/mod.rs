@@ -30,6 +30,7 @@ use bpvm_vm::types::{ClassId, FunctionId};
 use foldhash::{HashMap, HashSet};
 use scope::{Context, Scope};
 
+use crate::budget::{self, Budget};
 use crate::diagnostic::{Checked, Diagnostics, Mistake, Reported};
 use crate::emit::emit;
 use crate::source::Files;
@@ -58,8 +59,10 @@ struct Checker<'a> {
     broken_globals: HashSet<Global>,
     broken_members: HashSet<Member>,
     broken_classes: HashSet<ClassId>,
-    /// How many more values the program's constants may copy from each other.
-    constant_budget: usize,
+    copy_budget: Budget,
+    code_budget: Budget,
+    /// How many of the unfinished are being finished.
+    chain_length: usize,
     /// What is being checked now.
     scope: Scope<'a>,
 }
@@ -70,6 +73,7 @@ pub(crate) fn check<'a>(
     tree: &'a Tree<'a>,
     diagnostics: &'a mut Diagnostics,
 ) -> Program {
+    let source_bytes = files.all().iter().map(|file| file.text.len()).sum();
     let mut checker = Checker {
         registry,
         files,
@@ -83,7 +87,9 @@ pub(crate) fn check<'a>(
         broken_globals: HashSet::default(),
         broken_members: HashSet::default(),
         broken_classes: HashSet::default(),
-        constant_budget: constants::BUDGET,
+        copy_budget: Budget::new(budget::COPIED_VALUES, source_bytes),
+        code_budget: Budget::new(budget::CODE, source_bytes),
+        chain_length: 0,
         scope: Scope::new(None, Context::Constant),
     };
     checker.declare_globals();
@@ -139,7 +145,8 @@ impl<'a> Checker<'a> {
             };
             let body = self.function_body(id, declaration.name, function, block);
             if let (Ok(body), true) = (body, self.diagnostics.errors.is_empty()) {
-                match emit(&self.registry, self.files.at(body.name), &self.registry[id], &body) {
+                let (file, definition) = (self.files.at(body.name), &self.registry[id]);
+                match emit(&self.registry, file, definition, &body, &mut self.code_budget) {
                     Ok(bytecode) => bodies.push((id, bytecode)),
                     Err(mistake) => self.report(mistake),
                 }

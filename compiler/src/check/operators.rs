@@ -1,11 +1,15 @@
 //! Operators, and folding them over constants by the very functions that the interpreter uses.
 
+use std::hash::{Hash, Hasher};
+
 use bpvm_vm::Value;
 use bpvm_vm::bytecode::{Comparison, FloatOperation, IntOperation, UnaryOperation};
 use bpvm_vm::types::Type;
+use foldhash::{HashMap, HashSet};
 
 use super::Checker;
 use super::types::all;
+use crate::budget::weight;
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir::{self, Arithmetic, Changes, Kind, Link, Piece};
 use crate::source::Span;
@@ -79,11 +83,28 @@ fn fold(operation: Arithmetic, left: &Value, right: Option<&Value>) -> Option<Va
     })
 }
 
+/// A map's key, which holds no float and no container.
+#[derive(PartialEq)]
+struct Key<'a>(&'a Value);
+
+impl Eq for Key<'_> {}
+
+impl Hash for Key<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self.0 {
+            Value::Bool(value) => value.hash(hasher),
+            Value::Int(value) => value.hash(hasher),
+            Value::String(text) => text.hash(hasher),
+            Value::Name(name) | Value::Enum(name) => name.hash(hasher),
+            Value::Class(class) => class.hash(hasher),
+            Value::Struct(fields) => fields.iter().for_each(|(_, value)| Key(value).hash(hasher)),
+            _ => {}
+        }
+    }
+}
+
 /// Whether two constants of one type are equal. Of a repeated key, the last counts.
 fn equal(left: &Value, right: &Value) -> bool {
-    let lookup = |entries: &'_ [(Value, Value)], key: &Value| {
-        entries.iter().rposition(|(other, _)| equal(other, key))
-    };
     match (left, right) {
         (Value::Array(left), Value::Array(right)) => {
             left.len() == right.len() && left.iter().zip(right).all(|(a, b)| equal(a, b))
@@ -92,13 +113,14 @@ fn equal(left: &Value, right: &Value) -> bool {
             left.iter().zip(right).all(|(a, b)| equal(&a.1, &b.1))
         }
         (Value::Set(left), Value::Set(right)) => {
-            left.iter().all(|it| right.contains(it)) && right.iter().all(|it| left.contains(it))
+            HashSet::from_iter(left.iter().map(Key)) == right.iter().map(Key).collect()
         }
-        (Value::Map(left), Value::Map(right)) => left.iter().chain(right).all(|(key, _)| {
-            lookup(left, key)
-                .zip(lookup(right, key))
-                .is_some_and(|(a, b)| equal(&left[a].1, &right[b].1))
-        }),
+        (Value::Map(left), Value::Map(right)) => {
+            let [left, right] = [left, right]
+                .map(|map| HashMap::from_iter(map.iter().map(|(key, value)| (Key(key), value))));
+            left.len() == right.len()
+                && left.iter().all(|(key, ours)| right.get(key).is_some_and(|it| equal(ours, it)))
+        }
         _ => left == right,
     }
 }
@@ -345,6 +367,7 @@ impl Checker<'_> {
             }
             // Large containers compare faster at run time, so only a constant waits for this.
             (Some(a), Some(b)) if self.scope.is_constant() || left.ty.is_scalar() => {
+                self.spend(|| weight(a) + weight(b) - 2, operator.span)?;
                 Some(equal(a, b))
             }
             _ => None,

@@ -42,6 +42,7 @@ impl<'a> Checker<'a> {
         match statement {
             // It may have been a `return`.
             Statement::Error => (Err(Reported), false),
+            _ if self.diagnostics.is_full() => (Err(Reported), false),
             &Statement::Local { is_mutable, name, ty, value } => {
                 (self.local(is_mutable, name, ty, value), true)
             }
@@ -93,9 +94,9 @@ impl<'a> Checker<'a> {
             (None, None) => self.needs_type(name),
             (None, Some(value)) => self.inferred(name, value),
             (Some(Ok(ty)), Some(value)) => self.typed(value, ty),
-            (Some(Ok(ty)), None) => {
-                Ok(ir::Expression::constant(self.registry.default_value(ty), ty.clone(), name.span))
-            }
+            (Some(Ok(ty)), None) => self
+                .default_of(ty, name.span)
+                .map(|it| ir::Expression::constant(it, ty.clone(), name.span)),
             (Some(Err(_)), value) => self.skim(value),
         };
         let ty = written

@@ -8,6 +8,7 @@ use bpvm_vm::types::Type;
 
 use super::Emitter;
 use super::places::Purpose;
+use crate::budget::weight;
 use crate::ir::{Arithmetic, Changes, Conversion, Expression, Kind, Link, Piece};
 
 impl Emitter<'_> {
@@ -84,6 +85,7 @@ impl Emitter<'_> {
     /// `result` is `None` only for a call with no value.
     pub(super) fn evaluate(&mut self, expression: &Expression, result: Option<Register>) {
         self.with_temporaries(|emitter| match (&expression.kind, result) {
+            _ if emitter.budget.is_spent() => {}
             (Kind::Call(function, dispatch, arguments), _) => {
                 emitter.call(*function, *dispatch, arguments, result, expression)
             }
@@ -172,6 +174,9 @@ impl Emitter<'_> {
         let is_zero = match (&**value, ty) {
             (Value::Struct(values), Type::Struct(id)) if !values.is_empty() => {
                 let mut register = result;
+                // The fields are copied out of it. Those that hold nothing are paid for as code.
+                let holders = values.iter().filter(|(_, it)| !matches!(it, Value::Struct(_)));
+                self.budget.spend(holders.map(|(_, value)| weight(value) - 1).sum());
                 for ((_, value), field) in values.iter().zip(&self.registry[*id].fields) {
                     bpvm_vm::with_stack(|| {
                         self.constant(&Arc::new(value.clone()), &field.ty, register)

@@ -19,6 +19,7 @@ use foldhash::HashMap;
 use resumption::WaitSite;
 use scopes::{Cleanup, Exit, Loop};
 
+use crate::budget::Budget;
 use crate::diagnostic::{Mistake, mistake};
 use crate::ir::{Body, LocalId};
 use crate::source::{File, Span};
@@ -28,6 +29,8 @@ struct Emitter<'a> {
     file: &'a File<'a>,
     definition: &'a FunctionDefinition,
     body: &'a Body,
+    /// Once it is spent the program is refused, and nothing more is worked out.
+    budget: &'a mut Budget,
     code: Bytecode,
     /// Until the end, a `Label` in the code is an index into this: its position, and whether
     /// anything leads to it.
@@ -58,12 +61,14 @@ pub(crate) fn emit(
     file: &File<'_>,
     definition: &FunctionDefinition,
     body: &Body,
+    budget: &mut Budget,
 ) -> Result<Bytecode, Mistake> {
     let mut emitter = Emitter {
         registry,
         file,
         definition,
         body,
+        budget,
         code: Bytecode { file: file.name.clone(), ..Bytecode::default() },
         labels: Vec::new(),
         is_reachable: true,
@@ -89,6 +94,12 @@ pub(crate) fn emit(
     if body.waits && places * emitter.code.registers.len() > resumption::LARGEST_TABLE {
         let mistake = mistake!(body.name, "this function is too large to wait");
         return Err(mistake.hint("split it into several"));
+    }
+    // Each wait lists what it saves.
+    emitter.budget.spend(emitter.waits.len() * emitter.code.registers.len() / 16);
+    if emitter.budget.is_spent() {
+        let mistake = mistake!(body.name, "the program's code is too large for its text");
+        return Err(mistake.hint("look for huge structs, or many exits past many locals"));
     }
     Ok(emitter.finish())
 }
@@ -167,7 +178,8 @@ impl Emitter<'_> {
 
     fn emit(&mut self, mut instruction: Instruction) {
         use Instruction::{Fail, Jump, Loop, Rethrow, Return};
-        if !self.is_reachable {
+        self.budget.spend(1);
+        if !self.is_reachable || self.budget.is_spent() {
             return;
         }
         for label in instruction.target_mut().map(|target| *target).into_iter().chain(self.handler)

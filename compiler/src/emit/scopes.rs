@@ -107,6 +107,7 @@ impl<'a> Emitter<'a> {
 
     /// Clears the locals from the innermost down to `outside`, on a way that leaves them.
     pub(super) fn clear_down_to(&mut self, outside: usize) {
+        self.budget.spend(self.cleanups.len().saturating_sub(outside) / 64);
         for index in (outside..self.cleanups.len()).rev() {
             if let Cleanup::Local { register, ty, .. } = &self.cleanups[index] {
                 self.clear(*register, &ty.clone());

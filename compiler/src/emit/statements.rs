@@ -25,6 +25,9 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn statements(&mut self, block: &'a Block) {
         for (statement, span) in block {
+            if self.budget.is_spent() {
+                return;
+            }
             self.at(*span);
             self.with_temporaries(|emitter| emitter.statement(statement, *span));
         }

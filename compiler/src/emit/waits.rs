@@ -67,6 +67,7 @@ impl<'a> Emitter<'a> {
         let (suspend, named) =
             (self.here() as usize, self.named_locals().flat_map(registers).collect());
         let results = results.iter().copied().flat_map(registers).collect();
+        self.budget.spend(self.cleanups.len() / 16);
 
         self.emit(Instruction::Suspend { result, task, saved: Box::default() });
         let condition = compared(Comparison::Less, result, 0);

@@ -3,7 +3,7 @@
 use logos::Logos;
 use unicode_ident::{is_xid_continue, is_xid_start};
 
-use crate::diagnostic::{Mistake, mistake};
+use crate::diagnostic::{MOST_DIAGNOSTICS, Mistake, mistake};
 use crate::source::Span;
 
 #[rustfmt::skip]
@@ -175,7 +175,7 @@ impl<'s> Lexer<'s> {
     }
 
     fn fail(&mut self, mistake: Mistake) -> Token<'s> {
-        self.mistakes.push(mistake);
+        self.mistakes.extend((self.mistakes.len() < MOST_DIAGNOSTICS).then_some(mistake));
         Token::Error
     }
 
@@ -298,7 +298,7 @@ impl<'s> Lexer<'s> {
             '“' | '”' | '„' | '‘' | '’' | '«' | '»' | '\'' => {
                 // What it quotes would only give more errors.
                 let rest = self.code.remainder();
-                let end = rest
+                let end = rest[..rest.floor_char_boundary(LONGEST_QUOTATION)]
                     .find(['“', '”', '‘', '’', '«', '»', '\'', '"', '\n'])
                     .filter(|at| !rest[*at..].starts_with('\n'));
                 self.take(end.map_or(0, |at| rest.ceil_char_boundary(at + 1)));
@@ -317,6 +317,9 @@ impl<'s> Lexer<'s> {
         self.fail(mistake)
     }
 }
+
+/// How far a closing quote of the wrong sort is looked for.
+const LONGEST_QUOTATION: usize = 400;
 
 impl<'s> Iterator for Lexer<'s> {
     type Item = (u32, Token<'s>, u32);

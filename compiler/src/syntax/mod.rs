@@ -13,7 +13,7 @@ use lalrpop_util::{ErrorRecovery, ParseError};
 use lexer::{Lexer, Token};
 use tree::Tree;
 
-use crate::diagnostic::{Diagnostics, Mistake, mistake};
+use crate::diagnostic::{Diagnostics, MOST_DIAGNOSTICS, Mistake, mistake};
 use crate::source::{File, Files, Span};
 
 /// A syntax error, and the text that was skipped because of it.
@@ -67,8 +67,11 @@ fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Ve
         }
     }
     let unclosed = lexer.open_blocks.last().filter(|_| lexer.mistakes.is_empty());
-    let mut mistakes: Vec<_> =
-        errors.into_iter().filter_map(|error| explain(file, error, unclosed.copied())).collect();
+    let mut mistakes: Vec<_> = errors
+        .into_iter()
+        .filter_map(|error| explain(file, error, unclosed.copied()))
+        .take(MOST_DIAGNOSTICS)
+        .collect();
     mistakes.append(&mut lexer.mistakes);
     mistakes
 }
@@ -191,6 +194,8 @@ const DOT_HINT: &str = "a float has digits on both sides of its dot, as in `0.5`
 fn end_of_code(file: &File<'_>, before: &str) -> u32 {
     let limit = file.start + before.len() as u32;
     let mut line_start = before.len();
+    // Further back than this, the place is no help and finding it is slow.
+    let before = &before[before.ceil_char_boundary(before.len().saturating_sub(10_000))..];
     // Lexed again line by line from the end, as a `//` may be inside a string.
     for line in before.split_inclusive('\n').rev() {
         line_start -= line.len();

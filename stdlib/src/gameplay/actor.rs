@@ -320,7 +320,11 @@ impl Actor {
     fn components(runtime: &mut Runtime, this: Obj<Self>) -> Result<Vec<Obj<ActorComponent>>> {
         let mut all = components_in(runtime, this.untyped())?;
         let mut added = World::of(runtime)?.roster.added.get(&this).cloned().unwrap_or_default();
+        let listed = added.len();
         added.retain(|component| runtime.is_valid(*component));
+        if added.len() < listed {
+            World::of(runtime)?.roster.added.insert(this, added.clone());
+        }
         added.extend_from_slice(&runtime.get(this)?.added_at_end);
         for component in added {
             all.append(&mut components_in(runtime, component.untyped())?);

@@ -29,11 +29,11 @@ pub(super) fn components_in(
 ) -> Result<Vec<Obj<ActorComponent>>> {
     let (mut found, mut unopened, mut next) = (Vec::new(), Vec::new(), Some(object));
     while let Some(object) = next {
+        runtime.charge_steps(1)?;
         found.extend(runtime.try_cast::<ActorComponent>(object));
         unopened.append(&mut runtime.components_of(object)?);
         next = unopened.pop();
     }
-    runtime.charge_steps(found.len())?;
     found.reverse();
     Ok(found)
 }

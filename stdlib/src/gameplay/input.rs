@@ -11,6 +11,17 @@ use super::world::{World, out_of_range};
 /// The most actions that may wait for a frame, and the most axes and held actions, for one player.
 /// These are not in the script heap, and scripts can feed them.
 const MOST_INPUTS: usize = 4096;
+const LONGEST_NAME_BYTES: usize = 128;
+
+/// For the name of an input or of a player, which is kept outside the script heap too.
+pub fn check_name(name: &str) -> Result<()> {
+    if name.len() > LONGEST_NAME_BYTES {
+        return Err(out_of_range(format!(
+            "this name cannot be longer than {LONGEST_NAME_BYTES} bytes"
+        )));
+    }
+    Ok(())
+}
 
 /// What has happened to an action.
 #[derive(UEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +53,7 @@ impl Input {
     }
 
     pub fn act(&mut self, action: Name, event: InputEvent) -> Result<()> {
+        check_name(&action)?;
         Self::check_room(
             self.waiting.len() + if event == InputEvent::Pressed { self.held.len() } else { 0 },
         )?;
@@ -49,6 +61,7 @@ impl Input {
     }
 
     pub fn set_axis(&mut self, axis: Name, value: f64) -> Result<()> {
+        check_name(&axis)?;
         if !value.is_finite() {
             return Err(out_of_range(format!("the axis `{axis}` cannot be {value:?}")));
         }
@@ -88,6 +101,7 @@ impl InputBinding {
         (input, event, consumes): (Name, Option<InputEvent>, bool),
         function: Delegate<A>,
     ) -> Result<()> {
+        check_name(&input)?;
         let (trigger, mut kept) =
             (Trigger { input, event, consumes }, Self::of(runtime, actor, |_| true)?);
         let same =
@@ -171,6 +185,8 @@ fn stack_of(runtime: &mut Runtime, player: usize) -> Result<Vec<Obj<Actor>>> {
         .chain(levels.scripts().map(Obj::upcast))
         .chain(pawn.flatten().map(Obj::upcast))
         .collect();
+    let listeners = players.listeners.len();
+    runtime.charge_steps(listeners)?;
     Ok(stack.into_iter().filter(|actor| runtime.is_valid(*actor)).collect())
 }
 

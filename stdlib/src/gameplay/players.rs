@@ -8,7 +8,10 @@ use super::actor::Actor;
 use super::game_mode::GameMode;
 use super::input::{Input, InputEvent};
 use super::pawn::{Controller, Pawn};
-use super::world::{World, valid};
+use super::world::{World, out_of_range, valid};
+
+/// Their input is not in the script heap, and scripts can add them.
+const MOST_PLAYERS: usize = 256;
 
 struct Seat {
     name: String,
@@ -56,7 +59,11 @@ impl Players {
 
     /// Gives the new player's index, the lowest that is free, unless the game mode refuses.
     pub fn add(runtime: &mut Runtime, name: &str) -> Result<Option<usize>> {
+        super::input::check_name(name)?;
         let seats = &mut World::of(runtime)?.players.seats;
+        if seats.len() >= MOST_PLAYERS {
+            return Err(out_of_range(format!("there cannot be more than {MOST_PLAYERS} players")));
+        }
         let player =
             (0..seats.len()).find(|index| !seats.contains_key(index)).unwrap_or(seats.len());
         seats.insert(

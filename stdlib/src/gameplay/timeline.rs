@@ -72,12 +72,14 @@ impl Timeline {
     /// Adds a point to the curve.
     #[ufunction]
     fn add_key(
-        &mut self,
+        runtime: &mut Runtime,
+        this: Obj<Self>,
         time: f64,
         value: f64,
         #[uparam(default = Easing::Linear)] easing: Easing,
-    ) {
-        self.keys.push(TimelineKey { time, value, easing });
+    ) -> Result<()> {
+        runtime.count_allocation(size_of::<TimelineKey>())?;
+        runtime.get_mut(this).map(|it| it.keys.push(TimelineKey { time, value, easing }))
     }
 
     /// Plays forward from where it is.

@@ -14,6 +14,7 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, default_libcall_names};
+use region::Protection;
 
 use crate::shape::{Shape, WIDEST_BUFFER, signature};
 use crate::stubs::{Stub, Target};
@@ -29,6 +30,8 @@ const LARGEST_FRAME_BYTES: u32 = 24 << 10;
 
 /// `Err` completes "it stays interpreted because…".
 pub type Compiled<T> = Result<T, String>;
+
+pub const TOO_LARGE: &str = "it is too large to compile quickly";
 
 pub struct Generation<'a> {
     image: &'a Image,
@@ -54,13 +57,29 @@ fn failed(error: impl std::fmt::Display) -> String {
     format!("Cranelift failed: {error}")
 }
 
+/// Finds out what Cranelift would otherwise find out by a panic, which not every host survives.
+pub fn check_platform() -> Compiled<()> {
+    cranelift_native::builder()
+        .map_err(|reason| format!("the processor is not supported: {reason}"))?;
+    if !cfg!(all(target_pointer_width = "64", target_endian = "little")) {
+        return Err("the JIT is for 64-bit little-endian processors".to_owned());
+    }
+    let arena = region::alloc(ARENA_BYTES, Protection::NONE)
+        .map_err(|error| format!("no memory could be reserved for code: {error}"))?;
+    // SAFETY: the page is our own, and nothing is in it.
+    let protect = |protection| unsafe { region::protect(arena.as_ptr::<u8>(), 1, protection) };
+    protect(Protection::READ_WRITE)
+        .and_then(|()| protect(Protection::READ_EXECUTE))
+        .map_err(|error| format!("executable memory is refused: {error}"))
+}
+
 impl<'a> Generation<'a> {
     pub fn new(image: &'a Image, machine: usize) -> Self {
         Self { image, linker: Linker::new(image, machine), has_panicked: false }
     }
 
     pub fn compile(&mut self, jobs: &[Job]) {
-        const PANICKED: &str = "Cranelift panicked, as it does where executable memory is refused";
+        const PANICKED: &str = "Cranelift panicked";
         let outcome = match &mut self.linker {
             Err(reason) => Err(reason.clone()),
             Ok(_) if self.has_panicked => Err(PANICKED.to_owned()),
@@ -91,18 +110,12 @@ impl<'a> Linker<'a> {
         ] {
             flags.set(name, value).map_err(failed)?;
         }
-        let processor = cranelift_native::builder()
-            .map_err(|reason| format!("the processor is not supported: {reason}"))?;
+        let processor = cranelift_native::builder().map_err(failed)?;
         let isa = processor.finish(settings::Flags::new(flags)).map_err(failed)?;
-        if isa.pointer_type() != I64 || cfg!(target_endian = "big") {
-            return Err("the JIT is for 64-bit little-endian processors".to_owned());
-        }
         let target = Target { machine, native: isa.default_call_conv() };
         let memory = ArenaMemoryProvider::new_with_size(ARENA_BYTES);
         let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
-        builder.memory_provider(Box::new(
-            memory.map_err(|error| format!("no memory could be reserved for code: {error}"))?,
-        ));
+        builder.memory_provider(Box::new(memory.map_err(failed)?));
         let (module, mut overrides) = (Some(JITModule::new(builder)), HashMap::<_, Vec<_>>::new());
         image
             .overrides()
@@ -211,7 +224,7 @@ fn check_size(function: &Function) -> Compiled<()> {
             && code.kinds.len() <= MOST_REGISTERS
             && function.buffer_slots() <= WIDEST_BUFFER
     });
-    if is_small { Ok(()) } else { Err("it is too large to compile quickly".to_owned()) }
+    if is_small { Ok(()) } else { Err(TOO_LARGE.to_owned()) }
 }
 
 impl Drop for Linker<'_> {

@@ -71,15 +71,18 @@ fn refuse(image: &Image, jobs: &[Job], reason: &str) {
 }
 
 impl Cranelift {
-    fn request(&mut self, jobs: Vec<Job>) {
-        let Some((image, machine)) = &self.target else { return };
-        let worker = self.worker.take().map_or_else(|| Worker::spawn(image.clone(), *machine), Ok);
-        match worker {
-            Ok(worker) => _ = self.worker.insert(worker).requests.send(Request::Compile(jobs)),
-            Err(error) => {
-                refuse(image, &jobs, &format!("the compiler's thread could not start: {error}"))
+    fn request(&mut self, jobs: Vec<Job>) -> Result<(), String> {
+        let Some((image, machine)) = &self.target else { return Ok(()) };
+        let worker = match self.worker.take() {
+            Some(worker) => worker,
+            None => {
+                generation::check_platform()?;
+                let worker = Worker::spawn(image.clone(), *machine);
+                worker.map_err(|error| format!("the compiler's thread could not start: {error}"))?
             }
-        }
+        };
+        _ = self.worker.insert(worker).requests.send(Request::Compile(jobs));
+        Ok(())
     }
 }
 
@@ -88,17 +91,18 @@ impl CodeGenerator for Cranelift {
         self.target = Some((image, machine));
     }
 
-    fn submit(&mut self, job: Job) {
-        self.request(vec![job]);
+    fn submit(&mut self, job: Job) -> Result<(), String> {
+        self.request(vec![job])
     }
 
-    fn compile_all(&mut self) {
+    fn compile_all(&mut self) -> Result<(), String> {
         let functions = self.target.iter().flat_map(|(image, _)| image.script_functions());
         let jobs: Vec<_> = functions.map(|function| Job::Function(function.id)).collect();
         if !jobs.is_empty() {
-            self.request(jobs);
+            self.request(jobs)?;
             self.wait();
         }
+        Ok(())
     }
 
     fn wait(&mut self) {

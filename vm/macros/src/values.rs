@@ -93,6 +93,10 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
         fn trace(&self, _visit: &mut dyn ::core::ops::FnMut(::bpvm::Obj)) {
             #(#hosts::trace(&self.#idents, _visit);)*
         }
+
+        fn owned_bytes(&self) -> usize {
+            0 #(+ #hosts::owned_bytes(&self.#idents))*
+        }
     };
     Ok(host_type_impl(input, items))
 }

@@ -144,7 +144,7 @@ impl Runtime {
         dispatcher: &str,
         arguments: &[Value],
     ) -> Result<()> {
-        self.with_object(object, |machine, object| {
+        self.with_object_briefly(object, |machine, object| {
             machine.broadcast(
                 object,
                 machine.find_dispatcher(object.class().id, dispatcher)?,
@@ -277,7 +277,7 @@ pub fn broadcast_native<T: NativeClass, A: Arguments>(
     name: &str,
     arguments: A::Passed<'_>,
 ) -> Result<()> {
-    runtime.with_object(object, |machine, object| {
+    runtime.with_object_briefly(object, |machine, object| {
         let class = machine.image.registry.class_of_rust_type(RustType::of::<T>())?;
         machine.broadcast(object, machine.find_dispatcher(class, name)?, &A::to_values(&arguments)?)
     })

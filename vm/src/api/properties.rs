@@ -276,6 +276,18 @@ impl Runtime {
         })
     }
 
+    /// The same for a body that gives no handles. It leaves no pins, which a loop would pile up.
+    pub(super) fn with_object_briefly(
+        &mut self,
+        object: impl Handle,
+        body: impl FnOnce(&mut Machine, ObjectRef) -> Result<()>,
+    ) -> Result<()> {
+        let pins = self.machine.pins.len();
+        let outcome = self.with_object(object, body);
+        self.machine.pins.truncate(pins);
+        outcome
+    }
+
     /// Follows a path by each object's own class, and gives `body` the last object and segment.
     fn at_path<T>(
         &mut self,

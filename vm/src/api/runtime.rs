@@ -108,6 +108,12 @@ impl Runtime {
         self.machine.limited(|machine| machine.reserve(bytes))
     }
 
+    /// Counts bytes that a native is about to add to a reflected property towards the script heap.
+    /// Otherwise they count only from the next collection on.
+    pub fn count_allocation(&mut self, bytes: usize) -> Result<()> {
+        self.check_allocation(bytes).map(|()| self.machine.add_host_bytes(bytes))
+    }
+
     /// Sends a line to where `Print` goes.
     pub fn print(&mut self, line: &str) {
         (self.machine.on_print)(line);
@@ -123,9 +129,14 @@ impl Runtime {
         &mut self.machine.random
     }
 
-    /// Frees every object that nothing reaches, now.
+    /// Frees every object that nothing reaches, now. Inside a call, that costs a step for each
+    /// object and reference that there is.
     pub fn collect_garbage(&mut self) {
-        self.machine.collect_everything();
+        let work = self.machine.collect_everything();
+        if self.machine.nesting > 0 {
+            // A limit fault is remembered, and ends the call.
+            _ = self.charge_steps(work);
+        }
     }
 
     /// Does a small, bounded part of a collection, if one is due. Allocation does this by itself;

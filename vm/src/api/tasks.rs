@@ -17,6 +17,7 @@ use crate::value::Value;
 use crate::waits::{Kind, State, WaitId, WaitIndex};
 
 /// An event or a latent call that runs beside the code that started it. The default has ended.
+/// It means something only to the VM that it came from.
 #[derive(UStruct, Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Task {
     #[uproperty(hidden)]

@@ -6,7 +6,7 @@ use std::ptr;
 use fixedbitset::FixedBitSet;
 
 use super::{CellKind, CellLayout, CellRef, length_of, text_of, text_steps};
-use crate::error::{Result, error};
+use crate::error::{Result, error, guarded};
 use crate::fault::FaultKind;
 use crate::image::Linked;
 use crate::machine::Machine;
@@ -291,10 +291,23 @@ impl ArrayPlace {
     pub fn sort_by(
         self,
         machine: &mut Machine,
+        less: impl FnMut(&mut Machine, *const Slot, *const Slot) -> Result<bool>,
+    ) -> Result<()> {
+        // It counts for as long as it is held, since `less` may begin another sort.
+        let scratch = self.length().saturating_mul(2 * size_of::<usize>() + self.layout.stride);
+        machine.reserve(scratch)?;
+        machine.heap.bytes += scratch;
+        let outcome = guarded(|| self.merge_sort(machine, less));
+        machine.heap.bytes -= scratch;
+        outcome
+    }
+
+    fn merge_sort(
+        self,
+        machine: &mut Machine,
         mut less: impl FnMut(&mut Machine, *const Slot, *const Slot) -> Result<bool>,
     ) -> Result<()> {
         let (length, stride) = (self.length(), self.layout.stride);
-        machine.reserve(length.saturating_mul(2 * size_of::<usize>() + stride))?;
         let (mut order, mut merged): (Vec<usize>, _) = ((0..length).collect(), Vec::new());
         let mut width = 1;
         while width < length {

@@ -58,6 +58,13 @@ pub(crate) struct Collector {
     allocated_at_last_slice: usize,
     /// How often a slice's bytes and work are halved.
     halvings: u32,
+    /// What the heap counts for the contents of Rust properties. The host changes those unseen,
+    /// so this is what the last collection found, and what scripts have put there since.
+    host_bytes: usize,
+    /// The same, for the collection under way.
+    next_host_bytes: usize,
+    /// How much has been looked at since the last whole collection began.
+    work_done: usize,
     pub stress: CollectorStress,
 }
 
@@ -143,7 +150,8 @@ impl Machine {
 
     #[cold]
     fn reserve_after_collecting(&mut self, bytes: usize) -> Result<()> {
-        self.collect_everything();
+        let is_needed = self.heap.bytes.saturating_add(bytes) > self.limits.heap_bytes;
+        let work = self.collect_everything();
         let (used, limit) = (self.heap.bytes, self.limits.heap_bytes);
         if used.saturating_add(bytes) > limit {
             return Err(error!(
@@ -151,7 +159,15 @@ impl Machine {
                 "{bytes} more bytes would take the script heap past its limit of {limit}"
             ));
         }
-        Ok(())
+        // Or a script that keeps the heap nearly full could have it collected at each step.
+        self.charge(if is_needed { work } else { 0 })
+    }
+
+    #[inline]
+    pub(crate) fn add_host_bytes(&mut self, bytes: usize) {
+        self.heap.add(bytes);
+        self.collector.host_bytes += bytes;
+        self.collector.next_host_bytes += bytes;
     }
 
     /// The write barrier: comes before any change to an object's references.
@@ -220,18 +236,20 @@ impl Machine {
         }
     }
 
-    /// Frees everything that is unreachable now.
-    pub(crate) fn collect_everything(&mut self) {
+    /// Frees everything that is unreachable now, and says how many things it has looked at.
+    pub(crate) fn collect_everything(&mut self) -> usize {
         self.advance(usize::MAX);
+        self.collector.work_done = self.objects.count;
         self.begin_marking();
         self.advance(usize::MAX);
         self.heap.blocks.release_spare();
+        self.collector.work_done
     }
 
     /// Frees every object, reachable or not, as the VM ends.
     pub(crate) fn free_all_objects(&mut self) {
         self.advance(usize::MAX);
-        self.collector.cycle += 1;
+        (self.collector.cycle, self.collector.next_host_bytes) = (self.collector.cycle + 1, 0);
         self.collector.sweeping = Some(0);
         self.advance(usize::MAX);
     }
@@ -243,7 +261,7 @@ impl Machine {
     fn begin_marking(&mut self) {
         self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
         let collector = &mut self.collector;
-        collector.cycle += 1;
+        (collector.cycle, collector.next_host_bytes) = (collector.cycle + 1, 0);
         (collector.is_marking, collector.next_rooted, collector.next_wait) = (true, 0, 0);
         let defaults = self.classes.iter().filter_map(|class| class.default_object);
         let rooted = self.roots.iter().map(|(_, object)| *object);
@@ -286,6 +304,7 @@ impl Machine {
                 0
             };
             work = work.saturating_sub(done);
+            self.collector.work_done = self.collector.work_done.wrapping_add(done);
         }
         if let Some(first) = self.collector.sweeping {
             self.sweep(first, work);
@@ -300,6 +319,7 @@ impl Machine {
         if !object.is_usable() {
             return;
         }
+        collector.next_host_bytes += object.host_bytes();
         let memory = &object.class().get().memory;
         // SAFETY: the layout says what is where. No `&mut` to the host's struct is live, as
         // whoever holds one cannot reach the VM.
@@ -369,6 +389,9 @@ impl Machine {
         }
         self.collector.sweeping = (end < self.objects.capacity()).then_some(end);
         if self.collector.sweeping.is_none() {
+            let Collector { host_bytes, next_host_bytes, .. } = &mut self.collector;
+            self.heap.bytes -= std::mem::replace(host_bytes, *next_host_bytes);
+            self.heap.bytes += *host_bytes;
             self.collector.threshold = self.heap.bytes.saturating_mul(2);
             self.heap.blocks.expect_churn(self.collector.threshold);
         }

@@ -17,6 +17,9 @@ pub(crate) struct ClassState {
     pub next_number: u64,
 }
 
+/// Creating an object costs a step for each so many bytes, so most cost none.
+pub(crate) const OBJECT_BYTES_PER_STEP: usize = 512;
+
 const HOST: i32 = OBJECT_HEADER_BYTES as i32;
 
 /// The object's layout must extend the template's, and its slots hold no counts yet.
@@ -86,7 +89,13 @@ impl Machine {
         outer: Option<ObjectRef>,
         is_template: bool,
     ) -> Result<ObjectRef> {
+        let host_bytes = template.map_or(0, ObjectRef::host_bytes);
+        if host_bytes > 0 {
+            self.reserve(host_bytes)?;
+            self.charge(super::text_steps(host_bytes))?;
+        }
         let object = self.allocate_object(class, outer, is_template)?;
+        self.add_host_bytes(host_bytes);
         let Some(template) = template else { return Ok(object) };
         assert!(
             class.is_a(&template.class()) && template.is_usable(),
@@ -143,6 +152,7 @@ impl Machine {
         let memory = &class.memory;
         let cost = memory.allocation.size() + Objects::ENTRY_BYTES;
         self.reserve(cost)?;
+        self.charge(memory.slots_end / OBJECT_BYTES_PER_STEP)?;
         let index = self.objects.next_index().ok_or_else(|| refused_by_system(cost))?;
         let start =
             self.heap.blocks.take(memory.allocation).ok_or_else(|| refused_by_system(cost))?;

@@ -25,6 +25,6 @@ pub(crate) use collector::Collector;
 pub use collector::CollectorStress;
 pub(crate) use delegate::{DELEGATE_BOUND, DelegateHead};
 pub(crate) use layout::{CellKind, CellLayout, Layouts};
-pub(crate) use lifetime::ClassState;
+pub(crate) use lifetime::{ClassState, OBJECT_BYTES_PER_STEP};
 pub(crate) use object::{OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects};
 pub(crate) use text::{text_of, text_steps};

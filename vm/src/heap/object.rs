@@ -112,6 +112,14 @@ impl ObjectRef {
         NonNull::new(self.at(OBJECT_HEADER_BYTES as i32)).filter(|_| is_there)
     }
 
+    /// The memory that its Rust properties hold. Nothing may be borrowing its struct.
+    pub(super) fn host_bytes(self) -> usize {
+        let fields =
+            self.class().get().memory.owning_host_fields.iter().filter(|_| self.is_usable());
+        // SAFETY: the layout says what is where, and the struct is still there.
+        fields.map(|field| unsafe { field.access.owned_bytes(self.at(field.offset as i32)) }).sum()
+    }
+
     /// Its components, while its members can be used.
     pub fn components(self) -> impl Iterator<Item = Self> {
         // SAFETY: these slots hold objects, which this one keeps alive.

@@ -103,13 +103,11 @@ impl Machine {
     /// The hash of a key that is one slot.
     #[inline(always)]
     unsafe fn hash_slot(&self, key: Slot, kind: SlotKind) -> u64 {
-        // SAFETY: the caller's promise, and a key's counted slots are text.
-        IN_USE
-            | if kind.is_counted() {
-                unsafe { self.text_hash(key) }
-            } else {
-                self.hasher.hash_one(key)
-            }
+        if kind.is_counted() {
+            // SAFETY: the caller's promise, and a key's counted slots are text.
+            return IN_USE | unsafe { self.text_hash(key) };
+        }
+        IN_USE | self.hasher.hash_one(key)
     }
 
     /// The value's slots for a key that is one slot. The caller counts the steps for its text.

@@ -58,6 +58,12 @@ pub unsafe trait HostType: Clone + Send + 'static {
     /// Calls `visit` with each object that the value keeps alive.
     #[doc(hidden)]
     fn trace(&self, _visit: &mut dyn FnMut(Obj)) {}
+
+    /// The memory that it holds outside itself.
+    #[doc(hidden)]
+    fn owned_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// How a host value can be worked on where it lies.
@@ -94,6 +100,8 @@ pub trait HostAccess: Sync {
     unsafe fn copy(&self, from: *const u8, at: *mut u8);
     /// Visits the objects that it keeps alive.
     unsafe fn trace(&self, at: *const u8, visit: &mut dyn FnMut(Obj));
+    /// The memory that it holds outside itself.
+    unsafe fn owned_bytes(&self, at: *const u8) -> usize;
 }
 
 /// A `Vec`, erased. As for [`HostAccess`], and every index must be in range.
@@ -134,7 +142,7 @@ pub struct HostEntry<'a> {
 
 impl<'a> HostEntry<'a> {
     /// # Safety
-    /// Each part must be as [`Reader::new`] needs it.
+    /// Each part must be as [`Reader::for_field`] needs it.
     pub(crate) unsafe fn new(
         machine: &'a mut Machine,
         key: (*const Slot, &'a Type),
@@ -145,7 +153,7 @@ impl<'a> HostEntry<'a> {
 
     fn part(&mut self, index: usize) -> Reader<'_> {
         // SAFETY: promised to `new`.
-        unsafe { Reader::new(self.machine, self.parts[index].0, self.parts[index].1) }
+        unsafe { Reader::for_field(self.machine, self.parts[index].0, self.parts[index].1) }
     }
 
     pub(super) fn key(&mut self) -> Reader<'_> {
@@ -197,5 +205,10 @@ impl<T: HostType> HostAccess for Erased<T> {
     unsafe fn trace(&self, at: *const u8, visit: &mut dyn FnMut(Obj)) {
         // SAFETY: the trait's contract.
         unsafe { &*at.cast::<T>() }.trace(visit);
+    }
+
+    unsafe fn owned_bytes(&self, at: *const u8) -> usize {
+        // SAFETY: the trait's contract.
+        unsafe { &*at.cast::<T>() }.owned_bytes()
     }
 }

@@ -25,10 +25,15 @@ fn elements_of<T: HostType, All: FromIterator<T>>(value: &Value, wanted: &str) -
     }
 }
 
-/// The host's memory is not the script heap, but one container's own elements stay below its
-/// limit. What those elements own in turn, such as a `String`'s text, is not counted.
-fn check_growth<T>(reader: &mut Reader<'_>, length: usize) -> Result<()> {
-    reader.machine.reserve((length + 1).saturating_mul(size_of::<T>()))
+/// Counts one more element, and the spare room that comes with it.
+fn check_growth<T>(reader: &mut Reader<'_>) -> Result<()> {
+    reader.count_copy(2 * size_of::<T>())
+}
+
+/// The room for so many values, and what these hold in turn.
+fn bytes_of<'a, T: HostType>(room: usize, values: impl Iterator<Item = &'a T>) -> usize {
+    let held = if std::mem::needs_drop::<T>() { values.map(T::owned_bytes).sum() } else { 0 };
+    room * size_of::<T>() + held
 }
 
 /// A key that the host's type cannot hold is in no map.
@@ -67,6 +72,10 @@ unsafe impl<T: HostType> HostType for Vec<T> {
     fn trace(&self, visit: &mut dyn FnMut(Obj)) {
         self.iter().for_each(|element| element.trace(visit));
     }
+
+    fn owned_bytes(&self) -> usize {
+        bytes_of(self.capacity(), self.iter())
+    }
 }
 
 impl<T: HostType> HostList for Erased<Vec<T>> {
@@ -87,7 +96,7 @@ impl<T: HostType> HostList for Erased<Vec<T>> {
     unsafe fn push(&self, at: *mut u8, mut element: Reader<'_>) -> Result<()> {
         // SAFETY: the trait's contract. The collector is done before the vector is borrowed.
         unsafe {
-            check_growth::<T>(&mut element, self.length(at))?;
+            check_growth::<T>(&mut element)?;
             let element = T::from_script(element)?;
             (*at.cast::<Vec<T>>()).push(element);
         }
@@ -117,7 +126,7 @@ fn in_key_order<T, K: Ord>(
 }
 
 macro_rules! maps_and_sets {
-    ($($map:ident, $set:ident $(, $hasher:ident)?: [$($bound:tt)*], $ordered:ident, $remove:ident;)*) => {$(
+    ($($map:ident, $set:ident $(, $hasher:ident)?: [$($bound:tt)*], $ordered:ident, $remove:ident, $room:ident;)*) => {$(
         // SAFETY: the form is that of this map.
         unsafe impl<K: HostType + $($bound)*, V: HostType $(, $hasher: BuildHasher + Default + Clone + Send + 'static)?>
             HostType for $map<K, V $(, $hasher)?>
@@ -153,6 +162,10 @@ macro_rules! maps_and_sets {
                 self.keys().for_each(|key| key.trace(visit));
                 self.values().for_each(|value| value.trace(visit));
             }
+
+            fn owned_bytes(&self) -> usize {
+                bytes_of(self.$room(), self.keys()) + bytes_of(self.$room(), self.values())
+            }
         }
 
         impl<K: HostType + $($bound)*, V: HostType $(, $hasher: BuildHasher)?> HostMap for Erased<$map<K, V $(, $hasher)?>> {
@@ -174,7 +187,7 @@ macro_rules! maps_and_sets {
             unsafe fn insert(&self, at: *mut u8, mut entry: HostEntry<'_>) -> Result<bool> {
                 // SAFETY: the trait's contract. The collector is done before the map is borrowed.
                 unsafe {
-                    check_growth::<(K, V)>(&mut entry.key(), self.length(at))?;
+                    check_growth::<(K, V)>(&mut entry.key())?;
                     let (key, value) = (K::from_script(entry.key())?, V::from_script(entry.value())?);
                     Ok(self.at(at).insert(key, value).is_none())
                 }
@@ -217,6 +230,10 @@ macro_rules! maps_and_sets {
             fn trace(&self, visit: &mut dyn FnMut(Obj)) {
                 self.iter().for_each(|key| key.trace(visit));
             }
+
+            fn owned_bytes(&self) -> usize {
+                bytes_of(self.$room(), self.iter())
+            }
         }
 
         impl<K: HostType + $($bound)* $(, $hasher: BuildHasher)?> HostMap for Erased<$set<K $(, $hasher)?>> {
@@ -237,7 +254,7 @@ macro_rules! maps_and_sets {
             unsafe fn insert(&self, at: *mut u8, mut entry: HostEntry<'_>) -> Result<bool> {
                 // SAFETY: the trait's contract. The collector is done before the set is borrowed.
                 unsafe {
-                    check_growth::<K>(&mut entry.key(), self.length(at))?;
+                    check_growth::<K>(&mut entry.key())?;
                     let key = K::from_script(entry.key())?;
                     Ok(self.at(at).insert(key))
                 }
@@ -261,7 +278,7 @@ impl<T> Erased<T> {
 }
 
 maps_and_sets! {
-    BTreeMap, BTreeSet: [Ord], in_own_order, remove;
-    HashMap, HashSet, S: [Ord + Hash], in_key_order, remove;
-    IndexMap, IndexSet, S: [Eq + Hash], in_own_order, shift_remove;
+    BTreeMap, BTreeSet: [Ord], in_own_order, remove, len;
+    HashMap, HashSet, S: [Ord + Hash], in_key_order, remove, capacity;
+    IndexMap, IndexSet, S: [Eq + Hash], in_own_order, shift_remove, capacity;
 }

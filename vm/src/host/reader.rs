@@ -16,6 +16,8 @@ pub struct Reader<'a> {
     slots: *const Slot,
     ty: &'a Type,
     depth: usize,
+    /// Whether the copy will be kept in a property, and so become a part of the heap.
+    is_for_field: bool,
 }
 
 /// The error for a conversion that a checked signature should have ruled out.
@@ -33,13 +35,28 @@ impl<'a> Reader<'a> {
         if !ty.is_scalar() {
             machine.bytes_copied = 0;
         }
-        Self { machine, slots, ty, depth: 0 }
+        Self { machine, slots, ty, depth: 0, is_for_field: false }
+    }
+
+    /// A reader for use within [`Machine::fill_host_field`].
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new). The value must also be rooted, since reading it may collect.
+    pub(crate) unsafe fn for_field(
+        machine: &'a mut Machine,
+        slots: *const Slot,
+        ty: &'a Type,
+    ) -> Self {
+        Self { machine, slots, ty, depth: 0, is_for_field: true }
     }
 
     /// The host's copy shares nothing, so it can be far larger than the value is in script.
-    fn count_copy(&mut self, bytes: usize) -> Result<()> {
+    pub(super) fn count_copy(&mut self, bytes: usize) -> Result<()> {
         let limit = self.machine.limits.heap_bytes;
         self.machine.bytes_copied = self.machine.bytes_copied.saturating_add(bytes);
+        if self.is_for_field && bytes > 0 {
+            self.machine.reserve(self.machine.bytes_copied)?;
+        }
         if self.machine.bytes_copied > limit {
             return Err(error!(
                 FaultKind::OutOfMemory,
@@ -70,7 +87,13 @@ impl<'a> Reader<'a> {
                 "the value is nested too deeply for the host"
             ));
         }
-        let reader = Reader { machine: self.machine, slots, ty, depth: self.depth + 1 };
+        let reader = Reader {
+            machine: self.machine,
+            slots,
+            ty,
+            depth: self.depth + 1,
+            is_for_field: self.is_for_field,
+        };
         if ty.is_scalar() { read(reader) } else { crate::with_stack(|| read(reader)) }
     }
 
@@ -198,6 +221,10 @@ impl<'a> Reader<'a> {
 
     /// An owned copy, whatever the type.
     pub(crate) fn value(mut self) -> Result<Value> {
+        // A bool that is one byte in its array becomes one of these too.
+        if self.depth > 0 {
+            self.count_copy(size_of::<Value>())?;
+        }
         let registry = &self.machine.image().registry;
         Ok(match self.ty {
             Type::String => Value::String(self.text()?.to_owned()),

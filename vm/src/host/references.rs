@@ -63,6 +63,7 @@ macro_rules! references {
         [$($generics:tt)*] $ty:ty, $name:literal, |$this:ident| {
             spec: $spec:expr, read: $read:expr, write: $write:expr, to_value: $to_value:expr,
             from_value: $pattern:pat => $from_value:expr, $(trace: $trace:expr,)?
+        $(owned_bytes: $owned_bytes:expr,)?
         }
     )*) => {$(
         // SAFETY: it claims no form.
@@ -94,6 +95,11 @@ macro_rules! references {
             $(fn trace(&self, visit: &mut dyn FnMut(Obj)) {
                 let $this = self;
                 $trace(visit)
+            })?
+
+            $(fn owned_bytes(&self) -> usize {
+                let $this = self;
+                $owned_bytes
             })?
         }
 
@@ -131,6 +137,10 @@ macro_rules! references {
             fn trace(&self, visit: &mut dyn FnMut(Obj)) {
                 self.iter().for_each(|reference| reference.trace(visit));
             }
+
+            fn owned_bytes(&self) -> usize {
+                self.as_ref().map_or(0, HostType::owned_bytes)
+            }
         }
     )*};
 }
@@ -167,5 +177,6 @@ references! {
         to_value: Value::Delegate(this.value.clone()),
         from_value: Value::Delegate(delegate) => Delegate::new(delegate.clone()),
         trace: |visit: Visit<'_>| this.value.bound.iter().for_each(|value| value.each_object(visit)),
+        owned_bytes: this.value.bound.iter().map(Value::bytes).sum(),
     }
 }

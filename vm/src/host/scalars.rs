@@ -273,7 +273,7 @@ host_types! {
 }
 
 macro_rules! text_types {
-    ($($ty:ident, $form:ident, $name:literal;)*) => {$(
+    ($($ty:ident, $form:ident, $name:literal, $room:ident;)*) => {$(
         // SAFETY: only `String` claims to be one.
         unsafe impl HostType for $ty {
             fn spec() -> TypeSpec {
@@ -292,6 +292,10 @@ macro_rules! text_types {
                 reader.text().map(Self::from)
             }
 
+            fn owned_bytes(&self) -> usize {
+                self.$room()
+            }
+
             fn to_value(&self) -> Result<Value> {
                 Ok(Value::$ty(self.clone()))
             }
@@ -308,6 +312,6 @@ macro_rules! text_types {
 }
 
 text_types! {
-    String, Text, "string";
-    Name, Opaque, "name";
+    String, Text, "string", capacity;
+    Name, Opaque, "name", len;
 }

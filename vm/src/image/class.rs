@@ -9,7 +9,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{Function, Image, Linked};
-use crate::heap::OBJECT_HEADER_BYTES;
+use crate::heap::{OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES};
 use crate::host::NativeInstance;
 use crate::registry::{
     ClassDefinition, FunctionFlags, HostField, MAX_NESTING, PropertyFlags, Storage,
@@ -17,6 +17,8 @@ use crate::registry::{
 use crate::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES, SlotKind, Type};
 
 const LARGEST_OBJECT_BYTES: usize = 1 << 24;
+/// Each class has its own copy of what it inherits, so a little text can ask for a great many.
+const MOST_TABLE_ENTRIES: usize = 1 << 24;
 
 /// A boxed slice whose address and length machine code can load.
 #[repr(C)]
@@ -75,7 +77,7 @@ pub(crate) struct Memory {
     /// The Rust types that the host's struct begins with, from `Object` down.
     pub rust_types: Vec<TypeId>,
     pub allocation: Layout,
-    /// Whether its objects can be created, and are only a header and slots with no components.
+    /// Whether its objects can be created, and are only a header and a few slots with no components.
     pub is_plain: bool,
     /// Bytes before the header.
     pub prefix: usize,
@@ -87,6 +89,8 @@ pub(crate) struct Memory {
     pub components: Vec<i32>,
     pub host_fields: Vec<HostField>,
     pub traced_host_fields: Vec<HostField>,
+    /// Those that can hold memory of their own.
+    pub owning_host_fields: Vec<HostField>,
 }
 
 impl LinkedClass {
@@ -146,10 +150,18 @@ impl Image {
         self.offsets.resize(registry.properties.len(), 0);
         let mut linked: Vec<_> = self.classes.iter().cloned().map(Some).collect();
         linked.resize(registry.classes.len(), None);
+        let mut entries = 0;
         for (.., id) in order {
             let class = self.link_class(id, &linked);
             let name = &self.registry[id].info.name;
-            linked[id.index()] = Some(Arc::new(class.map_err(|it| format!("`{name}` {it}"))?));
+            let class = class.map_err(|it| format!("`{name}` {it}"))?;
+            entries += class.virtual_table.len()
+                + class.interface_blocks.len()
+                + class.memory.slots_end / SLOT_BYTES;
+            if entries > MOST_TABLE_ENTRIES {
+                return Err(format!("the classes up to `{name}` inherit too much in all"));
+            }
+            linked[id.index()] = Some(Arc::new(class));
         }
         self.classes = linked.into_iter().flatten().collect();
 
@@ -256,7 +268,13 @@ impl Image {
                 // The original may also be standing in for interfaces' functions.
                 let block = slot.interface.map_or(0, |number| tables.blocks[number as usize]);
                 let replaced = tables.functions[(block + slot.index) as usize];
-                for entry in tables.functions.iter_mut().filter(|entry| **entry == replaced) {
+                let places = if tables.blocks.is_empty() {
+                    slot.index as usize..slot.index as usize + 1
+                } else {
+                    0..tables.functions.len()
+                };
+                for entry in tables.functions[places].iter_mut().filter(|entry| **entry == replaced)
+                {
                     *entry = Linked::to(function);
                 }
             }
@@ -295,6 +313,8 @@ impl Image {
                     let field = HostField { offset: OBJECT_HEADER_BYTES + field.offset, ..field };
                     memory.host_fields.push(field);
                     memory.traced_host_fields.extend(registry.is_traced(ty).then_some(field));
+                    let can_own = registry.slot_kinds(ty).any(SlotKind::is_counted);
+                    memory.owning_host_fields.extend(can_own.then_some(field));
                     field.offset as i32
                 }
                 Storage::Script => {
@@ -317,6 +337,7 @@ impl Image {
         memory.is_plain = definition.is_concrete()
             && memory.rust_types.len() == 1
             && memory.prefix == 0
+            && memory.slots_end < OBJECT_BYTES_PER_STEP
             && memory.components.is_empty();
         Ok(memory)
     }
@@ -343,6 +364,7 @@ impl Memory {
             components: Vec::new(),
             host_fields: Vec::new(),
             traced_host_fields: Vec::new(),
+            owning_host_fields: Vec::new(),
         }
     }
 

@@ -68,7 +68,9 @@ impl Code {
         use Instruction::*;
         match (&self.bytecode.instructions[position], &self.links[position]) {
             (Load { .. }, Link::Path(path)) => matches!(path.end, PathEnd::Host(_)),
-            (Store { .. }, Link::Path(path)) => !path.hops.is_empty(),
+            (Store { .. }, Link::Path(path)) => {
+                !path.hops.is_empty() || matches!(path.end, PathEnd::Host(_))
+            }
             (Container { operation, .. }, Link::Path(path)) => {
                 use ContainerOperation::{IsValidIndex, KeyAt, Last, Listener, NextEntry, ValueAt};
                 let only_reads = matches!(

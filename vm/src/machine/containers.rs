@@ -247,13 +247,16 @@ impl Machine {
         unsafe {
             match (access.form(), &path.ty, operation) {
                 (HostForm::Text, ..) => {
-                    let (string, text) = (&mut *address.cast::<String>(), text_of(*first));
-                    self.reserve(string.len() + text.len())?;
+                    let text = text_of(*first);
+                    self.reserve(text.len())?;
                     self.charge(text_steps(text.len()))?;
-                    string.push_str(text);
+                    self.add_host_bytes(text.len());
+                    (*address.cast::<String>()).push_str(text);
                 }
                 (HostForm::List(list), Type::Array(element), Add) => {
-                    list.push(address, Reader::new(self, first, element))?;
+                    self.fill_host_field(|machine| {
+                        list.push(address, Reader::for_field(machine, first, element))
+                    })?;
                 }
                 (HostForm::List(list), _, IsValidIndex) => {
                     *result = (*first < list.length(address) as Slot).into()
@@ -276,8 +279,11 @@ impl Machine {
                     }
                 }
                 (HostForm::Map(set), Type::Set(element), Add) => {
-                    let entry = HostEntry::new(self, (first, element), (first, element));
-                    *result = set.insert(address, entry)?.into();
+                    let part = (first.cast_const(), &**element);
+                    let insert = |machine: &mut Self| {
+                        set.insert(address, HostEntry::new(machine, part, part))
+                    };
+                    *result = self.fill_host_field(insert)?.into();
                 }
                 (HostForm::Map(map), Type::Map(entry), Get) => {
                     match map.find(address, Reader::new(self, first, &entry.0))? {
@@ -317,7 +323,9 @@ impl Machine {
                             early_result,
                         )?;
                         if operation.mutates() {
-                            access.store(address, Reader::new(machine, copy, &path.ty))?;
+                            machine.fill_host_field(|machine| {
+                                access.store(address, Reader::for_field(machine, copy, &path.ty))
+                            })?;
                         }
                         Ok(())
                     })?;

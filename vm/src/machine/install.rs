@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, Result, error};
 use crate::heap::{ClassState, ObjectRef};
 use crate::host::Writer;
 use crate::image::{Function, Image, LinkedClass};
+use crate::limits::Limits;
 use crate::registry::{FunctionFlags, PropertyFlags, Registry, Storage};
 use crate::types::{ClassId, FunctionId, PropertyId, Slot, Type};
 use crate::value::Value;
@@ -57,7 +58,7 @@ impl Machine {
         self.classes.resize_with(self.image.classes.len(), ClassState::default);
 
         let limits = self.limits;
-        self.limits.steps = u64::MAX;
+        self.set_limits(Limits { steps: u64::MAX, ..limits });
         let outcome = self.scope(|machine| {
             let image = machine.image();
             for (id, bytecode) in bodies {
@@ -89,9 +90,15 @@ impl Machine {
         if let Some(bits) = self.image.registry.scalar_bits(value, ty) {
             return bits;
         }
+        // Longer text is known by its address, so that each use does not cost its length.
+        const LONGEST_SHARED_TEXT: usize = 256;
         let key = match &**value {
-            Value::String(text) => ConstantKey::Text(text.clone()),
-            Value::Name(name) => ConstantKey::Text(name.to_string()),
+            Value::String(text) if text.len() < LONGEST_SHARED_TEXT => {
+                ConstantKey::Text(text.clone())
+            }
+            Value::Name(name) if name.len() < LONGEST_SHARED_TEXT => {
+                ConstantKey::Text(name.to_string())
+            }
             _ => ConstantKey::Address(Arc::as_ptr(value).addr()),
         };
         let key = (ty.clone(), key);

@@ -181,14 +181,16 @@ impl Machine {
                     Ok(self.heap.assign(place, value, &path.kinds))
                 }
                 (Some((Hop::HostEntry(key, key_type, map), _)), _) => {
-                    let entry =
-                        HostEntry::new(self, (registers.at(*key), key_type), (value, &path.ty));
-                    map.insert(address, entry).map(drop)
+                    self.fill_host_field(|machine| {
+                        let (key, value) =
+                            ((registers.at(*key).cast_const(), key_type), (value, &path.ty));
+                        map.insert(address, HostEntry::new(machine, key, value)).map(drop)
+                    })
                 }
                 (_, PathEnd::Slots) => Ok(self.heap.assign(address.cast(), value, &path.kinds)),
-                (_, PathEnd::Host(access)) => {
-                    access.store(address, Reader::new(self, value, &path.ty))
-                }
+                (_, PathEnd::Host(access)) => self.fill_host_field(|machine| {
+                    access.store(address, Reader::for_field(machine, value, &path.ty))
+                }),
                 (_, PathEnd::Scalars(scalars)) => {
                     let parts =
                         || scalars.iter().enumerate().map(|(slot, part)| (part, *value.add(slot)));
@@ -201,6 +203,15 @@ impl Machine {
             };
             outcome.map_err(|error| self.about_property(path, error))
         }
+    }
+
+    /// Counts what `fill` copies into a Rust property towards the heap.
+    pub(super) fn fill_host_field<T>(
+        &mut self,
+        fill: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.bytes_copied = 0;
+        fill(self).inspect(|_| self.add_host_bytes(self.bytes_copied))
     }
 
     pub(crate) unsafe fn length(&mut self, path: &Path, registers: Registers) -> Result<usize> {

@@ -351,7 +351,14 @@ impl EnumDefinition {
 
     /// The name of the entry with this value.
     pub fn name_of(&self, value: i64) -> Option<&Name> {
-        self.entries.values().find(|entry| entry.1 == value).map(|entry| &entry.0.name)
+        // Most enums count up from their first entry.
+        let position = usize::try_from(value.wrapping_sub(self.entries.first()?.1.1)).ok();
+        let likely = position.and_then(|position| self.entries.get_index(position)).map(|it| it.1);
+        likely
+            .into_iter()
+            .chain(self.entries.values())
+            .find(|entry| entry.1 == value)
+            .map(|entry| &entry.0.name)
     }
 }
 

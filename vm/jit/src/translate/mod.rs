@@ -21,15 +21,18 @@ use bpvm_vm::machine::abi;
 use bpvm_vm::types::{Slot, SlotKind};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I64};
-use cranelift_codegen::ir::{Block, BlockArg, FuncRef, InstBuilder, StackSlot, Value};
+use cranelift_codegen::ir::{Block, BlockArg, FuncRef, InstBuilder, StackSlot, TrapCode, Value};
 use cranelift_frontend::{FunctionBuilder, Variable};
 use cranelift_module::{FuncId, Module};
 use frame::{Exit, Frame};
 use memory::Region;
 
-use crate::generation::{Compiled, Linker};
+use crate::generation::{Compiled, Linker, TOO_LARGE};
 use crate::shape::{Shape, machine_type};
 use crate::stubs::{Stub, begin, offset_of_slot};
+
+const MOST_OPERATIONS: usize = 30_000;
+const LARGEST_AREA: usize = 300_000;
 
 struct Translator<'a, 'image, 'builder> {
     linker: &'a mut Linker<'image>,
@@ -44,7 +47,7 @@ struct Translator<'a, 'image, 'builder> {
     /// How many more instructions may be inlined.
     inline_budget: usize,
     imported: HashMap<FuncId, FuncRef>,
-    /// The first stub that could not be compiled.
+    /// Why the function cannot be compiled after all.
     failure: Option<String>,
 }
 
@@ -159,6 +162,12 @@ impl<'image> Translator<'_, 'image, '_> {
             } else if !is_open {
                 continue;
             }
+            if self.is_too_large() {
+                self.failure = Some(TOO_LARGE.to_owned());
+                self.builder.ins().trap(TrapCode::unwrap_user(1));
+                is_open = false;
+                continue;
+            }
             self.frame_mut().position = position;
             is_open = self.instruction(instruction, &code.links[position]);
             if is_open {
@@ -168,6 +177,13 @@ impl<'image> Translator<'_, 'image, '_> {
         self.unwind();
         self.frames.pop();
         self.usable = usable_outside;
+    }
+
+    /// Cranelift's time grows with the blocks times the values that live through them. A function
+    /// that turns out too large is closed off with traps, and never compiled.
+    fn is_too_large(&self) -> bool {
+        let (dfg, registers) = (&self.builder.func.dfg, self.frames[0].code.kinds.len());
+        dfg.num_insts() > MOST_OPERATIONS || dfg.num_blocks() * registers > LARGEST_AREA
     }
 
     /// Says whether the next instruction follows.

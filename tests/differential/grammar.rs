@@ -1,0 +1,246 @@
+//! What programs are made of. A line is a result and a pattern. The result is a type, or `do` for
+//! a statement; after it, `await` or `loop` says where the pattern may stand. Between backticks go:
+//!
+//! | | |
+//! |---|---|
+//! | `int`, `any` | an expression of that type, or of some type |
+//! | `=int` | a place that can be changed |
+//! | `+int` | a new variable, for the next block |
+//! | `~int` | a function that gives back its argument |
+//! | `small`, `index` | a small number; one that is usually a valid index |
+//! | `block`, `loop`, `deferred` | statements in braces |
+
+use std::sync::LazyLock;
+
+use crate::types::{ARRAYS, MAPS, SETS, TYPES};
+
+/// Operators, which the compiler folds. A divisor is never a constant zero, which it would refuse.
+pub const FOLDED: &str = r#"
+    int: (`int` + `int`)
+    int: (`int` - `int`)
+    int: (`int` * `int`)
+    int: (`int` / (`int` | 1))
+    int: (`int` % (`int` | 1))
+    int: (`int` & `int`)
+    int: (`int` | `int`)
+    int: (`int` ^ `int`)
+    int: (`int` << `int`)
+    int: (`int` >> `int`)
+    int: (-`int`)
+    int: (~`int`)
+    int: (`bool` ? `int` : `int`)
+    int: (`mood` as int)
+    float: (`float` + `float`)
+    float: (`float` - `float`)
+    float: (`float` * `float`)
+    float: (`float` / `float`)
+    float: (`float` % `float`)
+    float: (`float` * `int`)
+    float: (`int` - `float`)
+    float: (-`float`)
+    float: (`int` as float)
+    bool: (`int` < `int`)
+    bool: (`int` <= `int`)
+    bool: (`int` > `int`)
+    bool: (`int` >= `int`)
+    bool: (`int` != `int`)
+    bool: (`float` < `float`)
+    bool: (`float` <= `float`)
+    bool: (`float` > `float`)
+    bool: (`float` >= `int`)
+    bool: (`float` == `float`)
+    bool: (`text` < `text`)
+    bool: (`text` == `text`)
+    bool: (`bool` && `bool`)
+    bool: (`bool` || `bool`)
+    bool: (!`bool`)
+    text: (`text` + `text`)
+    vector: (`vector` + `vector`)
+    vector: (`vector` - `vector`)
+    vector: (`vector` * `float`)
+    vector: (`vector` / `float`)
+    vector: (-`vector`)"#;
+
+const GENERAL: &str = r#"
+    int: (`int` / `~int`(`int`))
+    int: (`int` % 7)
+    int: (`int` / 2)
+    int: Abs(`int`)
+    int: Sign(`int`)
+    int: Min(`int`, `int`)
+    int: Clamp(`int`, `int`, `int`)
+    int: Floor(`float`)
+    int: Ceil(`float`)
+    int: Round(`float`)
+    int: Trunc(`float`)
+    int: RandomInt(0, 9)
+    int: `text`.Len()
+    int: `text`.Find(`text`)
+    int: `node`.Rate(`int`)
+    int: `rated`.Rate(`small`)
+    int: `node`.Piece.Size
+    int: `class`.Defaults.Level
+    int: `action`(`int`)
+    int: CallBack(`action`, `small`)
+    int: Grow(ref `=ints`, `int`)
+    int await: (await `node`.Walk(`small`))
+    int await: (await `node`.OnPing)
+    float: Sqrt(`float`)
+    float: Abs(`float`)
+    float: Sign(`float`)
+    float: Min(`float`, `float`)
+    float: Max(`float`, `int`)
+    float: Sin(`float`)
+    float: Blend(`int`, `float`, `bool`)
+    float: `vector`.Length()
+    float: `vector`.Dot(`vector`)
+    float: `vector`.Distance(`vector`)
+    float: Vector2(`float`, 1).Cross(Vector2(2, `float`).Normalized())
+    vector: `vector`.Cross(`vector`)
+    vector: `vector`.Normalized()
+    vector: `vector`.Lerp(`vector`, `float`)
+    bool: IsValid(`node`)
+    bool: (`node` is Leaf)
+    bool: (`node` == none)
+    bool: `task`.IsRunning()
+    bool: `node`.OnPing.IsBound()
+    bool: ParseInt(`text`, out `=int`)
+    text: "<{`any`}>"
+    text: "{`int`}:{`text`}"
+    text: "{`float`:.2}"
+    text: `text`.ToUpper()
+    text: `text`.Substring(0, `small`)
+    text: Join(`texts`, `text`)
+    texts: `text`.Split(",")
+    name: ToName(`text`)
+    node: `~node`(`node` as Leaf)
+    node: (`rated` as Node)
+    node: (new Node(Level: `int`, Next: `node`))
+    node: `weak`.Get()
+    class: `node`.GetClass()
+    task: (start `node`.Walk(`small`))
+    task: (start `node`.Ping(`small`))
+    do: Print(`any`);
+    do: `=int` += `int`;
+    do: `=int` *= `int`;
+    do: `=int` >>= `small`;
+    do: `=float` -= `float`;
+    do: `=text` += `text`;
+    do: `=vector` *= `float`;
+    do: if `bool` `block`
+    do: if `bool` `block` else `block`
+    do: if `bool` `block` else if `bool` `block`
+    do: if let `+node` = `node` `block`
+    do: while let `+node` = `~node`(RandomInt(0, 2) > 0 ? `node` : none) `loop`
+    do: while RandomInt(0, 3) > 0 && `bool` `loop`
+    do: for `+int` in 0..`small` `loop`
+    do: for `+int` in `small`..=3 `loop`
+    do: for `+int` in MaxInt - 1..=MaxInt `loop`
+    do: switch `mood` { case Mood.Calm, Mood.Wild `block` case Mood.Angry `block` }
+    do: switch `int` { case 0, 7 `block` default `block` }
+    do: switch `text` { case "a" `block` }
+    do: defer `deferred`
+    do: Assert(`bool` || `bool` || `bool`);
+    do: `node`.Destroy();
+    do: `node`.Ping(`small`);
+    do: `node`.OnPing.Bind(`node`.Ping);
+    do: `node`.OnPing.Bind(Note.With(`text`));
+    do: `node`.OnPing.Unbind(`node`.Ping);
+    do: `node`.OnPing.Broadcast(`small`);
+    do: `task`.Cancel();
+    do: `=ints`.Sort();
+    do: `=ints`.SortBy(IsAfter);
+    do: SetTimer(`node`.Ping.With(`small`), 0.3, `bool`);
+    do: spawn Runner(Friend: `node`);
+    do: CollectGarbage();
+    do loop: if `bool` { break; }
+    do loop: if `bool` { continue; }
+    do await: await NextFrame();
+    do await: await Delay(0.3);
+    do await: await `task`;
+    do await: select { case let `+int` = await Nap(`small`) `block` case await Delay(0.3) `block` }
+    do await: select { case await Nap(2) `block` case let `+int` = await (new Leaf()).Walk(`small`) `block` }"#;
+
+/// For every type `T`.
+const EACH_TYPE: &str = "
+    T: (`bool` ? `T` : `T`)
+    do: `=T` = `T`;";
+
+/// For every container `C`.
+const EACH_CONTAINER: &str = "
+    int: `C`.Len()
+    bool: `C`.Contains(`K`)
+    bool: (`C` == `C`)
+    bool: `=C`.Remove(`K`)";
+
+const EACH_ARRAY: &str = "
+    K: `=C`.Pop()
+    K: `C`.Last()
+    int: `C`.Find(`K`)
+    bool: `C`.IsValidIndex(`int`)
+    do: `=C`.Add(`K`);
+    do: `=C`.Swap(`index`, `index`);
+    do: `=C`.Insert(`index`, `K`);
+    do: `=C`.RemoveAtSwap(`index`);
+    do: `=C`.Append(`C`);
+    do: `=C`.Resize(`small`, `K`);
+    do: for `+int`, `+K` in `C` `loop`";
+
+const EACH_MAP: &str = "
+    V: `C`.Get(`K`, `V`)
+    do: `=C`[`K`] = `V`;
+    do: for `+K`, `+V` in `C` `loop`";
+
+const EACH_SET: &str = "
+    bool: `=C`.Add(`K`)
+    C: `C`.Union(`C`)
+    C: `C`.Difference(`C`)
+    do: for `+K` in `C` `loop`";
+
+#[derive(Clone)]
+pub struct Rule {
+    pub result: String,
+    /// `await`, `loop`, or nothing.
+    pub needs: String,
+    pub pattern: String,
+    /// Whether it is one of many alike, for different types.
+    pub is_generic: bool,
+}
+
+/// The rules in some lines, with these types for their capital letters.
+pub fn rules(lines: &str, types: &[(&str, &str)]) -> Vec<Rule> {
+    let rule = |line: &str| {
+        let (head, pattern) = line.trim().split_once(": ")?;
+        let (result, needs) = head.split_once(' ').unwrap_or((head, ""));
+        let result = types.iter().find(|it| it.0 == result).map_or(result, |it| it.1);
+        let fill = |text: String, (letter, ty): &(&str, &str)| {
+            ["`", "=", "+"].iter().fold(text, |text, mark| {
+                text.replace(&format!("{mark}{letter}`"), &format!("{mark}{ty}`"))
+            })
+        };
+        let pattern = types.iter().fold(pattern.to_owned(), fill);
+        Some(Rule {
+            result: result.to_owned(),
+            needs: needs.to_owned(),
+            pattern,
+            is_generic: !types.is_empty(),
+        })
+    };
+    lines.lines().filter_map(rule).collect()
+}
+
+pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+    let mut all = [rules(FOLDED, &[]), rules(GENERAL, &[])].concat();
+    all.extend(TYPES.iter().flat_map(|ty| rules(EACH_TYPE, &[("T", ty.name)])));
+    let keyed = |lines, list: &[(&'static str, &'static str)]| {
+        list.iter().map(move |(container, key)| (lines, *container, *key, "")).collect::<Vec<_>>()
+    };
+    let maps = MAPS.map(|(container, key, value)| (EACH_MAP, container, key, value));
+    for (lines, container, key, value) in
+        [keyed(EACH_ARRAY, &ARRAYS), keyed(EACH_SET, &SETS), maps.into()].concat()
+    {
+        let types = [("C", container), ("K", key), ("V", value)];
+        all.extend([rules(EACH_CONTAINER, &types), rules(lines, &types)].concat());
+    }
+    all
+});

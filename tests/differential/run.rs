@@ -1,0 +1,164 @@
+//! Runs one program twice, and compares.
+
+use std::fmt;
+use std::sync::mpsc::channel;
+
+use bpvm::{CollectorStress, Fault, Gameplay, Limits, Random, Result, Tier, Vm};
+
+use crate::generate::SCENES;
+use crate::leaks::check_for_leaks;
+use crate::natives::{MISFOLDED, natives};
+
+/// How the second run is made, and the limits of both.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    enters_loops: bool,
+    stress: CollectorStress,
+    steps: u64,
+    depth: u32,
+    spare_heap: usize,
+}
+
+impl Plan {
+    pub fn of(seed: u64) -> Self {
+        let mut random = Random::new(!seed);
+        // One time in eight, each limit is where programs run into it.
+        let mut limit =
+            |usual, tight| if random.up_to(7) == 0 { 1 + random.up_to(tight) } else { usual };
+        let (steps, depth, spare_heap) = (limit(5000, 150), limit(40, 8), limit(1 << 20, 3000));
+        let stress = match random.up_to(7) {
+            0 => CollectorStress::EveryAllocation,
+            1 => CollectorStress::AlwaysMarking,
+            _ => CollectorStress::Off,
+        };
+        let enters_loops = random.up_to(3) == 0;
+        Self { enters_loops, stress, steps, depth: depth as u32, spare_heap: spare_heap as usize }
+    }
+}
+
+/// All that can be seen of one run.
+#[derive(Default, PartialEq)]
+pub struct Run {
+    pub output: Vec<String>,
+    pub faults: Vec<Fault>,
+    /// For each call from the host.
+    pub steps: Vec<u64>,
+}
+
+pub enum Verdict {
+    Agreed(Run),
+    Refused(String),
+    Differed(String),
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Agreed(_) => formatter.write_str("the runs agree"),
+            Self::Refused(reason) | Self::Differed(reason) => formatter.write_str(reason),
+        }
+    }
+}
+
+fn first_difference<T: PartialEq + fmt::Debug>(
+    what: &str,
+    ours: &[T],
+    theirs: &[T],
+) -> Option<String> {
+    let at = (0..ours.len().max(theirs.len())).find(|at| ours.get(*at) != theirs.get(*at))?;
+    Some(format!("{what} {at}: interpreted {:?}, but compiled {:?}", ours.get(at), theirs.get(at)))
+}
+
+pub fn compare(source: &str, mut plan: Plan) -> Verdict {
+    let unstressed = Plan { enters_loops: false, stress: CollectorStress::Off, ..plan };
+    let expected = match run(source, Tier::Interp, unstressed) {
+        Ok(run) => run,
+        Err(verdict) => return verdict,
+    };
+    // These can tell when the collector runs.
+    if source.contains(".Get()") || expected.faults.iter().any(|it| it.kind().is_limit()) {
+        plan.stress = CollectorStress::Off;
+    }
+    let is_stressed = plan.stress != CollectorStress::Off;
+    if is_stressed {
+        // A collection that is under way can cause a copy, and so steps and bytes.
+        (plan.steps, plan.spare_heap) = (u64::MAX, 1 << 30);
+    }
+    let found = match run(source, if plan.enters_loops { Tier::Auto } else { Tier::Jit }, plan) {
+        Ok(run) => run,
+        Err(verdict) => return Verdict::Differed(verdict.to_string()),
+    };
+    let difference = (expected.output.iter().find(|line| line.starts_with(MISFOLDED)).cloned())
+        .or_else(|| first_difference("line", &expected.output, &found.output))
+        .or_else(|| first_difference("fault", &expected.faults, &found.faults))
+        .or_else(|| {
+            first_difference("steps of call", &expected.steps, &found.steps)
+                .filter(|_| !is_stressed)
+        });
+    difference.map_or(Verdict::Agreed(expected), Verdict::Differed)
+}
+
+fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
+    let ((printer, output), (reporter, reported)) = (channel(), channel());
+    let builder = Vm::builder()
+        .with_stdlib()
+        .module(natives())
+        .tier(tier)
+        .on_print(move |line| _ = printer.send(line.to_owned()))
+        .on_fault(move |fault| _ = reporter.send(fault.clone()));
+    let mut vm = builder.build().expect("the natives register");
+    vm.set_collector_stress(plan.stress);
+    if plan.enters_loops {
+        vm.enter_every_loop();
+    }
+    vm.load_source("generated.bp", source).map_err(|error| Verdict::Refused(error.to_string()))?;
+    vm.find_class("Node").map_err(|error| Verdict::Refused(error.to_string()))?;
+    vm.collect_garbage();
+    let before = vm.statistics();
+    if cfg!(feature = "jit")
+        && tier == Tier::Jit
+        && before.compiled_functions() < before.functions.len()
+    {
+        return Err(Verdict::Differed(format!("not everything was compiled:\n{before}")));
+    }
+
+    let (mut limits, mut run) = (Limits::default(), Run::default());
+    (limits.steps, limits.call_depth) = (plan.steps, plan.depth);
+    limits.heap_bytes = before.heap_bytes + plan.spare_heap;
+    vm.set_limits(limits);
+    play(&mut vm, |vm, outcome| {
+        run.steps.push(vm.statistics().steps);
+        run.faults.extend(reported.try_iter());
+        run.output.extend(output.try_iter());
+        match outcome.as_ref().map_err(|error| error.fault().ok_or(error)) {
+            Ok(()) => {}
+            Err(Ok(fault)) => run.faults.push(fault.clone()),
+            Err(Err(error)) => run.output.push(format!("error: {error}")),
+        }
+    });
+    limits.heap_bytes = usize::MAX;
+    limits.steps = 5000;
+    vm.set_limits(limits);
+    check_for_leaks(&mut vm, &before).map_err(Verdict::Differed)?;
+    Ok(run)
+}
+
+/// Calls each scene twice on a node, with frames between, as separate calls from the host.
+fn play(vm: &mut Vm, mut note: impl FnMut(&mut Vm, Result<()>)) {
+    let mut home = None;
+    for scene in SCENES.iter().chain(&SCENES) {
+        if !home.as_ref().is_some_and(|home| vm.is_valid(home)) {
+            let created = vm.create("Node").map(|node| home = Some(node));
+            note(vm, created);
+        }
+        let Some(home) = &home else { continue };
+        for event in [scene, "Show"] {
+            let outcome = vm.call_by_name(home, event).map(drop);
+            note(vm, outcome);
+        }
+        for _ in 0..2 {
+            let outcome = vm.tick(0.25);
+            note(vm, outcome);
+        }
+    }
+}
