@@ -1,17 +1,5 @@
-//! The `bp` command.
+//! The `bp` command, with no natives but the library's.
 
-mod arguments;
-mod commands;
-mod console;
-mod simulate;
-
-use std::process::ExitCode;
-
-use clap::Parser;
-
-fn main() -> ExitCode {
-    let console = console::Console::new();
-    let status = commands::run(arguments::Arguments::parse().command, &console);
-    console.flush();
-    ExitCode::from(status as u8)
+fn main() -> std::process::ExitCode {
+    bpvm_cli::main(bpvm::Vm::builder)
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bpvm::{Gameplay, Result, Task, Vm};
 
-use crate::arguments::Run;
+use super::Run;
 use crate::console::Console;
 
 pub enum Ending {

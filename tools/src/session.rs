@@ -1,0 +1,48 @@
+//! What every command works with: the console, and the host's natives.
+
+use bpvm::{Diagnostic, LoadError, Severity, Vm, VmBuilder};
+
+use crate::arguments::Scripts;
+use crate::console::Console;
+
+/// The process's exit status, when it is not 0.
+#[derive(Clone, Copy)]
+pub enum Status {
+    Fault = 1,
+    Refused = 2,
+}
+
+pub struct Session {
+    pub console: Console,
+    pub host: Box<dyn Fn() -> VmBuilder>,
+}
+
+impl Session {
+    /// Begins a VM with the library and the host's natives.
+    pub fn builder(&self) -> VmBuilder {
+        (self.host)().with_stdlib()
+    }
+
+    pub fn refuse(&self, reason: impl std::fmt::Display) -> Status {
+        self.console.say(format_args!("error: {reason}"));
+        Status::Refused
+    }
+
+    pub fn load(&self, builder: VmBuilder, scripts: &Scripts) -> Result<Vm, Status> {
+        let mut vm = builder.build().map_err(|error| self.refuse(error))?;
+        let warnings = vm.load_paths(&scripts.paths).map_err(|error| self.explain(&error))?;
+        self.console.show(&warnings);
+        Ok(vm)
+    }
+
+    /// Says why scripts could not be loaded.
+    pub fn explain(&self, error: &LoadError) -> Status {
+        let LoadError::Compile(diagnostics) = error else { return self.refuse(error) };
+        self.console.show(diagnostics);
+        let is_error = |it: &&Diagnostic| it.severity() == Severity::Error;
+        match diagnostics.iter().filter(is_error).count() {
+            1 => self.refuse("the scripts have 1 mistake"),
+            count => self.refuse(format_args!("the scripts have {count} mistakes")),
+        }
+    }
+}
