@@ -2,7 +2,7 @@
 
 use bpvm_vm::Engine;
 
-use crate::{Fault, Limits, Module, Random, Register, Result, Tier, Vm};
+use crate::{Fault, Limits, Module, Random, Register, Result, SaveStore, Tier, Vm};
 
 /// Says what a [`Vm`] starts with. Made by [`Vm::builder`].
 #[derive(Default)]
@@ -13,6 +13,7 @@ pub struct VmBuilder {
     has_gameplay: bool,
     natives: Module,
     tier: Tier,
+    store: Option<Box<dyn SaveStore>>,
 }
 
 impl VmBuilder {
@@ -59,6 +60,11 @@ impl VmBuilder {
         self
     }
 
+    /// Chooses where `SaveGameToSlot` and its kin keep their slots. The default is memory.
+    pub fn save_store(self, store: impl SaveStore) -> Self {
+        Self { store: Some(Box::new(store)), ..self }
+    }
+
     /// Takes each line of `Print`, instead of standard output.
     pub fn on_print(mut self, handler: impl FnMut(&str) + Send + 'static) -> Self {
         self.engine.on_print(Box::new(handler));
@@ -85,7 +91,7 @@ impl VmBuilder {
         }
         if self.has_gameplay {
             self.engine.add_module(&bpvm_stdlib::gameplay::module())?;
-            bpvm_stdlib::gameplay::create_world(&mut self.engine)?;
+            bpvm_stdlib::gameplay::create_world(&mut self.engine, self.store)?;
         }
         self.engine.add_module(&self.natives)?;
         let mut vm = Vm { engine: self.engine };

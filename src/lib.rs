@@ -23,7 +23,11 @@
 mod builder;
 mod files;
 mod load_error;
+mod state;
+mod store;
 mod vm;
+#[cfg(feature = "watch")]
+mod watch;
 
 /// Time and the gameplay framework, for hosts: the [`Gameplay`] trait, and the classes that a
 /// game's own may inherit from.
@@ -33,6 +37,7 @@ pub mod gameplay {
 
 pub use bpvm_compiler::{Diagnostic, Severity, Source};
 pub use bpvm_stdlib::RandomStream;
+pub use bpvm_stdlib::gameplay::{MemoryStore, SaveStore};
 pub use bpvm_vm::stable::*;
 #[doc(hidden)]
 pub use bpvm_vm::{__private, CollectorStress};
@@ -40,7 +45,11 @@ pub use builder::VmBuilder;
 #[doc(no_inline)]
 pub use gameplay::{Actor, Gameplay};
 pub use load_error::LoadError;
+pub use state::Reloaded;
+pub use store::FolderStore;
 pub use vm::Vm;
+#[cfg(feature = "watch")]
+pub use watch::Watcher;
 
 /// The Rust examples in the manual run as tests.
 #[cfg(doctest)]
@@ -50,4 +59,6 @@ mod manual {
 
     #[doc = include_str!("../docs/embedding.md")]
     struct Embedding;
+    #[doc = include_str!("../docs/state.md")]
+    struct State;
 }

@@ -51,6 +51,7 @@ impl Vm {
         let Compilation { program, diagnostics } = compile(self.engine.registry(), sources);
         let Some(program) = program else { return Err(LoadError::Compile(diagnostics)) };
         self.engine.install(program).map_err(LoadError::Link)?;
+        sources.iter().for_each(|source| self.engine.add_source_text(source.text()));
         Ok(diagnostics)
     }
 

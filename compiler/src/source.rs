@@ -18,6 +18,11 @@ impl Source {
         let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
         Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
     }
+
+    /// Its text, as it is compiled.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
 }
 
 /// A stretch of text. Offsets run on from one file to the next.

@@ -76,7 +76,8 @@ pub fn compare(source: &str, mut plan: Plan) -> Verdict {
         Err(verdict) => return verdict,
     };
     // These can tell when the collector runs.
-    if source.contains(".Get()") || expected.faults.iter().any(|it| it.kind().is_limit()) {
+    let has_weak = source.matches("Same_weak").count() > 1 || source.contains(".Get()");
+    if has_weak || expected.faults.iter().any(|it| it.kind().is_limit()) {
         plan.stress = CollectorStress::Off;
     }
     let is_stressed = plan.stress != CollectorStress::Off;

@@ -23,7 +23,7 @@ pub enum ErrorKind {
     WrongCount,
     /// A member was used on an object of another class, or on no object.
     WrongClass,
-    /// The handle's object has been collected.
+    /// The handle's object has been collected, or a reload has removed or changed what it names.
     StaleHandle,
     /// The handle belongs to another VM.
     ForeignHandle,
@@ -37,6 +37,16 @@ pub enum ErrorKind {
     Registration,
     /// Scripts could not be read, compiled or linked.
     Load,
+    /// A save game or a snapshot is cut off or corrupt, or is not one at all.
+    Damaged,
+    /// A save game or a snapshot is from a newer bpvm, or does not fit these scripts.
+    Incompatible,
+    /// A save game is past a limit of its format or of its store.
+    TooLarge,
+    /// A snapshot cannot hold a Rust field, as that is declared.
+    Unstorable,
+    /// A file could not be read or written.
+    Io,
 }
 
 /// A script fault, or a mistake in a call from the host.

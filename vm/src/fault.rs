@@ -115,7 +115,7 @@ pub struct Fault {
     kind: FaultKind,
     pub(crate) message: String,
     stack: Vec<StackEntry>,
-    omitted: usize,
+    pub(crate) omitted: usize,
 }
 
 impl Fault {

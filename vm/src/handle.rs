@@ -9,7 +9,6 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::host::{Extends, Object};
-use crate::types::ClassId;
 
 /// Tells VMs apart in error messages. It is random, since no global counter may exist; memory
 /// safety does not rest on it, as every handle is also checked against its table and its class.
@@ -32,7 +31,7 @@ pub(crate) struct ObjectKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ClassKey {
     pub vm: VmId,
-    pub id: ClassId,
+    pub number: u32,
 }
 
 macro_rules! handles {
@@ -124,7 +123,7 @@ impl fmt::Display for ObjectKey {
 
 impl fmt::Display for ClassKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "#{}", self.id.index())
+        write!(formatter, "#{}", self.number)
     }
 }
 

@@ -22,6 +22,7 @@ pub mod machine;
 mod name;
 mod random;
 pub mod registry;
+mod state;
 pub mod tiers;
 pub mod types;
 mod value;
@@ -31,10 +32,11 @@ pub use api::Engine;
 pub use heap::CollectorStress;
 pub use name::closest_name;
 pub use stable::*;
+pub use state::Migration;
 
 /// What `bpvm` re-exports, and promises to keep.
 pub mod stable {
-    pub use bpvm_macros::{UClass, UEnum, UStruct, ufunction, ufunctions};
+    pub use bpvm_macros::{Stored, UClass, UEnum, UStruct, ufunction, ufunctions};
     pub use glam;
 
     pub use crate::api::{
@@ -53,6 +55,7 @@ pub mod stable {
     pub use crate::name::Name;
     pub use crate::random::Random;
     pub use crate::registry::{ClassFlags, FunctionFlags, PropertyFlags, Visibility};
+    pub use crate::state::{Loaded, MAX_SAVE_BYTES, Mismatch, MismatchKind, Snapshot, Stored};
     pub use crate::tiers::{FunctionStatistics, Statistics, Tier};
     pub use crate::value::{DelegateValue, IntoValue, Value};
 }
@@ -65,6 +68,7 @@ pub mod __private {
     pub use crate::api::{broadcast_native, call_native_event};
     pub use crate::host::*;
     pub use crate::machine::Machine;
+    pub use crate::state::{Decoder, Encoder, Treatment};
 }
 
 /// Runs one level of a recursion whose depth a script decides, on a new stretch of stack if the

@@ -45,12 +45,23 @@ pub enum Value {
 }
 
 /// A function with its object and any fixed leading arguments.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct DelegateValue {
     pub(crate) vm: VmId,
     pub(crate) function: FunctionId,
+    /// After a reload, the function is found by its name instead.
+    pub(crate) edition: u32,
+    pub(crate) name: std::sync::Arc<str>,
+    pub(crate) is_native: bool,
     /// The object first, if the function has one.
     pub(crate) bound: Vec<Value>,
+}
+
+impl PartialEq for DelegateValue {
+    fn eq(&self, other: &Self) -> bool {
+        (self.vm, &self.name, self.is_native, &self.bound)
+            == (other.vm, &other.name, other.is_native, &other.bound)
+    }
 }
 
 impl Value {

@@ -10,6 +10,7 @@ mod places;
 mod resumption;
 mod scopes;
 mod statements;
+mod wait_points;
 mod waits;
 
 use bpvm_vm::bytecode::{Bytecode, Handler, Instruction, Label, MAX_REGISTERS, Register};
@@ -43,6 +44,8 @@ struct Emitter<'a> {
     handler: Option<Label>,
     free: HashMap<Type, Vec<Register>>,
     temporaries: Vec<(Register, Type)>,
+    /// In a function that waits, every value that has registers now, oldest first.
+    allocated: Vec<(Register, Type)>,
     /// Each local's register, once it is declared.
     locals: Vec<Register>,
     cleanups: Vec<Cleanup<'a>>,
@@ -76,6 +79,7 @@ pub(crate) fn emit(
         handler: None,
         free: HashMap::default(),
         temporaries: Vec::new(),
+        allocated: Vec::new(),
         locals: vec![Register(0); body.locals.len()],
         cleanups: Vec::new(),
         deferred_count: 0,
@@ -163,7 +167,13 @@ impl Emitter<'_> {
         }
         if self.task.is_some() {
             let places = (self.labels.iter().map(|label| label.0 as usize), &*self.waits);
-            resumption::fill_in_saved(self.registry, self.definition, &mut self.code, places);
+            let kept =
+                resumption::fill_in_saved(self.registry, self.definition, &mut self.code, places);
+            let points = kept
+                .iter()
+                .enumerate()
+                .map(|(number, (saved, read))| self.wait_point(number, saved, read));
+            self.code.wait_points = points.collect();
         }
         self.code
     }
@@ -233,14 +243,16 @@ impl Emitter<'_> {
     }
 
     fn allocate(&mut self, ty: &Type) -> Register {
-        self.free.get_mut(ty).and_then(Vec::pop).unwrap_or_else(|| {
+        let register = self.free.get_mut(ty).and_then(Vec::pop).unwrap_or_else(|| {
             let first = Register(0).plus(self.code.registers.len());
             // Once there are too many, the function is refused, and more would only take memory.
             if self.code.registers.len() <= MAX_REGISTERS {
                 self.code.registers.extend_from_slice(self.registry.leaves(ty));
             }
             first
-        })
+        });
+        self.allocated.extend(self.body.waits.then(|| (register, ty.clone())));
+        register
     }
 
     /// Releases the counts in a value's registers.
@@ -254,6 +266,10 @@ impl Emitter<'_> {
 
     fn release(&mut self, first: Register, ty: Type) {
         self.clear(first, &ty);
+        if let Some(position) = self.allocated.iter().rposition(|(register, _)| *register == first)
+        {
+            self.allocated.remove(position);
+        }
         self.free.entry(ty).or_default().push(first);
     }
 

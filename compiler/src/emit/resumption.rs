@@ -20,6 +20,9 @@ pub(super) struct WaitSite {
     /// The locals in scope. They are saved even if nothing reads them, as they keep objects alive.
     pub named: Vec<Register>,
     pub results: Vec<Register>,
+    pub span: crate::source::Span,
+    pub awaited: bpvm_vm::Name,
+    pub held: Vec<super::wait_points::Held>,
 }
 
 /// The registers that are still to be read, at each `Suspend` and each place that is jumped to.
@@ -78,26 +81,31 @@ pub(super) fn prologue(task: Register, wait: Register, sites: &[WaitSite]) -> Ve
 }
 
 /// Fills in what each wait saves. `labels` are the positions of all that is jumped to.
+/// Gives that for each wait, and the registers that are read after it.
 pub(super) fn fill_in_saved(
     registry: &Registry,
     function: &FunctionDefinition,
     code: &mut Bytecode,
     (labels, sites): (impl Iterator<Item = usize>, &[WaitSite]),
-) {
+) -> Vec<(Vec<Register>, FixedBitSet)> {
     let rows =
         live_registers(registry, function, code, labels.chain(sites.iter().map(|it| it.suspend)));
     let inputs: usize = function.inputs().map(|(ty, _)| registry.width(&ty)).sum();
-    for site in sites {
-        let mut kept = rows[&site.suspend].clone();
+    let fill_in = |site: &WaitSite| {
+        let (mut kept, mut own) = (rows[&site.suspend].clone(), Vec::new());
         kept.extend(site.named.iter().map(|register| register.index()));
         site.results.iter().for_each(|register| kept.remove(register.index()));
         for position in [site.suspend, site.restore] {
             if let Instruction::Suspend { task, saved, .. }
             | Instruction::Restore { task, saved, .. } = &mut code.instructions[position]
             {
-                let own = kept.ones().filter(|index| *index >= inputs && *index != task.index());
-                *saved = own.map(|index| Register(0).plus(index)).collect();
+                let indices =
+                    kept.ones().filter(|index| *index >= inputs && *index != task.index());
+                own = indices.map(|index| Register(0).plus(index)).collect();
+                *saved = own.as_slice().into();
             }
         }
-    }
+        (own, rows[&site.suspend].clone())
+    };
+    sites.iter().map(fill_in).collect()
 }

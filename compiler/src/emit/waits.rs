@@ -1,5 +1,6 @@
 //! Starting waits, and the two ends of each: where the function returns, and where it comes back.
 
+use bpvm_vm::Name;
 use bpvm_vm::bytecode::{Comparison, Condition, Instruction, Label, Operand, Register};
 use bpvm_vm::types::Type;
 
@@ -58,7 +59,7 @@ impl<'a> Emitter<'a> {
 
     /// Waits for what has just been started, and gives the register with the arm that finished.
     /// `results` get their values after the wait, and so are not kept through it.
-    fn wait(&mut self, results: &[(Register, &Type)]) -> Register {
+    fn wait(&mut self, (span, awaited): (Span, Name), results: &[(Register, &Type)]) -> Register {
         let (result, [over, resumed]) = (self.temporary(&Type::Int), [self.label(), self.label()]);
         let Some(task) = self.task.filter(|_| self.is_reachable) else { return result };
         let registers = |(first, ty): (Register, &Type)| {
@@ -67,7 +68,8 @@ impl<'a> Emitter<'a> {
         let (suspend, named) =
             (self.here() as usize, self.named_locals().flat_map(registers).collect());
         let results = results.iter().copied().flat_map(registers).collect();
-        self.budget.spend(self.cleanups.len() / 16);
+        self.budget.spend(self.allocated.len() / 8);
+        let held = if self.budget.is_spent() { Vec::new() } else { self.held_values() };
 
         self.emit(Instruction::Suspend { result, task, saved: Box::default() });
         let condition = compared(Comparison::Less, result, 0);
@@ -85,7 +87,16 @@ impl<'a> Emitter<'a> {
         self.bind(resumed);
         self.is_reachable = true;
         let restore = self.here() as usize;
-        self.waits.push(WaitSite { suspend, restore, resumed, named, results });
+        self.waits.push(WaitSite {
+            suspend,
+            restore,
+            resumed,
+            named,
+            results,
+            span,
+            awaited,
+            held,
+        });
         self.emit(Instruction::Restore { result, task, saved: Box::default() });
         self.bind(over);
         result
@@ -101,7 +112,10 @@ impl<'a> Emitter<'a> {
         let (ty, value) = (&whole.ty, result.map(|_| self.temporary(&whole.ty)));
         value.into_iter().for_each(|value| self.zero(value, ty));
         self.begin_wait(awaited, value, whole.span);
-        self.wait(value.map(|value| (value, ty)).as_slice());
+        self.wait(
+            (whole.span, self.awaited_name(awaited).into()),
+            value.map(|value| (value, ty)).as_slice(),
+        );
         if let Some((result, value)) = result.zip(value) {
             self.emit(Instruction::Take { result: value, ty: ty.clone() });
             self.copy(result, value, ty);
@@ -133,7 +147,12 @@ impl<'a> Emitter<'a> {
         };
         let values: Vec<_> = arms.iter().map(value_for).collect();
         self.start_arms(arms, &values, span);
-        let winner = self.wait(&values.iter().flatten().copied().collect::<Vec<_>>());
+        let names: Vec<_> = arms.iter().map(|arm| self.awaited_name(&arm.awaited)).collect();
+        let point = (
+            arms.first().map_or(span, |arm| arm.span),
+            format!("select {}", names.join(", ")).into(),
+        );
+        let winner = self.wait(point, &values.iter().flatten().copied().collect::<Vec<_>>());
 
         let (labels, end): (Vec<Label>, _) =
             (arms.iter().map(|_| self.label()).collect(), self.label());

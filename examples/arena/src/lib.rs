@@ -3,19 +3,27 @@
 pub mod collision;
 pub mod scenery;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bpvm::{Class, Gameplay, NativeClass, Obj, Result, Runtime, Vm, VmBuilder};
 
 /// The game runs in fixed steps, so that a seed decides a bot's whole match.
 pub const FRAME_SECONDS: f64 = 1.0 / 60.0;
 
+/// The top of the repository.
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap_or(Path::new("."))
+}
+
+/// The folder with the game's scripts.
+pub fn scripts() -> PathBuf {
+    checkout().join("scripts/arena")
+}
+
 /// A VM with the game's natives and scripts.
 pub fn load(builder: VmBuilder) -> Result<Vm> {
     let mut vm = builder.with_stdlib().register_all_in(module_path!()).build()?;
-    let checkout =
-        Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap_or(Path::new("."));
-    for warning in vm.load_path(checkout.join("scripts/arena"))? {
+    for warning in vm.load_path(scripts())? {
         vm.warn(&warning.to_string());
     }
     Ok(vm)

@@ -3,7 +3,7 @@
 #[cfg(feature = "window")]
 mod window;
 
-use bpvm::Vm;
+use bpvm::{FolderStore, Vm};
 use clap::Parser;
 
 /// A top-down arena whose logic is all in scripts/arena
@@ -13,6 +13,10 @@ struct Options {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 
+    /// Where the high score is kept; for a human, target/arena unless this is given
+    #[arg(long, value_name = "FOLDER")]
+    saves: Option<std::path::PathBuf>,
+
     /// Watch the bot play
     #[cfg(feature = "window")]
     #[arg(long)]
@@ -21,7 +25,13 @@ struct Options {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let options = Options::parse();
-    let vm = arena::load(Vm::builder().seed(options.seed))?;
+    let mut builder = Vm::builder().seed(options.seed);
+    let is_human = cfg_select! { feature = "window" => !options.bot, _ => false };
+    if let Some(folder) = options.saves.or(is_human.then(|| arena::checkout().join("target/arena")))
+    {
+        builder = builder.save_store(FolderStore::new(folder));
+    }
+    let vm = arena::load(builder)?;
     cfg_select! {
         feature = "window" => Ok(window::open(vm, options.bot)),
         _ => {

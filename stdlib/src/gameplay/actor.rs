@@ -3,7 +3,7 @@
 use bpvm::glam::{DQuat, DVec3};
 use bpvm::{
     Class, ClassSelector, CreateOptions, Delegate, Extends, Name, NativeClass, Obj, Result,
-    Runtime, Transform, UClass, ufunctions,
+    Runtime, Stored, Transform, UClass, ufunctions,
 };
 
 use super::component::{ActorComponent, components_in};
@@ -16,7 +16,7 @@ use crate::vector::Vectors;
 
 /// How far an actor or a component is in its life. The default is what it is for most of that, so
 /// that a native child may reset its whole struct.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Stored)]
 pub(super) enum Stage {
     Constructing,
     /// An actor's components are beginning play.
@@ -31,6 +31,7 @@ pub(super) enum Stage {
 #[uclass(spawned)]
 // In this order, so that what each tick reads shares a cache line with the object's header.
 #[repr(C)]
+#[ustate(stored)]
 pub struct Actor {
     /// Whether its own `Tick` runs. Its components have theirs.
     #[uproperty]
@@ -297,7 +298,7 @@ impl Actor {
         added.retain(|component| runtime.is_valid(*component));
         added.iter().try_for_each(|component| destroy_if_valid(runtime, *component))?;
         World::of(runtime)?.roster.added.remove(&this);
-        runtime.get_mut(this).map(|actor| actor.added_at_end = added.into())
+        runtime.get_mut(this).map(|actor| actor.added_at_end = added.as_slice().into())
     }
 }
 
@@ -317,7 +318,10 @@ impl Actor {
     }
 
     /// Its declared components and then its added ones, each after those inside it.
-    fn components(runtime: &mut Runtime, this: Obj<Self>) -> Result<Vec<Obj<ActorComponent>>> {
+    pub(super) fn components(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+    ) -> Result<Vec<Obj<ActorComponent>>> {
         let mut all = components_in(runtime, this.untyped())?;
         let mut added = World::of(runtime)?.roster.added.get(&this).cloned().unwrap_or_default();
         let listed = added.len();
@@ -326,7 +330,7 @@ impl Actor {
             World::of(runtime)?.roster.added.insert(this, added.clone());
         }
         added.extend_from_slice(&runtime.get(this)?.added_at_end);
-        for component in added {
+        for component in added.iter() {
             all.append(&mut components_in(runtime, component.untyped())?);
         }
         Ok(all)

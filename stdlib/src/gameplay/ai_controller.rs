@@ -1,7 +1,7 @@
 //! `AIController`, and the moves that it makes a frame at a time.
 
 use bpvm::glam::DVec3;
-use bpvm::{Latent, Obj, Result, Runtime, UClass, ufunctions};
+use bpvm::{Latent, Obj, Result, Runtime, Stored, UClass, ufunctions};
 
 use super::actor::Actor;
 use super::clock::MICROSECOND;
@@ -12,6 +12,7 @@ use super::world::{World, out_of_range};
 /// A controller that scripts steer.
 #[derive(UClass, Default)]
 #[repr(C)]
+#[ustate(stored)]
 pub struct AIController {
     /// Its parent class.
     #[uparent]
@@ -58,12 +59,14 @@ impl AIController {
     }
 }
 
+#[derive(Stored)]
 enum Goal {
     Point(DVec3),
     /// With how near is near enough.
     Actor(Obj<Actor>, f64),
 }
 
+#[derive(Stored)]
 pub(super) struct Move {
     controller: Obj<AIController>,
     pawn: Option<Obj<Pawn>>,

@@ -1,6 +1,6 @@
 //! Game time, which can be paused and scaled, and unscaled time, which cannot.
 
-use bpvm::Result;
+use bpvm::{Result, Stored};
 
 use super::world::out_of_range;
 
@@ -9,7 +9,7 @@ use super::world::out_of_range;
 pub const MICROSECOND: f64 = 1e-6;
 
 /// A sum of frame times that carries its rounding error along, and so does not drift.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Stored)]
 pub struct Elapsed {
     pub now: f64,
     /// The length of the current frame.
@@ -29,7 +29,7 @@ impl Elapsed {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Stored)]
 pub struct Clock {
     pub frame: u64,
     pub game: Elapsed,

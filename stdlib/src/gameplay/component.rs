@@ -9,11 +9,12 @@ use super::world::{enclosing, raise};
 
 /// A part of an actor, which begins play before it, ticks after it, and ends with it.
 #[derive(UClass)]
+#[ustate(stored)]
 pub struct ActorComponent {
     /// Whether its `Tick` runs.
     #[uproperty]
     pub tick_enabled: bool,
-    stage: Stage,
+    pub(super) stage: Stage,
 }
 
 impl Default for ActorComponent {

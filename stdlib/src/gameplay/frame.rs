@@ -1,6 +1,6 @@
 //! One frame, phase by phase.
 
-use bpvm::{Error, ErrorKind, Result, Runtime};
+use bpvm::{Error, ErrorKind, Result, Runtime, Stored};
 
 use super::child_actor::ChildActorComponent;
 use super::game_mode::GameMode;
@@ -10,7 +10,7 @@ use super::roster::Roster;
 use super::schedule::Schedule;
 use super::world::World;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Stored)]
 pub enum Phase {
     #[default]
     Begin,
@@ -33,7 +33,7 @@ impl Phase {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Stored)]
 pub struct Frame {
     next: Phase,
     is_in_phase: bool,

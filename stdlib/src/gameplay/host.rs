@@ -84,6 +84,12 @@ gameplay! {
         outcome
     }
 
+    /// What [`start_main`](Self::start_main) gave, also in a world that has been restored. `None`
+    /// before that, and once a reload has cancelled it.
+    fn main_task(&mut self) -> Result<Option<Task>> {
+        Ok(if let Main::Started(task) = World::of(self)?.main { Some(task) } else { None })
+    }
+
     /// Whether a script has called `Quit`, or `Main` has ended. From then on frames do nothing.
     fn has_quit(&mut self) -> Result<bool> {
         World::is_over(self)

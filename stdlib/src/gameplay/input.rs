@@ -1,6 +1,6 @@
 //! Input: what players have done, and its way down the stack of actors that may want it.
 
-use bpvm::{Delegate, Name, Obj, Result, Runtime, UClass, UEnum, ufunctions};
+use bpvm::{Delegate, Name, Obj, Result, Runtime, Stored, UClass, UEnum, ufunctions};
 use indexmap::{IndexMap, IndexSet};
 
 use super::actor::Actor;
@@ -24,7 +24,7 @@ pub fn check_name(name: &str) -> Result<()> {
 }
 
 /// What has happened to an action.
-#[derive(UEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(UEnum, Clone, Copy, Debug, Default, PartialEq, Eq, Stored)]
 #[non_exhaustive]
 pub enum InputEvent {
     /// It has begun.
@@ -35,7 +35,7 @@ pub enum InputEvent {
 }
 
 /// One player's controls.
-#[derive(Default)]
+#[derive(Default, Stored)]
 pub struct Input {
     waiting: Vec<(Name, InputEvent)>,
     pub held: IndexSet<Name>,
@@ -73,7 +73,7 @@ impl Input {
 }
 
 /// What a binding listens for.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Stored)]
 struct Trigger {
     input: Name,
     /// `None` for an axis.
@@ -84,6 +84,7 @@ struct Trigger {
 /// The functions that one actor has bound in one way. Unbinding destroys it.
 #[derive(UClass, Default)]
 #[uclass(hidden)]
+#[ustate(stored)]
 pub struct InputBinding {
     trigger: Trigger,
 }

@@ -1,6 +1,6 @@
 //! Levels and sublevels.
 
-use bpvm::{Class, Obj, Result, Runtime, UClass, ufunctions};
+use bpvm::{Class, Obj, Result, Runtime, Stored, UClass, ufunctions};
 
 use super::actor::Actor;
 use super::game_instance::GameInstance;
@@ -135,7 +135,7 @@ fn turn_to_end(runtime: &Runtime, actor: Obj) -> u8 {
     if is_rules { 2 } else { runtime.try_cast::<LevelScript>(actor).is_some().into() }
 }
 
-#[derive(Default)]
+#[derive(Default, Stored)]
 pub struct Levels {
     open: Option<Obj<LevelScript>>,
     /// Oldest first.
@@ -150,6 +150,11 @@ pub struct Levels {
 impl Levels {
     pub fn is_change_asked(&self) -> bool {
         self.asked.is_some()
+    }
+
+    pub fn forget_removed_class(runtime: &mut Runtime) -> Result<()> {
+        let asked = World::of(runtime)?.levels.asked.filter(|level| runtime.class(*level).is_ok());
+        World::of(runtime).map(|world| world.levels.asked = asked)
     }
 
     pub fn is_closing(&self) -> bool {

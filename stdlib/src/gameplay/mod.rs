@@ -17,13 +17,19 @@ mod input;
 mod level;
 mod pawn;
 mod players;
+mod reload;
 mod roster;
+mod save_game;
 mod scene;
 mod schedule;
 mod time;
 mod timeline;
 mod timer;
+mod weak_list;
 mod world;
+
+pub use reload::after_reload;
+pub use save_game::{MemoryStore, SaveStore, check_quota};
 
 /// What `bpvm::gameplay` re-exports.
 pub mod public {
@@ -38,6 +44,7 @@ pub mod public {
     pub use super::level::LevelScript;
     pub use super::pawn::{Controller, ControllerEvents, Pawn, PawnEvents};
     pub use super::players::{PlayerController, PlayerStart, PlayerState};
+    pub use super::save_game::SaveGame;
     pub use super::scene::{AttachRule, SceneComponent};
     pub use super::timeline::{Easing, Timeline, TimelineEvents, TimelineKey};
     pub use super::timer::Timer;
@@ -67,9 +74,13 @@ pub fn module() -> bpvm::Module {
         .register::<GameState>()
         .register::<LevelScript>()
         .register::<GameInstance>()
+        .register::<SaveGame>()
 }
 
 /// Makes the world, so that the first frame or spawn does not have to.
-pub fn create_world(runtime: &mut bpvm::Runtime) -> bpvm::Result<()> {
-    world::World::of(runtime).map(drop)
+pub fn create_world(
+    runtime: &mut bpvm::Runtime,
+    store: Option<Box<dyn SaveStore>>,
+) -> bpvm::Result<()> {
+    world::World::of(runtime).map(|world| world.store = store)
 }

@@ -9,6 +9,7 @@ use super::world::{raise, require_valid, valid};
 /// An actor that a controller can possess.
 #[derive(UClass, Default)]
 #[repr(C)]
+#[ustate(stored)]
 pub struct Pawn {
     /// Its parent class.
     #[uparent]
@@ -105,6 +106,7 @@ impl Controller {
         runtime.as_one_call(|runtime| {
             // The events of letting go may possess again, or destroy either side.
             loop {
+                runtime.charge_steps(1)?;
                 if !runtime.is_valid(this) || !runtime.is_valid(pawn) {
                     return Ok(());
                 }

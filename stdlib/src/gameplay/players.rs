@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bpvm::{Error, ErrorKind, Name, Obj, Result, Runtime, UClass, ufunctions};
+use bpvm::{Error, ErrorKind, Name, Obj, Result, Runtime, Stored, UClass, ufunctions};
 
 use super::actor::Actor;
 use super::game_mode::GameMode;
@@ -13,13 +13,14 @@ use super::world::{World, out_of_range, valid};
 /// Their input is not in the script heap, and scripts can add them.
 const MOST_PLAYERS: usize = 256;
 
+#[derive(Stored)]
 struct Seat {
     name: String,
     controller: Option<Obj<PlayerController>>,
     input: Input,
 }
 
-#[derive(Default)]
+#[derive(Default, Stored)]
 pub struct Players {
     seats: BTreeMap<usize, Seat>,
     /// The actors that have enabled a player's input, oldest first.
@@ -110,6 +111,7 @@ impl Players {
 /// A player's will in one level. Destroying it takes the player out of the game.
 #[derive(UClass, Default)]
 #[repr(C)]
+#[ustate(stored)]
 pub struct PlayerController {
     /// Its parent class.
     #[uparent]

@@ -1,15 +1,16 @@
 //! Which actors there are, and which of them and of their components tick.
 
-use bpvm::{Class, FunctionFlags, Obj, Result, Runtime, TypedFunction};
+use bpvm::{Class, FunctionFlags, Obj, Result, Runtime, Stored, TypedFunction};
 use foldhash::HashMap;
 
-use super::actor::Actor;
+use super::actor::{Actor, Stage};
 use super::child_actor::ChildActorComponent;
 use super::component::ActorComponent;
-use super::world::{World, destroy_if_valid, make_room};
+use super::weak_list::WeakList;
+use super::world::{World, destroy_if_valid};
 
 /// An actor or a component with a `Tick` body.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Stored)]
 struct Ticker {
     /// The actor's place in the spawn order; then 0 for itself, or when the component began play.
     order: (u64, u64),
@@ -19,22 +20,21 @@ struct Ticker {
 
 /// `Tick` of an actor, and of a component.
 #[derive(Clone)]
-struct TickEvents([TypedFunction<(f64,)>; 2]);
+pub struct TickEvents([TypedFunction<(f64,)>; 2]);
 
-#[derive(Default)]
+#[derive(Default, Stored)]
 pub struct Roster {
     /// Each exact class's actors, with their places in the spawn order.
-    by_class: HashMap<Class, Vec<(u64, Obj<Actor>)>>,
+    by_class: HashMap<Class, WeakList<(u64, Obj<Actor>)>>,
     pub last_order: u64,
     tickers: Vec<Ticker>,
     /// These first tick in the next frame.
-    new_tickers: Vec<Ticker>,
-    events: Option<TickEvents>,
+    new_tickers: WeakList<Ticker>,
     /// The VM's count of limit faults, when the leftovers were last looked for.
     limit_faults: u64,
     /// What `AddComponent` has made. These are in the root set.
-    pub added: HashMap<Obj<Actor>, Vec<Obj<ActorComponent>>>,
-    pub followers: Vec<Obj<ChildActorComponent>>,
+    pub added: HashMap<Obj<Actor>, WeakList<Obj<ActorComponent>>>,
+    pub followers: WeakList<Obj<ChildActorComponent>>,
 }
 
 impl Roster {
@@ -51,13 +51,12 @@ impl Roster {
     /// Adds to one of the roster's weak lists.
     pub fn append<T>(
         runtime: &mut Runtime,
-        list: impl Fn(&mut Self) -> &mut Vec<T>,
+        list: impl Fn(&mut Self) -> &mut WeakList<T>,
         item: T,
         object_of: impl Fn(&T) -> Obj,
     ) -> Result<()> {
         let mut items = std::mem::take(list(Self::of(runtime)?));
-        make_room(&mut items, |item| runtime.is_valid(object_of(item)));
-        items.push(item);
+        items.add(item, |item| runtime.is_valid(object_of(item)));
         Self::of(runtime).map(|roster| *list(roster) = items)
     }
 
@@ -100,11 +99,12 @@ impl Roster {
         }
         let mut added: Vec<_> = Self::of(runtime)?.added.clone().into_iter().collect();
         added.retain(|(actor, _)| !runtime.is_valid(*actor));
-        added.sort_unstable_by_key(|(actor, _)| *actor);
+        // By name, since handles differ between VMs.
+        added.sort_by_cached_key(|(_, components)| {
+            components.iter().find_map(|it| runtime.name_of(*it).ok())
+        });
         for (actor, components) in added {
-            components
-                .into_iter()
-                .try_for_each(|component| destroy_if_valid(runtime, component))?;
+            components.iter().try_for_each(|component| destroy_if_valid(runtime, *component))?;
             Self::of(runtime)?.added.remove(&actor);
         }
         for actor in Self::actors_of(runtime, runtime.native_class::<Actor>()?.handle())? {
@@ -122,14 +122,14 @@ impl Roster {
     }
 
     fn events(runtime: &mut Runtime) -> Result<TickEvents> {
-        if let Some(events) = &Self::of(runtime)?.events {
+        if let Some(events) = &World::of(runtime)?.tick_events {
             return Ok(events.clone());
         }
         let events = TickEvents([
             runtime.native_class::<Actor>()?.find_function("Tick")?.typed()?,
             runtime.native_class::<ActorComponent>()?.find_function("Tick")?.typed()?,
         ]);
-        Ok(Self::of(runtime)?.events.insert(events).clone())
+        Ok(World::of(runtime)?.tick_events.insert(events).clone())
     }
 
     /// Has an actor, or one of its components, tick from the next frame on, if it has a `Tick`.
@@ -138,15 +138,39 @@ impl Roster {
         actor: Obj<Actor>,
         component: Option<Obj<ActorComponent>>,
     ) -> Result<()> {
-        let TickEvents(events) = Self::events(runtime)?;
+        let events = Self::events(runtime)?;
         let ticker = Ticker { order: (runtime.get(actor)?.order, 0), actor, component };
-        let tick = runtime.override_of(ticker.object(), events[ticker.event()].function())?;
-        if tick.flags().contains(FunctionFlags::EMPTY) {
+        if !ticker.has_body(runtime, &events) {
             return Ok(());
         }
         let place = if component.is_some() { Self::of(runtime)?.next_order() } else { 0 };
         let ticker = Ticker { order: (ticker.order.0, place), ..ticker };
         Self::append(runtime, |roster| &mut roster.new_tickers, ticker, Ticker::object)
+    }
+
+    /// After a reload, which may have removed classes, and given others a `Tick` or taken it away.
+    pub fn renew(runtime: &mut Runtime) -> Result<()> {
+        World::of(runtime)?.tick_events = None;
+        let (events, mut roster) = (Self::events(runtime)?, std::mem::take(Self::of(runtime)?));
+        roster.by_class.retain(|class, _| runtime.class(*class).is_ok());
+        roster.tickers.retain(|ticker| ticker.has_body(runtime, &events));
+        roster.new_tickers.retain(|ticker| ticker.has_body(runtime, &events));
+        let listed: foldhash::HashSet<_> =
+            roster.tickers.iter().chain(roster.new_tickers.iter()).map(Ticker::object).collect();
+        *Self::of(runtime)? = roster;
+        for actor in Self::actors_of(runtime, runtime.native_class::<Actor>()?.handle())? {
+            if !listed.contains(&actor.untyped()) && runtime.get(actor)?.stage == Stage::Playing {
+                Self::start_ticking(runtime, actor, None)?;
+            }
+            for component in Actor::components(runtime, actor)? {
+                let is_playing =
+                    runtime.get_valid(component).is_some_and(|it| it.stage == Stage::Playing);
+                if is_playing && !listed.contains(&component.untyped()) {
+                    Self::start_ticking(runtime, actor, Some(component))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn begin_frame(&mut self) {
@@ -195,7 +219,7 @@ impl Roster {
     pub fn has_work(runtime: &mut Runtime) -> Result<bool> {
         let world = runtime.singleton::<World>()?;
         let World { roster, clock, .. } = runtime.get(world)?;
-        Ok(roster.tickers.iter().chain(&roster.new_tickers).any(|ticker| {
+        Ok(roster.tickers.iter().chain(roster.new_tickers.iter()).any(|ticker| {
             match ticker.pace(runtime) {
                 Pace::Game => !clock.is_paused,
                 other => other == Pace::Unscaled,
@@ -216,6 +240,11 @@ enum Pace {
 impl Ticker {
     fn object(&self) -> Obj {
         self.component.map_or(self.actor.untyped(), Obj::untyped)
+    }
+
+    fn has_body(&self, runtime: &Runtime, TickEvents(events): &TickEvents) -> bool {
+        let tick = runtime.override_of(self.object(), events[self.event()].function());
+        tick.is_ok_and(|tick| !tick.flags().contains(FunctionFlags::EMPTY))
     }
 
     fn event(&self) -> usize {

@@ -4,7 +4,8 @@ use bpvm::glam::{DQuat, DVec3};
 use bpvm::{Obj, Result, Runtime, Transform, UClass, UEnum, ufunctions};
 
 use super::component::ActorComponent;
-use super::world::{make_room, refused, require_valid, valid};
+use super::weak_list::WeakList;
+use super::world::{refused, require_valid, valid};
 use crate::rotation::Rotations;
 
 /// What becomes of a scene component's transform when its parent changes.
@@ -23,6 +24,7 @@ pub enum AttachRule {
 /// A component with a place, relative to the one that it is attached to, or else to its actor.
 #[derive(UClass)]
 #[repr(C)]
+#[ustate(stored)]
 pub struct SceneComponent {
     /// Its parent class.
     #[uparent]
@@ -38,7 +40,7 @@ pub struct SceneComponent {
     pub relative_scale: DVec3,
     #[uproperty(hidden)]
     attach_parent: Option<Obj<SceneComponent>>,
-    attached: Vec<Obj<SceneComponent>>,
+    attached: WeakList<Obj<SceneComponent>>,
 }
 
 impl Default for SceneComponent {
@@ -49,7 +51,7 @@ impl Default for SceneComponent {
             relative_rotation: DQuat::IDENTITY,
             relative_scale: DVec3::ONE,
             attach_parent: None,
-            attached: Vec::new(),
+            attached: WeakList::default(),
         }
     }
 }
@@ -166,7 +168,7 @@ impl SceneComponent {
     #[ufunction(override)]
     pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         ActorComponent::before_destroy_implementation(runtime, this.upcast())?;
-        for child in std::mem::take(&mut runtime.get_mut(this)?.attached) {
+        for child in std::mem::take(&mut *runtime.get_mut(this)?.attached) {
             if runtime.is_valid(child) && runtime.get(child)?.attach_parent == Some(this) {
                 Self::detach(runtime, child, AttachRule::KeepWorld)?;
             }
@@ -182,7 +184,9 @@ impl SceneComponent {
         let parent = |it: &Obj<Self>| {
             runtime.get(*it).ok()?.attach_parent.filter(|it| runtime.get(*it).is_ok())
         };
-        let ancestors: Vec<_> = std::iter::successors(parent(&this), parent).collect();
+        // Attaching refuses a cycle, but a damaged file could bring one.
+        let ancestors: Vec<_> =
+            std::iter::successors(parent(&this), parent).take(runtime.object_count()).collect();
         runtime.charge_steps(ancestors.len()).map(|()| ancestors)
     }
 
@@ -209,12 +213,11 @@ impl SceneComponent {
             let mut attached = std::mem::take(&mut runtime.get_mut(parent)?.attached);
             // One that has left and come back is listed twice.
             let mut seen = foldhash::HashSet::default();
-            make_room(&mut attached, |it| {
+            attached.add(this, |it| {
                 runtime.is_valid(*it)
                     && runtime.get(*it).is_ok_and(|it| it.attach_parent == Some(parent))
                     && seen.insert(*it)
             });
-            attached.push(this);
             runtime.get_mut(parent)?.attached = attached;
         }
         match rule {

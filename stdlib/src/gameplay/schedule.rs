@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 
-use bpvm::{Latent, Obj, Result, Runtime};
+use bpvm::{Latent, Obj, Result, Runtime, Stored};
 
 use super::ai_controller::Move;
 use super::clock::{Clock, MICROSECOND};
@@ -13,6 +13,7 @@ use super::timeline::Timeline;
 use super::timer::Alarm;
 use super::world::World;
 
+#[derive(Stored)]
 pub enum Action {
     Wake(Latent),
     Ring(Obj<Alarm>),
@@ -21,6 +22,7 @@ pub enum Action {
     Play(Obj<Timeline>),
 }
 
+#[derive(Stored)]
 pub struct Entry {
     pub due: f64,
     /// The due time in whole microseconds, so that times which differ only in their rounding tie.
@@ -87,7 +89,7 @@ impl PartialEq for Entry {
 
 impl Eq for Entry {}
 
-#[derive(Default)]
+#[derive(Default, Stored)]
 pub struct Schedule {
     game: BinaryHeap<Entry>,
     unscaled: BinaryHeap<Entry>,

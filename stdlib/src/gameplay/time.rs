@@ -1,6 +1,6 @@
 //! The time as scripts see it, and waiting for it.
 
-use bpvm::{Delegate, Latent, Result, Runtime, ufunctions};
+use bpvm::{Delegate, Latent, Result, Runtime, Stored, ufunctions};
 
 use super::schedule::{Action, Schedule};
 use super::timer::Timer;
@@ -11,6 +11,7 @@ pub fn check_seconds(seconds: f64) -> Result<f64> {
 }
 
 /// One `WaitUntil`. Its wait keeps the predicate.
+#[derive(Stored)]
 pub struct Watch {
     deadline: f64,
     pub wait: Latent<bool>,

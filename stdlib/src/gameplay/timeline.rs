@@ -34,6 +34,7 @@ pub struct TimelineKey {
 
 /// Plays a keyed curve, and broadcasts its value once a frame. It stays alive while it plays.
 #[derive(UClass)]
+#[ustate(stored)]
 pub struct Timeline {
     /// The curve, in any order. It is as long as its latest key.
     #[uproperty]

@@ -1,6 +1,6 @@
 //! Timers.
 
-use bpvm::{Delegate, Obj, Result, Runtime, UClass, UStruct, ufunctions};
+use bpvm::{Delegate, Obj, Result, Runtime, Stored, UClass, UStruct, ufunctions};
 
 use super::clock::MICROSECOND;
 use super::game_instance::GameInstance;
@@ -11,6 +11,7 @@ use super::world::{Main, World, out_of_range};
 /// A timer's state. It is in the root set while it counts down.
 #[derive(UClass, Default)]
 #[uclass(hidden)]
+#[ustate(stored)]
 pub struct Alarm {
     /// Its function's object.
     owner: Option<Obj>,
@@ -21,7 +22,7 @@ pub struct Alarm {
     countdown: Option<Countdown>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Stored)]
 struct Countdown {
     /// That of its entry in the schedule. Any other entry for it has been cancelled.
     order: u64,
@@ -97,6 +98,8 @@ impl Alarm {
             let due = countdown.started + countdown.round * alarm.seconds;
             let entry = Entry::new(due, countdown.order, Action::Ring(this));
             World::of(runtime)?.schedule.repeat(entry);
+            // Its function may be gone, and so cost nothing.
+            runtime.charge_steps(1)?;
         } else {
             Self::stop(runtime, this);
         }

@@ -1,7 +1,8 @@
 //! The framework's state in one VM, and small things that all of its parts need.
 
 use bpvm::{
-    Class, Error, ErrorKind, FaultKind, Handle, NativeClass, Obj, Result, Runtime, Task, UClass,
+    Class, Error, ErrorKind, FaultKind, Handle, NativeClass, Obj, Result, Runtime, Stored, Task,
+    UClass,
 };
 
 use super::clock::Clock;
@@ -10,11 +11,13 @@ use super::game_instance::GameInstance;
 use super::game_mode::GameMode;
 use super::level::Levels;
 use super::players::Players;
-use super::roster::Roster;
+use super::roster::{Roster, TickEvents};
+use super::save_game::SaveStore;
 use super::schedule::Schedule;
 
 #[derive(UClass, Default)]
 #[uclass(hidden)]
+#[ustate(stored)]
 pub struct World {
     pub clock: Clock,
     pub schedule: Schedule,
@@ -27,10 +30,14 @@ pub struct World {
     pub instance_class: Option<Class>,
     pub main: Main,
     pub has_quit: bool,
+    #[ustate(kept)]
+    pub tick_events: Option<TickEvents>,
+    #[ustate(kept)]
+    pub store: Option<Box<dyn SaveStore>>,
 }
 
 /// How far the program's `Main` is.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Stored)]
 pub enum Main {
     #[default]
     NotCalled,
@@ -145,12 +152,4 @@ pub fn enclosing<T: NativeClass>(runtime: &mut Runtime, object: Obj) -> Result<O
         next = runtime.outer_of(object)?;
     }
     Ok(None)
-}
-
-/// Makes room in a weak list by dropping what is gone, at an amortised constant cost.
-pub fn make_room<T>(list: &mut Vec<T>, is_kept: impl FnMut(&T) -> bool) {
-    if list.len() == list.capacity() {
-        list.retain(is_kept);
-        list.reserve(list.len());
-    }
 }

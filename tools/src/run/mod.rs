@@ -6,43 +6,72 @@ mod simulate;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bpvm::{Fault, FolderStore, Vm, Watcher};
 pub use options::Run;
-use simulate::{Ending, simulate};
+use simulate::{Ending, Simulation};
 
 use crate::session::{Session, Status};
 
 pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
-    let console = &session.console;
     let has_faulted = Arc::new(AtomicBool::new(false));
-    let (output, warnings, faults, reported) =
-        (console.clone(), console.clone(), console.clone(), has_faulted.clone());
-    let report = move |fault: &bpvm::Fault| {
+    let (console, faults, reported) =
+        (&session.console, session.console.clone(), has_faulted.clone());
+    let report = move |fault: &Fault| {
         reported.store(true, Ordering::Relaxed);
         faults.say(format_args!("fault: {fault}"));
     };
-    let builder = session
+    let watcher = options.watch.then(|| Watcher::new(&options.scripts.paths)).transpose();
+    let watcher = watcher.map_err(|error| session.explain(&error))?;
+    let mut vm = prepare(options, session, report.clone())?;
+    if let Some(path) = &options.load_state {
+        vm.load_state(path).map_err(|error| session.refuse(error))?;
+    }
+
+    let mut simulation =
+        Simulation { options, session, watcher, frames_left: options.frames.unwrap_or(u64::MAX) };
+    loop {
+        match simulation.run(&mut vm) {
+            Ok(Ending::Finished) => break,
+            Ok(Ending::Outdated) => {
+                console.say("`Main` starts again, in a new world");
+                vm = prepare(options, session, report.clone())?;
+            }
+            Ok(Ending::Stuck(message)) => {
+                has_faulted.store(true, Ordering::Relaxed);
+                break console.say(format_args!("error: {message}"));
+            }
+            Err(error) => break report(error.fault().ok_or_else(|| session.refuse(&error))?),
+        }
+    }
+    if let Some(path) = &options.save_state {
+        vm.save_state(path).map_err(|error| session.refuse(error))?;
+    }
+    if options.stats {
+        console.say(vm.statistics());
+    }
+    if has_faulted.load(Ordering::Relaxed) { Err(Status::Fault) } else { Ok(()) }
+}
+
+/// A VM with the scripts, in which nothing has run.
+fn prepare(
+    options: &Run,
+    session: &Session,
+    report: impl FnMut(&Fault) + Send + 'static,
+) -> Result<Vm, Status> {
+    let (output, warnings) = (session.console.clone(), session.console.clone());
+    let mut builder = session
         .builder()
         .tier(options.tier.into())
         .limits(options.limits())
         .seed(options.seed)
         .on_print(move |line| output.print(line))
         .on_warn(move |line| warnings.say(format_args!("warning: {line}")))
-        .on_fault(report.clone());
-    let mut vm = session.load(builder, &options.scripts)?;
-
+        .on_fault(report);
+    if let Some(folder) = &options.saves {
+        builder = builder.save_store(FolderStore::new(folder));
+    }
+    let vm = session.load(builder, &options.scripts)?;
     let no_main =
         |_| session.refuse("the scripts have no `Main` to run: add `function Main() { … }`");
-    vm.find_function("Main").map_err(no_main)?;
-    match simulate(&mut vm, options, console) {
-        Ok(Ending::Finished) => {}
-        Ok(Ending::Stuck(message)) => {
-            has_faulted.store(true, Ordering::Relaxed);
-            console.say(format_args!("error: {message}"));
-        }
-        Err(error) => report(error.fault().ok_or_else(|| session.refuse(&error))?),
-    }
-    if options.stats {
-        console.say(vm.statistics());
-    }
-    if has_faulted.load(Ordering::Relaxed) { Err(Status::Fault) } else { Ok(()) }
+    vm.find_function("Main").map_err(no_main).map(|_| vm)
 }

@@ -1,5 +1,7 @@
 //! The flags of `bp run`.
 
+use std::path::PathBuf;
+
 use bpvm::Limits;
 use clap::{Args, ValueEnum};
 
@@ -30,6 +32,22 @@ pub struct Run {
     /// The seed of the random numbers
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    /// Reload the scripts whenever one is saved; frames then run in real time
+    #[arg(long, help_heading = "State")]
+    pub watch: bool,
+
+    /// When the run stops, write its whole state to a file
+    #[arg(long, value_name = "FILE", help_heading = "State")]
+    pub save_state: Option<PathBuf>,
+
+    /// Go on from a state that was saved with the same scripts
+    #[arg(long, value_name = "FILE", help_heading = "State")]
+    pub load_state: Option<PathBuf>,
+
+    /// Keep the slots of `SaveGameToSlot` in a folder, instead of in memory
+    #[arg(long, value_name = "FOLDER", help_heading = "State")]
+    pub saves: Option<PathBuf>,
+
     /// The most steps (loop passes, calls and library work) in one frame, before a BudgetExceeded fault
     #[arg(long, value_name = "N", default_value_t = Limits::default().steps, help_heading = "Limits")]
     max_steps: u64,

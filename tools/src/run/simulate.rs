@@ -1,37 +1,73 @@
-//! Calling `Main`, and running frames while it waits.
+//! Running frames while `Main` waits.
 
 use std::time::{Duration, Instant};
 
-use bpvm::{Gameplay, Result, Task, Vm};
+use bpvm::{Gameplay, Result, Task, Vm, Watcher};
 
 use super::Run;
-use crate::console::Console;
+use crate::session::Session;
 
 pub enum Ending {
     Finished,
     /// `Main` would wait for ever. The text says where.
     Stuck(String),
+    /// A reload has cancelled `Main`.
+    Outdated,
 }
 
-pub fn simulate(vm: &mut Vm, options: &Run, console: &Console) -> Result<Ending> {
-    let main = vm.start_main()?;
-    let (seconds, mut next_frame) = (1.0 / options.fps, Instant::now());
-    for _ in 0..options.frames.unwrap_or(u64::MAX) {
-        if vm.has_quit()? {
-            break;
+pub struct Simulation<'a> {
+    pub options: &'a Run,
+    pub session: &'a Session,
+    pub watcher: Option<Watcher>,
+    pub frames_left: u64,
+}
+
+impl Simulation<'_> {
+    /// Calls `Main`, unless a snapshot has brought it.
+    pub fn run(&mut self, vm: &mut Vm) -> Result<Ending> {
+        let main = vm.main_task()?.map_or_else(|| vm.start_main(), Ok)?;
+        let (seconds, mut next_frame) = (1.0 / self.options.fps, Instant::now());
+        while self.frames_left > 0 && !vm.has_quit()? {
+            // An edit could still wake it.
+            if self.watcher.is_none() && vm.is_idle()? {
+                return Ok(Ending::Stuck(describe_wait(vm, main)));
+            }
+            if self.options.realtime || self.watcher.is_some() {
+                self.session.console.flush();
+                // After a stall it goes on at the same pace, rather than racing to catch up.
+                next_frame = (next_frame + Duration::from_secs_f64(seconds)).max(Instant::now());
+                std::thread::sleep(next_frame.saturating_duration_since(Instant::now()));
+            }
+            if self.reload_if_saved(vm) && vm.main_task()?.is_none() {
+                return Ok(Ending::Outdated);
+            }
+            self.frames_left -= 1;
+            vm.tick(seconds)?;
         }
-        if vm.is_idle()? {
-            return Ok(Ending::Stuck(describe_wait(vm, main)));
-        }
-        if options.realtime {
-            console.flush();
-            // After a stall it goes on at the same pace, rather than racing to catch up.
-            next_frame = (next_frame + Duration::from_secs_f64(seconds)).max(Instant::now());
-            std::thread::sleep(next_frame.saturating_duration_since(Instant::now()));
-        }
-        vm.tick(seconds)?;
+        Ok(Ending::Finished)
     }
-    Ok(Ending::Finished)
+
+    fn reload_if_saved(&mut self, vm: &mut Vm) -> bool {
+        let Some(outcome) = self.watcher.as_mut().and_then(|watcher| watcher.poll(vm)) else {
+            return false;
+        };
+        let console = &self.session.console;
+        match &outcome {
+            Ok(reloaded) => {
+                console.show(&reloaded.warnings);
+                reloaded
+                    .mismatches
+                    .iter()
+                    .for_each(|it| console.say(format_args!("warning: {it}")));
+                console.say("reloaded");
+            }
+            Err(error) => {
+                self.session.explain(error);
+                console.say("the old scripts run on");
+            }
+        }
+        outcome.is_ok()
+    }
 }
 
 fn describe_wait(vm: &mut Vm, main: Task) -> String {

@@ -46,6 +46,10 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         .iter()
         .filter_map(|field| property(field).transpose())
         .collect::<Result<Vec<_>>>()?;
+    let usual = crate::stored::treatment(&input.attrs)?;
+    let unreflected =
+        fields.iter().filter_map(|it| crate::stored::unreflected(it, usual.as_ref()).transpose());
+    let unreflected = unreflected.collect::<Result<Vec<_>>>()?;
     let field_names = fields.iter().map(|field| &field.ident);
     let (info, interfaces) = (options.info(&options.type_name(class)), &options.implements);
     let flags =
@@ -58,6 +62,7 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
             interfaces: ::std::vec![#(::bpvm::__private::RustType::of::<#interfaces>()),*],
             instance: ::bpvm::__private::NativeInstance::of::<Self>(),
             properties: ::std::vec![#(#properties),*],
+            unreflected: ::std::vec![#(#unreflected),*],
         })
     };
     let registration = register(class, item, None);

@@ -5,6 +5,7 @@ mod class;
 mod events;
 mod functions;
 mod signature;
+mod stored;
 mod thunk;
 mod values;
 
@@ -26,10 +27,13 @@ fn finish(output: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
 /// | `#[uclass(hidden)]` | scripts cannot name it |
 /// | `#[uclass(interface)]` on a unit struct | an interface, whose functions are those of its `#[ufunctions]` block |
 /// | `#[uclass(implements(A, B))]` | the interfaces that it implements |
+/// | `#[ustate(stored)]` on any other field | snapshots, their files and the state hash hold it; its type is `Stored` |
+/// | `#[ustate(cloned)]` | snapshots hold a clone of it, and cannot be written to a file |
+/// | `#[ustate(kept)]` | restoring leaves it as it is |
 ///
-/// Every attribute also takes `name = "…"`, `category = "…"` and `meta(Key = "…")`. Doc comments
+/// On the struct, `#[ustate(…)]` stands for each such field that has none. Every other attribute also takes `name = "…"`, `category = "…"` and `meta(Key = "…")`. Doc comments
 /// become tooltips.
-#[proc_macro_derive(UClass, attributes(uclass, uparent, uproperty))]
+#[proc_macro_derive(UClass, attributes(uclass, uparent, uproperty, ustate))]
 pub fn derive_class(input: TokenStream) -> TokenStream {
     finish(class::derive(&parse_macro_input!(input)))
 }
@@ -47,6 +51,13 @@ pub fn derive_struct(input: TokenStream) -> TokenStream {
 #[proc_macro_derive(UEnum, attributes(uenum))]
 pub fn derive_enum(input: TokenStream) -> TokenStream {
     finish(values::derive_enum(&parse_macro_input!(input)))
+}
+
+/// Lets a struct or an enum be in a field that is declared `#[ustate(stored)]`. Its fields are
+/// written in order and without names, so changing them makes older snapshot files unreadable.
+#[proc_macro_derive(Stored)]
+pub fn derive_stored(input: TokenStream) -> TokenStream {
+    finish(stored::derive(&parse_macro_input!(input)))
 }
 
 /// Exposes the `#[ufunction]` and `#[uconstant]` items of a type's one such `impl` block.

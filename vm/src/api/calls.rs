@@ -244,17 +244,18 @@ impl Runtime {
         function: &'a UFunction,
         target: Option<Obj>,
     ) -> Result<&'a Function> {
-        let linked = function.linked();
+        let (image, mut linked) = (self.machine.image(), function.linked());
         if !self.owns(&function.image) {
-            self.check_owns(&function.image, &linked.name)?;
+            self.check_family(&function.image, &linked.name)?;
+            linked = self.machine.heir_of(&function.image, linked)?;
         }
         if linked.is_override
             && let (Some(target), Some(owner)) = (target, linked.definition.owner)
             && let class = self.machine.peek(target.key)?.class()
-            && !class.is_a(function.image.class(owner))
-            && let Some(original) = self.machine.image.shared_original(function.id, class.id)
+            && !class.is_a(image.class(owner))
+            && let Some(original) = image.shared_original(linked.id, class.id)
         {
-            return Ok(function.image.function(original));
+            return Ok(image.function(original));
         }
         Ok(linked)
     }
@@ -342,10 +343,10 @@ impl Runtime {
 
     #[cold]
     fn check_params(&self, function: &UFunction, params: &Params) -> Result<()> {
-        if params.function != *function {
-            let (wanted, found) = (&function.linked().name, &params.function.linked().name);
-            self.check_owns(&function.image, wanted)
-                .and(self.check_owns(&params.function.image, found))?;
+        let (wanted, found) =
+            (self.function_for(function, None)?, self.function_for(&params.function, None)?);
+        if wanted.id != found.id {
+            let (wanted, found) = (&wanted.name, &found.name);
             return Err(error!(
                 ErrorKind::WrongType,
                 "the parameters are for `{found}`, not for `{wanted}`"
@@ -364,6 +365,13 @@ impl Runtime {
         let function = image.function(image.registry.function_of_delegate(delegate)?);
         let (object, fixed) = delegate.bound.split_at(function.is_method().into());
         let target = object.first().map(Value::to).transpose()?;
+        let is_older = delegate.edition != image.registry.edition;
+        if is_older && function.definition.delegate_type(fixed.len()).is_none() {
+            return Err(error!(
+                ErrorKind::StaleHandle,
+                "a reload has changed the parameters of `{}`", function.name
+            ));
+        }
         let (needed, given) = (function.parameter_slots.len() - fixed.len(), arguments.len());
         if given < needed {
             return Err(error!(
@@ -375,7 +383,7 @@ impl Runtime {
             let mut values = fixed.iter().chain(&arguments[..needed]).enumerate();
             values.try_for_each(|(index, value)| frame.write(index, |writer| writer.value(value)))
         };
-        self.machine.call((function, false), target, (), fill, |(), frame| {
+        self.machine.call((function, is_older), target, (), fill, |(), frame| {
             function.definition.result.as_ref().map(|_| frame.result_reader()?.value()).transpose()
         })
     }

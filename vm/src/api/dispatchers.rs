@@ -110,17 +110,14 @@ impl Machine {
     }
 
     /// A native method of `Listener` that takes what the dispatcher broadcasts.
-    fn listener_function(
-        &mut self,
-        dispatcher: PropertyId,
-        listener_class: ClassId,
-    ) -> Linked<Function> {
+    pub(crate) fn listener_function(&mut self, dispatcher: PropertyId) -> Result<Linked<Function>> {
         fn call_closure(frame: &mut FFrame<'_>) -> Result<()> {
             let (arguments, closure) =
                 (frame.argument_values()?, frame.borrows().shared::<Listener>()?.closure.clone());
             closure.map_or(Ok(()), |closure| closure(frame.runtime(), &arguments))
         }
         let registry = &self.image.registry;
+        let listener_class = registry.class_of_rust_type(RustType::of::<Listener>())?;
         let function = self.listener_functions.entry(dispatcher).or_insert_with(|| {
             let definition = FunctionDefinition {
                 info: registry[dispatcher].field.info.clone(),
@@ -131,7 +128,7 @@ impl Machine {
             };
             Arc::new(Function::new(registry, FunctionId::UNLISTED, Arc::new(definition)))
         });
-        Linked::to(function)
+        Ok(Linked::to(function))
     }
 }
 
@@ -169,7 +166,7 @@ impl Runtime {
             let handle: Obj<Listener> = machine.handle_of(holder);
             Self::of(machine).get_mut(handle)?.closure = Some(Arc::new(listener));
             let (function, (listeners, _)) =
-                (machine.listener_function(id, class.id), machine.listeners(object, id)?);
+                (machine.listener_function(id)?, machine.listeners(object, id)?);
             // SAFETY: the function takes the pinned holder, and then what the dispatcher broadcasts.
             unsafe {
                 let delegate = machine.new_delegate(function, std::iter::once(holder.to_slot()))?;
@@ -266,7 +263,7 @@ impl Runtime {
                 "`{function}` cannot be a delegate: it is latent, or a parameter is written back"
             ));
         }
-        Ok(DelegateValue { vm: self.machine.id, function: function.id, bound })
+        Ok(self.machine.image.delegate(function.linked(), bound))
     }
 }
 

@@ -6,11 +6,13 @@ use std::ptr::NonNull;
 use super::Runtime;
 use crate::bytecode::Program;
 use crate::error::Result;
+use crate::handle::Obj;
 use crate::heap::CollectorStress;
 use crate::host::{Listener, Module, Object};
 use crate::limits::Limits;
 use crate::machine::{FaultHandler, Machine, TextHandler};
 use crate::registry::Registry;
+use crate::state::{Migration, Snapshot};
 use crate::tiers::{CodeGenerator, Tier, Tiering};
 
 /// A VM without a compiler. `bpvm::Vm` adds one.
@@ -39,13 +41,54 @@ impl Engine {
 
     /// Adds native types and functions: all of them, or none.
     pub fn add_module(&mut self, module: &Module) -> Result<()> {
-        let registry = module.add_to(self.registry())?;
-        self.machine.extend(Program { registry, bodies: Vec::new() })
+        self.machine.add_natives(|registry| module.add_to(registry))
     }
 
     /// Verifies and links a program compiled against [`registry`](Self::registry): all of it, or none.
     pub fn install(&mut self, program: Program) -> Result<()> {
         self.machine.install(program)
+    }
+
+    /// Says what the scripts were compiled from, so that a snapshot of other scripts is refused.
+    /// The order of the texts does not matter.
+    pub fn add_source_text(&mut self, text: &str) {
+        let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
+        self.machine.fingerprint = self.machine.fingerprint.wrapping_add(hash);
+    }
+
+    /// The natives alone, for compiling a program that is to replace all scripts.
+    pub fn registry_for_reload(&self) -> Registry {
+        self.machine.registry_for_reload()
+    }
+
+    /// Puts such a program in place of the scripts, and moves the world over to it.
+    pub fn reload(&mut self, program: Program) -> Result<Migration> {
+        self.machine.reload(program).inspect(|_| self.machine.fingerprint = 0)
+    }
+
+    /// Runs `Construct` on a component that a reload has added.
+    pub fn construct_component(&mut self, component: Obj) -> Result<()> {
+        self.with_object(component, Machine::construct_parts)
+    }
+
+    /// Gives any error to the fault handler, a limit fault too.
+    pub fn report_any(&mut self, outcome: Result<()>) {
+        outcome.unwrap_or_else(|error| self.machine.report(error));
+    }
+
+    /// Takes a snapshot.
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.machine.snapshot()
+    }
+
+    /// Restores a snapshot: all of it, or none.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.machine.restore_snapshot(snapshot)
+    }
+
+    /// A hash of all that can be reached.
+    pub fn state_hash(&mut self) -> Result<u64> {
+        self.machine.state_hash()
     }
 
     /// Chooses how scripts run. Without a generator they are interpreted, whatever the tier.

@@ -239,7 +239,7 @@ impl<'a> Importer<'a> {
                 importer.value(&parameter.ty)
             })?);
         }
-        Ok(DelegateValue { vm: image.registry.vm, function, bound })
+        Ok(image.delegate(image.function(function), bound))
     }
 }
 

@@ -31,7 +31,7 @@ impl ClassSelector for &str {
 
 impl ClassSelector for &UClass {
     fn select(self, runtime: &Runtime) -> Result<Class> {
-        runtime.check_owns(&self.image, self.name()).map(|()| self.handle())
+        runtime.check_family(&self.image, self.name()).map(|()| self.handle())
     }
 }
 
@@ -121,7 +121,10 @@ impl Machine {
         }
     }
 
-    fn root<T>(&mut self, object: ObjectRef) -> Root<T> {
+    pub(crate) fn root<T>(&mut self, object: ObjectRef) -> Root<T> {
+        if !self.unclaimed_roots.is_empty() {
+            self.unclaimed_roots.remove(&object.index());
+        }
         if self.roots.len() == self.roots.capacity() {
             self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
             self.roots.reserve(self.roots.len());
@@ -170,7 +173,7 @@ impl Runtime {
         options: &CreateOptions,
         prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
     ) -> Result<Root<T>> {
-        self.create_object(self.cast_class::<T>(class)?.key.id, options, prepare)
+        self.create_object(self.class_id(self.cast_class::<T>(class)?)?, options, prepare)
     }
 
     /// The class, typed as a Rust class or interface that it is.

@@ -4,7 +4,7 @@
 //! as the bytecode has them, so the host gets the same checks, barriers and copy-on-write.
 
 use std::marker::PhantomData;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use smallvec::{SmallVec, smallvec};
 
@@ -264,7 +264,7 @@ impl Machine {
 
 impl Runtime {
     /// Opens a scope with the handle's object pinned.
-    pub(super) fn with_object<T>(
+    pub(crate) fn with_object<T>(
         &mut self,
         object: impl Handle,
         body: impl FnOnce(&mut Machine, ObjectRef) -> Result<T>,
@@ -355,6 +355,20 @@ pub struct PropertyPath {
     image: Arc<Image>,
     /// Never empty.
     segments: Arc<[Segment]>,
+    origin: Arc<Origin>,
+}
+
+/// What a path is looked up by again, after a reload.
+struct Origin {
+    class: crate::Class,
+    text: String,
+    latest: Mutex<Option<PropertyPath>>,
+}
+
+impl Origin {
+    fn new(class: crate::Class, text: &str) -> Arc<Self> {
+        Arc::new(Self { class, text: text.to_owned(), latest: Mutex::default() })
+    }
 }
 
 impl UClass {
@@ -362,6 +376,7 @@ impl UClass {
     /// through references by their declared classes.
     pub fn find_path(&self, mut path: &str) -> Result<PropertyPath> {
         let (mut segments, mut class) = (Vec::new(), Some(self.id));
+        let origin = Origin::new(self.handle(), path);
         while let Some(current) = class {
             let (segment, has_more) = parse_next(&self.image, None, current, &mut path)?;
             class = if let (Type::Object(next), true) = (&segment.ty, has_more) {
@@ -371,7 +386,7 @@ impl UClass {
             };
             segments.push(segment);
         }
-        Ok(PropertyPath { image: self.image.clone(), segments: segments.into() })
+        Ok(PropertyPath { image: self.image.clone(), segments: segments.into(), origin })
     }
 }
 
@@ -381,8 +396,14 @@ impl FProperty {
         let id = self.id.ok_or_else(|| {
             error!(ErrorKind::WrongClass, "`{}` is not a class's property", self.name())
         })?;
-        PropertyPath { image: self.image.clone(), segments: [Segment::new(&self.image, id)].into() }
-            .typed()
+        let registry = &self.image.registry;
+        let origin = Origin::new(registry.class_handle(registry[id].owner), self.name());
+        PropertyPath {
+            image: self.image.clone(),
+            segments: [Segment::new(&self.image, id)].into(),
+            origin,
+        }
+        .typed()
     }
 }
 
@@ -408,25 +429,59 @@ impl PropertyPath {
         Ok(TypedProperty { path: self.clone(), ty: PhantomData })
     }
 
+    /// The same path in the scripts that a reload has brought, if it still ends in the same type.
+    #[cold]
+    fn renewed(&self, runtime: &Runtime) -> Result<Self> {
+        runtime.check_family(&self.image, self.name())?;
+        let mut latest = self.origin.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(path) = latest.as_ref().filter(|path| runtime.owns(&path.image)) {
+            return Ok(path.clone());
+        }
+        let (Origin { class, text, .. }, old) = (&*self.origin, &self.image.registry);
+        let class = runtime.class(*class)?;
+        let (first, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
+        let properties = class
+            .image
+            .registry
+            .lineage(class.id)
+            .flat_map(|it| class.image.registry[it].properties());
+        let infos = properties
+            .map(|id| &class.image.registry[id].field.info)
+            .map(|info| (info.name.as_str(), info));
+        let is_native = old[self.segments[0].property].field.info.is_native;
+        let first = crate::registry::Info::heir(infos, first.trim(), is_native).unwrap_or(first);
+        let stale = |problem: &str| {
+            error!(ErrorKind::StaleHandle, "a reload has changed `{text}`: {problem}")
+        };
+        let path =
+            class.find_path(&format!("{first}{rest}")).map_err(|error| stale(error.message()))?;
+        if !path.image.registry.is_still(&path.last().ty, (old, &self.last().ty)) {
+            return Err(stale(&format!("it was `{}`, and is `{}` now", self.ty(), path.ty())));
+        }
+        Ok(latest.insert(path).clone())
+    }
+
     fn at_end<T>(
         &self,
         runtime: &mut Runtime,
         object: impl Handle,
-        body: impl FnOnce(&mut Machine, ObjectRef) -> Result<T>,
+        body: impl FnOnce(&mut Machine, ObjectRef, &Segment) -> Result<T>,
     ) -> Result<T> {
-        runtime.check_owns(&self.image, self.name())?;
+        if !runtime.owns(&self.image) {
+            return self.renewed(runtime)?.at_end(runtime, object, body);
+        }
         runtime.with_object(object, |machine, object| {
             let mut leading = self.segments[..self.segments.len() - 1].iter();
             let object =
                 leading.try_fold(object, |object, segment| machine.follow(object, segment))?;
-            body(machine, object)
+            body(machine, object, self.last())
         })
     }
 
     /// The value at its end.
     pub fn get(&self, runtime: &mut Runtime, object: impl Handle) -> Result<Value> {
-        self.at_end(runtime, object, |machine, object| {
-            machine.get_segment(object, self.last(), |it| it.value())
+        self.at_end(runtime, object, |machine, object, segment| {
+            machine.get_segment(object, segment, |it| it.value())
         })
     }
 
@@ -438,8 +493,8 @@ impl PropertyPath {
         value: impl IntoValue,
     ) -> Result<()> {
         let value = value.into_value()?;
-        self.at_end(runtime, object, |machine, object| {
-            machine.set_segment(object, self.last(), |it| it.value(&value))
+        self.at_end(runtime, object, |machine, object, segment| {
+            machine.set_segment(object, segment, |it| it.value(&value))
         })
     }
 }
@@ -460,15 +515,15 @@ pub struct TypedProperty<T> {
 impl<T: HostType> TypedProperty<T> {
     /// Its value in an object.
     pub fn get(&self, runtime: &mut Runtime, object: impl Handle) -> Result<T> {
-        self.path.at_end(runtime, object, |machine, object| {
-            machine.get_segment(object, self.path.last(), T::from_script)
+        self.path.at_end(runtime, object, |machine, object, segment| {
+            machine.get_segment(object, segment, T::from_script)
         })
     }
 
     /// Sets it in an object.
     pub fn set(&self, runtime: &mut Runtime, object: impl Handle, value: T) -> Result<()> {
-        self.path.at_end(runtime, object, |machine, object| {
-            machine.set_segment(object, self.path.last(), |it| value.to_script(it))
+        self.path.at_end(runtime, object, |machine, object, segment| {
+            machine.set_segment(object, segment, |it| value.to_script(it))
         })
     }
 }

@@ -39,10 +39,18 @@ impl Runtime {
         Arc::ptr_eq(&image.identity, &self.machine.image.identity)
     }
 
-    /// Checks that a reflection handle is this VM's.
-    #[inline(always)]
+    /// Checks that a reflection handle is this VM's, and no older than its last reload.
     pub(super) fn check_owns(&self, image: &Image, name: &str) -> Result<()> {
+        self.check_family(image, name)?;
         if self.owns(image) {
+            return Ok(());
+        }
+        Err(error!(ErrorKind::StaleHandle, "`{name}` is from before a reload: look it up again"))
+    }
+
+    /// Checks that a reflection handle is this VM's.
+    pub(super) fn check_family(&self, image: &Image, name: &str) -> Result<()> {
+        if Arc::ptr_eq(&image.family, &self.machine.image.family) {
             return Ok(());
         }
         Err(error!(ErrorKind::ForeignHandle, "`{name}` belongs to another VM"))

@@ -20,18 +20,22 @@ use crate::waits::{Kind, State, WaitId, WaitIndex};
 /// It means something only to the VM that it came from.
 #[derive(UStruct, Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Task {
-    #[uproperty(hidden)]
+    #[uproperty(hidden, transient)]
     id: i64,
 }
 
 #[ufunctions(value)]
 impl Task {
-    pub(super) fn of(id: WaitId) -> Self {
+    pub(crate) fn id(self) -> WaitId {
+        WaitId(self.id as u64)
+    }
+
+    pub(crate) fn of(id: WaitId) -> Self {
         Self { id: id.0 as i64 }
     }
 
     fn find(self, machine: &Machine) -> Option<WaitIndex> {
-        machine.waits.find_task(WaitId(self.id as u64))
+        machine.waits.find_task(self.id())
     }
 
     /// Stops it at its wait, or at its next one if it is running, and runs its `defer` blocks.

@@ -146,7 +146,11 @@ impl Show for Arc<Value> {
             Value::String(text) => format!("{text:?}"),
             Value::Name(name) => format!("{name:?}"),
             Value::Enum(entry) => entry.to_string(),
-            Value::Class(class) => class.key.id.show(listing),
+            Value::Class(class) => listing
+                .registry
+                .class_of_handle(*class)
+                .map(|id| id.show(listing))
+                .unwrap_or_default(),
             Value::Array(items) | Value::Set(items) => format!("[{} elements]", items.len()),
             Value::Map(entries) => format!("[{} entries]", entries.len()),
             other => format!("{other:?}"),

@@ -54,6 +54,32 @@ pub struct Bytecode {
     pub positions: Vec<(u32, u32)>,
     /// The named locals. The objects in one are kept alive for all of its scope.
     pub locals: Vec<Local>,
+    /// One for each `Suspend`, in order.
+    pub wait_points: Vec<WaitPoint>,
+}
+
+/// What a wait is known by in a snapshot, and in an edited function.
+#[derive(Clone, Debug)]
+pub struct WaitPoint {
+    /// The names of what it waits for.
+    pub awaited: Name,
+    /// Hashes of its text: with what comes before it, with what comes after it, and alone.
+    pub likeness: [u64; 3],
+    /// All that it saves.
+    pub values: Vec<KeptValue>,
+}
+
+/// A local or a temporary that a wait saves, or saves a part of.
+#[derive(Clone, Debug)]
+pub struct KeptValue {
+    /// Empty for a temporary.
+    pub name: Name,
+    /// Its type.
+    pub ty: Type,
+    /// Its first register.
+    pub register: Register,
+    /// Whether the code after the wait needs it.
+    pub is_read: bool,
 }
 
 /// Sends faults in a range of instructions to a later place in the function, with the fault held

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::effects::Checked;
-use super::{Bytecode, Effect, MAX_REGISTERS};
+use super::{Bytecode, Effect, Instruction, MAX_REGISTERS, Register};
 use crate::registry::{FunctionDefinition, Registry};
 use crate::types::Type;
 
@@ -62,12 +62,18 @@ fn verify_tables(registry: &Registry, code: &Bytecode) -> Checked {
         }
         covered = handler.range.end;
     }
+    let holds = |first: Register, ty: &Type| {
+        code.registers.get(first.index()..).is_some_and(|it| it.starts_with(registry.leaves(ty)))
+    };
     for local in &code.locals {
-        let leaves = registry.leaves(&local.ty);
-        let registers = code.registers.get(local.register.index()..).unwrap_or_default();
-        if !registers.starts_with(leaves) || local.scope.end as usize > length {
+        if !holds(local.register, &local.ty) || local.scope.end as usize > length {
             return Err(format!("the local `{}` is misplaced", local.name));
         }
+    }
+    let waits = code.instructions.iter().filter(|it| matches!(it, Instruction::Suspend { .. }));
+    let mut values = code.wait_points.iter().flat_map(|point| &point.values);
+    if waits.count() != code.wait_points.len() || !values.all(|it| holds(it.register, &it.ty)) {
+        return Err("a wait is not described as it is".to_owned());
     }
     Ok(())
 }

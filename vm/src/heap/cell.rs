@@ -314,6 +314,36 @@ impl Machine {
         Ok(CellRef(header))
     }
 
+    /// A string, an array or a table with nothing in it, exactly this much room, and one count.
+    pub(crate) fn empty_cell(
+        &mut self,
+        layout: Linked<CellLayout>,
+        capacity: usize,
+    ) -> Result<Slot> {
+        assert_ne!(layout.kind, CellKind::Delegate);
+        let is_table = layout.kind == CellKind::Table;
+        if is_table {
+            self.allocate_table(layout, capacity)
+        } else {
+            self.allocate_cell(layout, capacity)
+        }
+        .map(CellRef::to_slot)
+    }
+
+    /// Releases a value's counts and leaves its slots zero.
+    ///
+    /// # Safety
+    /// `slots` must hold a value of this type, or zeroes, and own its counts.
+    pub(crate) unsafe fn clear_value(&mut self, slots: *mut Slot, ty: &crate::types::Type) {
+        for (index, leaf) in self.image.registry.leaves(ty).iter().enumerate() {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let old = slots.add(index).replace(0);
+                self.heap.release(if leaf.is_counted() { old } else { 0 });
+            }
+        }
+    }
+
     /// As `allocate_cell`, for a short text, if no limit is near.
     #[inline(always)]
     pub(super) fn allocate_short_text(

@@ -66,6 +66,17 @@ pub(crate) struct Collector {
     /// How much has been looked at since the last whole collection began.
     work_done: usize,
     pub stress: CollectorStress,
+    /// Set while objects are being built that nothing roots yet. The heap limit is then final.
+    pub is_suspended: bool,
+}
+
+/// All that decides when the next collection begins, besides the size of the heap.
+#[derive(Clone, Copy)]
+pub(crate) struct Pace {
+    pub threshold: usize,
+    pub since_slice: usize,
+    pub halvings: u32,
+    pub host_bytes: usize,
 }
 
 impl Collector {
@@ -151,7 +162,7 @@ impl Machine {
     #[cold]
     fn reserve_after_collecting(&mut self, bytes: usize) -> Result<()> {
         let is_needed = self.heap.bytes.saturating_add(bytes) > self.limits.heap_bytes;
-        let work = self.collect_everything();
+        let work = if self.collector.is_suspended { 0 } else { self.collect_everything() };
         let (used, limit) = (self.heap.bytes, self.limits.heap_bytes);
         if used.saturating_add(bytes) > limit {
             return Err(error!(
@@ -244,6 +255,25 @@ impl Machine {
         self.advance(usize::MAX);
         self.heap.blocks.release_spare();
         self.collector.work_done
+    }
+
+    pub(crate) fn finish_collection(&mut self) {
+        self.advance(usize::MAX);
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        let Collector { threshold, halvings, host_bytes, allocated_at_last_slice, .. } =
+            self.collector;
+        let since_slice = self.heap.allocated.wrapping_sub(allocated_at_last_slice);
+        Pace { threshold, since_slice, halvings, host_bytes }
+    }
+
+    pub(crate) fn set_pace(&mut self, Pace { threshold, since_slice, halvings, host_bytes }: Pace) {
+        let collector = &mut self.collector;
+        self.heap.bytes = self.heap.bytes - collector.host_bytes + host_bytes;
+        (collector.threshold, collector.halvings, collector.host_bytes) =
+            (threshold, halvings, host_bytes);
+        collector.allocated_at_last_slice = self.heap.allocated.wrapping_sub(since_slice);
     }
 
     /// Frees every object, reachable or not, as the VM ends.

@@ -66,12 +66,16 @@ impl CellRef {
         unsafe { (*self.delegate_head()).is_unbound = true }
     }
 
+    #[inline]
+    pub fn is_unbound(self) -> bool {
+        // SAFETY: a delegate's head is initialised.
+        unsafe { (*self.delegate_head()).is_unbound }
+    }
+
     /// Whether a dispatcher's delegate is still bound, and its object not destroyed.
     #[inline]
     pub fn is_listening(self) -> bool {
-        // SAFETY: a delegate's head is initialised.
-        let is_unbound = unsafe { (*self.delegate_head()).is_unbound };
-        !is_unbound && self.receiver().is_none_or(ObjectRef::is_valid)
+        !self.is_unbound() && self.receiver().is_none_or(ObjectRef::is_valid)
     }
 }
 

@@ -24,7 +24,7 @@ const HOST: i32 = OBJECT_HEADER_BYTES as i32;
 
 /// The object's layout must extend the template's, and its slots hold no counts yet.
 #[inline(always)]
-unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
+pub(crate) unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
     let memory = &template.class().get().memory;
     let (start, bytes) = (memory.slots_start as i32, memory.slots_end - memory.slots_start);
     // SAFETY: the caller's promise; the copies get their own counts, and dispatchers start empty.
@@ -94,7 +94,7 @@ impl Machine {
             self.reserve(host_bytes)?;
             self.charge(super::text_steps(host_bytes))?;
         }
-        let object = self.allocate_object(class, outer, is_template)?;
+        let object = self.allocate_object::<true>(class, outer, is_template)?;
         self.add_host_bytes(host_bytes);
         let Some(template) = template else { return Ok(object) };
         assert!(
@@ -142,8 +142,35 @@ impl Machine {
         Ok(())
     }
 
-    /// An object with zero in its slots and `Default` in its host struct.
-    fn allocate_object(
+    /// An object at a vacant index that is not on the free list. Without a struct, it is dead.
+    pub(crate) fn allocate_at(
+        &mut self,
+        index: usize,
+        class: &LinkedClass,
+        has_struct: bool,
+    ) -> Result<ObjectRef> {
+        self.objects.choose_next(index);
+        match has_struct {
+            true => self.allocate_object::<true>(class, None, true),
+            false => self
+                .allocate_object::<false>(class, None, true)
+                .inspect(|it| it.set_state(ObjectState::Dead)),
+        }
+    }
+
+    /// Makes an object dead whose Rust struct has moved away, or has never been there.
+    pub(crate) fn forget_struct(&mut self, object: ObjectRef) {
+        object.set_state(ObjectState::Dead);
+        let memory = &object.class().get().memory;
+        // SAFETY: these are the object's counted and traced slots.
+        unsafe {
+            memory.counted.iter().for_each(|offset| self.heap.replace(object.at(*offset), 0));
+            memory.traced.iter().for_each(|(offset, _)| *object.at::<Slot>(*offset) = 0);
+        }
+    }
+
+    /// An object with zero in its slots and, if it has one, `Default` in its host struct.
+    fn allocate_object<const HAS_STRUCT: bool>(
         &mut self,
         class: &LinkedClass,
         outer: Option<ObjectRef>,
@@ -159,7 +186,9 @@ impl Machine {
         // SAFETY: the header and the struct lie within the block, aligned.
         unsafe {
             let object = ObjectRef(start.add(memory.prefix).cast());
-            if let Err(error) = guarded(|| Ok((memory.native.initialise)(object.at(HOST)))) {
+            if HAS_STRUCT
+                && let Err(error) = guarded(|| Ok((memory.native.initialise)(object.at(HOST))))
+            {
                 self.heap.blocks.give_back(start, memory.allocation);
                 return Err(error.about(format_args!("creating `{}`", class.name())));
             }
@@ -225,14 +254,12 @@ impl Machine {
         if !object.is_usable() {
             return;
         }
-        object.set_state(ObjectState::Dead);
+        self.forget_struct(object);
         let memory = &object.class().get().memory;
         // SAFETY: the object owns these counts and its struct, and being dead it is past this
         // point for good. Nothing borrows the struct, since a borrower has the object rooted and
         // is within a call.
         unsafe {
-            memory.counted.iter().for_each(|offset| self.heap.replace(object.at(*offset), 0));
-            memory.traced.iter().for_each(|(offset, _)| *object.at::<Slot>(*offset) = 0);
             if let Some(drop) = memory.native.drop
                 && let Err(error) = guarded(|| Ok(drop(object.at(HOST))))
             {
@@ -245,7 +272,7 @@ impl Machine {
     /// # Safety
     /// Nothing may use the object afterwards.
     #[inline]
-    pub(super) unsafe fn free_object(&mut self, object: ObjectRef) {
+    pub(crate) unsafe fn free_object(&mut self, object: ObjectRef) {
         let memory = &object.class().get().memory;
         if !memory.counted.is_empty() || memory.native.drop.is_some() {
             self.drop_members(object);

@@ -21,10 +21,10 @@ pub(crate) use array::{ArrayPlace, checked_index};
 pub(crate) use cell::{
     CELL_HEADER_BYTES, CellHeader, CellRef, Heap, copy_slots, length_of, retain,
 };
-pub(crate) use collector::Collector;
 pub use collector::CollectorStress;
+pub(crate) use collector::{Collector, Pace};
 pub(crate) use delegate::{DELEGATE_BOUND, DelegateHead};
 pub(crate) use layout::{CellKind, CellLayout, Layouts};
-pub(crate) use lifetime::{ClassState, OBJECT_BYTES_PER_STEP};
+pub(crate) use lifetime::{ClassState, OBJECT_BYTES_PER_STEP, copy_defaults};
 pub(crate) use object::{OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects};
 pub(crate) use text::{text_of, text_steps};

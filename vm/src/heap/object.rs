@@ -14,6 +14,7 @@ use crate::host::NativeClass;
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
 use crate::name::Name;
+use crate::state::Spent;
 use crate::types::{Slot, SlotKind};
 use crate::waits::WaitIndex;
 
@@ -74,7 +75,7 @@ impl ObjectRef {
         is_renamed / set_is_renamed: bool;
         is_ending: bool;
         number: u64;
-        outer: Option<ObjectRef>;
+        outer / set_outer: Option<ObjectRef>;
     }
 
     #[inline(always)]
@@ -85,6 +86,31 @@ impl ObjectRef {
     pub fn begin_ending(self) {
         // SAFETY: the object is live, and no reference to its header is ever held.
         unsafe { (*self.0.as_ptr()).is_ending = true }
+    }
+
+    /// For an object that is being put back as it was.
+    pub fn set_identity(self, number: u64, state: ObjectState) {
+        // SAFETY: the header is there for as long as the object.
+        let header = unsafe { &mut *self.0.as_ptr() };
+        (header.number, header.state, header.is_ending) =
+            (number, state, state != ObjectState::Alive);
+    }
+
+    /// The component at this offset, if the class has one there.
+    pub fn component_at(self, offset: i32) -> Option<Self> {
+        // SAFETY: a component's slot holds an object, or zero.
+        self.class()
+            .memory
+            .components
+            .contains(&offset)
+            .then(|| unsafe { Self::from_slot(*self.at(offset)) })?
+    }
+
+    /// The component must be of the class that is declared there.
+    pub fn set_component_at(self, offset: i32, component: Option<Self>) {
+        assert!(self.class().memory.components.contains(&offset));
+        // SAFETY: it is a component's slot.
+        unsafe { *self.at(offset) = component.map_or(0, Self::to_slot) };
     }
 
     /// Whether its members can be used.
@@ -146,6 +172,7 @@ pub(crate) struct Objects {
     /// The root set, by index. Unlike a list, it takes no time to change and can be marked in slices.
     pub(super) rooted: FixedBitSet,
     pub count: usize,
+    pub spent: Spent,
 }
 
 impl Objects {
@@ -164,7 +191,8 @@ impl Objects {
         match self.free.pop() {
             Some(index) => self.entries[index as usize].object = Some(object),
             None => {
-                self.entries.push(Entry { object: Some(object), generation: 1, first_wait: None })
+                let generation = self.spent.first(self.entries.len());
+                self.entries.push(Entry { object: Some(object), generation, first_wait: None })
             }
         }
     }
@@ -175,11 +203,17 @@ impl Objects {
         if object.is_renamed() {
             self.names.remove(&object.index());
         }
-        let entry = &mut self.entries[object.index() as usize];
+        self.vacate(object.index());
+    }
+
+    /// Makes an entry free, under its next generation.
+    #[inline]
+    pub fn vacate(&mut self, index: u32) {
+        let entry = &mut self.entries[index as usize];
         entry.object = None;
-        if let Some(generation) = entry.generation.checked_add(1) {
+        if let Some(generation) = self.spent.after(index as usize, entry.generation) {
             entry.generation = generation;
-            self.free.push(object.index());
+            self.free.push(index);
         }
     }
 
@@ -193,12 +227,12 @@ impl Objects {
     }
 
     #[inline]
-    pub(super) fn find(&self, index: u32, generation: u32) -> Option<ObjectRef> {
+    pub fn find(&self, index: u32, generation: u32) -> Option<ObjectRef> {
         self.entries.get(index as usize).filter(|entry| entry.generation == generation)?.object
     }
 
     #[inline]
-    fn generation(&self, object: ObjectRef) -> u32 {
+    pub fn generation(&self, object: ObjectRef) -> u32 {
         self.entries[object.index() as usize].generation
     }
 
@@ -214,12 +248,60 @@ impl Objects {
 
     /// `Door_0`, `Default__Door`, or the name that the host gave it.
     pub fn name(&self, object: ObjectRef) -> impl fmt::Display + use<> {
-        let given = object.is_renamed().then(|| self.names.get(&object.index())).flatten().cloned();
+        let given = self.given_name(object).cloned();
         fmt::from_fn(move |formatter| match (&given, object.class().name()) {
             (Some(name), _) => formatter.write_str(name),
             (None, class) if object.is_template() => write!(formatter, "Default__{class}"),
             (None, class) => write!(formatter, "{class}_{}", object.number()),
         })
+    }
+}
+
+// For building a table that was written down.
+impl Objects {
+    /// None of its entries is in use, or free.
+    pub fn vacant(generations: Vec<u32>, spent: Spent) -> Self {
+        let entry = |generation| Entry { object: None, generation, first_wait: None };
+        Self { entries: generations.into_iter().map(entry).collect(), spent, ..Self::default() }
+    }
+
+    /// Each entry's generation, and whether it is in use.
+    pub fn generations(&self) -> impl ExactSizeIterator<Item = (u32, bool)> {
+        self.entries.iter().map(|entry| (entry.generation, entry.object.is_some()))
+    }
+
+    pub fn free(&self) -> impl Iterator<Item = u32> {
+        self.free.iter().copied()
+    }
+
+    /// The entries must be vacant.
+    pub fn set_free(&mut self, free: &[u32]) {
+        free.clone_into(&mut self.free);
+    }
+
+    pub(super) fn choose_next(&mut self, index: usize) {
+        assert!(self.entries[index].object.is_none());
+        self.free.push(index as u32);
+    }
+
+    /// Moves an object with no name and no waits to an entry that is vacant but not free.
+    pub fn relocate(&mut self, object: ObjectRef, index: u32) {
+        assert!(self.entries[index as usize].object.replace(object).is_none());
+        self.vacate(object.index());
+        // SAFETY: the header is there for as long as the object.
+        unsafe { (*object.0.as_ptr()).index = index };
+    }
+
+    pub fn first_waits(&self) -> impl Iterator<Item = WaitIndex> {
+        self.entries.iter().filter_map(|entry| entry.first_wait)
+    }
+
+    pub fn is_rooted(&self, object: ObjectRef) -> bool {
+        self.rooted.contains(object.index() as usize)
+    }
+
+    pub fn given_name(&self, object: ObjectRef) -> Option<&Name> {
+        object.is_renamed().then(|| self.names.get(&object.index()))?
     }
 }
 

@@ -30,7 +30,7 @@ impl CellRef {
         self.at(CELL_HEADER_BYTES)
     }
 
-    pub(super) fn positions(self) -> usize {
+    pub fn positions(self) -> usize {
         // SAFETY: a table's head is initialised.
         unsafe { (*self.table_head()).positions }
     }
@@ -75,6 +75,17 @@ impl CellRef {
         }
         self.set_length(self.length() + 1);
         position
+    }
+
+    /// Passes over the next position of an unshared table with room.
+    pub fn add_gap(self) {
+        let position = self.positions();
+        assert!(self.count() == 1 && position < self.capacity());
+        // SAFETY: the position is within the cell, and zeroes are a gap.
+        unsafe {
+            self.element(position).write_bytes(0, self.layout().slots.len());
+            (*self.table_head()).positions += 1;
+        }
     }
 
     /// Moves an unshared table's entries down over its gaps.
@@ -179,6 +190,22 @@ impl Machine {
         }
     }
 
+    pub(super) fn allocate_table(
+        &mut self,
+        layout: Linked<CellLayout>,
+        capacity: usize,
+    ) -> Result<CellRef> {
+        self.reserve(layout.cost(capacity))?;
+        let mut index = HashTable::new();
+        if u32::try_from(capacity).is_err() || index.try_reserve(capacity, |_| 0).is_err() {
+            return Err(refused_by_system(layout.cost(capacity)));
+        }
+        let cell = self.allocate_cell(layout, capacity)?;
+        // SAFETY: the cell is new, and its layout has room for the head.
+        unsafe { cell.table_head().write(TableHead { index, positions: 0 }) };
+        Ok(cell)
+    }
+
     /// Makes a table unshared, with room for `more` entries. Positions may change.
     #[inline]
     pub(crate) unsafe fn unshare_table(
@@ -209,14 +236,9 @@ impl Machine {
         let capacity = length.saturating_add(spare);
         self.reserve(layout.cost(capacity))?;
         self.charge(length)?;
-        let mut index = HashTable::new();
-        if u32::try_from(capacity).is_err() || index.try_reserve(capacity, |_| 0).is_err() {
-            return Err(refused_by_system(layout.cost(capacity)));
-        }
-        let cell = self.allocate_cell(layout, capacity)?;
+        let cell = self.allocate_table(layout, capacity)?;
         // SAFETY: the new cell has room for every entry, and the copies get their own counts.
         unsafe {
-            cell.table_head().write(TableHead { index, positions: 0 });
             for (old, position) in
                 old.iter().flat_map(|old| old.live_positions().map(move |at| (old, at)))
             {

@@ -96,6 +96,8 @@ pub trait HostAccess: Sync {
     unsafe fn load(&self, at: *const u8, writer: Writer<'_>) -> Result<()>;
     /// Converts from script form, and changes nothing if that fails.
     unsafe fn store(&self, at: *mut u8, reader: Reader<'_>) -> Result<()>;
+    /// An owned copy.
+    unsafe fn value(&self, at: *const u8) -> Result<Value>;
     /// Clones one value over another.
     unsafe fn copy(&self, from: *const u8, at: *mut u8);
     /// Visits the objects that it keeps alive.
@@ -195,6 +197,11 @@ impl<T: HostType> HostAccess for Erased<T> {
         // SAFETY: the trait's contract.
         unsafe { *at.cast::<T>() = value };
         Ok(())
+    }
+
+    unsafe fn value(&self, at: *const u8) -> Result<Value> {
+        // SAFETY: the trait's promise.
+        unsafe { &*at.cast::<T>() }.to_value()
     }
 
     unsafe fn copy(&self, from: *const u8, at: *mut u8) {

@@ -30,8 +30,10 @@ fn check_growth<T>(reader: &mut Reader<'_>) -> Result<()> {
     reader.count_copy(2 * size_of::<T>())
 }
 
-/// The room for so many values, and what these hold in turn.
-fn bytes_of<'a, T: HostType>(room: usize, values: impl Iterator<Item = &'a T>) -> usize {
+/// The room for these values, and what they hold in turn. It goes by their number and not by a
+/// capacity, which a restored container would not have again; removing keeps that in proportion.
+fn bytes_of<'a, T: HostType>(values: impl ExactSizeIterator<Item = &'a T>) -> usize {
+    let room = if values.len() == 0 { 0 } else { values.len().next_power_of_two() };
     let held = if std::mem::needs_drop::<T>() { values.map(T::owned_bytes).sum() } else { 0 };
     room * size_of::<T>() + held
 }
@@ -74,7 +76,7 @@ unsafe impl<T: HostType> HostType for Vec<T> {
     }
 
     fn owned_bytes(&self) -> usize {
-        bytes_of(self.capacity(), self.iter())
+        bytes_of(self.iter())
     }
 }
 
@@ -105,7 +107,9 @@ impl<T: HostType> HostList for Erased<Vec<T>> {
 
     unsafe fn swap_remove(&self, at: *mut u8, index: usize) {
         // SAFETY: the trait's contract.
-        unsafe { &mut *at.cast::<Vec<T>>() }.swap_remove(index);
+        let list = unsafe { &mut *at.cast::<Vec<T>>() };
+        list.swap_remove(index);
+        list.trim();
     }
 }
 
@@ -125,8 +129,39 @@ fn in_key_order<T, K: Ord>(
     items.into_iter()
 }
 
+/// Gives room back once a container has shrunk to a quarter of it.
+trait Trim {
+    fn trim(&mut self) -> &mut Self {
+        self
+    }
+}
+
+macro_rules! trim {
+    ($([$($generics:tt)*] $ty:ty;)*) => {$(
+        impl<$($generics)*> Trim for $ty {
+            fn trim(&mut self) -> &mut Self {
+                if self.capacity() / 4 > self.len() + 4 {
+                    self.shrink_to(2 * self.len());
+                }
+                self
+            }
+        }
+    )*};
+}
+
+trim! {
+    [T] Vec<T>;
+    [K: Eq + Hash, V, S: BuildHasher] HashMap<K, V, S>;
+    [K: Eq + Hash, S: BuildHasher] HashSet<K, S>;
+    [K, V, S] IndexMap<K, V, S>;
+    [K, S] IndexSet<K, S>;
+}
+
+impl<K, V> Trim for BTreeMap<K, V> {}
+impl<K> Trim for BTreeSet<K> {}
+
 macro_rules! maps_and_sets {
-    ($($map:ident, $set:ident $(, $hasher:ident)?: [$($bound:tt)*], $ordered:ident, $remove:ident, $room:ident;)*) => {$(
+    ($($map:ident, $set:ident $(, $hasher:ident)?: [$($bound:tt)*], $ordered:ident, $remove:ident;)*) => {$(
         // SAFETY: the form is that of this map.
         unsafe impl<K: HostType + $($bound)*, V: HostType $(, $hasher: BuildHasher + Default + Clone + Send + 'static)?>
             HostType for $map<K, V $(, $hasher)?>
@@ -164,7 +199,7 @@ macro_rules! maps_and_sets {
             }
 
             fn owned_bytes(&self) -> usize {
-                bytes_of(self.$room(), self.keys()) + bytes_of(self.$room(), self.values())
+                bytes_of(self.keys()) + bytes_of(self.values())
             }
         }
 
@@ -195,7 +230,7 @@ macro_rules! maps_and_sets {
 
             unsafe fn remove(&self, at: *mut u8, key: Reader<'_>) -> Result<bool> {
                 // SAFETY: the trait's contract.
-                Ok(key_if_it_fits::<K>(key)?.is_some_and(|key| unsafe { self.at(at) }.$remove(&key).is_some()))
+                Ok(key_if_it_fits::<K>(key)?.is_some_and(|key| unsafe { self.at(at) }.trim().$remove(&key).is_some()))
             }
         }
 
@@ -232,7 +267,7 @@ macro_rules! maps_and_sets {
             }
 
             fn owned_bytes(&self) -> usize {
-                bytes_of(self.$room(), self.iter())
+                bytes_of(self.iter())
             }
         }
 
@@ -262,7 +297,7 @@ macro_rules! maps_and_sets {
 
             unsafe fn remove(&self, at: *mut u8, key: Reader<'_>) -> Result<bool> {
                 // SAFETY: the trait's contract.
-                Ok(key_if_it_fits::<K>(key)?.is_some_and(|key| unsafe { self.at(at) }.$remove(&key)))
+                Ok(key_if_it_fits::<K>(key)?.is_some_and(|key| unsafe { self.at(at) }.trim().$remove(&key)))
             }
         }
     )*};
@@ -278,7 +313,7 @@ impl<T> Erased<T> {
 }
 
 maps_and_sets! {
-    BTreeMap, BTreeSet: [Ord], in_own_order, remove, len;
-    HashMap, HashSet, S: [Ord + Hash], in_key_order, remove, capacity;
-    IndexMap, IndexSet, S: [Eq + Hash], in_own_order, shift_remove, capacity;
+    BTreeMap, BTreeSet: [Ord], in_own_order, remove;
+    HashMap, HashSet, S: [Ord + Hash], in_key_order, remove;
+    IndexMap, IndexSet, S: [Eq + Hash], in_own_order, shift_remove;
 }

@@ -34,6 +34,10 @@ impl<T: Outcome> Latent<T> {
         Self { key, result: PhantomData }
     }
 
+    pub(crate) fn key(self) -> WaitKey {
+        self.key
+    }
+
     /// Gives the result, and runs the awaiting code up to its next wait. A fault there is
     /// reported. Says whether anything still waited: after a cancellation this does nothing.
     #[inline]

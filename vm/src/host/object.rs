@@ -37,6 +37,7 @@ unsafe impl Register for Object {
             interfaces: Vec::new(),
             instance: NativeInstance::of::<Self>(),
             properties: Vec::new(),
+            unreflected: Vec::new(),
         };
         Registration {
             rust_type: RustType::of::<Self>(),
@@ -52,7 +53,7 @@ impl Object {
     #[ufunction(implementable_event)]
     fn construct();
 
-    // The VM finds these four by their order. The three hidden ones are for native classes that
+    // The VM finds these five by their order. The three hidden ones are for native classes that
     // must know of each of their objects; a native child's override calls its parent's.
 
     /// Runs before any `Construct`, but not on components. The creator is the object whose script
@@ -67,6 +68,11 @@ impl Object {
     /// Runs once when the object is destroyed, while it is still valid, and before its components'.
     #[ufunction(implementable_event, hidden)]
     fn before_destroy();
+
+    /// Runs when the object has been loaded from a save game: after `Construct`, once all the
+    /// loaded objects have their values.
+    #[ufunction(implementable_event)]
+    fn post_load();
 
     /// The object's name: its class and a number, such as `Door_0`.
     #[ufunction(pure)]
@@ -99,5 +105,6 @@ pub(crate) type ListenerClosure = dyn Fn(&mut Runtime, &[Value]) -> Result<()> +
 #[derive(UClass, Default)]
 #[uclass(abstract, hidden, name = "HostListener")]
 pub(crate) struct Listener {
+    #[ustate(cloned)]
     pub closure: Option<Arc<ListenerClosure>>,
 }

@@ -216,7 +216,7 @@ impl<'a> Reader<'a> {
             bound.push(unsafe { self.part(value.as_ptr(), &ty, |reader| reader.value())? });
             rest = after;
         }
-        Ok(Some(DelegateValue { vm: self.machine.id, function: function.id, bound }))
+        Ok(Some(self.machine.image.delegate(&function, bound)))
     }
 
     /// An owned copy, whatever the type.

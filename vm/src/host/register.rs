@@ -116,10 +116,18 @@ impl Registrar {
 
     fn declare(&mut self, rust_type: RustType, spec: &ClassSpec) -> Result<ClassId> {
         let (info, flags, native) = (info_of(&spec.info), spec.flags, Some(spec.instance));
+        let unreflected = spec.unreflected.iter().filter(|(_, _, size, _)| *size > 0);
+        let unreflected = unreflected
+            .map(|&(field, offset, size, treatment)| {
+                let name = format!("{}.{field}", info.name).into();
+                crate::state::Unreflected { name, offset, size, treatment }
+            })
+            .collect();
         let id = self.registry.add_class(ClassDefinition {
             info,
             flags,
             native,
+            unreflected,
             ..ClassDefinition::default()
         });
         if flags.contains(ClassFlags::HIDDEN) {

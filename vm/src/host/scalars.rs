@@ -273,7 +273,7 @@ host_types! {
 }
 
 macro_rules! text_types {
-    ($($ty:ident, $form:ident, $name:literal, $room:ident;)*) => {$(
+    ($($ty:ident, $form:ident, $name:literal;)*) => {$(
         // SAFETY: only `String` claims to be one.
         unsafe impl HostType for $ty {
             fn spec() -> TypeSpec {
@@ -293,7 +293,7 @@ macro_rules! text_types {
             }
 
             fn owned_bytes(&self) -> usize {
-                self.$room()
+                self.len()
             }
 
             fn to_value(&self) -> Result<Value> {
@@ -312,6 +312,6 @@ macro_rules! text_types {
 }
 
 text_types! {
-    String, Text, "string", capacity;
-    Name, Opaque, "name", len;
+    String, Text, "string";
+    Name, Opaque, "name";
 }

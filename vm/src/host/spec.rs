@@ -149,6 +149,8 @@ pub struct ClassSpec {
     pub instance: NativeInstance,
     /// Each with its offset in the struct.
     pub properties: Vec<(FieldSpec, usize, &'static dyn HostAccess)>,
+    /// The other fields: each with its name, offset and size.
+    pub unreflected: Vec<(&'static str, usize, usize, crate::state::Treatment)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -14,6 +14,7 @@ use crate::host::NativeInstance;
 use crate::registry::{
     ClassDefinition, FunctionFlags, HostField, MAX_NESTING, PropertyFlags, Storage,
 };
+use crate::state::Unreflected;
 use crate::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES, SlotKind, Type};
 
 const LARGEST_OBJECT_BYTES: usize = 1 << 24;
@@ -91,6 +92,7 @@ pub(crate) struct Memory {
     pub traced_host_fields: Vec<HostField>,
     /// Those that can hold memory of their own.
     pub owning_host_fields: Vec<HostField>,
+    pub unreflected: Arc<[Unreflected]>,
 }
 
 impl LinkedClass {
@@ -300,6 +302,11 @@ impl Image {
             memory.rust_types.push(native.rust_type);
             memory.slots_start = (OBJECT_HEADER_BYTES + native.size).next_multiple_of(SLOT_BYTES);
             memory.slots_end = memory.slots_start;
+            let own = definition
+                .unreflected
+                .iter()
+                .map(|it| Unreflected { offset: OBJECT_HEADER_BYTES + it.offset, ..it.clone() });
+            memory.unreflected = memory.unreflected.iter().cloned().chain(own).collect();
         }
         for property_id in definition.properties() {
             let property = &registry[property_id];
@@ -365,6 +372,7 @@ impl Memory {
             host_fields: Vec::new(),
             traced_host_fields: Vec::new(),
             owning_host_fields: Vec::new(),
+            unreflected: Arc::default(),
         }
     }
 

@@ -104,7 +104,8 @@ impl Machine {
         let registry = &image.registry;
         let kinds: Box<[_]> =
             bytecode.registers.iter().flat_map(|ty| registry.slot_kinds(ty)).collect();
-        if bytecode.is_resumable() {
+        // A reload may call any latent function from a frame on the heap.
+        if bytecode.is_resumable() || function.is_latent() {
             function.give_wait_layout(WaitLayout::of_script(function, &bytecode, &kinds));
         }
         let links = bytecode.instructions.iter().enumerate().map(|(position, it)| match it {

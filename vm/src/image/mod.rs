@@ -1,7 +1,7 @@
 //! The registry made physical: offsets, virtual tables and linked code, at fixed addresses.
 //!
 //! An image never changes. Loading makes a new one that shares all of the old, so everything in
-//! it lives as long as the VM, and the JIT's thread can read it while scripts run.
+//! it lives until a reload, and the JIT's thread can read it while scripts run.
 
 mod class;
 mod code;
@@ -16,12 +16,14 @@ pub use class::{FlatSlice, LinkedClass, VirtualSlot};
 pub use code::{CallSite, Code, Link};
 pub use function::Function;
 pub(crate) use linked::Linked;
+pub(crate) use path::flatten;
 pub use path::{Hop, Path, PathEnd};
 pub use waiting::SavedRegisters;
 pub(crate) use waiting::WaitLayout;
 
 use crate::registry::Registry;
 use crate::types::{ClassId, FunctionId, PropertyId};
+use crate::value::{DelegateValue, Value};
 
 /// Everything that one VM has linked.
 #[derive(Clone)]
@@ -34,6 +36,8 @@ pub struct Image {
     pub(crate) offsets: Vec<i32>,
     pub(crate) interface_count: u32,
     /// Its address is the VM's identity: a handle that holds it cannot be mistaken for another's.
+    pub(crate) family: Arc<()>,
+    /// The same for the images since the last reload, among which ids mean the same.
     pub(crate) identity: Arc<()>,
 }
 
@@ -45,6 +49,7 @@ impl Image {
             functions: Vec::new(),
             offsets: Vec::new(),
             interface_count: 0,
+            family: Arc::default(),
             identity: Arc::default(),
         }
     }
@@ -71,6 +76,19 @@ impl Image {
         self.functions.iter().flat_map(|function| {
             function.definition.overrides.iter().map(|original| (*original, function.id))
         })
+    }
+
+    pub(crate) fn delegate(&self, function: &Function, bound: Vec<Value>) -> DelegateValue {
+        let (Registry { vm, edition, .. }, is_native) =
+            (&self.registry, function.definition.info.is_native);
+        DelegateValue {
+            vm: *vm,
+            edition: *edition,
+            function: function.id,
+            name: function.name.clone(),
+            is_native,
+            bound,
+        }
     }
 
     pub(crate) fn offset(&self, property: PropertyId) -> i32 {

@@ -166,7 +166,11 @@ impl Path {
 }
 
 /// Lists the scalars that a host value consists of; false if it holds anything else.
-fn flatten(host: &dyn HostAccess, offset: usize, scalars: &mut Vec<(i32, HostScalar)>) -> bool {
+pub(crate) fn flatten(
+    host: &dyn HostAccess,
+    offset: usize,
+    scalars: &mut Vec<(i32, HostScalar)>,
+) -> bool {
     match host.form() {
         HostForm::Scalar(scalar) => {
             scalars.push((offset as i32, scalar));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Function;
-use crate::bytecode::{Bytecode, Instruction, Register};
+use crate::bytecode::{Bytecode, Instruction, KeptValue, Register, WaitPoint};
 use crate::registry::FunctionFlags;
 use crate::types::{SlotKind, Type};
 
@@ -99,7 +99,24 @@ impl Function {
     }
 
     pub(crate) fn position_of_wait(&self, wait: u32) -> usize {
-        self.wait_layout().positions[wait as usize - 1]
+        wait.checked_sub(1).map_or(0, |index| self.wait_layout().positions[index as usize])
+    }
+
+    pub(crate) fn wait_points(&self) -> &[WaitPoint] {
+        self.code().map_or(&[], |code| &code.bytecode.wait_points)
+    }
+
+    pub(crate) fn values_at_wait(&self, wait: u32) -> &[KeptValue] {
+        self.wait_points().get((wait as usize).wrapping_sub(1)).map_or(&[], |point| &point.values)
+    }
+
+    /// Where the wait keeps a register, if it does.
+    pub(crate) fn slot_at_wait(&self, wait: u32, register: Register) -> Option<usize> {
+        let super::Link::Saved(saved) = &self.code()?.links[self.position_of_wait(wait)] else {
+            return None;
+        };
+        let index = saved.registers.binary_search_by_key(&register.0, |it| it.0.0).ok()?;
+        Some(saved.registers[index].1)
     }
 
     /// Whether cancelling it at this wait runs any of its code.

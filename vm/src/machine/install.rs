@@ -17,8 +17,8 @@ use crate::value::Value;
 
 /// The counted constants of all loaded code.
 #[derive(Default)]
-pub(super) struct Constants {
-    cells: Vec<Slot>,
+pub(crate) struct Constants {
+    pub cells: Vec<(Slot, Type)>,
     /// During a load, so that equal text is one cell and compares by address.
     shared: HashMap<(Type, ConstantKey), Slot>,
 }
@@ -29,22 +29,26 @@ enum ConstantKey {
     Address(usize),
 }
 
-fn refused(reason: impl std::fmt::Display) -> Error {
+pub(super) fn refused(reason: impl std::fmt::Display) -> Error {
     error!(ErrorKind::Load, "{reason}")
+}
+
+pub(super) fn check_scripts_only(old: &Registry, new: &Registry) -> Result<()> {
+    // Offsets into host structs and thunks are trusted, so only registration may add them.
+    let adds_natives = new.classes.iter().skip(old.classes.len()).any(|it| it.native.is_some())
+        || new.functions.iter().skip(old.functions.len()).any(|it| it.native.is_some())
+        || (new.properties.iter().skip(old.properties.len()))
+            .any(|it| !matches!(it.storage, Storage::Script));
+    if new.vm != old.vm || !new.extends(old) || adds_natives {
+        return Err(refused("the program was not compiled for this VM as it is now"));
+    }
+    Ok(())
 }
 
 impl Machine {
     /// Links a compiled program. No call may be under way.
     pub(crate) fn install(&mut self, program: Program) -> Result<()> {
-        let (old, new) = (&self.image.registry, &program.registry);
-        // Offsets into host structs and thunks are trusted, so only registration may add them.
-        let adds_natives = new.classes.iter().skip(old.classes.len()).any(|it| it.native.is_some())
-            || new.functions.iter().skip(old.functions.len()).any(|it| it.native.is_some())
-            || (new.properties.iter().skip(old.properties.len()))
-                .any(|it| !matches!(it.storage, Storage::Script));
-        if new.vm != old.vm || !new.extends(old) || adds_natives {
-            return Err(refused("the program was not compiled for this VM as it is now"));
-        }
+        check_scripts_only(&self.image.registry, &program.registry)?;
         self.extend(program)
     }
 
@@ -60,19 +64,13 @@ impl Machine {
         let limits = self.limits;
         self.set_limits(Limits { steps: u64::MAX, ..limits });
         let outcome = self.scope(|machine| {
-            let image = machine.image();
-            for (id, bytecode) in bodies {
-                let function = image.function(id);
-                let code = machine.link_code(function, bytecode);
-                function.give_code(
-                    code.map_err(|error| error.about(format_args!("`{}`", function.name)))?,
-                );
-            }
-            let mut classes = image.registry.class_ids().skip(previous.classes.len());
-            classes.try_for_each(|class| machine.default_object(class, 0).map(drop))
+            machine.link_bodies(bodies)?;
+            machine.make_default_objects(
+                machine.image().registry.class_ids().skip(previous.classes.len()),
+            )
         });
         self.set_limits(limits);
-        self.constants.shared = HashMap::default();
+        self.state_cache = Default::default();
 
         if outcome.is_err() {
             self.classes.truncate(previous.classes.len());
@@ -83,6 +81,26 @@ impl Machine {
         }
         self.start_compiling();
         outcome.map_err(refused)
+    }
+
+    /// Within a scope, and with the bodies' image in place.
+    pub(super) fn link_bodies(&mut self, bodies: Vec<(FunctionId, Bytecode)>) -> Result<()> {
+        let outcome = bodies.into_iter().try_for_each(|(id, bytecode)| {
+            let function = self.image().function(id);
+            let code = self.link_code(function, bytecode);
+            code.map(|code| function.give_code(code))
+                .map_err(|it| it.about(format_args!("`{}`", function.name)))
+        });
+        self.constants.shared = HashMap::default();
+        outcome
+    }
+
+    /// Within a scope. Passes over those that are there.
+    pub(crate) fn make_default_objects(
+        &mut self,
+        mut classes: impl Iterator<Item = ClassId>,
+    ) -> Result<()> {
+        classes.try_for_each(|class| self.default_object(class, 0).map(drop))
     }
 
     /// The bits of a constant. The VM keeps a counted one alive for as long as the code.
@@ -108,13 +126,13 @@ impl Machine {
         let mut slot = 0;
         // SAFETY: a register's type fills one slot, which owns nothing yet.
         unsafe { Writer::new(self, &raw mut slot, ty) }.value(value)?;
-        self.constants.cells.extend(ty.is_counted().then_some(slot));
+        self.constants.cells.extend(ty.is_counted().then(|| (slot, ty.clone())));
         self.constants.shared.insert(key, slot);
         Ok(slot)
     }
 
-    pub(super) fn release_constants(&mut self, first: usize) {
-        for slot in self.constants.cells.split_off(first) {
+    pub(crate) fn release_constants(&mut self, first: usize) {
+        for (slot, _) in self.constants.cells.split_off(first) {
             // SAFETY: the list held a count of each, for code that will not run again.
             unsafe { self.heap.release(slot) };
         }
@@ -199,7 +217,7 @@ impl Machine {
 }
 
 /// The image with the registry's additions, their bodies verified but not yet linked.
-fn link_definitions(
+pub(super) fn link_definitions(
     old: &Image,
     registry: Registry,
     bodies: &[(FunctionId, Bytecode)],

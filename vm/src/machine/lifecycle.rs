@@ -15,6 +15,7 @@ enum Event {
     BeforeConstruct,
     AfterConstruct,
     BeforeDestroy,
+    PostLoad,
 }
 
 impl Machine {
@@ -37,12 +38,35 @@ impl Machine {
         object: ObjectRef,
         creator: Option<ObjectRef>,
     ) -> Result<()> {
-        self.raise(Event::BeforeConstruct, object, creator)?;
-        self.construct_parts(object)?;
+        self.begin_construction(object, creator)?;
         self.raise(Event::AfterConstruct, object, None)
     }
 
-    fn construct_parts(&mut self, object: ObjectRef) -> Result<()> {
+    #[inline]
+    pub(crate) fn begin_construction(
+        &mut self,
+        object: ObjectRef,
+        creator: Option<ObjectRef>,
+    ) -> Result<()> {
+        self.raise(Event::BeforeConstruct, object, creator)?;
+        self.construct_parts(object)
+    }
+
+    /// Tells a save game's objects that they have their values, the one that was saved last; and
+    /// ends the construction of those that are not components.
+    pub(crate) fn finish_loading(
+        &mut self,
+        made: &[ObjectRef],
+        all: &[Option<ObjectRef>],
+    ) -> Result<()> {
+        all.iter()
+            .flatten()
+            .rev()
+            .try_for_each(|object| self.raise(Event::PostLoad, *object, None))?;
+        made.iter().try_for_each(|object| self.raise(Event::AfterConstruct, *object, None))
+    }
+
+    pub(crate) fn construct_parts(&mut self, object: ObjectRef) -> Result<()> {
         self.check_stack()?;
         object.components().try_for_each(|component| self.construct_parts(component))?;
         self.raise(Event::Construct, object, None)

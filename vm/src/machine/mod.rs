@@ -8,6 +8,7 @@ pub mod abi;
 mod budget;
 mod call;
 mod containers;
+mod edition;
 mod execute;
 mod frame;
 mod install;
@@ -21,6 +22,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 pub(crate) use call::Callee;
+pub(crate) use edition::Edition;
 pub(crate) use frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Registers, ValueStack};
 
 use crate::error::{Error, guarded};
@@ -75,6 +77,8 @@ pub struct Machine {
     /// What the host has been given, or has passed in, during calls that are under way.
     pub(crate) pins: Vec<(Slot, SlotKind)>,
     pub(crate) roots: Vec<(Arc<()>, ObjectRef)>,
+    /// By their objects' indices, the guards of the roots that another VM's snapshot has brought.
+    pub(crate) unclaimed_roots: foldhash::HashMap<u32, Arc<()>>,
     /// Objects destroyed during the outermost call.
     pub(crate) destroyed: Vec<ObjectRef>,
     /// Whether those keep their members through the ends of calls.
@@ -83,7 +87,7 @@ pub struct Machine {
     pub(crate) singletons: Vec<(TypeId, ObjectRef)>,
     pub(crate) waits: Waits,
     pub(crate) classes: Vec<ClassState>,
-    constants: install::Constants,
+    pub(crate) constants: install::Constants,
     scratch: String,
     /// How much of the value that is being converted for the host has been copied.
     pub(crate) bytes_copied: usize,
@@ -102,6 +106,14 @@ pub struct Machine {
     pub(crate) layouts: Layouts,
     /// The functions behind closures that are bound to dispatchers, one for each dispatcher.
     pub(crate) listener_functions: foldhash::HashMap<PropertyId, Arc<Function>>,
+    /// The same for `await`.
+    pub(crate) awaiter_functions: foldhash::HashMap<PropertyId, Arc<Function>>,
+    pub(crate) state_cache: crate::state::Cache,
+    heirs: edition::Heirs,
+    /// Of the scripts' text.
+    pub(crate) fingerprint: u64,
+    /// The image without any scripts.
+    natives: Arc<Image>,
     pub(crate) image: Arc<Image>,
 }
 
@@ -149,6 +161,12 @@ impl Machine {
             tiering: Tiering::default(),
             layouts: Layouts::new(),
             listener_functions: foldhash::HashMap::default(),
+            awaiter_functions: foldhash::HashMap::default(),
+            unclaimed_roots: foldhash::HashMap::default(),
+            state_cache: crate::state::Cache::default(),
+            heirs: edition::Heirs::default(),
+            fingerprint: 0,
+            natives: image.clone(),
             image,
         };
         machine.set_limits(Limits::default());

@@ -206,7 +206,7 @@ impl Machine {
     }
 
     /// Counts what `fill` copies into a Rust property towards the heap.
-    pub(super) fn fill_host_field<T>(
+    pub(crate) fn fill_host_field<T>(
         &mut self,
         fill: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {

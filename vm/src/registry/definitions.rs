@@ -116,6 +116,7 @@ pub struct ClassDefinition {
     /// Other defaults for inherited properties, each reached through any components before it.
     pub defaults: Vec<(Vec<PropertyId>, Arc<Value>)>,
     pub(crate) native: Option<NativeInstance>,
+    pub(crate) unreflected: Vec<crate::state::Unreflected>,
 }
 
 impl ClassDefinition {

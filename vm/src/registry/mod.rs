@@ -5,6 +5,7 @@
 
 mod definitions;
 mod relations;
+mod renames;
 mod values;
 
 use std::ops::{Index, IndexMut};
@@ -60,6 +61,9 @@ impl Global {
 #[derive(Clone)]
 pub struct Registry {
     pub(crate) vm: VmId,
+    /// Counts reloads. Ids mean the same only within one edition.
+    pub(crate) edition: u32,
+    class_numbers: renames::ClassNumbers,
     pub(crate) classes: Vec<Arc<ClassDefinition>>,
     pub(crate) structs: Vec<Arc<StructDefinition>>,
     pub(crate) enums: Vec<Arc<EnumDefinition>>,
@@ -75,11 +79,13 @@ pub struct Registry {
 }
 
 macro_rules! tables {
-    ($($table:ident: $id:ident => $definition:ident, $add:ident, $ids:ident;)*) => {
+    ($($table:ident: $id:ident => $definition:ident, $visibility:vis $add:ident, $ids:ident;)*) => {
         impl Registry {
             pub(crate) fn new() -> Self {
                 Self {
                     vm: VmId::random(),
+                    edition: 0,
+                    class_numbers: Default::default(),
                     $($table: Vec::new(),)*
                     globals: IndexMap::default(),
                     extensions: foldhash::HashMap::default(),
@@ -96,7 +102,7 @@ macro_rules! tables {
 
             $(
                 /// Adds a definition, without giving it a place in any namespace.
-                pub fn $add(&mut self, definition: $definition) -> $id {
+                $visibility fn $add(&mut self, definition: $definition) -> $id {
                     self.$table.push(Arc::new(definition));
                     $id::at(self.$table.len() - 1)
                 }
@@ -127,12 +133,12 @@ macro_rules! tables {
 }
 
 tables! {
-    classes: ClassId => ClassDefinition, add_class, class_ids;
-    structs: StructId => StructDefinition, add_struct, struct_ids;
-    enums: EnumId => EnumDefinition, add_enum, enum_ids;
-    functions: FunctionId => FunctionDefinition, add_function, function_ids;
-    properties: PropertyId => PropertyDefinition, add_property, property_ids;
-    constants: ConstantId => ConstantDefinition, add_constant, constant_ids;
+    classes: ClassId => ClassDefinition, push_class, class_ids;
+    structs: StructId => StructDefinition, pub add_struct, struct_ids;
+    enums: EnumId => EnumDefinition, pub add_enum, enum_ids;
+    functions: FunctionId => FunctionDefinition, pub add_function, function_ids;
+    properties: PropertyId => PropertyDefinition, pub add_property, property_ids;
+    constants: ConstantId => ConstantDefinition, pub add_constant, constant_ids;
 }
 
 impl Registry {

@@ -2,9 +2,8 @@
 
 use super::{Field, Registry};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::handle::{Class, ClassKey};
 use crate::name::Name;
-use crate::types::{ClassId, EnumId, FunctionId, Slot, StructId, Type};
+use crate::types::{EnumId, FunctionId, Slot, StructId, Type};
 use crate::value::{DelegateValue, Value};
 
 impl Registry {
@@ -35,20 +34,10 @@ impl Registry {
         field.default.as_deref().cloned().unwrap_or_else(|| self.default_value(&field.ty))
     }
 
-    /// The class as a value.
-    pub fn class_handle(&self, id: ClassId) -> Class {
-        Class::from_key(ClassKey { vm: self.vm, id })
-    }
-
-    /// The class that a handle names.
-    pub fn class_of_handle<T>(&self, class: Class<T>) -> Result<ClassId> {
-        if class.key.vm != self.vm || class.key.id.index() >= self.classes.len() {
-            return Err(error!(ErrorKind::ForeignHandle, "the class belongs to another VM"));
-        }
-        Ok(class.key.id)
-    }
-
     pub(crate) fn function_of_delegate(&self, delegate: &DelegateValue) -> Result<FunctionId> {
+        if delegate.vm == self.vm && delegate.edition != self.edition {
+            return self.function_once_called(&delegate.name, delegate.is_native);
+        }
         if delegate.vm != self.vm || delegate.function.index() >= self.functions.len() {
             return Err(error!(ErrorKind::ForeignHandle, "the delegate belongs to another VM"));
         }

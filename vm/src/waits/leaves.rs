@@ -157,7 +157,7 @@ impl Machine {
     }
 
     /// The native that a dispatcher calls for an `await`: it takes the wait and the first argument.
-    fn awaiter(&mut self, dispatcher: PropertyId) -> Linked<Function> {
+    pub(crate) fn awaiter(&mut self, dispatcher: PropertyId) -> Linked<Function> {
         fn hear(frame: &mut FFrame<'_>) -> Result<()> {
             let (machine, function, buffer) = frame.parts();
             // SAFETY: only `listen` makes delegates to this, with a listener's id first. That
@@ -173,7 +173,7 @@ impl Machine {
             }
         }
         let registry = &self.image.registry;
-        let function = self.waits.listeners.entry(dispatcher).or_insert_with(|| {
+        let function = self.awaiter_functions.entry(dispatcher).or_insert_with(|| {
             let (info, first) =
                 (&registry[dispatcher].field.info, registry[dispatcher].parameters.first());
             let flags = PropertyFlags::empty();

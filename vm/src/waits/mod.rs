@@ -11,6 +11,7 @@
 
 mod frames;
 mod leaves;
+mod rebuild;
 mod select;
 mod settle;
 mod table;

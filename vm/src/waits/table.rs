@@ -4,7 +4,6 @@ use std::alloc::Layout;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -14,7 +13,8 @@ use crate::fault::FaultKind;
 use crate::heap::ObjectRef;
 use crate::image::{Function, Linked};
 use crate::machine::Machine;
-use crate::types::{PropertyId, SLOT_BYTES, Slot, SlotKind};
+use crate::state::Spent;
+use crate::types::{SLOT_BYTES, Slot, SlotKind};
 
 /// The place of a wait that exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub(crate) struct WaitId(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// A script function, at its wait of this number.
+    /// A script function, at its wait of this number; with 0, at its start.
     Frame {
         wait: u32,
     },
@@ -62,7 +62,7 @@ pub(crate) enum Ending {
 }
 
 pub(crate) struct Wait {
-    generation: u32,
+    pub(super) generation: u32,
     pub kind: Kind,
     pub state: State,
     /// Once set, it is set in everything below too.
@@ -75,7 +75,7 @@ pub(crate) struct Wait {
     pub child: Option<WaitIndex>,
     pub sibling: Option<WaitIndex>,
     /// Its neighbours in a ring: of the waits on its object or, for a join, on its task.
-    ring: Option<[WaitIndex; 2]>,
+    pub(super) ring: Option<[WaitIndex; 2]>,
     /// The oldest of the joins that wait for it.
     pub joins: Option<WaitIndex>,
     pub function: Option<Linked<Function>>,
@@ -102,8 +102,8 @@ impl Wait {
 
 #[derive(Default)]
 pub(crate) struct Waits {
-    all: Vec<Wait>,
-    free: Vec<WaitIndex>,
+    pub(super) all: Vec<Wait>,
+    pub(super) free: Vec<WaitIndex>,
     /// How many have been made, wrapping.
     pub count: u32,
     pub faults: HashMap<WaitIndex, Error>,
@@ -115,8 +115,7 @@ pub(crate) struct Waits {
     pub open_selects: Vec<WaitIndex>,
     /// The innermost frame that has been resumed and is running.
     pub running: Option<WaitIndex>,
-    /// The functions behind awaited dispatchers.
-    pub listeners: HashMap<PropertyId, Arc<Function>>,
+    pub spent: Spent,
 
     // Each of these carries one wait to the very next instruction or thunk.
     /// The frame that the function being entered goes on from.
@@ -145,8 +144,25 @@ impl IndexMut<WaitIndex> for Waits {
     }
 }
 
-fn index_at(position: usize) -> Option<WaitIndex> {
-    u32::try_from(position + 1).ok().and_then(NonZeroU32::new).map(WaitIndex)
+impl WaitIndex {
+    pub fn at(position: usize) -> Option<Self> {
+        u32::try_from(position + 1).ok().and_then(NonZeroU32::new).map(Self)
+    }
+
+    pub fn position(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
+impl WaitId {
+    /// From a position in the table, and a generation.
+    pub fn of((position, generation): (u32, u32)) -> Self {
+        Self(u64::from(generation) << 32 | u64::from(position.wrapping_add(1)))
+    }
+
+    pub fn parts(self) -> (u32, u32) {
+        ((self.0 as u32).wrapping_sub(1), (self.0 >> 32) as u32)
+    }
 }
 
 impl Waits {
@@ -182,7 +198,7 @@ impl Waits {
 
     /// The wait at a position of the table.
     pub fn at(&self, position: usize) -> Option<WaitIndex> {
-        index_at(position).filter(|index| self[*index].state != State::Free)
+        WaitIndex::at(position).filter(|index| self[*index].state != State::Free)
     }
 
     pub fn indices(&self) -> impl Iterator<Item = WaitIndex> {
@@ -249,7 +265,7 @@ impl Machine {
         let length = function.map_or(0, |function| function.wait_layout().kinds.len());
         self.reserve(cost(length))?;
         let reused = self.waits.free.last().copied();
-        let index = reused.or_else(|| index_at(self.waits.all.len())).ok_or_else(too_many)?;
+        let index = reused.or_else(|| WaitIndex::at(self.waits.all.len())).ok_or_else(too_many)?;
         let slots = match length {
             0 => NonNull::dangling(),
             _ => self.heap.blocks.take(allocation(length)).ok_or_else(too_many)?.cast::<Slot>(),
@@ -260,7 +276,10 @@ impl Machine {
         waits.count = waits.count.wrapping_add(1);
         waits.free.pop();
         let wait = Wait {
-            generation: reused.map_or(1, |index| waits[index].generation),
+            generation: reused.map_or_else(
+                || waits.spent.first(index.position()),
+                |index| waits[index].generation,
+            ),
             kind,
             state,
             is_cancelled: false,
@@ -321,8 +340,9 @@ impl Machine {
         }
         self.heap.bytes -= cost(kinds.len());
         wait.state = State::Free;
-        if let Some(generation) = wait.generation.checked_add(1) {
-            wait.generation = generation;
+        let generation = wait.generation;
+        if let Some(generation) = self.waits.spent.after(index.position(), generation) {
+            self.waits[index].generation = generation;
             self.waits.free.push(index);
         }
     }
@@ -344,7 +364,7 @@ impl Machine {
     }
 
     #[inline]
-    fn enter_ring(&mut self, index: WaitIndex) {
+    pub(super) fn enter_ring(&mut self, index: WaitIndex) {
         let Some(start) = self.ring_start(index) else { return };
         let first = *start.get_or_insert(index);
         let last = self.waits[first].ring.map_or(index, |ring| ring[0]);

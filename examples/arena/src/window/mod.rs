@@ -3,7 +3,7 @@
 mod draw;
 
 use arena::FRAME_SECONDS;
-use bpvm::{Gameplay, Result, Vm};
+use bpvm::{Gameplay, Result, Vm, Watcher};
 use draw::View;
 use macroquad::prelude::*;
 
@@ -34,8 +34,17 @@ async fn run(mut vm: Vm, is_bot_playing: bool) -> Result<()> {
         vm.call_by_name(campaign, "Begin")?;
         vm.add_player("Player")?
     };
-    let mut owed_seconds = 0.0;
+    let (mut watcher, mut owed_seconds) = (Watcher::new([arena::scripts()])?, 0.0);
     while !vm.has_quit()? && !is_key_pressed(KeyCode::Escape) {
+        match watcher.poll(&mut vm) {
+            Some(Ok(reloaded)) => {
+                reloaded.warnings.iter().for_each(|warning| eprintln!("{warning}"));
+                reloaded.mismatches.iter().for_each(|mismatch| eprintln!("warning: {mismatch}"));
+                eprintln!("reloaded");
+            }
+            Some(Err(error)) => eprintln!("{error}\nthe old scripts run on"),
+            None => {}
+        }
         let view = View::of_window();
         player.map_or(Ok(()), |player| feed_input(&mut vm, player, &view))?;
         owed_seconds = LONGEST_CATCH_UP.min(owed_seconds + f64::from(get_frame_time()));

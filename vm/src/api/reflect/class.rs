@@ -60,8 +60,11 @@ impl UClass {
 
     /// Whether it is, inherits from or implements `other`. Takes constant time.
     pub fn is_a(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.image.identity, &other.image.identity)
-            && self.image.class(self.id).is_a(other.image.class(other.id))
+        if Arc::ptr_eq(&self.image.identity, &other.image.identity) {
+            return self.image.class(self.id).is_a(other.image.class(other.id));
+        }
+        let other = self.image.registry.class_of_handle(other.handle());
+        other.is_ok_and(|other| self.image.class(self.id).is_a(self.image.class(other)))
     }
 
     /// The bytes that one object takes, without what it refers to.

@@ -27,6 +27,10 @@ impl UFunction {
         &self.linked
     }
 
+    pub(super) fn qualified_name(&self) -> &str {
+        &self.linked().name
+    }
+
     pub(super) fn info(&self) -> &Info {
         &self.linked().definition.info
     }

@@ -66,10 +66,16 @@ macro_rules! described {
 described!(UClass, UFunction, FProperty, UStruct, UEnum, UEnumEntry);
 
 macro_rules! same_if_ids_are {
-    ($($handle:ident),*) => {$(
+    ($($handle:ident: $name:ident),*) => {$(
         impl PartialEq for $handle {
             fn eq(&self, other: &Self) -> bool {
-                self.id == other.id && Arc::ptr_eq(&self.image.identity, &other.image.identity)
+                if Arc::ptr_eq(&self.image.identity, &other.image.identity) {
+                    return self.id == other.id;
+                }
+                // Across a reload, a thing is known by its name.
+                Arc::ptr_eq(&self.image.family, &other.image.family)
+                    && self.is_native() == other.is_native()
+                    && self.$name() == other.$name()
             }
         }
 
@@ -77,7 +83,7 @@ macro_rules! same_if_ids_are {
     )*};
 }
 
-same_if_ids_are!(UClass, UFunction, UStruct, UEnum);
+same_if_ids_are!(UClass: handle, UFunction: qualified_name, UStruct: name, UEnum: name);
 
 macro_rules! constructors {
     ($($handle:ident: $id:ident),*) => {$(

@@ -1,0 +1,84 @@
+//! Describes each wait, so that code which is waiting can go on in an edited function.
+
+use bpvm_vm::Name;
+use bpvm_vm::bytecode::{KeptValue, Register, WaitPoint};
+use bpvm_vm::types::Type;
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Emitter;
+use super::resumption::WaitSite;
+use super::scopes::Cleanup;
+use crate::ir::{Awaited, Kind};
+use crate::source::Span;
+
+/// A value that has registers at a wait. A temporary has an empty name.
+pub(super) type Held = (Name, Register, Type);
+
+impl Emitter<'_> {
+    pub(super) fn awaited_name(&self, awaited: &Awaited) -> &str {
+        match awaited {
+            Awaited::Call(call) if let Kind::Call(function, ..) = call.kind => {
+                &self.registry[function].info.name
+            }
+            Awaited::Dispatcher(_, dispatcher) => &self.registry[*dispatcher].field.info.name,
+            _ => "a task",
+        }
+    }
+
+    /// In the order in which they got their registers.
+    pub(super) fn held_values(&self) -> Vec<Held> {
+        let names = self.cleanups.iter().filter_map(|cleanup| match cleanup {
+            Cleanup::Local { id: Some(id), register, .. } => {
+                Some((*register, &self.body.locals[id.0].name))
+            }
+            _ => None,
+        });
+        let (names, unnamed): (HashMap<_, _>, _) = (names.collect(), Name::default());
+        let held = |(register, ty): &(Register, Type)| {
+            (names.get(register).copied().unwrap_or(&unnamed).clone(), *register, ty.clone())
+        };
+        self.allocated.iter().map(held).collect()
+    }
+
+    /// Of the text between two offsets, without its spacing.
+    fn hash_text(&self, start: u32, end: u32) -> u64 {
+        let text =
+            &self.file.text[(start - self.file.start) as usize..(end - self.file.start) as usize];
+        xxh3_64(&Vec::from_iter(text.bytes().filter(|byte| !byte.is_ascii_whitespace())))
+    }
+
+    /// `saved` is what the wait keeps, and `read` what of that the code after it needs.
+    pub(super) fn wait_point(
+        &self,
+        number: usize,
+        saved: &[Register],
+        read: &FixedBitSet,
+    ) -> WaitPoint {
+        let WaitSite { span: Span { start, end }, awaited, held, .. } = &self.waits[number];
+        let before = number.checked_sub(1).map_or(self.body.name.end, |it| self.waits[it].span.end);
+        let after = self.waits.get(number + 1).map_or(self.body.end.start, |it| it.span.start);
+        let mut unexplained: foldhash::HashSet<_> = saved.iter().copied().collect();
+        let mut values = Vec::new();
+        let strays =
+            saved.iter().map(|it| (Name::default(), *it, self.code.registers[it.index()].clone()));
+        for (name, register, ty) in held.iter().cloned().chain(strays) {
+            let parts = || (0..self.registry.width(&ty)).map(|part| register.plus(part));
+            if parts().filter(|part| unexplained.remove(part)).count() > 0 {
+                values.push(KeptValue {
+                    name,
+                    register,
+                    is_read: parts().any(|it| read[it.index()]),
+                    ty,
+                });
+            }
+        }
+        let stretches = [(before.min(*start), *end), (*start, after.max(*end)), (*start, *end)];
+        WaitPoint {
+            awaited: awaited.clone(),
+            likeness: stretches.map(|(start, end)| self.hash_text(start, end)),
+            values,
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Brings the world into line with scripts that have been reloaded.
+
+use bpvm::{Obj, Result, Runtime};
+
+use super::actor::{Actor, Stage};
+use super::component::{ActorComponent, components_in};
+use super::roster::Roster;
+use super::timer::Alarm;
+use super::world::{Main, World, enclosing};
+
+/// `was_running` says whether the game had not quit before, and `added` are the new components.
+pub fn after_reload(runtime: &mut Runtime, was_running: bool, added: &[Obj]) -> Result<()> {
+    let World { main, instance_class, .. } = *World::of(runtime)?;
+    // An edit that cancels `Main` does not mean to end the game.
+    if was_running && matches!(main, Main::Started(task) if !task.is_running(runtime)) {
+        World::of(runtime)?.main = Main::NotCalled;
+    }
+    World::of(runtime)?.instance_class =
+        instance_class.filter(|class| runtime.class(*class).is_ok());
+    super::level::Levels::forget_removed_class(runtime)?;
+    for alarm in runtime.objects_of(&runtime.native_class::<Alarm>()?)? {
+        if !runtime.is_bound(alarm, "OnDue")? {
+            Alarm::stop(runtime, runtime.cast(alarm)?);
+        }
+    }
+    added.iter().try_for_each(|it| ActorComponent::await_begin_play(runtime, *it))?;
+    Roster::renew(runtime)?;
+    for &component in added {
+        let Some(actor) = enclosing::<Actor>(runtime, component)? else { continue };
+        if runtime.get(actor)?.stage == Stage::Playing {
+            components_in(runtime, component)?
+                .into_iter()
+                .try_for_each(|it| ActorComponent::begin(runtime, it, actor))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! What cannot live through a reload. It ends first, under the code that it was made for, so that
+//! its `EndPlay` and its `defer` blocks run.
+
+use super::catalog::Catalog;
+use super::matching::{ClassMatch, Matching};
+use super::mismatch::{MismatchKind, Mismatches};
+use super::schema::Role;
+use crate::error::{Error, Result};
+use crate::heap::ObjectRef;
+use crate::image::LinkedClass;
+use crate::machine::Machine;
+use crate::types::Type;
+use crate::waits::{Kind, WaitIndex};
+
+#[derive(Default)]
+pub(super) struct Casualties {
+    /// Each with the reason.
+    objects: Vec<(ObjectRef, &'static str)>,
+    /// Owners and offsets of the components that the new code does not have.
+    components: Vec<(ObjectRef, i32)>,
+    /// Each with whether it can be called again from its start.
+    waits: Vec<(WaitIndex, bool)>,
+}
+
+impl Matching {
+    /// What objects of an old class become. They cannot change their Rust struct.
+    pub fn heir(
+        &self,
+        machine: &Machine,
+        catalog: &mut Catalog,
+        class: &LinkedClass,
+    ) -> Option<&ClassMatch> {
+        let found = self.classes[catalog.class(machine.image(), class.id).number].as_ref()?;
+        (found.class.memory.rust_types == class.memory.rust_types).then_some(found)
+    }
+}
+
+impl Casualties {
+    /// The catalog must have had every class, and the waits' functions, when it was matched.
+    pub fn find(machine: &Machine, catalog: &mut Catalog, matching: &Matching) -> Self {
+        let mut found = Self::default();
+        for object in
+            machine.all_objects().into_iter().filter(|it| it.is_usable() && !it.is_template())
+        {
+            let heir = matching.heir(machine, catalog, &object.class());
+            match heir.filter(|heir| heir.class.definition.is_concrete()) {
+                Some(heir) => found.find_components(machine, catalog, matching, object, heir),
+                None if object.is_valid() => {
+                    found.objects.push((object, "the class is gone, abstract, or on another Rust class, so its objects were destroyed"));
+                }
+                None => {}
+            }
+        }
+        // Objects take their waits along, so those are looked at once the objects are gone.
+        if found.is_empty() {
+            let waits = machine.waits.indices().filter(|it| !machine.waits[*it].has_stopped());
+            found.waits = waits
+                .filter_map(|it| Some((it, is_lost(machine, catalog, matching, it)?)))
+                .collect();
+        }
+        found
+    }
+
+    fn find_components(
+        &mut self,
+        machine: &Machine,
+        catalog: &mut Catalog,
+        matching: &Matching,
+        owner: ObjectRef,
+        heir: &ClassMatch,
+    ) {
+        if owner.class().memory.components.is_empty() {
+            return;
+        }
+        let entry = catalog.class(machine.image(), owner.class().id);
+        for (old, new) in
+            entry.places.iter().zip(&heir.places).filter(|it| it.0.role == Role::Component)
+        {
+            let Some(component) = owner.component_at(old.offset) else { continue };
+            let class = matching
+                .heir(machine, catalog, &component.class())
+                .map(|it| Type::Object(it.class.id));
+            if new.as_ref().is_none_or(|new| Some(&new.ty) != class.as_ref()) {
+                self.components.push((owner, old.offset));
+                let is_listed = class.is_none() || !component.is_valid();
+                self.objects.extend((!is_listed).then_some((
+                    component,
+                    "its owner has no such component any more, so it was destroyed",
+                )));
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.components.is_empty() && self.waits.is_empty()
+    }
+
+    /// With a `limit`, no script runs.
+    pub fn end(
+        self,
+        machine: &mut Machine,
+        limit: Option<Error>,
+        mismatches: &mut Mismatches,
+    ) -> Result<()> {
+        self.objects
+            .iter()
+            .map(|it| it.0)
+            .chain(self.components.iter().map(|it| it.0))
+            .for_each(|it| machine.pin(it));
+        for (object, reason) in self.objects.into_iter().filter(|it| it.0.is_valid()) {
+            mismatches.add(MismatchKind::Object, object.class().name(), reason);
+            let outcome = machine.destroy(object, limit.clone());
+            if limit.is_none() {
+                outcome?;
+            }
+        }
+        for (owner, offset) in self.components {
+            machine.before_change(owner);
+            owner.set_component_at(offset, None);
+        }
+
+        let lost: foldhash::HashSet<_> = self.waits.iter().map(|it| it.0).collect();
+        let mut cancelled = Vec::new();
+        for (index, can_restart) in self.waits {
+            let waits = &machine.waits;
+            let name = |index: WaitIndex| {
+                waits[index].function.map(|it| it.name.clone()).unwrap_or_default()
+            };
+            let (subject, task) = (name(index), waits.lineage(index).last().unwrap_or(index));
+            let message = match () {
+                () if waits.lineage(index).skip(1).any(|it| lost.contains(&it)) => continue,
+                () if task == index => {
+                    "its wait does not match the new code, so it was cancelled".to_owned()
+                }
+                () if can_restart => {
+                    "its wait does not match the new code, so it was cancelled and called again"
+                        .to_owned()
+                }
+                () => format!(
+                    "its wait does not match the new code, so it was cancelled, with `{}`",
+                    name(task)
+                ),
+            };
+            let is_replaced =
+                task != index && can_restart && machine.replace_with_fresh_call(index).is_ok();
+            cancelled.push(if is_replaced { index } else { task });
+            mismatches.add(MismatchKind::Wait, subject, message);
+        }
+        machine.settle_after(limit, |machine| {
+            cancelled.into_iter().for_each(|index| machine.cancel(index))
+        })
+    }
+}
+
+/// `None` if the wait can go on. Otherwise, whether it can be called again.
+fn is_lost(
+    machine: &Machine,
+    catalog: &mut Catalog,
+    matching: &Matching,
+    index: WaitIndex,
+) -> Option<bool> {
+    let wait = &machine.waits[index];
+    let Some(found) = &matching.functions[catalog.function(machine, &*wait.function?).number]
+    else {
+        return Some(false);
+    };
+    let Kind::Frame { wait: number } = wait.kind else { return None };
+    let class = wait.object.and_then(|object| matching.heir(machine, catalog, &object.class()));
+    let has_function = found
+        .function
+        .definition
+        .owner
+        .is_none_or(|owner| class.is_some_and(|it| it.class.ancestors.contains(&owner)));
+    let is_latent = found.function.is_latent();
+    let can_restart =
+        has_function && found.inputs.is_some() && is_latent && found.function.code().is_some();
+    let goes_on = match number.checked_sub(1) {
+        Some(old) => has_function && found.waits.get(old as usize).is_some_and(Option::is_some),
+        None => can_restart,
+    };
+    (!goes_on).then_some(can_restart)
+}

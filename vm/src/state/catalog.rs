@@ -1,0 +1,190 @@
+//! Describes a VM's types in a schema, each as it is first needed.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Purpose;
+use super::place::{Place, is_saved};
+use super::schema::{
+    ClassShape, EnumShape, FunctionRole, FunctionShape, Label, Member, Role, Schema, Shape,
+    StructShape, WaitShape,
+};
+use super::unreflected::Treatment;
+use crate::image::{Function, Image};
+use crate::machine::Machine;
+use crate::registry::{Field, Registry};
+use crate::types::{ClassId, FunctionId, Type};
+
+pub(super) struct ClassEntry {
+    /// Its place in the schema.
+    pub number: usize,
+    pub places: Vec<Place>,
+}
+
+pub(super) struct FunctionEntry {
+    pub number: usize,
+    pub role: FunctionRole,
+    pub inputs: Vec<Type>,
+}
+
+pub(super) struct Catalog {
+    pub purpose: Purpose,
+    pub schema: Arc<Schema>,
+    pub task: Type,
+    classes: Vec<Option<Arc<ClassEntry>>>,
+    /// By address, since not every function has an id.
+    functions: HashMap<usize, Arc<FunctionEntry>>,
+    values: HashMap<Type, Shape>,
+}
+
+/// The types of a function's inputs. An awaiter's first is its wait.
+pub(super) fn input_types(
+    registry: &Registry,
+    function: &Function,
+    role: FunctionRole,
+) -> Vec<Type> {
+    let mut types: Vec<_> = function.definition.inputs().map(|(ty, _)| ty).collect();
+    if role == FunctionRole::Awaiter {
+        types[0] = registry.task_type();
+    }
+    types
+}
+
+impl Catalog {
+    pub fn new(image: &Image, purpose: Purpose) -> Self {
+        Self {
+            purpose,
+            schema: Arc::default(),
+            task: image.registry.task_type(),
+            classes: vec![None; image.classes.len()],
+            functions: HashMap::default(),
+            values: HashMap::default(),
+        }
+    }
+
+    fn schema(&mut self) -> &mut Schema {
+        Arc::make_mut(&mut self.schema)
+    }
+
+    pub fn writes(&self, registry: &Registry, field: &Field) -> bool {
+        self.purpose != Purpose::Save || is_saved(registry, field)
+    }
+
+    fn shape(&mut self, registry: &Registry, ty: &Type) -> Shape {
+        let mut part = |ty| crate::with_stack(|| self.shape(registry, ty));
+        match ty {
+            Type::Bool => Shape::Bool,
+            Type::Int => Shape::Int,
+            Type::Float => Shape::Float,
+            Type::String => Shape::String,
+            Type::Name => Shape::Name,
+            Type::Object(_) => Shape::Object,
+            Type::Weak(_) => Shape::Weak,
+            Type::Class(_) => Shape::Class,
+            Type::Delegate(_) => Shape::Delegate,
+            Type::Array(element) => Shape::Array(part(element).into()),
+            Type::Set(element) => Shape::Set(part(element).into()),
+            Type::Map(entry) => Shape::Map((part(&entry.0), part(&entry.1)).into()),
+            _ if self.is_task(ty) => Shape::Task,
+            _ if let Some(shape) = self.values.get(ty) => shape.clone(),
+            Type::Enum(id) => {
+                let (label, entries) = (Label::of(&registry[*id].info), &registry[*id].entries);
+                let entries = entries.iter().map(|(name, it)| (name.clone(), it.1)).collect();
+                self.schema().enums.push(EnumShape { label, entries });
+                self.remember(ty, Shape::Enum(self.schema.enums.len() - 1))
+            }
+            Type::Struct(id) => {
+                let mut fields = Vec::new();
+                for field in &registry[*id].fields {
+                    if self.writes(registry, field) {
+                        fields.push(self.member(registry, Label::of(&field.info), &field.ty));
+                    }
+                }
+                let label = Label::of(&registry[*id].info);
+                self.schema().structs.push(StructShape { label, fields });
+                self.remember(ty, Shape::Struct(self.schema.structs.len() - 1))
+            }
+        }
+    }
+
+    /// To a save game, a task is a struct whose one field is transient.
+    #[inline]
+    pub fn is_task(&self, ty: &Type) -> bool {
+        self.purpose != Purpose::Save && *ty == self.task
+    }
+
+    fn remember(&mut self, ty: &Type, shape: Shape) -> Shape {
+        self.values.entry(ty.clone()).or_insert(shape).clone()
+    }
+
+    fn member(&mut self, registry: &Registry, label: Label, ty: &Type) -> Member {
+        Member { label, role: Role::Value, shape: crate::with_stack(|| self.shape(registry, ty)) }
+    }
+
+    pub fn class(&mut self, image: &Image, id: ClassId) -> Arc<ClassEntry> {
+        if let Some(entry) = &self.classes[id.index()] {
+            return entry.clone();
+        }
+        let (registry, places) = (&image.registry, Place::all(image, id, self.purpose));
+        let property = |place: &Place| {
+            let label = Label::of(&registry[place.id].field.info);
+            Member { role: place.role, ..self.member(registry, label, &place.ty) }
+        };
+        let properties = places.iter().map(property).collect();
+        let stored = image.class(id).memory.unreflected.iter().filter(|field| {
+            self.purpose == Purpose::Snapshot && matches!(field.treatment, Treatment::Stored(..))
+        });
+        let stored = stored.map(|field| field.name.clone()).collect();
+        let entry = Arc::new(ClassEntry { number: self.schema.classes.len(), places });
+        let label = Label::of(&registry[id].info);
+        self.schema().classes.push(ClassShape { label, properties, stored });
+        self.classes[id.index()].insert(entry).clone()
+    }
+
+    pub fn function(&mut self, machine: &Machine, function: &Function) -> Arc<FunctionEntry> {
+        let address = std::ptr::from_ref(function).addr();
+        if let Some(entry) = self.functions.get(&address) {
+            return entry.clone();
+        }
+        let (image, definition) = (machine.image(), &function.definition);
+        let registry = &image.registry;
+        let (role, owner) = if function.id == FunctionId::UNLISTED {
+            let mut all = machine.awaiter_functions.iter().chain(&machine.listener_functions);
+            let dispatcher = all.find(|(_, other)| std::ptr::eq(&***other, function));
+            let role =
+                if function.is_method() { FunctionRole::Closure } else { FunctionRole::Awaiter };
+            (role, dispatcher.map(|(id, _)| registry[*id].owner))
+        } else {
+            (FunctionRole::Declared, definition.owner)
+        };
+
+        let types = input_types(registry, function, role);
+        let object = definition.owner.map(|_| Label { name: "self".into(), is_native: false });
+        let labels =
+            object.into_iter().chain(definition.parameters.iter().map(|it| Label::of(&it.info)));
+        let inputs =
+            labels.zip(&types).map(|(label, ty)| self.member(registry, label, ty)).collect();
+        let mut waits = Vec::new();
+        for point in function.wait_points() {
+            let values = point.values.iter().map(|value| {
+                let label = Label { name: value.name.clone(), is_native: false };
+                self.member(registry, label, &value.ty)
+            });
+            let (awaited, likeness) = (point.awaited.clone(), point.likeness);
+            waits.push(WaitShape { awaited, likeness, values: values.collect() });
+        }
+        let shape = FunctionShape {
+            role,
+            owner: owner.map(|owner| self.class(image, owner).number),
+            label: Label::of(&definition.info),
+            inputs,
+            result: function.wait_layout().result.as_ref().map(|(_, ty)| self.shape(registry, ty)),
+            waits,
+        };
+        let entry =
+            Arc::new(FunctionEntry { number: self.schema.functions.len(), role, inputs: types });
+        self.schema().functions.push(shape);
+        self.functions.entry(address).or_insert(entry).clone()
+    }
+}

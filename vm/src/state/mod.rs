@@ -1,0 +1,64 @@
+//! Live state: save games, snapshots, the state hash, and hot reload.
+//!
+//! All four are one walk. An `Encoder` writes values, and a `Catalog` describes their types by name
+//! in a `Schema`. A `Matching` pairs a schema with the program that is loaded, and a `Decoder`
+//! follows it. The decoder trusts nothing that it reads.
+#![expect(unsafe_code, reason = "objects and waiting frames are untagged slots")]
+
+mod casualties;
+mod catalog;
+mod decode;
+mod decode_cells;
+mod decode_waits;
+mod encode;
+mod encode_waits;
+mod hash;
+mod json;
+mod matching;
+mod mismatch;
+mod numbering;
+mod place;
+mod population;
+mod reload;
+mod restore;
+mod save;
+mod schema;
+mod snapshot;
+mod stored;
+mod unreflected;
+mod wire;
+
+use std::sync::Arc;
+
+pub use decode::Decoder;
+pub use encode::Encoder;
+pub use mismatch::{Mismatch, MismatchKind};
+pub(crate) use numbering::Spent;
+pub use reload::Migration;
+pub use save::{Loaded, MAX_SAVE_BYTES};
+pub use snapshot::Snapshot;
+pub use stored::Stored;
+pub use unreflected::Treatment;
+pub(crate) use unreflected::Unreflected;
+
+/// What values are written for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// Only contents, and not all of those.
+    Save,
+    /// Also what steps and the collector's pace depend on: sharing, spare room, and gaps.
+    Snapshot,
+    /// As for a snapshot, but Rust structs are moved instead.
+    Reload,
+    /// What can be reached, in a form that does not depend on where anything is.
+    Hash,
+}
+
+/// What snapshots of one image have in common, since a game may take one in every frame.
+#[derive(Default)]
+pub(crate) struct Cache {
+    catalog: Option<catalog::Catalog>,
+    hash_catalog: Option<catalog::Catalog>,
+    matching: Option<Arc<matching::Matching>>,
+    constants: Option<Arc<snapshot::ConstantCells>>,
+}

@@ -1,0 +1,84 @@
+//! Where an object keeps each of its properties.
+
+use super::Purpose;
+use super::schema::Role;
+use crate::host::{HostAccess, HostScalar};
+use crate::image::{Image, flatten};
+use crate::registry::{ClassFlags, Field, PropertyFlags, Registry, Storage};
+use crate::types::{ClassId, PropertyId, Type};
+
+#[derive(Clone)]
+pub(super) struct Place {
+    pub id: PropertyId,
+    /// Bytes from the object's header.
+    pub offset: i32,
+    pub ty: Type,
+    pub role: Role,
+    pub home: Home,
+}
+
+#[derive(Clone)]
+pub(super) enum Home {
+    Slots,
+    /// A Rust field of only numbers and bools: one for each slot, at these offsets in it.
+    Scalars(Box<[(i32, HostScalar)]>),
+    /// Any other Rust field. It is converted to a script value and back.
+    Host(&'static dyn HostAccess),
+}
+
+impl Place {
+    /// The properties of a class that are written for a purpose, its oldest ancestor's first.
+    pub fn all(image: &Image, class: ClassId, purpose: Purpose) -> Vec<Self> {
+        let registry = &image.registry;
+        let lineage: Vec<_> = registry.lineage(class).collect();
+        let place = |id: PropertyId| {
+            let field = &registry[id].field;
+            let role = match field.flags {
+                flags if flags.contains(PropertyFlags::COMPONENT) => Role::Component,
+                flags if flags.contains(PropertyFlags::DISPATCHER) => Role::Dispatcher,
+                _ => Role::Value,
+            };
+            let home = match registry[id].storage {
+                _ if purpose == Purpose::Save && !is_saved(registry, field) => return None,
+                Storage::Script => Home::Slots,
+                Storage::Host(field) if purpose != Purpose::Reload => home(field.access, purpose),
+                _ => return None,
+            };
+            Some(Self { id, offset: image.offset(id), ty: field.ty.clone(), role, home })
+        };
+        let properties = lineage.iter().rev().flat_map(|class| registry[*class].properties());
+        properties.filter_map(place).collect()
+    }
+}
+
+fn home(access: &'static dyn HostAccess, purpose: Purpose) -> Home {
+    let mut scalars = Vec::new();
+    if !flatten(access, 0, &mut scalars) {
+        return Home::Host(access);
+    }
+    // A snapshot must also hold the values that scripts could not read.
+    for (_, scalar) in scalars.iter_mut().filter(|_| purpose != Purpose::Save) {
+        *scalar = if *scalar == HostScalar::U64 { HostScalar::I64 } else { *scalar };
+    }
+    Home::Scalars(scalars.into())
+}
+
+/// Whether a save game holds objects of this class, other than the one that it is made of.
+pub(super) fn is_plain(registry: &Registry, class: ClassId) -> bool {
+    let is_hidden = |class: ClassId| registry[class].flags.contains(ClassFlags::HIDDEN);
+    !registry.is_spawned(class) && !is_hidden(class)
+}
+
+/// Whether a save game holds a property or a struct's field.
+pub(super) fn is_saved(registry: &Registry, field: &Field) -> bool {
+    fn can_hold(registry: &Registry, ty: &Type) -> bool {
+        match ty {
+            Type::Delegate(_) => false,
+            Type::Object(class) | Type::Weak(class) => is_plain(registry, *class),
+            Type::Array(element) | Type::Set(element) => can_hold(registry, element),
+            Type::Map(entry) => can_hold(registry, &entry.0) && can_hold(registry, &entry.1),
+            _ => true,
+        }
+    }
+    !field.flags.contains(PropertyFlags::TRANSIENT) && can_hold(registry, &field.ty)
+}

@@ -1,0 +1,86 @@
+//! What snapshots and reloads need in order to put waits together again.
+
+use super::table::Wait;
+use super::{Ending, Kind, State, WaitIndex, Waits};
+use crate::error::Result;
+use crate::heap::ObjectRef;
+use crate::image::Function;
+use crate::machine::Machine;
+use crate::state::Spent;
+
+impl Waits {
+    /// None of its entries is in use, or on the free list.
+    pub fn vacant(generations: Vec<u32>, spent: Spent) -> Self {
+        let wait = |generation| Wait {
+            generation,
+            kind: Kind::Native,
+            state: State::Free,
+            is_cancelled: false,
+            mark: 0,
+            order: 0,
+            parent: None,
+            child: None,
+            sibling: None,
+            ring: None,
+            joins: None,
+            function: None,
+            object: None,
+            slots: std::ptr::null_mut(),
+        };
+        Self { all: generations.into_iter().map(wait).collect(), spent, ..Self::default() }
+    }
+
+    /// Each entry's generation, and whether it is in use.
+    pub fn generations(&self) -> impl ExactSizeIterator<Item = (u32, bool)> {
+        self.all.iter().map(|wait| (wait.generation, wait.state != State::Free))
+    }
+
+    pub fn free(&self) -> impl Iterator<Item = u32> {
+        self.free.iter().map(|index| index.position() as u32)
+    }
+
+    /// The entries must be vacant.
+    pub fn set_free(&mut self, free: &[u32]) {
+        self.free = free.iter().filter_map(|position| WaitIndex::at(*position as usize)).collect();
+    }
+}
+
+impl Machine {
+    /// A wait at a vacant position, that has stopped and so is in no ring.
+    pub(crate) fn new_wait_at(
+        &mut self,
+        position: usize,
+        kind: Kind,
+        function: Option<&Function>,
+        object: Option<ObjectRef>,
+    ) -> Result<WaitIndex> {
+        self.waits.free.extend(WaitIndex::at(position));
+        self.new_wait(kind, State::Stopped(Ending::Cancelled), function, object)
+    }
+
+    pub(crate) fn ensure_in_ring(&mut self, index: WaitIndex) {
+        if !self.waits[index].has_stopped() && self.waits[index].ring.is_none() {
+            self.enter_ring(index);
+        }
+    }
+
+    /// Takes a frame away from its awaiter, and postpones a call with the same arguments in its place.
+    pub(crate) fn replace_with_fresh_call(&mut self, old: WaitIndex) -> Result<()> {
+        let Wait { function, object, parent, order, slots, .. } = self.waits[old];
+        let (function, parent) = function.zip(parent).ok_or_else(super::frames::out_of_order)?;
+        let new =
+            self.new_wait(Kind::Frame { wait: 0 }, State::Waiting, Some(&function), object)?;
+        // SAFETY: both are frames of one function, and so begin with its inputs.
+        unsafe { self.heap.assign(self.waits[new].slots, slots, &function.inputs) };
+        let waits = &mut self.waits;
+        let before = waits.children(parent).find(|child| waits[*child].sibling == Some(old));
+        match before {
+            Some(before) => waits[before].sibling = Some(new),
+            None => waits[parent].child = Some(new),
+        }
+        (waits[new].parent, waits[new].sibling) =
+            (waits[old].parent.take(), waits[old].sibling.take());
+        waits[new].order = order;
+        Ok(waits.postponed.push(waits.id(new)))
+    }
+}
