@@ -7,6 +7,8 @@ mod expectations;
 mod leaks;
 #[path = "../common/modes.rs"]
 mod modes;
+#[path = "../common/upheaval.rs"]
+mod upheaval;
 
 use std::path::Path;
 use std::sync::mpsc::channel;
@@ -15,6 +17,7 @@ use bpvm::{Diagnostic, Fault, Gameplay, Severity, Tier, Vm};
 use expectations::Expectations;
 use libtest_mimic::{Arguments, Failed, Trial};
 use modes::Mode;
+use upheaval::Upheaval;
 
 const MOST_FRAMES: u64 = 100_000;
 
@@ -65,7 +68,13 @@ fn check(name: &str, source: &str) -> Result<(), Failed> {
         return if error.diagnostics().is_empty() { Err(error.into()) } else { Ok(()) };
     }
     let mut first: Option<Run> = None;
-    for mode in Mode::all().filter(|mode| !(expected.avoids_stress && mode.is_stressed())) {
+    let upheavals = Mode::all().take(1).flat_map(|mode| Upheaval::ALL.map(|it| (mode, Some(it))));
+    for mode in Mode::all().map(|mode| (mode, None)).chain(upheavals) {
+        let collects_early = mode.0.is_stressed() || mode.1 == Some(Upheaval::Reload);
+        if collects_early && expected.avoids_stress || mode.1.is_some() && !source.contains("await")
+        {
+            continue;
+        }
         let mut run =
             run(name, source, mode, &expected).map_err(|error| format!("{mode:?}: {error}"))?;
         let faults = run
@@ -86,7 +95,7 @@ fn check(name: &str, source: &str) -> Result<(), Failed> {
             continue;
         };
         // A collection that is under way can cause a copy, and so steps.
-        run.steps = if mode.is_stressed() { first.steps } else { run.steps };
+        run.steps = if collects_early { first.steps } else { run.steps };
         if run != *first {
             return Err(
                 format!("{mode:?} gave {run:#?}, but the interpreter gave {first:#?}").into()
@@ -128,7 +137,7 @@ fn check_diagnostics(
 fn run(
     name: &str,
     source: &str,
-    mode: Mode,
+    (mode, upheaval): (Mode, Option<Upheaval>),
     expected: &Expectations,
 ) -> Result<Run, Box<dyn std::error::Error>> {
     let ((printer, output), (reporter, reported)) = (channel(), channel());
@@ -157,6 +166,10 @@ fn run(
             return Err(
                 format!("`Main` does not end: {:?}", Vec::from_iter(output.try_iter())).into()
             );
+        }
+        let frame = vm.frame_count()?;
+        if let Some(upheaval) = upheaval.filter(|_| frame < 4 || frame.is_power_of_two()) {
+            upheaval.befall(&mut vm, name, source)?;
         }
         outcome = vm.tick(1.0 / expected.frame_rate);
     }

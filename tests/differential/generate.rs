@@ -68,6 +68,9 @@ struct Generator {
     statements_left: u64,
 }
 
+/// In a child class, a bare `self` would give a literal around it a narrower type.
+const SELF: &str = "Same_node(self)";
+
 pub fn generate(seed: u64) -> String {
     Generator { random: Random::new(seed), ..Generator::default() }.program()
 }
@@ -131,7 +134,7 @@ impl Generator {
 
         let mut method = |header: &str, result: Option<&str>, can_wait, size| {
             self.scope = self.fields.clone();
-            self.scope.push(variable("self", "node", false));
+            self.scope.push(variable(SELF, "node", false));
             self.scope.extend(header.contains("N: int").then(|| variable("N", "int", false)));
             format!("    {header} {}\n", self.body(result.map(type_named), can_wait, size, 1))
         };
@@ -286,7 +289,7 @@ impl Generator {
                 paths(variable.name.clone(), variable.ty, ty, &mut found);
             }
             for field in
-                self.fields.iter().filter(|_| variable.ty.name == "node" && variable.name != "self")
+                self.fields.iter().filter(|_| variable.ty.name == "node" && variable.name != SELF)
             {
                 paths(format!("{}.{}", variable.name, field.name), field.ty, ty, &mut found);
             }

@@ -11,6 +11,8 @@ mod natives;
 mod run;
 mod shrink;
 mod types;
+#[path = "../common/upheaval.rs"]
+mod upheaval;
 
 use std::ops::Range;
 

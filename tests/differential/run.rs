@@ -1,5 +1,6 @@
 //! Runs one program twice, and compares.
 
+use std::error::Error;
 use std::fmt;
 use std::sync::mpsc::channel;
 
@@ -8,12 +9,14 @@ use bpvm::{CollectorStress, Fault, Gameplay, Limits, Random, Result, Tier, Vm};
 use crate::generate::SCENES;
 use crate::leaks::check_for_leaks;
 use crate::natives::{MISFOLDED, natives};
+use crate::upheaval::Upheaval;
 
 /// How the second run is made, and the limits of both.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     enters_loops: bool,
     stress: CollectorStress,
+    upheaval: Option<Upheaval>,
     steps: u64,
     depth: u32,
     spare_heap: usize,
@@ -32,7 +35,15 @@ impl Plan {
             _ => CollectorStress::Off,
         };
         let enters_loops = random.up_to(3) == 0;
-        Self { enters_loops, stress, steps, depth: depth as u32, spare_heap: spare_heap as usize }
+        let upheaval = Upheaval::ALL.get(random.up_to(7) as usize).copied();
+        Self {
+            enters_loops,
+            stress,
+            upheaval,
+            steps,
+            depth: depth as u32,
+            spare_heap: spare_heap as usize,
+        }
     }
 }
 
@@ -70,7 +81,8 @@ fn first_difference<T: PartialEq + fmt::Debug>(
 }
 
 pub fn compare(source: &str, mut plan: Plan) -> Verdict {
-    let unstressed = Plan { enters_loops: false, stress: CollectorStress::Off, ..plan };
+    let unstressed =
+        Plan { enters_loops: false, stress: CollectorStress::Off, upheaval: None, ..plan };
     let expected = match run(source, Tier::Interp, unstressed) {
         Ok(run) => run,
         Err(verdict) => return verdict,
@@ -79,8 +91,10 @@ pub fn compare(source: &str, mut plan: Plan) -> Verdict {
     let has_weak = source.matches("Same_weak").count() > 1 || source.contains(".Get()");
     if has_weak || expected.faults.iter().any(|it| it.kind().is_limit()) {
         plan.stress = CollectorStress::Off;
+        plan.upheaval = plan.upheaval.filter(|it| *it != Upheaval::Reload);
     }
-    let is_stressed = plan.stress != CollectorStress::Off;
+    let is_stressed =
+        plan.stress != CollectorStress::Off || plan.upheaval == Some(Upheaval::Reload);
     if is_stressed {
         // A collection that is under way can cause a copy, and so steps and bytes.
         (plan.steps, plan.spare_heap) = (u64::MAX, 1 << 30);
@@ -127,7 +141,9 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
     (limits.steps, limits.call_depth) = (plan.steps, plan.depth);
     limits.heap_bytes = before.heap_bytes + plan.spare_heap;
     vm.set_limits(limits);
-    play(&mut vm, |vm, outcome| {
+    let upheave =
+        |vm: &mut Vm| plan.upheaval.map_or(Ok(()), |it| it.befall(vm, "generated.bp", source));
+    let played = play(&mut vm, upheave, |vm, outcome| {
         run.steps.push(vm.statistics().steps);
         run.faults.extend(reported.try_iter());
         run.output.extend(output.try_iter());
@@ -137,6 +153,7 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
             Err(Err(error)) => run.output.push(format!("error: {error}")),
         }
     });
+    played.map_err(|error| Verdict::Differed(error.to_string()))?;
     limits.heap_bytes = usize::MAX;
     limits.steps = 5000;
     vm.set_limits(limits);
@@ -145,21 +162,29 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
 }
 
 /// Calls each scene twice on a node, with frames between, as separate calls from the host.
-fn play(vm: &mut Vm, mut note: impl FnMut(&mut Vm, Result<()>)) {
+fn play(
+    vm: &mut Vm,
+    upheave: impl Fn(&mut Vm) -> Result<(), Box<dyn Error>>,
+    mut note: impl FnMut(&mut Vm, Result<()>),
+) -> Result<(), Box<dyn Error>> {
     let mut home = None;
     for scene in SCENES.iter().chain(&SCENES) {
         if !home.as_ref().is_some_and(|home| vm.is_valid(home)) {
             let created = vm.create("Node").map(|node| home = Some(node));
             note(vm, created);
         }
-        let Some(home) = &home else { continue };
+        let Some(node) = &home else { continue };
         for event in [scene, "Show"] {
-            let outcome = vm.call_by_name(home, event).map(drop);
+            let outcome = vm.call_by_name(node, event).map(drop);
             note(vm, outcome);
         }
+        let name = vm.name_of(node)?;
+        upheave(vm)?;
+        home = Some(vm.find_object(&name).and_then(|node| vm.root(node))?);
         for _ in 0..2 {
             let outcome = vm.tick(0.25);
             note(vm, outcome);
         }
     }
+    Ok(())
 }

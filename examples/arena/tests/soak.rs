@@ -1,5 +1,5 @@
-//! Memory stays flat over a long game, and over many VMs. `SOAK=full` runs a million frames and
-//! 1,000 VMs. It is one test, since it reads the size of the whole process.
+//! Memory stays flat over a long game, and over many VMs and reloads. `SOAK=full` runs a million
+//! frames, 1,000 VMs and 1,000 reloads. It is one test, since it reads the size of the whole process.
 #![cfg(target_os = "linux")]
 
 use bpvm::{Gameplay, Result, Tier, Vm};
@@ -7,6 +7,8 @@ use bpvm::{Gameplay, Result, Tier, Vm};
 const BOT: &str = "function BotTurn() {
     if let Self = GetPlayerPawn() as Hero { Decide(GetPlayerController(), Self); }
 }";
+
+const SMALL: &str = "event Main() { spawn Actor(); while true { await Delay(1.0); } }";
 
 /// The process's address space and resident memory, in KiB.
 fn process_size() -> [i64; 2] {
@@ -41,7 +43,7 @@ fn memory_stays_flat() -> Result<()> {
     assert_flat("VMs", || {
         (0..vms / 10).try_for_each(|_| {
             let mut vm = builder().with_stdlib().build()?;
-            vm.load_source("vm.bp", "event Main() { spawn Actor(); await Delay(1.0); }")?;
+            vm.load_source("vm.bp", SMALL)?;
             assert_eq!(vm.statistics().compiled_functions(), 1);
             vm.start_main().and_then(|_| vm.tick(0.5))
         })
@@ -63,6 +65,17 @@ fn memory_stays_flat() -> Result<()> {
         })?;
         let level = vm.actors_of("LevelScript")?[0];
         Ok(println!("in {}, with {} objects", vm.name_of(level)?, vm.object_count()))
+    })?;
+    let (mut small, mut edits) = (builder().with_stdlib().build()?, 0);
+    small.load_source("vm.bp", SMALL)?;
+    small.start_main()?;
+    assert_flat("reloads", || {
+        (0..vms / 10).try_for_each(|_| {
+            edits += 1;
+            small.reload_source("vm.bp", &SMALL.replace("1.0", &format!("1.{edits}")))?;
+            assert_eq!((small.statistics().compiled_functions(), small.tasks().len()), (1, 1));
+            small.tick(0.5)
+        })
     })?;
     Ok(assert_eq!(faults.try_recv().ok(), None))
 }

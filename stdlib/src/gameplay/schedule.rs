@@ -46,7 +46,7 @@ impl Entry {
     }
 
     /// Whether it has not been cancelled.
-    fn is_live(&self, runtime: &mut Runtime) -> bool {
+    fn is_live(&self, runtime: &Runtime) -> bool {
         match &self.action {
             Action::Wake(wait) => wait.is_pending(runtime),
             Action::Ring(alarm) => Alarm::is_set_for(runtime, *alarm, self.order),
@@ -56,10 +56,18 @@ impl Entry {
         }
     }
 
+    /// The same, for an entry that is dropped if it is not. A timer that has lost its owner is stopped.
+    fn stays(&self, runtime: &mut Runtime) -> bool {
+        if let Action::Ring(alarm) = self.action {
+            Alarm::stop_if_orphaned(runtime, alarm);
+        }
+        self.is_live(runtime)
+    }
+
     pub fn run(self, runtime: &mut Runtime) -> Result<()> {
         match self.action {
             Action::Wake(wait) => wait.complete(runtime, ()).map(drop),
-            _ if !self.is_live(runtime) => Ok(()),
+            _ if !self.stays(runtime) => Ok(()),
             Action::Ring(alarm) => Alarm::ring(runtime, alarm),
             Action::Watch(watch) => watch.check(runtime),
             Action::Move(movement) => movement.advance(runtime),
@@ -167,51 +175,34 @@ impl Schedule {
         }
     }
 
-    /// Works on the schedule beside the runtime. Nothing may be scheduled meanwhile.
-    fn borrowed<T>(
-        runtime: &mut Runtime,
-        work: impl FnOnce(&mut Self, &mut Runtime) -> T,
-    ) -> Result<T> {
-        let mut schedule = std::mem::take(&mut World::of(runtime)?.schedule);
-        let outcome = work(&mut schedule, runtime);
-        World::of(runtime)?.schedule = schedule;
-        Ok(outcome)
-    }
-
     /// Drops what has been cancelled, and what `is_kept` refuses. That may run no script.
     #[cold]
     pub fn retain(
         runtime: &mut Runtime,
         mut is_kept: impl FnMut(&mut Runtime, &Action) -> bool,
     ) -> Result<()> {
-        Self::borrowed(runtime, |schedule, runtime| {
-            let mut is_kept =
-                |entry: &Entry| entry.is_live(runtime) && is_kept(runtime, &entry.action);
-            schedule.game.retain(&mut is_kept);
-            schedule.unscaled.retain(&mut is_kept);
-            schedule.soon.retain(&mut is_kept);
-            schedule.swept_length = schedule.length();
-        })
+        let mut schedule = std::mem::take(&mut World::of(runtime)?.schedule);
+        let mut is_kept = |entry: &Entry| entry.stays(runtime) && is_kept(runtime, &entry.action);
+        schedule.game.retain(&mut is_kept);
+        schedule.unscaled.retain(&mut is_kept);
+        schedule.soon.retain(&mut is_kept);
+        schedule.swept_length = schedule.length();
+        World::of(runtime).map(|world| world.schedule = schedule)
     }
 
     /// Whether some frame to come will run anything here.
     pub fn has_work(runtime: &mut Runtime) -> Result<bool> {
-        let time_passes = World::of(runtime)?.clock.rate() > 0.0;
-        Self::borrowed(runtime, |Self { game, unscaled, soon, .. }, runtime| {
-            let needs_time =
-                |entry: &Entry| matches!(entry.action, Action::Move(_) | Action::Play(_));
-            let comes_due = |heap: &mut BinaryHeap<Entry>, runtime: &mut Runtime| {
-                while heap.peek().is_some_and(|entry| !entry.is_live(runtime)) {
-                    heap.pop();
-                }
-                // Past that, times no longer sort; and no run would get there.
-                heap.peek().is_some_and(|entry| entry.microseconds < i64::MAX)
-            };
-            time_passes && comes_due(game, runtime)
-                || comes_due(unscaled, runtime)
-                || soon
-                    .iter()
-                    .any(|entry| (time_passes || !needs_time(entry)) && entry.is_live(runtime))
-        })
+        let world = runtime.singleton::<World>()?;
+        let World { schedule: Self { game, unscaled, soon, .. }, clock, .. } =
+            runtime.get(world)?;
+        let time_passes = clock.rate() > 0.0;
+        let needs_time = |entry: &Entry| matches!(entry.action, Action::Move(_) | Action::Play(_));
+        // Past that, times no longer sort; and no run would get there.
+        let comes_due = |entry: &Entry| entry.microseconds < i64::MAX && entry.is_live(runtime);
+        Ok(time_passes && game.iter().any(comes_due)
+            || unscaled.iter().any(comes_due)
+            || soon
+                .iter()
+                .any(|entry| (time_passes || !needs_time(entry)) && entry.is_live(runtime)))
     }
 }

@@ -50,13 +50,15 @@ impl Alarm {
         runtime.get(this).ok()?.countdown.filter(|_| has_owner)
     }
 
-    /// Whether it still counts down to this entry. One that has lost its owner is stopped here.
-    pub fn is_set_for(runtime: &mut Runtime, this: Obj<Self>, order: u64) -> bool {
-        let countdown = Self::countdown(runtime, this);
-        if countdown.is_none() {
+    /// Whether it still counts down to this entry.
+    pub fn is_set_for(runtime: &Runtime, this: Obj<Self>, order: u64) -> bool {
+        Self::countdown(runtime, this).is_some_and(|countdown| countdown.order == order)
+    }
+
+    pub fn stop_if_orphaned(runtime: &mut Runtime, this: Obj<Self>) {
+        if Self::countdown(runtime, this).is_none() {
             Self::stop(runtime, this);
         }
-        countdown.is_some_and(|countdown| countdown.order == order)
     }
 
     pub fn stop(runtime: &mut Runtime, this: Obj<Self>) {

@@ -2,9 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
-use bpvm::Stored;
+use bpvm::__private::{Decoder, Encoder};
+use bpvm::{Result, Stored};
 
-#[derive(Clone, Stored)]
+#[derive(Clone)]
 pub struct WeakList<T> {
     items: Vec<T>,
     /// The length at which it is next pruned. Unlike a capacity, a snapshot brings it back.
@@ -19,6 +20,20 @@ impl<T> WeakList<T> {
             self.limit = 2 * self.items.len() + 2;
         }
         self.items.push(item);
+    }
+}
+
+/// The state hash passes over it, since even a look at the list may prune it.
+impl<T: Stored> Stored for WeakList<T> {
+    fn store(&self, encoder: &mut Encoder<'_>) {
+        if !encoder.is_hashing() {
+            self.items.store(encoder);
+            self.limit.store(encoder);
+        }
+    }
+
+    fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
+        Ok(Self { items: Stored::revive(decoder)?, limit: Stored::revive(decoder)? })
     }
 }
 

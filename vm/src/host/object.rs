@@ -103,7 +103,7 @@ pub(crate) type ListenerClosure = dyn Fn(&mut Runtime, &[Value]) -> Result<()> +
 
 /// A Rust closure that is bound to a dispatcher.
 #[derive(UClass, Default)]
-#[uclass(abstract, hidden, name = "HostListener")]
+#[uclass(hidden, name = "HostListener")]
 pub(crate) struct Listener {
     #[ustate(cloned)]
     pub closure: Option<Arc<ListenerClosure>>,

@@ -35,6 +35,11 @@ pub trait Stored: Sized {
 }
 
 impl Encoder<'_> {
+    /// Whether this is for the state hash, which is never read back.
+    pub fn is_hashing(&self) -> bool {
+        self.purpose() == super::Purpose::Hash
+    }
+
     /// Which of an enum's variants follows.
     pub fn variant(&mut self, index: usize) {
         self.output.count(index);

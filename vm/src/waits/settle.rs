@@ -102,7 +102,10 @@ impl Machine {
             self.stop(join, Ending::Finished);
         }
         let Some(parent) = self.waits[index].parent else { return self.free_wait(index) };
-        if ending != Ending::Cancelled {
+        if ending == Ending::Cancelled {
+            // A dropped arm may stay for long, and has no more use for what it holds.
+            self.empty_wait(index);
+        } else {
             self.decide_select(parent, self.waits[index].order);
         }
         self.waits.look_at(parent);

@@ -347,6 +347,13 @@ impl Machine {
         }
     }
 
+    pub(super) fn empty_wait(&mut self, index: WaitIndex) {
+        self.before_wait_changes(index);
+        let wait = &self.waits[index];
+        // SAFETY: the slots are of these kinds, and own their counts.
+        unsafe { self.heap.clear(wait.slots, wait.kinds()) };
+    }
+
     /// Frees every wait as the VM ends. No script runs, and no native is told.
     pub(crate) fn free_all_waits(&mut self) {
         for index in self.waits.indices().collect::<Vec<_>>() {
