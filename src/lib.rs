@@ -21,8 +21,11 @@
 #![warn(missing_docs)]
 
 mod builder;
+mod declarations;
 mod files;
 mod load_error;
+mod profiling;
+mod testing;
 mod vm;
 
 /// Time and the gameplay framework, for hosts: the [`Gameplay`] trait, and the classes that a

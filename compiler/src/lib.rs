@@ -9,13 +9,17 @@ mod check;
 mod diagnostic;
 mod emit;
 mod ir;
+mod outline;
 mod source;
 mod syntax;
+mod testing;
 
 use bpvm_vm::bytecode::Program;
 use bpvm_vm::registry::Registry;
 pub use diagnostic::{Diagnostic, Severity};
+pub use outline::{Outline, compile_declarations};
 pub use source::{MAX_SOURCE_BYTES, Source};
+pub use testing::{Test, compile_tests};
 
 /// What compiling gives.
 pub struct Compilation {

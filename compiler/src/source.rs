@@ -9,14 +9,33 @@ pub const MAX_SOURCE_BYTES: usize = 16 << 20;
 #[derive(Clone, Debug)]
 pub struct Source {
     name: Arc<str>,
-    text: String,
+    pub(crate) text: String,
+    purpose: Purpose,
+}
+
+/// What a program's files are compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Running,
+    /// The `test` blocks get code too.
+    Tests,
+    /// They declare a host's natives.
+    Declarations,
 }
 
 impl Source {
     /// `name` is what messages call it. A byte-order mark is dropped, and CRLF and CR become LF.
     pub fn new(name: &str, text: &str) -> Self {
         let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
-        Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        Self { name: name.into(), text, purpose: Purpose::Running }
+    }
+
+    pub(crate) fn all_for<'a>(
+        purpose: Purpose,
+        sources: impl IntoIterator<Item = &'a Self>,
+    ) -> Vec<Self> {
+        sources.into_iter().map(|source| Self { purpose, ..source.clone() }).collect()
     }
 }
 
@@ -66,13 +85,13 @@ impl File<'_> {
 }
 
 /// All files of one program.
-pub(crate) struct Files<'s>(Vec<File<'s>>);
+pub(crate) struct Files<'s>(Vec<File<'s>>, Purpose);
 
 impl<'s> Files<'s> {
     /// `Err` is the name of a file that is too large, alone or with the ones before it.
     pub fn new(sources: &'s [Source]) -> Result<Self, Arc<str>> {
         let (mut files, mut start) = (Vec::new(), 0u32);
-        for Source { name, text } in sources {
+        for Source { name, text, .. } in sources {
             let next =
                 start.checked_add(text.len() as u32 + 1).filter(|_| text.len() <= MAX_SOURCE_BYTES);
             let next = next.ok_or_else(|| name.clone())?;
@@ -96,7 +115,11 @@ impl<'s> Files<'s> {
             });
             start = next;
         }
-        Ok(Self(files))
+        Ok(Self(files, sources.first().map_or(Purpose::Running, |source| source.purpose)))
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        self.1
     }
 
     pub fn all(&self) -> &[File<'s>] {

@@ -20,6 +20,7 @@ mod interpreter;
 mod limits;
 pub mod machine;
 mod name;
+mod profile;
 mod random;
 pub mod registry;
 pub mod tiers;
@@ -51,6 +52,7 @@ pub mod stable {
     };
     pub use crate::limits::{InterruptHandle, Limits};
     pub use crate::name::Name;
+    pub use crate::profile::{FunctionProfile, Profile};
     pub use crate::random::Random;
     pub use crate::registry::{ClassFlags, FunctionFlags, PropertyFlags, Visibility};
     pub use crate::tiers::{FunctionStatistics, Statistics, Tier};

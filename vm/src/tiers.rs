@@ -70,6 +70,12 @@ pub type LoopEntry = unsafe extern "C" fn(&mut Machine, *mut Slot) -> usize;
 pub struct MachineCode {
     pub(crate) direct: AtomicUsize,
     buffered: AtomicUsize,
+    /// What `buffered` is given: the direct entry, or for the profiler's entry the function.
+    argument: AtomicUsize,
+    /// The two entries while the profiler's has their place.
+    behind_profiler: [AtomicUsize; 2],
+    /// One more than its index in the running profile, or zero.
+    profile_number: AtomicU32,
     heat: AtomicU32,
     details: Mutex<Details>,
 }
@@ -90,8 +96,34 @@ impl MachineCode {
     /// The addresses must be this function's direct entry and a [`BufferedEntry`] for it, and
     /// stay valid until the generator is stopped.
     pub unsafe fn install(&self, direct: usize, buffered: usize) {
+        if self.is_profiled() {
+            self.behind_profiler[1].store(direct, Ordering::Relaxed);
+            return self.behind_profiler[0].store(buffered, Ordering::Release);
+        }
         self.direct.store(direct, Ordering::Release);
+        self.argument.store(direct, Ordering::Relaxed);
         self.buffered.store(buffered, Ordering::Release);
+    }
+
+    /// Whether the function's code must leave each call to the VM, so that it is timed. This
+    /// stays the same for a whole generation.
+    pub fn is_profiled(&self) -> bool {
+        self.profile_index().is_some()
+    }
+
+    pub(crate) fn profile_index(&self) -> Option<usize> {
+        (self.profile_number.load(Ordering::Relaxed) as usize).checked_sub(1)
+    }
+
+    /// Has every call take `entry`, as if that were machine code. So no call has to ask whether
+    /// a profile is running.
+    ///
+    /// # Safety
+    /// Given `argument`, the entry must run this function. No generator may be at work.
+    pub(crate) unsafe fn divert(&self, index: u32, entry: BufferedEntry, argument: usize) {
+        self.profile_number.store(index + 1, Ordering::Relaxed);
+        self.argument.store(argument, Ordering::Relaxed);
+        self.buffered.store(entry as usize, Ordering::Release);
     }
 
     /// # Safety
@@ -116,18 +148,33 @@ impl MachineCode {
 
     #[inline(always)]
     pub(crate) fn buffered_entry(&self) -> Option<(BufferedEntry, usize)> {
-        let address = self.buffered.load(Ordering::Acquire);
-        // SAFETY: promised to `install`.
-        let entry = unsafe { std::mem::transmute::<usize, Option<BufferedEntry>>(address) }?;
-        Some((entry, self.direct.load(Ordering::Relaxed)))
+        load_entry(&self.buffered, &self.argument)
+    }
+
+    pub(crate) fn entry_behind_profiler(&self) -> Option<(BufferedEntry, usize)> {
+        load_entry(&self.behind_profiler[0], &self.behind_profiler[1])
+    }
+
+    fn has_own_entry(&self) -> bool {
+        if self.is_profiled() { self.entry_behind_profiler().is_some() } else { self.is_compiled() }
     }
 
     fn forget(&self) {
         self.direct.store(0, Ordering::Relaxed);
         self.buffered.store(0, Ordering::Relaxed);
+        self.behind_profiler[0].store(0, Ordering::Relaxed);
+        self.profile_number.store(0, Ordering::Relaxed);
         self.heat.store(0, Ordering::Relaxed);
         *self.details() = Details::default();
     }
+}
+
+#[inline(always)]
+fn load_entry(entry: &AtomicUsize, argument: &AtomicUsize) -> Option<(BufferedEntry, usize)> {
+    let address = entry.load(Ordering::Acquire);
+    // SAFETY: promised to `install` and `divert`.
+    let entry = unsafe { std::mem::transmute::<usize, Option<BufferedEntry>>(address) }?;
+    Some((entry, argument.load(Ordering::Relaxed)))
 }
 
 #[derive(Default)]
@@ -153,11 +200,14 @@ impl Machine {
     pub(crate) fn stop_compiling(&mut self) {
         if let Some(generator) = &mut self.tiering.generator {
             generator.stop();
-            self.image.script_functions().for_each(|function| function.machine_code.forget());
+        }
+        if self.tiering.generator.is_some() || self.profiler.is_some() {
+            self.image.functions.iter().for_each(|function| function.machine_code.forget());
         }
     }
 
     pub(crate) fn start_compiling(&mut self) {
+        self.divert_calls_to_profiler();
         let address = std::ptr::from_mut(self).expose_provenance();
         if let Some(generator) = &mut self.tiering.generator {
             generator.start(self.image.clone(), address);
@@ -258,7 +308,7 @@ impl Machine {
                 (&function.machine_code, &self.tiering);
             let details = code.details();
             let reason = match &details.refusal {
-                _ if code.is_compiled() || details.loops.iter().any(|it| it.1.is_some()) => {
+                _ if code.has_own_entry() || details.loops.iter().any(|it| it.1.is_some()) => {
                     return None;
                 }
                 Some(reason) => reason,

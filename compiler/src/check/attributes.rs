@@ -4,28 +4,31 @@ use std::sync::Arc;
 
 use bpvm_vm::registry::{Info, PropertyFlags};
 
+use super::natives::native_attribute;
 use super::{Checker, Declared};
 use crate::diagnostic::{Checked, mistake};
+use crate::outline::{STORED_AS, is_integer_type};
 use crate::syntax::tree::{
     Argument, Attribute, DeclarationKind, Expression, Identifier, Modifier, TextPart,
 };
 
 const ATTRIBUTES: [&str; 5] = ["Category", "Meta", "ReadOnly", "RenamedFrom", "Transient"];
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
     /// The name alone, as for a parameter.
     pub(super) fn info(&self, name: Identifier<'_>) -> Info {
         let file = self.files.at(name.span);
         Info {
             name: name.text.into(),
-            module: file.module.clone(),
+            module: self.native_module(name.span).unwrap_or_else(|| file.module.clone()),
+            is_native: self.is_declaring(),
             origin: file.name.clone(),
             ..Info::default()
         }
     }
 
     /// A declaration's name and metadata, and the flags that its attributes set.
-    pub(super) fn describe(&mut self, declaration: Declared<'_>) -> (Info, PropertyFlags) {
+    pub(super) fn describe(&mut self, declaration: Declared<'a>) -> (Info, PropertyFlags) {
         let (mut info, mut flags) = (self.info(declaration.name), PropertyFlags::empty());
         let docs =
             &self.tree.docs[self.tree.docs.partition_point(|(at, _)| *at < declaration.start)..];
@@ -36,10 +39,62 @@ impl Checker<'_> {
             info.metadata.push(("Tooltip".into(), lines.join("\n").trim().into()));
         }
         let is_variable = matches!(declaration.kind, DeclarationKind::Variable(..));
+        let is_global = self.tree.items.as_ptr_range().contains(&std::ptr::from_ref(declaration));
         for attribute in &declaration.attributes {
-            _ = self.apply(attribute, is_variable, &mut info, &mut flags);
+            let native = native_attribute(attribute.name.text, &declaration.kind, is_global);
+            _ = match native.filter(|_| self.is_declaring()) {
+                Some(usage) => self.apply_native(attribute, usage, &mut info, &mut flags),
+                None => self.apply(attribute, is_variable, &mut info, &mut flags),
+            };
         }
         (info, flags)
+    }
+
+    /// Checks an attribute of declaration files. Most are read where they matter.
+    fn apply_native(
+        &mut self,
+        attribute: &Attribute<'_>,
+        (place, is_in_place, takes_word): (&str, bool, bool),
+        info: &mut Info,
+        flags: &mut PropertyFlags,
+    ) -> Checked<()> {
+        let Identifier { text: name, span } = attribute.name;
+        match (name, self.word_of(attribute)) {
+            _ if !is_in_place => return self.fail(mistake!(span, "`@{name}` goes on {place}")),
+            (_, None) if takes_word => {
+                return self.fail(mistake!(span, "`@{name}` takes one string"));
+            }
+            _ if !takes_word && !attribute.arguments.is_empty() => {
+                return self.fail(mistake!(span, "`@{name}` takes no arguments"));
+            }
+            ("Stored", Some(Identifier { text, span })) if !is_integer_type(text) => {
+                return self.fail(mistake!(span, "`{text}` is not a narrow integer, such as `u8`"));
+            }
+            ("Stored", Some(integer)) => {
+                info.metadata.push((STORED_AS.into(), integer.text.into()))
+            }
+            ("Hidden", _) => *flags |= PropertyFlags::HIDDEN,
+            ("AnnouncesDestruction", _) => *flags |= PropertyFlags::ANNOUNCES_DESTRUCTION,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// An attribute's one string, as it is written.
+    pub(super) fn word_of(&self, attribute: &Attribute<'_>) -> Option<Identifier<'a>> {
+        let [Argument { name: None, value, .. }] = attribute.arguments[..] else { return None };
+        match &self.tree[value].kind {
+            Expression::Text(parts) if let [TextPart::Literal(text)] = parts[..] => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(super) fn attribute_word(
+        &self,
+        declaration: Declared<'_>,
+        name: &str,
+    ) -> Option<Identifier<'a>> {
+        self.word_of(declaration.attributes.iter().find(|it| it.name.text == name)?)
     }
 
     fn apply(

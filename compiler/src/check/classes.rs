@@ -103,9 +103,14 @@ impl<'a> Checker<'a> {
             let errors = self.diagnostics.errors.len();
             self.within(Scope::new(Some(class), Context::Constant), |checker| {
                 for (member, declaration) in checker.members.remove(&class).unwrap_or_default() {
-                    _ = checker.check_against_inherited(class, member, declaration);
+                    _ = match checker.is_declaring() {
+                        true => checker.check_native_member(class, member, declaration),
+                        false => checker.check_against_inherited(class, member, declaration),
+                    };
                 }
-                checker.check_interfaces(class, declaration.name.span);
+                if !checker.is_declaring() {
+                    checker.check_interfaces(class, declaration.name.span);
+                }
                 let mut set = HashSet::default();
                 members.iter().for_each(|member| checker.check_defaults(class, member, &mut set));
             });
@@ -143,6 +148,7 @@ impl<'a> Checker<'a> {
             }
             counts.insert(class, Some(0));
         }
+        self.give_natives_their_names();
     }
 
     /// An interface's event need not be overridden. But if the class inherits something else of

@@ -10,6 +10,7 @@ use bpvm_vm::registry::{
 };
 use bpvm_vm::types::{ClassId, ConstantId, FunctionId, Type};
 
+use super::natives::{has_attribute, native_class_flags};
 use super::{Checker, Declared, Progress};
 use crate::diagnostic::{Mistake, mistake};
 use crate::syntax::tree::{DeclarationKind as Kind, Function, Identifier, Modifier};
@@ -37,7 +38,7 @@ pub(super) fn duplicate(name: Identifier<'_>, other: &str, place: &str) -> Mista
 
 impl<'a> Checker<'a> {
     pub(super) fn declare_globals(&mut self) {
-        for item in &self.tree.items {
+        for item in self.wanted_items() {
             let (info, _) = self.describe(item);
             let global = match &item.kind {
                 Kind::Class { is_interface, .. } => {
@@ -48,6 +49,7 @@ impl<'a> Checker<'a> {
                     let mut flags =
                         if *is_interface { ClassFlags::INTERFACE } else { ClassFlags::empty() };
                     flags.set(ClassFlags::ABSTRACT, item.has(Modifier::Abstract));
+                    flags |= native_class_flags(item);
                     let id = self.registry.add_class(ClassDefinition::new(info, flags));
                     self.classes.push((id, item));
                     Global::Class(id)
@@ -72,6 +74,10 @@ impl<'a> Checker<'a> {
                     self.allow_modifiers(item, &[Modifier::Pure, Modifier::Latent]);
                     Global::Function(self.declare_function(info, None, item, function))
                 }
+                Kind::Test(_) if self.is_declaring() => {
+                    self.report(mistake!(item.name.span, "a test belongs in a script"));
+                    continue;
+                }
                 Kind::Test(_) => {
                     self.allow_modifiers(item, &[]);
                     continue;
@@ -92,13 +98,20 @@ impl<'a> Checker<'a> {
                     continue;
                 }
             };
+            if self.is_declaring() {
+                if has_attribute(item, "Method") {
+                    continue;
+                }
+                self.natives.globals.push((global, item));
+            }
             self.publish(global, item.name);
         }
     }
 
     fn publish(&mut self, global: Global, name: Identifier<'_>) {
         let others = self.registry.globals_named(name.text).map(|other| self.registry.info(other));
-        let taken = { others }.find(|other| !other.is_native);
+        let may_hide = |it: &Info| if self.is_declaring() { it.is_library() } else { it.is_native };
+        let taken = { others }.find(|other| !may_hide(other));
         match taken {
             Some(other) => {
                 self.report(duplicate(name, &other.name, &format!("in {}", other.origin)))
@@ -138,6 +151,28 @@ impl<'a> Checker<'a> {
         declaration: Declared<'a>,
         function: &Function<'_>,
     ) -> FunctionId {
+        let flags = match self.is_declaring() {
+            true => self.native_function_flags(owner, declaration, function),
+            false => self.function_flags(owner, declaration, function),
+        };
+        let definition = FunctionDefinition {
+            info,
+            owner,
+            flags,
+            visibility: visibility(declaration),
+            ..Default::default()
+        };
+        let id = self.registry.add_function(definition);
+        self.functions.push((id, declaration));
+        id
+    }
+
+    fn function_flags(
+        &mut self,
+        owner: Option<ClassId>,
+        declaration: Declared<'a>,
+        function: &Function<'_>,
+    ) -> FunctionFlags {
         let Identifier { text: name, span } = declaration.name;
         let is_in_interface = owner.is_some_and(|owner| self.registry[owner].is_interface());
         let is_abstract =
@@ -178,16 +213,7 @@ impl<'a> Checker<'a> {
         flags.set(FunctionFlags::OVERRIDABLE, owner.is_some());
         flags.set(FunctionFlags::ABSTRACT, is_abstract && is_sound);
         flags.set(FunctionFlags::EMPTY, function.body.is_none() && !is_abstract);
-        let definition = FunctionDefinition {
-            info,
-            owner,
-            flags,
-            visibility: visibility(declaration),
-            ..Default::default()
-        };
-        let id = self.registry.add_function(definition);
-        self.functions.push((id, declaration));
-        id
+        flags
     }
 
     pub(super) fn declare_members(&mut self) {
@@ -208,6 +234,9 @@ impl<'a> Checker<'a> {
         self.allow_modifiers(
             declaration,
             match declaration.kind {
+                Kind::Function(_) if is_interface && self.is_declaring() => {
+                    &[Abstract, Pure, Latent]
+                }
                 Kind::Function(_) if is_interface => &[Pure, Latent],
                 Kind::Function(_) => &[Private, Protected, Abstract, Override, Pure, Latent],
                 _ if is_interface => &[],

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 
 use super::{Checker, Declared};
 use crate::diagnostic::{Checked, mistake};
+use crate::outline::check_stored;
 use crate::syntax::tree::{DeclarationKind, ExpressionId, Identifier};
 
 impl<'a> Checker<'a> {
@@ -67,8 +68,9 @@ impl<'a> Checker<'a> {
         if !set.insert(path.clone()) {
             return self.fail(mistake!(last.span, "`{}` is given a default twice", last.text));
         }
-        let (span, value) = (self.tree[value].span, self.constant(value, &property.field.ty)?);
-        match property.storage {
+        let (span, scope) = (self.tree[value].span, self.signature_scope(Some(class)));
+        let value = self.within(scope, |checker| checker.constant(value, &property.field.ty))?;
+        let fits = match property.storage {
             Storage::Accessor { .. } => {
                 return self.fail(mistake!(
                     last.span,
@@ -76,11 +78,10 @@ impl<'a> Checker<'a> {
                     last.text
                 ));
             }
-            Storage::Host(field) => field
-                .accepts(&value)
-                .or_else(|error| self.fail(mistake!(span, "{}", error.message())))?,
-            Storage::Script => {}
-        }
+            Storage::Host(field) => field.accepts(&value),
+            Storage::Script => check_stored(&property.field.info, &value),
+        };
+        fits.or_else(|error| self.fail(mistake!(span, "{}", error.message())))?;
         self.registry[class].defaults.push((path, value));
         Ok(())
     }

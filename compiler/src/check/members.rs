@@ -2,7 +2,7 @@
 
 use bpvm_vm::Name;
 use bpvm_vm::registry::{Field, FunctionFlags, Member, PropertyFlags};
-use bpvm_vm::types::{FunctionId, PropertyId, Type};
+use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Type};
 use foldhash::HashMap;
 
 use super::declare::duplicate;
@@ -19,18 +19,27 @@ impl<'a> Checker<'a> {
             .flatten()
             .filter_map(|(member, declaration)| Some((member.property()?, *declaration)));
         for (id, declaration) in properties.collect::<Vec<_>>() {
-            let scope = Scope::new(Some(self.registry[id].owner), Context::Constant);
+            let scope = self.signature_scope(Some(self.registry[id].owner));
             if self.within(scope, |checker| checker.resolve_property(id, declaration)).is_err() {
                 self.broken_members.insert(Member::Property(id));
             }
         }
         for (id, declaration) in self.functions.clone() {
             let DeclarationKind::Function(function) = &declaration.kind else { continue };
-            let scope = Scope::new(self.registry[id].owner, Context::Constant);
-            if self.within(scope, |checker| checker.resolve_function(id, function)).is_err() {
+            let scope = self.signature_scope(self.registry[id].owner);
+            let mut outcome = self.within(scope, |checker| checker.resolve_function(id, function));
+            if self.is_declaring() {
+                outcome = outcome.and_then(|()| self.resolve_native_function(id, declaration));
+            }
+            if outcome.is_err() {
                 self.broken_members.insert(Member::Function(id));
             }
         }
+    }
+
+    /// A native's defaults were not written among its class's members, which must not hide their types.
+    pub(super) fn signature_scope(&self, owner: Option<ClassId>) -> Scope<'a> {
+        Scope::new(owner.filter(|_| !self.is_declaring()), Context::Constant)
     }
 
     fn resolve_property(&mut self, id: PropertyId, declaration: Declared<'a>) -> Checked<()> {
@@ -61,13 +70,17 @@ impl<'a> Checker<'a> {
             _ => return Ok(()),
         };
         (self.registry[id].field.ty, self.registry[id].field.default) = (ty, default);
+        if self.is_declaring() {
+            self.resolve_native_property(id, declaration);
+        }
         Ok(())
     }
 
     fn resolve_function(&mut self, id: FunctionId, function: &Function<'a>) -> Checked<()> {
         let is_latent = self.registry[id].flags.contains(FunctionFlags::LATENT);
-        let sort =
-            function.is_event.then_some("an event").or(is_latent.then_some("a latent function"));
+        // A native event may give values back, and is then overridden as a function.
+        let is_event = function.is_event && !self.is_declaring();
+        let sort = is_event.then_some("an event").or(is_latent.then_some("a latent function"));
         let parameters = self.parameters(&function.parameters, sort);
         let result = function.result.map(|result| self.resolve_type(result)).transpose();
         (self.registry[id].parameters, self.registry[id].result) = (parameters?, result?);

@@ -18,9 +18,11 @@ mod literals;
 mod loops;
 mod members;
 mod methods;
+mod natives;
 mod operators;
 mod scope;
 mod statements;
+mod test_blocks;
 mod types;
 mod waiting;
 
@@ -56,6 +58,7 @@ struct Checker<'a> {
     classes: Vec<(ClassId, Declared<'a>)>,
     functions: Vec<(FunctionId, Declared<'a>)>,
     members: HashMap<ClassId, Vec<(Member, Declared<'a>)>>,
+    natives: natives::Natives<'a>,
     broken_globals: HashSet<Global>,
     broken_members: HashSet<Member>,
     broken_classes: HashSet<ClassId>,
@@ -84,6 +87,7 @@ pub(crate) fn check<'a>(
         classes: Vec::new(),
         functions: Vec::new(),
         members: HashMap::default(),
+        natives: natives::Natives::default(),
         broken_globals: HashSet::default(),
         broken_members: HashSet::default(),
         broken_classes: HashSet::default(),
@@ -152,19 +156,7 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        // A test is checked like an event, so that it cannot rot. Nothing here runs it.
-        for item in &self.tree.items {
-            if let DeclarationKind::Test(block) = item.kind {
-                let context = Context::Function {
-                    name: "test",
-                    is_pure: false,
-                    may_wait: true,
-                    result: Ok(None),
-                };
-                _ = self
-                    .within(Scope::new(None, context), |checker| checker.body(item.name, block));
-            }
-        }
+        bodies.extend(self.check_tests());
         bodies
     }
 }

@@ -3,6 +3,7 @@
 
 mod calls;
 mod console;
+mod declared;
 mod dispatchers;
 mod engine;
 mod import;

@@ -264,6 +264,9 @@ impl Machine {
                 && !(is_compiled && self.has_room_for_machine_code())
                 && self.stack.fits(callee_memory(at), code.frame_slots)
             {
+                if is_compiled {
+                    self.count_untimed_call(function);
+                }
                 self.count_call()?;
                 let pass = |inputs| callee.pass(site, registers, inputs);
                 return Ok(self.open_callee(at, (function, code), pass));

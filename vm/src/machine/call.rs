@@ -184,7 +184,20 @@ impl Machine {
                 Some(entry) if self.fuel >= 1 && self.has_room_for_machine_code() => {
                     self.enter_machine_code(entry, buffer)
                 }
-                _ => self.enter_slowly(function, buffer),
+                Some(_) => self.enter_near_a_limit(function, buffer),
+                None => self.enter_slowly::<false>(function, buffer),
+            }
+        }
+    }
+
+    /// The entry that could not be taken may have been the profiler's.
+    #[cold]
+    unsafe fn enter_near_a_limit(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
+        // SAFETY: the caller's promise, as for `enter`.
+        unsafe {
+            match function.machine_code.profile_index() {
+                Some(_) => self.enter_profiled(function, buffer),
+                None => self.enter_slowly::<false>(function, buffer),
             }
         }
     }
@@ -203,7 +216,12 @@ impl Machine {
         if self.pending.is_some() { self.pending.take().map_or(Ok(()), Err) } else { Ok(()) }
     }
 
-    unsafe fn enter_slowly(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
+    /// Does all that [`enter`](Self::enter) does, with its promises. If `IS_PROFILED`, it passes the profiler's entry by.
+    pub(crate) unsafe fn enter_slowly<const IS_PROFILED: bool>(
+        &mut self,
+        function: &Function,
+        buffer: *mut Slot,
+    ) -> Result<()> {
         // Volatile, as in `copy_slots`.
         for slot in function.inputs.len()..function.buffer_slots() {
             // SAFETY: the caller's promise.
@@ -215,7 +233,9 @@ impl Machine {
             return unsafe { self.call_native(function, buffer) };
         };
         self.count_call()?;
-        if let Some(entry) = function.machine_code.buffered_entry()
+        let entries = &function.machine_code;
+        if let Some(entry) =
+            if IS_PROFILED { entries.entry_behind_profiler() } else { entries.buffered_entry() }
             && self.has_room_for_machine_code()
         {
             self.fuel += 1;

@@ -98,6 +98,7 @@ pub struct Machine {
     pub(crate) on_warn: TextHandler,
     pub(crate) on_fault: FaultHandler,
     pub(crate) tiering: Tiering,
+    pub(crate) profiler: Option<Box<crate::profile::Profiler>>,
 
     pub(crate) layouts: Layouts,
     /// The functions behind closures that are bound to dispatchers, one for each dispatcher.
@@ -147,6 +148,7 @@ impl Machine {
             on_warn: Box::new(|line| _ = writeln!(std::io::stderr(), "warning: {line}")),
             on_fault: Box::new(|fault| _ = writeln!(std::io::stderr(), "fault: {fault}")),
             tiering: Tiering::default(),
+            profiler: None,
             layouts: Layouts::new(),
             listener_functions: foldhash::HashMap::default(),
             image,

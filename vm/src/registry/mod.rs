@@ -4,6 +4,7 @@
 //! and the linker takes the additions over, all or none.
 
 mod definitions;
+mod naming;
 mod relations;
 mod values;
 

@@ -27,7 +27,8 @@ impl<'image> Translator<'_, 'image, '_> {
         let is_script = function.code().is_some() || slot.is_some();
         let direct_native = function.definition.native.and_then(|native| native.direct);
         let is_empty = function.definition.native.is_none() && function.outputs.is_empty();
-        if function.buffer_slots() > WIDEST_BUFFER || function.accepts_destroyed {
+        let is_profiled = self.frame().function.machine_code.is_profiled();
+        if function.buffer_slots() > WIDEST_BUFFER || function.accepts_destroyed || is_profiled {
             return self.run_shared();
         }
         if function.is_method() {

@@ -90,7 +90,8 @@ impl<'image> Translator<'_, 'image, '_> {
         let instructions = function.code().map_or(&[][..], |code| &code.bytecode.instructions);
         let calls =
             |it: &Instruction| matches!(it, Instruction::Call { .. } | Instruction::Invoke { .. });
-        if instructions.iter().any(calls) {
+        // Under the profiler the VM makes each call and checks the stack, and would count one that is handed over twice.
+        if instructions.iter().any(calls) && !function.machine_code.is_profiled() {
             let (pointer, limit) = (
                 self.builder.ins().get_stack_pointer(I64),
                 self.machine_field(abi::MACHINE_STACK_LIMIT),

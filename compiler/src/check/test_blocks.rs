@@ -1,0 +1,63 @@
+//! `test` blocks. Each is checked like an event, so that it cannot rot, but has code only in a
+//! program that is compiled for its tests.
+
+use bpvm_vm::bytecode::Bytecode;
+use bpvm_vm::registry::{FunctionDefinition, FunctionFlags};
+use bpvm_vm::types::FunctionId;
+
+use super::scope::{Context, Scope};
+use super::{Checker, Declared};
+use crate::diagnostic::Checked;
+use crate::emit::emit;
+use crate::source::{Purpose, Span};
+use crate::syntax::tree::{BlockId, DeclarationKind, Identifier};
+use crate::testing;
+
+impl<'a> Checker<'a> {
+    pub(super) fn check_tests(&mut self) -> Vec<(FunctionId, Bytecode)> {
+        let tests = self.tree.items.iter().filter_map(|item| match item.kind {
+            DeclarationKind::Test(block) => self.check_test(item, block).ok()?,
+            _ => None,
+        });
+        tests.collect()
+    }
+
+    fn check_test(
+        &mut self,
+        item: Declared<'a>,
+        block: BlockId,
+    ) -> Checked<Option<(FunctionId, Bytecode)>> {
+        let context =
+            Context::Function { name: "test", is_pure: false, may_wait: true, result: Ok(None) };
+        let title = self.unescape(self.title_after(item.name));
+        let body = self.within(Scope::new(None, context), |it| it.body(item.name, block))?;
+        if self.files.purpose() != Purpose::Tests || !self.diagnostics.errors.is_empty() {
+            return Ok(None);
+        }
+        let (file, mut info) = (self.files.at(item.name.span), self.info(item.name));
+        testing::describe(&mut info, &title?, file.line_and_column(item.name.span.start));
+        let flags = FunctionFlags::EVENT | FunctionFlags::HIDDEN;
+        let id =
+            self.registry.add_function(FunctionDefinition { info, flags, ..Default::default() });
+        match emit(&self.registry, file, &self.registry[id], &body, &mut self.code_budget) {
+            Ok(bytecode) => Ok(Some((id, bytecode))),
+            Err(mistake) => self.fail(mistake),
+        }
+    }
+
+    /// The text of the string that follows the word `test`, with its escapes as written.
+    fn title_after(&self, keyword: Identifier<'_>) -> Identifier<'a> {
+        let file = self.files.at(keyword.span);
+        let rest = &file.text[(keyword.span.end - file.start) as usize..];
+        let rest = rest.split_once('"').map_or("", |(_, rest)| rest);
+        let mut is_escaped = false;
+        let length = rest.find(|letter| {
+            let is_end = letter == '"' && !is_escaped;
+            is_escaped = letter == '\\' && !is_escaped;
+            is_end
+        });
+        let (text, start) =
+            (&rest[..length.unwrap_or(0)], file.start + (file.text.len() - rest.len()) as u32);
+        Identifier { text, span: Span::new(start, start + text.len() as u32) }
+    }
+}

@@ -1,0 +1,71 @@
+//! Values as the constants that give them.
+
+use std::fmt::Write;
+
+use bpvm_vm::Value;
+use bpvm_vm::registry::Field;
+use bpvm_vm::types::Type;
+
+use super::Outline;
+
+/// A string literal.
+pub(crate) fn quoted(text: &str) -> String {
+    let mut literal = String::from('"');
+    for letter in text.chars() {
+        match letter {
+            '\n' => literal.push_str("\\n"),
+            '\t' => literal.push_str("\\t"),
+            '\\' | '"' | '{' | '}' => literal.extend(['\\', letter]),
+            _ if letter.is_control() => _ = write!(literal, "\\u{{{:X}}}", u32::from(letter)),
+            _ => literal.push(letter),
+        }
+    }
+    literal + "\""
+}
+
+impl Outline {
+    /// No constant gives an object, a delegate or a handle, so these come out as their types' defaults.
+    pub(super) fn literal(&self, value: &Value, ty: &Type) -> String {
+        let list = |items: Vec<String>| format!("[{}]", items.join(", "));
+        bpvm_vm::with_stack(|| match (value, ty) {
+            (Value::Bool(truth), _) => truth.to_string(),
+            (Value::Int(number), _) => number.to_string(),
+            (Value::Float(number), _) if number.is_nan() => "0.0 / 0.0".to_owned(),
+            (Value::Float(number), _) if number.is_infinite() => {
+                format!("{:?} / 0.0", number.signum())
+            }
+            (Value::Float(number), _) => format!("{number:?}"),
+            (Value::String(text), _) => quoted(text),
+            (Value::Name(name), _) => quoted(name),
+            (Value::Enum(entry), _) => format!("{}.{entry}", self.registry.type_name(ty)),
+            (Value::Struct(_), Type::Struct(id)) => {
+                let fields = &self.registry[*id].fields;
+                let fields = if fields.iter().any(Field::is_hidden) { &[] } else { &fields[..] };
+                let given: Vec<_> =
+                    fields.iter().filter_map(|it| self.argument(value, it)).collect();
+                format!("{}({})", self.registry.type_name(ty), given.join(", "))
+            }
+            (
+                Value::Array(items) | Value::Set(items),
+                Type::Array(element) | Type::Set(element),
+            ) => list(items.iter().map(|item| self.literal(item, element)).collect()),
+            (Value::Map(entries), Type::Map(types)) => {
+                let entry = |(key, value): &(Value, Value)| {
+                    format!("{}: {}", self.literal(key, &types.0), self.literal(value, &types.1))
+                };
+                list(entries.iter().map(entry).collect())
+            }
+            (Value::Class(class), _) if let Ok(id) = self.registry.class_of_handle(*class) => {
+                self.registry[id].info.name.to_string()
+            }
+            _ => "none".to_owned(),
+        })
+    }
+
+    /// `Field: value`, unless that is the field's default.
+    fn argument(&self, whole: &Value, field: &Field) -> Option<String> {
+        let (value, usual) = (whole.field(&field.info.name)?, self.registry.initial_value(field));
+        (*value != usual)
+            .then(|| format!("{}: {}", field.info.name, self.literal(value, &field.ty)))
+    }
+}

@@ -1,0 +1,57 @@
+//! Compiling a program with its `test` blocks.
+
+use bpvm_vm::Location;
+use bpvm_vm::registry::{FunctionFlags, Global, Info, Registry};
+
+use crate::source::{Purpose, Source};
+use crate::{Compilation, compile};
+
+/// One `test` block.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Test {
+    /// The string after the word `test`.
+    pub title: String,
+    /// Where the block is.
+    pub location: Location,
+}
+
+/// Compiles as [`compile`] does, and also lists the tests. The host finds the one at the position
+/// `chosen` as `Main`, so that it outlasts levels and its end is the game's.
+pub fn compile_tests(
+    registry: &Registry,
+    sources: &[Source],
+    chosen: Option<usize>,
+) -> (Compilation, Vec<Test>) {
+    let (mut compilation, mut tests) =
+        (compile(registry, &Source::all_for(Purpose::Tests, sources)), Vec::new());
+    if let Some(program) = &mut compilation.program {
+        for id in program.registry.function_ids().skip(registry.function_ids().len()) {
+            let function = &program.registry[id];
+            if function.flags.contains(FunctionFlags::HIDDEN)
+                && let Some(test) = described(&function.info)
+            {
+                if chosen == Some(tests.len()) {
+                    program.registry.publish_as("Main".into(), Global::Function(id));
+                }
+                tests.push(test);
+            }
+        }
+    }
+    (compilation, tests)
+}
+
+/// Names a test's function as a fault's stack shows it, and notes what a report needs.
+pub(crate) fn describe(info: &mut Info, title: &str, (line, column): (u32, u32)) {
+    info.name = format!("test {}", crate::outline::quoted(title)).into();
+    info.metadata =
+        [("Title", title), ("Line", &line.to_string()), ("Column", &column.to_string())]
+            .map(|(key, value)| (key.into(), value.into()))
+            .into();
+}
+
+fn described(info: &Info) -> Option<Test> {
+    let [(_, title), (_, line), (_, column)] = &info.metadata[..] else { return None };
+    let location = Location::new(info.origin.clone(), line.parse().ok()?, column.parse().ok()?);
+    Some(Test { title: title.to_string(), location })
+}

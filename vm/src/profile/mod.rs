@@ -1,0 +1,96 @@
+//! The profiler. It puts an entry of its own where each function's machine code would be, so that
+//! both tiers bring every call to it, and neither tests for it while it is off.
+#![expect(unsafe_code, reason = "an entry is a raw address, and is given another")]
+
+mod recording;
+mod report;
+
+pub(crate) use recording::Profiler;
+pub use report::{FunctionProfile, Profile};
+
+use crate::api::Engine;
+use crate::error::Result;
+use crate::image::Function;
+use crate::machine::Machine;
+use crate::registry::FunctionFlags;
+use crate::types::Slot;
+
+impl Engine {
+    /// Begins a profile, in place of any that is running. Drops the machine code made so far.
+    pub fn start_profiling(&mut self) {
+        self.machine.stop_compiling();
+        self.machine.profiler = Some(Box::new(Profiler::new()));
+        self.machine.start_compiling();
+    }
+
+    /// Ends the profile, if one is running, and drops the machine code made for it.
+    pub fn stop_profiling(&mut self) -> Option<Profile> {
+        let profile = self.machine.profiler.as_ref()?.profile();
+        self.machine.stop_compiling();
+        self.machine.profiler = None;
+        self.machine.start_compiling();
+        Some(profile)
+    }
+}
+
+impl Machine {
+    /// Comes before each generation of machine code, and so after each load.
+    pub(crate) fn divert_calls_to_profiler(&mut self) {
+        let Some(profiler) = &mut self.profiler else { return };
+        let has_body = |it: &&Function| it.code().is_some() || it.definition.native.is_some();
+        for function in self.image.functions.iter().map(AsRef::as_ref).filter(has_body) {
+            let definition = &function.definition;
+            let name = match definition.parameters.first() {
+                Some(receiver) if definition.flags.contains(FunctionFlags::EXTENSION) => {
+                    format!("{}.{}", self.image.registry.type_name(&receiver.ty), function.name)
+                }
+                _ => function.name.to_string(),
+            };
+            let file = function.code().map(|code| code.bytecode.file.to_string());
+            let (index, address) =
+                (profiler.index_of(name, file), std::ptr::from_ref(function).expose_provenance());
+            // SAFETY: `profiled_entry` runs the function at that address, and no generator has
+            // been started yet.
+            unsafe { function.machine_code.divert(index, profiled_entry, address) };
+        }
+    }
+
+    /// # Safety
+    /// As for `enter`.
+    pub(crate) unsafe fn enter_profiled(
+        &mut self,
+        function: &Function,
+        buffer: *mut Slot,
+    ) -> Result<()> {
+        // Going on after a wait adds to a function's time, but is no new call.
+        let is_call = self.waits.resuming == Default::default();
+        let profiled = self.profiler.as_mut().zip(function.machine_code.profile_index());
+        let call = profiled.map(|(profiler, index)| profiler.begin(index, is_call));
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { self.enter_slowly::<true>(function, buffer) };
+        if let Some((profiler, call)) = self.profiler.as_mut().zip(call) {
+            profiler.end(call);
+        }
+        outcome
+    }
+
+    /// For a call that the interpreter makes in place, because the thread's stack or the call
+    /// depth is running out. Its time goes to the nearest caller that is timed.
+    #[cold]
+    pub(crate) fn count_untimed_call(&mut self, function: &Function) {
+        if let Some((profiler, index)) =
+            self.profiler.as_mut().zip(function.machine_code.profile_index())
+        {
+            profiler.count(index);
+        }
+    }
+}
+
+/// A `BufferedEntry` that is given its function's address.
+unsafe extern "C" fn profiled_entry(machine: &mut Machine, buffer: *mut Slot, function: usize) {
+    // SAFETY: `enter` passes on its buffer, and the address of a function of the machine's image.
+    let outcome = unsafe {
+        machine.enter_profiled(&*std::ptr::with_exposed_provenance::<Function>(function), buffer)
+    };
+    machine.pending = outcome.err();
+}

@@ -1,0 +1,43 @@
+//! The less usual ways into and out of the namespace, for declared natives and for tests.
+
+use super::{Global, Info, Registry};
+use crate::name::Name;
+use crate::types::FunctionId;
+
+impl Info {
+    /// Whether it comes with bpvm. A game's natives may hide what does.
+    pub fn is_library(&self) -> bool {
+        self.is_native && self.module == "bpvm"
+    }
+}
+
+impl Registry {
+    /// A global's name and metadata. The namespace does not follow a change of the name.
+    pub fn info_mut(&mut self, global: Global) -> &mut Info {
+        match global {
+            Global::Class(id) => &mut self[id].info,
+            Global::Struct(id) => &mut self[id].info,
+            Global::Enum(id) => &mut self[id].info,
+            Global::Function(id) => &mut self[id].info,
+            Global::Constant(id) => &mut self[id].info,
+        }
+    }
+
+    /// Takes a definition out of the namespace, which uncovers any that it hid.
+    pub fn withdraw(&mut self, global: Global) {
+        let name = self.info(global).name.clone();
+        self.globals.entry(name).or_default().retain(|other| *other != global);
+    }
+
+    /// Lets the host find a definition by a name that is not its own.
+    pub fn publish_as(&mut self, name: Name, global: Global) {
+        self.globals.entry(name).or_default().push(global);
+    }
+
+    /// Makes a function a method of its first parameter's type.
+    pub fn publish_extension(&mut self, function: FunctionId) {
+        if let Some(receiver) = self[function].parameters.first() {
+            self.add_extension(receiver.ty.clone(), function);
+        }
+    }
+}
