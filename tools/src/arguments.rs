@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::run::Run;
 
-const EXIT_STATUS: &str = "Exit status: 0 on success, 1 after a fault or if `Main` can never end, 2 for a compile error or wrong usage.";
+const EXIT_STATUS: &str = "Exit status: 0 on success, 1 after a fault, a failed test or if `Main` can never end, 2 for a compile error or wrong usage.";
 
-/// Runs and checks gameplay scripts in the .bp language
+/// Runs, checks and tests gameplay scripts in the .bp language
 #[derive(Parser)]
 #[command(name = "bp", version, after_help = EXIT_STATUS)]
 pub struct Arguments {
@@ -27,10 +27,31 @@ pub enum Command {
     Run(Run),
     /// Report every mistake in scripts, without running them
     #[command(after_help = EXIT_STATUS)]
-    Check(Scripts),
+    Check(crate::check::Check),
+    /// Run the `test` blocks in scripts
+    ///
+    /// Each runs in a fresh world, with frames simulated while it waits. Any fault fails it, as does
+    /// a wait that cannot end or that lasts too long.
+    #[command(after_help = EXIT_STATUS)]
+    Test(crate::testing::Options),
+    /// Write a reference of scripts and of the game's natives, as Markdown
+    Doc(crate::doc::Doc),
     /// Print the bytecode of every function in scripts
     #[command(after_help = EXIT_STATUS)]
     Disasm(Scripts),
+    /// Create a small game: a crate with a native class, a script and a test
+    New(crate::new::New),
+    /// Write the natives that a game has linked into this command as a .bpi file
+    Declare {
+        /// Write to a file instead of standard output
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Print a script that completes this command in a shell
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
 
     #[command(flatten)]
     Editing(crate::editing::Command),
@@ -38,7 +59,34 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Scripts {
-    /// Script files, and folders to search for .bp files; together they are one program
+    /// Script files, and folders to search for .bp files; together they are one program.
+    /// The .bpi files among and beside them declare the game's natives
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Tier {
+    /// Only interpret
+    Interp,
+    /// Compile every function to machine code first
+    Jit,
+    /// Interpret, and compile what is hot in the background
+    Auto,
+}
+
+impl From<Tier> for bpvm::Tier {
+    fn from(tier: Tier) -> Self {
+        match tier {
+            Tier::Interp => Self::Interp,
+            Tier::Jit => Self::Jit,
+            Tier::Auto => Self::Auto,
+        }
+    }
+}
+
+pub fn frame_rate(text: &str) -> Result<f64, &'static str> {
+    // A shorter frame would be within the microsecond that times are compared by.
+    let rate = text.parse().ok().filter(|rate| (0.001..=100_000.0).contains(rate));
+    rate.ok_or("expected a number from 0.001 to 100000")
 }

@@ -1,18 +1,33 @@
 //! Carrying out a command.
 
 use bpvm::Tier;
+use clap::CommandFactory;
+use clap_complete::Shell;
 
-use crate::arguments::Command;
+use crate::arguments::{Arguments, Command};
 use crate::session::{Session, Status};
 
 pub fn run(command: Command, session: &Session) -> Result<(), Status> {
-    let compiled = |scripts| session.load(session.builder().tier(Tier::Interp), scripts);
+    let builder = || session.builder().tier(Tier::Interp);
     match &command {
         Command::Run(options) => crate::run::run(options, session),
-        Command::Check(scripts) => compiled(scripts).map(drop),
+        Command::Check(options) => crate::check::run(options, session),
+        Command::Test(options) => crate::testing::run(options, session),
+        Command::Doc(options) => crate::doc::run(options, session),
         Command::Disasm(scripts) => {
-            compiled(scripts).map(|vm| session.console.print(vm.disassemble().trim_end()))
+            session.deliver(None, &session.load(builder(), scripts)?.disassemble())
         }
+        Command::New(options) => crate::new::run(options, session),
+        Command::Declare { output } => {
+            session.deliver(output.as_deref(), &session.build(builder())?.export_declarations())
+        }
+        Command::Completions { shell } => session.deliver(None, &completions(*shell)),
         Command::Editing(command) => crate::editing::run(command, session),
     }
+}
+
+fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "bp", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }

@@ -2,11 +2,17 @@
 #![warn(missing_docs)]
 
 mod arguments;
+mod check;
 mod commands;
 mod console;
+mod doc;
 mod editing;
+mod new;
+mod profile;
 mod run;
+mod scripts;
 mod session;
+mod testing;
 
 use std::process::ExitCode;
 
@@ -14,10 +20,16 @@ use bpvm::VmBuilder;
 use clap::Parser;
 
 /// Runs `bp` on the process's arguments. `host` begins each VM that a command needs, with the
-/// game's natives; the standard library is added to it.
+/// game's natives; the standard library is added to it. Declaration files for those natives are
+/// passed over.
 pub fn main(host: impl Fn() -> VmBuilder + 'static) -> ExitCode {
     let session = session::Session { console: console::Console::new(), host: Box::new(host) };
     let outcome = commands::run(arguments::Arguments::parse().command, &session);
     session.console.flush();
     outcome.map_or_else(|status| ExitCode::from(status as u8), |()| ExitCode::SUCCESS)
 }
+
+/// The Rust examples in the manual run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tools.md")]
+struct Manual;

@@ -1,5 +1,7 @@
 //! What every command works with: the console, and the host's natives.
 
+use std::path::Path;
+
 use bpvm::{Diagnostic, LoadError, Severity, Vm, VmBuilder};
 
 use crate::arguments::Scripts;
@@ -28,9 +30,13 @@ impl Session {
         Status::Refused
     }
 
+    pub fn build(&self, builder: VmBuilder) -> Result<Vm, Status> {
+        builder.build().map_err(|error| self.refuse(error))
+    }
+
     pub fn load(&self, builder: VmBuilder, scripts: &Scripts) -> Result<Vm, Status> {
-        let mut vm = builder.build().map_err(|error| self.refuse(error))?;
-        let warnings = vm.load_paths(&scripts.paths).map_err(|error| self.explain(&error))?;
+        let mut vm = self.build(builder)?;
+        let warnings = scripts.load_into(&mut vm).map_err(|error| self.explain(&error))?;
         self.console.show(&warnings);
         Ok(vm)
     }
@@ -43,6 +49,19 @@ impl Session {
         match diagnostics.iter().filter(is_error).count() {
             1 => self.refuse("the scripts have 1 mistake"),
             count => self.refuse(format_args!("the scripts have {count} mistakes")),
+        }
+    }
+
+    pub fn write(&self, path: &Path, text: &str) -> Result<(), Status> {
+        std::fs::write(path, text)
+            .map_err(|error| self.refuse(format_args!("cannot write {}: {error}", path.display())))
+    }
+
+    /// Writes to a file if one is given, and otherwise to standard output.
+    pub fn deliver(&self, path: Option<&Path>, text: &str) -> Result<(), Status> {
+        match path {
+            Some(path) => self.write(path, text),
+            None => Ok(self.console.print(text.trim_end())),
         }
     }
 }

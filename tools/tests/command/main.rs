@@ -1,5 +1,11 @@
 //! The `bp` command, as a user runs it.
 
+mod check;
+mod declarations;
+mod doc;
+mod new;
+mod testing;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;

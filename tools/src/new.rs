@@ -1,0 +1,108 @@
+//! `bp new`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::session::{Session, Status};
+
+macro_rules! template {
+    ($($path:literal),*) => { [$(($path, include_str!(concat!("../template/", $path)))),*] };
+}
+
+const FILES: [(&str, &str); 6] = template!(
+    "src/lib.rs",
+    "src/main.rs",
+    "src/bin/bp.rs",
+    "scripts/game.bpi",
+    "scripts/main.bp",
+    "tests/scripts.rs"
+);
+/// Not under its own name, or Cargo would leave the template out of our package.
+const MANIFEST: &str = include_str!("../template/manifest.toml");
+/// The crate's own second program, its dependencies, and the folders that Cargo puts beside programs.
+const TAKEN_NAMES: [&str; 8] =
+    ["bp", "bpvm", "bpvm-cli", "bpvm_cli", "build", "deps", "examples", "incremental"];
+
+#[derive(Args)]
+pub struct New {
+    /// The folder to create, which must be new or empty
+    folder: PathBuf,
+    /// The crate's name, instead of the folder's
+    #[arg(long)]
+    name: Option<String>,
+    /// Depend on this checkout of bpvm; by default, on the one that this command was built from
+    #[arg(long, value_name = "FOLDER")]
+    bpvm_path: Option<PathBuf>,
+    /// Depend on this git repository of bpvm
+    #[arg(long, value_name = "URL", conflicts_with = "bpvm_path")]
+    bpvm_git: Option<String>,
+}
+
+pub fn run(options: &New, session: &Session) -> Result<(), Status> {
+    let folder = &options.folder;
+    let manifest = manifest(options).map_err(|reason| session.refuse(reason))?;
+    if folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(
+            session.refuse(format_args!("{} exists, and is not an empty folder", folder.display()))
+        );
+    }
+    for (path, text) in
+        FILES.into_iter().chain([("Cargo.toml", &*manifest), (".gitignore", "/target\n")])
+    {
+        let path = folder.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(|error| {
+            session.refuse(format_args!("cannot create {}: {error}", folder.display()))
+        })?;
+        session.write(&path, text)?;
+    }
+    session.console.say(format_args!(
+        "Created a game in {}. There, `cargo run` plays it and `cargo test` tests it.",
+        folder.display()
+    ));
+    Ok(())
+}
+
+fn manifest(options: &New) -> Result<String, String> {
+    let (name, [library, command]) = (crate_name(options)?, dependencies(options)?);
+    let line = |line: &str| match line.split_once(" = ") {
+        Some(("bpvm", _)) => line.replacen("SOURCE", &library, 1) + "\n",
+        Some(("bpvm-cli", _)) => line.replacen("SOURCE", &command, 1) + "\n",
+        _ => line.replacen("NAME", &name, 1) + "\n",
+    };
+    Ok(MANIFEST.lines().map(line).collect())
+}
+
+fn crate_name(options: &New) -> Result<String, String> {
+    let folder = std::path::absolute(&options.folder).unwrap_or_default();
+    let folder_name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let name = options.name.clone().unwrap_or_else(folder_name);
+    let is_word = name.starts_with(|letter: char| letter.is_ascii_alphabetic())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '_'));
+    let reason = match () {
+        () if !is_word => "it takes letters, digits, `-` and `_`, and begins with a letter",
+        () if TAKEN_NAMES.contains(&&*name.to_lowercase()) => "it is taken",
+        () => return Ok(name),
+    };
+    Err(format!("`{name}` cannot be the crate's name, since {reason}: give another with `--name`"))
+}
+
+/// Where Cargo finds `bpvm` and `bpvm-cli`. They are on no registry, so a version will not do.
+fn dependencies(options: &New) -> Result<[String; 2], String> {
+    // A JSON string is a TOML one too.
+    let source = |key: &str, place: &str| format!("{key} = {}", serde_json::Value::from(place));
+    if let Some(url) = &options.bpvm_git {
+        return Ok([source("git", url), source("git", url)]);
+    }
+    let checkout = options.bpvm_path.as_deref().or(Path::new(env!("CARGO_MANIFEST_DIR")).parent());
+    let checkout = checkout.and_then(|path| std::path::absolute(path).ok());
+    let checkout = checkout.filter(|path| path.join("tools/template/manifest.toml").is_file());
+    match (checkout, &options.bpvm_path) {
+        (Some(path), _) => {
+            Ok([path.clone(), path.join("tools")].map(|it| source("path", &it.to_string_lossy())))
+        }
+        (None, Some(path)) => Err(format!("{} is not a checkout of bpvm", path.display())),
+        (None, None) => Err("say where bpvm is, with `--bpvm-path` or `--bpvm-git`".to_owned()),
+    }
+}

@@ -1,0 +1,69 @@
+//! `bp test`.
+
+mod junit;
+mod options;
+mod trial;
+
+use std::fmt::Write;
+
+use bpvm::{Tier, Vm};
+pub use options::Options;
+use trial::Trial;
+
+use crate::session::{Session, Status};
+
+pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
+    let (console, explain) = (&session.console, |error| session.explain(&error));
+    let mut vm = session.build(session.builder().tier(Tier::Interp))?;
+    console.show(&vm.load_declarations(&options.scripts.paths).map_err(explain)?);
+    // Read once, so that a file that is saved meanwhile does not change what the tests are.
+    let sources = Vm::read_sources(options.scripts.without_declarations()).map_err(explain)?;
+    let (tests, warnings) = vm.load_with_tests(&sources, None).map_err(explain)?;
+    console.show(&warnings);
+
+    let count = tests.len();
+    let chosen: Vec<_> =
+        tests.into_iter().enumerate().filter(|(_, it)| options.admits(&it.title)).collect();
+    // A run that tests nothing must not pass for one that has.
+    match (count, chosen.len()) {
+        (0, _) => {
+            return Err(session.refuse("the scripts have no tests: add `test \"title\" { … }`"));
+        }
+        (_, 0) => return Err(session.refuse("no test's title matches the filter")),
+        _ => {}
+    }
+    let mut trials = Vec::new();
+    for (position, test) in chosen {
+        let trial = Trial::run(test, position, &sources, options, session)?;
+        let verdict = if trial.has_passed() { "ok    " } else { "FAILED" };
+        console.print(&format!("{verdict} {}", trial.heading()));
+        console.flush();
+        trials.push(trial);
+    }
+    for trial in
+        trials.iter().filter(|it| !it.has_passed() || options.show_output && !it.output.is_empty())
+    {
+        console.print(&details(trial));
+    }
+    let failed = trials.iter().filter(|trial| !trial.has_passed()).count();
+    let mut summary = format!("\n{} passed, {failed} failed", trials.len() - failed);
+    if count > trials.len() {
+        _ = write!(summary, ", {} filtered out", count - trials.len());
+    }
+    console.print(&summary);
+    if let Some(path) = &options.junit {
+        session.write(path, &junit::report(&trials))?;
+    }
+    if failed == 0 { Ok(()) } else { Err(Status::Fault) }
+}
+
+fn details(trial: &Trial) -> String {
+    let mut text = format!("\n---- {}", trial.heading());
+    for line in trial.output.lines() {
+        _ = write!(text, "\n| {line}");
+    }
+    for failure in &trial.failures {
+        _ = write!(text, "\n{}", failure.text);
+    }
+    text
+}

@@ -1,0 +1,140 @@
+//! Running one test in a VM of its own.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bpvm::{Fault, Gameplay, Source, Task, Vm};
+use bpvm_compiler::Test;
+
+use super::Options;
+use crate::session::{Session, Status};
+
+/// Scripts decide how much they print. At least this much of the end is kept.
+const KEPT_OUTPUT_BYTES: usize = 64 << 10;
+/// In one frame, every actor may fault alike.
+const MOST_FAILURES: usize = 8;
+
+/// A test that has run.
+pub struct Trial {
+    pub test: Test,
+    /// What it printed and warned of.
+    pub output: String,
+    pub failures: Vec<Failure>,
+    pub duration: Duration,
+}
+
+pub struct Failure {
+    /// A fault's kind, or one word for why the test did not end.
+    pub kind: String,
+    pub message: String,
+    /// The message with its stack.
+    pub text: String,
+}
+
+/// What the VM's handlers have heard.
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<(String, Vec<Failure>)>>);
+
+impl Trial {
+    pub fn run(
+        test: Test,
+        position: usize,
+        sources: &[Source],
+        options: &Options,
+        session: &Session,
+    ) -> Result<Self, Status> {
+        let log = Log::default();
+        let (output, warnings, faults) = (log.clone(), log.clone(), log.clone());
+        let builder = session
+            .builder()
+            .tier(options.tier.into())
+            .limits(options.limits())
+            .seed(options.seed)
+            .on_print(move |line| output.write(line))
+            .on_warn(move |line| warnings.write(&format!("warning: {line}")))
+            .on_fault(move |fault| faults.fail(Failure::of_fault(fault)));
+        let mut vm = session.build(builder)?;
+        vm.load_declarations(&options.scripts.paths)
+            .and_then(|_| vm.load_with_tests(sources, Some(position)))
+            .map_err(|error| session.explain(&error))?;
+
+        let began = Instant::now();
+        if let Err(error) = simulate(&mut vm, options, &log) {
+            log.fail(Failure::of_fault(error.fault().ok_or_else(|| session.refuse(&error))?));
+        }
+        let (output, failures) = std::mem::take(&mut *log.lock());
+        Ok(Self { test, output, failures, duration: began.elapsed() })
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.failures.is_empty()
+    }
+
+    /// One line, whatever the title holds.
+    pub fn heading(&self) -> String {
+        format!("{} ({})", self.test.title.replace(char::is_control, " "), self.test.location)
+    }
+}
+
+/// Runs frames until the test ends, or until the end of the first that has a fault.
+fn simulate(vm: &mut Vm, options: &Options, log: &Log) -> bpvm::Result<()> {
+    let (task, mut frames) = (vm.start_main()?, 0);
+    while task.is_running(vm) && log.lock().1.is_empty() {
+        let (kind, message) = if vm.has_quit()? {
+            ("Quit", "`Quit` was called before the test had ended".to_owned())
+        } else if vm.is_idle()? {
+            ("Stuck", "the test is waiting, and nothing is left that could wake it".to_owned())
+        } else if frames == options.max_frames {
+            (
+                "TimedOut",
+                format!(
+                    "the test is still waiting after {frames} frames; `--max-frames` allows more"
+                ),
+            )
+        } else {
+            vm.tick(1.0 / options.fps)?;
+            frames += 1;
+            continue;
+        };
+        log.fail(Failure::of_wait(kind, message, task, vm));
+    }
+    Ok(())
+}
+
+impl Failure {
+    fn of_fault(fault: &Fault) -> Self {
+        let (kind, message) = (fault.kind().to_string(), fault.message().to_owned());
+        Self { kind, message, text: fault.to_string() }
+    }
+
+    fn of_wait(kind: &str, message: String, task: Task, vm: &Vm) -> Self {
+        const MOST_CALLS: usize = 32;
+        let stack = task.stack(vm).into_iter().take(MOST_CALLS);
+        let stack: String = stack.map(|entry| format!("\n  in {entry}")).collect();
+        Self { kind: kind.to_owned(), text: format!("{kind}: {message}{stack}"), message }
+    }
+}
+
+impl Log {
+    fn lock(&self) -> MutexGuard<'_, (String, Vec<Failure>)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self, line: &str) {
+        let (output, _) = &mut *self.lock();
+        output.extend([line, "\n"]);
+        if output.len() > 2 * KEPT_OUTPUT_BYTES {
+            *output = format!(
+                "…{}",
+                &output[output.floor_char_boundary(output.len() - KEPT_OUTPUT_BYTES)..]
+            );
+        }
+    }
+
+    fn fail(&self, failure: Failure) {
+        let (_, failures) = &mut *self.lock();
+        if failures.len() < MOST_FAILURES {
+            failures.push(failure);
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The game: it loads the scripts, and runs frames until they quit.
+
+use std::time::Duration;
+
+use bpvm::Gameplay;
+
+const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts");
+const FRAME_SECONDS: f64 = 1.0 / 60.0;
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let mut vm = game::builder().build()?;
+    // With this file, `bp check` and editors know the natives too.
+    std::fs::write(format!("{SCRIPTS}/game.bpi"), vm.export_declarations())?;
+    for warning in vm.load_path(SCRIPTS)? {
+        eprintln!("{warning}");
+    }
+
+    vm.start_main()?;
+    while !vm.has_quit()? {
+        vm.tick(FRAME_SECONDS)?;
+        std::thread::sleep(Duration::from_secs_f64(FRAME_SECONDS));
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The crate that `bp new` writes. It is compiled here, under its library's name, so that testing
+//! it takes no second build of bpvm.
+
+extern crate self as game;
+
+#[expect(dead_code, reason = "it is only compiled")]
+#[path = "../template/src/bin/bp.rs"]
+mod command;
+#[path = "../template/src/lib.rs"]
+mod natives;
+#[expect(dead_code, reason = "it plays until it is interrupted")]
+#[path = "../template/src/main.rs"]
+mod program;
+
+use std::sync::mpsc::channel;
+
+use bpvm::{Gameplay, Result, Vm};
+use natives::builder;
+
+const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/template/scripts");
+
+#[test]
+fn its_declarations_are_fresh() -> Result<()> {
+    let (path, text) = (format!("{SCRIPTS}/game.bpi"), builder().build()?.export_declarations());
+    if std::env::var_os("UPDATE_DECLARATIONS").is_some() {
+        std::fs::write(&path, &text).unwrap();
+    }
+    let is_fresh = std::fs::read_to_string(&path).unwrap().lines().eq(text.lines());
+    assert!(is_fresh, "{path} is stale: run this test with UPDATE_DECLARATIONS=1");
+    Ok(())
+}
+
+#[test]
+fn it_plays() -> Result<()> {
+    let (sender, printed) = channel();
+    let mut vm = builder().on_print(move |line| _ = sender.send(line.to_owned())).build()?;
+    assert!(vm.load_path(SCRIPTS)?.is_empty());
+    vm.start_main()?;
+    (0..3).try_for_each(|_| vm.tick(1.0))?;
+    let lines: Vec<_> = printed.try_iter().collect();
+    assert_eq!(lines[3..], ["Slime_0 melts away", "Slime_0 has 0 health", "Slime_1 appears"]);
+    Ok(())
+}
+
+#[test]
+fn its_scripts_test_passes() -> Result<()> {
+    let mut vm = builder().on_print(|_| {}).build()?;
+    let (tests, _) = vm.load_with_tests(&Vm::read_sources([SCRIPTS])?, Some(0))?;
+    let task = vm.start_main()?;
+    assert!(tests.len() == 1 && !task.is_running(&vm));
+    Ok(())
+}
