@@ -33,6 +33,7 @@ pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
     let no_main =
         |_| session.refuse("the scripts have no `Main` to run: add `function Main() { … }`");
     vm.find_function("Main").map_err(no_main)?;
+    options.profiling.start(&mut vm);
     match simulate(&mut vm, options, console) {
         Ok(Ending::Finished) => {}
         Ok(Ending::Stuck(message)) => {
@@ -44,5 +45,6 @@ pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
     if options.stats {
         console.say(vm.statistics());
     }
+    options.profiling.finish(&mut vm, session)?;
     if has_faulted.load(Ordering::Relaxed) { Err(Status::Fault) } else { Ok(()) }
 }

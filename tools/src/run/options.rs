@@ -4,6 +4,7 @@ use bpvm::Limits;
 use clap::{Args, ValueEnum};
 
 use crate::arguments::Scripts;
+use crate::profile::Profiling;
 
 #[derive(Args)]
 pub struct Run {
@@ -15,6 +16,8 @@ pub struct Run {
     /// Afterwards, say how many functions became machine code, and why any did not
     #[arg(long)]
     pub stats: bool,
+    #[command(flatten)]
+    pub profiling: Profiling,
     /// Stop after this many frames, even if `Main` still waits
     #[arg(long, value_name = "N")]
     pub frames: Option<u64>,

@@ -4,6 +4,7 @@ mod check;
 mod declarations;
 mod doc;
 mod new;
+mod profile;
 mod testing;
 
 use std::fs;
