@@ -14,11 +14,7 @@ pub fn small_vm() -> Vm {
 
 /// Lends a VM that has `subject.bp`, and a new `Subject` in it.
 pub fn with_subject(test: impl FnOnce(&mut Vm, &Root) -> Result<(), Error>) {
-    thread_local!(static VM: RefCell<Vm> = {
-        let mut vm = small_vm();
-        vm.load_source("subject.bp", include_str!("subject.bp")).unwrap();
-        RefCell::new(vm)
-    });
+    thread_local!(static VM: RefCell<Vm> = vm_with(include_str!("subject.bp")));
     VM.with_borrow_mut(|vm| {
         vm.collect_garbage();
         let options = bpvm::CreateOptions::new().name("It");
@@ -27,4 +23,22 @@ pub fn with_subject(test: impl FnOnce(&mut Vm, &Root) -> Result<(), Error>) {
             assert!(!error.to_string().is_empty());
         }
     });
+}
+
+/// A save game or a snapshot with its length and its checksum made right, so that the fuzzer gets
+/// past those.
+pub fn resealed(bytes: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    if let Some(end) = bytes.len().checked_sub(4).filter(|end| *end >= 20) {
+        bytes[12..20].copy_from_slice(&(end as u64 + 4).to_le_bytes());
+        let checksum = crc32fast::hash(&bytes[..end]);
+        bytes[end..].copy_from_slice(&checksum.to_le_bytes());
+    }
+    bytes
+}
+
+pub fn vm_with(script: &str) -> RefCell<Vm> {
+    let mut vm = small_vm();
+    vm.load_source("subject.bp", script).unwrap();
+    RefCell::new(vm)
 }

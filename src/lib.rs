@@ -21,10 +21,13 @@
 #![warn(missing_docs)]
 
 mod builder;
+mod declarations;
 mod files;
 mod load_error;
+mod profiling;
 mod state;
 mod store;
+mod testing;
 mod vm;
 #[cfg(feature = "watch")]
 mod watch;

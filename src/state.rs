@@ -12,7 +12,7 @@ use crate::{
     Diagnostic, Error, ErrorKind, Gameplay, LoadError, Mismatch, Result, Snapshot, Source, Vm,
 };
 
-/// What a reload has to say.
+/// What a reload has to say. Prints as all of that, and then the word "reloaded".
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Reloaded {
@@ -20,6 +20,16 @@ pub struct Reloaded {
     pub warnings: Vec<Diagnostic>,
     /// What in the world did not fit the new scripts.
     pub mismatches: Vec<Mismatch>,
+}
+
+impl std::fmt::Display for Reloaded {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.warnings.iter().try_for_each(|warning| writeln!(formatter, "{warning}\n"))?;
+        self.mismatches
+            .iter()
+            .try_for_each(|mismatch| writeln!(formatter, "warning: {mismatch}"))?;
+        formatter.write_str("reloaded")
+    }
 }
 
 impl Vm {

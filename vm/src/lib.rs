@@ -20,6 +20,7 @@ mod interpreter;
 mod limits;
 pub mod machine;
 mod name;
+mod profile;
 mod random;
 pub mod registry;
 mod state;
@@ -53,6 +54,7 @@ pub mod stable {
     };
     pub use crate::limits::{InterruptHandle, Limits};
     pub use crate::name::Name;
+    pub use crate::profile::{FunctionProfile, Profile};
     pub use crate::random::Random;
     pub use crate::registry::{ClassFlags, FunctionFlags, PropertyFlags, Visibility};
     pub use crate::state::{Loaded, MAX_SAVE_BYTES, Mismatch, MismatchKind, Snapshot, Stored};

@@ -3,6 +3,7 @@
 mod boundary;
 mod pauses;
 mod scale;
+mod state;
 
 use bpvm::{Tier, Vm};
 use bpvm_bench_common::{
@@ -40,6 +41,9 @@ pub fn measure(tier: Tier, row: &str) -> Result<Measurement, Failure> {
     match name {
         "frame" => scale::frame(world(tier)?, size),
         "spawn" => scale::spawn(world(tier)?, size),
+        "rollback" => state::rollback(world(tier)?, size),
+        "state_hash" => state::hash(world(tier)?, size),
+        "reload" => state::reload(empty_vm(tier)?, size),
         "full_collection" => pauses::full_collection(tier, size),
         "longest_slice" => pauses::longest_slice(tier, size),
         "longest_frame" => pauses::longest_frame(tier),

@@ -20,7 +20,8 @@ pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
         reported.store(true, Ordering::Relaxed);
         faults.say(format_args!("fault: {fault}"));
     };
-    let watcher = options.watch.then(|| Watcher::new(&options.scripts.paths)).transpose();
+    let watcher =
+        options.watch.then(|| Watcher::new(options.scripts.without_declarations())).transpose();
     let watcher = watcher.map_err(|error| session.explain(&error))?;
     let mut vm = prepare(options, session, report.clone())?;
     if let Some(path) = &options.load_state {
@@ -49,6 +50,7 @@ pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
     if options.stats {
         console.say(vm.statistics());
     }
+    options.profiling.finish(&mut vm, session)?;
     if has_faulted.load(Ordering::Relaxed) { Err(Status::Fault) } else { Ok(()) }
 }
 
@@ -70,8 +72,10 @@ fn prepare(
     if let Some(folder) = &options.saves {
         builder = builder.save_store(FolderStore::new(folder));
     }
-    let vm = session.load(builder, &options.scripts)?;
+    let mut vm = session.load(builder, &options.scripts)?;
     let no_main =
         |_| session.refuse("the scripts have no `Main` to run: add `function Main() { … }`");
-    vm.find_function("Main").map_err(no_main).map(|_| vm)
+    vm.find_function("Main").map_err(no_main)?;
+    options.profiling.start(&mut vm);
+    Ok(vm)
 }

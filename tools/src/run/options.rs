@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use bpvm::Limits;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use crate::arguments::Scripts;
+use crate::arguments::{Scripts, Tier, frame_rate};
+use crate::profile::Profiling;
 
 #[derive(Args)]
 pub struct Run {
@@ -17,6 +18,8 @@ pub struct Run {
     /// Afterwards, say how many functions became machine code, and why any did not
     #[arg(long)]
     pub stats: bool,
+    #[command(flatten)]
+    pub profiling: Profiling,
     /// Stop after this many frames, even if `Main` still waits
     #[arg(long, value_name = "N")]
     pub frames: Option<u64>,
@@ -59,37 +62,11 @@ pub struct Run {
     max_heap: usize,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Tier {
-    /// Only interpret
-    Interp,
-    /// Compile every function to machine code first
-    Jit,
-    /// Interpret, and compile what is hot in the background
-    Auto,
-}
-
-fn frame_rate(text: &str) -> Result<f64, &'static str> {
-    // A shorter frame would be within the microsecond that times are compared by.
-    let rate = text.parse().ok().filter(|rate| (0.001..=100_000.0).contains(rate));
-    rate.ok_or("expected a number from 0.001 to 100000")
-}
-
 impl Run {
     pub fn limits(&self) -> Limits {
         let mut limits = Limits::default();
         (limits.steps, limits.call_depth, limits.heap_bytes) =
             (self.max_steps, self.max_depth, self.max_heap);
         limits
-    }
-}
-
-impl From<Tier> for bpvm::Tier {
-    fn from(tier: Tier) -> Self {
-        match tier {
-            Tier::Interp => Self::Interp,
-            Tier::Jit => Self::Jit,
-            Tier::Auto => Self::Auto,
-        }
     }
 }

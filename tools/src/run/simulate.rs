@@ -53,14 +53,7 @@ impl Simulation<'_> {
         };
         let console = &self.session.console;
         match &outcome {
-            Ok(reloaded) => {
-                console.show(&reloaded.warnings);
-                reloaded
-                    .mismatches
-                    .iter()
-                    .for_each(|it| console.say(format_args!("warning: {it}")));
-                console.say("reloaded");
-            }
+            Ok(reloaded) => console.say(reloaded),
             Err(error) => {
                 self.session.explain(error);
                 console.say("the old scripts run on");

@@ -28,14 +28,18 @@ impl Machine {
         self.natives.registry.succeeding(&self.image.registry)
     }
 
+    pub(crate) fn has_scripts(&self) -> bool {
+        !Arc::ptr_eq(&self.natives, &self.image)
+    }
+
     /// Adds natives to the VM, and to the base of the programs to come. No call may be under way.
     pub(crate) fn add_natives(
         &mut self,
         add: impl Fn(&Registry) -> Result<Registry>,
     ) -> Result<()> {
-        let apart = match Arc::ptr_eq(&self.natives, &self.image) {
-            true => None,
-            false => Some(
+        let apart = match self.has_scripts() {
+            false => None,
+            true => Some(
                 link_definitions(&self.natives, add(&self.natives.registry)?, &[])
                     .map_err(refused)?,
             ),

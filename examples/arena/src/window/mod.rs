@@ -37,11 +37,7 @@ async fn run(mut vm: Vm, is_bot_playing: bool) -> Result<()> {
     let (mut watcher, mut owed_seconds) = (Watcher::new([arena::scripts()])?, 0.0);
     while !vm.has_quit()? && !is_key_pressed(KeyCode::Escape) {
         match watcher.poll(&mut vm) {
-            Some(Ok(reloaded)) => {
-                reloaded.warnings.iter().for_each(|warning| eprintln!("{warning}"));
-                reloaded.mismatches.iter().for_each(|mismatch| eprintln!("warning: {mismatch}"));
-                eprintln!("reloaded");
-            }
+            Some(Ok(reloaded)) => eprintln!("{reloaded}"),
             Some(Err(error)) => eprintln!("{error}\nthe old scripts run on"),
             None => {}
         }
