@@ -8,6 +8,7 @@ mod budget;
 mod check;
 mod diagnostic;
 mod emit;
+mod format;
 mod ir;
 mod source;
 mod syntax;
@@ -15,6 +16,7 @@ mod syntax;
 use bpvm_vm::bytecode::Program;
 use bpvm_vm::registry::Registry;
 pub use diagnostic::{Diagnostic, Severity};
+pub use format::{FormatError, format};
 pub use source::{MAX_SOURCE_BYTES, Source};
 
 /// What compiling gives.

@@ -4,7 +4,7 @@
 #[rustfmt::skip]
 #[allow(clippy::all, unused_qualifications, unused_imports)]
 mod grammar;
-mod lexer;
+pub mod lexer;
 pub mod tree;
 
 use std::convert::Infallible;

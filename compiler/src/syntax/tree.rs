@@ -294,6 +294,20 @@ arenas! {
 }
 
 impl<'s> Tree<'s> {
+    /// Every binary operator, with whether it is part of an assignment, as in `+=`.
+    pub fn operators(&self) -> impl Iterator<Item = (Operator, bool)> {
+        let chains = self.expressions.iter().flat_map(|node| match &node.kind {
+            Expression::Chain(_, rest) => rest.as_slice(),
+            _ => &[],
+        });
+        let statements = self.blocks.iter().flat_map(|node| &node.kind);
+        let assignments = statements.filter_map(|(statement, _)| match statement {
+            Statement::Assign { operator, .. } => *operator,
+            _ => None,
+        });
+        chains.map(|(operator, _)| (*operator, false)).chain(assignments.map(|it| (it, true)))
+    }
+
     fn below<Id, Kind>(&self, children: impl IntoIterator<Item = Id>) -> usize
     where
         Self: Index<Id, Output = Node<Kind>>,

@@ -1,10 +1,21 @@
 //! The commands for editors.
 
+mod disk;
+mod format;
+
 use crate::session::{Session, Status};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Lay scripts out in the one style
+    ///
+    /// Only the space between tokens and comments changes. A file with syntax errors is left as it is.
+    #[command(after_help = format::EXIT_STATUS)]
+    Fmt(format::Options),
+}
 
-pub fn run(command: &Command, _session: &Session) -> Result<(), Status> {
-    match *command {}
+pub fn run(command: &Command, session: &Session) -> Result<(), Status> {
+    match command {
+        Command::Fmt(options) => format::run(options, session),
+    }
 }

@@ -1,0 +1,72 @@
+//! What the style is.
+
+use crate::formatted;
+
+#[track_caller]
+fn assert_style(source: &str, expected: &str) {
+    assert_eq!(formatted("style", source), expected);
+}
+
+#[test]
+fn spaces_follow_each_token_s_role() {
+    assert_style(
+        "blueprint A:B,C{@ Meta( K:\"{ 1+1 }\" )var M:Map<int,Array<function (int)->int>>=[ ];}",
+        "blueprint A : B, C { @Meta(K: \"{ 1+1 }\") var M: Map<int, Array<function(int) -> int>> = []; }\n",
+    );
+    assert_style(
+        "event E( ){for I in - 1 ..= N{X [I] . Y>>=A<B?- 1- -2:F (K:[1:! C],ref D)>=(2>>1);}}",
+        "event E() { for I in -1..=N { X[I].Y >>= A < B ? -1 - -2 : F(K: [1: !C], ref D) >= (2 >> 1); } }\n",
+    );
+}
+
+#[test]
+fn a_block_stays_on_one_line_or_opens_with_its_siblings() {
+    assert_style(
+        "event E()\n{\n\n\tif A { B(); }\n  if A { B(); }\nelse { C();\nD(); }\n\n\n\nwhile A {\n}\n\n}",
+        "event E() {\n    if A { B(); }\n    if A {\n        B();\n    } else {\n        C();\n        D();\n    }\n\n    while A {}\n}\n",
+    );
+}
+
+#[test]
+fn a_line_breaks_only_past_120_columns() {
+    let line = |length| format!("event E() {{ {}(); }}\n", "A".repeat(length));
+    assert_style(&line(103), &line(103));
+    assert_style(&line(104), &format!("event E() {{\n    {}();\n}}\n", "A".repeat(104)));
+}
+
+#[test]
+fn long_code_breaks_at_its_loosest_operators_and_in_its_lists() {
+    let long = "L".repeat(60);
+    assert_style(
+        &format!("event E() {{ if {long} > 1 && {long} {{ F({long}, G({long})); }} }}"),
+        &format!(
+            "event E() {{\n    if {long} > 1\n        && {long} {{\n        F(\n            {long},\n            G({long})\n        );\n    }}\n}}\n"
+        ),
+    );
+}
+
+#[test]
+fn a_list_keeps_its_rows_and_plain_values_fill_lines() {
+    assert_style("const A = F([\n1,0,\n0,1]);", "const A = F([\n    1, 0,\n    0, 1\n]);\n");
+    assert_style("const A = [1,\n2];", "const A = [1, 2];\n");
+    let row = |count| vec!["1000,"; count].join(" ");
+    assert_style(
+        &format!("const A = [{}];", row(30)),
+        &format!("const A = [\n    {}\n    {}\n];\n", row(19), row(11)),
+    );
+}
+
+#[test]
+fn comments_and_attributes_keep_their_lines() {
+    assert_style(
+        "\n\n// top\n\nstruct S { // why\n/// doc\n@Transient\nvar A=1;// one\nvar Long=F(/* x */2 /* y */);   // two  \n// last\n}\n// end",
+        "// top\n\nstruct S { // why\n    /// doc\n    @Transient\n    var A = 1;                       // one\n    var Long = F(/* x */ 2 /* y */); // two\n    // last\n}\n// end\n",
+    );
+}
+
+#[test]
+fn the_first_line_ending_and_a_byte_order_mark_stay() {
+    assert_style("\u{FEFF}const A=1;\r\nconst B=2;\n", "\u{FEFF}const A = 1;\r\nconst B = 2;\r\n");
+    assert_style("const A=1;\nconst B=2;\r\n", "const A = 1;\nconst B = 2;\n");
+    assert_style(" \n", "");
+}
