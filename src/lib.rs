@@ -23,6 +23,7 @@
 mod builder;
 mod files;
 mod load_error;
+mod tooling;
 mod vm;
 
 /// Time and the gameplay framework, for hosts: the [`Gameplay`] trait, and the classes that a

@@ -6,7 +6,7 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use bpvm_vm::Location;
 
-use crate::source::{Files, Span};
+use crate::source::{Files, MAX_SOURCE_BYTES, Span};
 
 /// More mistakes than anyone reads. It also bounds the time that hints take.
 pub(crate) const MOST_DIAGNOSTICS: usize = 200;
@@ -32,6 +32,7 @@ pub struct Diagnostic {
     location: Location,
     line: String,
     marked: Range<usize>,
+    pub(crate) span: Span,
 }
 
 impl Diagnostic {
@@ -60,7 +61,9 @@ impl Diagnostic {
         self.render(&Renderer::styled())
     }
 
-    pub(crate) fn about_file(file: std::sync::Arc<str>, message: String) -> Self {
+    pub(crate) fn too_large(file: std::sync::Arc<str>) -> Self {
+        let limit = MAX_SOURCE_BYTES >> 20;
+        let message = format!("the file is larger than the limit of {limit} MiB");
         let location = Location::new(file, 1, 1);
         Self {
             severity: Severity::Error,
@@ -69,6 +72,7 @@ impl Diagnostic {
             location,
             line: String::new(),
             marked: 0..0,
+            span: Span::default(),
         }
     }
 
@@ -185,6 +189,7 @@ fn locate(
         location: Location::new(file.name.clone(), line, column),
         line: excerpt.to_owned(),
         marked: start - first..((span.end - line_start) as usize - first).min(excerpt.len()),
+        span,
     }
 }
 

@@ -2,8 +2,10 @@
 //!
 //! The stages are the folders: `syntax` makes a tree, `check` makes typed `ir` from it and adds
 //! the program's definitions to the registry, and `emit` makes bytecode from that.
+//! For editors, `analysis` runs the first two and answers questions, and `format` lays text out.
 #![warn(missing_docs)]
 
+pub mod analysis;
 mod budget;
 mod check;
 mod diagnostic;
@@ -32,12 +34,7 @@ pub fn compile(registry: &Registry, sources: &[Source]) -> Compilation {
     let files = match source::Files::new(sources) {
         Ok(files) => files,
         Err(name) => {
-            let message =
-                format!("the file is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
-            return Compilation {
-                program: None,
-                diagnostics: vec![Diagnostic::about_file(name, message)],
-            };
+            return Compilation { program: None, diagnostics: vec![Diagnostic::too_large(name)] };
         }
     };
     let mut diagnostics = diagnostic::Diagnostics::default();

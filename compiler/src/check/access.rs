@@ -8,6 +8,7 @@ use bpvm_vm::types::{ClassId, EnumId, FunctionId, PropertyId, Type};
 use super::Checker;
 use super::builtins::Builtin;
 use super::scope::Binding;
+use crate::analysis::index::{Base, Symbol};
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir::{self, Conversion, Kind};
 use crate::source::Span;
@@ -69,6 +70,7 @@ impl<'a> Checker<'a> {
 
     /// Checks that a member is sound, and that the code being checked may use it.
     pub(super) fn check_usable(&mut self, member: Member, span: Span) -> Checked<()> {
+        self.note(span, member);
         let (registry, (owner, visibility)) = (&self.registry, self.access(member));
         let (word, users) = match (owner, visibility) {
             (Some(owner), Visibility::Private) if self.scope.class != Some(owner) => {
@@ -97,6 +99,9 @@ impl<'a> Checker<'a> {
         class: ClassId,
         name: Identifier<'_>,
     ) -> Checked<PropertyId> {
+        if let Some(focus) = self.focus_on(name) {
+            focus.base = Some(Base::Properties(class));
+        }
         match self.member_of(class, name.text, |_| true) {
             Some(member @ Member::Property(id)) => {
                 self.check_usable(member, name.span).map(|()| id)
@@ -243,7 +248,9 @@ impl<'a> Checker<'a> {
         match self.registry[id].entry(name.text).filter(|(info, _)| info.name.as_str() == name.text)
         {
             Some((info, _)) => {
-                Ok(ir::Expression::constant(Value::Enum(info.name.clone()), Type::Enum(id), span))
+                let entry = info.name.clone();
+                self.note(name.span, Symbol::Entry(id, entry.clone()));
+                Ok(ir::Expression::constant(Value::Enum(entry), Type::Enum(id), span))
             }
             None => self.unknown(name, |checker| {
                 let definition = &checker.registry[id];
@@ -259,7 +266,9 @@ impl<'a> Checker<'a> {
         name: Identifier<'a>,
     ) -> Checked<ir::Expression> {
         let node = &self.tree[base];
+        self.note_base(base, name);
         if let Some(id) = self.enum_before(base, name.text) {
+            self.note(node.span, Symbol::Enum(id));
             return self.entry(id, name, node.span.to(name.span));
         }
         match node.kind {
@@ -328,7 +337,9 @@ impl<'a> Checker<'a> {
                     .iter()
                     .position(|it| it.info.name.as_str() == text && !it.is_hidden()) =>
             {
-                let ty = self.registry[id].fields[index].ty.clone();
+                let field = &self.registry[id].fields[index];
+                let (ty, symbol) = (field.ty.clone(), Symbol::Field(id, field.info.name.clone()));
+                self.note(span, symbol);
                 Ok(match base.as_constant() {
                     Some(Value::Struct(fields)) if ty.is_scalar() => {
                         ir::Expression::constant(fields[index].1.clone(), ty, span)

@@ -11,7 +11,7 @@ use crate::ir::{self, Arithmetic, Kind, Link, Piece, Question};
 use crate::syntax::tree::{Argument, ExpressionId, Passing};
 
 #[derive(Clone, Copy)]
-pub(super) enum Builtin {
+pub(crate) enum Builtin {
     /// One operation for an int, and one for a float.
     Numeric(UnaryOperation, UnaryOperation),
     OfFloat(UnaryOperation),

@@ -11,6 +11,7 @@ use super::Checker;
 use super::arguments::Parameter;
 use super::builtins::Builtin;
 use super::types::all;
+use crate::analysis::index::Symbol;
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir::{self, Conversion, Kind};
 use crate::source::Span;
@@ -74,6 +75,7 @@ impl<'a> Checker<'a> {
         if let Some(local) = local.filter(|local| {
             matches!(self.scope.variables[local.0].ty, Ok(Type::Delegate(_)) | Err(_))
         }) {
+            self.note_local_use(span, local);
             let Ok(delegate) = self.read_local(local, span) else { return self.give_up(site) };
             return self.invoke(delegate, site);
         }
@@ -86,6 +88,7 @@ impl<'a> Checker<'a> {
         });
         match (callable, Builtin::named(text)) {
             (Some(Global::Struct(id)), _) => {
+                self.note_call(site, || Symbol::Struct(id));
                 return self.construct(id, site, whole).map(Called::Expression);
             }
             (Some(_), _) | (_, Some(_)) if self.scope.is_constant() => {
@@ -94,7 +97,10 @@ impl<'a> Checker<'a> {
             (Some(Global::Function(id)), _) => {
                 return self.call_function(id, Dispatch::Direct, None, site);
             }
-            (_, Some(builtin)) => return self.builtin(builtin, site),
+            (_, Some(builtin)) => {
+                self.note_call(site, || Symbol::Builtin(text.into()));
+                return self.builtin(builtin, site);
+            }
             _ => {}
         }
         let member = self.own_member(text, |_| true);
@@ -146,6 +152,7 @@ impl<'a> Checker<'a> {
         receiver: Option<(ir::Expression, Passing)>,
         site: &Site<'_, 'a>,
     ) -> Checked<Called> {
+        self.note_call(site, || Symbol::Function(id));
         if self.check_sound(Member::Function(id)).is_err() {
             return self.give_up(site);
         }

@@ -22,6 +22,7 @@ impl<'a> Checker<'a> {
         id: ExpressionId,
         hint: Option<&Type>,
     ) -> Checked<ir::Expression> {
+        self.note_scope(self.tree[id].span, hint);
         let before = self.scope.changes;
         let mut expression = bpvm_vm::with_stack(|| self.unmeasured(id, hint))?;
         let after = self.scope.changes;
@@ -161,12 +162,15 @@ impl<'a> Checker<'a> {
     fn name(&mut self, name: Identifier<'a>) -> Checked<ir::Expression> {
         let Identifier { text, span } = name;
         if let Some(local) = self.scope.local(text) {
+            self.note_local_use(span, local);
             return self.read_local(local, span);
         }
         if let Some(member) = self.own_member(text, |_| true) {
             return self.use_member(member, span, |checker| checker.self_value(span));
         }
-        match self.global(text, Some) {
+        let global = self.global(text, Some);
+        global.into_iter().for_each(|global| self.note(span, global));
+        match global {
             Some(Global::Constant(id)) => self.use_constant(id, span),
             Some(Global::Class(id)) => Ok(self.class_value(id, span)),
             Some(Global::Function(id)) => self.delegate(id, Dispatch::Direct, None, span),

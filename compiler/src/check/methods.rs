@@ -9,6 +9,7 @@ use super::Checker;
 use super::access::reads_defaults;
 use super::arguments::Parameter;
 use super::calls::{Called, Site};
+use crate::analysis::index::Symbol;
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir::{self, Conversion, Kind};
 use crate::syntax::tree::{Expression, ExpressionId, Identifier, Passing};
@@ -66,6 +67,7 @@ impl<'a> Checker<'a> {
                 (self.self_value(node.span)?, id, node.span)
             }
             Expression::Member(object, name) if self.is_plain_base(object, name) => {
+                self.note_base(object, name);
                 let object = self.value(object, None)?;
                 let member = match object.ty {
                     Type::Object(class) => self.member_of(class, name.text, |_| true),
@@ -106,6 +108,7 @@ impl<'a> Checker<'a> {
             );
             return self.give_up(site);
         };
+        self.note_call(site, || Symbol::DispatcherMethod(id, text.into()));
         if operation.is_none_or(ContainerOperation::mutates) {
             self.impure(span, |_| format!("use `{text}`"))?;
         }
@@ -146,6 +149,15 @@ impl<'a> Checker<'a> {
         let operation = ContainerOperation::METHODS
             .iter()
             .find(|(name, it)| *name == text && it.signature(&value.ty).is_some());
+        let is_built_in = matches!(
+            (&value.ty, text),
+            (Type::Array(_) | Type::Map(_) | Type::Set(_), "Len" | "IsEmpty")
+                | (Type::Weak(_), "Get")
+                | (Type::Delegate(_), "With")
+        );
+        if is_built_in || operation.is_some() {
+            self.note_call(site, || Symbol::Method(value.ty.clone(), text.into()));
+        }
         if let Some(&(_, operation)) = operation {
             if operation.mutates() && self.check_changeable(&value, base_span).is_err() {
                 return self.give_up(site);
@@ -202,7 +214,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The natives that are methods of a type, newest first.
-    fn extensions(&self, ty: &Type) -> std::vec::IntoIter<FunctionId> {
+    pub(super) fn extensions(&self, ty: &Type) -> std::vec::IntoIter<FunctionId> {
         let ty = if let Type::Class(_) = ty { &Type::Class(ClassId::OBJECT) } else { ty };
         self.registry.extensions(ty).iter().rev().copied().collect::<Vec<_>>().into_iter()
     }

@@ -18,6 +18,7 @@ mod literals;
 mod loops;
 mod members;
 mod methods;
+mod observe;
 mod operators;
 mod scope;
 mod statements;
@@ -27,9 +28,11 @@ mod waiting;
 use bpvm_vm::bytecode::Program;
 use bpvm_vm::registry::{FunctionFlags, Global, Member, Registry};
 use bpvm_vm::types::{ClassId, FunctionId};
+pub(crate) use builtins::Builtin;
 use foldhash::{HashMap, HashSet};
 use scope::{Context, Scope};
 
+use crate::analysis::index::Index;
 use crate::budget::{self, Budget};
 use crate::diagnostic::{Checked, Diagnostics, Mistake, Reported};
 use crate::emit::emit;
@@ -65,6 +68,8 @@ struct Checker<'a> {
     chain_length: usize,
     /// What is being checked now.
     scope: Scope<'a>,
+    /// Only for an editor, which needs no bytecode.
+    index: Option<&'a mut Index>,
 }
 
 pub(crate) fn check<'a>(
@@ -72,6 +77,27 @@ pub(crate) fn check<'a>(
     files: &'a Files<'a>,
     tree: &'a Tree<'a>,
     diagnostics: &'a mut Diagnostics,
+) -> Program {
+    run(registry, files, tree, diagnostics, None)
+}
+
+/// Checks for an editor, and gives the registry with the program's definitions.
+pub(crate) fn observe<'a>(
+    registry: Registry,
+    files: &'a Files<'a>,
+    tree: &'a Tree<'a>,
+    diagnostics: &'a mut Diagnostics,
+    index: &'a mut Index,
+) -> Registry {
+    run(registry, files, tree, diagnostics, Some(index)).registry
+}
+
+fn run<'a>(
+    registry: Registry,
+    files: &'a Files<'a>,
+    tree: &'a Tree<'a>,
+    diagnostics: &'a mut Diagnostics,
+    index: Option<&'a mut Index>,
 ) -> Program {
     let source_bytes = files.all().iter().map(|file| file.text.len()).sum();
     let mut checker = Checker {
@@ -91,10 +117,12 @@ pub(crate) fn check<'a>(
         code_budget: Budget::new(budget::CODE, source_bytes),
         chain_length: 0,
         scope: Scope::new(None, Context::Constant),
+        index,
     };
     checker.declare_globals();
     checker.link_parents();
     checker.declare_members();
+    checker.note_declarations();
     for global in std::mem::take(&mut checker.values) {
         _ = checker.finish(global, None);
     }
@@ -143,8 +171,12 @@ impl<'a> Checker<'a> {
             else {
                 continue;
             };
+            if self.is_out_of_focus(block) {
+                continue;
+            }
             let body = self.function_body(id, declaration.name, function, block);
-            if let (Ok(body), true) = (body, self.diagnostics.errors.is_empty()) {
+            if let (Ok(body), None, true) = (body, &self.index, self.diagnostics.errors.is_empty())
+            {
                 let (file, definition) = (self.files.at(body.name), &self.registry[id]);
                 match emit(&self.registry, file, definition, &body, &mut self.code_budget) {
                     Ok(bytecode) => bodies.push((id, bytecode)),

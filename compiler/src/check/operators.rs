@@ -316,6 +316,7 @@ impl Checker<'_> {
             self.has_no_type_alone(left) || self.takes_a_hint(left) && !self.takes_a_hint(right);
         let ids = if is_swapped { [right, left] } else { [left, right] };
         let Ok(first) = self.value(ids[0], None) else { return self.skim([ids[1]]) };
+        self.note_scope(self.tree[ids[1]].span, Some(&first.ty));
         let second = self.value(ids[1], self.takes_a_hint(ids[1]).then_some(&first.ty))?;
         let ty = self.common_type(first.ty.clone(), &second);
         let mut operands = [first, second];

@@ -108,6 +108,7 @@ impl<'a> Checker<'a> {
         let id = LocalId(self.scope.variables.len());
         let other = self.scope.local(name.text);
         self.scope.variables.push(Variable { name, ty, binding, is_read: other.is_some() });
+        self.note_local(id);
         if let Some(other) = other {
             // Nobody can say which of the two a use means, so neither is called unused.
             self.scope.variables[other.0].is_read = true;

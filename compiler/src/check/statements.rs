@@ -39,6 +39,7 @@ impl<'a> Checker<'a> {
     }
 
     fn statement(&mut self, statement: &'a Statement<'a>, span: Span) -> Flowing<ir::Statement> {
+        self.note_scope(span, None);
         match statement {
             // It may have been a `return`.
             Statement::Error => (Err(Reported), false),

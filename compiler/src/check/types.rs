@@ -134,7 +134,11 @@ impl Checker<'_> {
             Global::Enum(id) => Some((global, Type::Enum(id))),
             Global::Function(_) | Global::Constant(_) => None,
         };
+        if let Some(focus) = self.focus_on(name) {
+            focus.is_type = true;
+        }
         if let Some((global, ty)) = self.global(name.text, as_type) {
+            self.note(name.span, global);
             if !(is_in_delegate && matches!(self.unfinished.get(&global), Some(Progress::Started)))
             {
                 self.finish(global, Some(name.span))?;
@@ -157,7 +161,10 @@ impl Checker<'_> {
 
     pub(super) fn named_class(&mut self, name: Identifier<'_>) -> Checked<ClassId> {
         match self.global(name.text, Global::class) {
-            Some(class) => Ok(class),
+            Some(class) => {
+                self.note(name.span, Global::Class(class));
+                Ok(class)
+            }
             None if self.global(name.text, Some).is_some() => self.not_a_class(name),
             None => self.named_type(name, false).and_then(|_| self.not_a_class(name)),
         }

@@ -5,6 +5,7 @@
 #[allow(clippy::all, unused_qualifications, unused_imports)]
 mod grammar;
 pub mod lexer;
+pub mod mend;
 pub mod tree;
 
 use std::convert::Infallible;
@@ -31,6 +32,27 @@ pub(crate) fn parse<'s>(files: &Files<'s>, diagnostics: &mut Diagnostics) -> Tre
             .for_each(|mistake| _ = diagnostics.error(mistake));
     }
     tree
+}
+
+/// Parses half-typed code as well as it can, and reports nothing.
+pub(crate) fn parse_mended<'s>(
+    files: &Files<'s>,
+    cursor: Option<u32>,
+) -> (Tree<'s>, Option<mend::Surroundings<'s>>) {
+    let (mut tree, mut surroundings) = (Tree::default(), None);
+    for file in files.all() {
+        let cursor =
+            cursor.filter(|at| (file.start..=file.start + file.text.len() as u32).contains(at));
+        let (mut mended, mut nesting) = (mend::mend(file, cursor), Nesting::default());
+        let tokens = mended.tokens.into_iter().take_while(|token| nesting.admits(token)).map(Ok);
+        let parsed = grammar::FileParser::new().parse(&mut tree, &mut Vec::new(), tokens);
+        if tree.too_deep.take().is_none() {
+            tree.items.extend(parsed.unwrap_or_default());
+        }
+        tree.docs.append(&mut mended.docs);
+        surroundings = surroundings.or(mended.surroundings);
+    }
+    (tree, surroundings)
 }
 
 fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Vec<Mistake> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use bpvm_compiler::MAX_SOURCE_BYTES;
 
 pub const SCRIPT: &str = "bp";
+pub const DECLARATIONS: &str = "bpi";
 
 pub fn has_ending(path: &Path, ending: &str) -> bool {
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case(ending))

@@ -2,6 +2,7 @@
 
 mod disk;
 mod format;
+mod server;
 
 use crate::session::{Session, Status};
 
@@ -12,10 +13,17 @@ pub enum Command {
     /// Only the space between tokens and comments changes. A file with syntax errors is left as it is.
     #[command(after_help = format::EXIT_STATUS)]
     Fmt(format::Options),
+    /// Serve an editor, by the Language Server Protocol on standard input and output
+    Lsp {
+        /// Changes nothing; some editors pass it to every server
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
 }
 
 pub fn run(command: &Command, session: &Session) -> Result<(), Status> {
     match command {
         Command::Fmt(options) => format::run(options, session),
+        Command::Lsp { .. } => server::run(session),
     }
 }

@@ -1,0 +1,305 @@
+//! What could be typed at the cursor.
+
+use std::ops::Range;
+
+use bpvm_vm::registry::{ClassFlags, FunctionFlags, Global, Member, Visibility};
+use bpvm_vm::types::{ClassId, EnumId, Type};
+use foldhash::HashSet;
+
+use super::index::{Base, Focus, Symbol};
+use super::{Analysis, Cursor, Kind, Pass, intrinsics};
+use crate::check::Builtin;
+use crate::syntax::lexer::Token;
+use crate::syntax::mend::{Region, Surroundings};
+
+const GLOBAL_WORDS: &str =
+    "blueprint interface struct enum const function event test abstract pure latent";
+const MEMBER_WORDS: &str = "var const default component dispatcher function event override private protected abstract pure latent";
+const STATEMENT_WORDS: &str =
+    "let var if else while for switch case default select defer return break continue";
+const VALUE_WORDS: &str = "true false none new spawn await start";
+const TYPE_WORDS: &str = "bool int float string name Array Map Set Weak Class function";
+const ATTRIBUTES: &str = "Category Meta ReadOnly RenamedFrom Transient";
+
+/// What could be typed at a cursor.
+pub struct Completions {
+    /// The word that each would replace, in bytes.
+    pub word: Range<usize>,
+    /// The likeliest sorts first. They are not filtered by the word.
+    pub items: Vec<Completion>,
+}
+
+/// One thing that could be typed.
+pub struct Completion {
+    /// What the list shows, and what the word is matched against.
+    pub label: String,
+    /// What is inserted.
+    pub text: String,
+    /// Its sort.
+    pub kind: Kind,
+    /// Its declaration, in one line.
+    pub detail: Option<String>,
+    /// Its doc comment.
+    pub documentation: Option<String>,
+}
+
+impl Completion {
+    fn plain(label: &str, kind: Kind) -> Self {
+        Self { label: label.into(), text: label.into(), kind, detail: None, documentation: None }
+    }
+}
+
+impl Analysis {
+    /// `None` in a comment, a number or a string's text.
+    pub fn complete(&self, cursor: Cursor) -> Option<Completions> {
+        self.focused(cursor, |pass, around| {
+            let (focus, class) = (pass.index.focus.as_ref()?, pass.class_around(around));
+            let mut offer = Offer { pass, around, focus, class, items: Vec::new() };
+            (!around.is_in_literal).then(|| offer.fill())?;
+            // The nearest of a name comes first, and hides the others.
+            let mut seen = HashSet::default();
+            offer.items.retain(|item| !item.label.is_empty() && seen.insert(item.label.clone()));
+            Some(Completions { word: self.place(around.word).range, items: offer.items })
+        })
+    }
+}
+
+impl Pass {
+    pub(super) fn class_around(&self, around: &Surroundings<'_>) -> Option<ClassId> {
+        match self.index.declared_at.get(&around.owner?.start)? {
+            Symbol::Class(id) => Some(*id),
+            _ => None,
+        }
+    }
+
+    /// The members that code in the class `user` may use, nearest first.
+    pub(super) fn members(
+        &self,
+        class: ClassId,
+        user: Option<ClassId>,
+    ) -> impl Iterator<Item = Member> {
+        let registry = &self.registry;
+        registry.supertypes(class).flat_map(move |owner| {
+            registry[owner].members.values().copied().filter(move |member| {
+                let visibility = match *member {
+                    Member::Property(id) => registry[id].visibility,
+                    Member::Function(id) => registry[id].visibility,
+                    Member::Constant(id) => registry[id].visibility,
+                };
+                !registry.is_hidden(*member)
+                    && match visibility {
+                        Visibility::Private => user == Some(owner),
+                        Visibility::Protected => user.is_some_and(|it| registry.is_a(it, owner)),
+                        _ => true,
+                    }
+            })
+        })
+    }
+}
+
+struct Offer<'a> {
+    pass: &'a Pass,
+    around: &'a Surroundings<'a>,
+    focus: &'a Focus,
+    class: Option<ClassId>,
+    items: Vec<Completion>,
+}
+
+impl<'a> Offer<'a> {
+    fn fill(&mut self) {
+        use Token::{At, Blueprint, Colon, Component, Const, Dispatcher, Dot, Enum, Event, For};
+        use Token::{Function, Interface, Let, New, Spawn, Struct, Var};
+        let (around, registry) = (self.around, &self.pass.registry);
+        let is_parameter_list = around.bracket == Region::Round
+            && around.call.is_none()
+            && matches!(around.head, Some(Function | Event | Dispatcher));
+        match around.previous {
+            _ if let Some(base) = &self.focus.base => self.members_of(base),
+            Some(At) => self.words(ATTRIBUTES),
+            _ if around.has_override && around.head.is_none() => self.overrides(true),
+            Some(Function | Event) if around.has_override => self.overrides(false),
+            // A new name, or a member of something whose type is not known.
+            Some(Dot | Var | Let | For | Const | Function | Event | Dispatcher | Component) => {}
+            Some(Blueprint | Interface | Struct | Enum) => {}
+            Some(Token::OpenRound | Token::Comma) if is_parameter_list && !self.focus.is_type => {
+                self.words("ref out")
+            }
+            Some(keyword @ (New | Spawn)) => {
+                let can_create = |symbol: &Symbol| match (symbol, self.pass.type_of(symbol)) {
+                    (Symbol::Class(id), _) => {
+                        registry[*id].is_concrete()
+                            && registry.is_spawned(*id) == (keyword == Spawn)
+                    }
+                    // The class may be a value, or at the end of a path from one.
+                    (_, ty) => ty.is_some_and(|ty| !ty.is_scalar() && *ty != Type::String),
+                };
+                let classes: Vec<_> = self.in_scope().filter(can_create).collect();
+                self.symbols(classes);
+            }
+            _ if around.head.is_none() && around.bracket == Region::File => {
+                self.words(GLOBAL_WORDS)
+            }
+            _ if around.head.is_none() && around.bracket == Region::Members => {
+                self.words(MEMBER_WORDS)
+            }
+            _ if around.follows_value => {
+                self.words(if around.head == Some(For) { "in" } else { "as is" })
+            }
+            Some(Token::OpenCurly | Token::Comma) if around.bracket == Region::Entries => {}
+            _ if around.call.is_none() && matches!(around.head, Some(Blueprint | Component)) => {
+                self.symbols(self.globals().filter(|it| matches!(it, Symbol::Class(_))))
+            }
+            _ if self.focus.is_type || is_parameter_list && around.previous == Some(Colon) => {
+                self.words(TYPE_WORDS);
+                self.symbols(self.globals().filter(|symbol| {
+                    matches!(symbol, Symbol::Class(_) | Symbol::Struct(_) | Symbol::Enum(_))
+                }));
+            }
+            _ => self.values(),
+        }
+    }
+
+    fn words(&mut self, words: &str) {
+        self.items.extend(words.split(' ').map(|word| Completion::plain(word, Kind::Keyword)));
+    }
+
+    fn item(&self, symbol: &Symbol) -> Option<Completion> {
+        let described = self.pass.describe(symbol)?;
+        let first_line = described.declaration.lines().next()?;
+        Some(Completion {
+            detail: Some(first_line.trim_end_matches(" {").to_owned()),
+            documentation: described.documentation,
+            ..Completion::plain(&described.name, described.kind)
+        })
+    }
+
+    fn symbols(&mut self, symbols: impl IntoIterator<Item = impl Into<Symbol>>) {
+        for symbol in symbols {
+            self.items.extend(self.item(&symbol.into()));
+        }
+    }
+
+    /// The program's own first.
+    fn globals(&self) -> impl Iterator<Item = Symbol> + use<> {
+        let registry = &self.pass.registry;
+        let is_hidden = |global: &Global| match *global {
+            Global::Class(id) => registry[id].flags.contains(ClassFlags::HIDDEN),
+            Global::Function(id) => registry.is_hidden(Member::Function(id)),
+            _ => false,
+        };
+        let mut globals: Vec<_> = registry.globals().filter(|it| !is_hidden(it)).collect();
+        globals.sort_by_key(|global| registry.info(*global).is_native);
+        globals.into_iter().map(Symbol::from)
+    }
+
+    fn in_scope(&self) -> impl Iterator<Item = Symbol> + use<'a> {
+        let (pass, class) = (self.pass, self.class);
+        let members = class.into_iter().flat_map(move |it| pass.members(it, class));
+        let locals = self.focus.locals.iter().rev().cloned();
+        locals.chain(members.map(Symbol::from)).chain(self.globals())
+    }
+
+    fn entries(&self, id: EnumId) -> impl Iterator<Item = Symbol> + use<'a> {
+        self.pass.registry[id].entries.keys().map(move |name| Symbol::Entry(id, name.clone()))
+    }
+
+    fn values(&mut self) {
+        let around = self.around;
+        if let Some(call) = around.call.as_ref().filter(|call| call.is_at_start)
+            && let Some((_, callable)) = self.pass.callee(around)
+        {
+            let positional = call.arguments.iter().take_while(|name| name.is_none()).count();
+            let given = positional.min(call.arguments.len() - 1);
+            for (name, text) in callable.parameters.into_iter().skip(given) {
+                if !name.is_empty() && !call.arguments.contains(&Some(&name)) {
+                    let item = Completion::plain(&format!("{name}:"), Kind::Field);
+                    self.items.push(Completion { text: name + ": ", detail: Some(text), ..item });
+                }
+            }
+            if callable.needs_names {
+                return;
+            }
+        }
+        if let Some(Type::Enum(id)) = self.focus.expected {
+            for entry in self.entries(id) {
+                self.items.extend(self.item(&entry).map(|item| {
+                    let text = format!("{}.{}", self.pass.registry[id].info.name, item.label);
+                    Completion { label: text.clone(), text, ..item }
+                }));
+            }
+        }
+        self.symbols(self.in_scope());
+        self.symbols(Builtin::names().map(|name| Symbol::Builtin(name.into())));
+        self.words(VALUE_WORDS);
+        if self.class.is_some() {
+            self.words("self super");
+        }
+        match around.head {
+            None | Some(Token::Else) => self.words(STATEMENT_WORDS),
+            _ if around.call.as_ref().is_some_and(|it| it.is_at_start) => self.words("ref out"),
+            _ if matches!(around.previous, Some(Token::If | Token::While | Token::Case)) => {
+                self.words("let")
+            }
+            _ => {}
+        }
+    }
+
+    fn members_of(&mut self, base: &Base) {
+        let (pass, user) = (self.pass, self.class);
+        match *base {
+            Base::Enum(id) => self.symbols(self.entries(id)),
+            Base::Super(class) => {
+                self.symbols(pass.members(class, user).filter(|it| it.function().is_some()))
+            }
+            Base::Properties(class) => {
+                self.symbols(pass.members(class, user).filter(|it| it.property().is_some()));
+                self.items.retain(|item| item.kind != Kind::Dispatcher);
+            }
+            Base::Dispatcher(id) => {
+                let names = intrinsics::DISPATCHER_METHODS.iter().map(|method| method.0.into());
+                self.symbols(names.map(|name| Symbol::DispatcherMethod(id, name)));
+            }
+            Base::Value(ref ty, ref methods) => {
+                match *ty {
+                    Type::Object(class) => self.symbols(pass.members(class, user)),
+                    Type::Class(class) => {
+                        self.symbols(
+                            pass.members(class, user)
+                                .filter(|it| matches!(it, Member::Constant(_))),
+                        );
+                        self.items.push(Completion::plain("Defaults", Kind::Property));
+                    }
+                    Type::Struct(id) => {
+                        let fields = pass.registry[id].fields.iter().filter(|it| !it.is_hidden());
+                        self.symbols(fields.map(|it| Symbol::Field(id, it.info.name.clone())));
+                    }
+                    _ => {}
+                }
+                self.symbols(methods.iter().cloned());
+            }
+        }
+    }
+
+    /// The headers of what the class could still override.
+    fn overrides(&mut self, with_keywords: bool) {
+        let (pass, registry, Some(class)) = (self.pass, &self.pass.registry, self.class) else {
+            return;
+        };
+        for id in pass.members(class, self.class).filter_map(Member::function) {
+            let (function, keywords) = (&registry[id], pass.function_keywords(id));
+            let is_event = self.around.previous == Some(Token::Event);
+            if function.flags.contains(FunctionFlags::OVERRIDABLE)
+                && registry[class].member(&function.info.name).is_none()
+                && (with_keywords || is_event == function.is_plain_event())
+            {
+                let header = registry.signature_text(id);
+                let text = if with_keywords { format!("{keywords} {header}") } else { header };
+                let item = self.item(&Symbol::Function(id));
+                self.items.extend(item.map(|item| Completion { text, ..item }));
+            }
+        }
+        if with_keywords {
+            self.words("event function pure latent");
+        }
+    }
+}

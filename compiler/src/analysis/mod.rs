@@ -1,0 +1,241 @@
+//! What an editor asks about a program: its mistakes, what its names mean, and what could be typed.
+//!
+//! The answers come from the checker itself, which records an `index` as it goes. Code with syntax
+//! errors is mended first, so that they hide as little as possible.
+
+mod complete;
+mod describe;
+pub(crate) mod index;
+mod intrinsics;
+mod outline;
+mod rename;
+mod signature;
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bpvm_vm::registry::Registry;
+pub use complete::{Completion, Completions};
+pub use describe::{Description, Kind};
+use index::{Focus, Index, Symbol};
+pub use outline::{Heading, outline};
+pub use signature::Signature;
+
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::source::{Files, Source, Span};
+use crate::syntax::mend::Surroundings;
+use crate::{check, syntax};
+
+/// A file as an editor has it. Cloning shares the text.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Script {
+    name: Arc<str>,
+    text: Arc<str>,
+}
+
+impl Script {
+    /// `name` is what messages call it. CRLF and CR become LF.
+    pub fn new(name: &str, text: &str) -> Self {
+        Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n").into() }
+    }
+
+    /// The text in which offsets count.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn source(&self) -> Source {
+        // A source drops one byte-order mark, and that must not move any offset.
+        match self.text.starts_with('\u{FEFF}') {
+            true => Source::new(&self.name, &format!("\u{FEFF}{}", self.text)),
+            false => Source::new(&self.name, &self.text),
+        }
+    }
+}
+
+/// A place between two characters.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    /// The script's position in the program.
+    pub script: usize,
+    /// In bytes.
+    pub offset: usize,
+}
+
+/// A stretch of a script.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The script's position in the program.
+    pub script: usize,
+    /// In bytes.
+    pub range: Range<usize>,
+}
+
+/// Where something is declared.
+pub enum Definition {
+    /// In the program.
+    Script(Place),
+    /// In the host or the library. These names lead to it, as `Actor` and then `Tick`.
+    Native(Vec<String>),
+}
+
+/// One version of a program. It is checked when the first question needs that.
+pub struct Analysis {
+    base: Registry,
+    scripts: Vec<Script>,
+    /// The offset of each script's first byte.
+    starts: Vec<usize>,
+    written: OnceCell<Written>,
+    mended: OnceCell<Pass>,
+}
+
+/// One run of the checker.
+struct Pass {
+    registry: Registry,
+    index: Index,
+}
+
+/// The program as it stands.
+struct Written {
+    pass: Pass,
+    problems: Vec<(Place, Diagnostic)>,
+    has_syntax_errors: bool,
+}
+
+impl Analysis {
+    /// The scripts are one program, which may use all that `base` has.
+    pub fn new(base: &Registry, scripts: Vec<Script>) -> Self {
+        let lengths = scripts.iter().map(|script| script.text.len() + 1);
+        let starts = lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length)));
+        let (written, mended) = Default::default();
+        Self { base: base.clone(), starts: starts.collect(), scripts, written, mended }
+    }
+
+    /// The errors and warnings of compiling, but for the limits that only making bytecode finds.
+    pub fn problems(&self) -> &[(Place, Diagnostic)] {
+        &self.written().problems
+    }
+
+    /// The name at the cursor, and what it means.
+    pub fn describe(&self, cursor: Cursor) -> Option<(Place, Description)> {
+        let (span, symbol) = self.symbol_at(cursor)?;
+        Some((self.place(*span), self.resolved().describe(symbol)?))
+    }
+
+    /// Where the name at the cursor is declared. From an override's own name, that is its original.
+    pub fn definition(&self, cursor: Cursor) -> Option<Definition> {
+        let (pass, (span, symbol)) = (self.resolved(), self.symbol_at(cursor)?);
+        let symbol = match symbol {
+            Symbol::Function(id)
+                if pass.index.declarations.get(symbol) == Some(span)
+                    && let Some(original) = pass.registry[*id].overrides.first() =>
+            {
+                &Symbol::Function(*original)
+            }
+            other => other,
+        };
+        Some(match pass.index.declarations.get(symbol) {
+            Some(span) => Definition::Script(self.place(*span)),
+            None => {
+                let Description { owner, name, .. } = pass.describe(symbol)?;
+                Definition::Native(owner.into_iter().chain([name]).collect())
+            }
+        })
+    }
+
+    /// Every use of the name at the cursor, in order. A function is one with its overrides.
+    pub fn references(&self, cursor: Cursor, with_declarations: bool) -> Vec<Place> {
+        let Some((_, symbol)) = self.symbol_at(cursor) else { return Vec::new() };
+        let (pass, family) = (self.resolved(), self.resolved().family(symbol));
+        let uses = pass.index.uses.iter().filter(|(span, symbol)| {
+            family.contains(symbol)
+                && (with_declarations || !pass.index.declared_at.contains_key(&span.start))
+        });
+        uses.map(|(span, _)| self.place(*span)).collect()
+    }
+
+    fn offset(&self, cursor: Cursor) -> Option<u32> {
+        let offset = self.scripts.get(cursor.script)?.text.floor_char_boundary(cursor.offset);
+        u32::try_from(self.starts[cursor.script] + offset).ok()
+    }
+
+    fn place(&self, span: Span) -> Place {
+        let script = self.starts.partition_point(|start| *start <= span.start as usize) - 1;
+        let start = self.starts[script];
+        Place { script, range: span.start as usize - start..span.end as usize - start }
+    }
+
+    fn symbol_at(&self, cursor: Cursor) -> Option<&(Span, Symbol)> {
+        self.resolved().index.at(self.offset(cursor)?)
+    }
+
+    fn sources(&self) -> Vec<Source> {
+        self.scripts.iter().map(Script::source).collect()
+    }
+
+    fn check(
+        &self,
+        files: &Files<'_>,
+        tree: &syntax::tree::Tree<'_>,
+        diagnostics: &mut Diagnostics,
+        focus: Option<Focus>,
+    ) -> Pass {
+        let mut index = Index { focus, ..Index::default() };
+        let registry = check::observe(self.base.clone(), files, tree, diagnostics, &mut index);
+        index.sort();
+        Pass { registry, index }
+    }
+
+    fn empty_pass(&self) -> Pass {
+        Pass { registry: self.base.clone(), index: Index::default() }
+    }
+
+    fn written(&self) -> &Written {
+        self.written.get_or_init(|| {
+            let (sources, mut diagnostics) = (self.sources(), Diagnostics::default());
+            let files = match Files::new(&sources) {
+                Ok(files) => files,
+                Err(name) => {
+                    let script = self.scripts.iter().position(|it| it.name == name).unwrap_or(0);
+                    let problems =
+                        vec![(Place { script, range: 0..0 }, Diagnostic::too_large(name))];
+                    return Written { pass: self.empty_pass(), problems, has_syntax_errors: false };
+                }
+            };
+            let tree = syntax::parse(&files, &mut diagnostics);
+            let has_syntax_errors = !diagnostics.errors.is_empty();
+            let pass = self.check(&files, &tree, &mut diagnostics, None);
+            let problems =
+                diagnostics.finish(&files).into_iter().map(|it| (self.place(it.span), it));
+            Written { pass, problems: problems.collect(), has_syntax_errors }
+        })
+    }
+
+    /// The pass that knows the most names.
+    fn resolved(&self) -> &Pass {
+        if !self.written().has_syntax_errors {
+            return &self.written().pass;
+        }
+        self.mended.get_or_init(|| {
+            let sources = self.sources();
+            let Ok(files) = Files::new(&sources) else { return self.empty_pass() };
+            let (tree, _) = syntax::parse_mended(&files, None);
+            self.check(&files, &tree, &mut Diagnostics::default(), None)
+        })
+    }
+
+    /// Checks the declarations, and only the function that the cursor is in.
+    fn focused<T>(
+        &self,
+        cursor: Cursor,
+        answer: impl FnOnce(&Pass, &Surroundings<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let sources = self.sources();
+        let files = Files::new(&sources).ok()?;
+        let (tree, surroundings) = syntax::parse_mended(&files, Some(self.offset(cursor)?));
+        let surroundings = surroundings?;
+        let focus = Some(Focus::new(surroundings.word.start));
+        answer(&self.check(&files, &tree, &mut Diagnostics::default(), focus), &surroundings)
+    }
+}

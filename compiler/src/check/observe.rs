@@ -1,0 +1,173 @@
+//! Telling an editor what each name means. While compiling there is no index, and this does nothing.
+
+use bpvm_vm::registry::{Global, Member};
+use bpvm_vm::types::Type;
+
+use super::calls::Site;
+use super::methods::Receiver;
+use super::scope::Binding;
+use super::{Checker, Declared, Progress};
+use crate::analysis::index::{Base, Focus, Local, Symbol};
+use crate::ir::LocalId;
+use crate::source::Span;
+use crate::syntax::tree::{BlockId, DeclarationKind, Expression, ExpressionId, Identifier};
+
+impl<'a> Checker<'a> {
+    pub(super) fn note(&mut self, span: Span, symbol: impl Into<Symbol>) {
+        if let Some(index) = &mut self.index {
+            index.uses.push((span, symbol.into()));
+        }
+    }
+
+    /// Notes every declaration. They all have their ids by now, and none has been looked into.
+    pub(super) fn note_declarations(&mut self) {
+        let Some(index) = &mut self.index else { return };
+        let classes = self.classes.iter().map(|(id, it)| (Symbol::Class(*id), *it));
+        let functions = self.functions.iter().map(|(id, it)| (Symbol::Function(*id), *it));
+        let members = self.members.values().flatten().map(|(id, it)| (Symbol::from(*id), *it));
+        let values = self.unfinished.iter().filter_map(|(global, progress)| match progress {
+            Progress::Waiting(declaration) => Some((Symbol::from(*global), *declaration)),
+            Progress::Started => None,
+        });
+        for (symbol, declaration) in classes.chain(functions).chain(members).chain(values) {
+            for (part, name) in parts(&symbol, declaration) {
+                index.declare(part, name.span);
+            }
+            index.declare(symbol, declaration.name.span);
+        }
+    }
+
+    pub(super) fn note_local(&mut self, id: LocalId) {
+        let (Some(index), variable) = (&mut self.index, &self.scope.variables[id.0]) else {
+            return;
+        };
+        let keyword = match variable.binding {
+            Binding::Var => Some("var"),
+            Binding::Let | Binding::LoopVariable => Some("let"),
+            Binding::Parameter | Binding::WrittenBack => None,
+        };
+        let Identifier { text, span } = variable.name;
+        let local = Local { keyword, name: text.into(), ty: variable.ty.clone().ok() };
+        index.locals.insert(span.start, local);
+        if keyword.is_some() {
+            index.declare(Symbol::Local(span.start), span);
+        }
+    }
+
+    fn local_symbol(&self, id: LocalId) -> Option<Symbol> {
+        let declared = self.scope.variables[id.0].name.span.start;
+        self.index.as_ref()?.declared_at.get(&declared).cloned()
+    }
+
+    pub(super) fn note_local_use(&mut self, span: Span, id: LocalId) {
+        self.local_symbol(id).into_iter().for_each(|symbol| self.note(span, symbol));
+    }
+
+    /// Notes a callee, and the names of its arguments.
+    pub(super) fn note_call(&mut self, site: &Site<'_, 'a>, callee: impl FnOnce() -> Symbol) {
+        let Some(index) = &mut self.index else { return };
+        let callee = callee();
+        for name in site.arguments.iter().filter_map(|argument| argument.name) {
+            let parameter = callee.parameter_named(name.text, &self.registry);
+            index.uses.extend(parameter.map(|parameter| (name.span, parameter)));
+        }
+        index.uses.push((site.name.span, callee));
+    }
+
+    fn focus(&mut self) -> Option<&mut Focus> {
+        self.index.as_mut()?.focus.as_mut()
+    }
+
+    /// The focus, if this is the name that is being typed.
+    pub(super) fn focus_on(&mut self, name: Identifier<'_>) -> Option<&mut Focus> {
+        self.focus().filter(|focus| name.text.is_empty() && focus.at == name.span.start)
+    }
+
+    /// An editor that asks about one place needs no other function's body.
+    pub(super) fn is_out_of_focus(&mut self, body: BlockId) -> bool {
+        let span = self.tree[body].span;
+        self.focus().is_some_and(|focus| !focus.is_in(span))
+    }
+
+    /// Keeps what is in scope for the smallest statement or expression around the cursor.
+    pub(super) fn note_scope(&mut self, span: Span, expected: Option<&Type>) {
+        let size = span.end - span.start;
+        if !self.focus().is_some_and(|focus| focus.is_in(span) && size < focus.size) {
+            return;
+        }
+        let names = self.scope.local_names().filter(|name| *name != "self");
+        let locals = names.filter_map(|name| self.local_symbol(self.scope.local(name)?)).collect();
+        if let Some(focus) = self.focus() {
+            (focus.size, focus.locals, focus.expected) = (size, locals, expected.cloned());
+        }
+    }
+
+    /// If `name` is being typed after `base` and a dot, works out what `base` is.
+    pub(super) fn note_base(&mut self, base: ExpressionId, name: Identifier<'_>) {
+        if self.focus_on(name).is_some() {
+            let base = self.base(base);
+            self.focus().into_iter().for_each(|focus| focus.base = base.clone());
+        }
+    }
+
+    fn base(&mut self, id: ExpressionId) -> Option<Base> {
+        let enumeration = match self.tree[id].kind {
+            Expression::Super => return self.registry[self.scope.class?].parent.map(Base::Super),
+            Expression::Member(class, Identifier { text: "Defaults", .. })
+                if let Type::Class(class) = self.value(class, None).ok()?.ty =>
+            {
+                return Some(Base::Properties(class));
+            }
+            Expression::Name(name) => self.global(name, Global::enumeration),
+            _ => None,
+        };
+        let ty = match (self.receiver(id), enumeration) {
+            (Ok(Receiver::Dispatcher(_, id)), _) => return Some(Base::Dispatcher(id)),
+            (Ok(Receiver::Value(value)), _) => value.ty,
+            (Err(_), Some(enumeration)) => Type::Enum(enumeration),
+            (Err(_), None) => match self.value_or_template(id, None).ok()?.ty {
+                Type::Object(component) => return Some(Base::Properties(component)),
+                _ => return None,
+            },
+        };
+        if let Some(id) = enumeration.filter(|id| ty == Type::Enum(*id)) {
+            return Some(Base::Enum(id));
+        }
+        let extensions: Vec<_> = self.extensions(&ty).collect();
+        let methods = self.method_names(&ty).into_iter().map(|name| {
+            let native =
+                extensions.iter().find(|id| self.registry[**id].info.name.as_str() == name);
+            native
+                .map_or_else(|| Symbol::Method(ty.clone(), name.into()), |id| Symbol::Function(*id))
+        });
+        let methods = methods.collect();
+        Some(Base::Value(ty, methods))
+    }
+}
+
+/// A declaration's parameters, fields or entries.
+fn parts<'a>(owner: &Symbol, declaration: Declared<'a>) -> Vec<(Symbol, Identifier<'a>)> {
+    let (member, parameters) = match (owner, &declaration.kind) {
+        (Symbol::Function(id), DeclarationKind::Function(function)) => {
+            (Member::Function(*id), &function.parameters)
+        }
+        (Symbol::Property(id), DeclarationKind::Dispatcher(parameters)) => {
+            (Member::Property(*id), parameters)
+        }
+        (Symbol::Struct(id), DeclarationKind::Struct(fields)) => {
+            return fields
+                .iter()
+                .map(|it| (Symbol::Field(*id, it.name.text.into()), it.name))
+                .collect();
+        }
+        (Symbol::Enum(id), DeclarationKind::Enum(entries)) => {
+            return entries
+                .iter()
+                .map(|it| (Symbol::Entry(*id, it.name.text.into()), it.name))
+                .collect();
+        }
+        _ => return Vec::new(),
+    };
+    let parameters = parameters.iter().enumerate();
+    parameters.map(|(position, it)| (Symbol::Parameter(member, position), it.name)).collect()
+}

@@ -1,0 +1,76 @@
+//! Keeping the editor's list of mistakes true.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use bpvm::Severity;
+use lsp_types::{Diagnostic, DiagnosticSeverity, Range};
+use serde_json::json;
+
+use super::{Server, uri};
+
+#[derive(PartialEq)]
+pub struct Report {
+    uri: String,
+    version: Option<i32>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+/// By path, since an editor and this server may spell one URI differently.
+pub type Published = BTreeMap<PathBuf, Report>;
+
+fn diagnostic(range: Range, severity: Severity, message: String) -> Diagnostic {
+    let is_error = severity == Severity::Error;
+    let severity = if is_error { DiagnosticSeverity::ERROR } else { DiagnosticSeverity::WARNING };
+    Diagnostic::new(range, Some(severity), None, Some("bp".to_owned()), message, None, None)
+}
+
+impl Server<'_> {
+    /// Sends what has changed, for every file of the programs that have an open one.
+    pub(super) fn publish_diagnostics(&mut self) {
+        let mut current = Published::new();
+        for program in self.workspace.open_programs() {
+            let failures = program.documents.iter().map(|document| {
+                let failure = document.failure.iter().cloned();
+                failure.map(|it| diagnostic(Range::default(), Severity::Error, it)).collect()
+            });
+            let mut lists: Vec<Vec<_>> = failures.collect();
+            for (place, problem) in program.analysis.problems() {
+                let lines: Vec<_> = [problem.message()].into_iter().chain(problem.hint()).collect();
+                let range = program.documents[place.script].range(&place.range);
+                lists[place.script].push(diagnostic(range, problem.severity(), lines.join("\n")));
+            }
+            for (document, diagnostics) in program.documents.iter().zip(lists) {
+                let (uri, version) = (document.uri.clone(), document.version);
+                if version.is_some() || !diagnostics.is_empty() {
+                    current.entry(uri::to_path(&uri)).or_insert(Report {
+                        uri,
+                        version,
+                        diagnostics,
+                    });
+                }
+            }
+        }
+        for (path, old) in &self.published {
+            if current.get(path).is_none_or(|new| new.uri != old.uri) {
+                self.report(&Report {
+                    uri: old.uri.clone(),
+                    version: None,
+                    diagnostics: Vec::new(),
+                });
+            }
+        }
+        for (path, new) in &current {
+            if self.published.get(path) != Some(new) {
+                self.report(new);
+            }
+        }
+        self.published = current;
+    }
+
+    fn report(&self, Report { uri, version, diagnostics }: &Report) {
+        let mut parameters = json!({ "uri": uri, "diagnostics": diagnostics });
+        version.iter().for_each(|version| parameters["version"] = json!(version));
+        self.notify("textDocument/publishDiagnostics", parameters);
+    }
+}

@@ -1,0 +1,210 @@
+//! `bp lsp`: the language server's life, and its loop of messages.
+//!
+//! It has one thread. A request is answered from the text as it is, and diagnostics wait until no
+//! message does, so typing never queues up work.
+
+mod diagnostics;
+mod document;
+mod programs;
+mod requests;
+mod symbols;
+#[cfg(test)]
+mod tests;
+mod uri;
+mod workspace;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bpvm_vm::registry::Registry;
+use document::Units;
+use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
+use lsp_types::{
+    DidChangeTextDocumentParams, DidChangeWorkspaceFoldersParams, DidCloseTextDocumentParams,
+    DidOpenTextDocumentParams,
+};
+use serde_json::{Value, from_value, json};
+use workspace::{Host, Workspace};
+
+use crate::session::{Session, Status};
+
+/// An editor sends an edit and then its request. This long is left for the request to come first.
+const PAUSE: Duration = Duration::from_millis(5);
+
+pub fn run(session: &Session) -> Result<(), Status> {
+    let (connection, threads) = Connection::stdio();
+    let outcome = serve(connection, &|declarations| natives(session, declarations));
+    // After any other ending the reader may still be waiting for input, and cannot be joined.
+    let was_shut_down = outcome.map_err(|error| session.refuse(error))?;
+    threads.join().map_err(|error| session.refuse(error))?;
+    if was_shut_down { Ok(()) } else { Err(Status::Fault) }
+}
+
+/// What a program may use: the library, the linked natives, and those in these `.bpi` files.
+fn natives(session: &Session, _declarations: &[PathBuf]) -> bpvm::Result<Registry> {
+    let vm = session.builder().tier(bpvm::Tier::Interp).build()?;
+    Ok(vm.definitions().clone())
+}
+
+/// Gives whether the client asked for a shutdown before it left.
+fn serve(connection: Connection, host: Host<'_>) -> Result<bool, lsp_server::ProtocolError> {
+    let (id, client) = connection.initialize_start()?;
+    let offered = client["capabilities"]["general"]["positionEncodings"].as_array();
+    let has_utf8 = offered.is_some_and(|names| names.iter().any(|name| name == "utf-8"));
+    let units = if has_utf8 { Units::Utf8 } else { Units::Utf16 };
+    let information = json!({ "name": "bp", "version": env!("CARGO_PKG_VERSION") });
+    let answer = json!({ "capabilities": capabilities(units), "serverInfo": information });
+    connection.initialize_finish(id, answer)?;
+
+    let listed = client["workspaceFolders"].as_array().into_iter().flatten().map(|it| &it["uri"]);
+    let folders = listed.chain([&client["rootUri"]]).filter_map(Value::as_str).map(uri::to_path);
+    let mut server = Server {
+        workspace: Workspace::new(host, units, folders.collect()),
+        connection,
+        capabilities: client["capabilities"].clone(),
+        published: diagnostics::Published::default(),
+        is_shut_down: false,
+    };
+    server.watch_files();
+    server.take_messages();
+    Ok(server.is_shut_down)
+}
+
+fn capabilities(units: Units) -> Value {
+    json!({
+        "positionEncoding": if units == Units::Utf8 { "utf-8" } else { "utf-16" },
+        "textDocumentSync": {
+            "openClose": true,
+            "change": lsp_types::TextDocumentSyncKind::INCREMENTAL,
+            "save": true,
+        },
+        "completionProvider": { "triggerCharacters": [".", "@"] },
+        "signatureHelpProvider": { "triggerCharacters": ["(", ","], "retriggerCharacters": [":"] },
+        "hoverProvider": true,
+        "definitionProvider": true,
+        "referencesProvider": true,
+        "documentHighlightProvider": true,
+        "renameProvider": { "prepareProvider": true },
+        "documentSymbolProvider": true,
+        "workspaceSymbolProvider": true,
+        "documentFormattingProvider": true,
+        "workspace": { "workspaceFolders": { "supported": true, "changeNotifications": true } },
+    })
+}
+
+struct Server<'a> {
+    connection: Connection,
+    workspace: Workspace<'a>,
+    /// The client's.
+    capabilities: Value,
+    published: diagnostics::Published,
+    is_shut_down: bool,
+}
+
+impl Server<'_> {
+    /// If the client is gone, the next `recv` says so.
+    fn send(&self, message: impl Into<Message>) {
+        _ = self.connection.sender.send(message.into());
+    }
+
+    fn notify(&self, method: &str, parameters: Value) {
+        self.send(Notification::new(method.to_owned(), parameters));
+    }
+
+    /// Files are looked at afresh after every message. This makes a change on disk a message too.
+    fn watch_files(&self) {
+        if self.capabilities["workspace"]["didChangeWatchedFiles"]["dynamicRegistration"] == true {
+            let watchers = json!([{ "globPattern": "**/*.bp" }, { "globPattern": "**/*.bpi" }]);
+            let parameters = json!({ "registrations": [{
+                "id": "scripts",
+                "method": "workspace/didChangeWatchedFiles",
+                "registerOptions": { "watchers": watchers },
+            }] });
+            self.send(Request::new(0.into(), "client/registerCapability".to_owned(), parameters));
+        }
+    }
+
+    fn take_messages(&mut self) {
+        let messages = self.connection.receiver.clone();
+        loop {
+            let message = messages.recv_timeout(PAUSE).or_else(|_| {
+                if !self.is_shut_down {
+                    self.guarded(Self::publish_diagnostics);
+                }
+                messages.recv()
+            });
+            match message {
+                Err(_) => return,
+                Ok(Message::Notification(notification)) if notification.method == "exit" => return,
+                Ok(Message::Notification(Notification { method, params })) => {
+                    if let Some(Err(error)) = self.guarded(|server| server.hear(&method, params)) {
+                        let message = format!("cannot read `{method}`: {error}");
+                        self.notify("window/logMessage", json!({ "type": 1, "message": message }));
+                    }
+                }
+                Ok(Message::Request(request)) => self.respond(request),
+                Ok(Message::Response(_)) => {}
+            }
+        }
+    }
+
+    /// `None` after a panic. What is cached is only ever replaced whole, so it stays sound.
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(self))).ok();
+        for message in std::mem::take(&mut self.workspace.complaints) {
+            self.notify("window/showMessage", json!({ "type": 1, "message": message }));
+        }
+        outcome
+    }
+
+    fn respond(&mut self, Request { id, method, params }: Request) {
+        let outcome = match method.as_str() {
+            _ if self.is_shut_down => {
+                Err((ErrorCode::InvalidRequest, "the server has been shut down".to_owned()))
+            }
+            "shutdown" => {
+                self.is_shut_down = true;
+                Ok(Value::Null)
+            }
+            _ => self.guarded(|server| server.answer(&method, params)).unwrap_or_else(|| {
+                Err((
+                    ErrorCode::InternalError,
+                    format!("`{method}` met a bug; see the server's log"),
+                ))
+            }),
+        };
+        self.send(match outcome {
+            Ok(value) => Response { id, response_result: Ok(value) },
+            Err((code, message)) => Response::new_err(id, code as i32, message),
+        });
+    }
+
+    fn hear(&mut self, method: &str, parameters: Value) -> serde_json::Result<()> {
+        match method {
+            "textDocument/didOpen" => {
+                let opened = from_value::<DidOpenTextDocumentParams>(parameters)?.text_document;
+                self.workspace.open(opened.uri.as_str(), opened.version, &opened.text);
+            }
+            "textDocument/didChange" => {
+                let DidChangeTextDocumentParams { text_document, content_changes } =
+                    from_value(parameters)?;
+                let (uri, version) = (text_document.uri.as_str(), text_document.version);
+                self.workspace.change(uri, version, &content_changes);
+            }
+            "textDocument/didClose" => {
+                let closed = from_value::<DidCloseTextDocumentParams>(parameters)?.text_document;
+                self.workspace.close(closed.uri.as_str());
+            }
+            "workspace/didChangeWorkspaceFolders" => {
+                let event = from_value::<DidChangeWorkspaceFoldersParams>(parameters)?.event;
+                let path = |folder: &lsp_types::WorkspaceFolder| uri::to_path(folder.uri.as_str());
+                let folders = &mut self.workspace.folders;
+                folders.retain(|folder| event.removed.iter().all(|gone| path(gone) != *folder));
+                folders.extend(event.added.iter().map(path));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Which files are one program. The rule is in `docs/editors.md`.
+
+use std::path::{Path, PathBuf};
+
+use crate::editing::disk::{self, DECLARATIONS, SCRIPT, has_ending};
+
+/// A folder with more than this in it is somebody's home, not a game's scripts.
+const MOST_ENTRIES: usize = 10_000;
+
+/// What the rule needs to know of the editor.
+pub trait Editor {
+    fn is_workspace(&self, folder: &Path) -> bool;
+    /// They may not have been saved yet.
+    fn open_files(&self) -> Vec<PathBuf>;
+    fn declares_main(&mut self, script: &Path) -> bool;
+}
+
+pub struct Members {
+    /// The program's folder, or its only file.
+    pub root: PathBuf,
+    pub scripts: Vec<PathBuf>,
+    pub declarations: Vec<PathBuf>,
+}
+
+pub fn members(file: &Path, editor: &mut impl Editor) -> Members {
+    let (folders, mut declarations) = candidates(file, editor);
+    for folder in folders.into_iter().rev().filter(|_| has_ending(file, SCRIPT)) {
+        let Ok(mut files) = disk::files_under(folder, MOST_ENTRIES) else { continue };
+        let is_visible = |open: &PathBuf| {
+            let is_hidden = |part: &std::ffi::OsStr| part.as_encoded_bytes().starts_with(b".");
+            open.strip_prefix(folder).is_ok_and(|inside| !inside.iter().any(is_hidden))
+        };
+        let open = editor.open_files().into_iter().filter(is_visible);
+        files.extend(open.filter(|open| has_ending(open, SCRIPT)));
+        files.sort();
+        files.dedup();
+        let (scripts, others): (Vec<_>, _) =
+            files.into_iter().partition(|it| has_ending(it, SCRIPT));
+        let has_two_mains = scripts.iter().filter(|it| editor.declares_main(it)).nth(1).is_some();
+        if !has_two_mains && scripts.iter().any(|script| script == file) {
+            declarations.extend(others.into_iter().filter(|it| has_ending(it, DECLARATIONS)));
+            declarations.sort();
+            declarations.dedup();
+            return Members { root: folder.to_owned(), scripts, declarations };
+        }
+    }
+    Members { root: file.to_owned(), scripts: vec![file.to_owned()], declarations }
+}
+
+/// The folders that may be a file's program, innermost first, and the nearest declaration files.
+fn candidates<'a>(file: &'a Path, editor: &impl Editor) -> (Vec<&'a Path>, Vec<PathBuf>) {
+    let (mut folders, mut with_scripts) = (Vec::new(), 0);
+    for folder in file.ancestors().skip(1).filter(|_| file.is_absolute()) {
+        let entries = disk::list(folder).unwrap_or_default().into_iter();
+        let mut files: Vec<_> =
+            entries.filter(|(_, is_folder)| !is_folder).map(|it| it.0).collect();
+        let has_scripts = folders.is_empty() || files.iter().any(|it| has_ending(it, SCRIPT));
+        with_scripts += usize::from(has_scripts && with_scripts == folders.len());
+        folders.push(folder);
+        files.retain(|file| has_ending(file, DECLARATIONS));
+        if !files.is_empty() {
+            return (folders, files);
+        }
+        if editor.is_workspace(folder) {
+            break;
+        }
+    }
+    folders.truncate(with_scripts);
+    (folders, Vec::new())
+}

@@ -1,0 +1,169 @@
+//! The open files, and what has been read and checked. Whatever comes from the disk is compared
+//! with it again on each use, so no editor has to report changes there.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use bpvm_compiler::analysis::Analysis;
+use bpvm_vm::registry::Registry;
+use lsp_types::TextDocumentContentChangeEvent;
+
+use super::document::{Document, Units};
+use super::programs::{self, Editor};
+use super::uri;
+use crate::editing::disk;
+
+/// Gives the natives for a program that has these declaration files.
+pub type Host<'a> = &'a dyn Fn(&[PathBuf]) -> bpvm::Result<Registry>;
+
+/// A file's time and length; `None` if it is not there.
+type Stamp = Option<(SystemTime, u64)>;
+
+fn stamp(path: &Path) -> Stamp {
+    path.metadata().and_then(|it| Ok((it.modified()?, it.len()))).ok()
+}
+
+struct Natives {
+    stamps: Vec<Stamp>,
+    registry: Registry,
+}
+
+pub struct Program {
+    /// In the order of the analysis's scripts.
+    pub documents: Vec<Rc<Document>>,
+    pub declarations: Vec<PathBuf>,
+    pub analysis: Analysis,
+    natives: Rc<Natives>,
+}
+
+impl Program {
+    pub fn position(&self, document: &Rc<Document>) -> Option<usize> {
+        self.documents.iter().position(|other| Rc::ptr_eq(other, document))
+    }
+}
+
+pub struct Workspace<'a> {
+    host: Host<'a>,
+    pub units: Units,
+    pub folders: Vec<PathBuf>,
+    /// What the user has yet to be told.
+    pub complaints: Vec<String>,
+    open: BTreeMap<PathBuf, Rc<Document>>,
+    saved: HashMap<PathBuf, (Stamp, Rc<Document>)>,
+    natives: HashMap<Vec<PathBuf>, Rc<Natives>>,
+    programs: HashMap<PathBuf, Rc<Program>>,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn new(host: Host<'a>, units: Units, folders: Vec<PathBuf>) -> Self {
+        let (complaints, open, saved, natives, programs) = Default::default();
+        Self { host, units, folders, complaints, open, saved, natives, programs }
+    }
+
+    pub fn open(&mut self, uri: &str, version: i32, text: &str) {
+        let document = Document::new(uri.to_owned(), Some(version), text, self.units);
+        self.open.insert(uri::to_path(uri), Rc::new(document));
+    }
+
+    pub fn change(&mut self, uri: &str, version: i32, changes: &[TextDocumentContentChangeEvent]) {
+        if let Some(document) = self.open.get_mut(&uri::to_path(uri)) {
+            for change in changes {
+                *document = Rc::new(document.changed(version, change, self.units));
+            }
+        }
+    }
+
+    pub fn close(&mut self, uri: &str) {
+        self.open.remove(&uri::to_path(uri));
+        self.saved.clear();
+    }
+
+    /// The editor's text if the file is open, and otherwise the disk's.
+    pub fn document(&mut self, path: &Path) -> Rc<Document> {
+        if let Some(open) = self.open.get(path) {
+            return open.clone();
+        }
+        let stamp = stamp(path);
+        if let Some((_, document)) = self.saved.get(path).filter(|saved| saved.0 == stamp) {
+            return document.clone();
+        }
+        let read = match path.is_file() {
+            true => File::open(path).and_then(disk::read),
+            false => Err(std::io::ErrorKind::NotFound.into()),
+        };
+        // Editors do not count the mark as a column.
+        let text = read.as_ref().map_or("", |(text, _)| text.trim_start_matches('\u{FEFF}'));
+        let mut document = Document::new(uri::from_path(path), None, text, self.units);
+        document.failure = read.err().map(|cause| format!("cannot read this file: {cause}"));
+        let document = Rc::new(document);
+        self.saved.insert(path.to_owned(), (stamp, document.clone()));
+        document
+    }
+
+    /// The program that a script is in. Declaration files are in none.
+    pub fn program(&mut self, path: &Path) -> Option<Rc<Program>> {
+        if disk::has_ending(path, disk::DECLARATIONS) {
+            return None;
+        }
+        let programs::Members { root, scripts, declarations } = programs::members(path, self);
+        let natives = self.natives(&declarations);
+        let documents: Vec<_> = scripts.iter().map(|script| self.document(script)).collect();
+        let is_current = |known: &&Rc<Program>| {
+            Rc::ptr_eq(&known.natives, &natives)
+                && known.documents.iter().map(Rc::as_ptr).eq(documents.iter().map(Rc::as_ptr))
+        };
+        if let Some(known) = self.programs.get(&root).filter(is_current) {
+            return Some(known.clone());
+        }
+        let scripts = documents.iter().map(|document| document.script.clone()).collect();
+        let analysis = Analysis::new(&natives.registry, scripts);
+        let program = Rc::new(Program { documents, declarations, analysis, natives });
+        self.programs.insert(root, program.clone());
+        Some(program)
+    }
+
+    /// The programs that have an open file. The others are forgotten.
+    pub fn open_programs(&mut self) -> Vec<Rc<Program>> {
+        let mut found: Vec<Rc<Program>> = Vec::new();
+        for (path, document) in self.open.clone() {
+            if found.iter().all(|program| program.position(&document).is_none()) {
+                found.extend(self.program(&path));
+            }
+        }
+        self.programs.retain(|_, program| found.iter().any(|other| Rc::ptr_eq(other, program)));
+        found
+    }
+
+    /// If the declarations are broken, the library is still known.
+    fn natives(&mut self, declarations: &[PathBuf]) -> Rc<Natives> {
+        let stamps: Vec<_> = declarations.iter().map(|path| stamp(path)).collect();
+        if let Some(known) = self.natives.get(declarations).filter(|it| it.stamps == stamps) {
+            return known.clone();
+        }
+        let registry = (self.host)(declarations).or_else(|error| {
+            self.complaints.push(format!("cannot load the game's natives: {error}"));
+            (self.host)(&[])
+        });
+        let registry = registry.unwrap_or_else(|_| bpvm_vm::Engine::default().registry().clone());
+        let natives = Rc::new(Natives { stamps, registry });
+        self.natives.insert(declarations.to_vec(), natives.clone());
+        natives
+    }
+}
+
+impl Editor for Workspace<'_> {
+    fn is_workspace(&self, folder: &Path) -> bool {
+        self.folders.iter().any(|other| other == folder)
+    }
+
+    fn open_files(&self) -> Vec<PathBuf> {
+        self.open.keys().cloned().collect()
+    }
+
+    fn declares_main(&mut self, script: &Path) -> bool {
+        self.document(script).declares_main
+    }
+}
