@@ -2,7 +2,6 @@
 //!
 //! `cargo run --release -p bpvm-cli --example edit_latency`
 
-#[expect(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/lsp/client.rs"]
 mod client;
 

@@ -41,8 +41,6 @@ pub(crate) fn parse_mended<'s>(
 ) -> (Tree<'s>, Option<mend::Surroundings<'s>>) {
     let (mut tree, mut surroundings) = (Tree::default(), None);
     for file in files.all() {
-        let cursor =
-            cursor.filter(|at| (file.start..=file.start + file.text.len() as u32).contains(at));
         let (mut mended, mut nesting) = (mend::mend(file, cursor), Nesting::default());
         let tokens = mended.tokens.into_iter().take_while(|token| nesting.admits(token)).map(Ok);
         let parsed = grammar::FileParser::new().parse(&mut tree, &mut Vec::new(), tokens);

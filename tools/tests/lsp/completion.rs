@@ -183,6 +183,7 @@ fn signature_help_marks_the_parameter_that_is_being_given() {
         let marked = &signature["parameters"][help["activeParameter"].as_u64().unwrap() as usize];
         assert_eq!(marked["label"].as_str().unwrap_or(""), active, "{statement}");
     }
+    assert!(client.ask("signatureHelp", "event E() { Print(1 ¦").is_object());
     assert!(client.ask("signatureHelp", "event E() { Print(1); ¦ }").is_null());
     assert!(client.ask("signatureHelp", "event E(A: int, ¦) { }").is_null());
 }

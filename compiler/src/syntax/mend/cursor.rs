@@ -62,6 +62,7 @@ impl<'s> Mender<'_, 's> {
             || self.frame.region == Region::Text
             || matches!(touched, Some((_, Token::Int(_) | Token::Float(_), _)));
         let surroundings = self.surroundings(word, is_in_literal);
+        self.passed_cursor = Some((self.tokens.len(), word.end));
         if !self.follows_value() && self.frame.region != Region::Text {
             self.take(name);
         }

@@ -68,9 +68,13 @@ struct Mender<'a, 's> {
     lacks_braces: bool,
     /// Whether the last token is a `>` that ends a type.
     has_closed_type: bool,
+    empties_bodies: bool,
+    /// Once the cursor is passed: the number of tokens before it, and the end of its word.
+    passed_cursor: Option<(usize, u32)>,
 }
 
-/// With a cursor, the word there becomes an empty name, and its statement ends after it.
+/// With a cursor, the word there becomes an empty name, and its statement ends after it. The
+/// other functions' bodies are emptied, in any file, since parsing them would take most of the time.
 pub fn mend<'s>(file: &File<'s>, cursor: Option<u32>) -> Mended<'s> {
     let mut lexer = Lexer::new(file.text, file.start);
     let written: Vec<_> = lexer.by_ref().collect();
@@ -81,8 +85,11 @@ pub fn mend<'s>(file: &File<'s>, cursor: Option<u32>) -> Mended<'s> {
         outer: Vec::new(),
         lacks_braces: !lexer.open_blocks.is_empty(),
         has_closed_type: false,
+        empties_bodies: cursor.is_some(),
+        passed_cursor: None,
     };
-    let (surroundings, rest) = match cursor {
+    let offsets = file.start..=file.start + file.text.len() as u32;
+    let (surroundings, rest) = match cursor.filter(|cursor| offsets.contains(cursor)) {
         Some(cursor) => mender.take_through_cursor(&written, cursor),
         None => (None, &written[..]),
     };
@@ -134,7 +141,8 @@ impl<'s> Mender<'_, 's> {
     }
 
     fn add(&mut self, tokens: &[Token<'s>]) {
-        let at = self.end();
+        // What is closed for the cursor has to reach it.
+        let at = self.end().max(self.passed_cursor.map_or(0, |(_, end)| end));
         self.tokens.extend(tokens.iter().map(|token| (at, *token, at)));
         self.has_closed_type = false;
     }
@@ -258,7 +266,13 @@ impl<'s> Mender<'_, 's> {
 
     fn leave(&mut self) {
         let Some(outer) = self.outer.pop() else { return };
-        if std::mem::replace(&mut self.frame, outer).region.holds_items() {
+        let Frame { region, inside, .. } = std::mem::replace(&mut self.frame, outer);
+        let is_body = region == Region::Block && self.frame.region != Region::Block;
+        let holds_cursor = self.passed_cursor.is_some_and(|(count, _)| inside <= count);
+        if self.empties_bodies && is_body && !holds_cursor {
+            self.tokens.drain(inside..self.tokens.len() - 1);
+        }
+        if region.holds_items() {
             self.begin_item();
         }
     }
