@@ -1,9 +1,12 @@
 //! The flags of `bp run`.
 
-use bpvm::Limits;
-use clap::{Args, ValueEnum};
+use std::path::PathBuf;
 
-use crate::arguments::Scripts;
+use bpvm::Limits;
+use clap::Args;
+
+use crate::arguments::{Scripts, Tier, frame_rate};
+use crate::profile::Profiling;
 
 #[derive(Args)]
 pub struct Run {
@@ -15,6 +18,8 @@ pub struct Run {
     /// Afterwards, say how many functions became machine code, and why any did not
     #[arg(long)]
     pub stats: bool,
+    #[command(flatten)]
+    pub profiling: Profiling,
     /// Stop after this many frames, even if `Main` still waits
     #[arg(long, value_name = "N")]
     pub frames: Option<u64>,
@@ -30,6 +35,22 @@ pub struct Run {
     /// The seed of the random numbers
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    /// Reload the scripts whenever one is saved; frames then run in real time
+    #[arg(long, help_heading = "State")]
+    pub watch: bool,
+
+    /// When the run stops, write its whole state to a file
+    #[arg(long, value_name = "FILE", help_heading = "State")]
+    pub save_state: Option<PathBuf>,
+
+    /// Go on from a state that was saved with the same scripts
+    #[arg(long, value_name = "FILE", help_heading = "State")]
+    pub load_state: Option<PathBuf>,
+
+    /// Keep the slots of `SaveGameToSlot` in a folder, instead of in memory
+    #[arg(long, value_name = "FOLDER", help_heading = "State")]
+    pub saves: Option<PathBuf>,
+
     /// The most steps (loop passes, calls and library work) in one frame, before a BudgetExceeded fault
     #[arg(long, value_name = "N", default_value_t = Limits::default().steps, help_heading = "Limits")]
     max_steps: u64,
@@ -41,37 +62,11 @@ pub struct Run {
     max_heap: usize,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Tier {
-    /// Only interpret
-    Interp,
-    /// Compile every function to machine code first
-    Jit,
-    /// Interpret, and compile what is hot in the background
-    Auto,
-}
-
-fn frame_rate(text: &str) -> Result<f64, &'static str> {
-    // A shorter frame would be within the microsecond that times are compared by.
-    let rate = text.parse().ok().filter(|rate| (0.001..=100_000.0).contains(rate));
-    rate.ok_or("expected a number from 0.001 to 100000")
-}
-
 impl Run {
     pub fn limits(&self) -> Limits {
         let mut limits = Limits::default();
         (limits.steps, limits.call_depth, limits.heap_bytes) =
             (self.max_steps, self.max_depth, self.max_heap);
         limits
-    }
-}
-
-impl From<Tier> for bpvm::Tier {
-    fn from(tier: Tier) -> Self {
-        match tier {
-            Tier::Interp => Self::Interp,
-            Tier::Jit => Self::Jit,
-            Tier::Auto => Self::Auto,
-        }
     }
 }

@@ -42,8 +42,9 @@ pub fn run(session: &Session) -> Result<(), Status> {
 }
 
 /// What a program may use: the library, the linked natives, and those in these `.bpi` files.
-fn natives(session: &Session, _declarations: &[PathBuf]) -> bpvm::Result<Registry> {
-    let vm = session.builder().tier(bpvm::Tier::Interp).build()?;
+fn natives(session: &Session, declarations: &[PathBuf]) -> bpvm::Result<Registry> {
+    let mut vm = session.builder().tier(bpvm::Tier::Interp).build()?;
+    vm.load_declarations(declarations)?;
     Ok(vm.definitions().clone())
 }
 

@@ -1,0 +1,58 @@
+//! Lists that keep nothing alive, and from which nothing is searched out to be removed.
+
+use std::ops::{Deref, DerefMut};
+
+use bpvm::__private::{Decoder, Encoder};
+use bpvm::{Result, Stored};
+
+#[derive(Clone)]
+pub struct WeakList<T> {
+    items: Vec<T>,
+    /// The length at which it is next pruned. Unlike a capacity, a snapshot brings it back.
+    limit: usize,
+}
+
+impl<T> WeakList<T> {
+    /// Adds an item, and now and then drops what is gone, at an amortised constant cost.
+    pub fn add(&mut self, item: T, is_kept: impl FnMut(&T) -> bool) {
+        if self.items.len() >= self.limit {
+            self.items.retain(is_kept);
+            self.limit = 2 * self.items.len() + 2;
+        }
+        self.items.push(item);
+    }
+}
+
+/// The state hash passes over it, since even a look at the list may prune it.
+impl<T: Stored> Stored for WeakList<T> {
+    fn store(&self, encoder: &mut Encoder<'_>) {
+        if !encoder.is_hashing() {
+            self.items.store(encoder);
+            self.limit.store(encoder);
+        }
+    }
+
+    fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
+        Ok(Self { items: Stored::revive(decoder)?, limit: Stored::revive(decoder)? })
+    }
+}
+
+impl<T> Default for WeakList<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), limit: 0 }
+    }
+}
+
+impl<T> Deref for WeakList<T> {
+    type Target = Vec<T>;
+
+    fn deref(&self) -> &Vec<T> {
+        &self.items
+    }
+}
+
+impl<T> DerefMut for WeakList<T> {
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.items
+    }
+}
