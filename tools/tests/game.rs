@@ -14,7 +14,7 @@ mod program;
 
 use std::sync::mpsc::channel;
 
-use bpvm::{Gameplay, Result, Vm};
+use bpvm::{Gameplay, Result, Source, Vm};
 use natives::builder;
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/template/scripts");
@@ -49,4 +49,36 @@ fn its_scripts_test_passes() -> Result<()> {
     let task = vm.start_main()?;
     assert!(tests.len() == 1 && !task.is_running(&vm));
     Ok(())
+}
+
+#[test]
+fn the_tutorials_edits_work() -> Result<()> {
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/tutorial.md"))
+        .unwrap();
+    let troll = Source::new(
+        "troll.bp",
+        page.split("```text").nth(1).and_then(|it| it.split("```").next()).unwrap(),
+    );
+    let main = include_str!("../template/scripts/main.bp");
+    let (sender, printed) = channel();
+    let mut vm = builder().on_print(move |line| _ = sender.send(line.to_owned())).build()?;
+    vm.load_path(SCRIPTS)?;
+    vm.start_main()?;
+    for (from, to) in [("Damage(10)", "Damage(5)"), ("spawn Slime", "spawn Troll")] {
+        assert_eq!(
+            vm.reload(&[Source::new("main.bp", &main.replace(from, to)), troll.clone()])?
+                .mismatches,
+            []
+        );
+        (0..2).try_for_each(|_| vm.tick(1.0))?;
+    }
+    let lines: Vec<_> = printed.try_iter().collect();
+    assert_eq!([&lines[1], &lines[6]], ["Slime_0 has 25 health", "Troll_0 appears"]);
+
+    let mut vm = builder().build()?;
+    vm.load_with_tests(&[troll], Some(0))?;
+    vm.start_main()?;
+    (0..5).try_for_each(|_| vm.tick(1.0))?;
+    let troll = vm.actors_of("Troll")?[0];
+    Ok(assert_eq!((vm.has_quit()?, vm.export_property(troll, "Health")?.as_str()), (true, "20")))
 }
