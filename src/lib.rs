@@ -28,6 +28,7 @@ mod profiling;
 mod state;
 mod store;
 mod testing;
+mod tooling;
 mod vm;
 #[cfg(feature = "watch")]
 mod watch;
@@ -62,6 +63,10 @@ mod manual {
 
     #[doc = include_str!("../docs/embedding.md")]
     struct Embedding;
+
+    #[doc = include_str!("../docs/tutorial.md")]
+    struct Tutorial;
+
     #[doc = include_str!("../docs/state.md")]
     struct State;
 }

@@ -2,12 +2,15 @@
 //!
 //! The stages are the folders: `syntax` makes a tree, `check` makes typed `ir` from it and adds
 //! the program's definitions to the registry, and `emit` makes bytecode from that.
+//! For editors, `analysis` runs the first two and answers questions, and `format` lays text out.
 #![warn(missing_docs)]
 
+pub mod analysis;
 mod budget;
 mod check;
 mod diagnostic;
 mod emit;
+mod format;
 mod ir;
 mod outline;
 mod source;
@@ -17,6 +20,7 @@ mod testing;
 use bpvm_vm::bytecode::Program;
 use bpvm_vm::registry::Registry;
 pub use diagnostic::{Diagnostic, Severity};
+pub use format::{FormatError, format};
 pub use outline::{Outline, compile_declarations};
 pub use source::{MAX_SOURCE_BYTES, Source};
 pub use testing::{Test, compile_tests};
@@ -34,12 +38,7 @@ pub fn compile(registry: &Registry, sources: &[Source]) -> Compilation {
     let files = match source::Files::new(sources) {
         Ok(files) => files,
         Err(name) => {
-            let message =
-                format!("the file is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
-            return Compilation {
-                program: None,
-                diagnostics: vec![Diagnostic::about_file(name, message)],
-            };
+            return Compilation { program: None, diagnostics: vec![Diagnostic::too_large(name)] };
         }
     };
     let mut diagnostics = diagnostic::Diagnostics::default();
