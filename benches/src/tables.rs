@@ -110,12 +110,17 @@ pub fn all() -> Vec<Table> {
                 ("compile_all", "Cranelift's time for them, on its own thread", &[Auto]),
             ],
         ),
-        table("State", "ms", false, &[
-            ("rollback_1000", "a snapshot and a restore of 1,000 waiting actors", &[Auto]),
-            ("rollback_10000", "the same for 10,000", &[Auto]),
-            ("state_hash_1000", "the state hash of 1,000", &[Auto]),
-            ("reload_10000", "reloading 10,000 lines with 10,000 objects", &[Auto]),
-        ]),
+        table(
+            "State",
+            "ms",
+            false,
+            &[
+                ("rollback_1000", "a snapshot and a restore of 1,000 waiting actors", &[Auto]),
+                ("rollback_10000", "the same for 10,000", &[Auto]),
+                ("state_hash_1000", "the state hash of 1,000", &[Auto]),
+                ("reload_10000", "reloading 10,000 lines with 10,000 objects", &[Auto]),
+            ],
+        ),
         table("Start-up", "ms", false, &[("start_up", "`bp run` on one line", &[Auto])]),
     ]
 }

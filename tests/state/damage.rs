@@ -86,3 +86,17 @@ fn a_bad_snapshot_changes_nothing_and_a_forged_one_breaks_nothing() -> Result<()
     }
     Ok(assert!((100..550).contains(&refused), "{refused}"))
 }
+
+#[test]
+fn long_names_and_many_mismatches_are_paid_for() -> Result<()> {
+    let name = "E".repeat(100_000);
+    let mut old = Game::new(&format!(
+        "enum K {{ A, {name} }} blueprint P {{ var All: Array<K>; function Fill() {{ All.Resize(20000, K.{name}); }} }}"
+    ));
+    let (object, mut new) =
+        (old.create("P")?, Game::new("enum K { A } blueprint P { var All: Array<K>; }"));
+    old.call_by_name(&object, "Fill")?;
+    let mismatches = new.load_object(&old.save_object(&object)?)?.mismatches;
+    assert!(mismatches[0].count() == 20_000 && mismatches[0].message().len() < 200);
+    Ok(assert!(new.statistics().steps > 4_000_000))
+}

@@ -15,7 +15,7 @@ struct Turret {
     #[uproperty]
     aim: Option<Delegate<(), i64>>,
     // Undeclared, and not even `Clone`.
-    sound: Option<Box<Arc<()>>>,
+    sound: Option<std::sync::Mutex<Arc<()>>>,
 }
 
 const OLD: &str = "

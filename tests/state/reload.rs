@@ -210,3 +210,28 @@ fn reloading_again_and_again_leaves_nothing_behind() -> Result<()> {
     assert_eq!(sizes[2..4], sizes[4..6]);
     Ok(assert_eq!(game.frames(20), crate::snapshots::world_after(4, bpvm::Tier::Interp).frames(20)))
 }
+
+#[test]
+fn nothing_ends_for_scripts_whose_objects_would_not_fit() -> Result<()> {
+    let mut game = Game::new(
+        "blueprint Gone : Actor {} blueprint Many : Actor {} function Fill() { spawn Gone(); for _I in 0..500 { spawn Many(); } }",
+    );
+    game.run("Fill");
+    let mut limits = game.limits();
+    limits.heap_bytes = 300_000;
+    game.set_limits(limits);
+    let wide: String = (0..100).map(|number| format!("var V{number}: int;")).collect();
+    assert!(
+        game.reload_source("game.bp", &format!("blueprint Many : Actor {{ {wide} }}")).is_err()
+    );
+    Ok(assert_eq!(game.actors_of("Actor")?.len(), 501))
+}
+
+#[test]
+fn objects_go_with_their_handles_when_an_old_name_is_used_again() -> Result<()> {
+    let mut game = Game::new("blueprint Enemy : Actor {}");
+    let (enemy, class) = (game.spawn("Enemy")?, game.find_class("Enemy")?);
+    game.edit(r#"@RenamedFrom("Enemy") blueprint Grunt : Actor {} blueprint Enemy : Actor {}"#);
+    assert!(game.class_of(enemy)? == class && game.name_of(enemy)? == "Grunt_0");
+    Ok(assert_eq!((game.actors_of("Grunt")?, game.actors_of("Enemy")?), (vec![enemy], vec![])))
+}

@@ -128,3 +128,33 @@ fn the_game_goes_on_without_a_cancelled_main() -> bpvm::Result<()> {
     assert_eq!(game.edit("event Main() { await NextFrame(); }").len(), 1);
     Ok(assert_eq!((game.has_quit()?, game.main_task()?), (false, None)))
 }
+
+#[test]
+fn a_result_that_the_new_code_does_not_take_is_dropped() -> bpvm::Result<()> {
+    let script = "blueprint Door { latent function Open() -> int { await Delay(1.0); return 1; } }
+        blueprint Chest { latent function Open() { await Delay(1.0); } }
+        latent function Now() -> int { return 2; }
+        event Go() { await (new Door()).Open(); Print(await Now()); }";
+    for script in [script, &script.replace("await Now()", "2")] {
+        let mut game = Game::new(script);
+        game.run("Go");
+        game.edit(&script.replace("new Door", "new Chest"));
+        assert_eq!(game.frames(1), ["2"]);
+        let snapshot = game.snapshot()?;
+        game.restore(&snapshot)?;
+    }
+    Ok(())
+}
+
+#[bpvm::ufunction(method)]
+fn echo(_text: &str, _wait: bpvm::Latent) {}
+
+#[test]
+fn a_latent_method_of_a_value_goes_on_waiting() -> bpvm::Result<()> {
+    let script = r#"event Go() { await "a".Echo(); } function Echo() {}"#;
+    let mut game = Game::with(Vm::builder().register::<echo>(), script);
+    game.run("Go");
+    let snapshot = game.snapshot()?;
+    game.restore(&snapshot)?;
+    Ok(assert_eq!((game.edit(script).len(), game.tasks().len()), (0, 1)))
+}

@@ -97,7 +97,8 @@ fn the_hash_sees_what_scripts_can_reach_and_nothing_else() -> Result<()> {
     game.bind(guard, "OnAlarm", |_, _| Ok(()))?;
     game.export_property(guard, "Rounds")?;
     assert_eq!(game.state_hash()?, hash);
-    let changes: [&dyn Fn(&mut Vm) -> Result<()>; 6] = [
+    type Change<'a> = &'a dyn Fn(&mut Vm) -> Result<()>;
+    let changes: [Change<'_>; 6] = [
         &|vm| vm.set_property(guard, r#"Rounds["d"]"#, 5),
         &|vm| vm.set_property(guard, "Light.RelativeLocation.Y", 1e-300),
         &|vm| Ok(_ = vm.random().fraction()),
@@ -303,6 +304,34 @@ fn a_snapshot_can_be_taken_between_the_phases_of_a_frame() -> Result<()> {
         game.end_frame()?;
         assert!(game.get(actor).is_err());
         game.restore(&snapshot)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn delegates_that_nest_without_end_are_refused() -> Result<()> {
+    let mut game = Game::new("function Call(Next: function()) {} function Rest() {}
+        blueprint Knot : Actor { var It: function(); override event BeginPlay() { It = Rest; for _I in 0..50000 { It = Call.With(It); } } }");
+    game.spawn("Knot")?;
+    Ok(assert_fails(game.snapshot(), ErrorKind::TooLarge, "nested more than 50000 deep"))
+}
+
+#[test]
+fn a_hash_in_mid_collection_loses_no_object() -> Result<()> {
+    let mut game = Game::new("blueprint Holder { var It: Holder; var Many: Array<Holder>;
+        function Fill() { It = new Holder(It: new Holder()); for _I in 0..50 { Many.Add(new Holder()); } }
+        function Take() { let Old = It; It = Old.It; Old.Destroy(); } }");
+    game.set_collector_stress(bpvm::CollectorStress::AlwaysMarking);
+    for _ in 0..40 {
+        let holder = game.create("Holder")?;
+        game.call_by_name(&holder, "Fill")?;
+        game.hold_destroyed(true);
+        game.call_by_name(&holder, "Take")?;
+        game.hold_destroyed(false);
+        let hash = game.state_hash()?;
+        game.collect_garbage();
+        assert_eq!(game.state_hash()?, hash);
+        assert!(game.get_property(&holder, "It.Many").is_ok());
     }
     Ok(())
 }

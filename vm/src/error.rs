@@ -41,7 +41,7 @@ pub enum ErrorKind {
     Damaged,
     /// A save game or a snapshot is from a newer bpvm, or does not fit these scripts.
     Incompatible,
-    /// A save game is past a limit of its format or of its store.
+    /// A save game or a snapshot is past a limit of its format.
     TooLarge,
     /// A snapshot cannot hold a Rust field, as that is declared.
     Unstorable,

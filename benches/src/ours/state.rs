@@ -4,7 +4,11 @@ use bpvm::{Gameplay, Value, Vm};
 use bpvm_bench_common::{DELTA, Failure, Measurement, milliseconds, read_program, repeat_unit};
 
 /// The mean time of some work on a world of actors that each have a waiting event.
-fn among_sentries(mut vm: Vm, size: usize, mut work: impl FnMut(&mut Vm) -> bpvm::Result<()>) -> Result<Measurement, Failure> {
+fn among_sentries(
+    mut vm: Vm,
+    size: usize,
+    mut work: impl FnMut(&mut Vm) -> bpvm::Result<()>,
+) -> Result<Measurement, Failure> {
     let rounds = 100_000 / size;
     (0..size).try_for_each(|_| vm.spawn("Sentry").map(drop))?;
     (0..10).try_for_each(|_| vm.tick(DELTA))?;

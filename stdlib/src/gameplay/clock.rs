@@ -57,7 +57,13 @@ impl Clock {
         if !(game.now.is_finite() && unscaled.now.is_finite()) {
             return Err(out_of_range(format!("{delta:?} more seconds would overflow the time")));
         }
-        Ok(Self { frame: self.frame + 1, game, unscaled, is_frame_paused: self.is_paused, ..self })
+        Ok(Self {
+            frame: self.frame.wrapping_add(1),
+            game,
+            unscaled,
+            is_frame_paused: self.is_paused,
+            ..self
+        })
     }
 
     /// Game seconds for each unscaled one, in the frames to come.

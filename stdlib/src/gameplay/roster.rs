@@ -44,7 +44,7 @@ impl Roster {
     }
 
     fn next_order(&mut self) -> u64 {
-        self.last_order += 1;
+        self.last_order = self.last_order.wrapping_add(1);
         self.last_order
     }
 

@@ -70,8 +70,13 @@ impl Entry {
             _ if !self.stays(runtime) => Ok(()),
             Action::Ring(alarm) => Alarm::ring(runtime, alarm),
             Action::Watch(watch) => watch.check(runtime),
-            Action::Move(movement) => movement.advance(runtime),
-            Action::Play(timeline) => Timeline::advance(runtime, timeline),
+            // These come round again without calling any script.
+            Action::Move(movement) => {
+                runtime.charge_steps(1).and_then(|()| movement.advance(runtime))
+            }
+            Action::Play(timeline) => {
+                runtime.charge_steps(1).and_then(|()| Timeline::advance(runtime, timeline))
+            }
         }
     }
 }
@@ -120,7 +125,7 @@ impl Schedule {
         action: Action,
     ) -> Result<u64> {
         let schedule = &World::of(runtime)?.schedule;
-        if schedule.length() >= 2 * schedule.swept_length + 64 {
+        if schedule.length() >= schedule.swept_length.saturating_mul(2).saturating_add(64) {
             Self::retain(runtime, |_, _| true)?;
         }
         let World { schedule, clock, .. } = World::of(runtime)?;
@@ -128,7 +133,7 @@ impl Schedule {
             true => (clock.unscaled, &mut schedule.unscaled),
             false => (clock.game, &mut schedule.game),
         };
-        schedule.last_order += 1;
+        schedule.last_order = schedule.last_order.wrapping_add(1);
         match time.now + seconds {
             due if time.has_reached(due) => {
                 schedule.soon.push_back(Entry::new(clock.game.now, schedule.last_order, action))
@@ -152,7 +157,7 @@ impl Schedule {
     }
 
     pub fn begin_frame(&mut self) {
-        self.first_order_of_frame = self.last_order + 1;
+        self.first_order_of_frame = self.last_order.wrapping_add(1);
     }
 
     /// The earliest of what is due.

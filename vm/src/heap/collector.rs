@@ -322,7 +322,8 @@ impl Machine {
             } else if let Some(object) = self.collector.gray.pop() {
                 self.before_change(object);
                 1 + object.class().memory.traced.len()
-            } else if self.collector.next_rooted < self.objects.rooted.as_slice().len() {
+            } else if self.collector.next_rooted * (usize::BITS as usize) < self.objects.capacity()
+            {
                 self.scan_rooted_block()
             } else if self.collector.next_wait < self.waits.capacity() {
                 let wait = self.waits.at(self.collector.next_wait);
@@ -370,7 +371,8 @@ impl Machine {
 
     fn scan_rooted_block(&mut self) -> usize {
         let first = self.collector.next_rooted * usize::BITS as usize;
-        let block = self.objects.rooted.as_slice()[self.collector.next_rooted];
+        let block =
+            self.objects.rooted.as_slice().get(self.collector.next_rooted).copied().unwrap_or(0);
         self.collector.next_rooted += 1;
         for bit in (0..usize::BITS as usize).filter(|bit| block >> bit & 1 == 1) {
             self.objects.at(first + bit).into_iter().for_each(|it| self.collector.keep(it));

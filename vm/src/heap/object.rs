@@ -98,11 +98,11 @@ impl ObjectRef {
 
     /// The component at this offset, if the class has one there.
     pub fn component_at(self, offset: i32) -> Option<Self> {
-        // SAFETY: a component's slot holds an object, or zero.
         self.class()
             .memory
             .components
             .contains(&offset)
+            // SAFETY: a component's slot holds an object, or zero.
             .then(|| unsafe { Self::from_slot(*self.at(offset)) })?
     }
 

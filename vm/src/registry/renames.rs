@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ClassDefinition, Global, Info, Member, Registry};
+use super::{ClassDefinition, FunctionDefinition, FunctionFlags, Global, Info, Member, Registry};
 use crate::error::{ErrorKind, Result, error};
 use crate::handle::{Class, ClassKey};
 use crate::name::{Name, same_name};
@@ -37,6 +37,8 @@ pub(super) struct ClassNumbers {
     ids: Vec<Option<ClassId>>,
     /// Those of earlier programs' classes, for the next classes of their names.
     vacant: foldhash::HashMap<Name, u32>,
+    /// Those of the last program's script classes.
+    last: foldhash::HashMap<Name, u32>,
 }
 
 impl Registry {
@@ -81,6 +83,7 @@ impl Registry {
             by_id: Vec::new(),
             ids: vec![None; old.ids.len()],
             vacant: old.vacant.clone(),
+            last: Default::default(),
         };
         // Natives are in the same order in both, whatever scripts came between them.
         for (definition, &number) in current.classes.iter().zip(&old.by_id) {
@@ -89,6 +92,7 @@ impl Registry {
                 numbers.by_id.push(number);
             } else {
                 numbers.vacant.insert(definition.info.name.clone(), number);
+                numbers.last.insert(definition.info.name.clone(), number);
             }
         }
         assert_eq!(numbers.by_id.len(), self.classes.len(), "a native class is missing");
@@ -115,6 +119,14 @@ impl Registry {
         )
     }
 
+    /// What a class of the last program has become. Its objects go where its handles have gone.
+    pub(crate) fn class_succeeding(&self, name: &str, is_native: bool) -> Option<ClassId> {
+        let ClassNumbers { last, ids, .. } = &self.class_numbers;
+        let number = last.get(&Name::new(name)).filter(|_| !is_native);
+        number
+            .map_or_else(|| self.class_once_named(name, is_native), |number| ids[*number as usize])
+    }
+
     pub(crate) fn struct_once_named(&self, name: &str, is_native: bool) -> Option<StructId> {
         self.once_named(
             (name, is_native),
@@ -131,6 +143,20 @@ impl Registry {
         )
     }
 
+    /// Its name; for a method of a value, which is in no namespace, with its type's.
+    pub(crate) fn lasting_name(&self, function: &FunctionDefinition) -> Name {
+        match function
+            .parameters
+            .first()
+            .filter(|_| function.flags.contains(FunctionFlags::EXTENSION))
+        {
+            Some(receiver) => {
+                format!("{}.{}", self.type_name(&receiver.ty), function.info.name).into()
+            }
+            None => function.info.name.clone(),
+        }
+    }
+
     pub(crate) fn function_once_named(
         &self,
         owner: Option<ClassId>,
@@ -138,6 +164,9 @@ impl Registry {
         is_native: bool,
     ) -> Option<FunctionId> {
         let described = |id: FunctionId| (id, &self[id].info);
+        if name.contains('.') {
+            return self.function_ids().find(|id| self.lasting_name(&self[*id]) == name);
+        }
         let Some(owner) = owner else {
             let all = self.globals().filter_map(Global::function).map(described);
             return self.once_named((name, is_native), Global::function, all);

@@ -177,7 +177,7 @@ impl Catalog {
         let shape = FunctionShape {
             role,
             owner: owner.map(|owner| self.class(image, owner).number),
-            label: Label::of(&definition.info),
+            label: Label { name: registry.lasting_name(definition), ..Label::of(&definition.info) },
             inputs,
             result: function.wait_layout().result.as_ref().map(|(_, ty)| self.shape(registry, ty)),
             waits,

@@ -24,6 +24,8 @@ use crate::machine::Machine;
 use crate::types::{ClassId, Slot, SlotKind, Type};
 use crate::waits::WaitId;
 
+const STEPS_PER_MISMATCH: usize = 200;
+
 /// Room for one value, which owns its counts.
 pub(super) type Scratch = SmallVec<[Slot; 8]>;
 
@@ -49,6 +51,7 @@ pub struct Decoder<'a> {
     /// The type or function, and its member, that a mismatch would be about.
     pub(super) subject: [&'a str; 2],
     pub(super) mismatches: &'a mut Mismatches,
+    /// Within a stored field, and within delegates.
     pub(super) depth: usize,
 }
 
@@ -98,7 +101,11 @@ impl<'a> Decoder<'a> {
             format_args!("{owner:.150}.{member:.150}"),
             problem,
         );
-        Ok(false)
+        // A snapshot has to fit, and no budget of steps would end its reading.
+        if self.matching.purpose == Purpose::Snapshot {
+            return Err(self.mismatches.as_error());
+        }
+        self.machine.charge(STEPS_PER_MISMATCH).map(|()| false)
     }
 
     pub(super) fn reference(&mut self, entries: usize, stale: &[Key]) -> Result<Reference> {
@@ -214,14 +221,15 @@ impl<'a> Decoder<'a> {
                 match matching.enums[*number].as_ref().and_then(|it| it.entries.get(&old)) {
                     Some((_, Some(new))) => *new as Slot,
                     Some((name, None)) => {
-                        return self.mismatch(format_args!("there is no entry `{name}` any more"));
+                        return self
+                            .mismatch(format_args!("there is no entry `{name:.100}` any more"));
                     }
                     // A wait may keep a register that has no value yet.
                     None => return require(old == 0, "an enum has no such entry").map(|()| true),
                 }
             }
-            // SAFETY: the caller's promise.
             (Shape::Struct(number), _) => {
+                // SAFETY: the caller's promise.
                 return crate::with_stack(|| unsafe { self.fields(*number, slots) });
             }
             (_, &(Type::Object(wanted) | Type::Weak(wanted))) => {
@@ -248,13 +256,14 @@ impl<'a> Decoder<'a> {
                     Some(it) => return self.wrong_class(&it.class, wanted),
                     None => {
                         let name = &matching.schema.classes[number].label.name;
-                        return self.mismatch(format_args!("there is no class `{name}` any more"));
+                        return self
+                            .mismatch(format_args!("there is no class `{name:.100}` any more"));
                     }
                 },
             },
             _ => {
-                // SAFETY: the caller's promise; what is left are the counted types.
                 return self.cell(shape, ty).map(|cell| {
+                    // SAFETY: the caller's promise; what is left are the counted types.
                     cell.map(|it| unsafe { self.machine.heap.replace(slots, it) }).is_some()
                 });
             }
@@ -275,8 +284,8 @@ impl<'a> Decoder<'a> {
         for (field, target) in old.fields.iter().zip(targets) {
             self.subject = [&old.label.name, &field.label.name];
             match target {
-                // SAFETY: the matching is for this struct, so the field lies there.
                 Some((offset, ty)) => {
+                    // SAFETY: the matching is for this struct, so the field lies there.
                     _ = unsafe { self.value(&field.shape, ty, slots.add(*offset))? }
                 }
                 None => self.skip(&field.shape)?,

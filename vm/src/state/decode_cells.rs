@@ -59,15 +59,25 @@ impl<'a> Decoder<'a> {
         };
         // SAFETY: both cells are of this type. The constant's count is the code's.
         unsafe {
-            if let Some((constant, _)) =
+            if let Some((&constant, _)) =
                 constant.and_then(|it| self.constants.get_index(it)).filter(|it| it.1 == ty)
-                && self.machine.equal(&slot, constant, &[SlotKind::Cell]).unwrap_or(false)
+                && self.is_copy_of(slot, constant)
             {
-                self.machine.heap.replace(&raw mut slot, retain(*constant));
+                self.machine.heap.replace(&raw mut slot, retain(constant));
             }
             self.shared.entry(position).or_default().push((ty.clone(), retain(slot)));
         }
         Ok(Some(slot))
+    }
+
+    /// Both must be cells of one type.
+    unsafe fn is_copy_of(&mut self, cell: Slot, constant: Slot) -> bool {
+        let mut equal = |left, right| {
+            // SAFETY: the caller's promise.
+            unsafe { self.machine.equal(&left, &right, &[SlotKind::Cell]) }.unwrap_or(false)
+        };
+        // With a NaN in it, a value does not even equal itself.
+        equal(cell, constant) || !equal(cell, cell) && !equal(constant, constant)
     }
 
     /// Whether a cell of one type is a delegate that is also of another.
@@ -100,7 +110,7 @@ impl<'a> Decoder<'a> {
 
     fn contents(&mut self, shape: &'a Shape, ty: &Type) -> Result<Option<Slot>> {
         if let Shape::Delegate = shape {
-            return self.delegate(ty);
+            return self.within_delegate(|decoder| decoder.delegate(ty));
         }
         let spare: usize = if self.is_exact() { self.input.narrow()? } else { 0 };
         let layout = self.machine.layouts.of(&self.machine.image.registry, ty);
@@ -206,6 +216,12 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
+    fn within_delegate<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        super::check_delegate_depth(self.depth)?;
+        self.depth += 1;
+        read(self).inspect(|_| self.depth -= 1)
+    }
+
     fn delegate(&mut self, ty: &Type) -> Result<Option<Slot>> {
         let number = self.input.index(self.matching.functions.len())?;
         let old = &self.matching.schema.functions[number];
@@ -228,7 +244,7 @@ impl<'a> Decoder<'a> {
             self.skip_all(&bound[has_object.into()..])?;
             if !(is_gone || is_unbound) || self.matching.purpose == Purpose::Snapshot {
                 let problem = if found.is_some() { "has other parameters" } else { "is gone" };
-                self.mismatch(format_args!("the function `{}` {problem}", old.label.name))?;
+                self.mismatch(format_args!("the function `{:.100}` {problem}", old.label.name))?;
             }
             return Ok(None);
         };
@@ -298,7 +314,7 @@ impl<'a> Decoder<'a> {
                 let inputs = &functions[self.input.index(functions.len())?].inputs;
                 self.input.take(2)?;
                 let bound = self.input.index(inputs.len() + 1)?;
-                return self.skip_all(&inputs[..bound]);
+                return self.within_delegate(|decoder| decoder.skip_all(&inputs[..bound]));
             }
             _ => return self.input.text().map(drop),
         };

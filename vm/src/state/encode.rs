@@ -45,12 +45,23 @@ pub struct Encoder<'a> {
     pub(super) constants: Arc<ConstantCells>,
     /// The type of each shared cell, and where it was written or else its hash.
     pub(super) shared: HashMap<Slot, (Type, u64)>,
+    delegate_depth: usize,
 }
 
 impl<'a> Encoder<'a> {
     pub(super) fn new(machine: &'a mut Machine, catalog: &'a mut Catalog) -> Self {
         let (output, reached, stale_objects, stale_waits, constants, shared) = Default::default();
-        Self { machine, catalog, output, reached, stale_objects, stale_waits, constants, shared }
+        Self {
+            machine,
+            catalog,
+            output,
+            reached,
+            stale_objects,
+            stale_waits,
+            constants,
+            shared,
+            delegate_depth: 0,
+        }
     }
 
     #[inline]
@@ -241,7 +252,11 @@ impl<'a> Encoder<'a> {
                 }
                 Type::Map(entry) => (&entry.0, Some(&entry.1)),
                 Type::Set(element) => (&**element, None),
-                Type::Delegate(_) => return self.delegate(cell),
+                Type::Delegate(_) => {
+                    super::check_delegate_depth(self.delegate_depth)?;
+                    self.delegate_depth += 1;
+                    return self.delegate(cell).inspect(|()| self.delegate_depth -= 1);
+                }
                 _ => return Ok(self.output.text(text_of(slot))),
             };
             self.output.count(length);

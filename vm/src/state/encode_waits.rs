@@ -84,7 +84,7 @@ impl Encoder<'_> {
         self.output.count(STATES.iter().position(|it| *it == state).unwrap_or_default());
         self.output.number(wait.order.into());
         let (tag, detail) = match kind {
-            Kind::Frame { wait } => (0, wait as usize),
+            Kind::Frame { wait } => (0, if state == State::Waiting { wait as usize } else { 0 }),
             Kind::Native => (1, 0),
             Kind::Listener { announces_destruction } => (2, announces_destruction.into()),
             Kind::Join { .. } if self.purpose() == Purpose::Hash => (3, 0),

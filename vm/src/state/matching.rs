@@ -288,7 +288,12 @@ fn match_struct(registry: &Registry, old: &StructShape, purpose: Purpose) -> Opt
 
 fn match_class(image: &Image, old: &ClassShape, purpose: Purpose) -> Option<ClassMatch> {
     let registry = &image.registry;
-    let class = image.class(registry.class_once_named(&old.label.name, old.label.is_native)?);
+    let find = if purpose == Purpose::Reload {
+        Registry::class_succeeding
+    } else {
+        Registry::class_once_named
+    };
+    let class = image.class(find(registry, &old.label.name, old.label.is_native)?);
     let places = Place::all(image, class.id, purpose);
     let new: Vec<_> = places.iter().map(|it| (&registry[it.id].field.info, it.role)).collect();
     let pairs = pair_members(&old.properties, &new);

@@ -4,6 +4,8 @@ use std::fmt;
 
 use indexmap::IndexMap;
 
+use crate::error::{Error, ErrorKind, error};
+
 /// What a [`Mismatch`] has cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -64,9 +66,16 @@ impl Mismatches {
         subject: impl fmt::Display,
         message: impl fmt::Display,
     ) {
-        // A file chooses the names, and so how long they are.
-        let short = |text: &dyn fmt::Display| format!("{text:.300}").chars().take(300).collect();
-        *self.0.entry((kind, short(&subject), short(&message))).or_default() += 1;
+        *self.0.entry((kind, subject.to_string(), message.to_string())).or_default() += 1;
+    }
+
+    pub fn as_error(&mut self) -> Error {
+        let first = std::mem::take(self).finish().first().map(Mismatch::to_string);
+        error!(
+            ErrorKind::Incompatible,
+            "the snapshot does not fit this VM: {}",
+            first.unwrap_or_default()
+        )
     }
 
     pub fn finish(self) -> Vec<Mismatch> {

@@ -41,6 +41,16 @@ pub use stored::Stored;
 pub use unreflected::Treatment;
 pub(crate) use unreflected::Unreflected;
 
+/// Delegates may be fixed as each other's arguments without end, and each level takes stack.
+fn check_delegate_depth(depth: usize) -> crate::Result<()> {
+    const DEEPEST: usize = 50_000;
+    if depth >= DEEPEST {
+        let message = format!("delegates are nested more than {DEEPEST} deep");
+        return Err(crate::Error::new(crate::ErrorKind::TooLarge, message));
+    }
+    Ok(())
+}
+
 /// What values are written for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {

@@ -8,7 +8,7 @@ use super::Encoder;
 use super::numbering::{Numbering, Spent};
 use crate::error::Result;
 use crate::heap::{ClassState, ObjectRef, Objects};
-use crate::limits::{InterruptHandle, Limits};
+use crate::limits::Limits;
 use crate::machine::Machine;
 use crate::waits::Waits;
 
@@ -103,8 +103,12 @@ impl Machine {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         assert_eq!(self.nesting, 0, "a call is under way");
+        // Or the end of the scope would do this, while the write barrier is off.
+        if !self.holds_destroyed {
+            self.bury_destroyed();
+        }
         let (limits, limit_faults, pace) = (self.limits, self.limit_fault_count, self.pace());
-        let interrupt = std::mem::replace(&mut self.interrupt, InterruptHandle::default());
+        let interrupt = std::mem::take(&mut self.interrupt);
         let was_marking = std::mem::take(&mut self.collector.is_marking);
         self.collector.is_suspended = true;
         self.set_limits(Limits {

@@ -81,6 +81,7 @@ impl Machine {
             (Catalog::new(&self.image, Purpose::Reload), Mismatches::default());
         let image = self.image.clone();
         image.registry.class_ids().for_each(|id| _ = catalog.class(&image, id));
+        let mut room = self.limits.heap_bytes;
         for round in 0.. {
             for function in self.waits.indices().filter_map(|index| self.waits[index].function) {
                 catalog.function(self, &function);
@@ -93,6 +94,8 @@ impl Machine {
             if round == 0 {
                 // Nothing ends until the last thing that could refuse the new scripts has been tried.
                 self.try_default_objects(edition)?;
+                self.check_room(&mut catalog, &matching)?;
+                room = usize::MAX;
             }
             let limit = (round >= POLITE_ROUNDS).then(|| {
                 error!(FaultKind::BudgetExceeded, "what a reload ends keeps making more to end")
@@ -109,7 +112,7 @@ impl Machine {
             self.quietly(usize::MAX, |machine| machine.depart(edition, &mut catalog))?;
         let matching = self.matched(edition, &catalog);
         self.stop_compiling();
-        let outcome = self.quietly(self.limits.heap_bytes, |machine| {
+        let outcome = self.quietly(room, |machine| {
             let mut other = Population::vacant(
                 &departure.numberings,
                 machine.spent(),
@@ -136,6 +139,24 @@ impl Machine {
         });
         self.start_compiling();
         outcome.map(|components| Migration { mismatches: mismatches.finish(), components })
+    }
+
+    fn check_room(&self, catalog: &mut Catalog, matching: &Matching) -> Result<()> {
+        let heirs = self
+            .all_objects()
+            .into_iter()
+            .filter_map(|it| matching.heir(self, catalog, &it.class()));
+        let (bytes, limit) = (
+            heirs.map(|it| it.class.memory.allocation.size()).sum::<usize>(),
+            self.limits.heap_bytes,
+        );
+        if bytes > limit {
+            return Err(error!(
+                FaultKind::OutOfMemory,
+                "the objects would take the script heap past its limit of {limit}"
+            ));
+        }
+        Ok(())
     }
 
     fn try_default_objects(&mut self, edition: &mut Edition) -> Result<()> {

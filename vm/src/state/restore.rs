@@ -77,12 +77,6 @@ impl Machine {
         usable.into_iter().try_for_each(|(class, object)| decoder.members(class, object))?;
         let remainder = decoder.remainder(held)?;
         drop(decoder);
-        if let Some(mismatch) = mismatches.finish().first() {
-            return Err(error!(
-                ErrorKind::Incompatible,
-                "the snapshot does not fit this VM: {mismatch}"
-            ));
-        }
         self.check_components()?;
         self.objects.set_free(&numberings[0].free);
         // For the natives that the snapshot's VM did not have.

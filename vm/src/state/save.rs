@@ -122,6 +122,7 @@ impl Machine {
 
     fn load_save(&mut self, mut input: Input<'_>) -> Result<Loaded> {
         let schema = Schema::read(&mut input)?;
+        require(schema.functions.is_empty(), "it names functions")?;
         let headers = Header::read_all(&mut input, &schema)?;
         self.charge(self.image.classes.len())?;
         let (matching, mut mismatches) =
@@ -255,7 +256,7 @@ impl Decoder<'_> {
             if self.objects[index].is_none() {
                 self.mismatches.add(
                     MismatchKind::Object,
-                    name,
+                    format_args!("{name:.150}"),
                     "its objects cannot be loaded any more",
                 );
             }

@@ -219,8 +219,8 @@ impl Schema {
     /// The shape as scripts would spell it, as far as it says.
     pub fn spell(&self, shape: &Shape) -> String {
         crate::with_stack(|| match shape {
-            Shape::Enum(number) => self.enums[*number].label.name.to_string(),
-            Shape::Struct(number) => self.structs[*number].label.name.to_string(),
+            Shape::Enum(number) => format!("{:.100}", self.enums[*number].label.name),
+            Shape::Struct(number) => format!("{:.100}", self.structs[*number].label.name),
             Shape::Array(element) => format!("Array<{}>", self.spell(element)),
             Shape::Set(element) => format!("Set<{}>", self.spell(element)),
             Shape::Map(entry) => format!("Map<{}, {}>", self.spell(&entry.0), self.spell(&entry.1)),
@@ -256,7 +256,13 @@ impl SchemaReader {
             11 => Shape::Struct(input.index(self.schema.structs.len())?),
             12 => Shape::Array(part()?.into()),
             13 => Shape::Set(part()?.into()),
-            14 => Shape::Map((part()?, part()?).into()),
+            14 => match part()? {
+                // So a type is a chain, and no larger than it is deep.
+                Shape::Array(_) | Shape::Set(_) | Shape::Map(_) => {
+                    return Err(damaged("a key is a container"));
+                }
+                key => Shape::Map((key, part()?).into()),
+            },
             _ => return Err(damaged("a type is unknown")),
         })
     }

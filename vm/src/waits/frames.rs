@@ -213,6 +213,7 @@ impl Machine {
     /// Gives the arm that has finished, or raises what the wait ended with.
     #[inline]
     fn take_outcome(&mut self, child: Option<WaitIndex>) -> Result<Slot> {
+        self.drop_untaken_result();
         let (arm, child) = match child.map(|index| (index, self.waits[index].kind)) {
             Some((select, Kind::Select { .. })) => self.take_winner(select),
             _ => (0, child),
@@ -285,12 +286,22 @@ impl Machine {
         // runs. Its object is usable, since an object's frames stop in the call that destroys it.
         let outcome = unsafe { self.enter(&function, slots) };
         (self.waits.running, self.waits.resuming) = (outer, WaitId::default());
+        self.drop_untaken_result();
         match outcome {
             Ok(()) if self.waits[index].state == State::Waiting => {}
             Ok(()) => self.end_frame(index, Ok(Ending::Finished)),
             Err(error) if error.is_limit() => *limit = Some(self.drop_task(index, error)),
             Err(_) if is_cancelled => self.end_frame(index, Ok(Ending::Cancelled)),
             Err(fault) => self.end_frame(index, Err(fault)),
+        }
+    }
+
+    /// After a reload, a wait may give a result that the new code has no use for.
+    #[inline(always)]
+    fn drop_untaken_result(&mut self) {
+        if self.waits.finished != WaitId::default() {
+            let untaken = std::mem::take(&mut self.waits.finished);
+            self.waits.find(untaken).into_iter().for_each(|index| self.free_wait(index));
         }
     }
 
