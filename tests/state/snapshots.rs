@@ -335,3 +335,23 @@ fn a_hash_in_mid_collection_loses_no_object() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_object_that_a_limit_left_half_made_shares_no_component_with_its_class() -> Result<()> {
+    let mut game = Game::new(
+        "blueprint Part {} blueprint Whole { component A: Part(); component B: Part(); }",
+    );
+    let usual = game.limits();
+    let mut limits = usual;
+    limits.steps = 1;
+    game.set_limits(limits);
+    assert!(game.create("Whole").is_err());
+    game.set_limits(usual);
+    let half = game.objects_of("Whole")?[0];
+    assert_eq!(
+        [game.export_property(half, "A")?, game.export_property(half, "B")?],
+        ["Part_0", "none"]
+    );
+    let snapshot = game.snapshot()?;
+    game.restore(&snapshot)
+}

@@ -24,6 +24,7 @@ pub enum MatchState {
 /// What everyone may know of the match.
 #[derive(UClass, Default)]
 #[repr(C)]
+#[non_exhaustive]
 pub struct GameState {
     /// Its parent class.
     #[uparent]

@@ -15,6 +15,7 @@ use super::world::{Main, World, class_or_base, enclosing, refused, valid};
 /// A level: an actor whose `BeginPlay` spawns the others.
 #[derive(UClass, Default)]
 #[repr(C)]
+#[non_exhaustive]
 pub struct LevelScript {
     /// Its parent class.
     #[uparent]

@@ -220,6 +220,7 @@ impl PlayerController {
 /// What everyone may know of a player, for one level.
 #[derive(UClass, Default)]
 #[repr(C)]
+#[non_exhaustive]
 pub struct PlayerState {
     /// Its parent class.
     #[uparent]
@@ -238,6 +239,7 @@ pub struct PlayerState {
 /// A place where players' pawns are spawned.
 #[derive(UClass, Default)]
 #[repr(C)]
+#[non_exhaustive]
 pub struct PlayerStart {
     /// Its parent class.
     #[uparent]

@@ -92,6 +92,7 @@ impl Runtime {
 
     /// While this is set, destroyed objects keep their members through the ends of calls, as they
     /// do between the phases of a frame.
+    #[doc(hidden)]
     pub fn hold_destroyed(&mut self, holds: bool) {
         self.machine.holds_destroyed = holds;
     }
@@ -165,6 +166,7 @@ impl Runtime {
 
     /// How many calls a limit fault has ended. Such a fault stops natives halfway too, so those
     /// that keep things in step can tell from this when they have to look again.
+    #[doc(hidden)]
     pub fn limit_fault_count(&self) -> u64 {
         self.machine.limit_fault_count
     }

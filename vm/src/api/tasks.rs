@@ -144,6 +144,7 @@ impl Runtime {
     }
 
     /// The task that was resumed last and has not waited again, if a native is called from one.
+    #[doc(hidden)]
     pub fn resumed_task(&self) -> Option<Task> {
         let waits = &self.machine.waits;
         waits.lineage(waits.running?).last().map(|index| Task::of(waits.id(index)))
@@ -161,6 +162,7 @@ impl Runtime {
 
     /// Whether [`resume_postponed`](Self::resume_postponed) has anything to do.
     #[inline]
+    #[doc(hidden)]
     pub fn has_postponed(&self) -> bool {
         !self.machine.waits.postponed.is_empty()
     }

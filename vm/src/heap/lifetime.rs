@@ -115,26 +115,28 @@ impl Machine {
             }
         }
         if !memory.components.is_empty() {
-            self.copy_components(object, &memory.components, is_template)?;
+            self.copy_components(object, template, is_template)?;
         }
         Ok(object)
     }
 
-    /// Replaces the template's components, which `object` refers to so far, with copies.
+    /// Gives an object copies of its template's components. If that fails, it has none for the rest.
     fn copy_components(
         &mut self,
         object: ObjectRef,
-        offsets: &[i32],
+        template: ObjectRef,
         is_template: bool,
     ) -> Result<()> {
         self.pin(object);
-        for offset in offsets {
-            // SAFETY: the slot holds an object of the component's class, and gets another.
-            unsafe {
-                let Some(template) = ObjectRef::from_slot(*object.at(*offset)) else { continue };
+        let offsets = &template.class().get().memory.components;
+        // SAFETY: both have these slots, which hold objects. The template keeps its own alive.
+        unsafe {
+            offsets.iter().for_each(|offset| *object.at::<Slot>(*offset) = 0);
+            for offset in offsets {
+                let Some(part) = ObjectRef::from_slot(*template.at(*offset)) else { continue };
                 self.charge(1)?;
                 let copy = crate::with_stack(|| {
-                    self.copy_template(&template.class(), Some(template), Some(object), is_template)
+                    self.copy_template(&part.class(), Some(part), Some(object), is_template)
                 })?;
                 *object.at(*offset) = copy.to_slot();
             }

@@ -13,6 +13,7 @@ mod decode_waits;
 mod encode;
 mod encode_waits;
 mod hash;
+mod host_fields;
 mod json;
 mod matching;
 mod mismatch;
