@@ -235,3 +235,14 @@ fn objects_go_with_their_handles_when_an_old_name_is_used_again() -> Result<()> 
     assert!(game.class_of(enemy)? == class && game.name_of(enemy)? == "Grunt_0");
     Ok(assert_eq!((game.actors_of("Grunt")?, game.actors_of("Enemy")?), (vec![enemy], vec![])))
 }
+
+#[test]
+fn a_value_that_only_equals_its_default_is_not_at_it() {
+    let script = r#"blueprint P : Actor { var Zero = 0.0; var Tag: name = "a"; var Order = [1: 1, 2: 2]; var Word = "old"; }
+        function Fill() { spawn P(Zero: -0.0, Tag: "A", Order: [2: 2, 1: 1], Word: "OLD".ToLower()); }
+        function Show() { for It in GetActorsOfClass(P) { Print("{It.Zero} {It.Tag} {It.Order} {It.Word}"); } }"#;
+    let mut game = Game::new(script);
+    game.run("Fill");
+    game.edit(&script.replace("old", "new"));
+    assert_eq!(game.run("Show"), ["-0.0 A [2: 2, 1: 1] new"]);
+}

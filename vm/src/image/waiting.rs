@@ -111,6 +111,7 @@ impl Function {
     }
 
     /// Where the wait keeps a register, if it does.
+    #[inline]
     pub(crate) fn slot_at_wait(&self, wait: u32, register: Register) -> Option<usize> {
         let super::Link::Saved(saved) = &self.code()?.links[self.position_of_wait(wait)] else {
             return None;

@@ -1,5 +1,6 @@
 //! Describes a VM's types in a schema, each as it is first needed.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -28,13 +29,14 @@ pub(super) struct FunctionEntry {
     pub inputs: Vec<Type>,
 }
 
+/// Its `Rc`s never leave it for longer than a call, so they move between threads with the VM.
 pub(super) struct Catalog {
     pub purpose: Purpose,
     pub schema: Arc<Schema>,
     pub task: Type,
-    classes: Vec<Option<Arc<ClassEntry>>>,
+    classes: Vec<Option<Rc<ClassEntry>>>,
     /// By address, since not every function has an id.
-    functions: HashMap<usize, Arc<FunctionEntry>>,
+    functions: HashMap<usize, Rc<FunctionEntry>>,
     values: HashMap<Type, Shape>,
 }
 
@@ -122,10 +124,13 @@ impl Catalog {
         Member { label, role: Role::Value, shape: crate::with_stack(|| self.shape(registry, ty)) }
     }
 
-    pub fn class(&mut self, image: &Image, id: ClassId) -> Arc<ClassEntry> {
-        if let Some(entry) = &self.classes[id.index()] {
-            return entry.clone();
-        }
+    #[inline]
+    pub fn class(&mut self, image: &Image, id: ClassId) -> Rc<ClassEntry> {
+        self.classes[id.index()].clone().unwrap_or_else(|| self.describe_class(image, id))
+    }
+
+    #[cold]
+    fn describe_class(&mut self, image: &Image, id: ClassId) -> Rc<ClassEntry> {
         let (registry, places) = (&image.registry, Place::all(image, id, self.purpose));
         let property = |place: &Place| {
             let label = Label::of(&registry[place.id].field.info);
@@ -136,17 +141,23 @@ impl Catalog {
             self.purpose == Purpose::Snapshot && matches!(field.treatment, Treatment::Stored(..))
         });
         let stored = stored.map(|field| field.name.clone()).collect();
-        let entry = Arc::new(ClassEntry { number: self.schema.classes.len(), places });
+        let entry = Rc::new(ClassEntry { number: self.schema.classes.len(), places });
         let label = Label::of(&registry[id].info);
         self.schema().classes.push(ClassShape { label, properties, stored });
         self.classes[id.index()].insert(entry).clone()
     }
 
-    pub fn function(&mut self, machine: &Machine, function: &Function) -> Arc<FunctionEntry> {
+    #[inline]
+    pub fn function(&mut self, machine: &Machine, function: &Function) -> Rc<FunctionEntry> {
         let address = std::ptr::from_ref(function).addr();
-        if let Some(entry) = self.functions.get(&address) {
-            return entry.clone();
-        }
+        self.functions.get(&address).cloned().unwrap_or_else(|| {
+            let entry = self.describe_function(machine, function);
+            self.functions.entry(address).or_insert(entry).clone()
+        })
+    }
+
+    #[cold]
+    fn describe_function(&mut self, machine: &Machine, function: &Function) -> Rc<FunctionEntry> {
         let (image, definition) = (machine.image(), &function.definition);
         let registry = &image.registry;
         let (role, owner) = if function.id == FunctionId::UNLISTED {
@@ -183,8 +194,8 @@ impl Catalog {
             waits,
         };
         let entry =
-            Arc::new(FunctionEntry { number: self.schema.functions.len(), role, inputs: types });
+            Rc::new(FunctionEntry { number: self.schema.functions.len(), role, inputs: types });
         self.schema().functions.push(shape);
-        self.functions.entry(address).or_insert(entry).clone()
+        entry
     }
 }

@@ -18,7 +18,7 @@ use super::wire::{Input, damaged, require};
 use crate::error::{Result, guarded};
 use crate::handle::{Class, ObjectKey};
 use crate::heap::ObjectRef;
-use crate::host::{HostAccess, HostForm, Reader, Writer};
+use crate::host::{HostAccess, HostScalar, Reader, Writer};
 use crate::image::LinkedClass;
 use crate::machine::Machine;
 use crate::types::{ClassId, Slot, SlotKind, Type};
@@ -338,7 +338,10 @@ impl<'a> Decoder<'a> {
             }
             self.subject = [&old.label.name, &property.label.name];
             match target.and_then(|(object, found)| Some((object, found.places[index].as_ref()?))) {
-                Some((object, place)) => self.property(object, place, &property.shape)?,
+                Some((object, place)) => {
+                    let is_plain = target.is_some_and(|(_, found)| found.is_plain[index]);
+                    self.property(object, place, &property.shape, is_plain)?
+                }
                 None => self.skip(&property.shape)?,
             }
         }
@@ -361,7 +364,13 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    fn property(&mut self, object: ObjectRef, place: &Place, shape: &'a Shape) -> Result<()> {
+    fn property(
+        &mut self,
+        object: ObjectRef,
+        place: &Place,
+        shape: &'a Shape,
+        is_plain: bool,
+    ) -> Result<()> {
         let (at, ty) = (object.at::<u8>(place.offset), &place.ty);
         self.machine.before_change(object);
         // SAFETY: the place is one of the object's class, and nothing borrows the object's struct.
@@ -378,6 +387,21 @@ impl<'a> Decoder<'a> {
                     self.listeners(shape, ty, at.cast())
                 }
                 Home::Slots => self.value(shape, ty, at.cast()).map(drop),
+                // A save game's struct is set wholly or not at all, below.
+                Home::Scalars(scalars)
+                    if is_plain && self.matching.purpose == Purpose::Snapshot =>
+                {
+                    for (offset, scalar) in scalars {
+                        let bits = match scalar {
+                            HostScalar::F64 | HostScalar::F32 => self.input.bits()?,
+                            HostScalar::Bool => self.input.flag()?.into(),
+                            _ => self.input.int()? as Slot,
+                        };
+                        scalar.check(bits).map_err(|_| damaged("a number is too large"))?;
+                        scalar.store(at.offset(*offset as isize), bits);
+                    }
+                    Ok(())
+                }
                 Home::Scalars(scalars) => {
                     let parts = || {
                         scalars.iter().map(|(offset, scalar)| (at.offset(*offset as isize), scalar))
@@ -395,7 +419,13 @@ impl<'a> Decoder<'a> {
                         Err(error) => self.mismatch(error.message()).map(drop),
                     }
                 }
-                Home::Host(access) => self.host_field(*access, at, shape, ty),
+                home if self.input.rest().first() == Some(&0)
+                    && self.matching.converts(shape, ty)
+                    && home.is_empty(at, ty) =>
+                {
+                    self.input.take(1).map(drop)
+                }
+                Home::Host(access, _) => self.host_field(*access, at, shape, ty),
             }
         }
     }
@@ -415,10 +445,6 @@ impl<'a> Decoder<'a> {
                 decoder.reset(slots, ty)?;
             }
             if !decoder.value(shape, ty, slots)? {
-                return Ok(());
-            }
-            let is_empty = || matches!(access.form(), HostForm::List(list) if list.length(at) == 0);
-            if *slots == 0 && matches!(ty, Type::Array(_)) && is_empty() {
                 return Ok(());
             }
             match decoder

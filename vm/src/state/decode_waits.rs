@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::fault::{Fault, Location, StackEntry};
 use crate::heap::ObjectRef;
 use crate::host::Writer;
-use crate::types::{Slot, SlotKind};
+use crate::types::{Slot, SlotKind, Type};
 use crate::waits::{Ending, Kind, State, WaitIndex};
 
 /// A wait whose values have yet to be read, with its function and wait by their old numbers.
@@ -217,6 +217,13 @@ impl<'a> Decoder<'a> {
                     continue;
                 };
                 self.subject[1] = &old.label.name;
+                if !matches!(value.ty, Type::Struct(_))
+                    && let Some(slot) = function.slot_at_wait(new_wait, value.register)
+                {
+                    self.element((&old.shape, &value.ty), slots.add(slot))?;
+                    continue;
+                }
+                // Of a struct, the wait may keep only a part.
                 self.with_scratch(&value.ty, |decoder, scratch| {
                     decoder.element((&old.shape, &value.ty), scratch)?;
                     for part in 0..decoder.machine.image.registry.width(&value.ty) {

@@ -18,7 +18,7 @@ use super::wire::Output;
 use crate::error::Result;
 use crate::handle::ObjectKey;
 use crate::heap::{ArrayPlace, CellRef, ObjectRef, text_of};
-use crate::host::{HostAccess, HostForm, Writer};
+use crate::host::{HostAccess, HostScalar, Reader, Writer};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
 use crate::types::{ClassId, Slot, SlotKind, StructId, Type};
@@ -332,8 +332,19 @@ impl<'a> Encoder<'a> {
         let kinds: smallvec::SmallVec<[SlotKind; 8]> =
             self.machine.image.registry.slot_kinds(&place.ty).collect();
         assert!(object.class() == template.class() && matches!(place.home, Home::Slots));
+        let [ours, theirs] = [object, template].map(|it| it.at::<Slot>(place.offset).cast_const());
         // SAFETY: both have the property, in slots.
-        unsafe { self.machine.equal(object.at(place.offset), template.at(place.offset), &kinds) }
+        unsafe {
+            if (0..kinds.len()).all(|slot| *ours.add(slot) == *theirs.add(slot)) {
+                return Ok(true);
+            }
+            if !self.machine.equal(ours, theirs, &kinds)? {
+                return Ok(false);
+            }
+            let [ours, theirs] = [ours, theirs]
+                .map(|it| super::spelled(Reader::new(self.machine, it, &place.ty).value()));
+            Ok(ours.is_some() && ours == theirs)
+        }
     }
 
     fn property(&mut self, object: ObjectRef, place: &Place) -> Result<()> {
@@ -347,14 +358,26 @@ impl<'a> Encoder<'a> {
                     self.hash_listeners(*at.cast())
                 }
                 Home::Slots => self.value(at.cast(), &place.ty),
+                // Only a save game leaves out any of a struct's fields.
+                Home::Scalars(scalars) if self.purpose() != Purpose::Save => {
+                    for (offset, scalar) in scalars {
+                        let bits = scalar.load(at.offset(*offset as isize))?;
+                        match scalar {
+                            HostScalar::F64 | HostScalar::F32 => self.float(bits),
+                            HostScalar::Bool => self.output.flag(bits != 0),
+                            _ => self.output.int(bits as i64),
+                        }
+                    }
+                    Ok(())
+                }
                 Home::Scalars(scalars) => {
-                    let load =
-                        |it: &(i32, crate::host::HostScalar)| it.1.load(at.offset(it.0 as isize));
+                    let load = |it: &(i32, HostScalar)| it.1.load(at.offset(it.0 as isize));
                     let slots: smallvec::SmallVec<[Slot; 12]> =
                         scalars.iter().map(load).collect::<Result<_>>()?;
                     self.value(slots.as_ptr(), &place.ty)
                 }
-                Home::Host(access) => self.host_field(*access, at, &place.ty),
+                home if home.is_empty(at, &place.ty) => Ok(self.output.count(tag::EMPTY)),
+                Home::Host(access, _) => self.host_field(*access, at, &place.ty),
             }
         }
     }
@@ -370,11 +393,6 @@ impl<'a> Encoder<'a> {
         let slots = copy.as_mut_ptr();
         // SAFETY: the field is of this type. The copy is made for its type, and cleared afterwards.
         unsafe {
-            if matches!(ty, Type::Array(_))
-                && matches!(access.form(), HostForm::List(list) if list.length(at) == 0)
-            {
-                return self.value(slots, ty);
-            }
             let outcome =
                 crate::error::guarded(|| access.load(at, Writer::new(self.machine, slots, ty)))
                     .and_then(|()| self.value(slots, ty));

@@ -1,6 +1,6 @@
 //! Writing the waits: first their trees, and then what each holds.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
@@ -27,7 +27,7 @@ pub(super) const FAULTS: [FaultKind; 7] = {
 };
 
 impl Encoder<'_> {
-    pub(super) fn function(&mut self, function: &Function) -> Arc<FunctionEntry> {
+    pub(super) fn function(&mut self, function: &Function) -> Rc<FunctionEntry> {
         let entry = self.catalog.function(self.machine, function);
         match self.purpose() {
             Purpose::Hash => self.output.text(&function.name),
@@ -152,7 +152,12 @@ impl Encoder<'_> {
                         .slot_at_wait(number, value.register.plus(part))
                         .map_or(0, |slot| *slots.add(slot))
                 });
-                self.value(parts.collect::<SmallVec<[Slot; 8]>>().as_ptr(), &value.ty)?;
+                match value.ty {
+                    Type::Struct(_) => {
+                        self.value(parts.collect::<SmallVec<[Slot; 8]>>().as_ptr(), &value.ty)?
+                    }
+                    _ => self.value(&parts.sum(), &value.ty)?,
+                }
             }
         }
         Ok(())

@@ -6,7 +6,6 @@ use crate::host::Writer;
 use crate::machine::Machine;
 use crate::registry::{HostField, Registry, Storage};
 use crate::types::{PropertyId, Type};
-use crate::value::Value;
 
 /// Both objects must be usable, and have the field.
 pub(super) fn copy_field(field: &HostField, from: ObjectRef, to: ObjectRef) {
@@ -14,15 +13,15 @@ pub(super) fn copy_field(field: &HostField, from: ObjectRef, to: ObjectRef) {
     unsafe { field.access.copy(from.at(field.offset as i32), to.at(field.offset as i32)) }
 }
 
-fn value_of(field: &HostField, object: ObjectRef) -> Option<Value> {
+fn value_of(field: &HostField, object: ObjectRef) -> Option<String> {
     // SAFETY: as for `copy_field`.
-    unsafe { field.access.value(object.at(field.offset as i32)) }.ok()
+    super::spelled(unsafe { field.access.value(object.at(field.offset as i32)) })
 }
 
 /// What a reload has to do to the Rust properties of the objects that share two templates.
 pub(super) struct FieldPlan {
     /// The fields whose default has changed, each with its old one.
-    changed: Vec<(HostField, Option<Value>)>,
+    changed: Vec<(HostField, Option<String>)>,
     /// Those that can name a class or a function, which may be gone.
     naming: Vec<(HostField, PropertyId)>,
 }

@@ -37,6 +37,8 @@ pub(super) struct StructMatch {
 pub(super) struct ClassMatch {
     pub class: Linked<LinkedClass>,
     pub places: Vec<Option<Place>>,
+    /// Whether the property is nothing but numbers and bools, which are as they were.
+    pub is_plain: Vec<bool>,
     pub stored: Vec<Option<Unreflected>>,
 }
 
@@ -139,12 +141,42 @@ impl Matching {
             schema,
             purpose,
         };
+        for (number, old) in matching.schema.classes.iter().enumerate() {
+            let Some(found) = &matching.classes[number] else { continue };
+            let is_plain = |(old, new): (&Member, &Option<Place>)| {
+                new.as_ref().is_some_and(|new| matching.is_plain(registry, &old.shape, &new.ty))
+            };
+            let is_plain = old.properties.iter().zip(&found.places).map(is_plain).collect();
+            if let Some(found) = &mut matching.classes[number] {
+                found.is_plain = is_plain;
+            }
+        }
         let functions = matching.schema.functions.iter();
         matching.functions = functions.map(|old| matching.match_function(machine, old)).collect();
         matching
     }
 
+    fn is_plain(&self, registry: &Registry, shape: &Shape, ty: &Type) -> bool {
+        let (Shape::Struct(number), Type::Struct(id), true) = (shape, ty, self.converts(shape, ty))
+        else {
+            return matches!(
+                (shape, ty),
+                (Shape::Bool, Type::Bool) | (Shape::Int, Type::Int) | (Shape::Float, Type::Float)
+            );
+        };
+        let (old, new) = (&self.schema.structs[*number].fields, &registry[*id].fields);
+        let targets = self.structs[*number].iter().flat_map(|found| &found.fields);
+        old.len() == new.len()
+            && old.iter().zip(targets).enumerate().all(|(index, (old, target))| {
+                target.as_ref().is_some_and(|(offset, ty)| {
+                    *offset == registry.field_offset(new, index)
+                        && self.is_plain(registry, &old.shape, ty)
+                })
+            })
+    }
+
     /// Whether values of a shape can become values of a type, though some may still not fit.
+    #[inline]
     pub fn converts(&self, shape: &Shape, ty: &Type) -> bool {
         match (shape, ty) {
             (Shape::Bool, Type::Bool)
@@ -300,6 +332,7 @@ fn match_class(image: &Image, old: &ClassShape, purpose: Purpose) -> Option<Clas
     let stored = |name: &Name| class.memory.unreflected.iter().find(|it| it.name == *name).cloned();
     Some(ClassMatch {
         class: Linked::to(class),
+        is_plain: Vec::new(),
         places: pairs.into_iter().map(|index| Some(places[index?].clone())).collect(),
         stored: old.stored.iter().map(stored).collect(),
     })

@@ -52,6 +52,11 @@ fn check_delegate_depth(depth: usize) -> crate::Result<()> {
     Ok(())
 }
 
+/// Tells apart what `==` does not: the sign of a zero, a name's case, and a map's order.
+fn spelled(value: crate::Result<crate::Value>) -> Option<String> {
+    value.ok().map(|value| format!("{value:?}"))
+}
+
 /// What values are written for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {

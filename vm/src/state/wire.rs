@@ -2,10 +2,13 @@
 
 use crate::error::{Error, ErrorKind, Result, error};
 
+#[cold]
+#[inline(never)]
 pub(super) fn damaged(reason: &str) -> Error {
     error!(ErrorKind::Damaged, "the data is damaged: {reason}")
 }
 
+#[inline(always)]
 pub(super) fn require(holds: bool, otherwise: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(damaged(otherwise)) }
 }
@@ -14,12 +17,13 @@ pub(super) fn require(holds: bool, otherwise: &str) -> Result<()> {
 pub(super) struct Output(pub Vec<u8>);
 
 impl Output {
+    #[inline(always)]
     pub fn flag(&mut self, flag: bool) {
         self.0.push(flag.into());
     }
 
     /// Seven bits to a byte, lowest first.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.0.push(number as u8 | 0x80);
@@ -28,19 +32,23 @@ impl Output {
         self.0.push(number as u8);
     }
 
+    #[inline(always)]
     pub fn count(&mut self, count: usize) {
         self.number(count as u64);
     }
 
+    #[inline(always)]
     pub fn optional(&mut self, index: Option<usize>) {
         self.count(index.map_or(0, |index| index + 1));
     }
 
     /// With the sign in the lowest bit, so that small negative numbers are short too.
+    #[inline(always)]
     pub fn int(&mut self, int: i64) {
         self.number((int << 1 ^ int >> 63) as u64);
     }
 
+    #[inline(always)]
     pub fn bits(&mut self, bits: u64) {
         self.0.extend_from_slice(&bits.to_le_bytes());
     }
@@ -72,6 +80,7 @@ impl<'a> Input<'a> {
         Self { bytes: &self.bytes[..self.position], position: position.min(self.position) }
     }
 
+    #[inline(always)]
     pub fn rest(&self) -> &'a [u8] {
         &self.bytes[self.position..]
     }
@@ -80,19 +89,30 @@ impl<'a> Input<'a> {
         require(self.rest().is_empty(), "there is more after its end")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         let bytes = self.rest().get(..length).ok_or_else(|| damaged("it ends too soon"))?;
         self.position += length;
         Ok(bytes)
     }
 
+    #[inline(always)]
     pub fn flag(&mut self) -> Result<bool> {
         Ok(self.index(2)? == 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64> {
+        match self.bytes.get(self.position) {
+            Some(byte @ ..0x80) => {
+                self.position += 1;
+                Ok((*byte).into())
+            }
+            _ => self.long_number(),
+        }
+    }
+
+    fn long_number(&mut self) -> Result<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.take(1)?[0];
@@ -104,32 +124,35 @@ impl<'a> Input<'a> {
         Err(damaged("a number is too long"))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn narrow<T: TryFrom<u64>>(&mut self) -> Result<T> {
         self.number()?.try_into().map_err(|_| damaged("a number is too large"))
     }
 
     /// A number below `limit`.
-    #[inline]
+    #[inline(always)]
     pub fn index(&mut self, limit: usize) -> Result<usize> {
         let index = self.narrow()?;
         require(index < limit, "a number is out of range").map(|()| index)
     }
 
+    #[inline(always)]
     pub fn optional(&mut self, limit: usize) -> Result<Option<usize>> {
         Ok(self.index(limit + 1)?.checked_sub(1))
     }
 
     /// How many things follow. Everything takes at least a byte, so this bounds each loop.
+    #[inline(always)]
     pub fn count(&mut self) -> Result<usize> {
         self.index(self.rest().len())
     }
 
+    #[inline(always)]
     pub fn int(&mut self) -> Result<i64> {
         self.number().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bits(&mut self) -> Result<u64> {
         Ok(self.take(8)?.try_into().map_or(0, u64::from_le_bytes))
     }
