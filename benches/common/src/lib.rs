@@ -121,7 +121,6 @@ impl Mover {
     }
 
     /// Each is an allocation of its own, as a game's actors are.
-    #[expect(clippy::vec_box, reason = "see above")]
     pub fn all() -> Vec<Box<Self>> {
         (0..ACTORS).map(|number| Box::new(Self::numbered(number))).collect()
     }
