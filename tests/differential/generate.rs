@@ -72,7 +72,8 @@ struct Generator {
 const SELF: &str = "Same_node(self)";
 
 pub fn generate(seed: u64) -> String {
-    Generator { random: Random::new(seed), ..Generator::default() }.program()
+    let identities = ["node"].into();
+    Generator { random: Random::new(seed), identities, ..Generator::default() }.program()
 }
 
 fn variable(name: &str, ty: &str, can_change: bool) -> Variable {
