@@ -158,3 +158,10 @@ fn a_latent_method_of_a_value_goes_on_waiting() -> bpvm::Result<()> {
     game.restore(&snapshot)?;
     Ok(assert_eq!((game.edit(script).len(), game.tasks().len()), (0, 1)))
 }
+
+#[test]
+fn a_local_whose_object_is_not_of_its_new_class_does_not_match() {
+    let script = "blueprint A {} blueprint B {} event Go() { let It = new A(); await Delay(1.0); Print(It); }";
+    assert_eq!(edited(script, 0, &[("new A", "new B")]), [CANCELLED]);
+    assert_eq!(edited(script, 0, &[("It = new A", "It: Object = new B")]), ["A_0"]);
+}

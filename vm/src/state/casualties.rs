@@ -5,6 +5,7 @@ use super::catalog::Catalog;
 use super::matching::{ClassMatch, Matching};
 use super::mismatch::{MismatchKind, Mismatches};
 use super::schema::Role;
+use crate::bytecode::KeptValue;
 use crate::error::{Error, Result};
 use crate::heap::ObjectRef;
 use crate::image::LinkedClass;
@@ -175,8 +176,39 @@ fn is_lost(
     let can_restart =
         has_function && found.inputs.is_some() && is_latent && found.function.code().is_some();
     let goes_on = match number.checked_sub(1) {
-        Some(old) => has_function && found.waits.get(old as usize).is_some_and(Option::is_some),
+        Some(old) => {
+            has_function
+                && found.waits.get(old as usize).and_then(Option::as_ref).is_some_and(|pairs| {
+                    let old = wait
+                        .function
+                        .map_or(&[][..], |function| function.get().values_at_wait(number));
+                    let new = found.function.values_at_wait(pairs.number);
+                    // A local's class may have changed to one that its object is not.
+                    old.iter().zip(&pairs.values).all(|(old, new_index)| {
+                        let new = new_index.map(|it| &new[it]).filter(|new| new.is_read);
+                        let (Some(Type::Object(wanted)), Some(object)) =
+                            (new.map(|it| &it.ty), kept_object(machine, index, old))
+                        else {
+                            return true;
+                        };
+                        matching
+                            .heir(machine, catalog, &object.class())
+                            .is_none_or(|heir| heir.class.is_a(matching.image.class(*wanted)))
+                    })
+                })
+        }
         None => can_restart,
     };
     (!goes_on).then_some(can_restart)
+}
+
+/// The valid object in a local of a waiting frame, if it holds one.
+fn kept_object(machine: &Machine, index: WaitIndex, value: &KeptValue) -> Option<ObjectRef> {
+    let wait = &machine.waits[index];
+    let (Kind::Frame { wait: number }, Type::Object(_)) = (wait.kind, &value.ty) else {
+        return None;
+    };
+    let slot = wait.function?.slot_at_wait(number, value.register)?;
+    // SAFETY: the slot is that of a register which holds an object.
+    unsafe { ObjectRef::from_slot(*wait.slots.add(slot)) }.filter(|object| object.is_valid())
 }

@@ -59,6 +59,8 @@ pub(super) struct WaitMatch {
 
 pub(super) struct Matching {
     pub schema: Arc<Schema>,
+    /// What it has been matched with.
+    pub image: Arc<Image>,
     pub purpose: Purpose,
     pub task: Type,
     pub enums: Vec<Option<EnumMatch>>,
@@ -138,6 +140,7 @@ impl Matching {
             classes: schema.classes.iter().map(|old| match_class(image, old, purpose)).collect(),
             functions: Vec::new(),
             task: registry.task_type(),
+            image: machine.image.clone(),
             schema,
             purpose,
         };
