@@ -9,7 +9,7 @@ pub const MAX_SOURCE_BYTES: usize = 16 << 20;
 #[derive(Clone, Debug)]
 pub struct Source {
     name: Arc<str>,
-    pub(crate) text: String,
+    text: Arc<str>,
     purpose: Purpose,
 }
 
@@ -27,8 +27,12 @@ impl Source {
     /// `name` is what messages call it. A byte-order mark is dropped, and CRLF and CR become LF.
     pub fn new(name: &str, text: &str) -> Self {
         let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        Self { name: name.into(), text, purpose: Purpose::Running }
+        Self::exact(name.into(), with_line_feeds(text))
+    }
+
+    /// The text must have no CR.
+    pub(crate) fn exact(name: Arc<str>, text: Arc<str>) -> Self {
+        Self { name, text, purpose: Purpose::Running }
     }
 
     pub(crate) fn all_for<'a>(
@@ -38,9 +42,21 @@ impl Source {
         sources.into_iter().map(|source| Self { purpose, ..source.clone() }).collect()
     }
 
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Its text, as it is compiled.
     pub fn text(&self) -> &str {
         &self.text
+    }
+}
+
+pub(crate) fn with_line_feeds(text: &str) -> Arc<str> {
+    match text.contains('\r') {
+        true => text.replace("\r\n", "\n").replace('\r', "\n").into(),
+        false => text.into(),
     }
 }
 
@@ -100,23 +116,17 @@ impl<'s> Files<'s> {
             let next =
                 start.checked_add(text.len() as u32 + 1).filter(|_| text.len() <= MAX_SOURCE_BYTES);
             let next = next.ok_or_else(|| name.clone())?;
-            let offsets = |is_wanted: fn(u8) -> bool| {
-                (start..)
-                    .zip(text.bytes())
-                    .filter(move |(_, byte)| is_wanted(*byte))
-                    .map(|(at, _)| at)
-            };
+            let line_ends = text.match_indices('\n').map(|(at, _)| start + at as u32 + 1);
+            let searched = if text.is_ascii() { "" } else { text };
+            let continuations = (start..).zip(searched.bytes()).filter(|it| it.1 & 0xC0 == 0x80);
             let file_name = name.rsplit(['/', '\\']).next().unwrap_or(name);
             files.push(File {
                 name: name.clone(),
                 module: file_name.rsplit_once('.').map_or(file_name, |(stem, _)| stem).into(),
                 text,
                 start,
-                line_starts: [start]
-                    .into_iter()
-                    .chain(offsets(|byte| byte == b'\n').map(|at| at + 1))
-                    .collect(),
-                continuations: offsets(|byte| byte & 0xC0 == 0x80).collect(),
+                line_starts: [start].into_iter().chain(line_ends).collect(),
+                continuations: continuations.map(|(at, _)| at).collect(),
             });
             start = next;
         }

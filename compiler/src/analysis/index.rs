@@ -102,7 +102,8 @@ impl Index {
     /// Puts the uses in the order of the source, each once, without the names that mending made up.
     pub fn sort(&mut self) {
         self.uses.retain(|(span, _)| span.start < span.end);
-        self.uses.sort_by_key(|(span, _)| span.start);
+        // The keys are sorted apart, as the entries are large.
+        self.uses.sort_by_cached_key(|(span, _)| span.start);
         self.uses.dedup_by_key(|(span, _)| span.start);
     }
 

@@ -23,7 +23,7 @@ pub use outline::{Heading, outline};
 pub use signature::Signature;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::source::{Files, Source, Span};
+use crate::source::{Files, Source, Span, with_line_feeds};
 use crate::syntax::mend::Surroundings;
 use crate::{check, syntax};
 
@@ -37,7 +37,7 @@ pub struct Script {
 impl Script {
     /// `name` is what messages call it. CRLF and CR become LF.
     pub fn new(name: &str, text: &str) -> Self {
-        Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n").into() }
+        Self { name: name.into(), text: with_line_feeds(text) }
     }
 
     /// The text in which offsets count.
@@ -46,11 +46,8 @@ impl Script {
     }
 
     fn source(&self) -> Source {
-        // A source drops one byte-order mark, and that must not move any offset.
-        match self.text.starts_with('\u{FEFF}') {
-            true => Source::new(&self.name, &format!("\u{FEFF}{}", self.text)),
-            false => Source::new(&self.name, &self.text),
-        }
+        // With its byte-order mark, if it has one, so that no offset moves.
+        Source::exact(self.name.clone(), self.text.clone())
     }
 }
 

@@ -25,7 +25,14 @@ const GENERIC: [(&str, &str); 5] = [
 
 /// Runs every check, even after one has failed, so that each reports its mistakes.
 pub(super) fn all<T>(checks: impl Iterator<Item = Checked<T>>) -> Checked<Vec<T>> {
-    checks.collect::<Vec<_>>().into_iter().collect()
+    let (mut passed, mut outcome) = (Vec::with_capacity(checks.size_hint().0), Ok(()));
+    for check in checks {
+        match check {
+            Ok(value) => passed.push(value),
+            Err(reported) => outcome = Err(reported),
+        }
+    }
+    outcome.map(|()| passed)
 }
 
 impl Checker<'_> {

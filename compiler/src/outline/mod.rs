@@ -21,7 +21,7 @@ use crate::{Compilation, compile};
 pub fn compile_declarations(registry: &Registry, sources: &[Source]) -> Compilation {
     // Each of several script folders may have its copy of one file.
     let mut seen = HashSet::default();
-    let distinct = sources.iter().filter(|source| seen.insert(source.text.as_str()));
+    let distinct = sources.iter().filter(|source| seen.insert(source.text()));
     compile(registry, &Source::all_for(Purpose::Declarations, distinct))
 }
 

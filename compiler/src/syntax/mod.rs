@@ -6,6 +6,7 @@
 mod grammar;
 pub mod lexer;
 pub mod mend;
+mod precedence;
 pub mod tree;
 
 use std::convert::Infallible;
