@@ -78,15 +78,15 @@ impl Machine {
             (Catalog::new(&self.image, Purpose::Reload), Mismatches::default());
         let image = self.image.clone();
         image.registry.class_ids().for_each(|id| _ = catalog.class(&image, id));
-        let mut room = self.limits.heap_bytes;
-        for round in 0.. {
+        let (mut room, mut round) = (self.limits.heap_bytes, 0);
+        let matching = loop {
             for function in self.waits.indices().filter_map(|index| self.waits[index].function) {
                 catalog.function(self, &function);
             }
             let matching = self.matched(edition, &catalog);
             let casualties = Casualties::find(self, &mut catalog, &matching);
             if casualties.is_empty() {
-                break;
+                break matching;
             }
             if round == 0 {
                 // Nothing ends until the last thing that could refuse the new scripts has been tried.
@@ -103,10 +103,12 @@ impl Machine {
                 self.report(limit);
             }
             self.collect_everything();
-        }
+            round += 1;
+        };
 
         let departure =
-            self.quietly(usize::MAX, |machine| machine.depart(edition, &mut catalog))?;
+            self.quietly(usize::MAX, |machine| machine.depart(&matching, &mut catalog))?;
+        // Writing the world has added to the catalog.
         let matching = self.matched(edition, &catalog);
         self.stop_compiling();
         let outcome = self.quietly(room, |machine| {
@@ -183,9 +185,8 @@ impl Machine {
             .unwrap_or_else(|| self.defaults(&object.class()))
     }
 
-    fn depart(&mut self, edition: &mut Edition, catalog: &mut Catalog) -> Result<Departure> {
-        let (matching, image) = (self.matched(edition, catalog), self.image());
-        let mut migrants = Vec::new();
+    fn depart(&mut self, matching: &Matching, catalog: &mut Catalog) -> Result<Departure> {
+        let (image, mut migrants) = (self.image(), Vec::new());
         for old in self.all_objects().into_iter().filter(|it| !it.is_template()) {
             let heir = matching
                 .heir(self, catalog, &old.class())
