@@ -32,7 +32,7 @@ pub struct New {
     /// The crate's name, instead of the folder's
     #[arg(long)]
     name: Option<String>,
-    /// Depend on this checkout of bpvm; by default, on the one that this command was built from
+    /// Depend on this checkout of bpvm; by default, on the bpvm that this command came from
     #[arg(long, value_name = "FOLDER")]
     bpvm_path: Option<PathBuf>,
     /// Depend on this git repository of bpvm
@@ -88,21 +88,47 @@ fn crate_name(options: &New) -> Result<String, String> {
     Err(format!("`{name}` cannot be the crate's name, since {reason}: give another with `--name`"))
 }
 
-/// Where Cargo finds `bpvm` and `bpvm-cli`. They are on no registry, so a version will not do.
+/// Where Cargo finds `bpvm` and `bpvm-cli`: where it found this command, unless it is told.
 fn dependencies(options: &New) -> Result<[String; 2], String> {
-    // A JSON string is a TOML one too.
-    let source = |key: &str, place: &str| format!("{key} = {}", serde_json::Value::from(place));
+    let both = |source: String| [source.clone(), source];
     if let Some(url) = &options.bpvm_git {
-        return Ok([source("git", url), source("git", url)]);
+        return Ok(both(entry("git", url)));
     }
-    let checkout = options.bpvm_path.as_deref().or(Path::new(env!("CARGO_MANIFEST_DIR")).parent());
-    let checkout = checkout.and_then(|path| std::path::absolute(path).ok());
-    let checkout = checkout.filter(|path| path.join("tools/template/manifest.toml").is_file());
-    match (checkout, &options.bpvm_path) {
-        (Some(path), _) => {
-            Ok([path.clone(), path.join("tools")].map(|it| source("path", &it.to_string_lossy())))
+    if let Some(path) = &options.bpvm_path {
+        return checkout(path).ok_or(format!("{} is not a checkout of bpvm", path.display()));
+    }
+    // Cargo marks the copies in its cache, and may delete those at any time.
+    let built_from = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
+    let built_from = built_from.filter(|path| !path.join(".cargo-ok").exists());
+    let found = installed_from().map(both).or_else(|| checkout(built_from?));
+    found.ok_or("say where bpvm is, with `--bpvm-path` or `--bpvm-git`".to_owned())
+}
+
+/// A JSON string is a TOML one too.
+fn entry(key: &str, text: &str) -> String {
+    format!("{key} = {}", serde_json::Value::from(text))
+}
+
+fn checkout(path: &Path) -> Option<[String; 2]> {
+    let path = std::path::absolute(path).ok()?;
+    let sources = [path.clone(), path.join("tools")].map(|it| entry("path", &it.to_string_lossy()));
+    path.join("tools/template/manifest.toml").is_file().then_some(sources)
+}
+
+/// The repository or the version that `cargo install` has noted, above the folder of its programs.
+fn installed_from() -> Option<String> {
+    let notes = std::env::current_exe().ok()?.parent()?.with_file_name(".crates2.json");
+    let notes: serde_json::Value = serde_json::from_slice(&fs::read(notes).ok()?).ok()?;
+    let (version, mut packages) =
+        (env!("CARGO_PKG_VERSION"), notes["installs"].as_object()?.keys());
+    let package = format!("{} {version} (", env!("CARGO_PKG_NAME"));
+    let source = packages.find_map(|it| it.strip_prefix(&package)?.strip_suffix(')'))?;
+    match source.split_once('+')? {
+        ("git", place) => {
+            let (url, commit) = place.rsplit_once('#')?;
+            Some(format!("{}, {}", entry("git", url.split('?').next()?), entry("rev", commit)))
         }
-        (None, Some(path)) => Err(format!("{} is not a checkout of bpvm", path.display())),
-        (None, None) => Err("say where bpvm is, with `--bpvm-path` or `--bpvm-git`".to_owned()),
+        ("registry" | "sparse", _) => Some(entry("version", version)),
+        _ => None,
     }
 }

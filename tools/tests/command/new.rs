@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use crate::{assert_ran, bp_in, folder_with};
 
@@ -41,4 +42,27 @@ fn a_refusal_writes_nothing() {
         assert_ran(&bp_in(folder.path(), &format!("new {arguments}")), 2, "", words);
     }
     assert_eq!(walkdir::WalkDir::new(folder.path()).into_iter().count(), 3);
+}
+
+#[test]
+fn an_installed_command_depends_on_where_it_came_from() {
+    let version = env!("CARGO_PKG_VERSION");
+    for (source, wanted) in [
+        ("git+file:///a/b?branch=main#0af3", r#"git = "file:///a/b", rev = "0af3""#.to_owned()),
+        ("registry+file:///index", format!("version = \"{version}\"")),
+    ] {
+        // On the build's file system, so that a link will do.
+        let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let notes =
+            serde_json::json!({ "installs": { format!("bpvm-cli {version} ({source})"): {} } });
+        fs::write(root.path().join(".crates2.json"), notes.to_string()).unwrap();
+        let program = root.path().join(format!("bin/bp{}", std::env::consts::EXE_SUFFIX));
+        fs::create_dir(root.path().join("bin")).unwrap();
+        fs::hard_link(env!("CARGO_BIN_EXE_bp"), &program).unwrap();
+
+        let ran = Command::new(program).args(["new", "pit"]).current_dir(&root).output().unwrap();
+        assert!(ran.status.success());
+        let manifest = fs::read_to_string(root.path().join("pit/Cargo.toml")).unwrap();
+        assert!(manifest.contains(&format!("bpvm-cli = {{ {wanted} }}")), "{manifest}");
+    }
 }
