@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use bpvm_compiler::{Compilation, Outline, compile_declarations};
-use walkdir::{DirEntry, WalkDir};
+use bpvm_compiler::{Compilation, compile_declarations};
 
-use crate::files::read_scripts;
+use crate::files::{DECLARATIONS, files_in, has_ending, read_scripts};
 use crate::{Diagnostic, LoadError, Vm};
 
 impl Vm {
@@ -23,7 +22,7 @@ impl Vm {
     /// # Ok::<(), bpvm::Error>(())
     /// ```
     pub fn export_declarations(&mut self) -> String {
-        self.outline().declarations()
+        crate::__tooling::outline(self).declarations()
     }
 
     /// Adds the natives that are declared for the scripts at these paths, and gives the warnings.
@@ -49,34 +48,17 @@ impl Vm {
         self.engine.add_declarations(program).map_err(LoadError::Link)?;
         Ok(diagnostics)
     }
-
-    #[doc(hidden)]
-    pub fn outline(&mut self) -> Outline {
-        let registry = self.engine.registry().clone();
-        Outline::new(registry, |class, property| {
-            let defaults = self.default_object(self.engine.registry().class_handle(class)).ok()?;
-            self.get_property(defaults, property).ok()
-        })
-    }
 }
 
 /// A folder that cannot be read is passed over here, and reported when its scripts are loaded.
 fn declarations_for(path: &Path) -> Vec<PathBuf> {
-    let is_declarations = |path: &Path| {
-        path.extension().is_some_and(|it| it.eq_ignore_ascii_case("bpi")) && !path.is_dir()
-    };
-    let is_visible = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let walk = match path.is_dir() {
-        true => WalkDir::new(path),
-        // With the dot, a bare file name has a folder too.
-        false => WalkDir::new(path.with_file_name(".")).max_depth(1),
-    };
-    let entries = walk.sort_by_file_name().into_iter().filter_entry(is_visible).flatten();
-    let found = entries.map(|entry| match path.is_dir() {
-        true => entry.into_path(),
-        false => path.with_file_name(entry.file_name()),
-    });
-    [path.to_owned()].into_iter().chain(found).filter(|path| is_declarations(path)).collect()
+    if path.is_dir() {
+        return files_in(path, DECLARATIONS, usize::MAX).flatten().collect();
+    }
+    // With the dot, a bare file name has a folder too.
+    let folder = path.with_file_name(".");
+    let beside = files_in(&folder, DECLARATIONS, 1).flatten();
+    let beside = beside.filter_map(|found| Some(path.with_file_name(found.file_name()?)));
+    let given = has_ending(path, DECLARATIONS).then(|| path.to_owned());
+    given.into_iter().chain(beside).collect()
 }

@@ -1,25 +1,59 @@
-//! Finding `.bp` files and reading them as text.
+//! Finding script files, and reading them as text.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use bpvm_compiler::MAX_SOURCE_BYTES;
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::{LoadError, Source};
 
+/// The ending of a script.
+pub const SCRIPT: &str = "bp";
+/// The ending of a declaration file.
+pub const DECLARATIONS: &str = "bpi";
+
+/// Whatever its case.
+pub fn has_ending(path: &Path, ending: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(ending))
+}
+
+/// Editors and archivers leave hidden files with the same ending beside the real ones.
+pub fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+/// The visible files with an ending, by name, as far as this many folders deep.
+pub fn files_in(
+    folder: &Path,
+    ending: &str,
+    depth: usize,
+) -> impl Iterator<Item = Result<PathBuf, walkdir::Error>> {
+    let walk = WalkDir::new(folder).max_depth(depth).sort_by_file_name().into_iter();
+    let visible = walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
+    // Reading a pipe may never end. A broken link is kept, to be reported.
+    let is_wanted = move |path: &PathBuf| {
+        has_ending(path, ending) && path.metadata().map_or(true, |it| it.is_file())
+    };
+    visible
+        .map(|entry| entry.map(DirEntry::into_path))
+        .filter(move |it| it.as_ref().map_or(true, is_wanted))
+}
+
 /// The scripts at these paths, in order, each once.
-pub(crate) fn read_scripts(
+pub fn read_scripts(
     paths: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<Vec<Source>, LoadError> {
     let (mut sources, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
         for file in scripts_at(path.as_ref())? {
             if seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
-                let text = read_text(&file)
+                let (text, _) = File::open(&file)
+                    .and_then(read_text)
                     .map_err(|cause| LoadError::Read { path: file.clone(), cause })?;
                 sources.push(Source::new(&file.display().to_string(), &text));
             }
@@ -29,47 +63,49 @@ pub(crate) fn read_scripts(
 }
 
 /// A file itself, whatever it is called; or a folder's `.bp` files, by name.
-fn scripts_at(path: &Path) -> Result<Vec<PathBuf>, LoadError> {
+pub fn scripts_at(path: &Path) -> Result<Vec<PathBuf>, LoadError> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    // Editors and archivers leave hidden files with the same ending beside the real ones.
-    let is_visible = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let mut scripts = Vec::new();
-    for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_visible) {
-        let entry = entry.map_err(|error| LoadError::Read {
-            path: error.path().unwrap_or(path).to_owned(),
-            cause: error.into(),
-        })?;
-        if entry.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bp"))
-            && !entry.path().is_dir()
-        {
-            scripts.push(entry.into_path());
-        }
+    let refuse = |path: PathBuf, cause| Err(LoadError::Read { path, cause });
+    match files_in(path, SCRIPT, usize::MAX).collect::<Result<Vec<_>, _>>() {
+        Ok(scripts) if scripts.is_empty() => refuse(
+            path.into(),
+            io::Error::new(ErrorKind::NotFound, "the folder holds no .bp files"),
+        ),
+        Ok(scripts) => Ok(scripts),
+        Err(error) => refuse(error.path().unwrap_or(path).into(), error.into()),
     }
-    if scripts.is_empty() {
-        return Err(LoadError::Read {
-            path: path.to_owned(),
-            cause: io::Error::new(ErrorKind::NotFound, "the folder holds no .bp files"),
-        });
-    }
-    Ok(scripts)
 }
 
-/// UTF-8, or UTF-16 with a byte-order mark. Anything else would have to be guessed.
-fn read_text(path: &Path) -> io::Result<String> {
+/// How a file spells its text.
+#[derive(Clone, Copy)]
+pub struct TextEncoding(&'static Encoding);
+
+impl TextEncoding {
+    /// The inverse of [`read_text`].
+    pub fn encode(self, text: &str) -> Vec<u8> {
+        if self.0 == UTF_8 {
+            return text.into();
+        }
+        let bytes = if self.0 == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
+        text.encode_utf16().flat_map(bytes).collect()
+    }
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark. Anything else would have to be guessed. The mark stays
+/// in the text.
+pub fn read_text(source: impl Read) -> io::Result<(String, TextEncoding)> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    source.take(MAX_SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_SOURCE_BYTES {
         return Err(io::Error::new(
             ErrorKind::FileTooLarge,
             format!("it is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20),
         ));
     }
-    let (encoding, mark_length) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
-    let (text, is_malformed) = encoding.decode_without_bom_handling(&bytes[mark_length..]);
+    let (encoding, _) = Encoding::for_bom(&bytes).unwrap_or((UTF_8, 0));
+    let (text, is_malformed) = encoding.decode_without_bom_handling(&bytes);
     let first_bad =
         text.find(|letter| letter == '\0' || is_malformed && letter == char::REPLACEMENT_CHARACTER);
     if let Some(at) = first_bad {
@@ -80,5 +116,5 @@ fn read_text(path: &Path) -> io::Result<String> {
         );
         return Err(io::Error::new(ErrorKind::InvalidData, message));
     }
-    Ok(text.into_owned())
+    Ok((text.into_owned(), TextEncoding(encoding)))
 }

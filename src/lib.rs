@@ -20,6 +20,9 @@
 //! ```
 #![warn(missing_docs)]
 
+#[doc(hidden)]
+#[path = "tooling.rs"]
+pub mod __tooling;
 mod builder;
 mod declarations;
 mod files;
@@ -27,8 +30,6 @@ mod load_error;
 mod profiling;
 mod state;
 mod store;
-mod testing;
-mod tooling;
 mod vm;
 #[cfg(feature = "watch")]
 mod watch;

@@ -9,7 +9,7 @@ use bpvm_stdlib::gameplay::check_quota;
 use crate::{MAX_SAVE_BYTES, SaveStore};
 
 /// Until the new file is whole and on the disk, the path names the old one.
-pub(crate) fn write_atomically(
+pub fn write_atomically(
     path: &Path,
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {

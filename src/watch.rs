@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
 
-use crate::files::read_scripts;
+use crate::files::{SCRIPT, has_ending, read_scripts};
 use crate::{LoadError, Reloaded, Source, Vm};
 
 /// An editor may save in several steps, and none but the last should be loaded.
@@ -39,7 +39,7 @@ impl Watcher {
         let (noted, named) = (last_change.clone(), real.clone());
         // With no ending it may be a folder. A log beside the scripts must not keep them from settling.
         let matters = move |path: &PathBuf| {
-            named.contains(path) || path.extension().is_none_or(|it| it.eq_ignore_ascii_case("bp"))
+            named.contains(path) || path.extension().is_none() || has_ending(path, SCRIPT)
         };
         let hear = move |event: notify::Result<Event>| {
             if event.map_or(true, |it| {

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use bpvm::__tooling::{DECLARATIONS, SCRIPT, files_in};
 use bpvm::{Diagnostic, LoadError, Vm};
-use walkdir::WalkDir;
 
 use crate::arguments::Scripts;
 
@@ -17,14 +17,8 @@ impl Scripts {
 
     /// The paths, but for the `.bpi` files and the folders that have only those.
     pub fn without_declarations(&self) -> Vec<&Path> {
-        let holds = |path: &Path, ending: &str| {
-            let mut entries = WalkDir::new(path).into_iter().flatten();
-            entries.any(|entry| {
-                !entry.path().is_dir()
-                    && entry.path().extension().is_some_and(|it| it.eq_ignore_ascii_case(ending))
-            })
-        };
+        let holds = |path, ending| files_in(path, ending, usize::MAX).any(|it| it.is_ok());
         let paths = self.paths.iter().map(AsRef::as_ref);
-        paths.filter(|path| holds(path, "bp") || !holds(path, "bpi")).collect()
+        paths.filter(|path| holds(path, SCRIPT) || !holds(path, DECLARATIONS)).collect()
     }
 }

@@ -14,7 +14,8 @@ mod program;
 
 use std::sync::mpsc::channel;
 
-use bpvm::{Gameplay, Result, Source, Vm};
+use bpvm::__tooling::{load_with_tests, read_scripts};
+use bpvm::{Gameplay, Result, Source};
 use natives::builder;
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/template/scripts");
@@ -45,7 +46,7 @@ fn it_plays() -> Result<()> {
 #[test]
 fn its_scripts_test_passes() -> Result<()> {
     let mut vm = builder().on_print(|_| {}).build()?;
-    let (tests, _) = vm.load_with_tests(&Vm::read_sources([SCRIPTS])?, Some(0))?;
+    let (tests, _) = load_with_tests(&mut vm, &read_scripts([SCRIPTS])?, Some(0))?;
     let task = vm.start_main()?;
     assert!(tests.len() == 1 && !task.is_running(&vm));
     Ok(())
@@ -76,7 +77,7 @@ fn the_tutorials_edits_work() -> Result<()> {
     assert_eq!([&lines[1], &lines[6]], ["Slime_0 has 25 health", "Troll_0 appears"]);
 
     let mut vm = builder().build()?;
-    vm.load_with_tests(&[troll], Some(0))?;
+    load_with_tests(&mut vm, &[troll], Some(0))?;
     vm.start_main()?;
     (0..5).try_for_each(|_| vm.tick(1.0))?;
     let troll = vm.actors_of("Troll")?[0];

@@ -5,6 +5,7 @@ mod page;
 
 use std::path::PathBuf;
 
+use bpvm::__tooling::outline;
 use bpvm::Tier;
 use clap::Args;
 
@@ -32,7 +33,7 @@ pub struct Doc {
 
 pub fn run(options: &Doc, session: &Session) -> Result<(), Status> {
     let scripts = Scripts { paths: options.paths.clone() };
-    let outline = session.load(session.builder().tier(Tier::Interp), &scripts)?.outline();
+    let outline = outline(&mut session.load(session.builder().tier(Tier::Interp), &scripts)?);
     let is_wanted = |global: &_| outline.registry().info(*global).is_library() == options.library;
     let globals: Vec<_> = outline.globals().filter(is_wanted).collect();
     if globals.is_empty() {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use bpvm::__tooling::{read_text, scripts_at};
 use bpvm_compiler::FormatError;
 
 use super::disk;
@@ -25,11 +26,11 @@ pub struct Options {
 pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
     let mut failures = Vec::new();
     for path in &options.paths {
-        match scripts_at(path) {
+        match if is_standard_input(path) { Ok(vec![path.clone()]) } else { scripts_at(path) } {
             Ok(files) => failures.extend(
                 files.iter().filter_map(|file| format_file(file, options.check, session).err()),
             ),
-            Err(cause) => failures.push(cannot("read", path, cause, session)),
+            Err(error) => failures.push(session.refuse(error)),
         }
     }
     failures.into_iter().max_by_key(|status| *status as u8).map_or(Ok(()), Err)
@@ -39,19 +40,6 @@ fn is_standard_input(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-fn scripts_at(path: &Path) -> io::Result<Vec<PathBuf>> {
-    if is_standard_input(path) || !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut files = disk::files_under(path, usize::MAX)?;
-    files.retain(|file| disk::has_ending(file, disk::SCRIPT));
-    if files.is_empty() {
-        Err(io::Error::other("the folder holds no .bp files"))
-    } else {
-        Ok(files)
-    }
-}
-
 fn cannot(verb: &str, path: &Path, cause: impl std::fmt::Display, session: &Session) -> Status {
     session.refuse(format_args!("cannot {verb} {}: {cause}", path.display()))
 }
@@ -59,8 +47,8 @@ fn cannot(verb: &str, path: &Path, cause: impl std::fmt::Display, session: &Sess
 fn format_file(path: &Path, only_checks: bool, session: &Session) -> Result<(), Status> {
     let is_piped = is_standard_input(path);
     let (name, read) = match is_piped {
-        true => (Path::new("<stdin>"), disk::read(io::stdin())),
-        false => (path, File::open(path).and_then(disk::read)),
+        true => (Path::new("<stdin>"), read_text(io::stdin())),
+        false => (path, File::open(path).and_then(read_text)),
     };
     let (text, encoding) = read.map_err(|cause| cannot("read", name, cause, session))?;
     let formatted = bpvm_compiler::format(&name.to_string_lossy(), &text).map_err(|error| {

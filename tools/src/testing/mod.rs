@@ -6,7 +6,8 @@ mod trial;
 
 use std::fmt::Write;
 
-use bpvm::{Tier, Vm};
+use bpvm::__tooling::{load_with_tests, read_scripts};
+use bpvm::Tier;
 pub use options::Options;
 use trial::Trial;
 
@@ -17,8 +18,8 @@ pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
     let mut vm = session.build(session.builder().tier(Tier::Interp))?;
     console.show(&vm.load_declarations(&options.scripts.paths).map_err(explain)?);
     // Read once, so that a file that is saved meanwhile does not change what the tests are.
-    let sources = Vm::read_sources(options.scripts.without_declarations()).map_err(explain)?;
-    let (tests, warnings) = vm.load_with_tests(&sources, None).map_err(explain)?;
+    let sources = read_scripts(options.scripts.without_declarations()).map_err(explain)?;
+    let (tests, warnings) = load_with_tests(&mut vm, &sources, None).map_err(explain)?;
     console.show(&warnings);
 
     let count = tests.len();

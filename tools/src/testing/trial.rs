@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use bpvm::__tooling::load_with_tests;
 use bpvm::{Fault, Gameplay, Source, Task, Vm};
 use bpvm_compiler::Test;
 
@@ -55,7 +56,7 @@ impl Trial {
             .on_fault(move |fault| faults.fail(Failure::of_fault(fault)));
         let mut vm = session.build(builder)?;
         vm.load_declarations(&options.scripts.paths)
-            .and_then(|_| vm.load_with_tests(sources, Some(position)))
+            .and_then(|_| load_with_tests(&mut vm, sources, Some(position)))
             .map_err(|error| session.explain(&error))?;
 
         let began = Instant::now();

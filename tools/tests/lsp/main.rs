@@ -2,6 +2,7 @@
 
 mod client;
 mod completion;
+mod natives;
 mod navigation;
 mod rename;
 mod session;

@@ -46,7 +46,7 @@ fn other_files_are_checked_too_and_cleared_again() {
         client.report_that("é b.bp", |it| !is_empty(it))[0]["range"]["start"]["character"],
         10
     );
-    assert!(client.report_that("c.bp", |_| true)[0].to_string().contains("not text"));
+    assert!(client.report_that("c.bp", |_| true)[0].to_string().contains("not UTF-8 text"));
     client.edit("a.bp", [(0, 0), (0, 0)], "const A = 1;");
     assert!(client.report_that("é b.bp", is_empty).is_empty());
 

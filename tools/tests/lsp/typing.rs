@@ -18,7 +18,7 @@ fn corpus() -> Vec<(String, String)> {
 }
 
 fn analyse(vm: &Vm, text: &str) -> Analysis {
-    Analysis::new(vm.definitions(), vec![Script::new("a.bp", text)])
+    Analysis::new(bpvm::__tooling::definitions(vm), vec![Script::new("a.bp", text)])
 }
 
 fn at(offset: usize) -> Cursor {

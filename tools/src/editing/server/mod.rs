@@ -45,7 +45,7 @@ pub fn run(session: &Session) -> Result<(), Status> {
 fn natives(session: &Session, declarations: &[PathBuf]) -> bpvm::Result<Registry> {
     let mut vm = session.builder().tier(bpvm::Tier::Interp).build()?;
     vm.load_declarations(declarations)?;
-    Ok(vm.definitions().clone())
+    Ok(bpvm::__tooling::definitions(&vm).clone())
 }
 
 /// Gives whether the client asked for a shutdown before it left.

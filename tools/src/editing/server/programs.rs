@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::editing::disk::{self, DECLARATIONS, SCRIPT, has_ending};
+use bpvm::__tooling::{DECLARATIONS, SCRIPT, has_ending, is_hidden};
+
+use crate::editing::disk;
 
 /// A folder with more than this in it is somebody's home, not a game's scripts.
 const MOST_ENTRIES: usize = 10_000;
@@ -27,7 +29,6 @@ pub fn members(file: &Path, editor: &mut impl Editor) -> Members {
     for folder in folders.into_iter().rev().filter(|_| has_ending(file, SCRIPT)) {
         let Ok(mut files) = disk::files_under(folder, MOST_ENTRIES) else { continue };
         let is_visible = |open: &PathBuf| {
-            let is_hidden = |part: &std::ffi::OsStr| part.as_encoded_bytes().starts_with(b".");
             open.strip_prefix(folder).is_ok_and(|inside| !inside.iter().any(is_hidden))
         };
         let open = editor.open_files().into_iter().filter(is_visible);

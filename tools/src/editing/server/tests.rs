@@ -39,7 +39,7 @@ fn with_server(
 }
 
 fn library() -> bpvm::Result<Registry> {
-    Ok(bpvm::Vm::builder().with_core_library().build()?.definitions().clone())
+    Ok(bpvm::__tooling::definitions(&bpvm::Vm::builder().with_core_library().build()?).clone())
 }
 
 fn knows_print(response: Response) -> bool {

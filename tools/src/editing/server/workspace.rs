@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::SystemTime;
 
+use bpvm::__tooling::{DECLARATIONS, has_ending, read_text};
 use bpvm_compiler::analysis::Analysis;
 use bpvm_vm::registry::Registry;
 use lsp_types::TextDocumentContentChangeEvent;
@@ -14,7 +15,6 @@ use lsp_types::TextDocumentContentChangeEvent;
 use super::document::{Document, Units};
 use super::programs::{self, Editor};
 use super::uri;
-use crate::editing::disk;
 
 /// Gives the natives for a program that has these declaration files.
 pub type Host<'a> = &'a dyn Fn(&[PathBuf]) -> bpvm::Result<Registry>;
@@ -91,7 +91,7 @@ impl<'a> Workspace<'a> {
             return document.clone();
         }
         let read = match path.is_file() {
-            true => File::open(path).and_then(disk::read),
+            true => File::open(path).and_then(read_text),
             false => Err(std::io::ErrorKind::NotFound.into()),
         };
         // Editors do not count the mark as a column.
@@ -105,7 +105,7 @@ impl<'a> Workspace<'a> {
 
     /// The program that a script is in. Declaration files are in none.
     pub fn program(&mut self, path: &Path) -> Option<Rc<Program>> {
-        if disk::has_ending(path, disk::DECLARATIONS) {
+        if has_ending(path, DECLARATIONS) {
             return None;
         }
         let programs::Members { root, scripts, declarations } = programs::members(path, self);

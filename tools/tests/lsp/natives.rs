@@ -1,0 +1,40 @@
+//! A game's natives, known from the declaration file that `bp new` writes.
+
+use serde_json::json;
+
+use crate::{covered, start, strings};
+
+const DECLARED: &str = include_str!("../../template/scripts/game.bpi");
+
+#[test]
+fn they_are_completed_described_and_found() {
+    let mut client = start(&[("game.bpi", DECLARED)]);
+    let labels = strings(&client.ask("completion", "event E(Foe: Creature) { Foe.¦"), "label");
+    assert_eq!(labels[..3], ["Health", "TakeDamage", "OnDefeated"]);
+    let help = client.ask("signatureHelp", "event E(Foe: Creature) { Foe.TakeDamage(¦");
+    assert!(help["signatures"][0]["label"].to_string().contains("TakeDamage(Amount: int)"));
+
+    let call = "event E(Foe: Creature) { Foe.Take¦Damage(1); }";
+    assert!(client.ask("hover", call).to_string().contains("Takes health away"));
+    assert!(client.diagnostics("a.bp").is_empty());
+    let place = client.ask("definition", call);
+    assert_eq!(place["uri"], client.uri("game.bpi"));
+    assert_eq!(covered(DECLARED, &place["range"]), "TakeDamage");
+    let place = client.point(call);
+    assert!(client.request("textDocument/prepareRename", place).is_err());
+}
+
+#[test]
+fn diagnostics_follow_the_file_as_the_game_writes_it_again() {
+    let mut client = start(&[("game.bpi", DECLARED)]);
+    client.open("a.bp", "const A = Pi; event E() { Ring(); }");
+    assert_eq!(client.diagnostics("a.bp").len(), 1);
+    for (added, mistakes) in [("function Ring();", 0), ("function Ring(;;", 1)] {
+        client.save("game.bpi", &format!("{DECLARED}{added}\n{}", " ".repeat(mistakes)));
+        client.notify("workspace/didChangeWatchedFiles", json!({ "changes": [] }));
+        let found =
+            client.report_that("a.bp", |it| (it["diagnostics"] == json!([])) == (mistakes == 0));
+        // Even a broken file leaves the library.
+        assert_eq!(found.len(), mistakes);
+    }
+}
