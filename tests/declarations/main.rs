@@ -204,3 +204,15 @@ fn a_file_that_has_lost_any_word_loads_or_has_diagnostics() {
         assert!(matches!(outcome, Ok(()) | Err(LoadError::Compile(_))), "{outcome:?}\n{damaged}");
     }
 }
+
+/// Users keep these files among their scripts. A fixture is never written again.
+#[test]
+fn a_file_of_each_release_declares_all_that_it_did() {
+    let text = include_str!("fixtures/natives-1.bpi");
+    let mut vm = Vm::builder().with_stdlib().build().unwrap();
+    declare(&mut vm, text).unwrap();
+    assert_eq!(
+        Vec::from_iter(vm.export_declarations().lines()),
+        Vec::from_iter(text.trim_end().lines())
+    );
+}

@@ -168,8 +168,15 @@ impl<T> fmt::Debug for Root<T> {
     }
 }
 
+/// Closes a trait to other crates' types, so that it can grow.
+pub trait Sealed {}
+
+impl<T> Sealed for Obj<T> {}
+impl<T> Sealed for &Root<T> {}
+impl Sealed for Option<Obj> {}
+
 /// Anything that names an object: an [`Obj`], or a reference to a [`Root`].
-pub trait Handle: Copy {
+pub trait Handle: Copy + Sealed {
     /// The class that the handle is typed as.
     type Class;
 
@@ -194,7 +201,7 @@ impl<T> Handle for &Root<T> {
 }
 
 /// What a function is called on: a [`Handle`], or `None` for a global function.
-pub trait Target {
+pub trait Target: Sealed {
     /// The object, if there is one.
     fn target(self) -> Option<Obj>;
 }

@@ -68,6 +68,7 @@ pub mod __private {
     pub use inventory;
 
     pub use crate::api::{broadcast_native, call_native_event};
+    pub use crate::handle::Sealed;
     pub use crate::host::*;
     pub use crate::machine::Machine;
     pub use crate::state::{Decoder, Encoder, Treatment};

@@ -24,10 +24,14 @@ impl Default for Limits {
 }
 
 /// Stops a running script from another thread.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct InterruptHandle(Arc<AtomicBool>);
 
 impl InterruptHandle {
+    pub(crate) fn new() -> Self {
+        Self(Arc::default())
+    }
+
     /// Makes the call that is running now end with an `Interrupted` fault. Does nothing to a
     /// call that starts later.
     pub fn interrupt(&self) {

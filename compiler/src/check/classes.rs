@@ -160,7 +160,8 @@ impl<'a> Checker<'a> {
             .iter()
             .flat_map(|interface| registry[*interface].functions());
         let clash = |event: FunctionId| {
-            let does_nothing = |id: FunctionId| registry[id].flags.contains(FunctionFlags::EMPTY);
+            let does_nothing =
+                |id: FunctionId| registry[id].flags.contains(FunctionFlags::EMPTY_BODY);
             let name = &registry[event].info.name;
             if !does_nothing(event)
                 || registry[class].member(name).is_some()

@@ -212,7 +212,7 @@ impl<'a> Checker<'a> {
         flags.set(FunctionFlags::EVENT, function.is_event);
         flags.set(FunctionFlags::OVERRIDABLE, owner.is_some());
         flags.set(FunctionFlags::ABSTRACT, is_abstract && is_sound);
-        flags.set(FunctionFlags::EMPTY, function.body.is_none() && !is_abstract);
+        flags.set(FunctionFlags::EMPTY_BODY, function.body.is_none() && !is_abstract);
         flags
     }
 

@@ -104,7 +104,7 @@ impl<'a> Checker<'a> {
         flags.set(FunctionFlags::OVERRIDABLE, is_virtual);
         flags.set(FunctionFlags::ABSTRACT, declaration.has(Abstract));
         flags.set(
-            FunctionFlags::EMPTY,
+            FunctionFlags::EMPTY_BODY,
             function.is_event && !has_default && !declaration.has(Override),
         );
         flags.set(FunctionFlags::EXTENSION, is_method);

@@ -175,7 +175,8 @@ impl Emitter<'_> {
         }
         self.at(whole.span);
         match self.only_constructor(class) {
-            Some(function) if self.registry[function].flags.contains(FunctionFlags::EMPTY) => {}
+            Some(function) if self.registry[function].flags.contains(FunctionFlags::EMPTY_BODY) => {
+            }
             Some(function) => self.emit_reporting(Instruction::Call {
                 function,
                 dispatch: Dispatch::Direct,
@@ -209,8 +210,9 @@ impl Emitter<'_> {
                     .implementation(class, registry[ClassId::OBJECT].member(name)?.1.function()?),
             )
         };
-        let is_empty =
-            |name| event(name).is_some_and(|it| registry[it].flags.contains(FunctionFlags::EMPTY));
+        let is_empty = |name| {
+            event(name).is_some_and(|it| registry[it].flags.contains(FunctionFlags::EMPTY_BODY))
+        };
         event("Construct").filter(|_| is_empty("BeforeConstruct") && is_empty("AfterConstruct"))
     }
 }

@@ -186,8 +186,8 @@ impl Outline {
 
     fn function_marks(&self, id: FunctionId) -> Vec<String> {
         let function = &self.registry[id];
-        let has_default =
-            function.flags & (FunctionFlags::EVENT | FunctionFlags::EMPTY) == FunctionFlags::EVENT;
+        let has_default = function.flags & (FunctionFlags::EVENT | FunctionFlags::EMPTY_BODY)
+            == FunctionFlags::EVENT;
         let mut attributes = marks([
             ("Method", function.flags.contains(FunctionFlags::EXTENSION)),
             ("NativeEvent", has_default && function.overrides.is_empty()),

@@ -244,7 +244,7 @@ impl Ticker {
 
     fn has_body(&self, runtime: &Runtime, TickEvents(events): &TickEvents) -> bool {
         let tick = runtime.override_of(self.object(), events[self.event()].function());
-        tick.is_ok_and(|tick| !tick.flags().contains(FunctionFlags::EMPTY))
+        tick.is_ok_and(|tick| !tick.flags().contains(FunctionFlags::EMPTY_BODY))
     }
 
     fn event(&self) -> usize {

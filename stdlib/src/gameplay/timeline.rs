@@ -23,6 +23,7 @@ pub enum Easing {
 
 /// One point of a timeline's curve.
 #[derive(UStruct, Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct TimelineKey {
     /// Seconds from the start.
     pub time: f64,
@@ -30,6 +31,13 @@ pub struct TimelineKey {
     pub value: f64,
     /// How it goes on to the next key.
     pub easing: Easing,
+}
+
+impl TimelineKey {
+    /// The curve has this value at this time.
+    pub fn new(time: f64, value: f64, easing: Easing) -> Self {
+        Self { time, value, easing }
+    }
 }
 
 /// Plays a keyed curve, and broadcasts its value once a frame. It stays alive while it plays.
@@ -80,7 +88,7 @@ impl Timeline {
         #[uparam(default = Easing::Linear)] easing: Easing,
     ) -> Result<()> {
         runtime.count_allocation(size_of::<TimelineKey>())?;
-        runtime.get_mut(this).map(|it| it.keys.push(TimelineKey { time, value, easing }))
+        runtime.get_mut(this).map(|it| it.keys.push(TimelineKey::new(time, value, easing)))
     }
 
     /// Plays forward from where it is.

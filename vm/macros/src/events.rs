@@ -1,6 +1,6 @@
 //! The trait through which Rust calls a class's events and broadcasts its dispatchers.
 
-use proc_macro2::{Group, TokenStream, TokenTree};
+use proc_macro2::{Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Attribute, Error, Ident, Result, Type};
 
@@ -42,9 +42,8 @@ impl Caller {
             passed.push(argument);
         }
         // The script gets an owned value, so no lifetime in the native's result matters here.
-        let result = replace(signature.result(), &|token| {
-            (token.to_string() == "&").then(|| quote!(&'static))
-        });
+        let result = plain_result(&signature.output).unwrap_or_else(|| signature.result());
+        let result = replace(result, &|token| (token.to_string() == "&").then(|| quote!(&'static)));
         let (ident, helper) = match broadcasts {
             true => (
                 format_ident!("broadcast_{ident}"),
@@ -53,18 +52,29 @@ impl Caller {
             false => (ident.clone(), quote!(call_native_event::<Self, (#(#markers,)*), #result>)),
         };
         let docs = docs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+        // Hygienic, so that a parameter may have this name too.
+        let runtime = Ident::new("runtime", Span::mixed_site());
         let declaration = quote! {
             #(#docs)*
-            fn #ident(self, __runtime: &mut ::bpvm::Runtime, #(#idents),*) -> ::bpvm::Result<#result>
+            fn #ident(self, #runtime: &mut ::bpvm::Runtime, #(#idents),*) -> ::bpvm::Result<#result>
         };
         let body =
-            quote!(::bpvm::__private::#helper(__runtime, self.untyped(), #name, (#(#passed,)*)));
+            quote!(::bpvm::__private::#helper(#runtime, self.untyped(), #name, (#(#passed,)*)));
         // Inside the trait, `Self` is the handle.
         let as_class = |tokens| {
             replace(tokens, &|token| (token.to_string() == "Self").then(|| class.to_token_stream()))
         };
         Self { declaration: as_class(declaration), body: as_class(body) }
     }
+}
+
+/// What the script gets, where the spelling alone tells. It reads better in the trait's docs.
+fn plain_result(output: &Type) -> Option<TokenStream> {
+    const SAME: &[&str] =
+        &["()", "bool", "i32", "i64", "u32", "u64", "usize", "f32", "f64", "String"];
+    let text = output.to_token_stream().to_string().replace(' ', "");
+    let inner = text.strip_prefix("Result<").and_then(|it| it.strip_suffix('>')).unwrap_or(&text);
+    SAME.contains(&inner).then(|| inner.parse().ok())?
 }
 
 fn replace(
@@ -97,7 +107,7 @@ pub fn events_trait(class: &Type, callers: &[Caller]) -> Result<TokenStream> {
     Ok(quote! {
         #[doc = #doc]
         #[allow(dead_code, missing_docs, private_interfaces, unreachable_pub, clippy::too_many_arguments)]
-        pub trait #name {
+        pub trait #name: ::bpvm::__private::Sealed {
             #(#declarations;)*
         }
 

@@ -183,7 +183,7 @@ impl Members {
         let name = options.member_name(&ident.to_string());
 
         let (role_name, flags): (_, &[&str]) = match role {
-            "implementable_event" => ("Method", &["EVENT", "OVERRIDABLE", "EMPTY"]),
+            "implementable_event" => ("Method", &["EVENT", "OVERRIDABLE", "EMPTY_BODY"]),
             "native_event" => ("Method", &["EVENT", "OVERRIDABLE"]),
             "abstract" => ("Method", &["OVERRIDABLE", "ABSTRACT"]),
             "override" => ("Override", &[]),

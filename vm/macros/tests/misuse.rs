@@ -2,5 +2,5 @@
 
 #[test]
 fn misuse_is_a_compile_error() {
-    trybuild::TestCases::new().compile_fail("tests/macro_misuse/*.rs");
+    trybuild::TestCases::new().compile_fail("tests/misuse/*.rs");
 }

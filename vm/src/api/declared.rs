@@ -29,7 +29,7 @@ impl Engine {
         }
         for id in registry.function_ids().skip(old.functions.len()) {
             let has_body =
-                !registry[id].flags.intersects(FunctionFlags::ABSTRACT | FunctionFlags::EMPTY);
+                !registry[id].flags.intersects(FunctionFlags::ABSTRACT | FunctionFlags::EMPTY_BODY);
             registry[id].native = has_body.then(|| NativeBody::of_thunk(missing_host));
         }
         self.machine.add_natives(|_| Ok(registry.clone()))

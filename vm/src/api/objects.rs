@@ -7,7 +7,7 @@ use super::import::is_identifier;
 use super::reflect::find_global;
 use super::{Runtime, UClass};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::handle::{Class, Handle, Obj, Root};
+use crate::handle::{Class, Handle, Obj, Root, Sealed};
 use crate::heap::ObjectRef;
 use crate::host::{NativeClass, RustType};
 use crate::machine::Machine;
@@ -17,15 +17,26 @@ use crate::types::ClassId;
 use crate::value::{IntoValue, Value};
 
 /// Anything that names a class: its name, a [`UClass`] or a [`Class`].
-pub trait ClassSelector {
+pub trait ClassSelector: Sealed {
     /// The class in this VM.
     fn select(self, runtime: &Runtime) -> Result<Class>;
 }
+
+impl Sealed for &str {}
+impl Sealed for &String {}
+impl Sealed for &UClass {}
+impl<T> Sealed for Class<T> {}
 
 impl ClassSelector for &str {
     fn select(self, runtime: &Runtime) -> Result<Class> {
         let image = &runtime.machine.image;
         find_global(image, "class", self, Global::class).map(|id| image.registry.class_handle(id))
+    }
+}
+
+impl ClassSelector for &String {
+    fn select(self, runtime: &Runtime) -> Result<Class> {
+        self.as_str().select(runtime)
     }
 }
 

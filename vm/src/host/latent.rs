@@ -100,6 +100,7 @@ impl<T: Outcome> Latent<T> {
 
     /// A fresh copy of an argument that can hold objects, by position, while the wait is pending.
     /// Unlike a copy that the native keeps, the wait's own counts towards the heap limit.
+    #[doc(hidden)]
     pub fn argument<A: HostType>(self, runtime: &mut Runtime, position: usize) -> Result<A> {
         let index =
             runtime.machine.pending_native(self.key.id).filter(|_| self.is_pending(runtime));

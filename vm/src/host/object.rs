@@ -15,6 +15,17 @@ use crate::registry::ClassFlags;
 use crate::value::Value;
 
 /// The class that every other inherits from.
+///
+/// A native class may override these events of it, with `#[ufunction(override)]`. Scripts see
+/// only `Construct` and `PostLoad`. An override calls its parent's, if that has one.
+///
+/// | Event | Runs |
+/// |---|---|
+/// | `before_construct(creator: Option<Obj>)` | before any `Construct`, but not on components; the creator is the object whose script is making this one |
+/// | `construct()` | when it has been created and its properties set, after its components' |
+/// | `after_construct()` | after every `Construct`, but not on components |
+/// | `post_load()` | when it has been loaded from a save game |
+/// | `before_destroy()` | once when it is destroyed, while it is still valid, and before its components' |
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Object;

@@ -242,7 +242,7 @@ pub(super) fn link_definitions(
     image.link_classes()?;
     let registry = &image.registry;
     for (id, bytecode) in bodies {
-        let has_no_body = FunctionFlags::ABSTRACT | FunctionFlags::EMPTY;
+        let has_no_body = FunctionFlags::ABSTRACT | FunctionFlags::EMPTY_BODY;
         if id.index() < old.functions.len() || registry[*id].flags.intersects(has_no_body) {
             return Err(format!("`{}` cannot be given a body", registry.qualified_name(*id)));
         }

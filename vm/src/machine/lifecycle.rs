@@ -23,7 +23,7 @@ impl Machine {
     fn raise(&mut self, event: Event, object: ObjectRef, other: Option<ObjectRef>) -> Result<()> {
         let function =
             object.class().dispatch(VirtualSlot { interface: None, index: event as u32 });
-        if function.definition.flags.contains(FunctionFlags::EMPTY) || !object.is_usable() {
+        if function.definition.flags.contains(FunctionFlags::EMPTY_BODY) || !object.is_usable() {
             return Ok(());
         }
         let mut buffer = [object.to_slot(), other.map_or(0, ObjectRef::to_slot)];

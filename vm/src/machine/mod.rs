@@ -1,7 +1,7 @@
 //! The state of one VM, and the semantics that both tiers share.
 //!
 //! The interpreter and machine code each have fast paths. Whatever those leave, every fault
-//! included, goes to [`Machine::execute`], so the tiers cannot drift apart there.
+//! included, goes to `Machine::execute`, so the tiers cannot drift apart there.
 #![expect(unsafe_code, reason = "slots are untagged: the verifier is what says what they hold")]
 
 pub mod abi;
@@ -151,7 +151,7 @@ impl Machine {
             bytes_copied: 0,
             id: image.registry.vm,
             limits: Limits::default(),
-            interrupt: InterruptHandle::default(),
+            interrupt: InterruptHandle::new(),
             random: Random::default(),
             hasher: foldhash::fast::RandomState::default(),
             contexts: Vec::new(),

@@ -64,7 +64,7 @@ bitflags! {
         /// It has no body, and concrete classes must give it one.
         const ABSTRACT = 1 << 3;
         /// Its body does nothing and gives the result type's default.
-        const EMPTY = 1 << 4;
+        const EMPTY_BODY = 1 << 4;
         /// Scripts call it as a method of its first parameter: `Text.Len()`.
         const EXTENSION = 1 << 5;
         /// It may wait, and is called with `await` or `start`.

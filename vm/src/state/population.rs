@@ -108,7 +108,7 @@ impl Machine {
             self.bury_destroyed();
         }
         let (limits, limit_faults, pace) = (self.limits, self.limit_fault_count, self.pace());
-        let interrupt = std::mem::take(&mut self.interrupt);
+        let interrupt = std::mem::replace(&mut self.interrupt, crate::InterruptHandle::new());
         let was_marking = std::mem::take(&mut self.collector.is_marking);
         self.collector.is_suspended = true;
         self.set_limits(Limits {
