@@ -44,7 +44,8 @@ pub fn files_in(
         .filter(move |it| it.as_ref().map_or(true, is_wanted))
 }
 
-/// The scripts at these paths, in order, each once.
+/// Reads what [`Vm::load_paths`](crate::Vm::load_paths) would load: each file, and the `.bp` files
+/// in each folder and the folders inside it.
 pub fn read_scripts(
     paths: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<Vec<Source>, LoadError> {

@@ -47,6 +47,7 @@ pub use bpvm_vm::stable::*;
 #[doc(hidden)]
 pub use bpvm_vm::{__private, CollectorStress};
 pub use builder::VmBuilder;
+pub use files::read_scripts;
 #[doc(no_inline)]
 pub use gameplay::{Actor, Gameplay};
 pub use load_error::LoadError;

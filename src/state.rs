@@ -68,7 +68,7 @@ impl Vm {
         let mut bytes = Vec::new();
         let read =
             std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes));
-        let read = read.map_err(|cause| Error::new(ErrorKind::Io, cause.to_string()));
+        let read = read.map_err(Error::from);
         let outcome = read.and_then(|_| self.restore(&Snapshot::from_bytes(&bytes)?));
         outcome.map_err(|error| {
             Error::new(error.kind(), format!("cannot load {}: {}", path.display(), error.message()))
@@ -96,26 +96,39 @@ impl Vm {
     /// Puts these sources in place of all the scripts that have been loaded, and moves the objects
     /// and the waiting code over to them. After an error the old scripts run on.
     pub fn reload(&mut self, sources: &[Source]) -> Result<Reloaded, LoadError> {
+        struct Nothing;
+        self.reload_with_context(&mut Nothing, sources)
+    }
+
+    /// [`reload`](Self::reload), lending a context as [`with_context`](crate::Runtime::with_context)
+    /// does. A reload may run `EndPlay`, `defer` blocks, `on_cancel`, and new components' events.
+    /// [`read_scripts`] gives the sources in files.
+    pub fn reload_with_context<C: 'static>(
+        &mut self,
+        context: &mut C,
+        sources: &[Source],
+    ) -> Result<Reloaded, LoadError> {
         let Compilation { program, diagnostics: warnings } =
             compile(&self.engine.registry_for_reload(), sources);
         let Some(program) = program else { return Err(LoadError::Compile(warnings)) };
         // Without the gameplay framework, this is an error.
         let has_quit = self.has_quit().ok();
         let Migration { mismatches, components } =
-            self.engine.reload(program).map_err(LoadError::Link)?;
+            self.engine.reload(program, context).map_err(LoadError::Link)?;
         sources.iter().for_each(|source| self.engine.add_source_text(source.text()));
 
         // The new scripts are in place, so even a limit fault in them can only be reported.
         for component in &components {
-            let outcome = self.engine.construct_component(*component);
+            let outcome = self.engine.construct_component(*component, context);
             self.engine.report_any(outcome);
         }
         if let Some(has_quit) = has_quit {
-            let outcome = self
-                .as_one_call(|it| bpvm_stdlib::gameplay::after_reload(it, !has_quit, &components));
+            let outcome = self.with_context(context, |it| {
+                it.as_one_call(|it| bpvm_stdlib::gameplay::after_reload(it, !has_quit, &components))
+            });
             self.engine.report_any(outcome);
         }
-        let outcome = self.resume_postponed();
+        let outcome = self.with_context(context, |it| it.resume_postponed());
         self.engine.report_any(outcome);
         Ok(Reloaded { warnings, mismatches })
     }

@@ -3,7 +3,9 @@
 use bpvm_compiler::{Compilation, Outline, Test, compile_tests};
 use bpvm_vm::registry::Registry;
 
-pub use crate::files::*;
+pub use crate::files::{
+    DECLARATIONS, SCRIPT, files_in, has_ending, is_hidden, read_text, scripts_at,
+};
 pub use crate::store::write_atomically;
 use crate::{Diagnostic, LoadError, Source, Vm};
 

@@ -66,13 +66,19 @@ impl Watcher {
     /// Reloads if the scripts have changed and settled, and otherwise gives `None` at once. Call
     /// it between frames. After an error the old scripts run on, until the next edit.
     pub fn poll(&mut self, vm: &mut Vm) -> Option<Result<Reloaded, LoadError>> {
+        self.changed_scripts().map(|sources| vm.reload(&sources?))
+    }
+
+    /// As [`poll`](Self::poll), but gives all the scripts instead of reloading them: for
+    /// [`Vm::reload_with_context`], or for several VMs.
+    pub fn changed_scripts(&mut self) -> Option<Result<Vec<Source>, LoadError>> {
         self.last_change
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .take_if(|at| at.elapsed() >= QUIET)?;
         let sources = read_scripts(&self.paths);
         let before = std::mem::replace(&mut self.texts, sources.as_deref().ok().map(texts_of));
-        (before.is_none() || before != self.texts).then(|| vm.reload(&sources?))
+        (before.is_none() || before != self.texts).then_some(sources)
     }
 }
 

@@ -97,7 +97,7 @@ fn wrong_bindings_and_broadcasts_are_refused() {
             ErrorKind::WrongType,
             "not a dispatcher",
         );
-        assert_fails(vm.broadcast(&bell, "OnRung", &[]), ErrorKind::WrongCount, "2 arguments");
+        assert_fails(vm.broadcast(&bell, "OnRung", &[]), ErrorKind::WrongCount, "is 2, not 0");
         assert_fails(
             vm.broadcast(&bell, "OnPressed", &[Value::Int(1), Value::Int(1)]),
             ErrorKind::WrongType,

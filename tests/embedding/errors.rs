@@ -230,3 +230,15 @@ fn what_a_native_field_cannot_take_is_a_compile_error() -> Result<()> {
     assert_eq!(error.diagnostics()[0].message(), "300 does not fit in `u8`");
     Ok(())
 }
+
+#[test]
+fn mistakes_of_the_host_point_to_their_cure() -> bpvm::Result<()> {
+    let error = bpvm::Vm::builder().register::<bpvm::gameplay::Pawn>().build().unwrap_err();
+    assert!(error.message().contains("with_stdlib"), "{error}");
+
+    let mut vm = bpvm::Vm::builder().build()?;
+    vm.load_source("a.bp", "blueprint Door { var IsOpen = false; dispatcher OnOpened(); }")?;
+    let door = vm.create("Door")?;
+    let error = vm.broadcast(&door, "OnOpen", &[]).unwrap_err();
+    Ok(assert!(error.message().contains("did you mean `OnOpened`"), "{error}"))
+}

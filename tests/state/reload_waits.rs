@@ -1,6 +1,6 @@
 //! What a reload does to code that is waiting.
 
-use bpvm::{Gameplay, Vm};
+use bpvm::{Gameplay, Latent, Result, Runtime, Source, Vm, ufunction};
 
 use crate::{Game, TIERS};
 
@@ -164,4 +164,40 @@ fn a_local_whose_object_is_not_of_its_new_class_does_not_match() {
     let script = "blueprint A {} blueprint B {} event Go() { let It = new A(); await Delay(1.0); Print(It); }";
     assert_eq!(edited(script, 0, &[("new A", "new B")]), [CANCELLED]);
     assert_eq!(edited(script, 0, &[("It = new A", "It: Object = new B")]), ["A_0"]);
+}
+
+#[test]
+fn all_that_a_reload_runs_gets_the_context() -> Result<()> {
+    type Log = Vec<String>;
+
+    #[ufunction]
+    fn note(#[context] log: &mut Log, text: String) {
+        log.push(text);
+    }
+
+    #[ufunction(on_cancel = stop_clip)]
+    fn play_clip(_done: Latent) {}
+
+    fn stop_clip(runtime: &mut Runtime, _done: Latent) -> Result<()> {
+        Ok(runtime.context::<Log>()?.push("cancelled".to_owned()))
+    }
+
+    let old = r#"blueprint Kept : Actor { }
+        blueprint Gone : Actor { override event EndPlay() { Note("ends"); } }
+        event Go() { spawn Kept(); spawn Gone(); defer { Note("defers"); } await PlayClip(); }"#;
+    let new = r#"blueprint Kept : Actor { component Added: Part; }
+        blueprint Part : ActorComponent {
+            override event Construct() { Note("constructs"); }
+            override event BeginPlay() { Note("begins"); }
+        }"#;
+    for tier in TIERS {
+        let builder = Vm::builder().tier(tier).register::<note>().register::<play_clip>();
+        let (mut game, mut log) = (Game::with(builder, old), Log::new());
+        game.run("Go");
+        game.reload_with_context(&mut log, &[Source::new("game.bp", new)])?;
+        log.sort();
+        assert_eq!(log, ["begins", "cancelled", "constructs", "defers", "ends"]);
+        assert!(game.lines().is_empty() && game.context::<Log>().is_err());
+    }
+    Ok(())
 }

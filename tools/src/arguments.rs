@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use bpvm::__tooling::{DECLARATIONS, SCRIPT, has_ending};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
 
 use crate::run::Run;
 
 const EXIT_STATUS: &str = "Exit status: 0 on success, 1 after a fault, a failed test or if `Main` can never end, 2 for a compile error or wrong usage.";
+const COMPILING_STATUS: &str = "Exit status: 0 on success, 2 for a compile error or wrong usage.";
 
 /// Runs, checks and tests gameplay scripts in the .bp language
 #[derive(Parser)]
@@ -26,7 +29,7 @@ pub enum Command {
     #[command(after_help = EXIT_STATUS)]
     Run(Run),
     /// Report every mistake in scripts, without running them
-    #[command(after_help = EXIT_STATUS)]
+    #[command(after_help = COMPILING_STATUS)]
     Check(crate::check::Check),
     /// Run the `test` blocks in scripts
     ///
@@ -37,14 +40,14 @@ pub enum Command {
     /// Write a reference of scripts and of the game's natives, as Markdown
     Doc(crate::doc::Doc),
     /// Print the bytecode of every function in scripts
-    #[command(after_help = EXIT_STATUS)]
+    #[command(after_help = COMPILING_STATUS)]
     Disasm(Scripts),
     /// Create a small game: a crate with a native class, a script and a test
     New(crate::new::New),
     /// Write the natives that a game has linked into this command as a .bpi file
     Declare {
         /// Write to a file instead of standard output
-        #[arg(long, short, value_name = "FILE")]
+        #[arg(long, short, value_name = "FILE", value_parser = file_without(&[SCRIPT]))]
         output: Option<PathBuf>,
     },
     /// Print a script that completes this command in a shell
@@ -65,28 +68,16 @@ pub struct Scripts {
     pub paths: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Tier {
-    /// Only interpret
-    Interp,
-    /// Compile every function to machine code first
-    Jit,
-    /// Interpret, and compile what is hot in the background
-    Auto,
+/// A file to write, which a slip must not make one of the user's scripts.
+pub fn output_file() -> impl TypedValueParser<Value = PathBuf> {
+    file_without(&[SCRIPT, DECLARATIONS])
 }
 
-impl From<Tier> for bpvm::Tier {
-    fn from(tier: Tier) -> Self {
-        match tier {
-            Tier::Interp => Self::Interp,
-            Tier::Jit => Self::Jit,
-            Tier::Auto => Self::Auto,
+fn file_without(endings: &'static [&str]) -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        match endings.iter().find(|it| has_ending(&path, it)) {
+            Some(ending) => Err(format!("this does not write .{ending} files")),
+            None => Ok(path),
         }
-    }
-}
-
-pub fn frame_rate(text: &str) -> Result<f64, &'static str> {
-    // A shorter frame would be within the microsecond that times are compared by.
-    let rate = text.parse().ok().filter(|rate| (0.001..=100_000.0).contains(rate));
-    rate.ok_or("expected a number from 0.001 to 100000")
+    })
 }

@@ -19,7 +19,13 @@ pub fn run(command: Command, session: &Session) -> Result<(), Status> {
         }
         Command::New(options) => crate::new::run(options, session),
         Command::Declare { output } => {
-            session.deliver(output.as_deref(), &session.build(builder())?.export_declarations())
+            let text = session.build(builder())?.export_declarations();
+            // Or the wrong `bp` would empty a game's file.
+            if text.lines().all(|line| line.starts_with("//")) {
+                return Err(session
+                    .refuse("this `bp` has no game's natives to declare: run the game's own"));
+            }
+            session.deliver(output.as_deref(), &text)
         }
         Command::Completions { shell } => session.deliver(None, &completions(*shell)),
         Command::Editing(command) => crate::editing::run(command, session),

@@ -9,20 +9,27 @@ use bpvm::Diagnostic;
 #[derive(Clone)]
 pub struct Console {
     output: Arc<Mutex<BufWriter<Stdout>>>,
+    ends_with_reader: bool,
 }
 
 impl Console {
-    pub fn new() -> Self {
+    /// A reader such as `head` may leave early. A script that might print for ever then ends; a
+    /// command whose status is a verdict has to go on.
+    pub fn new(ends_with_reader: bool) -> Self {
         // Someone who is watching sees each line as it is printed.
         let capacity = if io::stdout().is_terminal() { 0 } else { 8 << 10 };
-        Self { output: Arc::new(Mutex::new(BufWriter::with_capacity(capacity, io::stdout()))) }
+        let output = Arc::new(Mutex::new(BufWriter::with_capacity(capacity, io::stdout())));
+        Self { output, ends_with_reader }
     }
 
     fn with_output(&self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) {
         match write(&mut self.output.lock().unwrap_or_else(PoisonError::into_inner)) {
             Ok(()) => {}
-            // The reader has seen all that it wants, as `head` does.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                if self.ends_with_reader {
+                    std::process::exit(0);
+                }
+            }
             Err(error) => {
                 _ = writeln!(io::stderr(), "error: cannot write the output: {error}");
                 std::process::exit(1);

@@ -13,6 +13,7 @@ mod run;
 mod scripts;
 mod session;
 mod testing;
+mod world;
 
 use std::process::ExitCode;
 
@@ -23,8 +24,10 @@ use clap::Parser;
 /// game's natives; the standard library is added to it. Declaration files for those natives are
 /// passed over.
 pub fn main(host: impl Fn() -> VmBuilder + 'static) -> ExitCode {
-    let session = session::Session { console: console::Console::new(), host: Box::new(host) };
-    let outcome = commands::run(arguments::Arguments::parse().command, &session);
+    let command = arguments::Arguments::parse().command;
+    let console = console::Console::new(matches!(command, arguments::Command::Run(_)));
+    let session = session::Session { console, host: Box::new(host) };
+    let outcome = commands::run(command, &session);
     session.console.flush();
     outcome.map_or_else(|status| ExitCode::from(status as u8), |()| ExitCode::SUCCESS)
 }

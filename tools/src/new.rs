@@ -110,7 +110,7 @@ fn entry(key: &str, text: &str) -> String {
 }
 
 fn checkout(path: &Path) -> Option<[String; 2]> {
-    let path = std::path::absolute(path).ok()?;
+    let path = path.canonicalize().ok()?;
     let sources = [path.clone(), path.join("tools")].map(|it| entry("path", &it.to_string_lossy()));
     path.join("tools/template/manifest.toml").is_file().then_some(sources)
 }

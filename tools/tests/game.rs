@@ -14,8 +14,8 @@ mod program;
 
 use std::sync::mpsc::channel;
 
-use bpvm::__tooling::{load_with_tests, read_scripts};
-use bpvm::{Gameplay, Result, Source};
+use bpvm::__tooling::load_with_tests;
+use bpvm::{Gameplay, Result, Source, read_scripts};
 use natives::builder;
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/template/scripts");

@@ -13,7 +13,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A script or native faulted; [`Error::fault`] has the details.
+    /// A script or native faulted, or the host gave a value that is out of range; [`Error::fault`]
+    /// has the details. In the second case its stack is empty.
     Fault(FaultKind),
     /// Nothing has the name, index or key that was asked for.
     NotFound,
@@ -207,3 +208,9 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, error.to_string())
+    }
+}

@@ -20,17 +20,17 @@ mod sealed {
 
 /// Declares the trait and its one implementation together.
 macro_rules! gameplay {
-    ($($(#[$doc:meta])* fn $name:ident(&mut $runtime:ident $(, $parameter:ident: $ty:ty)* $(,)?) -> $result:ty $body:block)*) => {
+    ($($(#[$doc:meta])* fn $name:ident $parameters:tt -> $result:ty $body:block)*) => {
         /// Frames, actors, levels and players, on a [`Runtime`] and so on a `Vm`.
         ///
         /// A fault in an event that the framework raises goes to the VM's fault handler, and the
         /// work goes on. Only a limit fault, or a mistake in the call, is an error here.
         pub trait Gameplay: sealed::Sealed {
-            $($(#[$doc])* fn $name(&mut $runtime $(, $parameter: $ty)*) -> $result;)*
+            $($(#[$doc])* fn $name $parameters -> $result;)*
         }
 
         impl Gameplay for Runtime {
-            $(fn $name(&mut $runtime $(, $parameter: $ty)*) -> $result $body)*
+            $(fn $name $parameters -> $result $body)*
         }
     };
 }
@@ -86,13 +86,13 @@ gameplay! {
 
     /// What [`start_main`](Self::start_main) gave, also in a world that has been restored. `None`
     /// before that, and once a reload has cancelled it.
-    fn main_task(&mut self) -> Result<Option<Task>> {
-        Ok(if let Main::Started(task) = World::of(self)?.main { Some(task) } else { None })
+    fn main_task(&self) -> Result<Option<Task>> {
+        Ok(if let Main::Started(task) = World::seen_by(self)?.main { Some(task) } else { None })
     }
 
     /// Whether a script has called `Quit`, or `Main` has ended. From then on frames do nothing.
-    fn has_quit(&mut self) -> Result<bool> {
-        World::is_over(self)
+    fn has_quit(&self) -> Result<bool> {
+        World::seen_by(self).map(|world| world.has_quit || world.main.has_ended(self))
     }
 
     /// Whether frames would run no script, however many, unless the host does something first.
@@ -101,18 +101,18 @@ gameplay! {
     }
 
     /// The frames so far.
-    fn frame_count(&mut self) -> Result<u64> {
-        Ok(World::of(self)?.clock.frame)
+    fn frame_count(&self) -> Result<u64> {
+        Ok(World::seen_by(self)?.clock.frame)
     }
 
     /// The seconds of game time so far.
-    fn game_time(&mut self) -> Result<f64> {
-        Ok(World::of(self)?.clock.game.now)
+    fn game_time(&self) -> Result<f64> {
+        Ok(World::seen_by(self)?.clock.game.now)
     }
 
     /// Whether the game is paused.
-    fn is_paused(&mut self) -> Result<bool> {
-        Time::is_paused(self)
+    fn is_paused(&self) -> Result<bool> {
+        Ok(World::seen_by(self)?.clock.is_paused)
     }
 
     /// Does what `SetPaused` does.
@@ -121,8 +121,8 @@ gameplay! {
     }
 
     /// Does what `SetTimeScale` does.
-    fn set_time_scale(&mut self, scale: f64) -> Result<()> {
-        Time::set_time_scale(self, scale)
+    fn set_time_scale(&mut self, scale: impl Into<f64>) -> Result<()> {
+        Time::set_time_scale(self, scale.into())
     }
 
     /// Spawns an actor, as `spawn` does. The world keeps it alive until [`Runtime::destroy`].

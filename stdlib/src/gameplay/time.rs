@@ -109,7 +109,7 @@ impl Time {
 
     /// What `SetPaused` was last given.
     #[ufunction(pure)]
-    pub fn is_paused(runtime: &mut Runtime) -> Result<bool> {
+    fn is_paused(runtime: &mut Runtime) -> Result<bool> {
         Ok(World::of(runtime)?.clock.is_paused)
     }
 

@@ -51,13 +51,17 @@ impl World {
     pub fn of(runtime: &mut Runtime) -> Result<&mut Self> {
         #[cold]
         fn explain(error: Error) -> Error {
-            const MISSING: &str = "this VM has no gameplay framework: build it with `with_stdlib`";
             match error.kind() {
-                ErrorKind::NotFound => Error::new(ErrorKind::NotFound, MISSING),
+                ErrorKind::NotFound => no_framework(),
                 _ => error,
             }
         }
         runtime.singleton_mut().map_err(explain)
+    }
+
+    /// For what only reads.
+    pub fn seen_by(runtime: &Runtime) -> Result<&Self> {
+        runtime.get_singleton().ok_or_else(no_framework)
     }
 
     /// What `next` gives, unless the game [`is_over`](Self::is_over).
@@ -77,8 +81,22 @@ impl World {
     #[inline(always)]
     pub fn is_over(runtime: &mut Runtime) -> Result<bool> {
         let Self { main, has_quit, .. } = *Self::of(runtime)?;
-        Ok(has_quit || matches!(main, Main::Started(task) if !task.is_running(runtime)))
+        Ok(has_quit || main.has_ended(runtime))
     }
+}
+
+impl Main {
+    #[inline(always)]
+    pub fn has_ended(self, runtime: &Runtime) -> bool {
+        matches!(self, Self::Started(task) if !task.is_running(runtime))
+    }
+}
+
+fn no_framework() -> Error {
+    Error::new(
+        ErrorKind::NotFound,
+        "this VM has no gameplay framework: build it with `with_stdlib`",
+    )
 }
 
 pub fn out_of_range(message: impl Into<String>) -> Error {

@@ -27,7 +27,7 @@ pub struct Doc {
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     /// Write to a file instead of standard output
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = crate::arguments::output_file())]
     output: Option<PathBuf>,
 }
 

@@ -61,11 +61,9 @@ fn prepare(
     report: impl FnMut(&Fault) + Send + 'static,
 ) -> Result<Vm, Status> {
     let (output, warnings) = (session.console.clone(), session.console.clone());
-    let mut builder = session
-        .builder()
-        .tier(options.tier.into())
-        .limits(options.limits())
-        .seed(options.seed)
+    let mut builder = options
+        .world
+        .apply(session.builder())
         .on_print(move |line| output.print(line))
         .on_warn(move |line| warnings.say(format_args!("warning: {line}")))
         .on_fault(report);

@@ -26,7 +26,7 @@ impl Simulation<'_> {
     /// Calls `Main`, unless a snapshot has brought it.
     pub fn run(&mut self, vm: &mut Vm) -> Result<Ending> {
         let main = vm.main_task()?.map_or_else(|| vm.start_main(), Ok)?;
-        let (seconds, mut next_frame) = (1.0 / self.options.fps, Instant::now());
+        let (seconds, mut next_frame) = (self.options.world.frame_seconds(), Instant::now());
         while self.frames_left > 0 && !vm.has_quit()? {
             // An edit could still wake it.
             if self.watcher.is_none() && vm.is_idle()? {
@@ -63,7 +63,7 @@ impl Simulation<'_> {
     }
 }
 
-fn describe_wait(vm: &mut Vm, main: Task) -> String {
+fn describe_wait(vm: &Vm, main: Task) -> String {
     const MOST_FRAMES: usize = 32;
     let is_paused = vm.is_paused().unwrap_or_default();
     let mut text = "`Main` is waiting, and nothing is left that could wake it".to_owned();

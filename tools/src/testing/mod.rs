@@ -6,8 +6,8 @@ mod trial;
 
 use std::fmt::Write;
 
-use bpvm::__tooling::{load_with_tests, read_scripts};
-use bpvm::Tier;
+use bpvm::__tooling::load_with_tests;
+use bpvm::{Tier, read_scripts};
 pub use options::Options;
 use trial::Trial;
 

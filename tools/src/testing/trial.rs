@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bpvm::__tooling::load_with_tests;
-use bpvm::{Fault, Gameplay, Source, Task, Vm};
+use bpvm::{Fault, Gameplay, MemoryStore, Source, Task, Vm};
 use bpvm_compiler::Test;
 
 use super::Options;
@@ -46,11 +46,11 @@ impl Trial {
     ) -> Result<Self, Status> {
         let log = Log::default();
         let (output, warnings, faults) = (log.clone(), log.clone(), log.clone());
-        let builder = session
-            .builder()
-            .tier(options.tier.into())
-            .limits(options.limits())
-            .seed(options.seed)
+        let builder = options
+            .world
+            .apply(session.builder())
+            // Never the slots of the game itself.
+            .save_store(MemoryStore::new())
             .on_print(move |line| output.write(line))
             .on_warn(move |line| warnings.write(&format!("warning: {line}")))
             .on_fault(move |fault| faults.fail(Failure::of_fault(fault)));
@@ -93,7 +93,7 @@ fn simulate(vm: &mut Vm, options: &Options, log: &Log) -> bpvm::Result<()> {
                 ),
             )
         } else {
-            vm.tick(1.0 / options.fps)?;
+            vm.tick(options.world.frame_seconds())?;
             frames += 1;
             continue;
         };
@@ -137,5 +137,29 @@ impl Log {
         if failures.len() < MOST_FAILURES {
             failures.push(failure);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use crate::arguments::Arguments;
+    use crate::console::Console;
+    use crate::session::Session;
+
+    #[test]
+    fn tests_leave_the_games_own_saves_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let (script, saves) = (folder.path().join("a.bp"), folder.path().join("saves"));
+        let test = r#"test "t" { Assert(!DoesSaveGameExist("a") && SaveGameToSlot(new SaveGame(), "a")); }"#;
+        std::fs::write(&script, test.repeat(2)).unwrap();
+        let store = bpvm::FolderStore::new(&saves);
+        let host = Box::new(move || bpvm::Vm::builder().save_store(store.clone()));
+        let command = Arguments::parse_from(["bp", "test", script.to_str().unwrap()]).command;
+        assert!(
+            crate::commands::run(command, &Session { console: Console::new(false), host }).is_ok()
+        );
+        assert!(!saves.exists());
     }
 }

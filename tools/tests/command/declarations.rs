@@ -49,3 +49,17 @@ fn the_arenas_scripts_check_without_the_arena() {
     let ran = bp_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), "check scripts/arena");
     assert_eq!((ran.status, ran.error.as_str()), (0, ""));
 }
+
+#[test]
+fn no_slip_writes_over_a_script_or_a_declaration_file() {
+    let folder = folder_with(&[("main.bp", SCRIPT), ("game.bpi", API)]);
+    for flag in
+        ["doc . -o", "run . --save-state", "run . --profile-output", "test . --junit", "declare -o"]
+    {
+        for file in ["main.bp", "game.bpi"] {
+            assert_ran(&bp_in(folder.path(), &format!("{flag} {file}")), 2, "", "error: ");
+        }
+    }
+    let read = |name| std::fs::read(folder.path().join(name)).unwrap();
+    assert_eq!([read("main.bp"), read("game.bpi")], [SCRIPT, API]);
+}

@@ -15,7 +15,7 @@ fn a_new_game_checks_and_depends_on_this_checkout() {
     assert_eq!((ran.status, ran.error.as_str()), (0, ""));
 
     let manifest = fs::read_to_string(game.join("Cargo.toml")).unwrap();
-    let tools = serde_json::json!(Path::new(env!("CARGO_MANIFEST_DIR")));
+    let tools = serde_json::json!(Path::new(env!("CARGO_MANIFEST_DIR")).canonicalize().unwrap());
     assert!(manifest.contains("default-run = \"slime-pit\""), "{manifest}");
     assert!(manifest.contains(&format!("bpvm-cli = {{ path = {tools} }}")), "{manifest}");
 }

@@ -97,3 +97,23 @@ fn junit_escapes_what_scripts_say() {
         assert!(xml.contains(part), "`{part}` is not in: {xml}");
     }
 }
+
+#[test]
+fn a_reader_that_leaves_early_does_not_turn_a_failure_into_a_pass() {
+    let folder = folder_with(&[("a.bp", b"test \"fine\" { } test \"bad\" { Assert(false); }")]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = crate::command(folder.path(), "test a.bp").stdout(writer).status().unwrap();
+    assert_eq!(status.code(), Some(1));
+}
+
+#[test]
+fn every_limit_can_be_set() {
+    let script = "function Dive(N: int) { if N > 0 { Dive(N - 1); } } test \"t\" { Dive(50); }";
+    assert_eq!(bp(script, "test a.bp --max-depth 60").status, 0);
+    assert!(bp(script, "test a.bp --max-depth 40").output.contains("StackOverflow"));
+    let script = "test \"t\" { var Many: Array<int>; Many.Resize(200_000, 0); }";
+    assert_eq!(bp(script, "test a.bp --max-heap 4M").status, 0);
+    assert!(bp(script, "test a.bp --max-heap 1024k").output.contains("OutOfMemory"));
+    assert_ran(&bp(script, "test a.bp --max-heap 99999999999G"), 2, "", "such as");
+}

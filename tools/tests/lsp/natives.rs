@@ -25,13 +25,12 @@ fn they_are_completed_described_and_found() {
 }
 
 #[test]
-fn diagnostics_follow_the_file_as_the_game_writes_it_again() {
+fn diagnostics_follow_the_file_although_the_editor_reports_no_change() {
     let mut client = start(&[("game.bpi", DECLARED)]);
     client.open("a.bp", "const A = Pi; event E() { Ring(); }");
     assert_eq!(client.diagnostics("a.bp").len(), 1);
     for (added, mistakes) in [("function Ring();", 0), ("function Ring(;;", 1)] {
         client.save("game.bpi", &format!("{DECLARED}{added}\n{}", " ".repeat(mistakes)));
-        client.notify("workspace/didChangeWatchedFiles", json!({ "changes": [] }));
         let found =
             client.report_that("a.bp", |it| (it["diagnostics"] == json!([])) == (mistakes == 0));
         // Even a broken file leaves the library.

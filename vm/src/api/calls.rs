@@ -36,7 +36,7 @@ impl Registry {
             return Ok(());
         }
         let (script, rust) = (self.type_name(script), self.type_name(&rust));
-        Err(error!(ErrorKind::WrongType, "it is `{script}`, but the Rust type is `{rust}`"))
+        Err(error!(ErrorKind::WrongType, "it is `{script}`, but the Rust type stands for `{rust}`"))
     }
 
     fn stands_for(&self, rust: &Type, script: &Type, direction: Direction) -> bool {

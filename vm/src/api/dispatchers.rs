@@ -14,7 +14,7 @@ use crate::host::{
 };
 use crate::image::{Function, Linked};
 use crate::machine::Machine;
-use crate::registry::{FunctionDefinition, PropertyDefinition, PropertyFlags};
+use crate::registry::{FunctionDefinition, Member, PropertyDefinition, PropertyFlags};
 use crate::types::{ClassId, FunctionId, PropertyId, Slot, SlotKind, Type};
 use crate::value::{DelegateValue, Value};
 
@@ -24,11 +24,16 @@ pub struct Binding(Obj);
 
 impl Machine {
     fn find_dispatcher(&self, class: ClassId, name: &str) -> Result<PropertyId> {
-        let id = self.image.find_property(class, name)?;
-        if !self.image.registry[id].field.flags.contains(PropertyFlags::DISPATCHER) {
-            return Err(error!(ErrorKind::WrongType, "`{name}` is not a dispatcher"));
-        }
-        Ok(id)
+        let is_dispatcher = |id: &PropertyId| {
+            self.image.registry[*id].field.flags.contains(PropertyFlags::DISPATCHER)
+        };
+        let select = |member: Member| member.property().filter(is_dispatcher);
+        self.image.find_member(class, "dispatcher", name, select).map_err(|error| {
+            match self.image.find_property(class, name) {
+                Ok(_) => error!(ErrorKind::WrongType, "`{name}` is not a dispatcher"),
+                Err(_) => error,
+            }
+        })
     }
 
     /// The slot of a dispatcher that a rooted object has, and its listeners' type.
@@ -65,7 +70,7 @@ impl Machine {
                 (&registry[id].field.info.name, parameters.len(), arguments.len());
             return Err(error!(
                 ErrorKind::WrongCount,
-                "`{name}` broadcasts {wanted} arguments, not {given}"
+                "the number of arguments of `{name}` is {wanted}, not {given}"
             ));
         }
         self.listeners(object, id)?;

@@ -62,13 +62,19 @@ impl Engine {
     }
 
     /// Puts such a program in place of the scripts, and moves the world over to it.
-    pub fn reload(&mut self, program: Program) -> Result<Migration> {
-        self.machine.reload(program).inspect(|_| self.machine.fingerprint = 0)
+    // The context is a parameter, since a closure that got the engine could move it, and the loan, away.
+    pub fn reload<C: 'static>(&mut self, program: Program, context: &mut C) -> Result<Migration> {
+        let outcome = self.with_context(context, |runtime| runtime.machine.reload(program));
+        outcome.inspect(|_| self.machine.fingerprint = 0)
     }
 
     /// Runs `Construct` on a component that a reload has added.
-    pub fn construct_component(&mut self, component: Obj) -> Result<()> {
-        self.with_object(component, Machine::construct_parts)
+    pub fn construct_component<C: 'static>(
+        &mut self,
+        component: Obj,
+        context: &mut C,
+    ) -> Result<()> {
+        self.with_context(context, |it| it.with_object(component, Machine::construct_parts))
     }
 
     /// Gives any error to the fault handler, a limit fault too.

@@ -228,6 +228,12 @@ impl Runtime {
         Ok(unsafe { &mut *object.at(crate::heap::OBJECT_HEADER_BYTES as i32) })
     }
 
+    /// Borrows the [`singleton`](Self::singleton)'s struct, if it has been created.
+    #[inline]
+    pub fn get_singleton<T: NativeClass>(&self) -> Option<&T> {
+        self.get_valid(Obj::<T>::from_key(self.machine.key_of(self.find_singleton::<T>()?)))
+    }
+
     #[cold]
     fn create_singleton<T: NativeClass>(&mut self) -> Result<Obj<T>> {
         let class = self.machine.image.registry.class_of_rust_type(RustType::of::<T>())?;

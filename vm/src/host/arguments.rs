@@ -129,6 +129,10 @@ mod sealed {
 pub type ScalarBuffer = [MaybeUninit<Slot>; 14];
 
 /// A tuple of up to twelve [`Argument`]s. The trait's items are not part of the stable API.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of parameters",
+    note = "write a tuple of up to twelve types, as in `(f64,)` or `()`"
+)]
 pub trait Arguments: sealed::Tuple {
     /// The tuple that the caller gives.
     type Passed<'a>;

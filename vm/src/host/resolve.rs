@@ -8,7 +8,11 @@ use crate::types::{ClassId, Type};
 impl Registry {
     fn global_of_rust_type(&self, rust_type: RustType) -> Result<Global> {
         let global = self.rust_types.get(&rust_type.id).copied();
-        global.ok_or_else(|| error!(ErrorKind::NotFound, "`{}` is not registered", rust_type.name))
+        global.ok_or_else(|| {
+            let is_librarys = rust_type.name.starts_with("bpvm_stdlib::");
+            let hint = if is_librarys { ": build the VM with `with_stdlib`" } else { "" };
+            error!(ErrorKind::NotFound, "`{}` is not registered{hint}", rust_type.name)
+        })
     }
 
     pub(crate) fn class_of_rust_type(&self, rust_type: RustType) -> Result<ClassId> {

@@ -261,7 +261,7 @@ impl Machine {
             let name = type_name::<C>();
             error!(
                 ErrorKind::NotFound,
-                "there is no context of type `{name}`: make the call inside `with_context`"
+                "there is no context of type `{name}`: make the call inside `with_context`, or reload with `reload_with_context`"
             )
         })
     }

@@ -31,6 +31,8 @@ use crate::session::{Session, Status};
 
 /// An editor sends an edit and then its request. This long is left for the request to come first.
 const PAUSE: Duration = Duration::from_millis(5);
+/// Some editors report no changes on disk, so an idle server looks for them this often.
+const IDLE: Duration = Duration::from_secs(1);
 
 pub fn run(session: &Session) -> Result<(), Status> {
     let (connection, threads) = Connection::stdio();
@@ -127,16 +129,18 @@ impl Server<'_> {
     }
 
     fn take_messages(&mut self) {
-        let messages = self.connection.receiver.clone();
+        let (messages, mut patience) = (self.connection.receiver.clone(), PAUSE);
         loop {
-            let message = messages.recv_timeout(PAUSE).or_else(|_| {
-                if !self.is_shut_down {
-                    self.guarded(Self::publish_diagnostics);
-                }
-                messages.recv()
-            });
+            let message = messages.recv_timeout(patience);
+            patience = if message.is_ok() { PAUSE } else { IDLE };
             match message {
-                Err(_) => return,
+                Err(error) if error.is_disconnected() => return,
+                Err(_) if self.is_shut_down => {}
+                // After a panic it waits for a message, rather than meet the same bug each second.
+                Err(_) if self.guarded(Self::publish_diagnostics).is_none() => {
+                    patience = Duration::MAX
+                }
+                Err(_) => {}
                 Ok(Message::Notification(notification)) if notification.method == "exit" => return,
                 Ok(Message::Notification(Notification { method, params })) => {
                     if let Some(Err(error)) = self.guarded(|server| server.hear(&method, params)) {

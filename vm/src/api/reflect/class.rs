@@ -106,15 +106,15 @@ impl UClass {
 }
 
 impl Image {
-    fn find_member<Id>(
+    pub(crate) fn find_member<Id>(
         &self,
         class: ClassId,
         what: &str,
         name: &str,
-        select: fn(Member) -> Option<Id>,
+        select: impl Fn(Member) -> Option<Id>,
     ) -> Result<Id> {
         let registry = &self.registry;
-        registry.members_named(class, name).find_map(select).ok_or_else(|| {
+        registry.members_named(class, name).find_map(&select).ok_or_else(|| {
             let members = registry.supertypes(class).flat_map(|class| &registry[class].members);
             let others = members
                 .filter(|(_, member)| select(**member).is_some())
