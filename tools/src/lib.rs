@@ -22,8 +22,8 @@ use clap::Parser;
 
 /// Runs `bp` on the process's arguments. `host` begins each VM that a command needs, with the
 /// game's natives; the standard library is added to it. Declaration files for those natives are
-/// passed over.
-pub fn main(host: impl Fn() -> VmBuilder + 'static) -> ExitCode {
+/// passed over. It may be called many times, and from any thread.
+pub fn main(host: impl Fn() -> VmBuilder + Send + Sync + 'static) -> ExitCode {
     let command = arguments::Arguments::parse().command;
     let console = console::Console::new(matches!(command, arguments::Command::Run(_)));
     let session = session::Session { console, host: Box::new(host) };
