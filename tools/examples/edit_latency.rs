@@ -89,8 +89,10 @@ fn measure(files: &[(String, String)]) {
         answers(it, "textDocument/completion", 6, "Hurt")
     });
     row("completion of any name", "U", &|it| answers(it, "textDocument/completion", 1, "Unit999"));
-    row("hover", "Other.Health = 1;", &|client| {
+    let hovers = |client: &mut Client| {
         let hover = client.request("textDocument/hover", client.at(name, (line, 8))).unwrap();
         hover.to_string().contains("var Health")
-    });
+    };
+    row("hover", "Other.Health = 1;", &hovers);
+    row("hover in a half-typed line", "Other.Health = (", &hovers);
 }

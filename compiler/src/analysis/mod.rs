@@ -24,7 +24,7 @@ pub use signature::Signature;
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source::{Files, Source, Span, with_line_feeds};
-use crate::syntax::mend::Surroundings;
+use crate::syntax::mend::{Interest, Surroundings};
 use crate::{check, syntax};
 
 /// A file as an editor has it. Cloning shares the text.
@@ -70,6 +70,7 @@ pub struct Place {
 }
 
 /// Where something is declared.
+#[derive(Debug, PartialEq, Eq)]
 pub enum Definition {
     /// In the program.
     Script(Place),
@@ -116,16 +117,20 @@ impl Analysis {
 
     /// The name at the cursor, and what it means.
     pub fn describe(&self, cursor: Cursor) -> Option<(Place, Description)> {
-        let (span, symbol) = self.symbol_at(cursor)?;
-        Some((self.place(*span), self.resolved().describe(symbol)?))
+        self.about_name(cursor, |pass, span, symbol| {
+            Some((self.place(span), pass.describe(symbol)?))
+        })
     }
 
     /// Where the name at the cursor is declared. From an override's own name, that is its original.
     pub fn definition(&self, cursor: Cursor) -> Option<Definition> {
-        let (pass, (span, symbol)) = (self.resolved(), self.symbol_at(cursor)?);
+        self.about_name(cursor, |pass, span, symbol| self.definition_of(pass, span, symbol))
+    }
+
+    fn definition_of(&self, pass: &Pass, span: Span, symbol: &Symbol) -> Option<Definition> {
         let symbol = match symbol {
             Symbol::Function(id)
-                if pass.index.declarations.get(symbol) == Some(span)
+                if pass.index.declarations.get(symbol) == Some(&span)
                     && let Some(original) = pass.registry[*id].overrides.first() =>
             {
                 &Symbol::Function(*original)
@@ -214,12 +219,32 @@ impl Analysis {
         if !self.written().has_syntax_errors {
             return &self.written().pass;
         }
-        self.mended.get_or_init(|| {
-            let sources = self.sources();
-            let Ok(files) = Files::new(&sources) else { return self.empty_pass() };
-            let (tree, _) = syntax::parse_mended(&files, None);
-            self.check(&files, &tree, &mut Diagnostics::default(), None)
-        })
+        self.mended.get_or_init(|| self.mended_pass(Interest::Everything))
+    }
+
+    fn mended_pass(&self, interest: Interest) -> Pass {
+        let sources = self.sources();
+        let Ok(files) = Files::new(&sources) else { return self.empty_pass() };
+        let (tree, _) = syntax::parse_mended(&files, interest);
+        // The emptied bodies would fill the list of errors, and checking stops when that is full.
+        let focus = if let Interest::Reading(at) = interest { Some(Focus::new(at)) } else { None };
+        self.check(&files, &tree, &mut Diagnostics::default(), focus)
+    }
+
+    /// Answers from a whole pass if there is one already, and otherwise checks only one function.
+    fn about_name<T>(
+        &self,
+        cursor: Cursor,
+        answer: impl FnOnce(&Pass, Span, &Symbol) -> Option<T>,
+    ) -> Option<T> {
+        let offset = self.offset(cursor)?;
+        let sound = self.written.get().filter(|written| !written.has_syntax_errors);
+        let pass = match sound.map(|written| &written.pass).or(self.mended.get()) {
+            Some(whole) => whole,
+            None => &self.mended_pass(Interest::Reading(offset)),
+        };
+        let (span, symbol) = pass.index.at(offset)?;
+        answer(pass, *span, symbol)
     }
 
     /// Checks the declarations, and only the function that the cursor is in.
@@ -230,7 +255,8 @@ impl Analysis {
     ) -> Option<T> {
         let sources = self.sources();
         let files = Files::new(&sources).ok()?;
-        let (tree, surroundings) = syntax::parse_mended(&files, Some(self.offset(cursor)?));
+        let (tree, surroundings) =
+            syntax::parse_mended(&files, Interest::Typing(self.offset(cursor)?));
         let surroundings = surroundings?;
         let focus = Some(Focus::new(surroundings.word.start));
         answer(&self.check(&files, &tree, &mut Diagnostics::default(), focus), &surroundings)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Kind, Script};
 use crate::source::Files;
 use crate::syntax::lexer::Token;
-use crate::syntax::mend::{Spanned, mend};
+use crate::syntax::mend::{Interest, Spanned, mend};
 use crate::syntax::tree::{Declaration, DeclarationKind};
 
 /// A declaration, and those inside it.
@@ -28,8 +28,8 @@ pub struct Heading {
 pub fn outline(script: &Script) -> Vec<Heading> {
     let sources = [script.source()];
     let Ok(files) = Files::new(&sources) else { return Vec::new() };
-    let (tree, _) = crate::syntax::parse_mended(&files, None);
-    Outliner { text: script.text(), tokens: mend(&files.all()[0], None).tokens }
+    let (tree, _) = crate::syntax::parse_mended(&files, Interest::Everything);
+    Outliner { text: script.text(), tokens: mend(&files.all()[0], Interest::Everything).tokens }
         .headings(&tree.items, None)
 }
 

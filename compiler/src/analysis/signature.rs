@@ -66,7 +66,13 @@ impl Pass {
     pub(super) fn callee(&self, surroundings: &Surroundings<'_>) -> Option<(&Symbol, Callable)> {
         let name = surroundings.call.as_ref()?.callee;
         let (_, symbol) = self.index.at(name.start).filter(|(span, _)| *span == name)?;
-        let callable = match (symbol, self.type_of(symbol)) {
+        // A container is called only through an index.
+        let layers = std::iter::successors(self.type_of(symbol), |ty| match ty {
+            Type::Array(element) => Some(element),
+            Type::Map(entry) => Some(&entry.1),
+            _ => None,
+        });
+        let callable = match (symbol, layers.last()) {
             (Symbol::Class(class), _) | (_, Some(Type::Class(class))) => {
                 self.creation(*class, self.class_around(surroundings))
             }

@@ -175,7 +175,7 @@ impl<'a> Checker<'a> {
             else {
                 continue;
             };
-            if self.is_out_of_focus(block) {
+            if self.is_out_of_focus(declaration, block) {
                 continue;
             }
             let body = self.function_body(id, declaration.name, function, block);

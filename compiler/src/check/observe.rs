@@ -84,8 +84,8 @@ impl<'a> Checker<'a> {
     }
 
     /// An editor that asks about one place needs no other function's body.
-    pub(super) fn is_out_of_focus(&mut self, body: BlockId) -> bool {
-        let span = self.tree[body].span;
+    pub(super) fn is_out_of_focus(&mut self, declaration: Declared<'a>, body: BlockId) -> bool {
+        let span = Span::new(declaration.start, self.tree[body].span.end);
         self.focus().is_some_and(|focus| !focus.is_in(span))
     }
 

@@ -38,11 +38,11 @@ pub(crate) fn parse<'s>(files: &Files<'s>, diagnostics: &mut Diagnostics) -> Tre
 /// Parses half-typed code as well as it can, and reports nothing.
 pub(crate) fn parse_mended<'s>(
     files: &Files<'s>,
-    cursor: Option<u32>,
+    interest: mend::Interest,
 ) -> (Tree<'s>, Option<mend::Surroundings<'s>>) {
     let (mut tree, mut surroundings) = (Tree::default(), None);
     for file in files.all() {
-        let (mut mended, mut nesting) = (mend::mend(file, cursor), Nesting::default());
+        let (mut mended, mut nesting) = (mend::mend(file, interest), Nesting::default());
         let tokens = mended.tokens.into_iter().take_while(|token| nesting.admits(token)).map(Ok);
         let parsed = grammar::FileParser::new().parse(&mut tree, &mut Vec::new(), tokens);
         if tree.too_deep.take().is_none() {

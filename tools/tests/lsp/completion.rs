@@ -95,6 +95,7 @@ fn what_is_offered_follows_from_the_place() {
         ("blueprint K : Hero { event E() { let A = He¦ } }", "Health Heal self -A -while -Secret"),
         ("event E() { Lat¦\nfunction Later() {}", "Later"),
         ("test \"t\" { let A = 1; Print(¦", "A Value:"),
+        ("event E(A: Vec<int>) { var B: Vec<int>; ¦ }", "A B"),
         ("event E(A: Unknown, B: int) { ¦ }", "A B"),
         ("¦", "blueprint function -Print -var"),
         ("blueprint K { va¦ }", "var override -blueprint -Print"),
@@ -119,6 +120,8 @@ fn what_is_offered_follows_from_the_place() {
         ("event E() { Print(Loot(¦", "Item: Count:"),
         ("event E() { if Find().Feeling == ¦", "Mood.Angry"),
         ("event E() { switch Find().Feeling { case ¦", "Mood.Angry"),
+        ("event E() { switch Find().Feeling { cas¦", "case default"),
+        ("event E(Kinds: Array<Class<Stats>>) { new Kinds[0](¦", "Most:"),
         ("event E() { for I ¦", "in -Print"),
         ("event E() { var ¦", "-Print"),
         ("event E() { // Pri¦\n}", "-Print"),
@@ -175,6 +178,7 @@ fn signature_help_marks_the_parameter_that_is_being_given() {
         ("Loot(\"a\", ¦", "Loot(Item: name, Count: int = 1)", "Count: int = 1"),
         ("new Stats(Most: ¦", "Stats(Most: int)", "Most: int"),
         ("let F = H.Heal; F(1, ¦", "F(int, bool) -> int", "bool"),
+        ("let All = [[H.Heal]]; All[[0][0]][0](1, ¦", "All(int, bool) -> int", "bool"),
     ] {
         let help = client.ask("signatureHelp", &format!("event E(H: Hero) {{ {statement}\n}}"));
         let signature = &help["signatures"][0];

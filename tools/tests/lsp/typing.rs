@@ -21,6 +21,13 @@ fn analyse(vm: &Vm, text: &str) -> Analysis {
     Analysis::new(bpvm::__tooling::definitions(vm), vec![Script::new("a.bp", text)])
 }
 
+/// With its whole pass made, so that it answers any number of questions from that.
+fn analyse_whole(vm: &Vm, text: &str) -> Analysis {
+    let analysis = analyse(vm, text);
+    analysis.references(at(0), true);
+    analysis
+}
+
 fn at(offset: usize) -> Cursor {
     Cursor { script: 0, offset }
 }
@@ -34,7 +41,7 @@ fn rounds() -> usize {
 fn mending_changes_the_meaning_of_no_name_in_sound_code() {
     let (vm, mut names) = (Vm::builder().with_stdlib().build().unwrap(), 0);
     for (path, text) in corpus().iter().filter(|(path, _)| !path.contains("mistakes")) {
-        let (sound, broken) = (analyse(&vm, text), analyse(&vm, &format!("{text}\n#")));
+        let (sound, broken) = (analyse_whole(&vm, text), analyse_whole(&vm, &format!("{text}\n#")));
         for offset in 0..text.len() {
             let meaning = |it: &Analysis| it.describe(at(offset)).map(|it| it.1.declaration);
             assert_eq!(meaning(&sound), meaning(&broken), "{path}, offset {offset}");
@@ -49,7 +56,7 @@ fn a_name_is_offered_where_it_was_typed_and_can_be_renamed() {
     let (vm, mut random) = (Vm::builder().with_stdlib().build().unwrap(), Random::new(1));
     let (mut failures, mut tried) = (Vec::new(), 0);
     for (path, text) in corpus().iter().filter(|(path, _)| !path.contains("mistakes")) {
-        let (whole, script) = (analyse(&vm, text), Script::new("a.bp", text));
+        let (whole, script) = (analyse_whole(&vm, text), Script::new("a.bp", text));
         let text = script.text();
         let places = (0..text.len()).filter_map(|offset| whole.describe(at(offset)));
         let mut places: Vec<_> = places.map(|(place, _)| place).collect();
@@ -75,6 +82,47 @@ fn a_name_is_offered_where_it_was_typed_and_can_be_renamed() {
         }
     }
     assert!(tried > 100 && failures.is_empty(), "of {tried}:\n{}", failures.join("\n"));
+}
+
+#[test]
+fn checking_one_function_tells_as_much_of_a_name_as_checking_all() {
+    let (vm, mut random) = (Vm::builder().with_stdlib().build().unwrap(), Random::new(3));
+    let (corpus, mut names) = (corpus(), 0);
+    for (path, text) in corpus.iter().cycle().take(corpus.len() * rounds()) {
+        let mut below = |count: usize| random.up_to(count as u64) as usize;
+        for text in [text, &text[..text.floor_char_boundary(below(text.len()))]] {
+            let (whole, fresh) = (analyse_whole(&vm, text), analyse(&vm, text));
+            let named: Vec<_> =
+                (0..=text.len()).filter(|offset| whole.describe(at(*offset)).is_some()).collect();
+            // It may know more, where a syntax error in another function hides this one.
+            let Some(&offset) = named.get(below(named.len().saturating_sub(1))) else { continue };
+            let answers = |it: &Analysis| {
+                let meaning = it.describe(at(offset)).map(|it| (it.0, it.1.declaration));
+                (meaning, it.definition(at(offset)))
+            };
+            assert_eq!(answers(&fresh), answers(&whole), "{path}: {offset} of {}", text.len());
+            names += 1;
+        }
+    }
+    assert!(names > 300);
+}
+
+#[test]
+fn a_half_typed_line_hides_no_name_however_many_functions_come_first() {
+    let vm = Vm::builder().with_stdlib().build().unwrap();
+    let others: String =
+        (0..300).map(|number| format!("function F{number}() -> int {{ return 1; }}\n")).collect();
+    for typed in ["Count = (", "Count = 2 * ((", "switch Count { cas", "Count; select { ca"] {
+        let text = format!("{others}event Last() {{\n    var Count = 1;\n    {typed}");
+        for analysis in [analyse(&vm, &text), analyse_whole(&vm, &text)] {
+            let found = analysis.describe(at(text.rfind("Count").unwrap()));
+            assert_eq!(
+                found.map(|it| it.1.declaration).as_deref(),
+                Some("var Count: int"),
+                "{typed}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -127,9 +127,9 @@ impl<'s> Mender<'_, 's> {
         use Token::*;
         let brackets = self.frames().take_while(|frame| !frame.region.holds_items());
         brackets.filter(|frame| frame.region == Region::Round).find_map(|frame| {
-            let callee = match self.tokens[..frame.inside] {
-                [.., (_, Function | Event | Dispatcher | At, _), _, _] => return Option::None,
-                [.., (start, Identifier(_), end), _] => Span::new(start, end),
+            let callee = match *without_indices(&self.tokens[..frame.inside - 1]) {
+                [.., (_, Function | Event | Dispatcher | At, _), _] => return Option::None,
+                [.., (start, Identifier(_), end)] => Span::new(start, end),
                 _ => return Option::None,
             };
             let mut depth = 0;
@@ -146,6 +146,18 @@ impl<'s> Mender<'_, 's> {
             Some(OpenCall { callee, arguments: names.collect(), is_at_start })
         })
     }
+}
+
+/// Takes each `[…]` off the end.
+fn without_indices<'t, 's>(tokens: &'t [Spanned<'s>]) -> &'t [Spanned<'s>] {
+    let mut depth = 0;
+    let last = tokens.iter().rposition(|(_, token, _)| {
+        depth += i32::from(*token == Token::CloseSquare);
+        let is_outside = depth == 0;
+        depth -= i32::from(*token == Token::OpenSquare);
+        is_outside
+    });
+    &tokens[..last.map_or(0, |last| last + 1)]
 }
 
 /// `gap` holds only space and comments.

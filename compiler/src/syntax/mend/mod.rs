@@ -3,10 +3,11 @@
 //! through unchanged.
 
 mod cursor;
+mod position;
 mod tokens;
 
 pub use cursor::Surroundings;
-use tokens::{Start, ends_value, is_modifier, opens_block};
+use tokens::{Start, is_modifier, opens_block};
 
 use super::MOST_OPEN_TOKENS;
 use super::lexer::{Lexer, Token};
@@ -53,6 +54,17 @@ struct Item<'s> {
     open_questions: usize,
 }
 
+/// What an editor asks about. For one place, the other functions' bodies are emptied, in any file,
+/// since parsing and checking them would take most of the time.
+#[derive(Clone, Copy)]
+pub enum Interest {
+    Everything,
+    /// The code at this offset, as it is written.
+    Reading(u32),
+    /// The word at this offset becomes an empty name, and its statement ends after it.
+    Typing(u32),
+}
+
 pub struct Mended<'s> {
     pub tokens: Vec<Spanned<'s>>,
     pub docs: Vec<(u32, &'s str)>,
@@ -68,14 +80,12 @@ struct Mender<'a, 's> {
     lacks_braces: bool,
     /// Whether the last token is a `>` that ends a type.
     has_closed_type: bool,
-    empties_bodies: bool,
+    interest: Interest,
     /// Once the cursor is passed: the number of tokens before it, and the end of its word.
     passed_cursor: Option<(usize, u32)>,
 }
 
-/// With a cursor, the word there becomes an empty name, and its statement ends after it. The
-/// other functions' bodies are emptied, in any file, since parsing them would take most of the time.
-pub fn mend<'s>(file: &File<'s>, cursor: Option<u32>) -> Mended<'s> {
+pub fn mend<'s>(file: &File<'s>, interest: Interest) -> Mended<'s> {
     let mut lexer = Lexer::new(file.text, file.start);
     let written: Vec<_> = lexer.by_ref().collect();
     let mut mender = Mender {
@@ -85,13 +95,13 @@ pub fn mend<'s>(file: &File<'s>, cursor: Option<u32>) -> Mended<'s> {
         outer: Vec::new(),
         lacks_braces: !lexer.open_blocks.is_empty(),
         has_closed_type: false,
-        empties_bodies: cursor.is_some(),
+        interest,
         passed_cursor: None,
     };
     let offsets = file.start..=file.start + file.text.len() as u32;
-    let (surroundings, rest) = match cursor.filter(|cursor| offsets.contains(cursor)) {
-        Some(cursor) => mender.take_through_cursor(&written, cursor),
-        None => (None, &written[..]),
+    let (surroundings, rest) = match interest {
+        Interest::Typing(at) if offsets.contains(&at) => mender.take_through_cursor(&written, at),
+        _ => (None, &written[..]),
     };
     mender.take_all(rest);
     mender.close_until(|region| region == Region::File);
@@ -109,35 +119,6 @@ impl<'s> Mender<'_, 's> {
             self.prepare(*token, tokens.get(position + 1).map(|next| next.1));
             self.take(*token);
         }
-    }
-
-    fn previous(&self) -> Option<Token<'s>> {
-        self.tokens.last().map(|token| token.1)
-    }
-
-    fn end(&self) -> u32 {
-        self.tokens.last().map_or(self.file.start, |token| token.2)
-    }
-
-    fn text(&self, start: u32, end: u32) -> &'s str {
-        &self.file.text[(start - self.file.start) as usize..(end - self.file.start) as usize]
-    }
-
-    fn frames(&self) -> impl Iterator<Item = &Frame<'s>> {
-        [&self.frame].into_iter().chain(self.outer.iter().rev())
-    }
-
-    /// The frame of the current statement or declaration.
-    fn statement(&self) -> &Frame<'s> {
-        self.frames().find(|frame| frame.region.holds_items()).unwrap_or(&self.frame)
-    }
-
-    fn is_in_text(&self) -> bool {
-        self.frames().take_while(|it| !it.region.holds_items()).any(|it| it.region == Region::Text)
-    }
-
-    fn follows_value(&self) -> bool {
-        self.has_closed_type || self.previous().is_some_and(ends_value)
     }
 
     fn add(&mut self, tokens: &[Token<'s>]) {
@@ -199,13 +180,7 @@ impl<'s> Mender<'_, 's> {
             }
             OpenSquare => self.enter(Region::Square, spanned),
             Quote => self.enter(Region::Text, spanned),
-            Less if matches!(
-                self.previous(),
-                Some(Identifier("Array" | "Set" | "Map" | "Weak" | "Class"))
-            ) =>
-            {
-                self.enter(Region::Angle, spanned)
-            }
+            Less if self.follows_type_name() => self.enter(Region::Angle, spanned),
             _ if self.frame.region == Region::Angle && tokens::is_greater(token) => {
                 self.push(spanned);
                 self.leave();
@@ -268,8 +243,12 @@ impl<'s> Mender<'_, 's> {
         let Some(outer) = self.outer.pop() else { return };
         let Frame { region, inside, .. } = std::mem::replace(&mut self.frame, outer);
         let is_body = region == Region::Block && self.frame.region != Region::Block;
-        let holds_cursor = self.passed_cursor.is_some_and(|(count, _)| inside <= count);
-        if self.empties_bodies && is_body && !holds_cursor {
+        let is_wanted = || match self.interest {
+            Interest::Everything => true,
+            Interest::Reading(at) => (self.tokens[inside - 1].0..=self.end()).contains(&at),
+            Interest::Typing(_) => self.passed_cursor.is_some_and(|(count, _)| inside <= count),
+        };
+        if is_body && !is_wanted() {
             self.tokens.drain(inside..self.tokens.len() - 1);
         }
         if region.holds_items() {
@@ -332,7 +311,7 @@ impl<'s> Mender<'_, 's> {
     fn finish_expression(&mut self) {
         let is_empty = self.frame.item.start == self.tokens.len();
         let lacks_name = match is_empty {
-            true => self.frame.region == Region::Interpolation,
+            true => self.frame.region == Region::Interpolation || self.is_in_grouping(),
             false => !self.follows_value() && self.previous().is_some_and(tokens::needs_more),
         };
         if lacks_name {
@@ -352,6 +331,10 @@ impl<'s> Mender<'_, 's> {
         let (region, item) = (self.frame.region, &self.frame.item);
         match item.head {
             _ if region == Region::Entries => {}
+            // A half-typed `case` would cost the parser its place among the braces.
+            head if self.is_among_arms() && !matches!(head, Some(Case | Default)) => {
+                self.tokens.truncate(item.start)
+            }
             Some(head) if opens_block(head, region) => self.add(&[OpenCurly, CloseCurly]),
             Some(Const | Default) if !item.has_value => {
                 self.add(&[Assign, Identifier(""), Semicolon])
