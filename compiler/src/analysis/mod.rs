@@ -219,16 +219,26 @@ impl Analysis {
         if !self.written().has_syntax_errors {
             return &self.written().pass;
         }
-        self.mended.get_or_init(|| self.mended_pass(Interest::Everything))
+        self.mended.get_or_init(|| self.with_mended(Interest::Everything, |pass, _| pass))
     }
 
-    fn mended_pass(&self, interest: Interest) -> Pass {
+    /// Mends and checks what is of interest. Only typing has surroundings, which borrow the text.
+    fn with_mended<T>(
+        &self,
+        interest: Interest,
+        answer: impl FnOnce(Pass, Option<Surroundings<'_>>) -> T,
+    ) -> T {
         let sources = self.sources();
-        let Ok(files) = Files::new(&sources) else { return self.empty_pass() };
-        let (tree, _) = syntax::parse_mended(&files, interest);
+        let Ok(files) = Files::new(&sources) else { return answer(self.empty_pass(), None) };
+        let (tree, surroundings) = syntax::parse_mended(&files, interest);
         // The emptied bodies would fill the list of errors, and checking stops when that is full.
-        let focus = if let Interest::Reading(at) = interest { Some(Focus::new(at)) } else { None };
-        self.check(&files, &tree, &mut Diagnostics::default(), focus)
+        let focus = match interest {
+            Interest::Everything => None,
+            Interest::Reading(at) => Some(at),
+            Interest::Typing(_) => surroundings.as_ref().map(|it| it.word.start),
+        };
+        let pass = self.check(&files, &tree, &mut Diagnostics::default(), focus.map(Focus::new));
+        answer(pass, surroundings)
     }
 
     /// Answers from a whole pass if there is one already, and otherwise checks only one function.
@@ -241,7 +251,7 @@ impl Analysis {
         let sound = self.written.get().filter(|written| !written.has_syntax_errors);
         let pass = match sound.map(|written| &written.pass).or(self.mended.get()) {
             Some(whole) => whole,
-            None => &self.mended_pass(Interest::Reading(offset)),
+            None => &self.with_mended(Interest::Reading(offset), |pass, _| pass),
         };
         let (span, symbol) = pass.index.at(offset)?;
         answer(pass, *span, symbol)
@@ -253,12 +263,7 @@ impl Analysis {
         cursor: Cursor,
         answer: impl FnOnce(&Pass, &Surroundings<'_>) -> Option<T>,
     ) -> Option<T> {
-        let sources = self.sources();
-        let files = Files::new(&sources).ok()?;
-        let (tree, surroundings) =
-            syntax::parse_mended(&files, Interest::Typing(self.offset(cursor)?));
-        let surroundings = surroundings?;
-        let focus = Some(Focus::new(surroundings.word.start));
-        answer(&self.check(&files, &tree, &mut Diagnostics::default(), focus), &surroundings)
+        let interest = Interest::Typing(self.offset(cursor)?);
+        self.with_mended(interest, |pass, surroundings| answer(&pass, &surroundings?))
     }
 }
