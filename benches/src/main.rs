@@ -2,6 +2,8 @@
 
 mod allocator;
 mod chart;
+mod instructions;
+mod operations;
 mod ours;
 mod results;
 mod runners;
@@ -10,8 +12,7 @@ mod tables;
 
 use std::path::PathBuf;
 
-use bpvm::Tier;
-use bpvm_bench_common::{Failure, program_size, report};
+use bpvm_bench_common::{Failure, program_size, repeat, report};
 use clap::{Parser, Subcommand};
 use results::Results;
 use runners::Runner;
@@ -27,7 +28,7 @@ struct Options {
     rounds: u16,
 
     /// Keep only these runners
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', global = true)]
     only: Vec<Runner>,
 
     /// Write a chart of the twelve programs to this SVG file
@@ -42,19 +43,24 @@ struct Options {
 enum Command {
     /// Measure one row once, in this process, as under a profiler
     Measure { runner: Runner, row: String },
+    /// Count instructions under valgrind, and fail if an operation is over its budget
+    Instructions {
+        /// Keep only the rows whose names hold one of these
+        words: Vec<String>,
+    },
+    /// Do one operation so many times, in this process, as under a profiler
+    Repeat { runner: Runner, row: String, count: usize },
 }
 
 fn main() -> Result<(), Failure> {
     let options = Options::parse();
     match options.command {
         Some(Command::Measure { runner: Runner::Rust, row }) => rust::measure(&row).map(report),
-        Some(Command::Measure { runner: Runner::Auto, row }) => {
-            ours::measure(Tier::Auto, &row).map(report)
+        Some(Command::Measure { runner, row }) => ours::measure(runner.tier()?, &row).map(report),
+        Some(Command::Instructions { words }) => instructions::check(&words, &options.only),
+        Some(Command::Repeat { runner, row, count }) => {
+            repeat(ours::operations::prepare(runner.tier()?, &row)?, count)
         }
-        Some(Command::Measure { runner: Runner::Interp, row }) => {
-            ours::measure(Tier::Interp, &row).map(report)
-        }
-        Some(Command::Measure { .. }) => Err("a peer is a program of its own".into()),
         None => compare(&options),
     }
 }

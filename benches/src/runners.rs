@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
+use bpvm::Tier;
 use bpvm_bench_common::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
@@ -11,6 +12,7 @@ use bpvm_bench_common::Failure;
 pub enum Runner {
     Rust,
     Auto,
+    Jit,
     Interp,
     Luajit,
     LuauNative,
@@ -52,6 +54,7 @@ impl Runner {
         match self {
             Self::Rust => "Rust",
             Self::Auto => "bpvm",
+            Self::Jit => "bpvm `jit`",
             Self::Interp => "bpvm `interp`",
             Self::Luajit => "LuaJIT",
             Self::LuauNative => "Luau native",
@@ -63,7 +66,7 @@ impl Runner {
     /// A peer's program, and how it is built.
     fn peer(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Rust | Self::Auto | Self::Interp => None,
+            Self::Rust | Self::Auto | Self::Jit | Self::Interp => None,
             Self::Luajit => Some(("peer-luajit", "-p bpvm-bench-lua --features luajit")),
             Self::LuauNative | Self::Luau => {
                 Some(("peer-luau", "-p bpvm-bench-lua --features luau"))
@@ -80,16 +83,34 @@ impl Runner {
         }
     }
 
+    pub fn program(self) -> Result<PathBuf, Failure> {
+        match self.peer() {
+            Some((name, _)) => Ok(binaries()?.join(name)),
+            None => Ok(std::env::current_exe()?),
+        }
+    }
+
+    /// What it is called on a command line.
+    pub fn name(self) -> Result<String, Failure> {
+        let value = clap::ValueEnum::to_possible_value(&self).ok_or("the runner has no name")?;
+        Ok(value.get_name().to_owned())
+    }
+
+    /// Which of bpvm's tiers it is.
+    pub fn tier(self) -> Result<Tier, Failure> {
+        match self {
+            Self::Auto => Ok(Tier::Auto),
+            Self::Jit => Ok(Tier::Jit),
+            Self::Interp => Ok(Tier::Interp),
+            other => Err(format!("{} is not a tier of bpvm", other.title()).into()),
+        }
+    }
+
     pub fn sample(self, row: &str) -> Result<Sample, Failure> {
         if row == "start_up" {
             return self.start_up();
         }
-        let program = match self.peer() {
-            Some((name, _)) => binaries()?.join(name),
-            None => std::env::current_exe()?,
-        };
-        let name = clap::ValueEnum::to_possible_value(&self).ok_or("the runner has no name")?;
-        let line = output_of(Command::new(program).args(["measure", name.get_name(), row]))?;
+        let line = output_of(Command::new(self.program()?).args(["measure", &self.name()?, row]))?;
         match line.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?[..] {
             [figure, result, peak] => Ok(Sample { figure, result, peak_mebibytes: peak / 1024.0 }),
             _ => Err(format!("{} said `{line}`", self.title()).into()),
@@ -112,7 +133,7 @@ impl Runner {
     }
 }
 
-fn output_of(command: &mut Command) -> Result<String, Failure> {
+pub fn output_of(command: &mut Command) -> Result<String, Failure> {
     let ran = command.output()?;
     if !ran.status.success() {
         return Err(format!("{command:?} failed:\n{}", String::from_utf8_lossy(&ran.stderr)).into());

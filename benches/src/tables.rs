@@ -2,6 +2,7 @@
 
 use bpvm_bench_common::PROGRAMS;
 
+use crate::operations::OPERATIONS;
 use crate::runners::Runner::{self, Auto, Interp, Luajit, Luau, LuauNative, Roto, Rust};
 
 pub struct Row {
@@ -29,6 +30,11 @@ pub fn all() -> Vec<Table> {
         compares_rows,
         rows: rows.iter().map(|&(name, title, runners)| Row { name, title, runners }).collect(),
     };
+    // The state has a table of its own.
+    let operations = OPERATIONS.iter().filter(|row| !row.name.starts_with("state_")).map(|row| {
+        let runners: &[_] = if row.has_lua_twin { &[Auto, Luajit, Interp] } else { &[Auto, Interp] };
+        (row.name, row.title, runners)
+    });
     vec![
         table(
             "Twelve programs",
@@ -51,6 +57,7 @@ pub fn all() -> Vec<Table> {
                 ("tick", "`Tick` of 10,000 Rust-defined actors", CALLERS),
             ],
         ),
+        table("With a game's types", "ns each", false, &operations.collect::<Vec<_>>()),
         table(
             "Waiting",
             "ns or bytes each",

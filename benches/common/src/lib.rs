@@ -23,10 +23,42 @@ pub const PROGRAMS: [(&str, &str, i64); 12] = [
 
 pub const CALLS: i64 = 2_000_000;
 pub const ACTORS: usize = 10_000;
+/// The actors in the world of an [`Operation`].
+pub const CROWD: usize = 1_000;
 pub const FRAMES: usize = 100;
 pub const DELTA: f64 = 1.0 / 60.0;
 
 pub type Failure = Box<dyn std::error::Error>;
+
+/// Does one small thing so many times, and gives what that came to.
+pub type Operation = Box<dyn FnMut(usize) -> Result<f64, Failure>>;
+
+/// The operation that calls `work` with 0, 1, 2 and so on, and adds up what it gives.
+#[inline(always)]
+pub fn repeated<T: Into<i64>, E: Into<Failure>>(
+    mut work: impl FnMut(i64) -> Result<T, E> + 'static,
+) -> Operation {
+    Box::new(move |count| {
+        let mut total = 0;
+        for number in 0..count as i64 {
+            total += work(number).map_err(Into::into)?.into();
+        }
+        Ok(total as f64)
+    })
+}
+
+/// The nanoseconds for one operation.
+pub fn time_operation(mut operation: Operation) -> Result<Measurement, Failure> {
+    const COUNT: usize = 200 * CROWD;
+    nanoseconds_each(COUNT, || operation(COUNT))
+}
+
+/// Runs an operation for a profiler, and prints what it came to.
+pub fn repeat(operation: Option<Operation>, count: usize) -> Result<(), Failure> {
+    let mut operation = operation.ok_or("this runner has no such operation")?;
+    println!("{:?}", operation(count)?);
+    Ok(())
+}
 
 pub struct Measurement {
     /// In the row's unit.
@@ -94,9 +126,21 @@ pub fn report(Measurement { figure, result }: Measurement) {
 pub fn serve(
     measure: impl FnOnce(&str, &str) -> Result<Measurement, Failure>,
 ) -> Result<(), Failure> {
+    serve_with_operations(measure, |_| Ok(None))
+}
+
+/// The same for a peer that has operations too, which `prepare` sets up.
+pub fn serve_with_operations(
+    measure: impl FnOnce(&str, &str) -> Result<Measurement, Failure>,
+    prepare: impl FnOnce(&str) -> Result<Option<Operation>, Failure>,
+) -> Result<(), Failure> {
     match &std::env::args().collect::<Vec<_>>()[..] {
-        [_, _, runner, row] => measure(runner, row).map(report),
-        _ => Err("usage: measure RUNNER ROW".into()),
+        [_, _, runner, row] => match prepare(row)? {
+            Some(operation) => time_operation(operation).map(report),
+            None => measure(runner, row).map(report),
+        },
+        [_, _, _, row, count] => repeat(prepare(row)?, count.parse()?),
+        _ => Err("usage: measure RUNNER ROW, or repeat RUNNER ROW COUNT".into()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The rows in bpvm, with its default limits on.
 
 mod boundary;
+pub mod operations;
 mod pauses;
 mod scale;
 mod state;
@@ -8,7 +9,10 @@ mod state;
 use bpvm::{Tier, Vm};
 use bpvm_bench_common::{
     Failure, Measurement, lines_to_compile, milliseconds, program_size, read_program, repeat_unit,
+    time_operation,
 };
+
+use crate::operations::OPERATIONS;
 
 fn empty_vm(tier: Tier) -> Result<Vm, Failure> {
     Ok(Vm::builder().with_stdlib().tier(tier).build()?)
@@ -33,6 +37,9 @@ pub fn measure(tier: Tier, row: &str) -> Result<Measurement, Failure> {
         return milliseconds(|| {
             Ok(vm.load_source(row, &source).map(|_| source.lines().count() as f64)?)
         });
+    }
+    if OPERATIONS.iter().any(|operation| operation.name == row) {
+        return time_operation(operations::prepare(tier, row)?.ok_or("the row is missing")?);
     }
     let (name, size) = row
         .rsplit_once('_')

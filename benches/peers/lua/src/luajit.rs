@@ -1,14 +1,18 @@
 //! The rows in LuaJIT, through mlua.
 
+mod operations;
 mod rows;
 
-use bpvm_bench_common::{DELTA, Failure, Measurement, Mover, serve, time_frames};
+use bpvm_bench_common::{DELTA, Failure, Measurement, Mover, serve_with_operations, time_frames};
 use mlua::{Function, Lua};
 
 fn main() -> Result<(), Failure> {
     // SAFETY: this only adds the FFI, which the programs use on their own arrays and on movers.
     let lua = unsafe { Lua::unsafe_new() };
-    serve(|_, row| if row == "tick" { tick(&lua) } else { rows::measure(&lua, "lua", row) })
+    serve_with_operations(
+        |_, row| if row == "tick" { tick(&lua) } else { rows::measure(&lua, "lua", row) },
+        |row| operations::prepare(&lua, row),
+    )
 }
 
 fn tick(lua: &Lua) -> Result<Measurement, Failure> {
