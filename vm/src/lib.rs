@@ -41,9 +41,9 @@ pub mod stable {
     pub use glam;
 
     pub use crate::api::{
-        Binding, ClassSelector, CreateOptions, FProperty, Params, PropertyPath, Runtime, Task,
-        TypeKind, TypedFunction, TypedProperty, UClass, UEnum, UEnumEntry, UFunction, UStruct,
-        UType,
+        Binding, BoundFunction, ClassSelector, CreateOptions, FProperty, Params, PropertyPath,
+        Runtime, Task, TypeKind, TypedFunction, TypedProperty, UClass, UEnum, UEnumEntry,
+        UFunction, UStruct, UType,
     };
     pub use crate::error::{Error, ErrorKind, Result};
     pub use crate::fault::{Fault, FaultKind, Location, StackEntry};
@@ -67,7 +67,7 @@ pub mod stable {
 pub mod __private {
     pub use inventory;
 
-    pub use crate::api::{broadcast_native, call_native_event};
+    pub use crate::api::{NativeDispatcher, NativeEvent};
     pub use crate::handle::Sealed;
     pub use crate::host::*;
     pub use crate::machine::Machine;

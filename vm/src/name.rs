@@ -29,10 +29,26 @@ fn folded(text: &str) -> impl Iterator<Item = char> {
     text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
 }
 
+/// Compares bytes for as long as they are the same or are ASCII, which is nearly always to the end.
+#[inline]
 pub(crate) fn same_name(left: &str, right: &str) -> bool {
-    if left.is_ascii() && right.is_ascii() {
-        return left.eq_ignore_ascii_case(right);
+    for (own, other) in left.bytes().zip(right.bytes()) {
+        if own == other {
+            continue;
+        }
+        if !(own | other).is_ascii() {
+            return same_when_folded(left, right);
+        }
+        if !own.eq_ignore_ascii_case(&other) {
+            return false;
+        }
     }
+    // No letter folds to nothing, so one name is not the same as a longer that begins with it.
+    left.len() == right.len()
+}
+
+#[cold]
+fn same_when_folded(left: &str, right: &str) -> bool {
     folded(left).eq(folded(right))
 }
 
@@ -40,11 +56,62 @@ pub(crate) fn compare_names(left: &str, right: &str) -> Ordering {
     folded(left).cmp(folded(right))
 }
 
+/// Hashes the folded text eight bytes at a time. Some other letters fold to ASCII, as `ſ` does to
+/// `s`, so both ways must feed the hasher alike.
+#[inline]
 pub(crate) fn hash_name(text: &str, hasher: &mut impl Hasher) {
     if text.is_ascii() {
-        text.bytes().for_each(|byte| hasher.write_u32(byte.to_ascii_lowercase().into()));
+        hash_words(text.as_bytes(), hasher);
     } else {
-        folded(text).for_each(|letter| hasher.write_u32(letter.into()));
+        hash_words(folded(text).collect::<String>().as_bytes(), hasher);
+    }
+}
+
+#[inline]
+fn hash_words(bytes: &[u8], hasher: &mut impl Hasher) {
+    let (words, rest) = bytes.as_chunks::<8>();
+    for word in words {
+        hasher.write_u64(u64::from_le_bytes(word.map(|byte| byte.to_ascii_lowercase())));
+    }
+    let mut last = 0;
+    for byte in rest {
+        last = last << 8 | u64::from(byte.to_ascii_lowercase());
+    }
+    hasher.write_u64(last);
+}
+
+/// The names that scripts have lately given to the host. The same few come again and again, and
+/// sharing one is much cheaper than allocating it.
+pub(crate) struct RecentNames(Box<[Name; Self::COUNT]>);
+
+impl RecentNames {
+    const COUNT: usize = 64;
+    /// Longer names are not kept, so that this holds little memory.
+    const LONGEST: usize = 64;
+
+    pub fn new() -> Self {
+        let empty = Name::default();
+        Self(Box::new(std::array::from_fn(|_| empty.clone())))
+    }
+
+    #[inline]
+    pub fn get(&mut self, spelling: &str) -> Name {
+        let byte = |found: Option<&u8>| usize::from(found.copied().unwrap_or(0));
+        let bytes = spelling.as_bytes();
+        let place = (byte(bytes.first()) * 5 + byte(bytes.last()) + bytes.len() * 9) % Self::COUNT;
+        if self.0[place].as_str() == spelling {
+            return self.0[place].clone();
+        }
+        self.add(place, spelling)
+    }
+
+    #[cold]
+    fn add(&mut self, place: usize, spelling: &str) -> Name {
+        let name = Name::new(spelling);
+        if spelling.len() <= Self::LONGEST {
+            self.0[place] = name.clone();
+        }
+        name
     }
 }
 

@@ -5,10 +5,10 @@
 #![expect(unsafe_code, reason = "entries into machine code are raw addresses")]
 
 use std::fmt;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::error::guarded;
+use crate::error::{Error, guarded};
 use crate::image::{Function, Image};
 use crate::machine::Machine;
 use crate::types::{FunctionId, Slot};
@@ -58,22 +58,38 @@ pub trait CodeGenerator: Send {
     fn stop(&mut self);
 }
 
-/// Loads a buffer's inputs, calls the direct entry that it is given, and stores the outputs.
-pub type BufferedEntry = unsafe extern "C" fn(&mut Machine, *mut Slot, usize);
+/// Calls the function that it is given with a buffer, as `Machine::enter` does, and gives any fault.
+/// It leaves the machine's depth as it found it.
+pub type BufferedEntry = unsafe extern "C" fn(&mut Machine, *mut Slot, &Function) -> Option<Error>;
+
+/// The [`BufferedEntry`] of a function that has no other.
+///
+/// # Safety
+/// As for `Machine::enter`.
+pub unsafe extern "C" fn enter_slowly(
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    // SAFETY: both functions ask the same.
+    unsafe { machine.enter_slowly(function, buffer) }.err()
+}
 
 /// Takes over an interpreter's registers, and gives them back at a `Return`, whose position it
 /// gives, or when a fault leaves the function.
 pub type LoopEntry = unsafe extern "C" fn(&mut Machine, *mut Slot) -> usize;
 
 /// A function's machine code, written by the code generator and read by the VM.
-#[derive(Default)]
 pub struct MachineCode {
     pub(crate) direct: AtomicUsize,
-    buffered: AtomicUsize,
-    /// What `buffered` is given: the direct entry, or for the profiler's entry the function.
-    argument: AtomicUsize,
-    /// The two entries while the profiler's has their place.
-    behind_profiler: [AtomicUsize; 2],
+    /// Always a [`BufferedEntry`], so that a call needs no test.
+    entry: AtomicUsize,
+    /// What the code generator has made, or zero. `direct` and `entry` have the same, but for a
+    /// function that is profiled.
+    pub(crate) compiled_direct: AtomicUsize,
+    compiled_entry: AtomicUsize,
+    /// Whether a call from the interpreter has to take `entry`: it is compiled, or profiled.
+    is_outside_interpreter: AtomicBool,
     /// One more than its index in the running profile, or zero.
     profile_number: AtomicU32,
     heat: AtomicU32,
@@ -87,6 +103,21 @@ struct Details {
     refusal: Option<String>,
 }
 
+impl Default for MachineCode {
+    fn default() -> Self {
+        Self {
+            direct: AtomicUsize::new(0),
+            entry: AtomicUsize::new(address_of(enter_slowly)),
+            compiled_direct: AtomicUsize::new(0),
+            compiled_entry: AtomicUsize::new(0),
+            is_outside_interpreter: AtomicBool::new(false),
+            profile_number: AtomicU32::new(0),
+            heat: AtomicU32::new(0),
+            details: Mutex::default(),
+        }
+    }
+}
+
 impl MachineCode {
     fn details(&self) -> MutexGuard<'_, Details> {
         self.details.lock().unwrap_or_else(PoisonError::into_inner)
@@ -96,13 +127,13 @@ impl MachineCode {
     /// The addresses must be this function's direct entry and a [`BufferedEntry`] for it, and
     /// stay valid until the generator is stopped.
     pub unsafe fn install(&self, direct: usize, buffered: usize) {
-        if self.is_profiled() {
-            self.behind_profiler[1].store(direct, Ordering::Relaxed);
-            return self.behind_profiler[0].store(buffered, Ordering::Release);
+        self.compiled_direct.store(direct, Ordering::Release);
+        self.compiled_entry.store(buffered, Ordering::Release);
+        if !self.is_profiled() {
+            self.direct.store(direct, Ordering::Release);
+            self.entry.store(buffered, Ordering::Release);
+            self.is_outside_interpreter.store(true, Ordering::Release);
         }
-        self.direct.store(direct, Ordering::Release);
-        self.argument.store(direct, Ordering::Relaxed);
-        self.buffered.store(buffered, Ordering::Release);
     }
 
     /// Whether the function's code must leave each call to the VM, so that it is timed. This
@@ -119,11 +150,11 @@ impl MachineCode {
     /// a profile is running.
     ///
     /// # Safety
-    /// Given `argument`, the entry must run this function. No generator may be at work.
-    pub(crate) unsafe fn divert(&self, index: u32, entry: BufferedEntry, argument: usize) {
+    /// The entry must run the function that it is given. No generator may be at work.
+    pub(crate) unsafe fn divert(&self, index: u32, entry: BufferedEntry) {
         self.profile_number.store(index + 1, Ordering::Relaxed);
-        self.argument.store(argument, Ordering::Relaxed);
-        self.buffered.store(entry as usize, Ordering::Release);
+        self.entry.store(address_of(entry), Ordering::Release);
+        self.is_outside_interpreter.store(true, Ordering::Release);
     }
 
     /// # Safety
@@ -143,38 +174,36 @@ impl MachineCode {
 
     #[inline(always)]
     pub(crate) fn is_compiled(&self) -> bool {
-        self.buffered.load(Ordering::Relaxed) != 0
+        self.is_outside_interpreter.load(Ordering::Relaxed)
     }
 
     #[inline(always)]
-    pub(crate) fn buffered_entry(&self) -> Option<(BufferedEntry, usize)> {
-        load_entry(&self.buffered, &self.argument)
+    pub(crate) fn entry(&self) -> BufferedEntry {
+        // SAFETY: only such entries are stored there, and each is replaced before its code is freed.
+        unsafe { std::mem::transmute::<usize, BufferedEntry>(self.entry.load(Ordering::Acquire)) }
     }
 
-    pub(crate) fn entry_behind_profiler(&self) -> Option<(BufferedEntry, usize)> {
-        load_entry(&self.behind_profiler[0], &self.behind_profiler[1])
-    }
-
-    fn has_own_entry(&self) -> bool {
-        if self.is_profiled() { self.entry_behind_profiler().is_some() } else { self.is_compiled() }
+    #[inline(always)]
+    pub(crate) fn compiled_entry(&self) -> Option<BufferedEntry> {
+        let address = self.compiled_entry.load(Ordering::Acquire);
+        // SAFETY: as for `entry`; zero is `None`.
+        unsafe { std::mem::transmute::<usize, Option<BufferedEntry>>(address) }
     }
 
     fn forget(&self) {
         self.direct.store(0, Ordering::Relaxed);
-        self.buffered.store(0, Ordering::Relaxed);
-        self.behind_profiler[0].store(0, Ordering::Relaxed);
+        self.entry.store(address_of(enter_slowly), Ordering::Relaxed);
+        self.compiled_direct.store(0, Ordering::Relaxed);
+        self.compiled_entry.store(0, Ordering::Relaxed);
+        self.is_outside_interpreter.store(false, Ordering::Relaxed);
         self.profile_number.store(0, Ordering::Relaxed);
         self.heat.store(0, Ordering::Relaxed);
         *self.details() = Details::default();
     }
 }
 
-#[inline(always)]
-fn load_entry(entry: &AtomicUsize, argument: &AtomicUsize) -> Option<(BufferedEntry, usize)> {
-    let address = entry.load(Ordering::Acquire);
-    // SAFETY: promised to `install` and `divert`.
-    let entry = unsafe { std::mem::transmute::<usize, Option<BufferedEntry>>(address) }?;
-    Some((entry, argument.load(Ordering::Relaxed)))
+fn address_of(entry: BufferedEntry) -> usize {
+    (entry as *const ()).expose_provenance()
 }
 
 #[derive(Default)]
@@ -308,7 +337,9 @@ impl Machine {
                 (&function.machine_code, &self.tiering);
             let details = code.details();
             let reason = match &details.refusal {
-                _ if code.has_own_entry() || details.loops.iter().any(|it| it.1.is_some()) => {
+                _ if code.compiled_entry().is_some()
+                    || details.loops.iter().any(|it| it.1.is_some()) =>
+                {
                     return None;
                 }
                 Some(reason) => reason,

@@ -39,6 +39,8 @@ ids! {
 impl ClassId {
     /// `Object`, the root class, which every registry defines first.
     pub const OBJECT: Self = Self(0);
+    /// The id of no class, which no object is.
+    pub(crate) const NONE: Self = Self(u32::MAX);
 }
 
 impl FunctionId {

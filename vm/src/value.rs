@@ -1,11 +1,11 @@
 //! Owned copies of script values, for hosts that learn types at run time.
 
+use crate::api::Setting;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::handle::{Class, Handle, Obj, Root, VmId};
-use crate::host::{HostType, ScalarType};
+use crate::host::HostType;
 use crate::name::Name;
 use crate::types::FunctionId;
-use crate::types::Slot;
 
 /// An owned copy of any script value.
 ///
@@ -55,6 +55,15 @@ pub struct DelegateValue {
     pub(crate) is_native: bool,
     /// The object first, if the function has one.
     pub(crate) bound: Vec<Value>,
+}
+
+impl DelegateValue {
+    /// As `clone_from`, with the memory for the bound values used again.
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        let mut bound = std::mem::take(&mut self.bound);
+        bound.clone_from(&other.bound);
+        *self = Self { bound, name: other.name.clone(), ..*other };
+    }
 }
 
 impl PartialEq for DelegateValue {
@@ -141,10 +150,13 @@ pub trait IntoValue {
     /// Fails only for an unsigned integer above `MaxInt`.
     fn into_value(self) -> Result<Value>;
 
+    /// Makes it an argument in a parameter buffer.
     #[doc(hidden)]
-    #[inline(always)]
-    fn as_scalar(&self) -> Option<(ScalarType, Slot)> {
-        None
+    fn set_argument(self, setting: Setting<'_>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        setting.value(self.into_value())
     }
 }
 
@@ -155,8 +167,8 @@ impl<T: HostType> IntoValue for T {
     }
 
     #[inline(always)]
-    fn as_scalar(&self) -> Option<(ScalarType, Slot)> {
-        T::SCALAR.and_then(|ty| Some((ty, self.to_scalar()?)))
+    fn set_argument(self, setting: Setting<'_>) -> Result<()> {
+        setting.typed::<T>(self)
     }
 }
 
@@ -176,16 +188,31 @@ impl IntoValue for &str {
     fn into_value(self) -> Result<Value> {
         Ok(Value::String(self.to_owned()))
     }
+
+    #[inline(always)]
+    fn set_argument(self, setting: Setting<'_>) -> Result<()> {
+        setting.typed::<&str>(self)
+    }
 }
 
 impl<T: HostType> IntoValue for &[T] {
     fn into_value(self) -> Result<Value> {
         self.iter().map(T::to_value).collect::<Result<_>>().map(Value::Array)
     }
+
+    #[inline(always)]
+    fn set_argument(self, setting: Setting<'_>) -> Result<()> {
+        setting.typed::<&[T]>(self)
+    }
 }
 
 impl<T> IntoValue for &Root<T> {
     fn into_value(self) -> Result<Value> {
         Ok(Value::Object(self.handle().untyped()))
+    }
+
+    #[inline(always)]
+    fn set_argument(self, setting: Setting<'_>) -> Result<()> {
+        setting.typed::<Obj>(self.handle().untyped())
     }
 }

@@ -10,6 +10,7 @@ use super::component::{ActorComponent, components_in};
 use super::input::{self, InputBinding, InputEvent};
 use super::level::{LevelScript, Levels};
 use super::roster::Roster;
+use super::ticking::Tickers;
 use super::world::{World, destroy_if_valid, destroyed, raise};
 use crate::rotation::Rotations;
 use crate::vector::Vectors;
@@ -266,7 +267,10 @@ impl Actor {
             (Levels::sublevel_for(runtime, this, creator)?, Roster::enrol(runtime, this)?);
         let actor = runtime.get_mut(this)?;
         (actor.order, actor.sublevel, actor.stage) = (order, sublevel, Stage::Constructing);
-        ActorComponent::await_begin_play(runtime, this.untyped())
+        if runtime.has_components(this) {
+            ActorComponent::await_begin_play(runtime, this.untyped())?;
+        }
+        Ok(())
     }
 
     /// Begins play. A native child that overrides this must call it.
@@ -277,7 +281,7 @@ impl Actor {
             components.into_iter().try_for_each(|it| ActorComponent::begin(runtime, it, this))?;
         }
         if Self::move_on(runtime, this, Stage::Beginning, Stage::Playing)? {
-            Roster::start_ticking(runtime, this, None)?;
+            Tickers::start(runtime, this, None)?;
             raise(runtime, this, ActorEvents::begin_play)?;
         }
         Ok(())
@@ -309,7 +313,7 @@ impl Actor {
         class: impl ClassSelector,
         prepare: impl FnOnce(&mut Runtime, Obj<T>) -> Result<()>,
     ) -> Result<Obj<T>> {
-        runtime.create_prepared(class, &CreateOptions::new(), prepare).map(|root| *root)
+        runtime.create_unrooted(class, &CreateOptions::new(), prepare)
     }
 
     fn move_on(runtime: &mut Runtime, this: Obj<Self>, from: Stage, to: Stage) -> Result<bool> {
@@ -318,10 +322,18 @@ impl Actor {
     }
 
     /// Its declared components and then its added ones, each after those inside it.
+    #[inline]
     pub(super) fn components(
         runtime: &mut Runtime,
         this: Obj<Self>,
     ) -> Result<Vec<Obj<ActorComponent>>> {
+        let has_any = runtime.has_components(this)
+            || !runtime.get(this)?.added_at_end.is_empty()
+            || World::of(runtime)?.roster.added.contains_key(&this);
+        if has_any { Self::list_components(runtime, this) } else { Ok(Vec::new()) }
+    }
+
+    fn list_components(runtime: &mut Runtime, this: Obj<Self>) -> Result<Vec<Obj<ActorComponent>>> {
         let mut all = components_in(runtime, this.untyped())?;
         let mut added = World::of(runtime)?.roster.added.get(&this).cloned().unwrap_or_default();
         let listed = added.len();

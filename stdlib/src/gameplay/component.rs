@@ -5,6 +5,7 @@ use bpvm::{Class, CreateOptions, Obj, Result, Runtime, UClass, ufunctions};
 use super::actor::{Actor, Stage};
 use super::child_actor::ChildActorComponent;
 use super::roster::Roster;
+use super::ticking::Tickers;
 use super::world::{enclosing, raise};
 
 /// A part of an actor, which begins play before it, ticks after it, and ends with it.
@@ -109,7 +110,7 @@ impl ActorComponent {
         }
         if may_begin(runtime) {
             runtime.get_mut(this)?.stage = Stage::Playing;
-            Roster::start_ticking(runtime, actor, Some(this))?;
+            Tickers::start(runtime, actor, Some(this))?;
             raise(runtime, this, ActorComponentEvents::begin_play)?;
         }
         Ok(())

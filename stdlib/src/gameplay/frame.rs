@@ -8,6 +8,7 @@ use super::input;
 use super::level::Levels;
 use super::roster::Roster;
 use super::schedule::Schedule;
+use super::ticking::Tickers;
 use super::world::World;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Stored)]
@@ -84,7 +85,7 @@ pub fn begin(runtime: &mut Runtime, delta_seconds: f64) -> Result<()> {
         let world = World::of(runtime)?;
         world.clock = world.clock.after(delta_seconds)?;
         world.schedule.begin_frame();
-        world.roster.begin_frame();
+        world.roster.tickers.begin_frame();
         Ok(())
     })
 }
@@ -95,18 +96,13 @@ pub fn deliver_input(runtime: &mut Runtime) -> Result<()> {
 
 pub fn tick_actors(runtime: &mut Runtime) -> Result<()> {
     run_phase(runtime, Phase::Actors, |runtime| {
-        Roster::tick(runtime)?;
+        Tickers::tick(runtime)?;
         GameMode::advance_match(runtime)
     })
 }
 
 pub fn run_timers(runtime: &mut Runtime) -> Result<()> {
-    run_phase(runtime, Phase::Timers, |runtime| {
-        while let Some(entry) = World::unless_over(runtime, |it| it.schedule.take_due(&it.clock))? {
-            entry.run(runtime)?;
-        }
-        Ok(())
-    })
+    run_phase(runtime, Phase::Timers, Schedule::run_due)
 }
 
 pub fn end(runtime: &mut Runtime) -> Result<()> {
@@ -120,7 +116,7 @@ pub fn end(runtime: &mut Runtime) -> Result<()> {
 /// Whether frames can run no script until the host does something.
 pub fn is_idle(runtime: &mut Runtime) -> Result<bool> {
     let has_work = Schedule::has_work(runtime)?
-        || Roster::has_work(runtime)?
+        || Tickers::has_work(runtime)?
         || input::has_work(runtime)?
         || GameMode::has_work(runtime)?
         || World::of(runtime)?.levels.is_change_asked()

@@ -132,7 +132,7 @@ gameplay! {
 
     /// Spawns an actor with a name, or with properties that its `Construct` will see.
     fn spawn_with(&mut self, class: impl ClassSelector, options: &CreateOptions) -> Result<Obj<Actor>> {
-        self.create_prepared(class, options, |_, _| Ok(())).map(|root| *root)
+        self.create_unrooted(class, options, |_, _| Ok(()))
     }
 
     /// The valid actors of a class or an interface, in spawn order.

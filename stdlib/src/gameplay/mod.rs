@@ -6,6 +6,7 @@
 
 mod actor;
 mod ai_controller;
+mod calendar;
 mod child_actor;
 mod clock;
 mod component;
@@ -22,6 +23,7 @@ mod roster;
 mod save_game;
 mod scene;
 mod schedule;
+mod ticking;
 mod time;
 mod timeline;
 mod timer;

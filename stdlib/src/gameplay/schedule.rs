@@ -2,11 +2,13 @@
 //! a cancelled entry stays until it is due, or until there are enough to be worth a sweep.
 
 use std::cmp::Ordering;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
+use bpvm::__private::{Decoder, Encoder};
 use bpvm::{Latent, Obj, Result, Runtime, Stored};
 
 use super::ai_controller::Move;
+use super::calendar::Calendar;
 use super::clock::{Clock, MICROSECOND};
 use super::time::Watch;
 use super::timeline::Timeline;
@@ -26,7 +28,7 @@ pub enum Action {
 pub struct Entry {
     pub due: f64,
     /// The due time in whole microseconds, so that times which differ only in their rounding tie.
-    microseconds: i64,
+    pub microseconds: i64,
     /// When it was started, among all entries.
     pub order: u64,
     pub action: Action,
@@ -64,7 +66,16 @@ impl Entry {
         self.is_live(runtime)
     }
 
-    pub fn run(self, runtime: &mut Runtime) -> Result<()> {
+    #[inline(always)]
+    fn run(self, runtime: &mut Runtime) -> Result<()> {
+        match self.action {
+            Action::Wake(wait) => wait.complete(runtime, ()).map(drop),
+            _ => self.run_any(runtime),
+        }
+    }
+
+    #[inline(never)]
+    fn run_any(self, runtime: &mut Runtime) -> Result<()> {
         match self.action {
             Action::Wake(wait) => wait.complete(runtime, ()).map(drop),
             _ if !self.stays(runtime) => Ok(()),
@@ -102,82 +113,148 @@ impl PartialEq for Entry {
 
 impl Eq for Entry {}
 
-#[derive(Default, Stored)]
+/// Fewer entries than this are not worth a sweep.
+const FIRST_SWEEP: isize = 64;
+
 pub struct Schedule {
-    game: BinaryHeap<Entry>,
-    unscaled: BinaryHeap<Entry>,
-    /// What was due as soon as it was started, oldest first. It needs no heap, and its entries
+    game: Calendar,
+    unscaled: Calendar,
+    /// What was due as soon as it was started, oldest first. It needs no sorting, and its entries
     /// from this frame wait for the next.
     soon: VecDeque<Entry>,
     first_order_of_frame: u64,
     last_order: u64,
     /// How many entries the last sweep left.
     swept_length: usize,
+    /// How many more make a sweep worthwhile.
+    room: isize,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        let (game, unscaled, soon) = Default::default();
+        Self {
+            game,
+            unscaled,
+            soon,
+            first_order_of_frame: 0,
+            last_order: 0,
+            swept_length: 0,
+            room: FIRST_SWEEP,
+        }
+    }
+}
+
+impl Stored for Schedule {
+    fn store(&self, encoder: &mut Encoder<'_>) {
+        self.game.store(encoder);
+        self.unscaled.store(encoder);
+        self.soon.store(encoder);
+        (self.first_order_of_frame, self.last_order, self.swept_length).store(encoder);
+    }
+
+    fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
+        let (game, unscaled, soon) = Stored::revive(decoder)?;
+        let (first_order_of_frame, last_order, swept_length) = Stored::revive(decoder)?;
+        let mut schedule =
+            Self { game, unscaled, soon, first_order_of_frame, last_order, swept_length, room: 0 };
+        schedule.room = schedule.room_for(schedule.length());
+        Ok(schedule)
+    }
 }
 
 impl Schedule {
     /// Schedules an action, and gives its order. A time that is not positive means the next frame.
-    #[inline]
+    #[inline(always)]
     pub fn add(
         runtime: &mut Runtime,
         seconds: f64,
         is_unscaled: bool,
         action: Action,
     ) -> Result<u64> {
-        let schedule = &World::of(runtime)?.schedule;
-        if schedule.length() >= schedule.swept_length.saturating_mul(2).saturating_add(64) {
+        let mut world = World::of(runtime)?;
+        if world.schedule.room <= 0 {
             Self::retain(runtime, |_, _| true)?;
+            world = World::of(runtime)?;
         }
-        let World { schedule, clock, .. } = World::of(runtime)?;
-        let (time, heap) = match is_unscaled {
-            true => (clock.unscaled, &mut schedule.unscaled),
-            false => (clock.game, &mut schedule.game),
+        let World { schedule, clock, .. } = world;
+        let (time, calendar) = match is_unscaled {
+            true => (&clock.unscaled, &mut schedule.unscaled),
+            false => (&clock.game, &mut schedule.game),
         };
-        schedule.last_order = schedule.last_order.wrapping_add(1);
-        match time.now + seconds {
-            due if time.has_reached(due) => {
-                schedule.soon.push_back(Entry::new(clock.game.now, schedule.last_order, action))
-            }
-            due => heap.push(Entry::new(due, schedule.last_order, action)),
+        let order = schedule.last_order.wrapping_add(1);
+        schedule.last_order = order;
+        schedule.room -= 1;
+        let due = time.now + seconds;
+        if time.has_reached(due) {
+            schedule.soon.push_back(Entry::new(clock.game.now, order, action));
+        } else {
+            calendar.push(Entry::new(due, order, action));
         }
-        Ok(schedule.last_order)
+        Ok(order)
     }
 
+    #[inline(always)]
     pub fn next_frame(runtime: &mut Runtime, action: Action) -> Result<u64> {
         Self::add(runtime, 0.0, false, action)
     }
 
     /// Puts a looping timer back. Unlike anything new, it may be due again in this frame.
     pub fn repeat(&mut self, entry: Entry) {
+        self.room -= 1;
         self.game.push(entry);
     }
 
     fn length(&self) -> usize {
-        self.game.len() + self.unscaled.len() + self.soon.len()
+        self.game.iter().count() + self.unscaled.iter().count() + self.soon.len()
+    }
+
+    fn room_for(&self, length: usize) -> isize {
+        // A snapshot may hold any length.
+        let swept = self.swept_length.min(isize::MAX as usize / 4) as isize;
+        2 * swept + FIRST_SWEEP - length as isize
     }
 
     pub fn begin_frame(&mut self) {
         self.first_order_of_frame = self.last_order.wrapping_add(1);
     }
 
+    /// Runs what is due, the earliest first, unless the game ends meanwhile.
+    pub fn run_due(runtime: &mut Runtime) -> Result<()> {
+        let World { schedule, clock, .. } = World::of(runtime)?;
+        schedule.game.gather(microseconds(clock.game.now + MICROSECOND));
+        schedule.unscaled.gather(microseconds(clock.unscaled.now + MICROSECOND));
+        while let Some(entry) = World::unless_over(
+            runtime,
+            #[inline(always)]
+            |it| it.schedule.take_due(&it.clock),
+        )? {
+            entry.run(runtime)?;
+        }
+        Ok(())
+    }
+
     /// The earliest of what is due.
-    #[inline]
-    pub fn take_due(&mut self, clock: &Clock) -> Option<Entry> {
+    #[inline(always)]
+    fn take_due(&mut self, clock: &Clock) -> Option<Entry> {
         let soon = self.soon.front().filter(|entry| entry.order < self.first_order_of_frame);
-        let timed = self.game.peek().filter(|entry| clock.game.has_reached(entry.due));
-        let unscaled = self.unscaled.peek().filter(|entry| clock.unscaled.has_reached(entry.due));
-        let is_soon_first = soon > timed;
+        let timed = self.game.first().filter(|entry| clock.game.has_reached(entry.due));
+        let unscaled = self.unscaled.first().filter(|entry| clock.unscaled.has_reached(entry.due));
         let is_unscaled_first = unscaled.is_some_and(|unscaled| {
             soon.max(timed).is_none_or(|scaled| {
                 unscaled.key() < (microseconds(clock.unscaled_time_of(scaled.due)), scaled.order)
             })
         });
-        match () {
-            () if is_unscaled_first => self.unscaled.pop(),
-            () if is_soon_first => self.soon.pop_front(),
-            () if timed.is_some() => self.game.pop(),
-            () => None,
-        }
+        let entry = if is_unscaled_first {
+            self.unscaled.pop()
+        } else if soon > timed {
+            self.soon.pop_front()
+        } else {
+            timed?;
+            self.game.pop()
+        };
+        self.room += 1;
+        entry
     }
 
     /// Drops what has been cancelled, and what `is_kept` refuses. That may run no script.
@@ -192,6 +269,7 @@ impl Schedule {
         schedule.unscaled.retain(&mut is_kept);
         schedule.soon.retain(&mut is_kept);
         schedule.swept_length = schedule.length();
+        schedule.room = schedule.room_for(schedule.swept_length);
         World::of(runtime).map(|world| world.schedule = schedule)
     }
 

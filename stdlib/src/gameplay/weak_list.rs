@@ -13,9 +13,13 @@ pub struct WeakList<T> {
 }
 
 impl<T> WeakList<T> {
+    pub fn is_due_for_pruning(&self) -> bool {
+        self.items.len() >= self.limit
+    }
+
     /// Adds an item, and now and then drops what is gone, at an amortised constant cost.
     pub fn add(&mut self, item: T, is_kept: impl FnMut(&T) -> bool) {
-        if self.items.len() >= self.limit {
+        if self.is_due_for_pruning() {
             self.items.retain(is_kept);
             self.limit = 2 * self.items.len() + 2;
         }

@@ -11,9 +11,10 @@ use super::game_instance::GameInstance;
 use super::game_mode::GameMode;
 use super::level::Levels;
 use super::players::Players;
-use super::roster::{Roster, TickEvents};
+use super::roster::Roster;
 use super::save_game::SaveStore;
 use super::schedule::Schedule;
+use super::ticking::TickEvents;
 
 #[derive(UClass, Default)]
 #[uclass(hidden)]
@@ -31,7 +32,7 @@ pub struct World {
     pub main: Main,
     pub has_quit: bool,
     #[ustate(kept)]
-    pub tick_events: Option<TickEvents>,
+    pub tick_events: Option<Box<TickEvents>>,
     #[ustate(kept)]
     pub store: Option<Box<dyn SaveStore>>,
 }

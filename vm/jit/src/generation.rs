@@ -18,7 +18,7 @@ use region::Protection;
 
 use crate::shape::{Shape, WIDEST_BUFFER, signature};
 use crate::stubs::{Stub, Target};
-use crate::translate::translate;
+use crate::translate::{Entry, deserves_buffered_entry, translate};
 
 /// Address space for a generation. In one piece, since calls reach only 2 GiB.
 const ARENA_BYTES: usize = 256 << 20;
@@ -163,7 +163,7 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
-    /// Gives the entry, and for a whole function its stub from a buffer.
+    /// Gives the entry, and for a whole function its entry from a buffer.
     fn define_job(&mut self, job: Job) -> Compiled<[FuncId; 2]> {
         let (Job::Function(id) | Job::Loop(id, _)) = job;
         let function = self.image.function(id);
@@ -171,16 +171,23 @@ impl<'a> Linker<'a> {
         if let Job::Loop(_, position) = job {
             let signature = signature(self.target.native, [I64; 2], [I64]);
             let entry = self.define(signature, |linker, builder, _| {
-                translate(linker, builder, function, Some(position))
+                translate(linker, builder, function, Entry::Loop(position))
             })?;
             return Ok([entry; 2]);
         }
         let shape = Shape::of(function);
         let entry = self.define(shape.signature(), |linker, builder, entry| {
             linker.entries.insert(id, entry);
-            translate(linker, builder, function, None)
+            translate(linker, builder, function, Entry::Direct)
         });
         let entry = entry.inspect_err(|_| _ = self.entries.remove(&id))?;
+        if deserves_buffered_entry(self, function) {
+            let buffered = self
+                .define(self.target.buffered_signature(), |linker, builder, _| {
+                    translate(linker, builder, function, Entry::Buffered)
+                })?;
+            return Ok([entry, buffered]);
+        }
         Ok([entry, self.stub(Stub::FromBuffer(shape))?])
     }
 

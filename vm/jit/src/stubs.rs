@@ -1,6 +1,7 @@
 //! The small functions between registers and buffers, and around helpers.
 
 use bpvm_vm::machine::abi::{self, Helper};
+use bpvm_vm::tiers::{BufferedEntry, enter_slowly};
 use bpvm_vm::types::SLOT_BYTES;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
@@ -48,6 +49,11 @@ pub fn begin(builder: &mut FunctionBuilder<'_>) -> Vec<Value> {
 }
 
 impl Target {
+    /// That of a `BufferedEntry`.
+    pub fn buffered_signature(self) -> Signature {
+        signature(self.native, [I64; 3], [I64])
+    }
+
     pub fn machine(self, builder: &mut FunctionBuilder<'_>) -> Value {
         builder.ins().iconst(I64, self.machine as i64)
     }
@@ -67,7 +73,7 @@ impl Target {
 impl Stub {
     pub fn signature(&self, target: Target) -> Signature {
         match self {
-            Self::FromBuffer(_) => signature(target.native, [I64; 3], []),
+            Self::FromBuffer(_) => target.buffered_signature(),
             Self::ToBuffer(shape) => shape.signature(),
             Self::Cold(_) => signature(CallConv::PreserveAll, [I64; 2], []),
         }
@@ -76,7 +82,7 @@ impl Stub {
     pub fn build(&self, builder: &mut FunctionBuilder<'_>, target: Target) {
         let parameters = begin(builder);
         match self {
-            Self::FromBuffer(shape) => from_buffer(builder, shape, &parameters),
+            Self::FromBuffer(shape) => from_buffer(builder, target, shape, &parameters),
             Self::ToBuffer(shape) => to_buffer(builder, target, shape, &parameters),
             Self::Cold(helper) => {
                 target.call_helper(builder, *helper, [parameters[0], parameters[1]]);
@@ -86,31 +92,70 @@ impl Stub {
     }
 }
 
-fn from_buffer(builder: &mut FunctionBuilder<'_>, shape: &Shape, parameters: &[Value]) {
-    let (flags, machine, buffer, entry) =
-        (MemFlagsData::trusted(), parameters[0], parameters[1], parameters[2]);
-    let mut arguments = [abi::MACHINE_FUEL, abi::MACHINE_DEPTH]
-        .map(|at| builder.ins().load(I64, flags, machine, at))
-        .to_vec();
-    arguments.extend(
-        shape
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(slot, ty)| builder.ins().load(*ty, flags, buffer, offset_of_slot(slot))),
-    );
+/// Ends a `BufferedEntry` by leaving the call to the VM.
+pub fn hand_over(builder: &mut FunctionBuilder<'_>, target: Target, parameters: &[Value]) {
+    let entry: BufferedEntry = enter_slowly;
+    let address = builder.ins().iconst(I64, entry as usize as i64);
+    let signature = builder.import_signature(target.buffered_signature());
+    let call = builder.ins().call_indirect(signature, address, parameters);
+    let fault = builder.inst_results(call)[0];
+    builder.ins().return_(&[fault]);
+}
+
+/// Ends a `BufferedEntry` with the fault that is pending.
+pub fn give_fault(builder: &mut FunctionBuilder<'_>, machine: Value) {
+    let flags = MemFlagsData::trusted();
+    let fault = builder.ins().load(I64, flags, machine, abi::MACHINE_PENDING);
+    let none = builder.ins().iconst(I64, 0);
+    builder.ins().store(flags, none, machine, abi::MACHINE_PENDING);
+    builder.ins().return_(&[fault]);
+}
+
+fn from_buffer(
+    builder: &mut FunctionBuilder<'_>,
+    target: Target,
+    shape: &Shape,
+    parameters: &[Value],
+) {
+    let flags = MemFlagsData::trusted();
+    let (machine, buffer, function) = (parameters[0], parameters[1], parameters[2]);
+    let [is_low, calls, faulted, returned] = [(); 4].map(|()| builder.create_block());
+    builder.set_cold_block(is_low);
+    builder.set_cold_block(faulted);
+
+    // A direct entry checks the fuel and the depth itself, but the stack only if it makes calls.
+    let pointer = builder.ins().get_stack_pointer(I64);
+    let limit = builder.ins().load(I64, flags, machine, abi::MACHINE_STACK_LIMIT);
+    let has_room = builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, pointer, limit);
+    builder.ins().brif(has_room, calls, &[], is_low, &[]);
+    builder.switch_to_block(is_low);
+    hand_over(builder, target, parameters);
+
+    builder.switch_to_block(calls);
+    let fuel = builder.ins().load(I64, flags, machine, abi::MACHINE_FUEL);
+    let depth = builder.ins().load(I64, flags, machine, abi::MACHINE_DEPTH);
+    let mut arguments = vec![fuel, depth];
+    for (slot, ty) in shape.inputs.iter().enumerate() {
+        arguments.push(builder.ins().load(*ty, flags, buffer, offset_of_slot(slot)));
+    }
+    let entry = builder.ins().load(I64, flags, function, abi::FUNCTION_COMPILED_ENTRY);
     let signature = builder.import_signature(shape.signature());
     let call = builder.ins().call_indirect(signature, entry, &arguments);
     let results = builder.inst_results(call).to_vec();
     for ((slot, _), value) in shape.given_back().zip(&results[1..]) {
         builder.ins().store(flags, *value, buffer, offset_of_slot(slot));
     }
-    let (zero, kept) =
-        (builder.ins().iconst(I64, 0), builder.ins().load(I64, flags, machine, abi::MACHINE_FUEL));
+    let machine = target.machine(builder);
+    builder.ins().store(flags, depth, machine, abi::MACHINE_DEPTH);
+    let zero = builder.ins().iconst(I64, 0);
     let has_faulted = builder.ins().icmp(IntCC::SignedLessThan, results[0], zero);
-    let fuel = builder.ins().select(has_faulted, kept, results[0]);
-    builder.ins().store(flags, fuel, machine, abi::MACHINE_FUEL);
-    builder.ins().return_(&[]);
+    builder.ins().brif(has_faulted, faulted, &[], returned, &[]);
+    builder.switch_to_block(faulted);
+    give_fault(builder, machine);
+
+    builder.switch_to_block(returned);
+    builder.ins().store(flags, results[0], machine, abi::MACHINE_FUEL);
+    builder.ins().return_(&[zero]);
 }
 
 fn to_buffer(

@@ -66,6 +66,7 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         })
     };
     let registration = register(class, item, None);
+    let is_interface = options.has("interface");
     Ok(quote! {
         #parent_is_first
         // A packed struct's fields cannot be borrowed, and neither could they be used in place.
@@ -74,6 +75,7 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         #[automatically_derived]
         unsafe impl ::bpvm::NativeClass for #class {
             const DEPTH: usize = <#parent as ::bpvm::NativeClass>::DEPTH + 1;
+            const IS_INTERFACE: bool = #is_interface;
         }
 
         impl ::bpvm::Extends<#class> for #class {}

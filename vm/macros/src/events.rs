@@ -44,12 +44,12 @@ impl Caller {
         // The script gets an owned value, so no lifetime in the native's result matters here.
         let result = plain_result(&signature.output).unwrap_or_else(|| signature.result());
         let result = replace(result, &|token| (token.to_string() == "&").then(|| quote!(&'static)));
-        let (ident, helper) = match broadcasts {
-            true => (
-                format_ident!("broadcast_{ident}"),
-                quote!(broadcast_native::<Self, (#(#markers,)*)>),
-            ),
-            false => (ident.clone(), quote!(call_native_event::<Self, (#(#markers,)*), #result>)),
+        let arguments = quote!((#(#markers,)*));
+        let (ident, member) = match broadcasts {
+            true => {
+                (format_ident!("broadcast_{ident}"), quote!(NativeDispatcher<Self, #arguments>))
+            }
+            false => (ident.clone(), quote!(NativeEvent<Self, #arguments, #result>)),
         };
         let docs = docs.iter().filter(|attribute| attribute.path().is_ident("doc"));
         // Hygienic, so that a parameter may have this name too.
@@ -58,8 +58,11 @@ impl Caller {
             #(#docs)*
             fn #ident(self, #runtime: &mut ::bpvm::Runtime, #(#idents),*) -> ::bpvm::Result<#result>
         };
-        let body =
-            quote!(::bpvm::__private::#helper(#runtime, self.untyped(), #name, (#(#passed,)*)));
+        // The VM remembers what it has found by this static's address.
+        let body = quote! {
+            static __MEMBER: ::bpvm::__private::#member = unsafe { <::bpvm::__private::#member>::new(#name) };
+            __MEMBER.call(#runtime, self.untyped(), (#(#passed,)*))
+        };
         // Inside the trait, `Self` is the handle.
         let as_class = |tokens| {
             replace(tokens, &|token| (token.to_string() == "Self").then(|| class.to_token_stream()))
@@ -113,7 +116,7 @@ pub fn events_trait(class: &Type, callers: &[Caller]) -> Result<TokenStream> {
 
         #[allow(private_interfaces, clippy::clone_on_copy)]
         impl<__Class: ::bpvm::Extends<#class>> #name for ::bpvm::Obj<__Class> {
-            #(#declarations { #bodies })*
+            #(#[inline] #declarations { #bodies })*
         }
     })
 }

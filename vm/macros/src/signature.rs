@@ -265,33 +265,4 @@ impl Parameter {
         });
         field_spec(self.options.info(&self.name), spec, flags, default)
     }
-
-    /// Whether machine code can pass it in a register.
-    pub fn is_scalar(&self) -> bool {
-        self.passing == Passing::Owned && is_scalar(&self.ty)
-    }
-}
-
-/// Judged by spelling, which is all that a macro has. A trait bound checks the guess.
-pub fn is_scalar(ty: &Type) -> bool {
-    const SCALARS: &[&str] = &[
-        "bool", "f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64",
-        "usize",
-    ];
-    SCALARS.contains(&ty.to_token_stream().to_string().as_str())
-}
-
-/// Whether a result is a scalar or `()`, or a `Result` of one.
-pub fn is_scalar_result(ty: &Type) -> bool {
-    match ty {
-        Type::Tuple(tuple) => tuple.elems.is_empty(),
-        Type::Path(path) if last_name(ty).as_deref() == Some("Result") => {
-            let arguments = path.path.segments.last().map(|segment| &segment.arguments);
-            let Some(syn::PathArguments::AngleBracketed(arguments)) = arguments else {
-                return false;
-            };
-            matches!(arguments.args.first(), Some(syn::GenericArgument::Type(value)) if is_scalar_result(value))
-        }
-        other => is_scalar(other),
-    }
 }

@@ -1,11 +1,38 @@
-//! A native's exec thunk, and its direct entry for machine code.
+//! A native's direct entry, and the exec thunk that calls it from a buffer.
+//!
+//! A macro sees only how types are spelled. So all that depends on a type, such as how many slots
+//! it fills, is a constant expression that the Rust compiler works out.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::Ident;
 use syn::spanned::Spanned;
 
-use crate::signature::{Input, Parameter, Passing, Signature, is_scalar_result};
+use crate::attributes::host_type;
+use crate::signature::{Input, Parameter, Passing, Signature};
+
+/// A parameter that the script passes, as the two entries handle it.
+struct Argument<'a> {
+    parameter: &'a Parameter,
+    /// What the direct entry is given, and its type.
+    wide: Ident,
+    wide_type: TokenStream,
+    /// The Rust value that is made of that.
+    local: Ident,
+    footprint: TokenStream,
+    /// How many slots the parameters before it fill.
+    offset: TokenStream,
+}
+
+/// Both entries of one native.
+struct Entries<'a> {
+    signature: &'a Signature,
+    arguments: Vec<Argument<'a>>,
+    /// How many slots all the parameters fill.
+    slots: TokenStream,
+    /// What the direct entry gives. A latent native gives its result through its token instead.
+    result: TokenStream,
+}
 
 /// The associated functions that lead to `callee`, and a `NativeBody` that names them.
 pub fn entries(
@@ -14,20 +41,11 @@ pub fn entries(
     signature: &Signature,
     on_cancel: Option<&syn::Path>,
 ) -> (TokenStream, TokenStream) {
-    let (thunk_name, direct_name) =
-        (format_ident!("__bpvm_thunk_{name}"), format_ident!("__bpvm_direct_{name}"));
-    let mut functions = thunk(&thunk_name, callee, signature);
-    let is_direct = is_scalar_result(&signature.output)
-        && signature.inputs.iter().all(|input| match input {
-            Input::Parameter(parameter) => parameter.is_scalar(),
-            other => matches!(other, Input::Struct { .. } | Input::Context { .. }),
-        });
-    let direct = if is_direct {
-        functions.extend(direct(&direct_name, callee, signature));
-        quote!(::core::option::Option::Some((Self::#direct_name as *const ()).expose_provenance()))
-    } else {
-        quote!(::core::option::Option::None)
-    };
+    let thunk_name = format_ident!("__bpvm_thunk_{name}");
+    let direct_name = format_ident!("__bpvm_direct_{name}");
+    let entries = Entries::new(signature);
+    let mut functions = entries.direct(&direct_name, callee);
+    functions.extend(entries.thunk(&thunk_name, &direct_name));
     let on_cancel = match on_cancel.zip(signature.token()) {
         Some((path, token)) => quote_spanned! {path.span()=>
             ::core::option::Option::Some(|runtime, key| {
@@ -36,109 +54,170 @@ pub fn entries(
         },
         None => quote!(::core::option::Option::None),
     };
-    let fields = quote!(thunk: Self::#thunk_name, direct: #direct, on_cancel: #on_cancel);
-    (functions, quote!(::bpvm::__private::NativeBody { #fields }))
+    let reach = entries.reach();
+    let body = quote! {
+        ::bpvm::__private::NativeBody {
+            thunk: Self::#thunk_name,
+            direct: ::core::option::Option::Some((Self::#direct_name as *const ()).expose_provenance()),
+            reach: #reach,
+            on_cancel: #on_cancel,
+        }
+    };
+    (functions, body)
 }
 
-fn local(index: usize) -> Ident {
-    format_ident!("__argument_{index}")
-}
+impl<'a> Entries<'a> {
+    fn new(signature: &'a Signature) -> Self {
+        let mut arguments = Vec::new();
+        let mut slots = quote!(0);
+        for (index, parameter) in signature.parameters().enumerate() {
+            let ty = &parameter.ty;
+            let host = host_type(ty);
+            let borrowed = quote_spanned!(ty.span()=> <#ty as ::bpvm::__private::Borrowed>);
+            let (wide_type, footprint) = match parameter.passing {
+                Passing::Owned => (quote!(#host::Wide), quote!(#host::FOOTPRINT)),
+                Passing::Borrowed => (quote!(#borrowed::Wide), quote!(#borrowed::BORROWED)),
+                Passing::WrittenBack => (quote!(u64), quote!(#host::FOOTPRINT)),
+            };
+            let offset = slots.clone();
+            slots.extend(quote!(+ #footprint.slots));
+            let wide = format_ident!("__wide_{index}");
+            let local = format_ident!("__argument_{index}");
+            arguments.push(Argument { parameter, wide, wide_type, local, footprint, offset });
+        }
+        let result = if signature.token().is_some() { quote!(()) } else { signature.result() };
+        Self { signature, arguments, slots, result }
+    }
 
-/// The call itself, which takes its borrows from `__borrows` and its arguments from locals.
-fn call(callee: &TokenStream, signature: &Signature) -> TokenStream {
-    let mut index = 0;
-    let arguments = signature.inputs.iter().map(|input| match input {
-        Input::Struct { is_mutable: false } => quote!(__borrows.shared::<Self>()?),
-        Input::Struct { is_mutable: true } => quote!(__borrows.exclusive::<Self>()?),
-        Input::Handle => quote!(__this),
-        Input::Runtime => quote!(__frame.runtime()),
-        Input::Token(_) => quote!(__token),
-        Input::Context { .. } => quote!(__context),
-        Input::Parameter(parameter) => {
-            let (local, ty) = (local(index), &parameter.ty);
-            index += 1;
+    fn has(&self, wanted: fn(&Input) -> bool) -> bool {
+        self.signature.inputs.iter().any(wanted)
+    }
+
+    fn reach(&self) -> TokenStream {
+        let takes_runtime = self.has(|input| matches!(input, Input::Runtime));
+        let footprints = self.arguments.iter().map(|argument| &argument.footprint);
+        let result = &self.result;
+        quote! {
+            const {
+                ::bpvm::__private::Reach::of(
+                    #takes_runtime,
+                    &[#(#footprints,)* <#result as ::bpvm::Outcome>::GIVEN],
+                )
+            }
+        }
+    }
+
+    /// The call itself, which takes its borrows from `__borrows` and its arguments from locals.
+    fn call(&self, callee: &TokenStream) -> TokenStream {
+        let mut passed = self.arguments.iter().map(|Argument { parameter, local, .. }| {
+            let ty = &parameter.ty;
             match parameter.passing {
                 Passing::Owned => quote!(#local),
                 Passing::Borrowed => quote!(::core::borrow::Borrow::<#ty>::borrow(&#local)),
                 Passing::WrittenBack => quote!(&mut #local),
             }
-        }
-    });
-    let context = signature.inputs.iter().find_map(|input| match input {
-        Input::Context { ty } => Some(quote!(let __context = __borrows.context::<#ty>()?;)),
-        _ => None,
-    });
-    let into_output =
-        quote_spanned!(signature.output.span()=> ::bpvm::__private::NativeResult::into_output);
-    quote!({
-        #context
-        #into_output(#callee(#(#arguments),*))
-    })
-}
-
-fn thunk(name: &Ident, callee: &TokenStream, signature: &Signature) -> TokenStream {
-    let read = |(index, Parameter { ty, passing, .. }): (usize, &Parameter)| {
-        let local = local(index);
-        match passing {
-            Passing::Owned => quote!(let #local = __frame.argument::<#ty>(#index)?;),
-            Passing::Borrowed => {
-                quote!(let #local = <#ty as ::bpvm::__private::Borrowed>::hold(__frame, #index)?;)
+        });
+        let arguments = self.signature.inputs.iter().filter_map(|input| match input {
+            Input::Struct { is_mutable: false } => {
+                Some(quote!(unsafe { __borrows.shared::<Self>(__object) }?))
             }
-            Passing::WrittenBack => quote!(let mut #local = __frame.argument::<#ty>(#index)?;),
-        }
-    };
-    let reads = signature.parameters().enumerate().map(read);
-    let written = signature
-        .parameters()
-        .enumerate()
-        .filter(|(_, parameter)| parameter.passing == Passing::WrittenBack);
-    let (indices, locals): (Vec<_>, Vec<_>) =
-        written.map(|(index, _)| (index, local(index))).unzip();
-    let has = |wanted: fn(&Input) -> bool| signature.inputs.iter().any(wanted);
-    let this = has(|input| matches!(input, Input::Handle))
-        .then(|| quote!(let __this = __frame.object::<Self>()?;));
-    let borrows = has(|input| matches!(input, Input::Struct { .. } | Input::Context { .. }))
-        .then(|| quote!(let mut __borrows = __frame.borrows();));
-    let token = signature.token().map(|ty| quote!(let __token = <#ty>::from_key(__frame.wait());));
-    // A latent native gives its result through the token, so what it returns has to be `()`.
-    let give = match token {
-        Some(_) => quote_spanned!(signature.output.span()=> <() as ::bpvm::Outcome>::give),
-        None => quote!(::bpvm::Outcome::give),
-    };
-    let call = call(callee, signature);
-    quote! {
-        #[allow(unused_mut, non_snake_case)]
-        fn #name(__frame: &mut ::bpvm::__private::FFrame<'_>) -> ::bpvm::Result<()> {
-            #token
-            #(#reads)*
-            #this
+            Input::Struct { is_mutable: true } => {
+                Some(quote!(unsafe { __borrows.exclusive::<Self>(__object) }?))
+            }
+            Input::Handle => Some(quote!(__this)),
+            Input::Runtime => Some(quote!(__call.runtime())),
+            Input::Token(_) => Some(quote!(__token)),
+            Input::Context { .. } => Some(quote!(__context)),
+            Input::Parameter(_) => passed.next(),
+        });
+        let borrows = self
+            .has(|input| matches!(input, Input::Struct { .. } | Input::Context { .. }))
+            .then(|| quote!(let mut __borrows = __call.borrows();));
+        let context = self.signature.inputs.iter().find_map(|input| match input {
+            Input::Context { ty } => Some(quote!(let __context = __borrows.context::<#ty>()?;)),
+            _ => None,
+        });
+        let span = self.signature.output.span();
+        let into_output = quote_spanned!(span=> ::bpvm::__private::NativeResult::into_output);
+        quote!({
             #borrows
-            let __result = #call;
-            // Also after an error, as a script function's changes to a `ref` stay after a fault.
-            #(__frame.write_back(#indices, &#locals)?;)*
-            #give(__result?, __frame)
+            #context
+            #into_output(#callee(#(#arguments),*))
+        })
+    }
+
+    fn direct(&self, name: &Ident, callee: &TokenStream) -> TokenStream {
+        let Self { signature, arguments, slots, result } = self;
+        let reads = arguments.iter().map(|Argument { parameter, wide, local, .. }| {
+            let Parameter { ty, name, .. } = parameter;
+            let read = match parameter.passing {
+                Passing::Owned => quote!(__call.argument::<#ty>(#wide, #name)),
+                Passing::Borrowed => {
+                    quote!(<#ty as ::bpvm::__private::Borrowed>::hold(__call, #wide, #name))
+                }
+                Passing::WrittenBack => quote!(__call.reference::<#ty>(#wide, #name)),
+            };
+            quote!(let mut #local = unsafe { #read }?;)
+        });
+        let written = arguments.iter().filter(|it| it.parameter.passing == Passing::WrittenBack);
+        let writes = written.map(|Argument { parameter, wide, local, offset, .. }| {
+            let name = &parameter.name;
+            quote!(unsafe { __call.write_back((#wide, #offset), &#local, #name) }?;)
+        });
+        let object = signature.takes_object().then(|| quote!(__object: u64,));
+        let wides =
+            arguments.iter().map(|Argument { wide, wide_type, .. }| quote!(#wide: #wide_type));
+        let this = self
+            .has(|input| matches!(input, Input::Handle))
+            .then(|| quote!(let __this = unsafe { __call.handle::<Self>(__object) };));
+        let token =
+            signature.token().map(|ty| quote!(let __token = <#ty>::from_key(__call.wait());));
+        let (call, reach) = (self.call(callee), self.reach());
+        // Spanned so that a latent native which returns a value is told there.
+        let give =
+            quote_spanned!(signature.output.span()=> ::bpvm::Result::<#result>::Ok(__result?));
+        quote! {
+            #[allow(unused_mut, non_snake_case, clippy::too_many_arguments, clippy::needless_question_mark)]
+            unsafe extern "C" fn #name(
+                __machine: &mut ::bpvm::__private::Machine,
+                #object
+                #(#wides),*
+            ) -> <#result as ::bpvm::Outcome>::Returned {
+                let __native = |__call: &mut ::bpvm::__private::NativeCall<'_>| {
+                    #token
+                    #(#reads)*
+                    #this
+                    let __result = #call;
+                    // Also after an error, as a script function's changes to a `ref` stay after a fault.
+                    #(#writes)*
+                    #give
+                };
+                unsafe { ::bpvm::__private::call_directly(__machine, #reach, #slots, __native) }
+            }
         }
     }
-}
 
-fn direct(name: &Ident, callee: &TokenStream, signature: &Signature) -> TokenStream {
-    let locals: Vec<_> = (0..signature.parameters().count()).map(local).collect();
-    let (types, names): (Vec<_>, Vec<_>) =
-        signature.parameters().map(|it| (&it.ty, &it.name)).unzip();
-    let (call, result) = (call(callee, signature), signature.result());
-    quote! {
-        #[allow(unused_mut, non_snake_case, clippy::too_many_arguments)]
-        unsafe extern "C" fn #name(
-            __machine: &mut ::bpvm::__private::Machine,
-            __object: u64,
-            #(#locals: <#types as ::bpvm::__private::Direct>::Wide),*
-        ) -> <#result as ::bpvm::__private::Direct>::Wide {
-            let __native = |mut __borrows: ::bpvm::__private::Borrows<'_>| {
-                #(let #locals = <#types as ::bpvm::__private::Direct>::from_wide(#locals)
-                    .map_err(|error| ::bpvm::__private::about_argument(error, #names))?;)*
-                #call
-            };
-            unsafe { ::bpvm::__private::call_directly(__machine, __object, __native) }
+    fn thunk(&self, name: &Ident, direct: &Ident) -> TokenStream {
+        let Self { signature, arguments, slots, result } = self;
+        let object = signature.takes_object().then(|| format_ident!("__object"));
+        let object = object.as_slice();
+        let wides: Vec<_> = arguments.iter().map(|argument| &argument.wide).collect();
+        let loads = arguments.iter().map(|Argument { parameter, footprint, offset, .. }| {
+            match parameter.passing {
+                Passing::WrittenBack => quote!(__frame.wide(#offset, true)),
+                _ => quote!(__frame.wide(#offset, #footprint.is_struct)),
+            }
+        });
+        quote! {
+            #[allow(non_snake_case)]
+            unsafe fn #name(__frame: &mut ::bpvm::__private::FFrame<'_>) -> ::bpvm::Result<()> {
+                unsafe {
+                    #(let #object = __frame.object();)*
+                    #(let #wides = #loads;)*
+                    let __given = Self::#direct(__frame.machine(), #(#object,)* #(#wides),*);
+                    __frame.finish::<#result>(#slots, __given)
+                }
+            }
         }
     }
 }

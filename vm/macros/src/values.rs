@@ -17,6 +17,13 @@ fn host_type_impl(input: &DeriveInput, items: TokenStream) -> TokenStream {
     quote! {
         #[automatically_derived]
         unsafe impl ::bpvm::HostType for #name {
+            type Wide = u64;
+
+            #[inline(always)]
+            fn fits(shape: &::bpvm::__private::Shape) -> bool {
+                shape.is::<Self>()
+            }
+
             #items
         }
 
@@ -42,7 +49,6 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
     let idents: Vec<_> = fields.iter().filter_map(|field| field.ident.as_ref()).collect();
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
     let hosts: Vec<_> = types.iter().map(|ty| host_type(ty)).collect();
-    let indices: Vec<_> = (0..idents.len()).collect();
     let (mut names, mut specs) = (Vec::new(), Vec::new());
     for ((field, ident), host) in fields.iter().zip(&idents).zip(&hosts) {
         let options = Options::of(&field.attrs, "uproperty", &["transient", "hidden"])?;
@@ -52,7 +58,13 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
         specs.push(field_spec(options.info(&name), quote!(#host::spec()), flags, Some(default)));
         names.push(name);
     }
+    // A struct with no fields still fills a slot.
+    let write_filler = idents.is_empty().then(|| quote!(::bpvm::__private::Sink::bits(_sink, 0);));
+    let read_filler = idents.is_empty().then(|| quote!(::bpvm::__private::Source::bits(_source);));
     let items = quote! {
+        const FOOTPRINT: ::bpvm::__private::Footprint =
+            ::bpvm::__private::Footprint::of_struct(&[#(#hosts::FOOTPRINT),*]);
+
         fn spec() -> ::bpvm::__private::TypeSpec {
             ::bpvm::__private::TypeSpec::Struct(::bpvm::__private::RustType::of::<Self>(), || {
                 let _default = <Self as ::core::default::Default>::default();
@@ -66,13 +78,17 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
             ])
         }
 
-        fn to_script(&self, mut _writer: ::bpvm::__private::Writer<'_>) -> ::bpvm::Result<()> {
-            #(#hosts::to_script(&self.#idents, _writer.field(#indices)?)?;)*
+        #[inline]
+        fn to_script(&self, _sink: &mut impl ::bpvm::__private::Sink) -> ::bpvm::Result<()> {
+            #(#hosts::to_script(&self.#idents, _sink)?;)*
+            #write_filler
             ::core::result::Result::Ok(())
         }
 
-        fn from_script(mut _reader: ::bpvm::__private::Reader<'_>) -> ::bpvm::Result<Self> {
-            ::core::result::Result::Ok(Self { #(#idents: _reader.field(#indices, #hosts::from_script)?),* })
+        #[inline]
+        fn from_script(_source: &mut impl ::bpvm::__private::Source) -> ::bpvm::Result<Self> {
+            #read_filler
+            ::core::result::Result::Ok(Self { #(#idents: #hosts::from_script(_source)?),* })
         }
 
         fn to_value(&self) -> ::bpvm::Result<::bpvm::Value> {
@@ -132,18 +148,23 @@ pub fn derive_enum(input: &DeriveInput) -> Result<TokenStream> {
     }
     let no_entry = format!("the number is no entry of `{enum_name}`");
     let items = quote! {
+        const FOOTPRINT: ::bpvm::__private::Footprint = ::bpvm::__private::Footprint::SCALAR;
+
         fn spec() -> ::bpvm::__private::TypeSpec {
             ::bpvm::__private::TypeSpec::Enum(::bpvm::__private::RustType::of::<Self>(), || {
                 ::bpvm::__private::EnumSpec { info: #info, entries: ::std::vec![#((#infos, Self::#idents as i64)),*] }
             })
         }
 
-        fn to_script(&self, writer: ::bpvm::__private::Writer<'_>) -> ::bpvm::Result<()> {
-            writer.bits(match self { #(Self::#idents => Self::#idents as i64 as u64),* })
+        #[inline]
+        fn to_script(&self, sink: &mut impl ::bpvm::__private::Sink) -> ::bpvm::Result<()> {
+            ::bpvm::__private::Sink::bits(sink, match self { #(Self::#idents => Self::#idents as i64 as u64),* });
+            ::core::result::Result::Ok(())
         }
 
-        fn from_script(reader: ::bpvm::__private::Reader<'_>) -> ::bpvm::Result<Self> {
-            match reader.bits() as i64 {
+        #[inline]
+        fn from_script(source: &mut impl ::bpvm::__private::Source) -> ::bpvm::Result<Self> {
+            match ::bpvm::__private::Source::bits(source) as i64 {
                 #(number if number == Self::#idents as i64 => ::core::result::Result::Ok(Self::#idents),)*
                 _ => ::core::result::Result::Err(::bpvm::Error::new(::bpvm::FaultKind::OutOfRange, #no_entry)),
             }

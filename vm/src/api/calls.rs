@@ -1,158 +1,72 @@
-//! Calls from the host: `process_event`, typed handles and delegates. All go the same way.
+//! What every call from the host does: find the override for its object, fill a buffer, enter the
+//! function, and take what comes back.
 
-use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use super::{Params, Runtime, Task, UFunction};
-use crate::error::{ErrorKind, Result, error};
-use crate::handle::{Handle, Obj, Target};
+use super::{Runtime, UFunction};
+use crate::error::{ErrorKind, Result, error, guarded};
+use crate::handle::{Handle, Obj};
 use crate::heap::ObjectRef;
-use crate::host::{Arguments, FFrame, NativeClass, Outcome, RustType, ScalarBuffer, TypeSpec};
-use crate::image::{Function, Image};
+use crate::host::{Arguments, FFrame, Outcome};
+use crate::image::{Function, Image, Linked, Route};
 use crate::machine::Machine;
-use crate::registry::Registry;
-use crate::types::{FunctionId, Slot, Type};
-use crate::value::{DelegateValue, Value};
+use crate::types::{ClassId, FunctionId, Slot};
 
-/// Which way a value goes between a Rust type and a script type.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Direction {
-    ToScript,
-    /// Also for a value that goes both ways.
-    FromScript,
+/// A buffer with no more slots than this lies on the thread's stack.
+const SMALL_BUFFER: usize = 24;
+
+/// A call that may be made, as long as the collector does not run first.
+#[derive(Clone, Copy)]
+pub(super) struct Resolved {
+    pub callee: Linked<Function>,
+    /// For a method, an object that it may be called on.
+    pub object: Option<ObjectRef>,
 }
 
-impl Registry {
-    /// Checks that a Rust type can stand for a script type. Rust cannot name a script's class, so
-    /// a handle may be typed as a parent of it; what goes to the script is checked at each call.
-    pub(crate) fn check_spec(
-        &self,
-        spec: &TypeSpec,
-        script: &Type,
-        direction: Direction,
-    ) -> Result<()> {
-        let rust = self.resolve_spec(spec)?;
-        if self.stands_for(&rust, script, direction) {
-            return Ok(());
-        }
-        let (script, rust) = (self.type_name(script), self.type_name(&rust));
-        Err(error!(ErrorKind::WrongType, "it is `{script}`, but the Rust type stands for `{rust}`"))
-    }
-
-    fn stands_for(&self, rust: &Type, script: &Type, direction: Direction) -> bool {
-        let fits = |rust, script| self.stands_for(rust, script, direction);
-        match (rust, script) {
-            (Type::Array(rust), Type::Array(script)) | (Type::Set(rust), Type::Set(script)) => {
-                fits(rust, script)
-            }
-            (Type::Map(rust), Type::Map(script)) => {
-                fits(&rust.0, &script.0) && fits(&rust.1, &script.1)
-            }
-            _ => {
-                self.is_assignable(script, rust)
-                    || direction == Direction::ToScript && self.is_assignable(rust, script)
-            }
-        }
-    }
+/// A closure can be given an attribute only where it is an argument.
+#[inline(always)]
+fn inlined<F>(closure: F) -> F {
+    closure
 }
 
 impl Machine {
-    /// Calls a function of this VM on behalf of the host: on the target's override of it, if
-    /// `dispatches`. `fill` writes the arguments, and `read` takes what comes back.
+    /// Resolves a call of a function of this edition, if nothing about it is unusual.
     #[inline(always)]
-    pub(super) fn call<State, T>(
-        &mut self,
-        (function, dispatches): (&Function, bool),
-        target: Option<Obj>,
-        mut state: State,
-        fill: impl FnOnce(&mut State, &mut FFrame<'_>) -> Result<()>,
-        read: impl FnOnce(&mut State, &mut FFrame<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.scope(|machine| {
-            // SAFETY: the buffer is the function's, and starts zeroed. Its object is checked and
-            // pinned; `fill` writes checked values, whose objects are pinned too. An override has
-            // the same buffer. The buffer owns all its counts, which are released at the end.
-            machine.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
-                if !function.is_scalar {
-                    buffer.write_bytes(0, function.buffer_slots());
-                }
-                let pins = machine.pins.len();
-                let called = crate::error::guarded(|| {
-                    let callee = machine.aim(function, target, buffer)?;
-                    fill(&mut state, &mut FFrame::new(machine, function, buffer))?;
-                    machine.enter(if dispatches { callee } else { function }, buffer)
-                });
-                machine.pins.truncate(pins);
-                let outcome = called.and_then(|()| {
-                    crate::error::guarded(|| {
-                        read(&mut state, &mut FFrame::new(machine, function, buffer))
-                    })
-                });
-                if !function.is_scalar {
-                    machine.heap.clear(buffer, &function.inputs);
-                    machine.heap.clear(buffer.add(function.inputs.len()), &function.outputs);
-                }
-                outcome
-            })
-        })
+    pub(super) fn follow_route(&self, route: &Route, target: Option<Obj>) -> Option<Resolved> {
+        let Some(target) = target else {
+            return (route.owner == ClassId::NONE)
+                .then_some(Resolved { callee: route.function, object: None });
+        };
+        let object = self.find_quickly(target.key)?;
+        if !object.class().is_surely_a(route.owner) || !object.is_usable() {
+            return None;
+        }
+        Some(Resolved { callee: route.callee(&object.class()), object: Some(object) })
     }
 
-    /// As `call`, with a buffer that the caller has filled.
-    ///
-    /// # Safety
-    /// The function must take and give only scalars, none `ref`. `slots` must have room for an
-    /// object, even if it takes none, then hold its arguments, and then have room for a result.
-    #[inline(always)]
-    unsafe fn call_with_scalars(
+    /// Resolves any call of a function of this edition to the override for its object.
+    #[cold]
+    pub(super) fn resolve_target(
         &mut self,
         function: &Function,
         target: Option<Obj>,
-        slots: *mut Slot,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise. `aim` checks that just a method has a target, and pins it.
-        // `enter` guards all the host's code that it reaches.
-        self.unguarded_scope(
-            #[inline(always)]
-            |machine| unsafe {
-                if target.is_none() && !function.is_method() {
-                    return machine.enter(function, slots.add(1));
-                }
-                let (pins, callee) = (machine.pins.len(), machine.aim(function, target, slots)?);
-                let outcome = machine.enter(callee, slots);
-                machine.pins.truncate(pins);
-                outcome
-            },
-        )
-    }
-
-    /// Checks the call's object, puts it into the buffer, and finds its override.
-    #[inline(always)]
-    unsafe fn aim<'a>(
-        &mut self,
-        function: &'a Function,
-        target: Option<Obj>,
-        buffer: *mut Slot,
-    ) -> Result<&'a Function> {
+    ) -> Result<Resolved> {
         let target = match (function.definition.owner, target) {
-            (None, None) => return Ok(function),
+            (None, None) => return Ok(Resolved { callee: Linked::to(function), object: None }),
             (Some(_), None) => {
                 return Err(error!(ErrorKind::WrongClass, "`{}` needs an object", function.name));
             }
             (_, Some(target)) => target,
         };
         let object = self.resolve(target.key)?;
-        let callee = self.override_for(function, object)?;
+        let callee = Linked::to(self.override_for(function, object)?);
         if !object.is_usable() && !function.accepts_destroyed {
             return Err(self.destroyed(object, &function.definition.info.name));
         }
-        self.pin(object);
-        // SAFETY: the object is pinned, and the caller gives a buffer with a slot for it.
-        unsafe { *buffer = object.to_slot() };
-        Ok(callee)
+        Ok(Resolved { callee, object: Some(object) })
     }
 
     /// Checks that the object has the function, and finds its override.
-    #[inline(always)]
     fn override_for<'a>(&self, function: &'a Function, object: ObjectRef) -> Result<&'a Function> {
         let Some(owner) = function.definition.owner.map(|owner| self.image.class(owner)) else {
             return Err(error!(
@@ -170,41 +84,132 @@ impl Machine {
         Ok(function.virtual_slot().map_or(function, |slot| object.class().dispatch(slot).get()))
     }
 
+    /// Opens a scope with a buffer that has this many slots after the object, if there is one.
+    /// `body` is given the buffer and its first parameter, and must not panic.
     #[inline(always)]
-    fn call_typed<A: Arguments, R: Outcome>(
+    pub(super) fn with_buffer<T>(
         &mut self,
-        function: &Function,
-        target: Option<Obj>,
-        arguments: A::Passed<'_>,
-    ) -> Result<R> {
-        let mut slots: ScalarBuffer = [MaybeUninit::uninit(); _];
-        let Some(count) = A::scalars(&arguments, &mut slots)
-            .filter(|count| R::IS_SCALAR && function.scalar_arguments == *count)
-        else {
-            return self.call_converting::<A, R>(function, target, arguments);
+        object: Option<ObjectRef>,
+        slots: usize,
+        body: impl FnOnce(&mut Self, *mut Slot, *mut Slot) -> Result<T>,
+    ) -> Result<T> {
+        let mut small = [MaybeUninit::<Slot>::uninit(); SMALL_BUFFER];
+        self.open_scope()?;
+        let run = inlined(
+            #[inline(always)]
+            |machine: &mut Self, room: *mut Slot| {
+                let parameters = room.wrapping_add(1);
+                let Some(object) = object else { return body(machine, parameters, parameters) };
+                // SAFETY: the room has a slot before the parameters.
+                unsafe { room.write(object.to_slot()) };
+                body(machine, room, parameters)
+            },
+        );
+        let outcome = match slots < SMALL_BUFFER {
+            true => run(self, small.as_mut_ptr().cast()),
+            false => self.with_slots(1 + slots, run),
         };
-        slots[1 + count].write(0);
-        // SAFETY: the function's buffer is these scalars, as has just been checked.
-        unsafe {
-            self.call_with_scalars(function, target, slots.as_mut_ptr().cast())?;
-            R::of_scalar(slots[1 + count].assume_init())
-        }
+        self.close_scope(outcome)
     }
 
-    fn call_converting<A: Arguments, R: Outcome>(
+    /// Makes a call whose types are known only at run time. `fill` writes the arguments over
+    /// zeroes, and `read` takes what comes back.
+    #[inline(always)]
+    pub(super) fn call<State, T>(
         &mut self,
-        function: &Function,
-        target: Option<Obj>,
-        arguments: A::Passed<'_>,
+        Resolved { callee, object }: Resolved,
+        mut state: State,
+        fill: impl FnOnce(&mut State, &mut FFrame<'_>) -> Result<()>,
+        read: impl FnOnce(&mut State, &mut FFrame<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let function = callee.get();
+        // SAFETY: the buffer is the function's, starts zeroed, and has a usable object. `fill`
+        // writes checked values and pins their objects. The buffer owns all its counts.
+        self.with_buffer(object, function.leaves.len(), |machine, buffer, parameters| unsafe {
+            for slot in 0..function.leaves.len() {
+                // Volatile, as in `copy_slots`.
+                parameters.add(slot).write_volatile(0);
+            }
+            let pins = machine.pins.len();
+            let called = machine.with_inputs_rooted(function, buffer, |machine| {
+                guarded(|| {
+                    fill(&mut state, &mut FFrame::at_parameters(machine, function, parameters))
+                })?;
+                machine.enter(function, buffer)
+            });
+            machine.pins.truncate(pins);
+            let outcome = called.and_then(|()| {
+                guarded(|| {
+                    read(&mut state, &mut FFrame::at_parameters(machine, function, parameters))
+                })
+            });
+            for slot in &function.counted {
+                machine.heap.release(*buffer.add(*slot));
+            }
+            outcome
+        })
+    }
+
+    /// Makes a call with Rust's types. Nearly all that it tests is constant for those types, and so
+    /// is decided when the game is compiled.
+    ///
+    /// # Safety
+    /// The callee's parameters and result must be of these types.
+    #[inline(always)]
+    pub(super) unsafe fn call_typed<A: Arguments, R: Outcome>(
+        &mut self,
+        Resolved { callee, object }: Resolved,
+        mut passed: A::Passed<'_>,
     ) -> Result<R> {
-        self.call(
-            (function, true),
-            target,
-            arguments,
-            |passed, frame| A::write(passed, frame),
-            |passed, frame| {
-                A::read_back(passed, frame)?;
-                R::take(frame)
+        let function = callee.get();
+        let result = A::FOOTPRINT.slots;
+        // SAFETY: the buffer is the function's, with a usable object, and is written and read as
+        // its own types. It owns all its counts. Only writing a cell can collect; the buffer is
+        // then zeroed first, and the objects that are written are pinned.
+        self.with_buffer(
+            object,
+            result + R::GIVEN.slots,
+            #[inline(always)]
+            |machine, buffer, parameters| unsafe {
+                if A::FOOTPRINT.is_counted {
+                    parameters.write_bytes(0, A::FOOTPRINT.slots);
+                }
+                let pins = machine.pins.len();
+                let run = inlined(
+                    #[inline(always)]
+                    |machine: &mut Self| {
+                        let frame = &mut FFrame::at_parameters(machine, function, parameters);
+                        guarded(
+                            #[inline(always)]
+                            || A::write(&passed, frame),
+                        )?;
+                        machine.enter(function, buffer)
+                    },
+                );
+                let called = match object.is_some() || A::FOOTPRINT.has_objects {
+                    true => machine.with_inputs_rooted(function, buffer, run),
+                    false => run(machine),
+                };
+                if A::FOOTPRINT.has_objects && (A::FOOTPRINT.is_counted || A::IS_ANY_WRITTEN_BACK) {
+                    machine.pins.truncate(pins);
+                }
+                let frame = &mut FFrame::at_parameters(machine, function, parameters);
+                let outcome = called.and_then(
+                    #[inline(always)]
+                    |()| {
+                        let taken = guarded(
+                            #[inline(always)]
+                            || {
+                                A::read_back(&mut passed, frame)?;
+                                R::take(&mut frame.reader(result, R::GIVEN))
+                            },
+                        );
+                        frame.release(result, R::GIVEN);
+                        taken
+                    },
+                );
+                A::release(frame);
+                outcome
             },
         )
     }
@@ -214,11 +219,7 @@ impl Image {
     /// The nearest of the functions that `function` overrides, or itself, that objects of the
     /// target's class have. So a handle found on one class also works on its siblings.
     #[cold]
-    fn shared_original(
-        &self,
-        function: FunctionId,
-        class: crate::types::ClassId,
-    ) -> Option<FunctionId> {
+    fn shared_original(&self, function: FunctionId, class: ClassId) -> Option<FunctionId> {
         let definition = &self.registry[function];
         if definition.owner.is_some_and(|owner| self.registry.is_a(class, owner)) {
             return Some(function);
@@ -228,7 +229,7 @@ impl Image {
 }
 
 #[inline(always)]
-fn refuse_latent(function: &Function) -> Result<()> {
+pub(super) fn refuse_latent(function: &Function) -> Result<()> {
     if function.is_latent() {
         let name = &function.name;
         return Err(error!(ErrorKind::WrongType, "`{name}` is latent: call it with `start`"));
@@ -237,9 +238,30 @@ fn refuse_latent(function: &Function) -> Result<()> {
 }
 
 impl Runtime {
-    /// The function to call on the target for a handle of this VM.
+    /// Resolves a call of a handle's function.
     #[inline(always)]
-    fn function_for<'a>(
+    pub(super) fn resolve_function(
+        &mut self,
+        function: &UFunction,
+        target: Option<Obj>,
+    ) -> Result<Resolved> {
+        if function.identity == self.machine.identity
+            && let Some(resolved) = self.machine.follow_route(&function.route, target)
+        {
+            return Ok(resolved);
+        }
+        let resolved = self.resolve_unusual(function, target)?;
+        Ok(resolved.for_target(target))
+    }
+
+    #[cold]
+    fn resolve_unusual(&mut self, function: &UFunction, target: Option<Obj>) -> Result<Resolved> {
+        let function = self.function_for(function, target)?;
+        self.machine.resolve_target(function, target)
+    }
+
+    /// The function to call on the target for a handle of this VM.
+    pub(super) fn function_for<'a>(
         &self,
         function: &'a UFunction,
         target: Option<Obj>,
@@ -260,234 +282,39 @@ impl Runtime {
         Ok(linked)
     }
 
-    /// Calls a function or an event with a parameter buffer, on an object or, if it is global, on
-    /// `None`. What runs is the override for the object's class, native or script.
-    #[inline(always)]
-    pub fn process_event(
-        &mut self,
-        target: impl Target,
-        function: &UFunction,
-        params: &mut Params,
-    ) -> Result<()> {
-        let target = target.target();
-        let function = self.function_for_params(function, target, params)?;
-        refuse_latent(function)?;
-        let Some(slots) = params.scalars(function) else {
-            return self.process_converting(function, target, params);
-        };
-        let last = slots.len() - 1;
-        let result = slots[last];
-        // SAFETY: these are a slot for the object, the function's scalars, and one for the result.
-        let outcome =
-            unsafe { self.machine.call_with_scalars(function, target, slots.as_mut_ptr()) };
-        outcome.inspect_err(|_| slots[last] = result)
-    }
-
-    fn process_converting(
-        &mut self,
-        function: &Function,
-        target: Option<Obj>,
-        params: &mut Params,
-    ) -> Result<()> {
-        self.machine.call(
-            (function, true),
-            target,
-            params,
-            |it, frame| it.fill(frame),
-            |it, frame| it.read_back(frame),
-        )
-    }
-
-    /// Calls an event or a latent function as `start` does, up to its first wait.
-    pub fn start(
-        &mut self,
-        target: impl Target,
-        function: &UFunction,
-        params: &mut Params,
-    ) -> Result<Task> {
-        let target = target.target();
-        let function = self.function_for_params(function, target, params)?;
-        let callee = match (target, function.virtual_slot()) {
-            (Some(object), Some(_)) => self.override_on(object, function)?,
-            _ => function,
-        };
-        let fill = |params: &mut &mut Params, frame: &mut FFrame<'_>| params.fill(frame);
-        self.machine.call((function, true), target, params, fill, |_, frame| {
-            Ok(Task::of(frame.parts().0.started_task(callee)))
-        })
-    }
-
     /// What runs when the function is called on this object.
     pub fn override_of(&self, object: impl Handle, function: &UFunction) -> Result<UFunction> {
-        let object = object.handle().untyped();
-        let id = self.override_on(object, self.function_for(function, Some(object))?)?.id;
+        let id = self.find_override(object.handle().untyped(), function)?.id;
         Ok(UFunction::new(self.machine.image.clone(), id))
     }
 
-    fn override_on<'a>(&self, object: Obj, function: &'a Function) -> Result<&'a Function> {
+    /// Whether calling the function on this object would do anything.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_body_for(&self, object: impl Handle, function: &UFunction) -> bool {
+        let found = self.find_override(object.handle().untyped(), function);
+        found.is_ok_and(|found| !found.definition.flags.contains(crate::FunctionFlags::EMPTY_BODY))
+    }
+
+    fn find_override<'a>(&self, object: Obj, function: &'a UFunction) -> Result<&'a Function> {
+        if function.identity == self.machine.identity
+            && let Some(resolved) = self.machine.follow_route(&function.route, Some(object))
+        {
+            return Ok(resolved.callee.get());
+        }
+        let function = self.function_for(function, Some(object))?;
         self.machine.override_for(function, self.machine.peek(object.key)?)
     }
+}
 
+impl Resolved {
+    /// The same, for a call that was resolved for this target. It shows the optimiser that there is
+    /// an object just if there is a target, which it usually knows.
     #[inline(always)]
-    fn function_for_params<'a>(
-        &self,
-        function: &'a UFunction,
-        target: Option<Obj>,
-        params: &Params,
-    ) -> Result<&'a Function> {
-        if !std::ptr::eq(params.function.linked(), function.linked()) {
-            self.check_params(function, params)?;
-        }
-        self.function_for(function, target)
-    }
-
-    #[cold]
-    fn check_params(&self, function: &UFunction, params: &Params) -> Result<()> {
-        let (wanted, found) =
-            (self.function_for(function, None)?, self.function_for(&params.function, None)?);
-        if wanted.id != found.id {
-            let (wanted, found) = (&wanted.name, &found.name);
-            return Err(error!(
-                ErrorKind::WrongType,
-                "the parameters are for `{found}`, not for `{wanted}`"
-            ));
-        }
-        Ok(())
-    }
-
-    /// Calls a delegate. As in script, arguments that its function has no use for are ignored.
-    pub fn call_delegate(
-        &mut self,
-        delegate: &DelegateValue,
-        arguments: &[Value],
-    ) -> Result<Option<Value>> {
-        let image = self.machine.image();
-        let function = image.function(image.registry.function_of_delegate(delegate)?);
-        let (object, fixed) = delegate.bound.split_at(function.is_method().into());
-        let target = object.first().map(Value::to).transpose()?;
-        let is_older = delegate.edition != image.registry.edition;
-        if is_older && function.definition.delegate_type(fixed.len()).is_none() {
-            return Err(error!(
-                ErrorKind::StaleHandle,
-                "a reload has changed the parameters of `{}`", function.name
-            ));
-        }
-        let (needed, given) = (function.parameter_slots.len() - fixed.len(), arguments.len());
-        if given < needed {
-            return Err(error!(
-                ErrorKind::WrongCount,
-                "the delegate takes {needed} arguments, not {given}"
-            ));
-        }
-        let fill = |(): &mut (), frame: &mut FFrame<'_>| {
-            let mut values = fixed.iter().chain(&arguments[..needed]).enumerate();
-            values.try_for_each(|(index, value)| frame.write(index, |writer| writer.value(value)))
-        };
-        self.machine.call((function, is_older), target, (), fill, |(), frame| {
-            function.definition.result.as_ref().map(|_| frame.result_reader()?.value()).transpose()
-        })
-    }
-}
-
-/// A function whose signature has been checked, once, against Rust types.
-pub struct TypedFunction<A, R = ()> {
-    function: UFunction,
-    signature: PhantomData<fn(A) -> R>,
-}
-
-impl UFunction {
-    /// A handle that calls it with a tuple of arguments `A`, and gives `R`, or `()`.
-    pub fn typed<A: Arguments, R: Outcome>(&self) -> Result<TypedFunction<A, R>> {
-        let checked = check_signature::<A, R>(&self.image.registry, self.linked());
-        checked.map_err(|error| error.about(format_args!("`{self}`")))?;
-        Ok(TypedFunction { function: self.clone(), signature: PhantomData })
-    }
-}
-
-fn check_signature<A: Arguments, R: Outcome>(
-    registry: &Registry,
-    function: &Function,
-) -> Result<()> {
-    refuse_latent(function)?;
-    let (definition, specs) = (&function.definition, A::specs());
-    if specs.len() != definition.parameters.len() {
-        let (wanted, given) = (definition.parameters.len(), specs.len());
-        return Err(error!(
-            ErrorKind::WrongCount,
-            "it has {wanted} parameters, but the Rust signature has {given}"
-        ));
-    }
-    for (parameter, (spec, is_written_back)) in definition.parameters.iter().zip(specs) {
-        let checked = match (parameter.is_written_back(), is_written_back) {
-            (true, false) => Err(error!(
-                ErrorKind::WrongType,
-                "it is written back, so its Rust type is `Ref<T>`"
-            )),
-            (false, true) => Err(error!(
-                ErrorKind::WrongType,
-                "it is not `ref` or `out`, but its Rust type is `Ref<T>`"
-            )),
-            (true, true) => registry.check_spec(&spec, &parameter.ty, Direction::FromScript),
-            (false, false) => registry.check_spec(&spec, &parameter.ty, Direction::ToScript),
-        };
-        checked
-            .map_err(|error| error.about(format_args!("parameter `{}`", parameter.info.name)))?;
-    }
-    match (&definition.result, R::spec()) {
-        (Some(ty), Some(spec)) => registry
-            .check_spec(&spec, ty, Direction::FromScript)
-            .map_err(|it| it.about("the result")),
-        (None, None) => Ok(()),
-        (Some(_), None) => {
-            Err(error!(ErrorKind::WrongType, "it gives a result, but the Rust signature has `()`"))
-        }
-        (None, Some(_)) => {
-            Err(error!(ErrorKind::WrongType, "it gives no result, but the Rust signature has one"))
+    pub fn for_target(self, target: Option<Obj>) -> Self {
+        Self {
+            object: target.map(|_| self.object.expect("a target resolves to an object")),
+            ..self
         }
     }
-}
-
-impl<A: Arguments, R: Outcome> TypedFunction<A, R> {
-    /// Calls it on an object or, if it is global, on `None`. Overrides apply.
-    #[inline(always)]
-    pub fn call(
-        &self,
-        runtime: &mut Runtime,
-        target: impl Target,
-        arguments: A::Passed<'_>,
-    ) -> Result<R> {
-        let target = target.target();
-        let function = runtime.function_for(&self.function, target)?;
-        runtime.machine.call_typed::<A, R>(function, target, arguments)
-    }
-
-    /// The function that it calls.
-    pub fn function(&self) -> &UFunction {
-        &self.function
-    }
-}
-
-impl<A, R> Clone for TypedFunction<A, R> {
-    fn clone(&self) -> Self {
-        Self { function: self.function.clone(), signature: PhantomData }
-    }
-}
-
-impl<A, R> std::fmt::Debug for TypedFunction<A, R> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "TypedFunction({})", self.function)
-    }
-}
-
-/// The body of the methods that `#[ufunctions]` writes for events.
-pub fn call_native_event<T: NativeClass, A: Arguments, R: Outcome>(
-    runtime: &mut Runtime,
-    object: Obj,
-    name: &str,
-    arguments: A::Passed<'_>,
-) -> Result<R> {
-    let image = runtime.machine.image();
-    let function =
-        image.find_method(image.registry.class_of_rust_type(RustType::of::<T>())?, name)?;
-    runtime.machine.call_typed::<A, R>(image.function(function), Some(object), arguments)
 }

@@ -1,21 +1,16 @@
-//! The host's side of dispatchers: binding to them, and broadcasting.
+//! Binding the host's listeners to dispatchers.
 
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
-
 use super::Runtime;
-use crate::error::{ErrorKind, Result, error, guarded};
+use crate::error::{ErrorKind, Result, error};
 use crate::handle::{Handle, Obj};
-use crate::heap::{ArrayPlace, CellRef, ObjectRef, retain};
-use crate::host::{
-    Arguments, Delegate, FFrame, Listener, NativeBody, NativeClass, RustType, Writer,
-    about_argument,
-};
+use crate::heap::{ArrayPlace, CellRef, ObjectRef};
+use crate::host::{Delegate, FFrame, Listener, NativeBody, RustType, Writer};
 use crate::image::{Function, Linked};
 use crate::machine::Machine;
 use crate::registry::{FunctionDefinition, Member, PropertyDefinition, PropertyFlags};
-use crate::types::{ClassId, FunctionId, PropertyId, Slot, SlotKind, Type};
+use crate::types::{ClassId, FunctionId, PropertyId, Slot, Type};
 use crate::value::{DelegateValue, Value};
 
 /// A closure that is bound to a dispatcher. Dropping this leaves it bound.
@@ -23,7 +18,7 @@ use crate::value::{DelegateValue, Value};
 pub struct Binding(Obj);
 
 impl Machine {
-    fn find_dispatcher(&self, class: ClassId, name: &str) -> Result<PropertyId> {
+    pub(super) fn find_dispatcher(&self, class: ClassId, name: &str) -> Result<PropertyId> {
         let is_dispatcher = |id: &PropertyId| {
             self.image.registry[*id].field.flags.contains(PropertyFlags::DISPATCHER)
         };
@@ -62,64 +57,17 @@ impl Machine {
         }
     }
 
-    fn broadcast(&mut self, object: ObjectRef, id: PropertyId, arguments: &[Value]) -> Result<()> {
-        let image = self.image();
-        let (registry, parameters) = (&image.registry, &image.registry[id].parameters);
-        if arguments.len() != parameters.len() {
-            let (name, wanted, given) =
-                (&registry[id].field.info.name, parameters.len(), arguments.len());
-            return Err(error!(
-                ErrorKind::WrongCount,
-                "the number of arguments of `{name}` is {wanted}, not {given}"
-            ));
-        }
-        self.listeners(object, id)?;
-        let kinds: Vec<_> = parameters.iter().flat_map(|it| registry.slot_kinds(&it.ty)).collect();
-        let mut slots: SmallVec<[Slot; 8]> = smallvec![0; kinds.len()];
-        // SAFETY: the arguments are written as the listeners' parameters. The list is held and
-        // pinned as it is now, so that listeners may bind and unbind while it is walked.
-        unsafe {
-            let mut list = retain(*object.at(image.offset(id)));
-            self.pins.push((list, SlotKind::TracedCell));
-            let pin = self.pins.len() - 1;
-            let outcome = guarded(|| {
-                for (index, (parameter, value)) in parameters.iter().zip(arguments).enumerate() {
-                    let place = slots.as_mut_ptr().add(registry.field_offset(parameters, index));
-                    let written = Writer::new(self, place, &parameter.ty).value(value);
-                    written.map_err(|error| about_argument(error, &parameter.info.name))?;
-                }
-                let listeners = ArrayPlace::new(
-                    &raw mut list,
-                    self.layouts.of(registry, &registry[id].field.ty),
-                );
-                let mut has_deaf = false;
-                for delegate in (0..listeners.length()).map(|index| *listeners.lend(index)) {
-                    if CellRef::from_slot(delegate).is_some_and(CellRef::is_listening) {
-                        let outcome = self.call_delegate(delegate, slots.iter().copied());
-                        self.report_unless_limit(outcome.map(drop))?;
-                    } else {
-                        has_deaf = true;
-                    }
-                }
-                if has_deaf {
-                    let (current, _) = self.listeners(object, id)?;
-                    self.forget_deaf(current)?;
-                }
-                Ok(())
-            });
-            self.pins.truncate(pin);
-            self.heap.release(list);
-            self.heap.clear(slots.as_mut_ptr(), &kinds);
-            outcome
-        }
-    }
-
     /// A native method of `Listener` that takes what the dispatcher broadcasts.
     pub(crate) fn listener_function(&mut self, dispatcher: PropertyId) -> Result<Linked<Function>> {
         fn call_closure(frame: &mut FFrame<'_>) -> Result<()> {
-            let (arguments, closure) =
-                (frame.argument_values()?, frame.borrows().shared::<Listener>()?.closure.clone());
-            closure.map_or(Ok(()), |closure| closure(frame.runtime(), &arguments))
+            let arguments = frame.argument_values()?;
+            // SAFETY: this is a method of `Listener`, so its first input is one, and is rooted.
+            let holder = unsafe { ObjectRef::from_slot(frame.object()) };
+            let (machine, ..) = frame.parts();
+            let holder = holder.map(|holder| Obj::<Listener>::from_key(machine.key_of(holder)));
+            let runtime = Runtime::of(machine);
+            let closure = holder.and_then(|holder| runtime.get(holder).ok()?.closure.clone());
+            closure.map_or(Ok(()), |closure| closure(runtime, &arguments))
         }
         let registry = &self.image.registry;
         let listener_class = registry.class_of_rust_type(RustType::of::<Listener>())?;
@@ -138,23 +86,6 @@ impl Machine {
 }
 
 impl Runtime {
-    /// Calls each listener of an object's dispatcher. A listener's fault is reported, and the
-    /// rest still hear.
-    pub fn broadcast(
-        &mut self,
-        object: impl Handle,
-        dispatcher: &str,
-        arguments: &[Value],
-    ) -> Result<()> {
-        self.with_object_briefly(object, |machine, object| {
-            machine.broadcast(
-                object,
-                machine.find_dispatcher(object.class().id, dispatcher)?,
-                arguments,
-            )
-        })
-    }
-
     /// Binds a closure to an object's dispatcher. It is dropped once it is unbound, or the
     /// dispatcher is cleared or gone.
     pub fn bind(
@@ -248,7 +179,7 @@ impl Runtime {
                 .listeners(object, machine.find_dispatcher(object.class().id, dispatcher)?)?;
             // SAFETY: the delegate is written as the listeners' type, with its object pinned.
             machine.with_value(ty, |machine, slot, _| unsafe {
-                Writer::new(machine, slot, ty).value(&Value::Delegate(delegate))?;
+                Writer::new(machine, slot, ty).value(ty, &Value::Delegate(delegate))?;
                 change(machine, listeners, *slot)
             })
         })
@@ -270,17 +201,4 @@ impl Runtime {
         }
         Ok(self.machine.image.delegate(function.linked(), bound))
     }
-}
-
-/// The body of the methods that `#[ufunctions]` writes for dispatchers.
-pub fn broadcast_native<T: NativeClass, A: Arguments>(
-    runtime: &mut Runtime,
-    object: Obj,
-    name: &str,
-    arguments: A::Passed<'_>,
-) -> Result<()> {
-    runtime.with_object_briefly(object, |machine, object| {
-        let class = machine.image.registry.class_of_rust_type(RustType::of::<T>())?;
-        machine.broadcast(object, machine.find_dispatcher(class, name)?, &A::to_values(&arguments)?)
-    })
 }

@@ -267,7 +267,7 @@ impl Machine {
         // SAFETY: the caller's promise.
         unsafe {
             match ty {
-                Type::String | Type::Name => Reader::new(self, value, ty).value()?.to(),
+                Type::String | Type::Name => Reader::new(self, value).value(ty)?.to(),
                 _ => self.print_quoted(value, ty),
             }
         }
@@ -299,7 +299,7 @@ impl Runtime {
         self.check_owns(&ty.image, "the type")?;
         self.through_slots(&self.machine.import(text, &ty.ty)?, ty, |machine, slots| {
             // SAFETY: `through_slots` gives such a value.
-            unsafe { Reader::new(machine, slots, &ty.ty) }.value()
+            unsafe { Reader::new(machine, slots) }.value(&ty.ty)
         })
     }
 
@@ -314,7 +314,7 @@ impl Runtime {
         self.machine.scope(|machine| {
             machine.with_value(&ty.ty, |machine, slots, _| {
                 // SAFETY: the slots are for this type.
-                unsafe { Writer::new(machine, slots, &ty.ty) }.value(value)?;
+                unsafe { Writer::new(machine, slots, &ty.ty) }.value(&ty.ty, value)?;
                 body(machine, slots)
             })
         })

@@ -1,27 +1,36 @@
 //! The host's face of the VM. Nothing here lets safe code break memory safety.
 #![expect(unsafe_code, reason = "this is where checked handles become untagged slots")]
 
+mod bound;
+mod broadcast;
 mod calls;
 mod console;
 mod declared;
+mod delegates;
 mod dispatchers;
 mod engine;
+mod events;
 mod import;
 mod objects;
 mod params;
 mod paths;
+mod process_event;
 mod properties;
 mod reflect;
 mod runtime;
 mod tasks;
+mod typed;
 
-pub(crate) use calls::Direction;
-pub use calls::{TypedFunction, call_native_event};
-pub use dispatchers::{Binding, broadcast_native};
+pub use bound::BoundFunction;
+pub use dispatchers::Binding;
 pub use engine::Engine;
+pub(crate) use events::NativeMembers;
+pub use events::{NativeDispatcher, NativeEvent};
 pub use objects::{ClassSelector, CreateOptions};
-pub use params::Params;
+pub use params::{Params, Setting};
 pub use paths::{PropertyPath, TypedProperty};
 pub use reflect::{FProperty, TypeKind, UClass, UEnum, UEnumEntry, UFunction, UStruct, UType};
 pub use runtime::Runtime;
 pub use tasks::Task;
+pub(crate) use typed::Direction;
+pub use typed::TypedFunction;

@@ -184,19 +184,40 @@ impl Runtime {
         options: &CreateOptions,
         prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
     ) -> Result<Root<T>> {
-        self.create_object(self.class_id(self.cast_class::<T>(class)?)?, options, prepare)
+        self.create_object(self.child_class::<T>(class)?, options, prepare)
+    }
+
+    /// As [`create_prepared`](Self::create_prepared), for a class whose objects root themselves.
+    #[doc(hidden)]
+    #[inline]
+    pub fn create_unrooted<T: NativeClass>(
+        &mut self,
+        class: impl ClassSelector,
+        options: &CreateOptions,
+        prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
+    ) -> Result<Obj<T>> {
+        let class = self.child_class::<T>(class)?;
+        self.create_kept(class, options, prepare, Machine::handle_of)
     }
 
     /// The class, typed as a Rust class or interface that it is.
     pub fn cast_class<T: NativeClass>(&self, class: impl ClassSelector) -> Result<Class<T>> {
+        let class = self.child_class::<T>(class)?;
+        Ok(Class::from_key(self.machine.image.registry.class_handle(class).key))
+    }
+
+    fn child_class<T: NativeClass>(&self, class: impl ClassSelector) -> Result<ClassId> {
         let image = &self.machine.image;
         let class = image.class(self.class_id(class)?);
+        if class.has_struct::<T>() {
+            return Ok(class.id);
+        }
         let wanted = image.class(image.registry.class_of_rust_type(RustType::of::<T>())?);
         if !class.is_a(wanted) {
             let (class, wanted) = (class.name(), wanted.name());
             return Err(error!(ErrorKind::WrongClass, "`{class}` is not a `{wanted}`"));
         }
-        Ok(Class::from_key(image.registry.class_handle(class.id).key))
+        Ok(class.id)
     }
 
     #[inline(always)]
@@ -250,6 +271,17 @@ impl Runtime {
         options: &CreateOptions,
         prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
     ) -> Result<Root<T>> {
+        self.create_kept(class, options, prepare, Machine::root)
+    }
+
+    /// `keep` roots the new object, at least until the call returns.
+    fn create_kept<T, Kept>(
+        &mut self,
+        class: ClassId,
+        options: &CreateOptions,
+        prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
+        keep: impl FnOnce(&mut Machine, ObjectRef) -> Kept,
+    ) -> Result<Kept> {
         self.machine.scope(|machine| {
             options.name.iter().try_for_each(|name| machine.check_free_name(name))?;
             let outer = options.outer.map(|outer| machine.resolve(outer.key)).transpose()?;
@@ -261,20 +293,21 @@ impl Runtime {
                 });
             }
             let object = machine.instantiate(machine.image().class(class), outer)?;
-            let root = machine.root(object);
+            let kept = keep(machine, object);
+            let handle = Obj::from_key(machine.key_of(object));
             for (path, value) in &options.properties {
                 Self::of(machine).set_property(
-                    &root,
+                    handle,
                     path,
                     value.as_ref().map_err(Error::clone)?,
                 )?;
             }
             options.name.iter().for_each(|name| machine.objects.rename(object, name.clone()));
-            prepare(Self::of(machine), *root)?;
+            prepare(Self::of(machine), handle)?;
             if let Err(limit) = machine.construct(object, None) {
                 machine.destroy(object, Some(limit))?;
             }
-            Ok(root)
+            Ok(kept)
         })
     }
 
@@ -323,6 +356,23 @@ impl Runtime {
     pub fn class_of(&self, object: impl Handle) -> Result<UClass> {
         let id = self.machine.peek(object.handle().key)?.class().id;
         Ok(UClass { image: self.machine.image.clone(), id })
+    }
+
+    /// The object's class as a plain handle, which is quicker to get.
+    #[doc(hidden)]
+    #[inline]
+    pub fn class_handle_of(&self, object: impl Handle) -> Result<Class> {
+        let id = self.machine.peek(object.handle().key)?.class().id;
+        Ok(self.machine.image.registry.class_handle(id))
+    }
+
+    /// Whether the object is there, and its class declares any components.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_components(&self, object: impl Handle) -> bool {
+        self.machine
+            .find(object.handle().key)
+            .is_some_and(|it| !it.class().memory.components.is_empty())
     }
 
     /// The object's name, such as `Door_0`.
@@ -383,8 +433,14 @@ impl Runtime {
     /// The same as [`cast`](Self::cast), for where another class is no error.
     pub fn try_cast<T: NativeClass>(&self, object: impl Handle) -> Option<Obj<T>> {
         let (key, image) = (object.handle().key, &self.machine.image);
-        let wanted = image.registry.rust_types.get(&TypeId::of::<T>())?.class()?;
-        self.machine.peek(key).ok()?.class().is_a(image.class(wanted)).then(|| Obj::from_key(key))
+        let class = self.machine.find(key)?.class();
+        let is_one = match T::IS_INTERFACE {
+            true => {
+                class.is_a(image.class(image.registry.rust_types.get(&TypeId::of::<T>())?.class()?))
+            }
+            false => class.has_struct::<T>(),
+        };
+        is_one.then(|| Obj::from_key(key))
     }
 
     #[cold]

@@ -2,64 +2,107 @@
 
 use super::UFunction;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::host::{FFrame, HostType, ScalarType, about_argument};
-use crate::image::Function;
-use crate::registry::{Field, PropertyFlags};
-use crate::types::{Slot, Type};
+use crate::host::{
+    Argument, FlatSink, HostType, Packed, PlannedParameter, Position, Shape, about_argument,
+    read_value, write_value,
+};
+use crate::registry::Field;
+use crate::types::Type;
 use crate::value::{IntoValue, Value};
 
-/// The arguments and the result of one function, by name. It can be used for many calls.
+/// The arguments and the result of one function, by name. It can be used for many calls, and
+/// allocates only when an argument is longer than any before it.
 ///
 /// It starts with the default arguments. Every other parameter but an `out` must be set.
 #[derive(Clone)]
 pub struct Params {
     pub(super) function: UFunction,
-    storage: Storage,
-    /// The parameters that have no value yet.
-    unset: Vec<usize>,
-    /// Where the storage is slots, the types of the parameters and of the result, but for enums.
-    scalar_types: (Box<[Option<ScalarType>]>, Option<ScalarType>),
-}
-
-/// One entry for each parameter, and then one for the result.
-#[derive(Clone)]
-enum Storage {
-    /// With only scalars this is the call's own buffer. It always has a slot for an object before
-    /// them, and one for a result.
-    Slots(Vec<Slot>),
-    /// Script memory never leaves its VM, so anything else is converted at each call.
-    Values(Vec<Value>),
+    pub(super) parameters: Box<[PlannedParameter]>,
+    /// How many of those are missing.
+    pub(super) missing: usize,
+    /// Laid out by the function's plan.
+    pub(super) buffer: Packed,
+    /// Kept apart, so that a call that fails leaves the last result as it was.
+    pub(super) result: Packed,
+    result_shape: Option<Shape>,
+    /// As in the plan, once no parameter is missing.
+    pub(super) objects_in_place: Option<Box<[crate::host::ObjectSlot]>>,
 }
 
 impl UFunction {
     /// A parameter buffer for [`process_event`](crate::Runtime::process_event).
     pub fn params(&self) -> Params {
-        let (registry, definition) = (&self.image.registry, &self.linked().definition);
-        let arguments = definition.parameters.iter().map(|it| (registry.initial_value(it), &it.ty));
-        let values =
-            arguments.chain(definition.result.iter().map(|ty| (registry.default_value(ty), ty)));
-        let storage = if self.linked().is_scalar {
-            let bits =
-                |(value, ty)| registry.scalar_bits(&value, ty).and_then(Result::ok).unwrap_or(0);
-            let mut slots: Vec<_> = [0].into_iter().chain(values.map(bits)).collect();
-            slots.resize(definition.parameters.len() + 2, 0);
-            Storage::Slots(slots)
-        } else {
-            Storage::Values(values.map(|(value, _)| value).collect())
-        };
-        let is_required =
-            |it: &Field| it.default.is_none() && !it.flags.contains(PropertyFlags::OUT);
-        let unset = definition.parameters.iter().enumerate().filter(|(_, it)| is_required(it));
-        let scalar_types = (
-            definition.parameters.iter().map(|it| ScalarType::of(&it.ty)).collect(),
-            definition.result.as_ref().and_then(ScalarType::of),
-        );
+        let plan = self.linked().plan(&self.image.registry);
+        let missing = plan.parameters.iter().filter(|parameter| parameter.is_missing).count();
         Params {
             function: self.clone(),
-            storage,
-            scalar_types,
-            unset: unset.map(|(index, _)| index).collect(),
+            parameters: plan.parameters.clone(),
+            missing,
+            buffer: plan.buffer.clone(),
+            result: plan.default_result.clone(),
+            result_shape: plan.result.clone(),
+            objects_in_place: plan.objects_in_place.clone().filter(|_| missing == 0),
         }
+    }
+}
+
+/// One argument that is about to be set. [`IntoValue`] chooses how.
+pub struct Setting<'a> {
+    params: &'a mut Params,
+    index: usize,
+}
+
+impl Setting<'_> {
+    /// Checks the value against the parameter's type, and converts what can be converted.
+    pub(crate) fn value(self, value: Result<Value>) -> Result<()> {
+        let Params { function, parameters, buffer, .. } = self.params;
+        let (registry, function) = (&function.image.registry, function.linked());
+        let Some(Field { ty, info, .. }) = function.definition.parameters.get(self.index) else {
+            let (count, index) = (parameters.len(), self.index);
+            return Err(error!(
+                ErrorKind::WrongCount,
+                "`{}` has {count} parameters, and none at {index}", function.name
+            ));
+        };
+        let written = value.and_then(|value| {
+            registry.check_value(&value, ty)?;
+            write_value(registry, ty, &value, &mut buffer.packer(parameters[self.index].position))
+        });
+        written.map_err(|error| about_argument(error, &info.name))?;
+        self.params.note_given(self.index);
+        Ok(())
+    }
+
+    /// Writes the argument as it is, if that is of just the parameter's type.
+    #[inline(always)]
+    pub(crate) fn typed<T: Argument>(self, passed: T::Passed<'_>) -> Result<()> {
+        let Params { parameters, buffer, .. } = self.params;
+        // A number that does not fit must leave the old argument whole, so it is tried first.
+        if let Some(parameter) = parameters.get(self.index)
+            && T::fits_parameter(&parameter.shape)
+            && T::write(&passed, &mut FlatSink([].iter_mut())).is_ok()
+        {
+            if T::PASSED.is_flat {
+                // SAFETY: the plan gives a parameter of this shape so many of the buffer's slots.
+                let slots = unsafe {
+                    let first = buffer.slots.as_mut_ptr().add(parameter.position.slot);
+                    std::slice::from_raw_parts_mut(first, T::PASSED.slots)
+                };
+                T::write(&passed, &mut FlatSink(slots.iter_mut()))?;
+            } else {
+                T::write(&passed, &mut buffer.packer(parameter.position))?;
+            }
+            if parameter.is_missing {
+                self.params.note_given(self.index);
+            }
+            return Ok(());
+        }
+        self.converted::<T>(passed)
+    }
+
+    #[cold]
+    fn converted<T: Argument>(self, passed: T::Passed<'_>) -> Result<()> {
+        self.value(T::value(&passed))
     }
 }
 
@@ -69,12 +112,31 @@ impl Params {
         &self.function
     }
 
-    fn parameters(&self) -> &[Field] {
+    pub(super) fn fields(&self) -> &[Field] {
         &self.function.linked().definition.parameters
     }
 
+    #[cold]
+    fn note_given(&mut self, index: usize) {
+        if std::mem::take(&mut self.parameters[index].is_missing) {
+            self.missing -= 1;
+            if self.missing == 0 {
+                let plan = self.function.linked().plan(&self.function.image.registry);
+                self.objects_in_place.clone_from(&plan.objects_in_place);
+            }
+        }
+    }
+
+    #[inline(always)]
     fn index_of(&self, name: &str) -> Result<usize> {
-        let names = || self.parameters().iter().map(|parameter| &parameter.info.name);
+        // The host nearly always spells it as the script does, and usually as a literal, which
+        // makes this a comparison of a few words.
+        let exact = self.parameters.iter().position(|parameter| parameter.name.as_str() == name);
+        exact.map_or_else(|| self.index_in_any_case(name), Ok)
+    }
+
+    fn index_in_any_case(&self, name: &str) -> Result<usize> {
+        let names = || self.parameters.iter().map(|parameter| &parameter.name);
         names().position(|other| other == name).ok_or_else(|| {
             let what = format_args!("`{}` has no parameter", self.function.linked().name);
             Error::not_found(what, name, names().map(|name| name.as_str()))
@@ -82,6 +144,7 @@ impl Params {
     }
 
     /// Sets an argument by name, whatever its case.
+    #[inline(always)]
     pub fn set(&mut self, name: &str, value: impl IntoValue) -> Result<&mut Self> {
         self.set_at(self.index_of(name)?, value)
     }
@@ -89,83 +152,54 @@ impl Params {
     /// Sets an argument by position, from 0.
     #[inline(always)]
     pub fn set_at(&mut self, index: usize, value: impl IntoValue) -> Result<&mut Self> {
-        if let Some((ty, bits)) = value.as_scalar()
-            && let Storage::Slots(slots) = &mut self.storage
-            && self.scalar_types.0.get(index) == Some(&Some(ty))
-            && self.unset.is_empty()
-        {
-            slots[1 + index] = bits;
-            return Ok(self);
-        }
-        self.set_value(index, value.into_value()).map(|()| self)
+        value.set_argument(Setting { params: self, index })?;
+        Ok(self)
     }
 
-    fn set_value(&mut self, index: usize, value: Result<Value>) -> Result<()> {
-        let (function, registry) = (self.function.linked(), &self.function.image.registry);
-        let Some(Field { ty, info, .. }) = function.definition.parameters.get(index) else {
-            let count = function.definition.parameters.len();
-            return Err(error!(
-                ErrorKind::WrongCount,
-                "`{}` has {count} parameters, and none at {index}", function.name
-            ));
-        };
-        let stored = value.and_then(|value| match &mut self.storage {
-            Storage::Slots(slots) => registry
-                .scalar_bits(&value, ty)
-                .unwrap_or(Ok(0))
-                .map(|bits| slots[1 + index] = bits),
-            Storage::Values(values) => {
-                registry.check_value(&value, ty).map(|()| values[index] = value)
-            }
-        });
-        stored.map_err(|error| about_argument(error, &info.name))?;
-        self.unset.retain(|other| *other != index);
-        Ok(())
+    fn value_in(&self, packed: &Packed, position: Position, ty: &Type) -> Value {
+        let value = read_value(&self.function.image.registry, ty, &mut packed.unpacker(position));
+        value.expect("reading the host's own memory meets no limit")
     }
 
-    #[inline]
-    fn value_at(&self, index: usize, ty: &Type) -> Value {
-        match &self.storage {
-            Storage::Slots(slots) => self
-                .function
-                .image
-                .registry
-                .scalar_value(slots[1 + index], ty)
-                .unwrap_or(Value::None),
-            Storage::Values(values) => values[index].clone(),
-        }
+    fn value_at(&self, index: usize) -> Value {
+        self.value_in(&self.buffer, self.parameters[index].position, &self.fields()[index].ty)
     }
 
     /// A parameter's value: after a call, what a `ref` or an `out` was left as.
     pub fn value(&self, name: &str) -> Result<Value> {
-        self.index_of(name).map(|index| self.value_at(index, &self.parameters()[index].ty))
+        self.index_of(name).map(|index| self.value_at(index))
     }
 
     /// [`value`](Self::value), as a Rust type.
+    #[inline]
     pub fn get<T: HostType>(&self, name: &str) -> Result<T> {
-        self.value(name)?.to().map_err(|error| about_argument(error, name))
+        let index = self.index_of(name)?;
+        let parameter = &self.parameters[index];
+        let value = match T::fits(&parameter.shape) {
+            true => T::from_script(&mut self.buffer.unpacker(parameter.position)),
+            false => self.value_at(index).to(),
+        };
+        value.map_err(|error| about_argument(error, name))
     }
 
     /// The last call's result; `None` if the function gives none.
-    #[inline]
     pub fn result(&self) -> Option<Value> {
         let ty = self.function.linked().definition.result.as_ref()?;
-        Some(self.value_at(self.parameters().len(), ty))
+        Some(self.value_in(&self.result, Position::default(), ty))
     }
 
     /// [`result`](Self::result), as a Rust type.
     #[inline(always)]
     pub fn return_value<T: HostType>(&self) -> Result<T> {
-        if let Storage::Slots(slots) = &self.storage
-            && let Some(bits) =
-                slots.last().filter(|_| T::SCALAR.is_some() && T::SCALAR == self.scalar_types.1)
-            && let Ok(value) = T::from_scalar(*bits)
+        if self.result_shape.as_ref().is_some_and(T::fits)
+            && let Ok(value) = T::from_script(&mut self.result.unpacker(Position::default()))
         {
             return Ok(value);
         }
         self.convert_result()
     }
 
+    #[cold]
     fn convert_result<T: HostType>(&self) -> Result<T> {
         let name = &self.function.linked().name;
         let result = self
@@ -174,65 +208,33 @@ impl Params {
         result.to().map_err(|error| error.about(format_args!("the result of `{name}`")))
     }
 
-    /// Its slots, if they can be the buffer for a call of this function.
-    #[inline(always)]
-    pub(super) fn scalars(&mut self, function: &Function) -> Option<&mut [Slot]> {
-        let Storage::Slots(slots) = &mut self.storage else { return None };
-        let fits = function.scalar_arguments == slots.len().wrapping_sub(2);
-        (fits && self.unset.is_empty()).then_some(slots)
-    }
-
-    #[inline]
-    pub(super) fn fill(&self, frame: &mut FFrame<'_>) -> Result<()> {
-        let function = self.function.linked();
-        if let Some(index) = self.unset.first() {
-            let name = &self.parameters()[*index].info.name;
-            return Err(error!(
-                ErrorKind::WrongCount,
-                "`{}` needs a value for `{name}`", function.name
-            ));
-        }
-        let mut indices = 0..function.parameter_slots.len();
-        match &self.storage {
-            Storage::Values(values) => {
-                indices.try_for_each(|index| frame.pass(index, true, |it| it.value(&values[index])))
-            }
-            Storage::Slots(slots) if function.written.is_empty() => {
-                frame.scalars().iter_mut().zip(&slots[1..]).for_each(|(to, from)| *to = *from);
-                Ok(())
-            }
-            Storage::Slots(slots) => indices
-                .try_for_each(|index| frame.pass(index, true, |it| it.bits(slots[1 + index]))),
-        }
-    }
-
-    #[inline]
-    pub(super) fn read_back(&mut self, frame: &mut FFrame<'_>) -> Result<()> {
-        let definition = &self.function.linked().definition;
-        match &mut self.storage {
-            Storage::Slots(slots) => {
-                slots[1..].iter_mut().zip(frame.scalars()).for_each(|(to, from)| *to = *from)
-            }
-            Storage::Values(values) => {
-                for (index, _) in
-                    definition.parameters.iter().enumerate().filter(|(_, it)| it.is_written_back())
-                {
-                    values[index] = frame.read(index, |reader| reader.value())?;
-                }
-                if definition.result.is_some() {
-                    values[definition.parameters.len()] = frame.result_reader()?.value()?;
-                }
+    /// The same values for what stands for the function after a reload, whose structs may have
+    /// other fields.
+    pub(super) fn moved_to(&self, heir: &UFunction) -> Result<Self> {
+        let mut moved = heir.params();
+        for (index, parameter) in self.parameters.iter().enumerate() {
+            if parameter.is_out {
+                // What the last call gave is kept where it still fits, and is no obstacle otherwise.
+                _ = moved.set_at(index, self.value_at(index));
+            } else if !parameter.is_missing {
+                moved.set_at(index, self.value_at(index))?;
             }
         }
-        Ok(())
+        let registry = &heir.image.registry;
+        if let Some((ty, result)) = heir.linked().definition.result.as_ref().zip(self.result())
+            && registry.check_value(&result, ty).is_ok()
+        {
+            write_value(registry, ty, &result, &mut moved.result.packer(Position::default()))?;
+        }
+        Ok(moved)
     }
 }
 
 impl std::fmt::Debug for Params {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut text = formatter.debug_struct(self.function.name());
-        for (index, parameter) in self.parameters().iter().enumerate() {
-            text.field(&parameter.info.name, &self.value_at(index, &parameter.ty));
+        for (index, parameter) in self.parameters.iter().enumerate() {
+            text.field(&parameter.name, &self.value_at(index));
         }
         text.field("result", &self.result()).finish()
     }

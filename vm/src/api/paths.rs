@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::calls::Direction;
+use super::Direction;
 use super::properties::{Segment, parse_next};
 use super::{FProperty, Runtime, UClass, UType};
 use crate::error::{ErrorKind, Result, error};
@@ -147,7 +147,7 @@ impl PropertyPath {
     /// The value at its end.
     pub fn get(&self, runtime: &mut Runtime, object: impl Handle) -> Result<Value> {
         self.at_end(runtime, object, |machine, object, segment| {
-            machine.get_segment(object, segment, |it| it.value())
+            machine.get_segment(object, segment, |reader| reader.value(&segment.ty))
         })
     }
 
@@ -160,7 +160,7 @@ impl PropertyPath {
     ) -> Result<()> {
         let value = value.into_value()?;
         self.at_end(runtime, object, |machine, object, segment| {
-            machine.set_segment(object, segment, |it| it.value(&value))
+            machine.set_segment(object, segment, |writer| writer.value(&segment.ty, &value))
         })
     }
 }
@@ -182,7 +182,7 @@ impl<T: HostType> TypedProperty<T> {
     /// Its value in an object.
     pub fn get(&self, runtime: &mut Runtime, object: impl Handle) -> Result<T> {
         self.path.at_end(runtime, object, |machine, object, segment| {
-            machine.get_segment(object, segment, T::from_script)
+            machine.get_segment(object, segment, |reader| T::from_script(reader))
         })
     }
 

@@ -13,7 +13,7 @@ use crate::bytecode::{Place, PlaceRoot, Register, Step};
 use crate::error::{ErrorKind, Result, error, guarded};
 use crate::handle::Handle;
 use crate::heap::ObjectRef;
-use crate::host::{HostType, Reader, Writer};
+use crate::host::{Reader, Source, Writer};
 use crate::image::{Image, Path};
 use crate::machine::{Machine, Registers};
 use crate::registry::{PropertyFlags, Storage};
@@ -144,15 +144,15 @@ impl Machine {
             *registers.at(OBJECT) = object.to_slot();
             let outcome = guarded(|| {
                 for (register, ty, value) in &segment.operands {
-                    Writer::new(self, registers.at(*register), ty).value(value)?;
+                    Writer::new(self, registers.at(*register), ty).value(ty, value)?;
                 }
                 if let Some(getter) = getter {
                     self.usable(object.to_slot(), &property.field.info.name)?;
                     self.enter(image.function(getter), registers.0)?;
                     // Reading the value pins the objects in it.
                     if image.registry.is_traced(&property.field.ty) {
-                        Reader::new(self, registers.at(ACCESSOR_VALUE), &property.field.ty)
-                            .value()?;
+                        Reader::new(self, registers.at(ACCESSOR_VALUE))
+                            .value(&property.field.ty)?;
                     }
                 }
                 body(self, path, registers)?;
@@ -185,7 +185,7 @@ impl Machine {
         &mut self,
         object: ObjectRef,
         segment: &Segment,
-        read: impl FnOnce(Reader<'_>) -> Result<T>,
+        read: impl FnOnce(&mut Reader<'_>) -> Result<T>,
     ) -> Result<T> {
         let field = &self.image().registry[segment.property].field;
         if field.flags.contains(PropertyFlags::DISPATCHER) {
@@ -196,7 +196,7 @@ impl Machine {
         }
         self.read_segment(object, segment, |machine, value| {
             // SAFETY: `read_segment` gives a value of the segment's type.
-            read(unsafe { Reader::new(machine, value, &segment.ty) })
+            read(&mut unsafe { Reader::new(machine, value) })
         })
     }
 
@@ -204,12 +204,12 @@ impl Machine {
         &mut self,
         object: ObjectRef,
         segment: &Segment,
-        write: impl FnOnce(Writer<'_>) -> Result<()>,
+        write: impl FnOnce(&mut Writer<'_>) -> Result<()>,
     ) -> Result<()> {
         let name = &self.image().registry[segment.property].field.info.name;
         // SAFETY: the slots are for the path's type.
         self.with_value(&segment.ty, |machine, value, _| unsafe {
-            write(Writer::new(machine, value, &segment.ty))
+            write(&mut Writer::new(machine, value, &segment.ty))
                 .map_err(|error| error.about(format_args!("`{name}`")))?;
             machine.at_segment(object, segment, true, |machine, path, registers| {
                 machine.store(path, registers, value)
@@ -221,7 +221,7 @@ impl Machine {
         &mut self,
         object: ObjectRef,
         segment: &Segment,
-        write: impl FnOnce(Writer<'_>) -> Result<()>,
+        write: impl FnOnce(&mut Writer<'_>) -> Result<()>,
     ) -> Result<()> {
         let property = &self.image.registry[segment.property];
         let reason = match property.storage {
@@ -243,16 +243,14 @@ impl Machine {
         property: PropertyId,
         value: &Value,
     ) -> Result<()> {
-        self.write_segment(object, &Segment::new(&self.image, property), |writer| {
-            writer.value(value)
-        })
+        let segment = Segment::new(&self.image, property);
+        self.write_segment(object, &segment, |writer| writer.value(&segment.ty, value))
     }
 
     /// The object at the end of a segment that another follows.
     pub(super) fn follow(&mut self, object: ObjectRef, segment: &Segment) -> Result<ObjectRef> {
-        let next = self
-            .get_segment(object, segment, Option::<crate::Obj>::from_script)?
-            .ok_or_else(|| {
+        let next =
+            self.get_segment(object, segment, |reader| Ok(reader.object()))?.ok_or_else(|| {
                 let name = &self.image.registry[segment.property].field.info.name;
                 error!(crate::FaultKind::NoneAccess, "the path leads through none, at `{name}`")
             })?;
@@ -272,18 +270,6 @@ impl Runtime {
             machine.pin(object);
             body(machine, object)
         })
-    }
-
-    /// The same for a body that gives no handles. It leaves no pins, which a loop would pile up.
-    pub(super) fn with_object_briefly(
-        &mut self,
-        object: impl Handle,
-        body: impl FnOnce(&mut Machine, ObjectRef) -> Result<()>,
-    ) -> Result<()> {
-        let pins = self.machine.pins.len();
-        let outcome = self.with_object(object, body);
-        self.machine.pins.truncate(pins);
-        outcome
     }
 
     /// Follows a path by each object's own class, and gives `body` the last object and segment.
@@ -308,7 +294,7 @@ impl Runtime {
     /// The value of a property, or at the end of a path such as `Bags[2].Items["gold"].Count`.
     pub fn get_property(&mut self, object: impl Handle, path: &str) -> Result<Value> {
         self.at_path(object, path, |machine, object, segment| {
-            machine.get_segment(object, segment, |it| it.value())
+            machine.get_segment(object, segment, |reader| reader.value(&segment.ty))
         })
     }
 
@@ -322,7 +308,7 @@ impl Runtime {
     ) -> Result<()> {
         let value = value.into_value()?;
         self.at_path(object, path, |machine, object, segment| {
-            machine.set_segment(object, segment, |it| it.value(&value))
+            machine.set_segment(object, segment, |writer| writer.value(&segment.ty, &value))
         })
     }
 
@@ -342,7 +328,7 @@ impl Runtime {
             let value = machine
                 .import(text, &segment.ty)
                 .map_err(|error| error.about(format_args!("`{path}`")))?;
-            machine.set_segment(object, segment, |writer| writer.value(&value))
+            machine.set_segment(object, segment, |writer| writer.value(&segment.ty, &value))
         })
     }
 }

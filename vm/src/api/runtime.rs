@@ -1,6 +1,5 @@
 //! `Runtime`: the VM as natives and the host use it.
 
-use std::any::TypeId;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -71,7 +70,7 @@ impl Runtime {
             }
         }
 
-        self.machine.contexts.push((TypeId::of::<C>(), NonNull::from(context).cast()));
+        self.machine.contexts.push(NonNull::from(context));
         let lent = Lent(self);
         body(lent.0)
     }
@@ -80,7 +79,7 @@ impl Runtime {
     pub fn context<C: 'static>(&mut self) -> Result<&mut C> {
         // SAFETY: `with_context` holds the exclusive borrow for as long as the entry is listed,
         // and the runtime, the only way to the entry, is borrowed for as long as the result.
-        self.machine.context::<C>().map(|mut context| unsafe { context.as_mut() })
+        self.machine.contexts.find::<C>().map(|mut context| unsafe { context.as_mut() })
     }
 
     /// Runs `body` as one call from the host: all in it shares one budget of steps, and what it
@@ -169,6 +168,14 @@ impl Runtime {
     #[doc(hidden)]
     pub fn limit_fault_count(&self) -> u64 {
         self.machine.limit_fault_count
+    }
+
+    /// Changes whenever a native has run that could reach the runtime. While it stays the same,
+    /// scripts have changed nothing but properties and the structs of natives' own objects.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn activity(&self) -> u64 {
+        self.machine.activity
     }
 
     /// A handle with which another thread can stop a running script.

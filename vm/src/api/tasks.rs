@@ -116,7 +116,7 @@ impl WaitingFrame {
             };
             // SAFETY: these slots are those of the local's registers, in a row. Reading runs no
             // script, so the frame stays as it is.
-            let value = unsafe { Reader::new(machine, self.slots.add(slot), &local.ty) }.value()?;
+            let value = unsafe { Reader::new(machine, self.slots.add(slot)) }.value(&local.ty)?;
             locals.push((local.name.clone(), value));
         }
         Ok(locals)

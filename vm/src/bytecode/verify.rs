@@ -15,6 +15,11 @@ pub(crate) fn verify(
 ) -> Checked {
     let is_lent = verify_registers(registry, function, code)?;
     verify_tables(registry, code)?;
+    // A frame is handed to the next `Resume` that runs, which therefore has to be its own function's.
+    let suspends = code.instructions.iter().any(|it| matches!(it, Instruction::Suspend { .. }));
+    if suspends && !code.is_resumable() {
+        return Err("it waits, but does not begin with `Resume`".to_owned());
+    }
     for (position, instruction) in code.instructions.iter().enumerate() {
         let mut effects = SmallVec::<[Effect; 16]>::new();
         let is_last = position + 1 == code.instructions.len();

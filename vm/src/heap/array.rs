@@ -31,7 +31,7 @@ pub(crate) fn checked_index(index: Slot, length: usize) -> Result<usize> {
 
 impl CellRef {
     /// The bytes of an array of bools.
-    pub(super) fn packed<'a>(self) -> &'a [u8] {
+    pub(crate) fn packed<'a>(self) -> &'a [u8] {
         assert_eq!(self.layout().stride, 1);
         // SAFETY: that many one-byte elements are initialised.
         unsafe { std::slice::from_raw_parts(self.element(0).cast(), self.length()) }

@@ -299,7 +299,7 @@ impl Heap {
 impl Machine {
     /// An empty cell with one count. The caller initialises a table's or a delegate's head.
     #[inline]
-    pub(super) fn allocate_cell(
+    pub(crate) fn allocate_cell(
         &mut self,
         layout: Linked<CellLayout>,
         capacity: usize,
@@ -335,8 +335,21 @@ impl Machine {
     /// # Safety
     /// `slots` must hold a value of this type, or zeroes, and own its counts.
     pub(crate) unsafe fn clear_value(&mut self, slots: *mut Slot, ty: &crate::types::Type) {
-        for (index, leaf) in self.image.registry.leaves(ty).iter().enumerate() {
-            // SAFETY: the caller's promise.
+        // SAFETY: those are the types of the value's slots.
+        unsafe { self.release_leaves(slots, self.image().registry.leaves(ty)) };
+    }
+
+    /// As [`clear_value`](Self::clear_value), by the type of each slot.
+    ///
+    /// # Safety
+    /// The slots must be of these types, or zero, and own their counts.
+    pub(crate) unsafe fn release_leaves(
+        &mut self,
+        slots: *mut Slot,
+        leaves: &[crate::types::Type],
+    ) {
+        for (index, leaf) in leaves.iter().enumerate() {
+            // SAFETY: there is a slot for each leaf, and a counted one has a count to give up.
             unsafe {
                 let old = slots.add(index).replace(0);
                 self.heap.release(if leaf.is_counted() { old } else { 0 });

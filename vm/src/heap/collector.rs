@@ -13,6 +13,7 @@ use std::sync::Arc;
 use super::{CellRef, ObjectRef, retain};
 use crate::error::{Result, error};
 use crate::fault::FaultKind;
+use crate::handle::VmId;
 use crate::machine::Machine;
 use crate::types::{Slot, SlotKind};
 use crate::waits::WaitIndex;
@@ -43,6 +44,9 @@ pub enum CollectorStress {
 pub(crate) struct Collector {
     /// Machine code reads this for the write barrier.
     pub is_marking: bool,
+    /// The VM's id while no collection is under way. One comparison with a handle's then tells
+    /// both that it is this VM's, and that the collector need not hear of its use.
+    pub idle_vm: Option<VmId>,
     /// The next entry of the object table to sweep.
     sweeping: Option<usize>,
     /// Counts collections begun. Marks are relative to it, so none has to be cleared.
@@ -80,6 +84,10 @@ pub(crate) struct Pace {
 }
 
 impl Collector {
+    pub fn new(vm: VmId) -> Self {
+        Self { idle_vm: Some(vm), ..Self::default() }
+    }
+
     /// The mark of an object that is reached but not yet scanned.
     #[inline]
     fn gray(&self) -> u8 {
@@ -140,7 +148,7 @@ impl Machine {
     }
 
     #[inline(always)]
-    pub(super) fn has_room_for(&self, bytes: usize) -> bool {
+    pub(crate) fn has_room_for(&self, bytes: usize) -> bool {
         self.heap.bytes.saturating_add(bytes) <= self.limits.heap_bytes
             && self.collector.stress != CollectorStress::EveryAllocation
     }
@@ -280,7 +288,7 @@ impl Machine {
     pub(crate) fn free_all_objects(&mut self) {
         self.advance(usize::MAX);
         (self.collector.cycle, self.collector.next_host_bytes) = (self.collector.cycle + 1, 0);
-        self.collector.sweeping = Some(0);
+        (self.collector.sweeping, self.collector.idle_vm) = (Some(0), None);
         self.advance(usize::MAX);
     }
 
@@ -290,7 +298,9 @@ impl Machine {
 
     fn begin_marking(&mut self) {
         self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
+        self.end_lease();
         let collector = &mut self.collector;
+        collector.idle_vm = None;
         (collector.cycle, collector.next_host_bytes) = (collector.cycle + 1, 0);
         (collector.is_marking, collector.next_rooted, collector.next_wait) = (true, 0, 0);
         let defaults = self.classes.iter().filter_map(|class| class.default_object);
@@ -300,9 +310,16 @@ impl Machine {
             .chain(self.singletons.iter().map(|(_, object)| *object))
             .chain(self.destroyed.iter().copied())
             .for_each(|it| collector.keep(it));
-        // SAFETY: pins and the roots of linked frames are live values of their kinds.
+        // SAFETY: pins, and the roots of linked calls and frames, are live values of their kinds.
         unsafe {
             self.pins.iter().for_each(|(slot, kind)| collector.reach(*slot, *kind));
+            let mut call = self.host_call;
+            while let Some(found) = call.as_ref() {
+                for (slot, kind) in found.roots() {
+                    collector.reach(slot, kind);
+                }
+                call = found.outer;
+            }
             let mut next = self.top_frame;
             while let Some(frame) = next {
                 let flow = frame.function().flow(&self.image.registry);
@@ -421,6 +438,7 @@ impl Machine {
         }
         self.collector.sweeping = (end < self.objects.capacity()).then_some(end);
         if self.collector.sweeping.is_none() {
+            self.collector.idle_vm = Some(self.id);
             let Collector { host_bytes, next_host_bytes, .. } = &mut self.collector;
             self.heap.bytes -= std::mem::replace(host_bytes, *next_host_bytes);
             self.heap.bytes += *host_bytes;

@@ -42,6 +42,16 @@ impl CellRef {
         unsafe { std::slice::from_raw_parts(self.at(DELEGATE_BOUND), self.length()) }
     }
 
+    /// The elements of an array of delegates.
+    ///
+    /// # Safety
+    /// The cell must be one, and a count of it be held during `'a`.
+    #[inline(always)]
+    pub unsafe fn delegates<'a>(self) -> &'a [Slot] {
+        // SAFETY: each element is one slot, and a shared array is not changed.
+        unsafe { std::slice::from_raw_parts(self.at(CELL_HEADER_BYTES), self.length()) }
+    }
+
     /// A delegate's object, if its function has one.
     #[inline]
     pub fn receiver(self) -> Option<ObjectRef> {

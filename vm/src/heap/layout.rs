@@ -89,6 +89,8 @@ pub(crate) struct Layouts {
     pub string: Linked<CellLayout>,
     pub name: Linked<CellLayout>,
     by_type: HashMap<Type, Linked<CellLayout>>,
+    /// Arrays of one-slot elements, by the elements' kind. They are common, and need no hashing.
+    arrays: [Linked<CellLayout>; 6],
     all: indexmap::IndexSet<std::sync::Arc<CellLayout>>,
 }
 
@@ -96,23 +98,45 @@ impl Layouts {
     pub fn new() -> Self {
         let text = |kind| std::sync::Arc::new(CellLayout::new(kind, Box::default(), 1, 0));
         let (string, name) = (text(CellKind::String), text(CellKind::Name));
+        let array = |kind| {
+            let stride = if kind == SlotKind::Bool { 1 } else { SLOT_BYTES };
+            std::sync::Arc::new(CellLayout::new(CellKind::Array, [kind].into(), stride, 0))
+        };
+        use SlotKind::{Bits, Bool, Cell, Float, Object, TracedCell};
+        let arrays = [Bool, Bits, Float, Object, Cell, TracedCell].map(array);
         Self {
             string: Linked::to(&*string),
             name: Linked::to(&*name),
+            arrays: arrays.each_ref().map(|layout| Linked::to(&**layout)),
             by_type: HashMap::default(),
-            all: [string, name].into(),
+            all: [string, name].into_iter().chain(arrays).collect(),
         }
     }
 
     /// The layout of a string, a name or a container.
+    #[inline]
     pub fn of(&mut self, registry: &Registry, ty: &Type) -> Linked<CellLayout> {
+        let Type::Array(element) = ty else { return self.look_up(registry, ty) };
+        let kind = match **element {
+            Type::Bool => SlotKind::Bool,
+            Type::Int | Type::Enum(_) | Type::Weak(_) | Type::Class(_) => SlotKind::Bits,
+            Type::Float => SlotKind::Float,
+            Type::Object(_) => SlotKind::Object,
+            Type::String | Type::Name => SlotKind::Cell,
+            Type::Delegate(_) => SlotKind::TracedCell,
+            _ => return self.look_up(registry, ty),
+        };
+        self.arrays[kind as usize]
+    }
+
+    fn look_up(&mut self, registry: &Registry, ty: &Type) -> Linked<CellLayout> {
         if let Some(layout) = self.by_type.get(ty) {
             return *layout;
         }
         let layout = match ty {
             Type::Array(element) => {
                 let slots: Box<[_]> = registry.slot_kinds(element).collect();
-                let stride = if **element == Type::Bool { 1 } else { slots.len() * SLOT_BYTES };
+                let stride = slots.len() * SLOT_BYTES;
                 CellLayout::new(CellKind::Array, slots, stride, 0)
             }
             Type::Map(entry) => CellLayout::table(registry, &entry.0, Some(&entry.1)),

@@ -240,16 +240,21 @@ impl Machine {
         object.set_state(ObjectState::Destroyed);
         self.set_rooted(object, false);
         self.destroyed.push(object);
+        self.has_loose_ends = true;
         self.singletons.retain(|(_, singleton)| *singleton != object);
     }
 
     /// Takes their members from the objects destroyed during the call that is now ending.
     #[cold]
     pub(crate) fn bury_destroyed(&mut self) {
-        for object in std::mem::take(&mut self.destroyed) {
+        let mut destroyed = std::mem::take(&mut self.destroyed);
+        for object in destroyed.drain(..) {
             self.before_change(object);
             self.drop_members(object);
         }
+        // A short list is kept for the next call, which then allocates nothing.
+        destroyed.shrink_to(256);
+        self.destroyed = destroyed;
     }
 
     fn drop_members(&mut self, object: ObjectRef) {

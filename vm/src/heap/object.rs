@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::cell::header_fields;
 use crate::error::{ErrorKind, Result, error};
 use crate::fault::FaultKind;
-use crate::handle::{Obj, ObjectKey};
+use crate::handle::{Obj, ObjectKey, VmId};
 use crate::host::NativeClass;
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
@@ -133,8 +133,7 @@ impl ObjectRef {
     /// The host's struct, if it is still there and is, or begins with, a `T`.
     #[inline(always)]
     pub fn host<T: NativeClass>(self) -> Option<NonNull<T>> {
-        let rust_type = self.class().get().memory.rust_types.get(T::DEPTH);
-        let is_there = self.is_usable() && rust_type == Some(&std::any::TypeId::of::<T>());
+        let is_there = self.is_usable() && self.class().has_struct::<T>();
         NonNull::new(self.at(OBJECT_HEADER_BYTES as i32)).filter(|_| is_there)
     }
 
@@ -332,19 +331,36 @@ impl Machine {
     /// The handle's object, for a look that is over before the collector next runs.
     #[inline(always)]
     pub(crate) fn find(&self, key: ObjectKey) -> Option<ObjectRef> {
-        let object = self.objects.find(key.index, key.generation).filter(|_| key.vm == self.id);
-        object.filter(|object| !self.collector.is_condemned(*object))
+        let object = self.objects.find(key.index, key.generation)?;
+        if self.collector.idle_vm == Some(key.vm) {
+            return Some(object);
+        }
+        std::hint::cold_path();
+        (key.vm == self.id && !self.collector.is_condemned(object)).then_some(object)
+    }
+
+    /// The handle's object, if [`resolve`](Self::resolve) would have nothing more to do.
+    #[inline(always)]
+    pub(crate) fn find_quickly(&self, key: ObjectKey) -> Option<ObjectRef> {
+        if self.collector.idle_vm != Some(key.vm) {
+            return None;
+        }
+        self.objects.find(key.index, key.generation)
     }
 
     /// As [`find`](Self::find), with the reason if there is none.
     #[inline(always)]
     pub(crate) fn peek(&self, key: ObjectKey) -> Result<ObjectRef> {
-        self.find(key).ok_or_else(|| match key.vm == self.id {
-            true => {
-                error!(ErrorKind::StaleHandle, "the handle is stale: its object has been collected")
-            }
-            false => error!(ErrorKind::ForeignHandle, "the object handle belongs to another VM"),
-        })
+        self.find(key).ok_or_else(|| self.lost_handle(key.vm))
+    }
+
+    #[cold]
+    fn lost_handle(&self, vm: VmId) -> crate::Error {
+        if vm == self.id {
+            error!(ErrorKind::StaleHandle, "the handle is stale: its object has been collected")
+        } else {
+            error!(ErrorKind::ForeignHandle, "the object handle belongs to another VM")
+        }
     }
 
     /// The handle's object. A collection under way may have missed it, so it is told.

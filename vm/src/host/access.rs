@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
-use super::{HostScalar, Reader, ScalarType, TypeSpec, Writer};
+use super::{Footprint, HostScalar, Reader, Shape, Sink, Source, TypeSpec, Wide, Writer};
 use crate::error::Result;
 use crate::handle::Obj;
 use crate::machine::Machine;
-use crate::types::{Slot, Type};
+use crate::types::Slot;
 use crate::value::Value;
 
 /// A Rust type that scripts can hold, take and give.
@@ -17,7 +17,8 @@ use crate::value::Value;
 /// for your own types; the trait's items are not part of the stable API.
 ///
 /// # Safety
-/// `form` must describe `Self`'s memory, and agree with `spec`.
+/// `form` must describe `Self`'s memory. It, the footprint, the shapes that fit and the slots that
+/// are written and read must all agree with `spec`.
 #[diagnostic::on_unimplemented(
     message = "scripts cannot use the type `{Self}`",
     label = "not a host type",
@@ -25,11 +26,22 @@ use crate::value::Value;
 )]
 pub unsafe trait HostType: Clone + Send + 'static {
     #[doc(hidden)]
+    type Wide: Wide;
+    #[doc(hidden)]
+    const FOOTPRINT: Footprint;
+    /// Whether its memory is that of an element of a script's array.
+    #[doc(hidden)]
+    const IS_LIKE_AN_ELEMENT: bool = false;
+
+    #[doc(hidden)]
     fn spec() -> TypeSpec;
+    /// Whether it can be written and read as a script type of this shape.
     #[doc(hidden)]
-    fn to_script(&self, writer: Writer<'_>) -> Result<()>;
+    fn fits(shape: &Shape) -> bool;
     #[doc(hidden)]
-    fn from_script(reader: Reader<'_>) -> Result<Self>;
+    fn to_script(&self, sink: &mut impl Sink) -> Result<()>;
+    #[doc(hidden)]
+    fn from_script(source: &mut impl Source) -> Result<Self>;
     #[doc(hidden)]
     fn to_value(&self) -> Result<Value>;
     #[doc(hidden)]
@@ -38,21 +50,6 @@ pub unsafe trait HostType: Clone + Send + 'static {
     #[doc(hidden)]
     fn form() -> HostForm {
         HostForm::Opaque
-    }
-
-    /// Set for numbers and bools, which have the next two and need no VM to be converted.
-    #[doc(hidden)]
-    const SCALAR: Option<ScalarType> = None;
-
-    /// `None` if it does not fit.
-    #[doc(hidden)]
-    fn to_scalar(&self) -> Option<Slot> {
-        None
-    }
-
-    #[doc(hidden)]
-    fn from_scalar(_bits: Slot) -> Result<Self> {
-        unreachable!("only scalars are made from bits")
     }
 
     /// Calls `visit` with each object that the value keeps alive.
@@ -83,7 +80,7 @@ pub enum HostForm {
 }
 
 /// A [`HostType`], erased. Every `at` must point to a valid value of that type, which nothing
-/// else borrows.
+/// else borrows. Every reader and writer must be for its script type.
 #[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
 pub trait HostAccess: Sync {
     /// The type's form.
@@ -139,7 +136,7 @@ pub trait HostMap: Sync {
 /// A key and a value in script form, on their way into a host's map.
 pub struct HostEntry<'a> {
     machine: &'a mut Machine,
-    parts: [(*const Slot, &'a Type); 2],
+    parts: [*const Slot; 2],
 }
 
 impl<'a> HostEntry<'a> {
@@ -147,15 +144,15 @@ impl<'a> HostEntry<'a> {
     /// Each part must be as [`Reader::for_field`] needs it.
     pub(crate) unsafe fn new(
         machine: &'a mut Machine,
-        key: (*const Slot, &'a Type),
-        value: (*const Slot, &'a Type),
+        key: *const Slot,
+        value: *const Slot,
     ) -> Self {
         Self { machine, parts: [key, value] }
     }
 
     fn part(&mut self, index: usize) -> Reader<'_> {
         // SAFETY: promised to `new`.
-        unsafe { Reader::for_field(self.machine, self.parts[index].0, self.parts[index].1) }
+        unsafe { Reader::for_field(self.machine, self.parts[index]) }
     }
 
     pub(super) fn key(&mut self) -> Reader<'_> {
@@ -187,13 +184,13 @@ impl<T: HostType> HostAccess for Erased<T> {
         T::from_value(value).map(drop)
     }
 
-    unsafe fn load(&self, at: *const u8, writer: Writer<'_>) -> Result<()> {
+    unsafe fn load(&self, at: *const u8, mut writer: Writer<'_>) -> Result<()> {
         // SAFETY: the trait's contract.
-        unsafe { &*at.cast::<T>() }.to_script(writer)
+        unsafe { &*at.cast::<T>() }.to_script(&mut writer)
     }
 
-    unsafe fn store(&self, at: *mut u8, reader: Reader<'_>) -> Result<()> {
-        let value = T::from_script(reader)?;
+    unsafe fn store(&self, at: *mut u8, mut reader: Reader<'_>) -> Result<()> {
+        let value = T::from_script(&mut reader)?;
         // SAFETY: the trait's contract.
         unsafe { *at.cast::<T>() = value };
         Ok(())

@@ -1,12 +1,13 @@
 //! Which Rust types may stand in a signature, on the way into scripts and on the way out.
 
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 
-use super::{FFrame, HostType, NativeClass, Reader, TypeSpec, Writer};
+use super::{FFrame, Footprint, HostType, NativeClass, Shape, Sink, Source, TypeSpec, Wide};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::fault::FaultKind;
 use crate::handle::{Obj, Root};
+use crate::image::Function;
+use crate::registry::Registry;
 use crate::types::Slot;
 use crate::value::{IntoValue, Value};
 
@@ -15,118 +16,100 @@ pub struct Ref<T>(PhantomData<T>);
 
 /// One parameter of a typed call from Rust: a [`HostType`], `&str`, `&[T]` or [`Ref<T>`].
 /// The trait's items are not part of the stable API.
+///
+/// # Safety
+/// As for [`HostType`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a script",
     note = "use a host type, `&str`, `&[T]`, or `Ref<T>` for a `ref` or `out` parameter"
 )]
-pub trait Argument {
+pub unsafe trait Argument {
     /// What the caller gives for it.
     type Passed<'a>;
 
+    #[doc(hidden)]
+    const PASSED: Footprint;
     #[doc(hidden)]
     const IS_WRITTEN_BACK: bool = false;
     #[doc(hidden)]
     fn type_spec() -> TypeSpec;
     #[doc(hidden)]
-    fn write(passed: &Self::Passed<'_>, writer: Writer<'_>) -> Result<()>;
+    fn fits_parameter(shape: &Shape) -> bool;
+    #[doc(hidden)]
+    fn write(passed: &Self::Passed<'_>, sink: &mut impl Sink) -> Result<()>;
     #[doc(hidden)]
     fn value(passed: &Self::Passed<'_>) -> Result<Value>;
 
     #[doc(hidden)]
-    fn read_back(_passed: &mut Self::Passed<'_>, _reader: Reader<'_>) -> Result<()> {
+    fn read_back(_passed: &mut Self::Passed<'_>, _source: &mut impl Source) -> Result<()> {
         Ok(())
     }
+}
 
-    #[doc(hidden)]
-    #[inline(always)]
-    fn scalar(_passed: &Self::Passed<'_>) -> Option<Slot> {
-        None
+/// Each entry names the host type that the argument is to scripts.
+macro_rules! arguments {
+    ($([$($generics:tt)*] $ty:ty as $host:ty, $passed_type:ty, |$passed:ident, $sink:ident| {
+        write: $write:expr, value: $value:expr, $($more:item)*
+    })*) => {$(
+        // SAFETY: it is written just as that host type is.
+        unsafe impl<$($generics)*> Argument for $ty {
+            type Passed<'a> = $passed_type;
+
+            const PASSED: Footprint = <$host as HostType>::FOOTPRINT;
+
+            fn type_spec() -> TypeSpec {
+                <$host as HostType>::spec()
+            }
+
+            #[inline(always)]
+            fn fits_parameter(shape: &Shape) -> bool {
+                <$host as HostType>::fits(shape)
+            }
+
+            #[inline(always)]
+            fn write($passed: &Self::Passed<'_>, $sink: &mut impl Sink) -> Result<()> {
+                $write
+            }
+
+            fn value($passed: &Self::Passed<'_>) -> Result<Value> {
+                $value
+            }
+
+            $($more)*
+        }
+    )*};
+}
+
+arguments! {
+    [T: HostType] T as T, T, |passed, sink| {
+        write: passed.to_script(sink),
+        value: passed.to_value(),
+    }
+    [] &str as String, &'a str, |passed, sink| {
+        write: sink.text(passed),
+        value: passed.into_value(),
+    }
+    [T: HostType] &[T] as Vec<T>, &'a [T], |passed, sink| {
+        write: sink.elements(passed.iter(), |element, sink| element.to_script(sink)),
+        value: passed.into_value(),
+    }
+    [T: HostType] Ref<T> as T, &'a mut T, |passed, sink| {
+        write: passed.to_script(sink),
+        value: passed.to_value(),
+
+        const IS_WRITTEN_BACK: bool = true;
+
+        #[inline(always)]
+        fn read_back(passed: &mut &mut T, source: &mut impl Source) -> Result<()> {
+            T::from_script(source).map(|value| **passed = value)
+        }
     }
 }
 
-impl<T: HostType> Argument for T {
-    type Passed<'a> = T;
-
-    #[inline(always)]
-    fn scalar(passed: &T) -> Option<Slot> {
-        T::SCALAR.and_then(|_| passed.to_scalar())
-    }
-
-    fn type_spec() -> TypeSpec {
-        T::spec()
-    }
-
-    #[inline(always)]
-    fn write(passed: &T, writer: Writer<'_>) -> Result<()> {
-        passed.to_script(writer)
-    }
-
-    fn value(passed: &T) -> Result<Value> {
-        passed.to_value()
-    }
-}
-
-impl Argument for &str {
-    type Passed<'a> = &'a str;
-
-    fn type_spec() -> TypeSpec {
-        TypeSpec::String
-    }
-
-    fn write(passed: &&str, writer: Writer<'_>) -> Result<()> {
-        writer.text(passed)
-    }
-
-    fn value(passed: &&str) -> Result<Value> {
-        passed.into_value()
-    }
-}
-
-impl<T: HostType> Argument for &[T] {
-    type Passed<'a> = &'a [T];
-
-    fn type_spec() -> TypeSpec {
-        <Vec<T> as HostType>::spec()
-    }
-
-    fn write(passed: &&[T], writer: Writer<'_>) -> Result<()> {
-        writer.elements(passed.iter(), T::to_script)
-    }
-
-    fn value(passed: &&[T]) -> Result<Value> {
-        passed.into_value()
-    }
-}
-
-impl<T: HostType> Argument for Ref<T> {
-    type Passed<'a> = &'a mut T;
-
-    const IS_WRITTEN_BACK: bool = true;
-
-    fn type_spec() -> TypeSpec {
-        T::spec()
-    }
-
-    fn write(passed: &&mut T, writer: Writer<'_>) -> Result<()> {
-        passed.to_script(writer)
-    }
-
-    fn value(passed: &&mut T) -> Result<Value> {
-        passed.to_value()
-    }
-
-    fn read_back(passed: &mut &mut T, reader: Reader<'_>) -> Result<()> {
-        T::from_script(reader).map(|value| **passed = value)
-    }
-}
-
-/// The VM trusts what `Arguments::scalars` says that it has written.
+/// The VM trusts what `Arguments` writes into a buffer.
 mod sealed {
     pub trait Tuple {}
 }
-
-/// Room for an object, twelve scalars and a result.
-pub type ScalarBuffer = [MaybeUninit<Slot>; 14];
 
 /// A tuple of up to twelve [`Argument`]s. The trait's items are not part of the stable API.
 #[diagnostic::on_unimplemented(
@@ -137,50 +120,91 @@ pub trait Arguments: sealed::Tuple {
     /// The tuple that the caller gives.
     type Passed<'a>;
 
+    #[doc(hidden)]
+    const FOOTPRINT: Footprint;
+    #[doc(hidden)]
+    const IS_ANY_WRITTEN_BACK: bool;
+
     /// Each parameter's type, and whether it is written back.
     #[doc(hidden)]
     fn specs() -> Vec<(TypeSpec, bool)>;
+    /// Whether these are, one for one, the function's parameters, and none is written back.
     #[doc(hidden)]
-    fn write(passed: &Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()>;
+    fn fit(registry: &Registry, function: &Function) -> bool;
+    /// The frame's function must have these parameters. Unless a cell is written too, which may
+    /// collect, objects are not pinned.
     #[doc(hidden)]
-    fn read_back(passed: &mut Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()>;
+    unsafe fn write(passed: &Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()>;
+    /// The frame's function must have these parameters.
+    #[doc(hidden)]
+    unsafe fn read_back(passed: &mut Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()>;
+    /// Gives up the counts in a frame that has these parameters, which own them.
+    #[doc(hidden)]
+    unsafe fn release(frame: &mut FFrame<'_>);
     #[doc(hidden)]
     fn to_values(passed: &Self::Passed<'_>) -> Result<Vec<Value>>;
-    /// Writes them after the object's slot and says how many they are, if all are scalars that fit.
-    #[doc(hidden)]
-    fn scalars(passed: &Self::Passed<'_>, buffer: &mut ScalarBuffer) -> Option<usize>;
 }
 
 macro_rules! tuples {
     ($(($($name:ident $index:tt),*))*) => {$(
         impl<$($name),*> sealed::Tuple for ($($name,)*) {}
 
-        #[allow(unused_variables, reason = "the empty tuple uses none")]
+        #[allow(unused, reason = "the empty tuple uses nothing, and no tuple its last offset")]
         impl<$($name: Argument),*> Arguments for ($($name,)*) {
             type Passed<'a> = ($($name::Passed<'a>,)*);
+
+            const FOOTPRINT: Footprint = Footprint::of_row(&[$($name::PASSED),*]);
+            const IS_ANY_WRITTEN_BACK: bool = false $(|| $name::IS_WRITTEN_BACK)*;
 
             fn specs() -> Vec<(TypeSpec, bool)> {
                 vec![$(($name::type_spec(), $name::IS_WRITTEN_BACK)),*]
             }
 
             #[inline(always)]
-            fn write(passed: &Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()> {
-                $(frame.pass($index, $name::IS_WRITTEN_BACK, |writer| $name::write(&passed.$index, writer))?;)*
+            fn fit(registry: &Registry, function: &Function) -> bool {
+                let parameters = &function.plan(registry).parameters;
+                !Self::IS_ANY_WRITTEN_BACK
+                    && function.written.is_empty()
+                    && parameters.len() == <[u8]>::len(&[$($index),*])
+                    $(&& $name::fits_parameter(&parameters[$index].shape))*
+            }
+
+            #[inline(always)]
+            unsafe fn write(passed: &Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()> {
+                let mut offset = 0;
+                $(
+                    if !($name::IS_WRITTEN_BACK && frame.reset_if_out($index, $name::PASSED)?) {
+                        // SAFETY: the parameter of this type begins where those before it end.
+                        let writer = &mut unsafe { frame.writer(offset, Self::FOOTPRINT.is_counted) };
+                        $name::write(&passed.$index, writer).map_err(|error| frame.about($index, error))?;
+                    }
+                    offset += $name::PASSED.slots;
+                )*
                 Ok(())
             }
 
             #[inline(always)]
-            fn read_back(passed: &mut Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()> {
-                $(if $name::IS_WRITTEN_BACK {
-                    frame.read($index, |reader| $name::read_back(&mut passed.$index, reader))?;
-                })*
+            unsafe fn read_back(passed: &mut Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()> {
+                let mut offset = 0;
+                $(
+                    if $name::IS_WRITTEN_BACK {
+                        // SAFETY: the parameter of this type begins where those before it end.
+                        let reader = &mut unsafe { frame.reader(offset, $name::PASSED) };
+                        $name::read_back(&mut passed.$index, reader).map_err(|error| frame.about($index, error))?;
+                    }
+                    offset += $name::PASSED.slots;
+                )*
                 Ok(())
             }
 
             #[inline(always)]
-            fn scalars(passed: &Self::Passed<'_>, buffer: &mut ScalarBuffer) -> Option<usize> {
-                $(buffer[1 + $index].write($name::scalar(&passed.$index)?);)*
-                Some(<[u8]>::len(&[$($index),*]))
+            unsafe fn release(frame: &mut FFrame<'_>) {
+                let mut offset = 0;
+                $(
+                    // SAFETY: the parameter of this type begins where those before it end.
+                    unsafe { frame.release(offset, $name::PASSED) };
+                    offset += $name::PASSED.slots;
+                )*
             }
 
             fn to_values(passed: &Self::Passed<'_>) -> Result<Vec<Value>> {
@@ -207,45 +231,51 @@ tuples! {
 }
 
 /// What a function gives: a [`HostType`], or `()`. The trait's items are not part of the stable API.
+///
+/// # Safety
+/// As for [`HostType`].
 #[diagnostic::on_unimplemented(
     message = "a script function cannot give `{Self}`",
     note = "use a host type, or `()` for no result"
 )]
-pub trait Outcome: Sized {
+pub unsafe trait Outcome: Sized {
+    #[doc(hidden)]
+    type Returned: Wide;
+    #[doc(hidden)]
+    const GIVEN: Footprint;
     #[doc(hidden)]
     fn spec() -> Option<TypeSpec>;
     #[doc(hidden)]
-    fn give(self, frame: &mut FFrame<'_>) -> Result<()>;
+    fn fits_result(shape: Option<&Shape>) -> bool;
     #[doc(hidden)]
-    fn take(frame: &mut FFrame<'_>) -> Result<Self>;
+    fn give(&self, sink: &mut impl Sink) -> Result<()>;
+    #[doc(hidden)]
+    fn take(source: &mut impl Source) -> Result<Self>;
     #[doc(hidden)]
     fn from_result(value: Option<Value>) -> Result<Self>;
-    /// Whether it is nothing or a scalar, and so can be had from [`of_scalar`](Self::of_scalar).
-    #[doc(hidden)]
-    const IS_SCALAR: bool;
-    #[doc(hidden)]
-    fn of_scalar(bits: Slot) -> Result<Self>;
 }
 
-impl Outcome for () {
-    const IS_SCALAR: bool = true;
-
-    #[inline(always)]
-    fn of_scalar(_: Slot) -> Result<()> {
-        Ok(())
-    }
+// SAFETY: it fills no slot.
+unsafe impl Outcome for () {
+    type Returned = Slot;
+    const GIVEN: Footprint = Footprint::NOTHING;
 
     fn spec() -> Option<TypeSpec> {
         None
     }
 
     #[inline(always)]
-    fn give(self, _: &mut FFrame<'_>) -> Result<()> {
+    fn fits_result(shape: Option<&Shape>) -> bool {
+        shape.is_none()
+    }
+
+    #[inline(always)]
+    fn give(&self, _: &mut impl Sink) -> Result<()> {
         Ok(())
     }
 
     #[inline(always)]
-    fn take(_: &mut FFrame<'_>) -> Result<()> {
+    fn take(_: &mut impl Source) -> Result<()> {
         Ok(())
     }
 
@@ -254,26 +284,28 @@ impl Outcome for () {
     }
 }
 
-impl<T: HostType> Outcome for T {
-    const IS_SCALAR: bool = T::SCALAR.is_some();
-
-    #[inline(always)]
-    fn of_scalar(bits: Slot) -> Result<Self> {
-        T::from_scalar(bits).map_err(about_result)
-    }
+// SAFETY: all is taken from the host type.
+unsafe impl<T: HostType> Outcome for T {
+    type Returned = T::Wide;
+    const GIVEN: Footprint = T::FOOTPRINT;
 
     fn spec() -> Option<TypeSpec> {
         Some(<T as HostType>::spec())
     }
 
     #[inline(always)]
-    fn give(self, frame: &mut FFrame<'_>) -> Result<()> {
-        self.to_script(frame.result_writer()?).map_err(about_result)
+    fn fits_result(shape: Option<&Shape>) -> bool {
+        shape.is_some_and(T::fits)
     }
 
     #[inline(always)]
-    fn take(frame: &mut FFrame<'_>) -> Result<Self> {
-        T::from_script(frame.result_reader()?).map_err(about_result)
+    fn give(&self, sink: &mut impl Sink) -> Result<()> {
+        self.to_script(sink).map_err(about_result)
+    }
+
+    #[inline(always)]
+    fn take(source: &mut impl Source) -> Result<Self> {
+        T::from_script(source).map_err(about_result)
     }
 
     fn from_result(value: Option<Value>) -> Result<Self> {
@@ -282,7 +314,7 @@ impl<T: HostType> Outcome for T {
 }
 
 #[cold]
-pub(super) fn about_result(error: Error) -> Error {
+fn about_result(error: Error) -> Error {
     error.about("the result")
 }
 
@@ -337,60 +369,4 @@ fn native_error(error: Box<dyn std::error::Error>) -> Error {
     error
         .downcast()
         .map_or_else(|other| Error::new(FaultKind::Native, other.to_string()), |own| *own)
-}
-
-/// What a native may take by shared reference.
-#[diagnostic::on_unimplemented(
-    message = "scripts cannot pass a `&{Self}`",
-    label = "not a host type",
-    note = "mark the host's own data `#[context]`, and refer to objects with `Obj<T>`"
-)]
-pub trait Borrowed {
-    /// What the thunk holds while the native runs.
-    type Holder<'frame>: std::borrow::Borrow<Self>;
-
-    /// The parameter's type.
-    fn borrowed_spec() -> TypeSpec;
-    /// Reads the argument.
-    fn hold<'frame>(frame: &mut FFrame<'frame>, index: usize) -> Result<Self::Holder<'frame>>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: HostType> Borrowed for T {
-    type Holder<'frame> = T;
-
-    fn borrowed_spec() -> TypeSpec {
-        <T as HostType>::spec()
-    }
-
-    fn hold(frame: &mut FFrame<'_>, index: usize) -> Result<T> {
-        frame.argument(index)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: HostType> Borrowed for [T] {
-    type Holder<'frame> = Vec<T>;
-
-    fn borrowed_spec() -> TypeSpec {
-        <Vec<T> as HostType>::spec()
-    }
-
-    fn hold(frame: &mut FFrame<'_>, index: usize) -> Result<Vec<T>> {
-        frame.argument(index)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl Borrowed for str {
-    type Holder<'frame> = &'frame str;
-
-    fn borrowed_spec() -> TypeSpec {
-        TypeSpec::String
-    }
-
-    #[inline]
-    fn hold<'frame>(frame: &mut FFrame<'frame>, index: usize) -> Result<&'frame str> {
-        frame.text(index)
-    }
 }

@@ -11,11 +11,12 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::access::Erased;
 use super::{
-    HostAccess, HostEntry, HostForm, HostList, HostMap, HostType, Reader, TypeSpec, Writer,
-    access_of,
+    Footprint, Half, HostAccess, HostEntry, HostForm, HostList, HostMap, HostType, Reader, Shape,
+    Sink, Source, TypeSpec, access_of,
 };
 use crate::error::Result;
 use crate::handle::Obj;
+use crate::types::Slot;
 use crate::value::Value;
 
 fn elements_of<T: HostType, All: FromIterator<T>>(value: &Value, wanted: &str) -> Result<All> {
@@ -39,14 +40,22 @@ fn bytes_of<'a, T: HostType>(values: impl ExactSizeIterator<Item = &'a T>) -> us
 }
 
 /// A key that the host's type cannot hold is in no map.
-fn key_if_it_fits<K: HostType>(key: Reader<'_>) -> Result<Option<K>> {
-    K::from_script(key)
+fn key_if_it_fits<K: HostType>(mut key: Reader<'_>) -> Result<Option<K>> {
+    K::from_script(&mut key)
         .map(Some)
         .or_else(|error| if error.is_limit() { Err(error) } else { Ok(None) })
 }
 
 // SAFETY: the form is that of a `Vec<T>`.
 unsafe impl<T: HostType> HostType for Vec<T> {
+    type Wide = Slot;
+    const FOOTPRINT: Footprint = Footprint::CELL;
+
+    #[inline(always)]
+    fn fits(shape: &Shape) -> bool {
+        matches!(shape, Shape::Array(element) | Shape::Set(element) if T::fits(element))
+    }
+
     fn spec() -> TypeSpec {
         TypeSpec::Array(Box::new(T::spec()))
     }
@@ -55,12 +64,15 @@ unsafe impl<T: HostType> HostType for Vec<T> {
         HostForm::List(&Erased::<Self>(PhantomData))
     }
 
-    fn to_script(&self, writer: Writer<'_>) -> Result<()> {
-        writer.elements(self.iter(), T::to_script)
+    #[inline]
+    fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+        sink.elements(self.iter(), |element, sink| element.to_script(sink))
     }
 
-    fn from_script(reader: Reader<'_>) -> Result<Self> {
-        reader.elements(T::from_script)
+    #[inline]
+    fn from_script(source: &mut impl Source) -> Result<Self> {
+        source
+            .rows(Self::with_capacity, |all, source| T::from_script(source).map(|it| all.push(it)))
     }
 
     fn to_value(&self) -> Result<Value> {
@@ -99,7 +111,7 @@ impl<T: HostType> HostList for Erased<Vec<T>> {
         // SAFETY: the trait's contract. The collector is done before the vector is borrowed.
         unsafe {
             check_growth::<T>(&mut element)?;
-            let element = T::from_script(element)?;
+            let element = T::from_script(&mut element)?;
             (*at.cast::<Vec<T>>()).push(element);
         }
         Ok(())
@@ -166,6 +178,13 @@ macro_rules! maps_and_sets {
         unsafe impl<K: HostType + $($bound)*, V: HostType $(, $hasher: BuildHasher + Default + Clone + Send + 'static)?>
             HostType for $map<K, V $(, $hasher)?>
         {
+            type Wide = Slot;
+            const FOOTPRINT: Footprint = Footprint::CELL;
+
+            fn fits(shape: &Shape) -> bool {
+                matches!(shape, Shape::Map(entry) if K::fits(&entry.0) && V::fits(&entry.1))
+            }
+
             fn spec() -> TypeSpec {
                 TypeSpec::Map(Box::new((K::spec(), V::spec())))
             }
@@ -174,12 +193,18 @@ macro_rules! maps_and_sets {
                 HostForm::Map(&Erased::<Self>(PhantomData))
             }
 
-            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
-                writer.entries($ordered(self.iter(), |entry| entry.0), K::to_script, V::to_script)
+            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+                sink.entries($ordered(self.iter(), |entry| entry.0), |(key, value), half, sink| match half {
+                    Half::Key => key.to_script(sink),
+                    Half::Value => value.to_script(sink),
+                })
             }
 
-            fn from_script(reader: Reader<'_>) -> Result<Self> {
-                reader.entries(K::from_script, V::from_script)
+            fn from_script(source: &mut impl Source) -> Result<Self> {
+                source.rows(|_| Self::default(), |all, source| {
+                    all.insert(K::from_script(source)?, V::from_script(source)?);
+                    Ok(())
+                })
             }
 
             fn to_value(&self) -> Result<Value> {
@@ -223,7 +248,7 @@ macro_rules! maps_and_sets {
                 // SAFETY: the trait's contract. The collector is done before the map is borrowed.
                 unsafe {
                     check_growth::<(K, V)>(&mut entry.key())?;
-                    let (key, value) = (K::from_script(entry.key())?, V::from_script(entry.value())?);
+                    let (key, value) = (K::from_script(&mut entry.key())?, V::from_script(&mut entry.value())?);
                     Ok(self.at(at).insert(key, value).is_none())
                 }
             }
@@ -238,6 +263,13 @@ macro_rules! maps_and_sets {
         unsafe impl<K: HostType + $($bound)* $(, $hasher: BuildHasher + Default + Clone + Send + 'static)?>
             HostType for $set<K $(, $hasher)?>
         {
+            type Wide = Slot;
+            const FOOTPRINT: Footprint = Footprint::CELL;
+
+            fn fits(shape: &Shape) -> bool {
+                matches!(shape, Shape::Set(element) if K::fits(element))
+            }
+
             fn spec() -> TypeSpec {
                 TypeSpec::Set(Box::new(K::spec()))
             }
@@ -246,12 +278,15 @@ macro_rules! maps_and_sets {
                 HostForm::Map(&Erased::<Self>(PhantomData))
             }
 
-            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
-                writer.elements($ordered(self.iter(), |key| *key), K::to_script)
+            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+                sink.elements($ordered(self.iter(), |key| *key), |key, sink| key.to_script(sink))
             }
 
-            fn from_script(reader: Reader<'_>) -> Result<Self> {
-                reader.elements(K::from_script)
+            fn from_script(source: &mut impl Source) -> Result<Self> {
+                source.rows(|_| Self::default(), |all, source| {
+                    all.insert(K::from_script(source)?);
+                    Ok(())
+                })
             }
 
             fn to_value(&self) -> Result<Value> {
@@ -290,7 +325,7 @@ macro_rules! maps_and_sets {
                 // SAFETY: the trait's contract. The collector is done before the set is borrowed.
                 unsafe {
                     check_growth::<K>(&mut entry.key())?;
-                    let key = K::from_script(entry.key())?;
+                    let key = K::from_script(&mut entry.key())?;
                     Ok(self.at(at).insert(key))
                 }
             }

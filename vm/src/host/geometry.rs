@@ -5,11 +5,12 @@ use bpvm_macros::UStruct;
 use glam::{DQuat, DVec2, DVec3, Quat, Vec2, Vec3, Vec3A};
 
 use super::{
-    FieldSpec, HostForm, HostType, InfoSpec, Reader, RustType, StructSpec, TypeSpec, Writer,
-    access_of,
+    FieldSpec, Footprint, HostForm, HostType, InfoSpec, RustType, Shape, Sink, Source, StructSpec,
+    TypeSpec, access_of,
 };
 use crate::error::Result;
 use crate::registry::PropertyFlags;
+use crate::types::{SLOT_BYTES, Slot};
 use crate::value::Value;
 
 /// A place, a turn and a size. Scale applies first, then rotation, then location.
@@ -65,9 +66,20 @@ fn struct_of_floats(name: &'static str, tooltip: &'static str, defaults: &[f64])
 }
 
 macro_rules! glam_types {
-    ($($name:literal, $tooltip:literal, $canonical:ident { $($ty:ident: $float:ident,)* })*) => {$($(
+    ($($name:literal, $tooltip:literal, $canonical:ident, $width:literal { $($ty:ident: $float:ident,)* })*) => {$($(
         // SAFETY: glam's types begin with their components in order, also those that use SIMD.
         unsafe impl HostType for $ty {
+            type Wide = Slot;
+            const FOOTPRINT: Footprint = Footprint::of_struct(&[Footprint::SCALAR; $width]);
+            const IS_LIKE_AN_ELEMENT: bool = <$float>::IS_LIKE_AN_ELEMENT
+                && size_of::<Self>() == $width * SLOT_BYTES
+                && align_of::<Self>() <= SLOT_BYTES;
+
+            #[inline(always)]
+            fn fits(shape: &Shape) -> bool {
+                shape.is::<$canonical>()
+            }
+
             fn spec() -> TypeSpec {
                 TypeSpec::Struct(RustType::of::<$canonical>(), || {
                     struct_of_floats($name, $tooltip, &$canonical::default().to_array())
@@ -79,15 +91,20 @@ macro_rules! glam_types {
                 HostForm::Struct(axes.map(|axis| (axis * size_of::<$float>(), access_of::<$float>())).collect())
             }
 
-            fn to_script(&self, mut writer: Writer<'_>) -> Result<()> {
-                let components = self.to_array();
-                components.iter().enumerate().try_for_each(|(axis, it)| it.to_script(writer.field(axis)?))
+            #[inline(always)]
+            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+                let components: [$float; $width] = self.to_array();
+                for component in components {
+                    sink.bits(f64::from(component).to_bits());
+                }
+                Ok(())
             }
 
-            fn from_script(mut reader: Reader<'_>) -> Result<Self> {
-                let mut components = Self::default().to_array();
-                for (axis, component) in components.iter_mut().enumerate() {
-                    *component = reader.field(axis, $float::from_script)?;
+            #[inline(always)]
+            fn from_script(source: &mut impl Source) -> Result<Self> {
+                let mut components = [0.0; $width];
+                for component in &mut components {
+                    *component = f64::from_bits(source.bits()) as $float;
                 }
                 Ok(Self::from_array(components))
             }
@@ -110,9 +127,9 @@ macro_rules! glam_types {
 }
 
 glam_types! {
-    "Vector", "A point or a direction: right-handed, with Y up and -Z forward.", DVec3 {
+    "Vector", "A point or a direction: right-handed, with Y up and -Z forward.", DVec3, 3 {
         DVec3: f64, Vec3: f32, Vec3A: f32,
     }
-    "Vector2", "A point or a direction in a plane.", DVec2 { DVec2: f64, Vec2: f32, }
-    "Quat", "A rotation. The default turns nothing.", DQuat { DQuat: f64, Quat: f32, }
+    "Vector2", "A point or a direction in a plane.", DVec2, 2 { DVec2: f64, Vec2: f32, }
+    "Quat", "A rotation. The default turns nothing.", DQuat, 4 { DQuat: f64, Quat: f32, }
 }

@@ -42,15 +42,32 @@ impl<T: Outcome> Latent<T> {
     /// reported. Says whether anything still waited: after a cancellation this does nothing.
     #[inline]
     pub fn complete(self, runtime: &mut Runtime, result: T) -> Result<bool> {
-        self.end(runtime, |machine, index| {
-            let wait = &machine.waits[index];
-            if let (Some(function), slots) = (wait.function, wait.slots) {
-                // SAFETY: a native that has a result has its buffer for slots, and without one
-                // they are not touched. Writing runs no script, so the wait stays.
-                result.give(&mut unsafe { FFrame::new(machine, &function, slots) })?;
-            }
-            machine.complete_native(index, Ok(()))
-        })
+        self.end(
+            runtime,
+            #[inline(always)]
+            |machine, index| {
+                if T::GIVEN.slots == 0 {
+                    return machine.wake(index);
+                }
+                let wait = &machine.waits[index];
+                if let (Some(function), slots) = (wait.function, wait.slots) {
+                    if !T::fits_result(function.plan(&machine.image.registry).result.as_ref()) {
+                        return Err(error!(
+                            ErrorKind::WrongType,
+                            "`{}` gives another result", function.name
+                        ));
+                    }
+                    // SAFETY: a native that has a result has its buffer for slots, and that result is
+                    // a `T`. Writing runs no script, so the wait stays.
+                    unsafe {
+                        let frame = &mut FFrame::new(machine, &function, slots);
+                        let offset = frame.offset_of(function.parameter_slots.len());
+                        result.give(&mut frame.writer(offset, true))?;
+                    }
+                }
+                machine.complete_native(index, Ok(()))
+            },
+        )
     }
 
     /// Raises a fault at the `await`. Otherwise the same as [`complete`](Self::complete), unless
@@ -71,7 +88,7 @@ impl<T: Outcome> Latent<T> {
         self.end(runtime, |machine, index| machine.complete_native(index, Err(error)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(
         self,
         runtime: &mut Runtime,
@@ -117,10 +134,11 @@ impl<T: Outcome> Latent<T> {
             error!(ErrorKind::NotFound, "the wait has not kept an argument {position}")
         })?;
         registry.check_spec(&A::spec(), &kept.ty, Direction::FromScript)?;
-        // SAFETY: a native with such a parameter has its buffer for slots, and reading runs no script.
+        // SAFETY: a native with such a parameter has its buffer for slots, the type has been
+        // checked, and reading runs no script.
         runtime
             .machine
-            .scope(|machine| unsafe { FFrame::new(machine, &function, slots) }.argument(position))
+            .scope(|machine| unsafe { FFrame::new(machine, &function, slots).argument(position) })
     }
 
     /// The object that the native was called on, up to and during its `on_cancel`.

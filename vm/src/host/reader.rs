@@ -1,252 +1,220 @@
-//! Reading a script value out of its slots.
+//! Reading a value out of the VM's slots.
 
-use crate::error::{Error, ErrorKind, Result, error};
+use super::Source;
+use super::dynamic::read_value;
+use crate::error::{Result, error};
 use crate::fault::FaultKind;
-use crate::handle::{Class, Obj, WeakObj};
-use crate::heap::{ArrayPlace, CellRef, ObjectRef, text_of, text_steps};
+use crate::handle::{Class, Obj};
+use crate::heap::{CellKind, CellRef, ObjectRef, text_of, text_steps};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
+use crate::name::Name;
 use crate::registry::MAX_NESTING;
 use crate::types::{Slot, Type};
 use crate::value::{DelegateValue, Value};
 
-/// A script value of a known type. Asking for another type is an error, never unsafe.
+/// Slots that hold values of known types.
 pub struct Reader<'a> {
-    pub(super) machine: &'a mut Machine,
+    machine: &'a mut Machine,
     slots: *const Slot,
-    ty: &'a Type,
+    /// How many delegates are being read, each as an argument of the one before.
     depth: usize,
+    /// Whether the objects that are read have to be pinned.
+    pins: bool,
     /// Whether the copy will be kept in a property, and so become a part of the heap.
     is_for_field: bool,
 }
 
-/// The error for a conversion that a checked signature should have ruled out.
-#[cold]
-pub(super) fn wrong_type(machine: &Machine, ty: &Type) -> Error {
-    let ty = machine.image.registry.type_name(ty);
-    error!(ErrorKind::WrongType, "the Rust type does not match `{ty}`")
-}
-
 impl<'a> Reader<'a> {
     /// # Safety
-    /// `slots` must hold a value of this type, which stays alive and unchanged during `'a`.
+    /// `slots` must hold a value that stays alive and unchanged during `'a`. Only that one value
+    /// may be read, and as its own type.
     #[inline(always)]
-    pub(crate) unsafe fn new(machine: &'a mut Machine, slots: *const Slot, ty: &'a Type) -> Self {
-        if !ty.is_scalar() {
+    pub(crate) unsafe fn new(machine: &'a mut Machine, slots: *const Slot) -> Self {
+        machine.bytes_copied = 0;
+        Self { machine, slots, depth: 0, pins: true, is_for_field: false }
+    }
+
+    /// A reader for a Rust type, with no work that the type does not need.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new). Without `pins`, something else should keep the objects that are
+    /// read alive, or the host gets handles that soon turn stale.
+    #[inline(always)]
+    pub(crate) unsafe fn of(
+        machine: &'a mut Machine,
+        slots: *const Slot,
+        footprint: super::Footprint,
+        pins: bool,
+    ) -> Self {
+        if footprint.is_counted {
             machine.bytes_copied = 0;
         }
-        Self { machine, slots, ty, depth: 0, is_for_field: false }
+        Self { machine, slots, depth: 0, pins, is_for_field: false }
     }
 
     /// A reader for use within [`Machine::fill_host_field`].
     ///
     /// # Safety
     /// As for [`new`](Self::new). The value must also be rooted, since reading it may collect.
-    pub(crate) unsafe fn for_field(
-        machine: &'a mut Machine,
-        slots: *const Slot,
-        ty: &'a Type,
-    ) -> Self {
-        Self { machine, slots, ty, depth: 0, is_for_field: true }
+    pub(crate) unsafe fn for_field(machine: &'a mut Machine, slots: *const Slot) -> Self {
+        Self { machine, slots, depth: 0, pins: true, is_for_field: true }
     }
 
-    /// The host's copy shares nothing, so it can be far larger than the value is in script.
-    pub(super) fn count_copy(&mut self, bytes: usize) -> Result<()> {
-        let limit = self.machine.limits.heap_bytes;
-        self.machine.bytes_copied = self.machine.bytes_copied.saturating_add(bytes);
-        if self.is_for_field && bytes > 0 {
-            self.machine.reserve(self.machine.bytes_copied)?;
-        }
-        if self.machine.bytes_copied > limit {
-            return Err(error!(
-                FaultKind::OutOfMemory,
-                "the host's copy of a value would pass the heap limit of {limit}"
-            ));
-        }
-        Ok(())
+    /// An owned copy, whatever the type, which must be the value's.
+    pub(crate) fn value(&mut self, ty: &Type) -> Result<Value> {
+        read_value(&self.machine.image().registry, ty, self)
     }
 
-    /// A `bool`, `int`, `float` or enum.
+    /// The cell of a container or a delegate, with its copy paid for.
     #[inline(always)]
-    pub fn bits(&self) -> Slot {
-        // SAFETY: every value fills at least one slot.
-        unsafe { *self.slots }
+    fn cell(&mut self) -> Result<Option<CellRef>> {
+        // SAFETY: the value is read as its own type, so this slot is counted.
+        let Some(cell) = (unsafe { CellRef::from_slot(self.bits()) }) else { return Ok(None) };
+        self.count_copy(cell.layout().cost(cell.length()))?;
+        self.machine.charge(cell.length())?;
+        Ok(Some(cell))
     }
 
-    /// Reads a part of this value.
-    unsafe fn part<T>(
-        &mut self,
-        slots: *const Slot,
-        ty: &Type,
-        read: impl FnOnce(Reader<'_>) -> Result<T>,
-    ) -> Result<T> {
-        // Only delegates, fixed as each other's arguments, can nest this deep.
-        if self.depth > 2 * MAX_NESTING {
-            return Err(error!(
-                FaultKind::OutOfRange,
-                "the value is nested too deeply for the host"
-            ));
-        }
-        let reader = Reader {
-            machine: self.machine,
-            slots,
-            ty,
-            depth: self.depth + 1,
-            is_for_field: self.is_for_field,
-        };
-        if ty.is_scalar() { read(reader) } else { crate::with_stack(|| read(reader)) }
-    }
-
-    /// A string's or a name's text, borrowed at no cost in steps.
-    #[inline]
-    pub(super) fn borrow_text(&self) -> Result<&'a str> {
-        match self.ty {
-            // SAFETY: the type says that it is text, and it stays as it is during `'a`.
-            Type::String | Type::Name => Ok(unsafe { text_of(self.bits()) }),
-            other => Err(wrong_type(self.machine, other)),
-        }
-    }
-
-    /// A string's or a name's text, to be copied.
-    pub(super) fn text(mut self) -> Result<&'a str> {
-        let text = self.borrow_text()?;
+    #[inline(always)]
+    fn paid_text(&mut self) -> Result<&'a str> {
+        // SAFETY: the value is read as its own type, so this slot is text. It stays during `'a`.
+        let text = unsafe { text_of(self.bits()) };
         self.count_copy(text.len())?;
         self.machine.charge(text_steps(text.len()))?;
         Ok(text)
     }
 
-    pub(super) fn object<T>(self) -> Result<Option<Obj<T>>> {
-        let Type::Object(_) = self.ty else { return Err(wrong_type(self.machine, self.ty)) };
-        // SAFETY: the type says that it is an object.
-        Ok(unsafe { ObjectRef::from_slot(self.bits()) }
-            .map(|object| self.machine.handle_of(object)))
-    }
-
-    pub(super) fn weak<T>(self) -> Option<WeakObj<T>> {
-        (self.bits() != 0).then(|| WeakObj::from_key(self.machine.weak_key(self.bits())))
-    }
-
-    pub(super) fn class<T>(self) -> Result<Option<Class<T>>> {
-        let Type::Class(_) = self.ty else { return Err(wrong_type(self.machine, self.ty)) };
-        // SAFETY: the type says that it is a class.
-        let class = unsafe { Linked::<LinkedClass>::from_slot(self.bits()) };
-        Ok(class
-            .map(|class| Class::from_key(self.machine.image.registry.class_handle(class.id).key)))
-    }
-
-    /// Reads a struct's field.
-    #[inline]
-    pub fn field<T>(
-        &mut self,
-        index: usize,
-        read: impl FnOnce(Reader<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let Type::Struct(id) = self.ty else { return Err(wrong_type(self.machine, self.ty)) };
-        let registry = &self.machine.image().registry;
-        let fields = &registry[*id].fields;
-        // SAFETY: a struct's fields lie one after another.
-        unsafe {
-            self.part(self.slots.add(registry.field_offset(fields, index)), &fields[index].ty, read)
+    #[inline(always)]
+    fn handle_of(&mut self, object: ObjectRef) -> Obj {
+        if self.pins {
+            self.machine.pin(object);
         }
+        Obj::from_key(self.machine.key_of(object))
     }
 
-    /// The cell of a container or a delegate, with its length charged.
-    fn cell(&mut self) -> Result<Option<CellRef>> {
-        debug_assert!(self.ty.is_counted());
-        // SAFETY: callers have seen that the type is counted.
-        let cell = unsafe { CellRef::from_slot(self.bits()) };
-        self.count_copy(cell.map_or(0, |cell| cell.layout().cost(cell.length())))?;
-        self.machine.charge(cell.map_or(0, CellRef::length))?;
-        Ok(cell)
-    }
-
-    /// Reads each element of an array or a set.
-    pub(super) fn elements<T, All: FromIterator<T>>(
-        mut self,
-        mut read: impl FnMut(Reader<'_>) -> Result<T>,
-    ) -> Result<All> {
-        let (Type::Array(element) | Type::Set(element)) = self.ty else {
-            return Err(wrong_type(self.machine, self.ty));
-        };
-        let Some(cell) = self.cell()? else { return Ok(All::from_iter([])) };
-        // SAFETY: the elements are of the element type, and are only read.
-        unsafe {
-            if let Type::Set(_) = self.ty {
-                return cell
-                    .live_positions()
-                    .map(|at| self.part(cell.key_at(at), element, &mut read))
-                    .collect();
-            }
-            let array = ArrayPlace::new(self.slots.cast_mut(), cell.layout());
-            (0..cell.length())
-                .map(|index| self.part(array.lend(index), element, &mut read))
-                .collect()
-        }
-    }
-
-    /// Reads each entry of a map.
-    pub(super) fn entries<K, V, All: FromIterator<(K, V)>>(
-        mut self,
-        read_key: fn(Reader<'_>) -> Result<K>,
-        read_value: fn(Reader<'_>) -> Result<V>,
-    ) -> Result<All> {
-        let Type::Map(entry) = self.ty else { return Err(wrong_type(self.machine, self.ty)) };
-        let Some(cell) = self.cell()? else { return Ok(All::from_iter([])) };
-        // SAFETY: the keys and values are of the map's types.
-        let read = |at| unsafe {
-            Ok((
-                self.part(cell.key_at(at), &entry.0, read_key)?,
-                self.part(cell.value_at(at), &entry.1, read_value)?,
-            ))
-        };
-        cell.live_positions().map(read).collect()
-    }
-
-    pub(super) fn delegate(mut self) -> Result<Option<DelegateValue>> {
-        let Type::Delegate(_) = self.ty else { return Err(wrong_type(self.machine, self.ty)) };
-        let Some(cell) = self.cell()? else { return Ok(None) };
-        let (function, mut rest, mut bound) = (cell.function(), cell.bound(), Vec::new());
-        for (ty, _) in function.definition.inputs() {
-            let Some((value, after)) =
-                rest.split_at_checked(self.machine.image.registry.width(&ty))
-            else {
+    fn bound_values(&mut self, delegate: CellRef) -> Result<Vec<Value>> {
+        let mut values = Vec::new();
+        let bound = delegate.bound().as_ptr_range();
+        self.slots = bound.start;
+        for (ty, _) in delegate.function().definition.inputs() {
+            if self.slots >= bound.end {
                 break;
-            };
-            // SAFETY: the bound slots are the function's leading inputs.
-            bound.push(unsafe { self.part(value.as_ptr(), &ty, |reader| reader.value())? });
-            rest = after;
+            }
+            self.count_copy(size_of::<Value>())?;
+            values.push(self.value(&ty)?);
         }
-        Ok(Some(self.machine.image.delegate(&function, bound)))
+        Ok(values)
+    }
+}
+
+impl Source for Reader<'_> {
+    #[inline(always)]
+    fn bits(&mut self) -> Slot {
+        // SAFETY: the value is read as its own type, so it has this slot.
+        let bits = unsafe { *self.slots };
+        self.slots = self.slots.wrapping_add(1);
+        bits
     }
 
-    /// An owned copy, whatever the type.
-    pub(crate) fn value(mut self) -> Result<Value> {
-        // A bool that is one byte in its array becomes one of these too.
-        if self.depth > 0 {
-            self.count_copy(size_of::<Value>())?;
-        }
-        let registry = &self.machine.image().registry;
-        Ok(match self.ty {
-            Type::String => Value::String(self.text()?.to_owned()),
-            Type::Name => Value::Name(self.text()?.into()),
-            Type::Struct(id) => {
-                let fields = registry[*id].fields.iter().enumerate();
-                let fields = fields.map(|(index, field)| {
-                    Ok((field.info.name.clone(), self.field(index, |it| it.value())?))
-                });
-                Value::Struct(fields.collect::<Result<_>>()?)
-            }
-            Type::Array(_) => Value::Array(self.elements(|element| element.value())?),
-            Type::Set(_) => Value::Set(self.elements(|element| element.value())?),
-            Type::Map(_) => Value::Map(self.entries(|key| key.value(), |value| value.value())?),
-            Type::Object(_) => self.object()?.map_or(Value::None, Value::Object),
-            Type::Weak(_) => {
-                let object = self.machine.strengthen(self.bits());
-                object.map_or(Value::None, |object| Value::Object(self.machine.handle_of(object)))
-            }
-            Type::Class(_) => self.class()?.map_or(Value::None, Value::Class),
-            Type::Delegate(_) => self.delegate()?.map_or(Value::None, Value::Delegate),
-            scalar => registry.scalar_value(self.bits(), scalar).unwrap_or(Value::None),
-        })
+    #[inline(always)]
+    fn text(&mut self) -> Result<&str> {
+        self.paid_text()
     }
+
+    #[inline(always)]
+    fn name(&mut self) -> Result<Name> {
+        let text = self.paid_text()?;
+        Ok(self.machine.recent_names.get(text))
+    }
+
+    #[inline(always)]
+    fn object(&mut self) -> Option<Obj> {
+        // SAFETY: the value is read as its own type, so this slot is a reference.
+        unsafe { ObjectRef::from_slot(self.bits()) }.map(|object| self.handle_of(object))
+    }
+
+    #[inline]
+    fn weak(&mut self) -> Option<Obj> {
+        let weak = self.bits();
+        (weak != 0).then(|| Obj::from_key(self.machine.weak_key(weak)))
+    }
+
+    fn strengthened(&mut self) -> Option<Obj> {
+        let weak = self.bits();
+        self.machine.strengthen(weak).map(|object| self.machine.handle_of(object))
+    }
+
+    #[inline]
+    fn class(&mut self) -> Option<Class> {
+        // SAFETY: the value is read as its own type, so this slot is a class.
+        let class = unsafe { Linked::<LinkedClass>::from_slot(self.bits()) }?;
+        Some(self.machine.image.registry.class_handle(class.id))
+    }
+
+    fn delegate(&mut self) -> Result<Option<DelegateValue>> {
+        let Some(cell) = self.cell()? else { return Ok(None) };
+        if self.depth > 2 * MAX_NESTING {
+            let problem = "the value is nested too deeply for the host";
+            return Err(error!(FaultKind::OutOfRange, "{problem}"));
+        }
+        let next = self.slots;
+        self.depth += 1;
+        let bound = crate::with_stack(|| self.bound_values(cell))?;
+        self.depth -= 1;
+        self.slots = next;
+        Ok(Some(self.machine.image.delegate(&cell.function(), bound)))
+    }
+
+    #[inline(always)]
+    fn rows<All>(
+        &mut self,
+        new: impl FnOnce(usize) -> All,
+        mut add: impl FnMut(&mut All, &mut Self) -> Result<()>,
+    ) -> Result<All> {
+        let cell = self.cell()?;
+        let mut all = new(cell.map_or(0, CellRef::length));
+        let Some(cell) = cell else { return Ok(all) };
+        let (next, layout) = (self.slots, cell.layout().get());
+        if layout.kind == CellKind::Table {
+            for position in cell.live_positions() {
+                self.slots = cell.key_at(position);
+                add(&mut all, self)?;
+            }
+        } else if layout.stride == 1 {
+            for flag in cell.packed() {
+                self.slots = if *flag == 0 { &0 } else { &1 };
+                add(&mut all, self)?;
+            }
+        } else {
+            self.slots = cell.element(0);
+            for _ in 0..cell.length() {
+                add(&mut all, self)?;
+            }
+        }
+        self.slots = next;
+        Ok(all)
+    }
+
+    /// The host's copy shares nothing, so it can be far larger than the value is in script.
+    #[inline(always)]
+    fn count_copy(&mut self, bytes: usize) -> Result<()> {
+        let machine = &mut *self.machine;
+        machine.bytes_copied = machine.bytes_copied.saturating_add(bytes);
+        if self.is_for_field && bytes > 0 {
+            machine.reserve(machine.bytes_copied)?;
+        }
+        if machine.bytes_copied > machine.limits.heap_bytes {
+            return Err(too_large_a_copy(machine.limits.heap_bytes));
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn too_large_a_copy(limit: usize) -> crate::Error {
+    error!(
+        FaultKind::OutOfMemory,
+        "the host's copy of a value would pass the heap limit of {limit}"
+    )
 }

@@ -3,11 +3,14 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::{Arguments, HostType, NativeClass, Outcome, Reader, RustType, TypeSpec, Writer};
+use super::{
+    Arguments, Footprint, HostType, NativeClass, Outcome, RustType, Shape, Sink, Source, TypeSpec,
+};
 use crate::api::Runtime;
 use crate::error::{Result, error};
 use crate::fault::FaultKind;
 use crate::handle::{Class, Obj, WeakObj};
+use crate::types::Slot;
 use crate::value::{DelegateValue, Value};
 
 /// The language's `function(A…) -> R`: a script's or a native's function, with its object.
@@ -31,8 +34,9 @@ impl<A: Arguments, R: Outcome> Delegate<A, R> {
     }
 
     /// Calls it.
+    #[inline(always)]
     pub fn call(&self, runtime: &mut Runtime, arguments: A::Passed<'_>) -> Result<R> {
-        R::from_result(runtime.call_delegate(&self.value, &A::to_values(&arguments)?)?)
+        runtime.call_typed_delegate::<A, R>(&self.value, arguments)
     }
 }
 
@@ -54,33 +58,47 @@ impl<A, R> fmt::Debug for Delegate<A, R> {
     }
 }
 
+#[inline(always)]
 fn required<T>(found: Option<T>) -> Result<T> {
-    found.ok_or_else(|| error!(FaultKind::NoneAccess, "the host's type cannot be none"))
+    found.ok_or_else(unexpected_none)
+}
+
+#[cold]
+fn unexpected_none() -> crate::Error {
+    error!(FaultKind::NoneAccess, "the host's type cannot be none")
 }
 
 macro_rules! references {
     ($(
-        [$($generics:tt)*] $ty:ty, $name:literal, |$this:ident| {
-            spec: $spec:expr, read: $read:expr, write: $write:expr, to_value: $to_value:expr,
+        [$($generics:tt)*] $ty:ty, $name:literal, $footprint:ident, $shape:ident, |$this:ident, $source:ident| {
+            spec: $spec:expr, read: $read:expr, write: $write:ident($written:expr), to_value: $to_value:expr,
             from_value: $pattern:pat => $from_value:expr, $(trace: $trace:expr,)?
         $(owned_bytes: $owned_bytes:expr,)?
         }
     )*) => {$(
         // SAFETY: it claims no form.
         unsafe impl<$($generics)*> HostType for $ty {
+            type Wide = Slot;
+            const FOOTPRINT: Footprint = Footprint::$footprint;
+
+            #[inline(always)]
+            fn fits(shape: &Shape) -> bool {
+                matches!(shape, Shape::$shape)
+            }
+
             fn spec() -> TypeSpec {
                 $spec
             }
 
-            #[inline]
-            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
+            #[inline(always)]
+            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
                 let $this = self;
-                $write(writer)
+                sink.$write(Some($written))
             }
 
-            #[inline]
-            fn from_script(reader: Reader<'_>) -> Result<Self> {
-                required(Option::from_script(reader)?)
+            #[inline(always)]
+            fn from_script(source: &mut impl Source) -> Result<Self> {
+                required(Option::from_script(source)?)
             }
 
             fn to_value(&self) -> Result<Value> {
@@ -105,21 +123,26 @@ macro_rules! references {
 
         // SAFETY: it claims no form.
         unsafe impl<$($generics)*> HostType for Option<$ty> {
+            type Wide = Slot;
+            const FOOTPRINT: Footprint = Footprint::$footprint;
+
+            #[inline(always)]
+            fn fits(shape: &Shape) -> bool {
+                matches!(shape, Shape::$shape)
+            }
+
             fn spec() -> TypeSpec {
                 $spec
             }
 
-            #[inline]
-            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
-                match self {
-                    Some(reference) => reference.to_script(writer),
-                    None => writer.none(),
-                }
+            #[inline(always)]
+            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+                sink.$write(self.as_ref().map(|$this| $written))
             }
 
-            #[inline]
-            fn from_script(reader: Reader<'_>) -> Result<Self> {
-                $read(reader)
+            #[inline(always)]
+            fn from_script($source: &mut impl Source) -> Result<Self> {
+                Ok($read)
             }
 
             fn to_value(&self) -> Result<Value> {
@@ -148,32 +171,32 @@ macro_rules! references {
 type Visit<'a> = &'a mut dyn FnMut(Obj);
 
 references! {
-    [T: NativeClass] Obj<T>, "Object", |this| {
+    [T: NativeClass] Obj<T>, "Object", OBJECT, Object, |this, source| {
         spec: TypeSpec::Object(RustType::of::<T>()),
-        read: Reader::object,
-        write: |writer: Writer<'_>| writer.object(this.untyped()),
+        read: source.object().map(|object| Obj::from_key(object.key)),
+        write: object(this.untyped()),
         to_value: Value::Object(this.untyped()),
         from_value: Value::Object(object) => Obj::from_key(object.key),
         trace: |visit: Visit<'_>| visit(this.untyped()),
     }
-    [T: NativeClass] WeakObj<T>, "Weak", |this| {
+    [T: NativeClass] WeakObj<T>, "Weak", HANDLE, Weak, |this, source| {
         spec: TypeSpec::Weak(RustType::of::<T>()),
-        read: |reader: Reader<'_>| Ok(reader.weak()),
-        write: |writer: Writer<'_>| writer.object(Obj::from_key(this.key)),
+        read: source.weak().map(|object| WeakObj::from_key(object.key)),
+        write: weak(Obj::from_key(this.key)),
         to_value: Value::Object(Obj::from_key(this.key)),
         from_value: Value::Object(object) => WeakObj::from_key(object.key),
     }
-    [T: NativeClass] Class<T>, "Class", |this| {
+    [T: NativeClass] Class<T>, "Class", HANDLE, Class, |this, source| {
         spec: TypeSpec::Class(RustType::of::<T>()),
-        read: Reader::class,
-        write: |writer: Writer<'_>| writer.class(this.untyped()),
+        read: source.class().map(|class| Class::from_key(class.key)),
+        write: class(this.untyped()),
         to_value: Value::Class(this.untyped()),
         from_value: Value::Class(class) => Class::from_key(class.key),
     }
-    [A: Arguments + 'static, R: Outcome + 'static] Delegate<A, R>, "function", |this| {
+    [A: Arguments + 'static, R: Outcome + 'static] Delegate<A, R>, "function", CELL, Delegate, |this, source| {
         spec: TypeSpec::Delegate(A::specs().into_iter().map(|(spec, _)| spec).collect(), R::spec().map(Box::new)),
-        read: |reader: Reader<'_>| Ok(reader.delegate()?.map(Delegate::new)),
-        write: |writer: Writer<'_>| writer.delegate(&this.value),
+        read: source.delegate()?.map(Delegate::new),
+        write: delegate(&this.value),
         to_value: Value::Delegate(this.value.clone()),
         from_value: Value::Delegate(delegate) => Delegate::new(delegate.clone()),
         trace: |visit: Visit<'_>| this.value.bound.iter().for_each(|value| value.each_object(visit)),

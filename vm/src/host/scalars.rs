@@ -1,55 +1,23 @@
 //! Bools, numbers and text. Scripts compute in 64 bits; a narrower integer is checked when stored.
 
-use super::{HostForm, HostType, Reader, TypeSpec, Writer};
+use super::{Footprint, HostForm, HostType, Shape, Sink, Source, TypeSpec};
 use crate::error::{Error, Result, error};
 use crate::fault::FaultKind;
 use crate::name::Name;
-use crate::types::{Slot, Type};
+use crate::types::Slot;
 use crate::value::Value;
 
-/// The script type of a Rust number or bool.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the variants say it all")]
-pub enum ScalarType {
-    Bool,
-    Int,
-    Float,
-}
-
-impl ScalarType {
-    pub(crate) fn of(ty: &Type) -> Option<Self> {
-        match ty {
-            Type::Bool => Some(Self::Bool),
-            Type::Int => Some(Self::Int),
-            Type::Float => Some(Self::Float),
-            _ => None,
-        }
-    }
-}
-
-/// A type that machine code passes to a native, or gets from one, in a register.
-pub trait Direct: Sized {
+/// A Rust number or bool.
+trait Scalar: Sized {
     /// `f64` for floats, and `i64` for the rest.
-    type Wide: Default;
+    type Wide;
     /// Fails if the value does not fit.
     fn from_wide(wide: Self::Wide) -> Result<Self>;
     /// Fails for an unsigned integer above `MaxInt`.
     fn to_wide(self) -> Result<Self::Wide>;
 }
 
-impl Direct for () {
-    type Wide = i64;
-
-    fn from_wide(_: i64) -> Result<()> {
-        Ok(())
-    }
-
-    fn to_wide(self) -> Result<i64> {
-        Ok(0)
-    }
-}
-
-impl Direct for bool {
+impl Scalar for bool {
     type Wide = i64;
 
     #[inline(always)]
@@ -69,9 +37,9 @@ fn does_not_fit(value: impl std::fmt::Display, ty: &str) -> Error {
     error!(FaultKind::OutOfRange, "{value} does not fit in `{ty}`")
 }
 
-macro_rules! direct_integers {
+macro_rules! integers {
     ($($ty:ident)*) => {$(
-        impl Direct for $ty {
+        impl Scalar for $ty {
             type Wide = i64;
 
             #[inline(always)]
@@ -87,11 +55,11 @@ macro_rules! direct_integers {
     )*};
 }
 
-direct_integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
+integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
 
-macro_rules! direct_floats {
+macro_rules! floats {
     ($($ty:ident)*) => {$(
-        impl Direct for $ty {
+        impl Scalar for $ty {
             type Wide = f64;
 
             #[inline(always)]
@@ -107,15 +75,15 @@ macro_rules! direct_floats {
     )*};
 }
 
-direct_floats!(f32 f64);
+floats!(f32 f64);
 
 /// The two types that scalars have in script.
-trait Wide: Sized {
+trait InSlot: Sized {
     fn from_slot(slot: Slot) -> Self;
     fn to_slot(self) -> Slot;
 }
 
-impl Wide for i64 {
+impl InSlot for i64 {
     #[inline(always)]
     fn from_slot(slot: Slot) -> Self {
         slot as Self
@@ -127,7 +95,7 @@ impl Wide for i64 {
     }
 }
 
-impl Wide for f64 {
+impl InSlot for f64 {
     #[inline(always)]
     fn from_slot(slot: Slot) -> Self {
         Self::from_bits(slot)
@@ -154,7 +122,7 @@ macro_rules! host_scalars {
             pub(crate) unsafe fn load(self, at: *const u8) -> Result<Slot> {
                 match self {
                     // SAFETY: the caller's promise.
-                    $(Self::$variant => unsafe { *at.cast::<$ty>() }.to_wide().map(Wide::to_slot),)*
+                    $(Self::$variant => unsafe { *at.cast::<$ty>() }.to_wide().map(InSlot::to_slot),)*
                 }
             }
 
@@ -162,7 +130,7 @@ macro_rules! host_scalars {
             #[inline(always)]
             pub(crate) fn check(self, bits: Slot) -> Result<()> {
                 match self {
-                    $(Self::$variant => $ty::from_wide(Wide::from_slot(bits)).map(drop),)*
+                    $(Self::$variant => $ty::from_wide(InSlot::from_slot(bits)).map(drop),)*
                 }
             }
 
@@ -173,7 +141,7 @@ macro_rules! host_scalars {
             #[inline(always)]
             pub(crate) unsafe fn store(self, at: *mut u8, bits: Slot) {
                 match self {
-                    $(Self::$variant => if let Ok(value) = $ty::from_wide(Wide::from_slot(bits)) {
+                    $(Self::$variant => if let Ok(value) = $ty::from_wide(InSlot::from_slot(bits)) {
                         // SAFETY: the caller's promise.
                         unsafe { *at.cast::<$ty>() = value }
                     })*
@@ -212,10 +180,20 @@ fn bool_of(value: &Value) -> Result<i64> {
     if let Value::Bool(value) = value { Ok((*value).into()) } else { Err(value.mismatch("bool")) }
 }
 
+/// `(true)` marks the types that lie in an array just as they do in Rust.
 macro_rules! host_types {
-    ($($spec:ident, $to_value:expr, $from_value:ident { $($ty:ident => $form:expr,)* })*) => {$($(
+    ($($spec:ident, $wide:ty, $to_value:expr, $from_value:ident { $($ty:ident $(($is_like_an_element:literal))? => $form:expr,)* })*) => {$($(
         // SAFETY: each form names its own type, or one of the same size and meaning.
         unsafe impl HostType for $ty {
+            type Wide = $wide;
+            const FOOTPRINT: Footprint = Footprint::SCALAR;
+            const IS_LIKE_AN_ELEMENT: bool = false $(|| $is_like_an_element)?;
+
+            #[inline(always)]
+            fn fits(shape: &Shape) -> bool {
+                matches!(shape, Shape::$spec)
+            }
+
             fn spec() -> TypeSpec {
                 TypeSpec::$spec
             }
@@ -227,25 +205,13 @@ macro_rules! host_types {
             }
 
             #[inline(always)]
-            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
-                writer.bits(self.to_wide()?.to_slot())
+            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+                self.to_wide().map(|wide| sink.bits(wide.to_slot()))
             }
 
             #[inline(always)]
-            fn from_script(reader: Reader<'_>) -> Result<Self> {
-                Self::from_wide(Wide::from_slot(reader.bits()))
-            }
-
-            const SCALAR: Option<ScalarType> = Some(ScalarType::$spec);
-
-            #[inline(always)]
-            fn to_scalar(&self) -> Option<Slot> {
-                self.to_wide().ok().map(Wide::to_slot)
-            }
-
-            #[inline(always)]
-            fn from_scalar(bits: Slot) -> Result<Self> {
-                Self::from_wide(Wide::from_slot(bits))
+            fn from_script(source: &mut impl Source) -> Result<Self> {
+                Self::from_wide(InSlot::from_slot(source.bits()))
             }
 
             #[inline]
@@ -262,10 +228,10 @@ macro_rules! host_types {
 }
 
 host_types! {
-    Bool, |wide| Value::Bool(wide != 0), bool_of { bool => Scalar(Bool), }
-    Float, Value::Float, float_of { f32 => Scalar(F32), f64 => Scalar(F64), }
-    Int, Value::Int, int_of {
-        i8 => Scalar(I8), i16 => Scalar(I16), i32 => Scalar(I32), i64 => Scalar(I64),
+    Bool, Slot, |wide| Value::Bool(wide != 0), bool_of { bool (true) => Scalar(Bool), }
+    Float, f64, Value::Float, float_of { f32 => Scalar(F32), f64 (true) => Scalar(F64), }
+    Int, Slot, Value::Int, int_of {
+        i8 => Scalar(I8), i16 => Scalar(I16), i32 => Scalar(I32), i64 (true) => Scalar(I64),
         u8 => Scalar(U8), u16 => Scalar(U16), u32 => Scalar(U32), u64 => Scalar(U64),
         isize => by_pointer_width(I32, I64), usize => by_pointer_width(U32, U64),
         i128 => Opaque, u128 => Opaque,
@@ -273,9 +239,17 @@ host_types! {
 }
 
 macro_rules! text_types {
-    ($($ty:ident, $form:ident, $name:literal;)*) => {$(
+    ($($ty:ident, $form:ident, $name:literal, $shapes:pat, |$source:ident| $read:expr;)*) => {$(
         // SAFETY: only `String` claims to be one.
         unsafe impl HostType for $ty {
+            type Wide = Slot;
+            const FOOTPRINT: Footprint = Footprint::TEXT;
+
+            #[inline(always)]
+            fn fits(shape: &Shape) -> bool {
+                matches!(shape, $shapes)
+            }
+
             fn spec() -> TypeSpec {
                 TypeSpec::$ty
             }
@@ -284,12 +258,14 @@ macro_rules! text_types {
                 HostForm::$form
             }
 
-            fn to_script(&self, writer: Writer<'_>) -> Result<()> {
-                writer.text(self)
+            #[inline(always)]
+            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+                sink.text(self)
             }
 
-            fn from_script(reader: Reader<'_>) -> Result<Self> {
-                reader.text().map(Self::from)
+            #[inline(always)]
+            fn from_script($source: &mut impl Source) -> Result<Self> {
+                $read
             }
 
             fn owned_bytes(&self) -> usize {
@@ -312,6 +288,6 @@ macro_rules! text_types {
 }
 
 text_types! {
-    String, Text, "string";
-    Name, Opaque, "name";
+    String, Text, "string", Shape::String | Shape::Name, |source| source.text().map(str::to_owned);
+    Name, Opaque, "name", Shape::Name, |source| source.name();
 }

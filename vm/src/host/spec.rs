@@ -12,7 +12,8 @@ use crate::value::Value;
 /// A Rust struct that is a class of objects. Derive it with `UClass`.
 ///
 /// # Safety
-/// The struct must begin with its parent's, and `DEPTH` be one more than its parent's.
+/// The struct must begin with its parent's, `DEPTH` be one more than its parent's, and
+/// `IS_INTERFACE` be as it is registered.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a class",
     label = "derive `UClass` for it"
@@ -20,6 +21,9 @@ use crate::value::Value;
 pub unsafe trait NativeClass: Default + Send + 'static {
     #[doc(hidden)]
     const DEPTH: usize;
+    /// The objects that implement an interface do not have its struct.
+    #[doc(hidden)]
+    const IS_INTERFACE: bool = false;
 }
 
 /// Says that a class is `Parent`, inherits from it, or implements it. `UClass` derives it.

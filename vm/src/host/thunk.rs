@@ -1,43 +1,42 @@
-//! What an exec thunk is given, and the short cut that machine code takes around it.
+//! A call's parameter buffer, as an exec thunk sees it and as the host fills it.
 
-use std::any::{TypeId, type_name};
-use std::ptr::NonNull;
-
-use super::arguments::about_result;
-use super::{Direct, HostType, NativeClass, Reader, WaitKey, Writer};
+use super::{Footprint, HostType, Outcome, Reach, Reader, WaitKey, Wide, Writer};
 use crate::api::Runtime;
-use crate::error::{Error, ErrorKind, Result, error, guarded};
-use crate::handle::Obj;
-use crate::heap::ObjectRef;
+use crate::error::{Error, Result};
+use crate::heap::copy_slots;
 use crate::image::Function;
 use crate::machine::Machine;
-use crate::registry::PropertyFlags;
 use crate::types::{Slot, Type};
 use crate::value::Value;
 
 /// A native function's entries.
 #[derive(Clone, Copy)]
 pub struct NativeBody {
-    /// Reads the arguments from the frame, calls the Rust function, and writes what it gives.
-    pub thunk: fn(&mut FFrame<'_>) -> Result<()>,
-    /// The address of an `extern "C" fn(machine, object, scalars…) -> scalar`, for a native with
-    /// only scalar parameters that cannot reach the VM. It leaves any fault pending.
+    /// Calls the Rust function with the frame's arguments, and writes what it gives. The frame
+    /// must be for this function.
+    pub thunk: unsafe fn(&mut FFrame<'_>) -> Result<()>,
+    /// The address of its direct entry, which `native.rs` describes. The VM's own natives have none.
     pub direct: Option<usize>,
+    /// What that entry's caller has to put in order.
+    pub reach: Reach,
     /// Tells a latent native that one of its waits has been cancelled.
     pub on_cancel: Option<fn(&mut Runtime, WaitKey) -> Result<()>>,
 }
 
 impl NativeBody {
     pub(crate) fn of_thunk(thunk: fn(&mut FFrame<'_>) -> Result<()>) -> Self {
-        Self { thunk, direct: None, on_cancel: None }
+        Self { thunk, direct: None, reach: Reach::Runtime, on_cancel: None }
     }
 }
 
 /// One call: its function, its object and its parameter buffer. Exec thunks are given one.
+///
+/// An `offset` counts slots from the first parameter. The result follows the last.
 pub struct FFrame<'call> {
     machine: &'call mut Machine,
     function: &'call Function,
-    buffer: *mut Slot,
+    /// A method's object lies just before them.
+    parameters: *mut Slot,
 }
 
 /// Names the parameter in an error from converting its argument.
@@ -48,242 +47,197 @@ pub fn about_argument(error: Error, name: &str) -> Error {
 
 impl<'call> FFrame<'call> {
     /// # Safety
-    /// `buffer` must be the function's, hold valid values or zeroes, and outlive `'call`. Its
-    /// result and `ref` inputs must own their counts; its other inputs must stay alive.
+    /// `buffer` must be the function's, and outlive `'call`. Its counted slots, and any that are
+    /// read, must hold valid values or zeroes. Its result and whatever is written must own their
+    /// counts; its other inputs must stay alive.
     #[inline(always)]
     pub(crate) unsafe fn new(
         machine: &'call mut Machine,
         function: &'call Function,
         buffer: *mut Slot,
     ) -> Self {
-        Self { machine, function, buffer }
+        Self { machine, function, parameters: buffer.wrapping_add(function.is_method().into()) }
     }
 
+    /// # Safety
+    /// As for [`new`](Self::new), with the address of the buffer's first parameter.
+    #[inline(always)]
+    pub(crate) unsafe fn at_parameters(
+        machine: &'call mut Machine,
+        function: &'call Function,
+        parameters: *mut Slot,
+    ) -> Self {
+        Self { machine, function, parameters }
+    }
+
+    /// The machine, the function, and the first parameter's slot.
+    #[inline(always)]
     pub(crate) fn parts(&mut self) -> (&mut Machine, &'call Function, *mut Slot) {
-        (self.machine, self.function, self.buffer)
+        (self.machine, self.function, self.parameters)
     }
 
-    /// A latent native's wait. The thunk asks before anything can call another.
-    #[inline]
-    pub fn wait(&self) -> WaitKey {
-        WaitKey { vm: self.machine.id, id: self.machine.waits.token }
-    }
-
-    /// The VM, for a native that calls back into it.
-    #[inline]
-    pub fn runtime(&mut self) -> &mut Runtime {
-        Runtime::of(self.machine)
-    }
-
+    /// A method's object.
     #[inline(always)]
-    fn receiver(&self) -> Option<ObjectRef> {
-        // SAFETY: a method's first input is its object.
-        self.function.is_method().then(|| unsafe { ObjectRef::from_slot(*self.buffer) })?
+    pub fn object(&self) -> Slot {
+        debug_assert!(self.function.is_method());
+        // SAFETY: only a method's thunk asks, and its buffer begins with the object.
+        unsafe { *self.parameters.sub(1) }
     }
 
-    /// The object that the function was called on.
-    #[inline]
-    pub fn object<T>(&self) -> Result<Obj<T>> {
-        let object = self.receiver().ok_or_else(no_object)?;
-        Ok(Obj::from_key(self.machine.key_of(object)))
-    }
-
-    /// The object's struct and the host's context, with the VM out of reach meanwhile.
+    /// An argument as a direct entry takes it: by its address if `is_indirect`.
+    ///
+    /// # Safety
+    /// A parameter must begin at the offset.
     #[inline(always)]
-    pub fn borrows(&mut self) -> Borrows<'_> {
-        Borrows { object: self.receiver(), machine: self.machine, has_context: true }
+    pub unsafe fn wide<W: Wide>(&self, offset: usize, is_indirect: bool) -> W {
+        let slots = self.parameters.wrapping_add(offset);
+        // SAFETY: the buffer holds all of the function's inputs.
+        W::from_slot(if is_indirect {
+            slots.expose_provenance() as Slot
+        } else {
+            unsafe { *slots }
+        })
     }
 
+    /// The machine, made ready for the function's direct entry.
     #[inline(always)]
-    fn parameter(&self, index: usize) -> (*mut Slot, &'call Type) {
-        let slots = self.buffer.wrapping_add(self.function.parameter_slots[index]);
-        (slots, &self.function.definition.parameters[index].ty)
+    pub fn machine(&mut self) -> &mut Machine {
+        self.machine.native_leaves = self.function.leaves.as_ptr();
+        self.machine
+    }
+
+    /// Takes what a direct entry has given.
+    ///
+    /// # Safety
+    /// `R` must be what it gives, and the result's slots begin at the offset and hold no counts.
+    #[inline(always)]
+    pub unsafe fn finish<R: Outcome>(&mut self, offset: usize, given: R::Returned) -> Result<()> {
+        if let Some(error) = self.machine.pending.take() {
+            return Err(error);
+        }
+        let result = self.parameters.wrapping_add(offset);
+        // SAFETY: the result's counts move into the buffer.
+        unsafe {
+            match R::GIVEN {
+                Footprint { slots: 0, .. } => {}
+                Footprint { is_struct: false, .. } => *result = given.to_slot(),
+                Footprint { slots, .. } => copy_slots(self.machine.native_result(), result, slots),
+            }
+        }
+        Ok(())
     }
 
     #[cold]
-    fn about(&self, index: usize, error: Error) -> Error {
+    pub(crate) fn about(&self, index: usize, error: Error) -> Error {
         about_argument(error, &self.function.definition.parameters[index].info.name)
     }
 
+    /// # Safety
+    /// Only a value of the type that begins at the offset may be written. Unless it `pins`, the
+    /// caller roots its objects before the collector can next run.
     #[inline(always)]
-    pub(crate) fn read<T>(
-        &mut self,
-        index: usize,
-        read: impl FnOnce(Reader<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let (slots, ty) = self.parameter(index);
-        // SAFETY: promised to `new`.
-        read(unsafe { Reader::new(self.machine, slots, ty) })
-            .map_err(|error| self.about(index, error))
+    pub(crate) unsafe fn writer(&mut self, offset: usize, pins: bool) -> Writer<'_> {
+        let leaves = self.function.leaves.as_ptr().wrapping_add(offset);
+        // SAFETY: the leaves are those of the slots, which own their counts.
+        unsafe { Writer::at(self.machine, self.parameters.wrapping_add(offset), leaves, pins) }
+    }
+
+    /// # Safety
+    /// Only a value of the type that begins at the offset may be read, which has this footprint.
+    #[inline(always)]
+    pub(crate) unsafe fn reader(&mut self, offset: usize, footprint: Footprint) -> Reader<'_> {
+        // SAFETY: the buffer keeps its values while the frame is borrowed.
+        unsafe { Reader::of(self.machine, self.parameters.wrapping_add(offset), footprint, true) }
+    }
+
+    /// Gives up a value's counts.
+    ///
+    /// # Safety
+    /// A value with this footprint, or zeroes, must begin at the offset and own its counts. It is
+    /// not used again.
+    #[inline(always)]
+    pub(crate) unsafe fn release(&mut self, offset: usize, footprint: Footprint) {
+        let slots = self.parameters.wrapping_add(offset);
+        // SAFETY: a value that is counted and no struct is one cell. The leaves tell a struct's.
+        unsafe {
+            match footprint {
+                Footprint { is_counted: false, .. } => {}
+                Footprint { is_struct: false, .. } => self.machine.heap.release(*slots),
+                Footprint { slots: width, .. } => {
+                    self.machine.release_leaves(slots, &self.function.leaves[offset..][..width]);
+                }
+            }
+        }
+    }
+
+    /// Starts an `out` argument at its type's default, and says whether the parameter is one.
+    #[inline(always)]
+    pub(crate) fn reset_if_out(&mut self, index: usize, footprint: Footprint) -> Result<bool> {
+        let registry = &self.machine.image().registry;
+        let plan = self.function.plan(registry);
+        let parameter = &plan.parameters[index];
+        if !parameter.is_out {
+            return Ok(false);
+        }
+        let offset = parameter.position.slot - 1;
+        if footprint.is_flat {
+            let default = &plan.buffer.slots[parameter.position.slot..][..footprint.slots];
+            // SAFETY: the parameter is flat, and fills so many slots.
+            unsafe { self.parameters.add(offset).copy_from(default.as_ptr(), default.len()) };
+            return Ok(true);
+        }
+        let leaves = registry.leaves(self.type_of(index));
+        // SAFETY: the default is copied by the parameter's own leaves.
+        let writer = &mut unsafe { self.writer(offset, true) };
+        plan.buffer.unpacker(parameter.position).copy(registry, leaves, writer).map(|()| true)
+    }
+
+    fn type_of(&self, index: usize) -> &'call Type {
+        &self.function.definition.parameters[index].ty
+    }
+
+    /// Where a parameter begins or, after the last, the result.
+    #[inline(always)]
+    pub(crate) fn offset_of(&self, index: usize) -> usize {
+        let function = self.function;
+        let slot = function.parameter_slots.get(index).copied().unwrap_or(function.inputs.len());
+        slot - usize::from(function.is_method())
     }
 
     /// A copy of an argument.
-    #[inline(always)]
-    pub fn argument<T: HostType>(&mut self, index: usize) -> Result<T> {
-        self.read(index, T::from_script)
+    ///
+    /// # Safety
+    /// The parameter's type must have been checked against `T`.
+    pub(crate) unsafe fn argument<T: HostType>(&mut self, index: usize) -> Result<T> {
+        // SAFETY: the slots at a parameter's offset are of its type.
+        let read = T::from_script(&mut unsafe { self.reader(self.offset_of(index), T::FOOTPRINT) });
+        read.map_err(|error| self.about(index, error))
     }
 
     pub(crate) fn argument_values(&mut self) -> Result<Vec<Value>> {
-        (0..self.function.parameter_slots.len())
-            .map(|index| self.read(index, |reader| reader.value()))
-            .collect()
+        let count = self.function.parameter_slots.len();
+        let read = |index| {
+            let ty = self.type_of(index);
+            // SAFETY: the argument is read as its parameter's type.
+            let value = unsafe { self.reader(self.offset_of(index), Footprint::CELL) }.value(ty);
+            value.map_err(|error| self.about(index, error))
+        };
+        (0..count).map(read).collect()
     }
 
-    /// A by-value string argument, which the caller keeps as it is until the call is over.
-    #[inline]
-    pub(super) fn text(&mut self, index: usize) -> Result<&'call str> {
-        assert!(!self.function.definition.parameters[index].is_written_back());
-        let text = self.read(index, |reader| reader.borrow_text().map(NonNull::from))?;
-        // SAFETY: the caller holds a count, so any change to the string goes to a copy.
-        Ok(unsafe { text.as_ref() })
+    /// Fills in a parameter of a call from the host.
+    pub(crate) fn write_value(&mut self, index: usize, value: &Value) -> Result<()> {
+        let ty = self.type_of(index);
+        // SAFETY: the value is checked against its parameter's type as it is written.
+        let written = unsafe { self.writer(self.offset_of(index), true) }.value(ty, value);
+        written.map_err(|error| self.about(index, error))
     }
 
-    /// Fills in a parameter that owns its counts: any of a call from the host, or a `ref`.
-    #[inline(always)]
-    pub(crate) fn write(
-        &mut self,
-        index: usize,
-        write: impl FnOnce(Writer<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let (slots, ty) = self.parameter(index);
-        // SAFETY: promised to `new`, and by the caller.
-        write(unsafe { Writer::new(self.machine, slots, ty) })
-            .map_err(|error| self.about(index, error))
+    /// A copy of the result, if the function gives one.
+    pub(crate) fn result_value(&mut self) -> Result<Option<Value>> {
+        let offset = self.offset_of(self.function.parameter_slots.len());
+        let Some(ty) = &self.function.definition.result else { return Ok(None) };
+        // SAFETY: the result is read as its own type.
+        unsafe { self.reader(offset, Footprint::CELL) }.value(ty).map(Some)
     }
-
-    /// Fills in a parameter of a call from the host. An `out` starts at its default instead.
-    #[inline(always)]
-    pub(crate) fn pass(
-        &mut self,
-        index: usize,
-        may_be_out: bool,
-        write: impl FnOnce(Writer<'_>) -> Result<()>,
-    ) -> Result<()> {
-        if may_be_out
-            && self.function.definition.parameters[index].flags.contains(PropertyFlags::OUT)
-        {
-            return self.write(index, |writer| writer.default());
-        }
-        self.write(index, write)
-    }
-
-    /// Gives a `ref` or `out` parameter its new value.
-    #[inline]
-    pub fn write_back<T: HostType>(&mut self, index: usize, value: &T) -> Result<()> {
-        assert!(self.function.definition.parameters[index].is_written_back());
-        self.write(index, |writer| value.to_script(writer))
-    }
-
-    #[inline(always)]
-    fn result(&self) -> Result<(*mut Slot, &'call Type)> {
-        let ty = self.function.definition.result.as_ref();
-        let ty = ty.ok_or_else(|| {
-            error!(ErrorKind::WrongType, "`{}` gives no result", self.function.name)
-        })?;
-        Ok((self.buffer.wrapping_add(self.function.inputs.len()), ty))
-    }
-
-    #[inline(always)]
-    pub(super) fn result_writer(&mut self) -> Result<Writer<'_>> {
-        let (slots, ty) = self.result()?;
-        // SAFETY: promised to `new`.
-        Ok(unsafe { Writer::new(self.machine, slots, ty) })
-    }
-
-    #[inline(always)]
-    pub(crate) fn result_reader(&mut self) -> Result<Reader<'_>> {
-        let (slots, ty) = self.result()?;
-        // SAFETY: promised to `new`.
-        Ok(unsafe { Reader::new(self.machine, slots, ty) })
-    }
-
-    /// The whole buffer of a function with only scalars, but for its object.
-    #[inline(always)]
-    pub(crate) fn scalars(&mut self) -> &mut [Slot] {
-        assert!(self.function.is_scalar);
-        let first = usize::from(self.function.is_method());
-        // SAFETY: promised to `new`; no scalar's bits are ever taken for an address.
-        unsafe {
-            std::slice::from_raw_parts_mut(
-                self.buffer.add(first),
-                self.function.buffer_slots() - first,
-            )
-        }
-    }
-}
-
-#[cold]
-fn no_object() -> Error {
-    error!(ErrorKind::WrongClass, "the call has no object of the native's class")
-}
-
-/// Lends a native its object's struct and the host's context, each at most once.
-pub struct Borrows<'a> {
-    machine: &'a mut Machine,
-    object: Option<ObjectRef>,
-    has_context: bool,
-}
-
-impl<'a> Borrows<'a> {
-    /// The innermost context of this type.
-    #[inline]
-    pub fn context<C: 'static>(&mut self) -> Result<&'a mut C> {
-        assert!(std::mem::take(&mut self.has_context), "a native has one context");
-        // SAFETY: `with_context` holds the exclusive borrow for as long as the entry is listed,
-        // and the machine, the only way to the entry, is borrowed for `'a`.
-        self.machine.context::<C>().map(|mut context| unsafe { context.as_mut() })
-    }
-
-    /// The object's struct.
-    #[inline(always)]
-    pub fn shared<T: NativeClass>(self) -> Result<&'a T> {
-        let host = self.object.and_then(ObjectRef::host::<T>).ok_or_else(no_object)?;
-        // SAFETY: the object is rooted, and the machine, the only way to it, is borrowed for `'a`.
-        Ok(unsafe { host.as_ref() })
-    }
-
-    /// The object's struct, to be changed.
-    #[inline(always)]
-    pub fn exclusive<T: NativeClass>(self) -> Result<&'a mut T> {
-        let (object, mut host) =
-            self.object.and_then(|it| Some((it, it.host::<T>()?))).ok_or_else(no_object)?;
-        self.machine.before_change(object);
-        // SAFETY: as for `shared`.
-        Ok(unsafe { host.as_mut() })
-    }
-}
-
-impl Machine {
-    #[inline]
-    pub(crate) fn context<C: 'static>(&self) -> Result<NonNull<C>> {
-        let found = self.contexts.iter().rfind(|(ty, _)| *ty == TypeId::of::<C>());
-        found.map(|(_, context)| context.cast()).ok_or_else(|| {
-            let name = type_name::<C>();
-            error!(
-                ErrorKind::NotFound,
-                "there is no context of type `{name}`: make the call inside `with_context`, or reload with `reload_with_context`"
-            )
-        })
-    }
-}
-
-/// The body of a native's direct entry.
-///
-/// # Safety
-/// `object` must be zero or a rooted object.
-#[inline(always)]
-pub unsafe fn call_directly<T: Direct>(
-    machine: &mut Machine,
-    object: Slot,
-    native: impl FnOnce(Borrows<'_>) -> Result<T>,
-) -> T::Wide {
-    // SAFETY: the caller's promise.
-    let object = unsafe { ObjectRef::from_slot(object) };
-    let outcome = guarded(|| {
-        native(Borrows { machine, object, has_context: true })?.to_wide().map_err(about_result)
-    });
-    outcome.unwrap_or_else(|error| {
-        machine.pending = Some(error);
-        T::Wide::default()
-    })
 }

@@ -1,206 +1,216 @@
-//! Writing a script value into its slots.
+//! Writing a value into the VM's slots.
 
 use smallvec::{SmallVec, smallvec};
 
-use super::reader::wrong_type;
-use crate::error::{ErrorKind, Result, error};
+use super::dynamic::write_value;
+use super::{Half, Sink};
+use crate::error::{Error, ErrorKind, Result, error, guarded};
 use crate::fault::FaultKind;
 use crate::handle::{Class, Obj};
-use crate::heap::{ArrayPlace, ObjectRef};
+use crate::heap::{CellLayout, ObjectRef};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
 use crate::types::{ClassId, Slot, Type};
 use crate::value::{DelegateValue, Value};
 
-/// Slots for a script value of a known type. Giving another type is an error, never unsafe.
+/// Slots that are waiting for values of known types.
 pub struct Writer<'a> {
     machine: &'a mut Machine,
     slots: *mut Slot,
-    ty: &'a Type,
+    /// The type of each slot. Only references, text and containers look at theirs.
+    leaves: *const Type,
+    /// Whether the objects that are written have to be pinned.
+    pins: bool,
 }
 
 impl<'a> Writer<'a> {
     /// # Safety
     /// `slots` must hold a value of this type, or zeroes, and own its counts; nothing else may use
-    /// them during `'a`. It must be within a scope, whose pins then root the objects written.
+    /// them during `'a`. Only one value may be written, and of this type. It must be within a
+    /// scope, whose pins then root the objects written.
     #[inline(always)]
     pub(crate) unsafe fn new(machine: &'a mut Machine, slots: *mut Slot, ty: &'a Type) -> Self {
-        Self { machine, slots, ty }
-    }
-
-    /// Writes a `bool`, `int`, `float` or enum.
-    #[inline(always)]
-    pub fn bits(self, bits: Slot) -> Result<()> {
-        if !self.ty.is_scalar() {
-            return Err(wrong_type(self.machine, self.ty));
-        }
-        // SAFETY: no scalar's bits are ever taken for an address.
-        unsafe { self.put(bits) }
+        let leaves = machine.image().registry.leaves(ty).as_ptr();
+        Self { machine, slots, leaves, pins: true }
     }
 
     /// # Safety
-    /// The type must fill one slot, and `slot` be such a value, with a count to give.
+    /// As for [`new`](Self::new), for the types at `leaves`, which are not read for bools, numbers
+    /// and enums. Slots that are not counted may be uninitialised. Unless it `pins`, the caller
+    /// must root the objects written before the collector can next run.
     #[inline(always)]
-    unsafe fn put(self, slot: Slot) -> Result<()> {
-        // SAFETY: the caller's promise, and the one made to `new`.
+    pub(crate) unsafe fn at(
+        machine: &'a mut Machine,
+        slots: *mut Slot,
+        leaves: *const Type,
+        pins: bool,
+    ) -> Self {
+        Self { machine, slots, leaves, pins }
+    }
+
+    /// Writes an owned value, if it fits the type, which must be that of the slots.
+    pub(crate) fn value(&mut self, ty: &Type, value: &Value) -> Result<()> {
+        write_value(&self.machine.image().registry, ty, value, self)
+    }
+
+    /// Writes the type's default.
+    pub(crate) fn default(&mut self, ty: &Type) -> Result<()> {
+        self.value(ty, &self.machine.image.registry.default_value(ty))
+    }
+
+    #[inline(always)]
+    fn leaf(&self) -> &'a Type {
+        // SAFETY: the next slot is one of those that the writer was made for, and has a leaf.
+        unsafe { &*self.leaves }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        self.slots = self.slots.wrapping_add(1);
+        self.leaves = self.leaves.wrapping_add(1);
+    }
+
+    /// # Safety
+    /// The next slot must be counted, and `cell` be zero or of its type, with a count to give.
+    #[inline(always)]
+    unsafe fn put_cell(&mut self, cell: Slot) {
+        // SAFETY: the slot owns whatever count it holds.
+        unsafe { self.machine.heap.replace(self.slots, cell) };
+        self.advance();
+    }
+
+    /// Lets `fill` point the writer elsewhere to build a container, which then goes into the next
+    /// slot. `fill` may put a cell with one count into the slot that it is given.
+    ///
+    /// # Safety
+    /// That cell must be of the next slot's type.
+    #[inline(always)]
+    unsafe fn build(
+        &mut self,
+        fill: impl FnOnce(&mut Self, &mut Slot) -> Result<()>,
+    ) -> Result<()> {
+        let outer = (self.slots, self.leaves, self.pins);
+        // Nothing roots the container until it is done.
+        self.pins = true;
+        let mut built = 0;
+        let outcome = guarded(|| fill(self, &mut built));
+        (self.slots, self.leaves, self.pins) = outer;
+        // SAFETY: `built` is zero or a cell of the slot's type, whose one count is given up here.
         unsafe {
-            let old = self.slots.replace(slot);
-            if self.ty.is_counted() {
-                self.machine.heap.release(old);
+            match outcome {
+                Ok(()) => self.put_cell(built),
+                Err(_) => self.machine.heap.release(built),
             }
         }
-        Ok(())
+        outcome
     }
 
-    pub(crate) fn text(self, text: &str) -> Result<()> {
-        let layout = match self.ty {
-            Type::String => self.machine.layouts.string,
-            Type::Name => self.machine.layouts.name,
-            other => return Err(wrong_type(self.machine, other)),
-        };
-        let text = self.machine.new_text(layout, text)?;
-        // SAFETY: it is new text of this type.
-        unsafe { self.put(text) }
-    }
-
-    pub(super) fn none(self) -> Result<()> {
-        match self.ty {
-            // SAFETY: zero is `none`.
-            Type::Object(_) | Type::Weak(_) | Type::Class(_) | Type::Delegate(_) => unsafe {
-                self.put(0)
-            },
-            other => Err(wrong_type(self.machine, other)),
-        }
-    }
-
-    fn check_class(&self, class: &LinkedClass, wanted: ClassId) -> Result<()> {
-        let wanted = self.machine.image.class(wanted);
-        if class.is_a(wanted) {
-            return Ok(());
-        }
-        Err(error!(ErrorKind::WrongType, "expected `{}`, found `{}`", wanted.name(), class.name()))
-    }
-
-    /// Writes a reference, strong or weak. To a weak one, an object that is gone is `none`.
-    pub(super) fn object(self, handle: Obj) -> Result<()> {
-        let (Type::Object(wanted) | Type::Weak(wanted)) = *self.ty else {
-            return Err(wrong_type(self.machine, self.ty));
-        };
-        let is_weak = matches!(self.ty, Type::Weak(_));
-        let object: ObjectRef = match self.machine.peek(handle.key) {
-            Err(error) if is_weak && error.kind() == ErrorKind::StaleHandle => return self.none(),
-            found => found?,
-        };
-        self.check_class(&object.class(), wanted)?;
-        if !is_weak {
-            self.machine.collector.keep(object);
-            self.machine.pin(object);
-        }
-        // SAFETY: the object is of the type's class, and pinned if the reference is strong.
-        unsafe { self.put(if is_weak { handle.key.to_weak() } else { object.to_slot() }) }
-    }
-
-    pub(super) fn class(self, class: Class) -> Result<()> {
-        let Type::Class(wanted) = *self.ty else { return Err(wrong_type(self.machine, self.ty)) };
-        let image = self.machine.image();
-        let class = image.class(image.registry.class_of_handle(class)?);
-        self.check_class(class, wanted)?;
-        // SAFETY: it is a class of this VM that fits the type.
-        unsafe { self.put(Linked::to(class).to_slot()) }
-    }
-
-    /// A struct's field.
-    #[inline]
-    pub fn field(&mut self, index: usize) -> Result<Writer<'_>> {
-        let Type::Struct(id) = self.ty else { return Err(wrong_type(self.machine, self.ty)) };
-        let registry = &self.machine.image().registry;
-        let fields = &registry[*id].fields;
-        let ty = &fields[index].ty;
-        // SAFETY: a struct's fields lie one after another.
-        Ok(unsafe {
-            Writer::new(self.machine, self.slots.add(registry.field_offset(fields, index)), ty)
-        })
-    }
-
-    /// Writes an array or a set.
-    pub(super) fn elements<T>(
-        self,
+    /// Writes an array's elements straight into its new cell.
+    ///
+    /// # Safety
+    /// `layout` must be that of the next slot's type, an array of elements with these `leaves`.
+    #[inline(always)]
+    unsafe fn array<T>(
+        &mut self,
+        (layout, leaves): (Linked<CellLayout>, &[Type]),
         items: impl ExactSizeIterator<Item = T>,
-        write: impl Fn(T, Writer<'_>) -> Result<()>,
+        mut write: impl FnMut(T, &mut Self) -> Result<()>,
     ) -> Result<()> {
-        let (Type::Array(element) | Type::Set(element)) = self.ty else {
-            return Err(wrong_type(self.machine, self.ty));
+        let length = items.len();
+        let fill = |writer: &mut Self, built: &mut Slot| {
+            if length == 0 {
+                return Ok(());
+            }
+            let cell = writer.machine.allocate_cell(layout, length)?;
+            *built = cell.to_slot();
+            writer.machine.charge(length)?;
+            let first = cell.element(0);
+            if layout.has_counted {
+                // SAFETY: the cell has room for so many elements. Zeroed, they can be freed with it
+                // if writing stops halfway.
+                unsafe { first.write_bytes(0, length * leaves.len()) };
+                cell.set_length(length);
+            }
+            let mut written = 0;
+            writer.slots = first;
+            for item in items.take(length) {
+                writer.leaves = leaves.as_ptr();
+                if layout.stride == 1 {
+                    let mut flag = 0;
+                    writer.slots = &raw mut flag;
+                    write(item, writer)?;
+                    // SAFETY: bools are packed, and the cell has a byte for each of `length`.
+                    unsafe { first.cast::<u8>().add(written).write(u8::from(flag != 0)) };
+                } else {
+                    write(item, writer)?;
+                }
+                written += 1;
+            }
+            cell.set_length(written);
+            Ok(())
         };
-        let layout = self.machine.layouts.of(&self.machine.image.registry, self.ty);
-        // SAFETY: each element is written as the element type, and then copied into a container
-        // with this type's layout.
-        unsafe {
-            let built = self.machine.build(|machine, place| {
-                let array =
-                    matches!(self.ty, Type::Array(_)).then(|| ArrayPlace::new(place, layout));
-                array.map_or(Ok(()), |array| array.reserve(machine, items.len()))?;
-                machine.charge(items.len())?;
-                machine.with_value(element, |machine, value, _| {
-                    items.into_iter().try_for_each(|item| {
-                        write(item, Writer::new(machine, value, element))?;
-                        match array {
-                            Some(array) => array.push(machine, value),
-                            None => machine.insert_entry(place, layout, value).map(drop),
-                        }
-                    })
-                })
-            })?;
-            self.put(built)
-        }
+        // SAFETY: the cell is made with the layout of the slot's type.
+        unsafe { self.build(fill) }
     }
 
-    /// Writes a map.
-    pub(super) fn entries<K, V>(
-        self,
-        entries: impl ExactSizeIterator<Item = (K, V)>,
-        write_key: impl Fn(K, Writer<'_>) -> Result<()>,
-        write_value: impl Fn(V, Writer<'_>) -> Result<()>,
+    /// Writes a set or, with a type for its values, a map.
+    ///
+    /// # Safety
+    /// The types must be those of the next slot's.
+    unsafe fn table<T: Copy>(
+        &mut self,
+        (key, value): (&Type, Option<&Type>),
+        entries: impl ExactSizeIterator<Item = T>,
+        mut write: impl FnMut(T, Half, &mut Self) -> Result<()>,
     ) -> Result<()> {
-        let Type::Map(types) = self.ty else { return Err(wrong_type(self.machine, self.ty)) };
-        let layout = self.machine.layouts.of(&self.machine.image.registry, self.ty);
-        // SAFETY: as for `elements`. Nothing else can reach the map while a value is written.
+        let registry = &self.machine.image().registry;
+        let layout = self.machine.layouts.of(registry, self.leaf());
+        let mut key_room: SmallVec<[Slot; 8]> = smallvec![0; layout.key_slots];
+        let key_slots = key_room.as_mut_ptr();
+        let fill = |writer: &mut Self, built: &mut Slot| {
+            writer.machine.charge(entries.len())?;
+            for entry in entries {
+                (writer.slots, writer.leaves) = (key_slots, registry.leaves(key).as_ptr());
+                write(entry, Half::Key, writer)?;
+                // SAFETY: `built` is zero or a table with this layout, and a key has been written.
+                let (slots, _) = unsafe { writer.machine.insert_entry(built, layout, key_slots)? };
+                if let Some(value) = value {
+                    // Nothing else can reach the table, so it stays where it is meanwhile.
+                    (writer.slots, writer.leaves) = (slots, registry.leaves(value).as_ptr());
+                    write(entry, Half::Value, writer)?;
+                }
+            }
+            Ok(())
+        };
+        // SAFETY: the table has the layout of the slot's type. The last key still owns its counts.
         unsafe {
-            let built = self.machine.build(|machine, place| {
-                machine.charge(entries.len())?;
-                machine.with_value(&types.0, |machine, key_slots, _| {
-                    entries.into_iter().try_for_each(|(key, value)| {
-                        write_key(key, Writer::new(machine, key_slots, &types.0))?;
-                        let (value_slots, _) = machine.insert_entry(place, layout, key_slots)?;
-                        write_value(value, Writer::new(machine, value_slots, &types.1))
-                    })
-                })
-            })?;
-            self.put(built)
+            let outcome = self.build(fill);
+            self.machine.heap.clear(key_slots, layout.key());
+            outcome
         }
     }
 
-    pub(super) fn delegate(self, delegate: &DelegateValue) -> Result<()> {
+    fn new_delegate(&mut self, delegate: &DelegateValue) -> Result<Slot> {
         let image = self.machine.image();
-        let (registry, function) =
-            (&image.registry, image.function(image.registry.function_of_delegate(delegate)?));
+        let registry = &image.registry;
+        let function = image.function(registry.function_of_delegate(delegate)?);
         let fixed = delegate.bound.len().checked_sub(function.is_method().into());
         let found = fixed.and_then(|fixed| function.definition.delegate_type(fixed));
-        if !found.is_some_and(|found| registry.is_assignable(&found, self.ty)) {
-            let (wanted, found) =
-                (registry.type_name(self.ty), registry.signature_text(function.id));
+        if !found.is_some_and(|found| registry.is_assignable(&found, self.leaf())) {
+            let wanted = registry.type_name(self.leaf());
+            let found = registry.signature_text(function.id);
             return Err(error!(ErrorKind::WrongType, "expected `{wanted}`, found `{found}`"));
         }
-        let (mut bound, mut used): (SmallVec<[Slot; 8]>, _) =
-            (smallvec![0; function.inputs.len()], 0);
+        let mut bound: SmallVec<[Slot; 8]> = smallvec![0; function.inputs.len()];
+        let mut used = 0;
         // SAFETY: the values are written as the function's leading inputs, and released again.
         unsafe {
-            let written = delegate.bound.iter().zip(function.definition.inputs()).try_for_each(
-                |(value, (ty, _))| {
-                    let slots = bound.as_mut_ptr().add(used);
-                    used += registry.width(&ty);
-                    Writer::new(self.machine, slots, &ty).value(value)
-                },
-            );
+            let mut values = delegate.bound.iter().zip(function.definition.inputs());
+            let written = values.try_for_each(|(value, (ty, _))| {
+                let slots = bound.as_mut_ptr().add(used);
+                used += registry.width(&ty);
+                Writer::new(self.machine, slots, &ty).value(&ty, value)
+            });
             let made = written.and_then(|()| match bound.first() {
                 Some(0) if function.is_method() => {
                     Err(error!(FaultKind::NoneAccess, "the delegate has no object"))
@@ -208,63 +218,153 @@ impl<'a> Writer<'a> {
                 _ => self.machine.new_delegate(Linked::to(function), bound[..used].iter().copied()),
             });
             self.machine.heap.clear(bound.as_mut_ptr(), &function.inputs);
-            self.put(made?)
+            made
         }
     }
+}
 
-    /// Writes the type's default.
-    pub(crate) fn default(self) -> Result<()> {
-        let value = self.machine.image.registry.default_value(self.ty);
-        self.value(&value)
+impl Sink for Writer<'_> {
+    #[inline(always)]
+    fn bits(&mut self, bits: Slot) {
+        // SAFETY: the value that is written is of the slots' type, so this slot is there and is
+        // not counted.
+        unsafe { self.slots.write(bits) };
+        self.advance();
     }
 
-    /// Writes an owned value, if it fits the type.
-    pub(crate) fn value(self, value: &Value) -> Result<()> {
-        match self.machine.image.registry.scalar_bits(value, self.ty) {
-            Some(bits) => self.bits(bits?),
-            None => crate::with_stack(|| self.compound(value)),
+    #[inline(always)]
+    fn text(&mut self, text: &str) -> Result<()> {
+        let layouts = &self.machine.layouts;
+        let layout = if matches!(self.leaf(), Type::Name) { layouts.name } else { layouts.string };
+        debug_assert!(matches!(self.leaf(), Type::String | Type::Name));
+        let cell = self.machine.new_text(layout, text)?;
+        // SAFETY: the value that is written is of the slots' type, so this slot is for such text.
+        unsafe { self.put_cell(cell) };
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn object(&mut self, handle: Option<Obj>) -> Result<()> {
+        let Some(handle) = handle else {
+            self.bits(0);
+            return Ok(());
+        };
+        let &Type::Object(wanted) = self.leaf() else {
+            return Err(wrong_type(self.machine, self.leaf()));
+        };
+        let object = self.machine.admit(handle, wanted)?;
+        if self.pins {
+            self.machine.pin(object);
         }
+        self.bits(object.to_slot());
+        Ok(())
     }
 
-    fn compound(mut self, value: &Value) -> Result<()> {
+    fn weak(&mut self, handle: Option<Obj>) -> Result<()> {
+        let &Type::Weak(wanted) = self.leaf() else {
+            return Err(wrong_type(self.machine, self.leaf()));
+        };
+        let bits = match handle.map(|handle| self.machine.peek(handle.key)) {
+            Some(Ok(object)) => {
+                self.machine.check_class(&object.class(), wanted)?;
+                self.machine.weaken(object)
+            }
+            Some(Err(error)) if error.kind() != ErrorKind::StaleHandle => return Err(error),
+            _ => 0,
+        };
+        self.bits(bits);
+        Ok(())
+    }
+
+    fn class(&mut self, class: Option<Class>) -> Result<()> {
+        let &Type::Class(wanted) = self.leaf() else {
+            return Err(wrong_type(self.machine, self.leaf()));
+        };
+        let mut bits = 0;
+        if let Some(class) = class {
+            let image = self.machine.image();
+            let class = image.class(image.registry.class_of_handle(class)?);
+            self.machine.check_class(class, wanted)?;
+            bits = Linked::to(class).to_slot();
+        }
+        self.bits(bits);
+        Ok(())
+    }
+
+    fn delegate(&mut self, delegate: Option<&DelegateValue>) -> Result<()> {
+        if !matches!(self.leaf(), Type::Delegate(_)) {
+            return Err(wrong_type(self.machine, self.leaf()));
+        }
+        let cell = delegate.map_or(Ok(0), |delegate| self.new_delegate(delegate))?;
+        // SAFETY: it is `none`, or a new delegate whose signature has been checked.
+        unsafe { self.put_cell(cell) };
+        Ok(())
+    }
+
+    #[inline]
+    fn elements<T: Copy>(
+        &mut self,
+        items: impl ExactSizeIterator<Item = T>,
+        mut write: impl FnMut(T, &mut Self) -> Result<()>,
+    ) -> Result<()> {
         let registry = &self.machine.image().registry;
-        let write = |value: &Value, writer: Writer<'_>| writer.value(value);
-        match (self.ty, value) {
-            (Type::String | Type::Name, Value::String(text)) => self.text(text),
-            (Type::Name, Value::Name(name)) => self.text(name),
-            (Type::Object(_) | Type::Weak(_) | Type::Class(_) | Type::Delegate(_), Value::None) => {
-                self.none()
+        match self.leaf() {
+            ty @ Type::Array(element) => {
+                let layout = self.machine.layouts.of(registry, ty);
+                // SAFETY: both come from the next slot's type.
+                unsafe { self.array((layout, registry.leaves(element)), items, write) }
             }
-            (Type::Object(_) | Type::Weak(_), Value::Object(object)) => self.object(*object),
-            (Type::Class(_), Value::Class(class)) => self.class(*class),
-            (Type::Delegate(_), Value::Delegate(delegate)) => self.delegate(delegate),
-            (Type::Array(_), Value::Array(values))
-            | (Type::Set(_), Value::Set(values) | Value::Array(values)) => {
-                self.elements(values.iter(), write)
+            Type::Set(element) => {
+                let write = |item, _, writer: &mut Self| write(item, writer);
+                // SAFETY: the type comes from the next slot's.
+                unsafe { self.table((element, None), items, write) }
             }
-            (Type::Map(_), Value::Map(entries)) => {
-                self.entries(entries.iter().map(|(key, value)| (key, value)), write, write)
-            }
-            (Type::Struct(id), Value::Struct(given)) => {
-                let fields = &registry[*id].fields;
-                let mut values = vec![None; fields.len()];
-                for (position, (name, value)) in given.iter().enumerate() {
-                    let is_in_order =
-                        fields.get(position).is_some_and(|field| field.info.name == *name);
-                    values
-                        [if is_in_order { position } else { registry.find_field(*id, name)? }] =
-                        Some(value);
-                }
-                fields.iter().zip(values).enumerate().try_for_each(|(index, (field, value))| {
-                    let written = match value {
-                        Some(value) => self.field(index)?.value(value),
-                        None => self.field(index)?.value(&registry.initial_value(field)),
-                    };
-                    written
-                        .map_err(|error| error.about(format_args!("field `{}`", field.info.name)))
-                })
-            }
-            (ty, _) => Err(value.mismatch(&registry.type_name(ty))),
+            other => Err(wrong_type(self.machine, other)),
         }
+    }
+
+    fn entries<T: Copy>(
+        &mut self,
+        entries: impl ExactSizeIterator<Item = T>,
+        write: impl FnMut(T, Half, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let Type::Map(types) = self.leaf() else {
+            return Err(wrong_type(self.machine, self.leaf()));
+        };
+        // SAFETY: the types come from the next slot's.
+        unsafe { self.table((&types.0, Some(&types.1)), entries, write) }
+    }
+}
+
+/// The error for a conversion that a checked signature should have ruled out.
+#[cold]
+fn wrong_type(machine: &Machine, ty: &Type) -> Error {
+    let ty = machine.image.registry.type_name(ty);
+    error!(ErrorKind::WrongType, "the Rust type does not match `{ty}`")
+}
+
+impl Machine {
+    /// The object of a handle that the host gives to a script, which wants this class.
+    #[inline(always)]
+    pub(crate) fn admit(&mut self, handle: Obj, wanted: ClassId) -> Result<ObjectRef> {
+        match self.find_quickly(handle.key) {
+            Some(object) if object.class().is_surely_a(wanted) => Ok(object),
+            _ => self.admit_slowly(handle, wanted),
+        }
+    }
+
+    #[cold]
+    fn admit_slowly(&mut self, handle: Obj, wanted: ClassId) -> Result<ObjectRef> {
+        let object = self.resolve(handle.key)?;
+        self.check_class(&object.class(), wanted)?;
+        Ok(object)
+    }
+
+    fn check_class(&self, class: &LinkedClass, wanted: ClassId) -> Result<()> {
+        let wanted = self.image.class(wanted);
+        if class.is_a(wanted) {
+            return Ok(());
+        }
+        Err(error!(ErrorKind::WrongType, "expected `{}`, found `{}`", wanted.name(), class.name()))
     }
 }

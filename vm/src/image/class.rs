@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::{Function, Image, Linked};
 use crate::heap::{OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES};
-use crate::host::NativeInstance;
+use crate::host::{NativeClass, NativeInstance};
 use crate::registry::{
     ClassDefinition, FunctionFlags, HostField, MAX_NESTING, PropertyFlags, Storage,
 };
@@ -20,6 +20,7 @@ use crate::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES, SlotKind, Type};
 const LARGEST_OBJECT_BYTES: usize = 1 << 24;
 /// Each class has its own copy of what it inherits, so a little text can ask for a great many.
 const MOST_TABLE_ENTRIES: usize = 1 << 24;
+const SUPERTYPE_PLACES: usize = 64;
 
 /// A boxed slice whose address and length machine code can load.
 #[repr(C)]
@@ -67,6 +68,9 @@ pub struct LinkedClass {
     /// By interface number, where that interface's block of the virtual table begins.
     pub(crate) interface_blocks: FlatSlice<u32>,
     pub(crate) virtual_table: FlatSlice<Linked<Function>>,
+    /// Its classes and interfaces, each at its id modulo the length. Where two meet, one is left
+    /// out; a place that none takes has `Object`.
+    supertypes: [ClassId; SUPERTYPE_PLACES],
     pub(crate) definition: Arc<ClassDefinition>,
     pub(crate) memory: Memory,
 }
@@ -119,6 +123,18 @@ impl LinkedClass {
                 .get(interface as usize)
                 .is_some_and(|it| *it != Self::NO_BLOCK),
         }
+    }
+
+    /// As [`is_a`](Self::is_a), with only an id at hand. A `false` may be wrong, though seldom.
+    #[inline(always)]
+    pub(crate) fn is_surely_a(&self, wanted: ClassId) -> bool {
+        self.supertypes[wanted.index() % SUPERTYPE_PLACES] == wanted
+    }
+
+    /// Whether its objects' Rust struct is, or begins with, a `T`.
+    #[inline(always)]
+    pub(crate) fn has_struct<T: NativeClass>(&self) -> bool {
+        self.memory.rust_types.get(T::DEPTH) == Some(&TypeId::of::<T>())
     }
 
     /// The class must be a child of the one that declares the slot.
@@ -200,8 +216,18 @@ impl Image {
         }
         let mut ancestors = parent.map(|parent| parent.ancestors.to_vec()).unwrap_or_default();
         ancestors.push(id);
+        let mut supertypes = parent.map_or([ClassId::OBJECT; _], |parent| parent.supertypes);
+        for supertype in definition.interfaces.iter().chain([&id]) {
+            // Rust names native classes, so those are the ones that the host's calls ask about.
+            let place = &mut supertypes[supertype.index() % SUPERTYPE_PLACES];
+            let is_free = *place == ClassId::OBJECT && supertype.index() % SUPERTYPE_PLACES != 0;
+            if is_free || !self.registry[*place].info.is_native {
+                *place = *supertype;
+            }
+        }
         Ok(LinkedClass {
             id,
+            supertypes,
             interface,
             ancestors: FlatSlice::new(ancestors),
             interface_blocks: FlatSlice::new(tables.blocks),

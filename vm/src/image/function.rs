@@ -6,9 +6,10 @@ use super::{Code, VirtualSlot, WaitLayout};
 use crate::bytecode::{Effect, Flow};
 use crate::fault::{Location, StackEntry};
 use crate::heap::CellLayout;
+use crate::host::Plan;
 use crate::registry::{FunctionDefinition, FunctionFlags, Registry};
 use crate::tiers::MachineCode;
-use crate::types::{ClassId, FunctionId, SlotKind};
+use crate::types::{ClassId, FunctionId, SlotKind, Type};
 
 /// A linked function. Its buffer is the object if it has one, the parameters, then the result.
 pub struct Function {
@@ -33,15 +34,16 @@ pub struct Function {
     is_method: bool,
     /// Each parameter's first slot.
     pub(crate) parameter_slots: Box<[usize]>,
-    /// Whether its parameters and result are all bools, ints, floats and enums.
-    pub(crate) is_scalar: bool,
-    /// If also none is written back, how many parameters it has; otherwise more than any has.
-    pub(crate) scalar_arguments: usize,
+    /// The type of each slot of its parameters and its result.
+    pub(crate) leaves: Box<[Type]>,
+    /// Which slots of its buffer are counted.
+    pub(crate) counted: Box<[usize]>,
     /// The cells of delegates to it, which hold its leading inputs.
     pub(crate) delegate_layout: CellLayout,
     slot: OnceLock<VirtualSlot>,
     code: OnceLock<Code>,
     wait_layout: OnceLock<WaitLayout>,
+    plan: OnceLock<Plan>,
 }
 
 impl Function {
@@ -62,18 +64,19 @@ impl Function {
             Some(owner) => format!("{}.{}", registry[owner].info.name, definition.info.name),
             None => definition.info.name.to_string(),
         };
-        let is_scalar = parameters.chain(&definition.result).all(|ty| ty.is_scalar());
+        let outputs: Box<[_]> =
+            definition.result.iter().flat_map(|ty| registry.slot_kinds(ty)).collect();
+        let buffer = inputs.iter().chain(&outputs).enumerate();
+        let counted = buffer.filter(|(_, kind)| kind.is_counted()).map(|(slot, _)| slot).collect();
+        let types = parameters.chain(&definition.result);
         Self {
             id,
-            is_scalar,
+            leaves: types.flat_map(|ty| registry.leaves(ty)).cloned().collect(),
             is_override: !definition.overrides.is_empty(),
             is_method: definition.owner.is_some(),
-            scalar_arguments: match is_scalar && written.is_empty() {
-                true => definition.parameters.len(),
-                false => usize::MAX,
-            },
             name: name.into(),
-            outputs: definition.result.iter().flat_map(|ty| registry.slot_kinds(ty)).collect(),
+            outputs,
+            counted,
             written: written.into(),
             accepts_destroyed: definition.owner == Some(ClassId::OBJECT)
                 && !definition.flags.contains(FunctionFlags::OVERRIDABLE),
@@ -84,6 +87,7 @@ impl Function {
             slot: OnceLock::new(),
             code: OnceLock::new(),
             wait_layout: OnceLock::new(),
+            plan: OnceLock::new(),
             definition,
         }
     }
@@ -106,6 +110,21 @@ impl Function {
     /// Comes before any call of it.
     pub(crate) fn give_wait_layout(&self, layout: WaitLayout) {
         self.wait_layout.get_or_init(|| layout);
+    }
+
+    /// The types of the slots of its parameters and its result, as a native's direct entry
+    /// needs them in the machine; `None` if it can do without.
+    pub fn leaves_for_direct_entry(&self) -> Option<&[Type]> {
+        let first = usize::from(self.is_method);
+        let mut given_back =
+            self.written.iter().copied().chain(self.inputs.len()..self.buffer_slots());
+        given_back.any(|slot| !self.leaves[slot - first].is_scalar()).then_some(&self.leaves)
+    }
+
+    /// The registry must be that of an image which has the function.
+    #[inline(always)]
+    pub(crate) fn plan(&self, registry: &Registry) -> &Plan {
+        self.plan.get_or_init(|| Plan::new(registry, self))
     }
 
     /// Where overrides of it are found, if it can have any.

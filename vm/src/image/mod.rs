@@ -8,6 +8,7 @@ mod code;
 mod function;
 mod linked;
 mod path;
+mod route;
 mod waiting;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use function::Function;
 pub(crate) use linked::Linked;
 pub(crate) use path::flatten;
 pub use path::{Hop, Path, PathEnd};
+pub(crate) use route::Route;
 pub use waiting::SavedRegisters;
 pub(crate) use waiting::WaitLayout;
 
@@ -52,6 +54,11 @@ impl Image {
             family: Arc::default(),
             identity: Arc::default(),
         }
+    }
+
+    /// Tells images apart whose ids mean different things, for as long as both are kept.
+    pub(crate) fn identity_address(&self) -> usize {
+        Arc::as_ptr(&self.identity).addr()
     }
 
     /// A linked class.

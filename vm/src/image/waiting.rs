@@ -22,9 +22,9 @@ pub(crate) struct WaitLayout {
 /// What a `Suspend` or a `Restore` moves.
 pub struct SavedRegisters {
     /// The wait's number, from 1.
-    pub(crate) wait: u32,
+    pub wait: u32,
     /// Each with its slot.
-    pub(crate) registers: Box<[(Register, usize, SlotKind)]>,
+    pub registers: Box<[(Register, usize, SlotKind)]>,
 }
 
 impl WaitLayout {
@@ -91,6 +91,11 @@ impl Function {
     #[inline]
     pub fn is_latent(&self) -> bool {
         self.definition.flags.contains(FunctionFlags::LATENT)
+    }
+
+    /// Whether a wait for this latent native keeps its arguments or a result.
+    pub fn has_wait_slots(&self) -> bool {
+        !self.wait_layout().kinds.is_empty()
     }
 
     /// Whether a call of it says, as it returns, if it has ended.

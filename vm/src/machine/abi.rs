@@ -13,6 +13,7 @@ use crate::heap::{
 };
 use crate::image::{Function, Linked, LinkedClass};
 use crate::types::{SLOT_BYTES, Slot};
+use crate::waits::WaitId;
 
 macro_rules! offsets {
     ($($(#[$doc:meta])* $name:ident = $value:expr;)*) => {$(
@@ -36,6 +37,19 @@ offsets! {
     MACHINE_TOP_FRAME = offset_of!(Machine, top_frame);
     /// In the machine: a byte that is set while the write barrier is needed.
     MACHINE_IS_MARKING = offset_of!(Machine, collector.is_marking);
+    /// In the machine: the types of the slots of the native that is about to be called.
+    MACHINE_NATIVE_LEAVES = offset_of!(Machine, native_leaves);
+    /// In the machine: the slots of a struct that a native has just given.
+    MACHINE_NATIVE_RESULT = offset_of!(Machine, native_result);
+    /// In the machine: the id of the frame that the function being entered goes on from, or zero.
+    /// Whoever reads this and the next two makes them zero.
+    MACHINE_RESUMING_FRAME = offset_of!(Machine, waits.resuming.frame);
+    /// In the machine: the number of the wait that this frame is at.
+    MACHINE_RESUMING_WAIT = offset_of!(Machine, waits.resuming.wait);
+    /// In the machine: this frame's slots if `Restore` need only move them, and otherwise zero.
+    MACHINE_RESUMING_SLOTS = offset_of!(Machine, waits.resuming.slots);
+    /// In the machine: what the latent call that has just returned is waiting in, or zero.
+    MACHINE_SUSPENDED = offset_of!(Machine, waits.suspended);
     /// In a frame: the next frame with roots.
     FRAME_CALLER = offset_of!(FrameHeader, caller);
     /// In a frame: its function.
@@ -74,7 +88,15 @@ offsets! {
     CLASS_VIRTUAL_TABLE = offset_of!(LinkedClass, virtual_table);
     /// In a function: its compiled entry with arguments in registers, or zero.
     FUNCTION_DIRECT_ENTRY = offset_of!(Function, machine_code.direct);
+    /// In a function: the same, also while it is profiled.
+    FUNCTION_COMPILED_ENTRY = offset_of!(Function, machine_code.compiled_direct);
 }
+
+/// What a native's direct entry gives after a fault, unless it gives a float: then it is a NaN.
+pub const NATIVE_FAULTED: i64 = i32::MIN as i64;
+
+/// What `Suspend` gives when the function has to return and wait.
+pub const SUSPENDED: Slot = -1i64 as Slot;
 
 /// Machine code runs only with this much of the call depth to spare, so that the calls that it
 /// has inlined need no check of their own. Closer to the limit, the interpreter goes on.
@@ -126,8 +148,15 @@ pub unsafe extern "C" fn enter(machine: &mut Machine, buffer: usize, _: usize) {
         Ok(())
     };
     if let (Ok(()), Some(callee)) = (&outcome, machine.callee.take()) {
-        // SAFETY: the caller's promise.
-        outcome = unsafe { machine.enter(&callee, std::ptr::with_exposed_provenance_mut(buffer)) };
+        let buffer = std::ptr::with_exposed_provenance_mut(buffer);
+        // SAFETY: the buffer is the callee's. Compiled code that is near a limit has just handed
+        // this call over, so only the profiler's entry is taken without a look at the limits.
+        outcome = unsafe {
+            match callee.machine_code.is_profiled() {
+                true => machine.enter(&callee, buffer),
+                false => machine.enter_slowly(&callee, buffer),
+            }
+        };
     }
     machine.leave_pending(outcome);
 }
@@ -190,6 +219,52 @@ pub unsafe extern "C" fn instantiate(machine: &mut Machine, class: Slot) -> Slot
     // SAFETY: the caller's promise.
     let class = unsafe { Linked::<LinkedClass>::from_slot(class) };
     class.and_then(|class| machine.instantiate_quickly(&class)).map_or(0, ObjectRef::to_slot)
+}
+
+/// Makes the wait for a latent native that is about to be called, and gives its id. Where that
+/// could collect or fault, it does nothing and gives zero.
+///
+/// # Safety
+/// The function must be a latent native without wait slots, and `object` its rooted object or zero.
+pub unsafe extern "C" fn open_wait(
+    machine: &mut Machine,
+    function: &Function,
+    object: Slot,
+) -> Slot {
+    // SAFETY: the slot is an object that is rooted, or zero.
+    let object = unsafe { ObjectRef::from_slot(object) };
+    let id = machine.new_native_wait_quickly(function, object).unwrap_or_default();
+    machine.waits.token = id;
+    id.0
+}
+
+/// Follows the call of the native for which [`open_wait`] gave this id. It may run scripts.
+pub extern "C" fn close_wait(machine: &mut Machine, id: Slot) {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn close_unusual_wait(machine: &mut Machine, id: Slot) {
+        if let Some(index) = machine.waits.find(WaitId(id)) {
+            let called = machine.pending.take().map_or(Ok(()), Err);
+            let outcome = crate::error::guarded(|| machine.after_latent_native(index, called));
+            machine.pending = machine.insist_on_limits(outcome).err();
+        }
+    }
+    if machine.pending.is_some() || !machine.after_latent_native_quickly(WaitId(id)) {
+        close_unusual_wait(machine, id);
+    }
+}
+
+/// Has a frame that was resumed wait again, and gives the address of the slots for its registers.
+/// For any other `Suspend` it does nothing and gives zero.
+pub extern "C" fn suspend(
+    machine: &mut Machine,
+    function: &Function,
+    task: Slot,
+    wait: usize,
+) -> usize {
+    machine
+        .suspend_quickly(function, WaitId(task), wait as u32)
+        .map_or(0, <*mut Slot>::expose_provenance)
 }
 
 /// The address of a key's value, or zero. It counts no steps.

@@ -7,8 +7,28 @@ use crate::fault::FaultKind;
 use crate::heap::{CellRef, ObjectRef, copy_slots};
 use crate::host::{FFrame, Writer};
 use crate::image::{CallSite, Function, Linked};
-use crate::tiers::BufferedEntry;
-use crate::types::Slot;
+use crate::types::{Slot, SlotKind};
+
+/// A call from the host that is under way. It keeps the objects in its buffer alive, at a cost that
+/// does not grow with their number.
+pub(crate) struct HostCall {
+    pub outer: *const Self,
+    function: Linked<Function>,
+    buffer: *const Slot,
+}
+
+impl HostCall {
+    /// The inputs that are passed by value. The others are the callee's to keep.
+    ///
+    /// # Safety
+    /// The call must be linked.
+    pub unsafe fn roots(&self) -> impl Iterator<Item = (Slot, SlotKind)> {
+        let inputs = self.function.inputs.iter().enumerate();
+        let traced = inputs.filter(|(slot, kind)| kind.is_traced() && self.function.is_lent(*slot));
+        // SAFETY: while the call is linked, its buffer holds these slots.
+        traced.map(|(slot, kind)| (unsafe { *self.buffer.add(slot) }, *kind))
+    }
+}
 
 /// What a call has resolved to.
 #[derive(Clone, Copy)]
@@ -178,46 +198,32 @@ impl Machine {
     /// result. By-value inputs must be rooted, and `ref` inputs must own their counts.
     #[inline(always)]
     pub(crate) unsafe fn enter(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
-        // SAFETY: the caller's promise; the entry is this function's.
-        unsafe {
-            match function.machine_code.buffered_entry() {
-                Some(entry) if self.fuel >= 1 && self.has_room_for_machine_code() => {
-                    self.enter_machine_code(entry, buffer)
-                }
-                Some(_) => self.enter_near_a_limit(function, buffer),
-                None => self.enter_slowly::<false>(function, buffer),
-            }
-        }
+        // SAFETY: the entry is this function's, and asks what this does.
+        unsafe { function.machine_code.entry()(self, buffer, function) }.map_or(Ok(()), Err)
     }
 
-    /// The entry that could not be taken may have been the profiler's.
-    #[cold]
-    unsafe fn enter_near_a_limit(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
-        // SAFETY: the caller's promise, as for `enter`.
-        unsafe {
-            match function.machine_code.profile_index() {
-                Some(_) => self.enter_profiled(function, buffer),
-                None => self.enter_slowly::<false>(function, buffer),
-            }
-        }
-    }
-
-    /// Machine code counts the call itself. It must be known by now to be allowed.
+    /// Runs `body` with the objects among a buffer's by-value inputs rooted.
+    ///
+    /// # Safety
+    /// Whenever the collector can run in `body`, those inputs must be values of the function's, or
+    /// zero. `body` must not panic.
     #[inline(always)]
-    unsafe fn enter_machine_code(
+    pub(crate) unsafe fn with_inputs_rooted<T>(
         &mut self,
-        (through_buffer, direct): (BufferedEntry, usize),
-        buffer: *mut Slot,
-    ) -> Result<()> {
-        let depth = self.depth;
-        // SAFETY: the caller gives a function's entries, and its buffer.
-        unsafe { through_buffer(self, buffer, direct) };
-        self.depth = depth;
-        if self.pending.is_some() { self.pending.take().map_or(Ok(()), Err) } else { Ok(()) }
+        function: &Function,
+        buffer: *const Slot,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let call = HostCall { outer: self.host_call, function: Linked::to(function), buffer };
+        self.host_call = &raw const call;
+        let outcome = body(self);
+        self.host_call = call.outer;
+        outcome
     }
 
-    /// Does all that [`enter`](Self::enter) does, with its promises. If `IS_PROFILED`, it passes the profiler's entry by.
-    pub(crate) unsafe fn enter_slowly<const IS_PROFILED: bool>(
+    /// Does all that [`enter`](Self::enter) does, with its promises, and near any limit too. It
+    /// passes the profiler's entry by.
+    pub(crate) unsafe fn enter_slowly(
         &mut self,
         function: &Function,
         buffer: *mut Slot,
@@ -233,14 +239,13 @@ impl Machine {
             return unsafe { self.call_native(function, buffer) };
         };
         self.count_call()?;
-        let entries = &function.machine_code;
-        if let Some(entry) =
-            if IS_PROFILED { entries.entry_behind_profiler() } else { entries.buffered_entry() }
+        if let Some(entry) = function.machine_code.compiled_entry()
             && self.has_room_for_machine_code()
         {
+            // Machine code counts the call itself, and is now known to be allowed it.
             self.fuel += 1;
-            // SAFETY: the caller's promise.
-            return unsafe { self.enter_machine_code(entry, buffer) };
+            // SAFETY: the entry is this function's, and asks what this does.
+            return unsafe { entry(self, buffer, function) }.map_or(Ok(()), Err);
         }
         self.check_stack()?;
         self.warm(function, 1);
@@ -253,6 +258,7 @@ impl Machine {
 
     unsafe fn call_native(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
         self.check_stack()?;
+        self.note_activity();
         let pins = self.pins.len();
         // SAFETY: the buffer is this function's, and its result's slots are zero.
         let outcome = unsafe {
@@ -275,7 +281,7 @@ impl Machine {
                                 .iter()
                                 .map(|slot| (*buffer.add(*slot), function.inputs[*slot])),
                         );
-                        Writer::new(self, result, ty).default()
+                        Writer::new(self, result, ty).default(ty)
                     }
                     (None, None) => Ok(()),
                 });

@@ -253,9 +253,9 @@ impl Machine {
                     self.add_host_bytes(text.len());
                     (*address.cast::<String>()).push_str(text);
                 }
-                (HostForm::List(list), Type::Array(element), Add) => {
+                (HostForm::List(list), _, Add) => {
                     self.fill_host_field(|machine| {
-                        list.push(address, Reader::for_field(machine, first, element))
+                        list.push(address, Reader::for_field(machine, first))
                     })?;
                 }
                 (HostForm::List(list), _, IsValidIndex) => {
@@ -278,15 +278,14 @@ impl Machine {
                         list.swap_remove(address, last);
                     }
                 }
-                (HostForm::Map(set), Type::Set(element), Add) => {
-                    let part = (first.cast_const(), &**element);
+                (HostForm::Map(set), Type::Set(_), Add) => {
                     let insert = |machine: &mut Self| {
-                        set.insert(address, HostEntry::new(machine, part, part))
+                        set.insert(address, HostEntry::new(machine, first, first))
                     };
                     *result = self.fill_host_field(insert)?.into();
                 }
                 (HostForm::Map(map), Type::Map(entry), Get) => {
-                    match map.find(address, Reader::new(self, first, &entry.0))? {
+                    match map.find(address, Reader::new(self, first))? {
                         Some(value) => self.load_host(map.value(), value, &entry.1, result)?,
                         None => self.heap.assign(
                             result,
@@ -295,13 +294,8 @@ impl Machine {
                         ),
                     }
                 }
-                (HostForm::Map(map), ty, Contains | Remove) => {
-                    let key_type = match ty {
-                        Type::Map(entry) => &entry.0,
-                        Type::Set(element) => element,
-                        other => other,
-                    };
-                    let key = Reader::new(self, first, key_type);
+                (HostForm::Map(map), _, Contains | Remove) => {
+                    let key = Reader::new(self, first);
                     let found = if operation == Remove {
                         map.remove(address, key)?
                     } else {
@@ -324,7 +318,7 @@ impl Machine {
                         )?;
                         if operation.mutates() {
                             machine.fill_host_field(|machine| {
-                                access.store(address, Reader::for_field(machine, copy, &path.ty))
+                                access.store(address, Reader::for_field(machine, copy))
                             })?;
                         }
                         Ok(())

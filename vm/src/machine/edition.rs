@@ -74,6 +74,7 @@ impl Machine {
         std::mem::swap(&mut self.awaiter_functions, &mut other.awaiter_functions);
         std::mem::swap(&mut self.listener_functions, &mut other.listener_functions);
         self.layouts.forget_types();
+        self.forget_what_was_found();
         (self.state_cache, self.heirs) = Default::default();
     }
 

@@ -160,11 +160,6 @@ impl ValueStack {
         start.addr() + slots * SLOT_BYTES <= self.end.addr()
     }
 
-    #[inline(always)]
-    pub(super) fn has_grown(&self) -> bool {
-        self.chunks.len() > 2
-    }
-
     /// Gives back what deep recursion took. No call may be under way.
     pub(super) fn shrink(&mut self) {
         self.chunks.truncate(2);
@@ -200,6 +195,7 @@ impl Machine {
     ) -> Result<T> {
         let before = (self.stack.top, self.stack.end, self.stack.current);
         if !self.stack.fits(self.stack.top, slots) {
+            self.has_loose_ends = true;
             self.stack.move_to_next_chunk(slots)?;
         }
         let start = self.stack.top;

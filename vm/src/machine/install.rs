@@ -78,6 +78,7 @@ impl Machine {
             self.release_constants(constants);
             self.layouts.forget_types();
             self.image = previous;
+            self.forget_what_was_found();
         }
         self.start_compiling();
         outcome.map_err(refused)
@@ -125,7 +126,7 @@ impl Machine {
         }
         let mut slot = 0;
         // SAFETY: a register's type fills one slot, which owns nothing yet.
-        unsafe { Writer::new(self, &raw mut slot, ty) }.value(value)?;
+        unsafe { Writer::new(self, &raw mut slot, ty) }.value(ty, value)?;
         self.constants.cells.extend(ty.is_counted().then(|| (slot, ty.clone())));
         self.constants.shared.insert(key, slot);
         Ok(slot)

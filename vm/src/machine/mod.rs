@@ -15,25 +15,30 @@ mod install;
 mod lifecycle;
 mod places;
 mod print;
+mod scope;
+mod thread_stack;
 
 use std::any::TypeId;
 use std::io::Write;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
-pub(crate) use call::Callee;
+pub(crate) use call::{Callee, HostCall};
 pub(crate) use edition::Edition;
 pub(crate) use frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Registers, ValueStack};
 
+use crate::api::NativeMembers;
 use crate::error::{Error, guarded};
 use crate::fault::Fault;
 use crate::handle::VmId;
 use crate::heap::{ClassState, Collector, Heap, Layouts, ObjectRef, Objects};
+use crate::host::Contexts;
 use crate::image::{Function, Image, Linked};
 use crate::limits::{InterruptHandle, Limits};
+use crate::name::RecentNames;
 use crate::random::Random;
+use crate::registry::MAX_STRUCT_SLOTS;
 use crate::tiers::Tiering;
-use crate::types::{PropertyId, Slot, SlotKind};
+use crate::types::{PropertyId, Slot, SlotKind, Type};
 use crate::waits::Waits;
 
 /// Takes one line of a script's output.
@@ -43,14 +48,18 @@ pub type TextHandler = Box<dyn FnMut(&str) + Send>;
 pub type FaultHandler = Box<dyn FnMut(&Fault) + Send>;
 
 /// One VM. It stays at one address, which machine code has built in.
+// In this order, so that what each call reads is near the start and shares cache lines.
+#[repr(C)]
 pub struct Machine {
     /// Steps left in the current slice of the budget.
     pub(crate) fuel: i64,
-    /// Calls that may still be nested.
+    /// Steps left after the current slice.
+    spare_steps: u64,
+    /// Calls that may still be nested. Between calls from the host, that is the limit.
     pub(crate) depth: i64,
-    pub(crate) thread_stack: budget::ThreadStack,
-    /// The stacks that natives have moved away from.
-    outer_stacks: Vec<budget::ThreadStack>,
+    pub(crate) thread_stack: thread_stack::ThreadStack,
+    /// The stacks that natives have moved away from, each with the nesting at which one did.
+    outer_stacks: Vec<(u32, thread_stack::ThreadStack)>,
     /// The fault that is unwinding through machine code.
     pub(crate) pending: Option<Error>,
     /// What machine code wants called, when it has no entry for it.
@@ -60,8 +69,18 @@ pub struct Machine {
     pub(crate) stack: ValueStack,
     /// How many calls from the host are under way.
     pub(crate) nesting: u32,
-    /// Steps left after the current slice.
-    spare_steps: u64,
+    /// Whether the end of the outermost of them has anything to tidy.
+    pub(crate) has_loose_ends: bool,
+    /// The innermost of those that has objects in its buffer.
+    pub(crate) host_call: *const HostCall,
+    /// Counts, wrapping, the natives that have run with the runtime at hand.
+    pub(crate) activity: u64,
+    /// The address of the image's identity.
+    pub(crate) identity: usize,
+    /// An object and a function that the host has found stay as they are until this is replaced.
+    pub(crate) lease: Arc<()>,
+    /// For the direct entry of the native that is about to be called, the types of its slots.
+    pub(crate) native_leaves: *const Type,
     /// The fuel and the spare steps that a call from the host begins with.
     first_slice: (i64, u64),
     /// A limit fault that a native has been shown, and may not swallow.
@@ -97,7 +116,9 @@ pub struct Machine {
     pub(crate) interrupt: InterruptHandle,
     pub(crate) random: Random,
     pub(crate) hasher: foldhash::fast::RandomState,
-    pub(crate) contexts: Vec<(TypeId, NonNull<()>)>,
+    pub(crate) contexts: Contexts,
+    pub(crate) recent_names: RecentNames,
+    pub(crate) native_members: NativeMembers,
     pub(crate) on_print: TextHandler,
     pub(crate) on_warn: TextHandler,
     pub(crate) on_fault: FaultHandler,
@@ -116,6 +137,8 @@ pub struct Machine {
     /// The image without any scripts.
     natives: Arc<Image>,
     pub(crate) image: Arc<Image>,
+    /// Where a native's direct entry leaves a result that is a struct.
+    native_result: [Slot; MAX_STRUCT_SLOTS],
 }
 
 impl Machine {
@@ -124,13 +147,20 @@ impl Machine {
         let mut machine = Self {
             fuel: 0,
             depth: 0,
-            thread_stack: budget::ThreadStack::default(),
+            thread_stack: thread_stack::ThreadStack::default(),
             outer_stacks: Vec::new(),
             pending: None,
             callee: None,
             top_frame: None,
             stack: ValueStack::new(),
             nesting: 0,
+            has_loose_ends: false,
+            host_call: std::ptr::null(),
+            activity: 0,
+            identity: image.identity_address(),
+            lease: Arc::default(),
+            native_leaves: std::ptr::null(),
+            native_result: [0; _],
             spare_steps: 0,
             first_slice: (0, 0),
             limit_fault: None,
@@ -138,7 +168,7 @@ impl Machine {
             held: Vec::new(),
             heap: Heap::default(),
             objects: Objects::default(),
-            collector: Collector::default(),
+            collector: Collector::new(image.registry.vm),
             pins: Vec::new(),
             roots: Vec::new(),
             destroyed: Vec::new(),
@@ -154,7 +184,9 @@ impl Machine {
             interrupt: InterruptHandle::new(),
             random: Random::default(),
             hasher: foldhash::fast::RandomState::default(),
-            contexts: Vec::new(),
+            contexts: Contexts::default(),
+            recent_names: RecentNames::new(),
+            native_members: NativeMembers::default(),
             // Unlike `println!`, these do not panic when the stream is closed.
             on_print: Box::new(|line| _ = writeln!(std::io::stdout(), "{line}")),
             on_warn: Box::new(|line| _ = writeln!(std::io::stderr(), "warning: {line}")),
@@ -179,6 +211,28 @@ impl Machine {
     #[inline(always)]
     pub(crate) fn image<'call>(&self) -> &'call Image {
         Linked::to(&*self.image).get()
+    }
+
+    /// Comes after the image has been replaced.
+    fn forget_what_was_found(&mut self) {
+        self.identity = self.image.identity_address();
+        self.native_members = NativeMembers::default();
+        self.end_lease();
+    }
+
+    /// Comes before any object may be freed, moved, or given another class.
+    pub(crate) fn end_lease(&mut self) {
+        self.lease = Arc::default();
+    }
+
+    #[inline(always)]
+    pub(crate) fn note_activity(&mut self) {
+        self.activity = self.activity.wrapping_add(1);
+    }
+
+    #[inline(always)]
+    pub(crate) fn native_result(&mut self) -> *mut Slot {
+        self.native_result.as_mut_ptr()
     }
 
     /// Gives a fault to the host's handler.

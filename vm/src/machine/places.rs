@@ -90,8 +90,7 @@ impl Machine {
                     checked_index(*registers.at(*index), list.length(address))?,
                 )),
                 Hop::HostEntry(key, key_type, map) => {
-                    let found =
-                        map.find(address, Reader::new(self, registers.at(*key), key_type))?;
+                    let found = map.find(address, Reader::new(self, registers.at(*key)))?;
                     found.ok_or_else(|| self.missing_key(registers.at(*key), key_type))
                 }
             }
@@ -180,16 +179,13 @@ impl Machine {
                         self.insert_entry(address.cast(), *layout, registers.at(*key))?;
                     Ok(self.heap.assign(place, value, &path.kinds))
                 }
-                (Some((Hop::HostEntry(key, key_type, map), _)), _) => {
-                    self.fill_host_field(|machine| {
-                        let (key, value) =
-                            ((registers.at(*key).cast_const(), key_type), (value, &path.ty));
-                        map.insert(address, HostEntry::new(machine, key, value)).map(drop)
-                    })
-                }
+                (Some((Hop::HostEntry(key, _, map), _)), _) => self.fill_host_field(|machine| {
+                    map.insert(address, HostEntry::new(machine, registers.at(*key), value))
+                        .map(drop)
+                }),
                 (_, PathEnd::Slots) => Ok(self.heap.assign(address.cast(), value, &path.kinds)),
                 (_, PathEnd::Host(access)) => self.fill_host_field(|machine| {
-                    access.store(address, Reader::for_field(machine, value, &path.ty))
+                    access.store(address, Reader::for_field(machine, value))
                 }),
                 (_, PathEnd::Scalars(scalars)) => {
                     let parts =

@@ -9,7 +9,7 @@ pub(crate) use recording::Profiler;
 pub use report::{FunctionProfile, Profile};
 
 use crate::api::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::image::Function;
 use crate::machine::Machine;
 use crate::registry::FunctionFlags;
@@ -47,27 +47,22 @@ impl Machine {
                 _ => function.name.to_string(),
             };
             let file = function.code().map(|code| code.bytecode.file.to_string());
-            let (index, address) =
-                (profiler.index_of(name, file), std::ptr::from_ref(function).expose_provenance());
-            // SAFETY: `profiled_entry` runs the function at that address, and no generator has
+            let index = profiler.index_of(name, file);
+            // SAFETY: `profiled_entry` runs the function that it is given, and no generator has
             // been started yet.
-            unsafe { function.machine_code.divert(index, profiled_entry, address) };
+            unsafe { function.machine_code.divert(index, profiled_entry) };
         }
     }
 
     /// # Safety
     /// As for `enter`.
-    pub(crate) unsafe fn enter_profiled(
-        &mut self,
-        function: &Function,
-        buffer: *mut Slot,
-    ) -> Result<()> {
+    unsafe fn enter_profiled(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
         // Going on after a wait adds to a function's time, but is no new call.
-        let is_call = self.waits.resuming == Default::default();
+        let is_call = self.waits.resuming.frame == Default::default();
         let profiled = self.profiler.as_mut().zip(function.machine_code.profile_index());
         let call = profiled.map(|(profiler, index)| profiler.begin(index, is_call));
         // SAFETY: the caller's promise.
-        let outcome = unsafe { self.enter_slowly::<true>(function, buffer) };
+        let outcome = unsafe { self.enter_slowly(function, buffer) };
         if let Some((profiler, call)) = self.profiler.as_mut().zip(call) {
             profiler.end(call);
         }
@@ -86,11 +81,12 @@ impl Machine {
     }
 }
 
-/// A `BufferedEntry` that is given its function's address.
-unsafe extern "C" fn profiled_entry(machine: &mut Machine, buffer: *mut Slot, function: usize) {
-    // SAFETY: `enter` passes on its buffer, and the address of a function of the machine's image.
-    let outcome = unsafe {
-        machine.enter_profiled(&*std::ptr::with_exposed_provenance::<Function>(function), buffer)
-    };
-    machine.pending = outcome.err();
+/// A `BufferedEntry`.
+unsafe extern "C" fn profiled_entry(
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    // SAFETY: both functions ask the same.
+    unsafe { machine.enter_profiled(function, buffer) }.err()
 }

@@ -188,7 +188,7 @@ impl<'a> Decoder<'a> {
                 self.machine.image.registry.slot_kinds(ty).collect();
             if !self.defaults.contains_key(ty) {
                 let default = self.defaults.entry(ty.clone()).or_insert(smallvec![0; kinds.len()]);
-                Writer::new(self.machine, default.as_mut_ptr(), ty).default()?;
+                Writer::new(self.machine, default.as_mut_ptr(), ty).default(ty)?;
             }
             Ok(self.machine.heap.assign(slots, self.defaults[ty].as_ptr(), &kinds))
         }
@@ -449,7 +449,7 @@ impl<'a> Decoder<'a> {
             }
             match decoder
                 .machine
-                .fill_host_field(|machine| access.store(at, Reader::for_field(machine, slots, ty)))
+                .fill_host_field(|machine| access.store(at, Reader::for_field(machine, slots)))
             {
                 Err(error) if !error.is_limit() => decoder.mismatch(error.message()).map(drop),
                 outcome => outcome,

@@ -264,7 +264,8 @@ impl<'a> Decoder<'a> {
                 if let Some(default) =
                     parameter.default.as_ref().filter(|_| !pairs.contains(&Some(first + index)))
                 {
-                    Writer::new(self.machine, at(first + index), &parameter.ty).value(default)?;
+                    Writer::new(self.machine, at(first + index), &parameter.ty)
+                        .value(&parameter.ty, default)?;
                 }
             }
             for (old, new) in self.matching.schema.functions[number].inputs.iter().zip(pairs) {

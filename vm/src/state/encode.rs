@@ -342,7 +342,7 @@ impl<'a> Encoder<'a> {
                 return Ok(false);
             }
             let [ours, theirs] = [ours, theirs]
-                .map(|it| super::spelled(Reader::new(self.machine, it, &place.ty).value()));
+                .map(|it| super::spelled(Reader::new(self.machine, it).value(&place.ty)));
             Ok(ours.is_some() && ours == theirs)
         }
     }

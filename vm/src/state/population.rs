@@ -64,6 +64,8 @@ impl Machine {
         std::mem::swap(&mut self.classes, &mut other.classes);
         std::mem::swap(&mut self.singletons, &mut other.singletons);
         std::mem::swap(&mut self.destroyed, &mut other.destroyed);
+        self.has_loose_ends = true;
+        self.end_lease();
     }
 
     /// Frees a population that nothing refers to. No script runs, and no native is told.

@@ -45,7 +45,8 @@ impl Encoder<'_> {
         self.output.count(index);
     }
 
-    fn in_order<'v, T: Stored + 'v>(&mut self, items: impl ExactSizeIterator<Item = &'v T>) {
+    /// Writes items as a `Vec` of them is written.
+    pub fn in_order<'v, T: Stored + 'v>(&mut self, items: impl ExactSizeIterator<Item = &'v T>) {
         self.output.count(items.len());
         items.for_each(|item| item.store(self));
     }

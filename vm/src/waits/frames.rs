@@ -1,16 +1,14 @@
 //! A function's way to the heap and back.
 
-use super::{Ending, Kind, State, WaitId, WaitIndex};
+use super::{Ending, Kind, Resuming, State, WaitId, WaitIndex};
 use crate::bytecode::{Instruction, Register};
 use crate::error::{Error, Result, error};
 use crate::fault::FaultKind;
 use crate::heap::ObjectRef;
-use crate::image::{Function, Link, SavedRegisters};
+use crate::image::{Function, Link, Linked, SavedRegisters};
+use crate::machine::abi::SUSPENDED;
 use crate::machine::{Frame, Machine};
 use crate::types::{Slot, Type};
-
-/// What `Suspend` gives when the function has to return and wait.
-const SUSPENDED: Slot = -1i64 as Slot;
 
 /// For what the compiler never emits, and the verifier cannot rule out.
 #[cold]
@@ -34,13 +32,9 @@ impl Machine {
         unsafe {
             match (instruction, link) {
                 (&I::Resume { task, wait }, _) => {
-                    let id = std::mem::take(&mut self.waits.resuming);
-                    let number = match self.waits.find(id).map(|index| self.waits[index].kind) {
-                        Some(Kind::Frame { wait }) => wait,
-                        _ => 0,
-                    };
-                    frame.set(task, id.0);
-                    frame.set(wait, number.into());
+                    let resuming = std::mem::take(&mut self.waits.resuming);
+                    frame.set(task, resuming.frame.0);
+                    frame.set(wait, resuming.wait);
                 }
                 (&I::Suspend { result, task, .. }, Link::Saved(saved)) => {
                     frame.set(result, self.suspend(frame, task, saved)?);
@@ -97,6 +91,36 @@ impl Machine {
         let wait = &self.waits[index];
         (wait.state == State::Running && wait.function == Some(frame.header().function))
             .then_some(index)
+    }
+
+    /// The usual `Suspend`, all but the moving of registers: a frame that has been resumed waits
+    /// again. Gives its slots; `None`, with nothing changed, in any other case.
+    #[inline(always)]
+    pub(crate) fn suspend_quickly(
+        &mut self,
+        function: &Function,
+        task: WaitId,
+        number: u32,
+    ) -> Option<*mut Slot> {
+        let waits = &mut self.waits;
+        let (index, child) = (waits.find(task)?, waits.find(waits.suspended)?);
+        let (frame, awaited) = (&waits[index], &waits[child]);
+        let is_usual = frame.state == State::Running
+            && frame.function == Some(Linked::to(function))
+            && !frame.is_cancelled
+            && frame.child.is_none()
+            && frame.object.is_none_or(ObjectRef::is_valid)
+            && awaited.state == State::Waiting
+            && awaited.parent.is_none();
+        if !is_usual {
+            return None;
+        }
+        waits.suspended = WaitId::default();
+        waits[child].parent = Some(index);
+        let frame = &mut waits[index];
+        (frame.kind, frame.state) = (Kind::Frame { wait: number }, State::Waiting);
+        frame.child = Some(child);
+        Some(frame.slots)
     }
 
     unsafe fn suspend(
@@ -272,26 +296,57 @@ impl Machine {
         let (Some(function), Kind::Frame { wait: number }) = (wait.function, wait.kind) else {
             return;
         };
-        let (slots, is_cancelled) = (wait.slots, wait.is_cancelled);
+        let is_cancelled = wait.is_cancelled;
         if is_cancelled && (limit.is_some() || !function.has_defer_at_wait(number)) {
             return self.end_frame(index, Ok(Ending::Cancelled));
         }
         if limit.is_some() {
             return self.waits.postponed.push(id);
         }
+        let is_ready = !is_cancelled && wait.child.is_none();
+        let outcome = self.run_frame(index, function, number, is_ready);
+        self.after_running(index, is_cancelled, outcome, limit);
+    }
+
+    /// Enters a frame's function. If it `is_ready`, its wait has ended well and with no result.
+    #[inline(always)]
+    pub(super) fn run_frame(
+        &mut self,
+        index: WaitIndex,
+        function: Linked<Function>,
+        number: u32,
+        is_ready: bool,
+    ) -> Result<()> {
         self.before_wait_changes(index);
-        (self.waits[index].state, self.waits.resuming) = (State::Running, id);
+        let (frame, wait) = (self.waits.id(index), &mut self.waits[index]);
+        wait.state = State::Running;
+        let slots = wait.slots;
+        // A function that has a wait begins with `Resume`, so no other can take these slots.
+        let is_ready = is_ready && number > 0 && self.waits.finished == WaitId::default();
+        let ready_slots = if is_ready { slots } else { std::ptr::null_mut() };
+        self.waits.resuming = Resuming { frame, wait: number.into(), slots: ready_slots };
         let outer = self.waits.running.replace(index);
         // SAFETY: the slots begin as the function's buffer does, are rooted, and stay while it
         // runs. Its object is usable, since an object's frames stop in the call that destroys it.
         let outcome = unsafe { self.enter(&function, slots) };
-        (self.waits.running, self.waits.resuming) = (outer, WaitId::default());
+        (self.waits.running, self.waits.resuming) = (outer, Resuming::default());
+        outcome
+    }
+
+    /// Ends a frame that has returned or faulted, unless it waits again.
+    pub(super) fn after_running(
+        &mut self,
+        index: WaitIndex,
+        was_cancelled: bool,
+        outcome: Result<()>,
+        limit: &mut Option<Error>,
+    ) {
         self.drop_untaken_result();
         match outcome {
             Ok(()) if self.waits[index].state == State::Waiting => {}
             Ok(()) => self.end_frame(index, Ok(Ending::Finished)),
             Err(error) if error.is_limit() => *limit = Some(self.drop_task(index, error)),
-            Err(_) if is_cancelled => self.end_frame(index, Ok(Ending::Cancelled)),
+            Err(_) if was_cancelled => self.end_frame(index, Ok(Ending::Cancelled)),
             Err(fault) => self.end_frame(index, Err(fault)),
         }
     }
@@ -301,7 +356,9 @@ impl Machine {
     fn drop_untaken_result(&mut self) {
         if self.waits.finished != WaitId::default() {
             let untaken = std::mem::take(&mut self.waits.finished);
-            self.waits.find(untaken).into_iter().for_each(|index| self.free_wait(index));
+            if let Some(index) = self.waits.find(untaken) {
+                self.free_wait(index);
+            }
         }
     }
 

@@ -34,7 +34,17 @@ impl Machine {
             index
         };
         self.waits.token = self.waits.id(index);
-        if let Err(error) = thunk(self) {
+        let outcome = thunk(self);
+        self.after_latent_native(index, outcome)
+    }
+
+    /// Ends the call of a latent native, which may have ended its wait too.
+    pub(crate) fn after_latent_native(
+        &mut self,
+        index: WaitIndex,
+        outcome: Result<()>,
+    ) -> Result<()> {
+        if let Err(error) = outcome {
             self.mark_stopped(index, Ending::Cancelled);
             self.waits.faults.remove(&index);
             self.free_wait(index);
@@ -46,6 +56,18 @@ impl Machine {
         self.hand_to_caller(index)
     }
 
+    /// The usual end of such a call: the wait goes on. Says whether it was that.
+    #[inline(always)]
+    pub(crate) fn after_latent_native_quickly(&mut self, id: WaitId) -> bool {
+        let Some(wait) = self.waits.all.get_mut(id.parts().0 as usize) else { return false };
+        let is_usual = wait.state == State::Running && wait.object.is_none_or(ObjectRef::is_valid);
+        if is_usual {
+            wait.state = State::Waiting;
+            self.waits.suspended = id;
+        }
+        is_usual
+    }
+
     /// The latent native's wait of this name, if it may still be completed.
     #[inline]
     pub(crate) fn pending_native(&self, id: WaitId) -> Option<WaitIndex> {
@@ -55,7 +77,7 @@ impl Machine {
     }
 
     /// Ends a latent native's wait, whose result is in its slots.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn complete_native(&mut self, index: WaitIndex, outcome: Result<()>) -> Result<()> {
         let ending = if outcome.is_ok() { Ending::Finished } else { Ending::Failed };
         if let (Err(error), Some(function)) = (outcome, self.waits[index].function) {
@@ -65,25 +87,52 @@ impl Machine {
             // Its own call is not over yet, and the caller will find it ended.
             return Ok(self.mark_stopped(index, ending));
         }
-        let Some(frame) = self.sole_awaiter(index).filter(|_| ending == Ending::Finished) else {
-            return self.settle(|machine| machine.stop(index, ending));
-        };
-        // The usual end: nothing is left to tell the frame, but that it can go on.
-        self.mark_stopped(index, ending);
-        self.waits[frame].child = None;
-        self.release_wait(index);
-        let (outer, mut limit) = (self.waits.agenda.len(), None);
-        self.resume(frame, &mut limit);
-        self.work_through_agenda(outer, limit)
+        self.settle(|machine| machine.stop(index, ending))
     }
 
-    /// The frame that waits for just this, if it gives no result.
-    #[inline]
-    fn sole_awaiter(&self, index: WaitIndex) -> Option<WaitIndex> {
+    /// Ends a pending native's wait that gives no result. Usually one frame waits for just this,
+    /// and nothing is left to tell it but that it can go on.
+    #[inline(always)]
+    pub(crate) fn wake(&mut self, index: WaitIndex) -> Result<()> {
         let wait = &self.waits[index];
-        let frame = wait.parent.filter(|_| wait.kinds().is_empty())?;
-        let Wait { kind, state, .. } = self.waits[frame];
-        (matches!(kind, Kind::Frame { .. }) && state == State::Waiting).then_some(frame)
+        if let Some(parent) = wait.parent
+            && !wait.has_slots()
+            && let Wait {
+                kind: Kind::Frame { wait: number },
+                state: State::Waiting,
+                is_cancelled: false,
+                function: Some(function),
+                ..
+            } = self.waits[parent]
+        {
+            if wait.object.is_some() {
+                self.leave_object(index);
+            }
+            self.vacate_wait(index);
+            self.waits[parent].child = None;
+            let outer = self.waits.agenda.len();
+            let outcome = self.run_frame(parent, function, number, true);
+            let waits = &self.waits;
+            let waits_again = outcome.is_ok() && waits[parent].state == State::Waiting;
+            if waits_again && waits.agenda.len() == outer && waits.finished == WaitId::default() {
+                return outcome;
+            }
+            return self.after_waking(parent, outer, outcome);
+        }
+        self.complete_native(index, Ok(()))
+    }
+
+    #[inline(never)]
+    fn leave_object(&mut self, index: WaitIndex) {
+        self.mark_stopped(index, Ending::Finished);
+        self.before_wait_changes(index);
+    }
+
+    #[inline(never)]
+    fn after_waking(&mut self, frame: WaitIndex, outer: usize, outcome: Result<()>) -> Result<()> {
+        let mut limit = None;
+        self.after_running(frame, false, outcome, &mut limit);
+        self.work_through_agenda(outer, limit)
     }
 
     /// Only a limit fault is an error.

@@ -16,4 +16,4 @@ mod select;
 mod settle;
 mod table;
 
-pub(crate) use table::{Ending, Kind, State, WaitId, WaitIndex, Waits};
+pub(crate) use table::{Ending, Kind, Resuming, State, WaitId, WaitIndex, Waits};

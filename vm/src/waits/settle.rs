@@ -6,7 +6,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Ending, Kind, State, WaitId, WaitIndex};
+use super::{Ending, Kind, Resuming, State, WaitIndex};
 use crate::error::{Error, Result};
 use crate::heap::ObjectRef;
 use crate::machine::Machine;
@@ -166,6 +166,6 @@ impl Machine {
             // The error can only be the limit, which is on its way to the host already.
             _ = self.abandon_select(Some(limit.clone()));
         }
-        self.waits.resuming = WaitId::default();
+        self.waits.resuming = Resuming::default();
     }
 }

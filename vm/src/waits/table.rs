@@ -61,6 +61,8 @@ pub(crate) enum Ending {
     Cancelled,
 }
 
+const NO_SLOTS: *mut Slot = std::ptr::dangling_mut();
+
 pub(crate) struct Wait {
     pub(super) generation: u32,
     pub kind: Kind,
@@ -86,18 +88,54 @@ pub(crate) struct Wait {
 }
 
 impl Wait {
+    /// With no slots, and linked to nothing.
+    const RUNNING_NATIVE: Self = Self {
+        generation: 0,
+        kind: Kind::Native,
+        state: State::Running,
+        is_cancelled: false,
+        mark: 0,
+        order: 0,
+        parent: None,
+        child: None,
+        sibling: None,
+        ring: None,
+        joins: None,
+        function: None,
+        object: None,
+        slots: NO_SLOTS,
+    };
+
+    #[inline(always)]
+    pub fn has_slots(&self) -> bool {
+        self.slots != NO_SLOTS
+    }
+
     pub fn kinds<'vm>(&self) -> &'vm [SlotKind] {
         self.function.map_or(&[], |function| &function.get().wait_layout().kinds)
     }
 
+    #[inline(always)]
     pub fn has_stopped(&self) -> bool {
         matches!(self.state, State::Stopped(_))
     }
 
     /// Whether it may still finish.
+    #[inline(always)]
     pub fn is_pending(&self) -> bool {
         !self.has_stopped() && !self.is_cancelled
     }
+}
+
+/// All that machine code needs to go on from a frame, without a look into the table.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Resuming {
+    pub frame: WaitId,
+    /// The number of the wait that it is at.
+    pub wait: Slot,
+    /// Its slots, if nothing is left of that wait but to take the registers back. Otherwise null.
+    pub slots: *mut Slot,
 }
 
 #[derive(Default)]
@@ -119,7 +157,7 @@ pub(crate) struct Waits {
 
     // Each of these carries one wait to the very next instruction or thunk.
     /// The frame that the function being entered goes on from.
-    pub resuming: WaitId,
+    pub resuming: Resuming,
     /// What the latent call that has just returned is waiting in, if it has not finished.
     pub suspended: WaitId,
     /// The wait whose result is about to be taken.
@@ -149,6 +187,12 @@ impl WaitIndex {
         u32::try_from(position + 1).ok().and_then(NonZeroU32::new).map(Self)
     }
 
+    #[inline(always)]
+    fn with_generation(self, generation: u32) -> WaitId {
+        WaitId(u64::from(generation) << 32 | u64::from(self.0.get()))
+    }
+
+    #[inline(always)]
     pub fn position(self) -> usize {
         self.0.get() as usize - 1
     }
@@ -168,22 +212,24 @@ impl WaitId {
 impl Waits {
     #[inline]
     pub fn id(&self, index: WaitIndex) -> WaitId {
-        WaitId(u64::from(self[index].generation) << 32 | u64::from(index.0.get()))
+        index.with_generation(self[index].generation)
     }
 
     #[inline]
     pub fn find(&self, id: WaitId) -> Option<WaitIndex> {
-        let index = NonZeroU32::new(id.0 as u32)?;
-        let wait = self.all.get(index.get() as usize - 1)?;
-        (wait.generation == (id.0 >> 32) as u32 && wait.state != State::Free)
-            .then_some(WaitIndex(index))
+        // Zero wraps to a position that no table has.
+        let wait = self.all.get((id.0 as u32 as usize).wrapping_sub(1))?;
+        let is_same = wait.generation == (id.0 >> 32) as u32 && wait.state != State::Free;
+        NonZeroU32::new(id.0 as u32).filter(|_| is_same).map(WaitIndex)
     }
 
     /// The task of this name, if it has not stopped.
+    #[inline]
     pub fn find_task(&self, id: WaitId) -> Option<WaitIndex> {
         self.find(id).filter(|index| self.is_task(*index))
     }
 
+    #[inline]
     pub fn is_task(&self, index: WaitIndex) -> bool {
         let wait = &self[index];
         wait.parent.is_none()
@@ -282,17 +328,12 @@ impl Machine {
             ),
             kind,
             state,
-            is_cancelled: false,
             mark: self.collector.cycle as u8,
             order: waits.count,
-            parent: None,
-            child: None,
-            sibling: None,
-            ring: None,
-            joins: None,
             function: function.map(Linked::to),
             object,
             slots: slots.as_ptr(),
+            ..Wait::RUNNING_NATIVE
         };
         match reused {
             Some(index) => waits[index] = wait,
@@ -309,6 +350,42 @@ impl Machine {
             self.enter_ring(index);
         }
         Ok(index)
+    }
+
+    /// As [`new_wait`](Self::new_wait) for a running native that needs no slots, if a free entry
+    /// is at hand and the collector need not run.
+    #[inline(always)]
+    pub(crate) fn new_native_wait_quickly(
+        &mut self,
+        function: &Function,
+        object: Option<ObjectRef>,
+    ) -> Option<WaitId> {
+        if !self.has_room_for(cost(0)) {
+            return None;
+        }
+        let index = self.waits.free.pop()?;
+        self.heap.add(cost(0));
+        let order = self.waits.count.wrapping_add(1);
+        self.waits.count = order;
+        let wait = &mut self.waits[index];
+        let generation = wait.generation;
+        *wait = Wait {
+            generation,
+            mark: self.collector.cycle as u8,
+            order,
+            function: Some(Linked::to(function)),
+            object,
+            ..Wait::RUNNING_NATIVE
+        };
+        if object.is_some() {
+            self.enter_ring_apart(index);
+        }
+        Some(index.with_generation(generation))
+    }
+
+    #[inline(never)]
+    fn enter_ring_apart(&mut self, index: WaitIndex) {
+        self.enter_ring(index);
     }
 
     /// Frees a wait that has stopped, with its children. A fault that nobody took is reported.
@@ -338,12 +415,20 @@ impl Machine {
                 self.heap.blocks.give_back(block, allocation(kinds.len()));
             }
         }
-        self.heap.bytes -= cost(kinds.len());
+        self.heap.bytes -= kinds.len() * SLOT_BYTES;
+        self.vacate_wait(index);
+    }
+
+    /// Frees the entry of a wait that has no slots, and that the collector need not scan.
+    #[inline(always)]
+    pub(super) fn vacate_wait(&mut self, index: WaitIndex) {
+        self.heap.bytes -= cost(0);
+        let Waits { all, free, spent, .. } = &mut self.waits;
+        let wait = &mut all[index.position()];
         wait.state = State::Free;
-        let generation = wait.generation;
-        if let Some(generation) = self.waits.spent.after(index.position(), generation) {
-            self.waits[index].generation = generation;
-            self.waits.free.push(index);
+        if let Some(generation) = spent.after(index.position(), wait.generation) {
+            wait.generation = generation;
+            free.push(index);
         }
     }
 

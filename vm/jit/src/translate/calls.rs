@@ -1,4 +1,4 @@
-//! Calls: inlined, direct, through a virtual table, or straight into a native.
+//! Calls: inlined, direct, or through a virtual table.
 
 use bpvm_vm::bytecode::{Operand, Register};
 use bpvm_vm::image::{CallSite, Function, VirtualSlot};
@@ -12,6 +12,7 @@ use super::Translator;
 use super::frame::Exit;
 use super::guards::Guard;
 use super::memory::Region;
+use super::natives::DirectNative;
 use crate::shape::{Shape, WIDEST_BUFFER, machine_type, signature};
 use crate::stubs::Stub;
 
@@ -25,13 +26,19 @@ impl<'image> Translator<'_, 'image, '_> {
         // Loading a class starts a new generation, so no override can appear later.
         let slot = site.slot.filter(|_| self.linker.overrides.contains_key(&function.id));
         let is_script = function.code().is_some() || slot.is_some();
-        let direct_native = function.definition.native.and_then(|native| native.direct);
+        let direct_native = DirectNative::of(function);
         let is_empty = function.definition.native.is_none() && function.outputs.is_empty();
         let is_profiled = self.frame().function.machine_code.is_profiled();
-        if function.buffer_slots() > WIDEST_BUFFER || function.accepts_destroyed || is_profiled {
+        if function.buffer_slots() > WIDEST_BUFFER || is_profiled {
             return self.run_shared();
         }
-        if function.is_method() {
+        if function.accepts_destroyed {
+            self.fast_path(false, |it, slow| {
+                let object = it.get(site.arguments[0]);
+                let is_none = it.compare(IntCC::Equal, object, 0);
+                it.give_up_if(is_none, slow);
+            });
+        } else if function.is_method() {
             self.fast_path(false, |it, slow| _ = it.usable_object(site.arguments[0], slow));
         }
         match (slot, direct_native) {
@@ -41,7 +48,8 @@ impl<'image> Translator<'_, 'image, '_> {
             }
             (Some(slot), _) => self.call_virtual(function, slot, site),
             _ if is_script => self.call_entry_of(function, None, site),
-            (_, Some(address)) => self.call_native(function, address, site),
+            (_, Some(native)) if function.is_latent() => self.call_latent_native(native, site),
+            (_, Some(native)) => self.call_native(native, site),
             _ if is_empty => self.count_step(),
             _ => self.call_entry_of(function, None, site),
         }
@@ -87,7 +95,7 @@ impl<'image> Translator<'_, 'image, '_> {
         site.arguments.iter().map(|register| self.get(*register)).collect()
     }
 
-    fn assign_results(&mut self, first: Register, outputs: &[Value]) {
+    pub(super) fn assign_results(&mut self, first: Register, outputs: &[Value]) {
         outputs.iter().enumerate().for_each(|(slot, value)| self.assign(first.plus(slot), *value));
     }
 
@@ -228,37 +236,21 @@ impl<'image> Translator<'_, 'image, '_> {
         arguments: &[Value],
         result: cranelift_codegen::ir::Type,
     ) -> Value {
-        let types = arguments.iter().map(|argument| self.builder.func.dfg.value_type(*argument));
-        let signature = signature(self.linker.target.native, types, [result]);
-        let (signature, address) = (
-            self.builder.import_signature(signature),
-            self.int(function.expose_provenance() as i64),
-        );
-        let call = self.builder.ins().call_indirect(signature, address, arguments);
+        let call = self.call_external(function, arguments, Some(result));
         self.builder.inst_results(call)[0]
     }
 
-    /// Such a native cannot reach the VM, so it needs neither the roots nor the fuel.
-    fn call_native(&mut self, function: &Function, address: usize, site: &CallSite) {
-        self.count_step();
-        let mut arguments = vec![self.machine()];
-        if !function.is_method() {
-            arguments.push(self.int(0));
-        }
-        arguments.append(&mut self.arguments(site));
-        let result = function.outputs.first().map_or(I64, |kind| machine_type(*kind));
-        let outputs =
-            [self.call_address(std::ptr::without_provenance(address), &arguments, result)];
-        let pending = self.machine_field(abi::MACHINE_PENDING);
-
-        let (faulted, next) = (self.cold_block(), self.builder.create_block());
-        self.builder.ins().brif(pending, faulted, &[], next, &[]);
-        self.go_on_in(faulted);
-        self.save_fuel();
-        let trace = [self.address_of(function), self.int(0)];
-        self.call_helper(abi::trace, trace);
-        self.fault();
-        self.go_on_in(next);
-        self.assign_results(site.result, &outputs[..function.outputs.len()]);
+    /// The same for one that may give nothing.
+    pub(super) fn call_external(
+        &mut self,
+        function: *const (),
+        arguments: &[Value],
+        result: Option<cranelift_codegen::ir::Type>,
+    ) -> Inst {
+        let types = arguments.iter().map(|argument| self.builder.func.dfg.value_type(*argument));
+        let signature = signature(self.linker.target.native, types, result);
+        let signature = self.builder.import_signature(signature);
+        let address = self.int(function.expose_provenance() as i64);
+        self.builder.ins().call_indirect(signature, address, arguments)
     }
 }

@@ -10,7 +10,7 @@ use super::Translator;
 use super::frame::Exit;
 use super::memory::Region;
 use crate::shape::machine_type;
-use crate::stubs::offset_of_slot;
+use crate::stubs::{give_fault, offset_of_slot};
 
 impl Translator<'_, '_, '_> {
     /// The block for a fault at the current instruction, and its argument. The fault must be
@@ -82,6 +82,17 @@ impl Translator<'_, '_, '_> {
         self.builder.ins().return_(&[vec![fuel], outputs, written].concat());
     }
 
+    fn fill_buffer(&mut self, buffer: Value, outer_depth: Value, outputs: Vec<Value>) {
+        for register in self.written_back() {
+            let value = self.get(register);
+            self.store(Region::Frame, value, buffer, offset_of_slot(register.index()));
+        }
+        for (slot, value) in (self.frame().function.inputs.len()..).zip(outputs) {
+            self.store(Region::Frame, value, buffer, offset_of_slot(slot));
+        }
+        self.set_machine_field(abi::MACHINE_DEPTH, outer_depth);
+    }
+
     pub(super) fn return_(&mut self, value: Option<Register>) {
         let (function, flow, position) =
             (self.frame().function, self.frame().flow, self.frame().position);
@@ -106,6 +117,13 @@ impl Translator<'_, '_, '_> {
         }
         if let Exit::Inlined { returned, .. } = self.frame().exit {
             return self.jump_with(returned, &outputs);
+        }
+        if let Exit::ToBuffer { buffer, outer_depth } = self.frame().exit {
+            self.fill_buffer(buffer, outer_depth, outputs);
+            self.save_fuel();
+            let no_fault = self.int(0);
+            self.builder.ins().return_(&[no_fault]);
+            return;
         }
         let fuel = self.builder.use_var(self.fuel);
         self.give(fuel, outputs);
@@ -153,6 +171,11 @@ impl Translator<'_, '_, '_> {
             .iter()
             .map(|kind| self.zero(machine_type(*kind)))
             .collect();
+        if let Exit::ToBuffer { buffer, outer_depth } = self.frame().exit {
+            self.fill_buffer(buffer, outer_depth, outputs);
+            let machine = self.machine();
+            return give_fault(self.builder, machine);
+        }
         let faulted = self.int(-1);
         self.give(faulted, outputs);
     }

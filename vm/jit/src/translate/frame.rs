@@ -22,6 +22,11 @@ pub enum Exit {
     Return,
     /// Back to the interpreter's registers at this address.
     ToInterpreter(Value),
+    /// Out of a `BufferedEntry`, which puts the depth back as it found it.
+    ToBuffer {
+        buffer: Value,
+        outer_depth: Value,
+    },
     /// On in the function that it is inlined into. `returned` takes the outputs.
     Inlined {
         returned: Block,
@@ -56,6 +61,9 @@ pub struct Frame<'image> {
     /// Where faults go, by their handler. Each block takes the fault's position.
     pub unwinders: Vec<(Option<Label>, Block)>,
     pub bounds: HashMap<Register, Bounds>,
+    /// In a function that waits: from `Resume` to the `Restore` that it leads to, the slots of the
+    /// frame on the heap if they need only be moved. Zero everywhere else.
+    pub ready_slots: Option<Variable>,
     variables: Vec<Variable>,
 }
 
@@ -124,6 +132,7 @@ impl<'image> Frame<'image> {
             lent: HashMap::new(),
             unwinders: Vec::new(),
             bounds,
+            ready_slots: None,
             variables,
         }
     }

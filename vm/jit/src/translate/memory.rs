@@ -48,7 +48,7 @@ impl Translator<'_, '_, '_> {
     }
 
     pub(super) fn machine(&mut self) -> Value {
-        self.linker.target.machine(self.builder)
+        self.machine.unwrap_or_else(|| self.linker.target.machine(self.builder))
     }
 
     pub(super) fn machine_field(&mut self, offset: i32) -> Value {

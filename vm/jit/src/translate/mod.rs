@@ -5,31 +5,33 @@ mod calls;
 mod conditions;
 mod containers;
 mod delegates;
+mod entries;
 mod exits;
 mod frame;
 mod geometry;
 mod guards;
 mod memory;
+mod natives;
 mod places;
 mod shared;
+mod waits;
 
 use std::collections::{HashMap, HashSet};
 
 use bpvm_vm::bytecode::{Instruction, Label, Register};
 use bpvm_vm::image::{Function, Link};
-use bpvm_vm::machine::abi;
 use bpvm_vm::types::{Slot, SlotKind};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{Block, BlockArg, FuncRef, InstBuilder, StackSlot, TrapCode, Value};
 use cranelift_frontend::{FunctionBuilder, Variable};
 use cranelift_module::{FuncId, Module};
+pub use entries::{Entry, deserves_buffered_entry};
 use frame::{Exit, Frame};
-use memory::Region;
 
 use crate::generation::{Compiled, Linker, TOO_LARGE};
-use crate::shape::{Shape, machine_type};
-use crate::stubs::{Stub, begin, offset_of_slot};
+use crate::shape::machine_type;
+use crate::stubs::{Stub, begin};
 
 const MOST_OPERATIONS: usize = 30_000;
 const LARGEST_AREA: usize = 300_000;
@@ -41,6 +43,10 @@ struct Translator<'a, 'image, 'builder> {
     frames: Vec<Frame<'image>>,
     /// Room for a frame's header and registers, for each depth of inlining.
     frame_slots: Vec<StackSlot>,
+    /// Room for the arguments that natives take by address.
+    native_arguments: Option<StackSlot>,
+    /// The machine's address, where that is in a register anyway.
+    machine: Option<Value>,
     fuel: Variable,
     /// Objects that are known to be usable here. They stay so for the rest of the call.
     usable: HashSet<Value>,
@@ -51,12 +57,12 @@ struct Translator<'a, 'image, 'builder> {
     failure: Option<String>,
 }
 
-/// Builds a function's direct entry, or its entry at the start of the loop at `loop_position`.
+/// Builds one of a function's entries.
 pub fn translate<'image>(
     linker: &mut Linker<'image>,
     builder: &mut FunctionBuilder<'_>,
     function: &'image Function,
-    loop_position: Option<usize>,
+    entry: Entry,
 ) -> Compiled<()> {
     let (parameters, fuel) = (begin(builder), builder.declare_var(I64));
     let mut translator = Translator {
@@ -64,66 +70,23 @@ pub fn translate<'image>(
         builder,
         frames: Vec::new(),
         frame_slots: Vec::new(),
+        native_arguments: None,
+        machine: None,
         fuel,
         usable: HashSet::new(),
         inline_budget: calls::INLINE_BUDGET,
         imported: HashMap::new(),
         failure: None,
     };
-    match loop_position {
-        Some(position) => translator.enter_loop(function, parameters[1], position),
-        None => translator.enter_function(function, &parameters),
+    match entry {
+        Entry::Direct => translator.enter_function(function, &parameters),
+        Entry::Buffered => translator.enter_from_buffer(function, &parameters),
+        Entry::Loop(position) => translator.enter_loop(function, parameters[1], position),
     }
     translator.failure.map_or(Ok(()), Err)
 }
 
 impl<'image> Translator<'_, 'image, '_> {
-    /// A call that is out of fuel, depth or stack is handed to the VM before anything is done. The
-    /// VM then refuels and calls again, faults, or goes on in the interpreter.
-    fn enter_function(&mut self, function: &'image Function, parameters: &[Value]) {
-        let handed_over = self.cold_block();
-        let (fuel, depth) = (self.add(parameters[0], -1), self.add(parameters[1], -1));
-        let spare_depth = self.add(depth, -(abi::DEEPEST_INLINING as i64));
-        let either = self.builder.ins().bor(fuel, spare_depth);
-        let is_overdrawn = self.compare(IntCC::SignedLessThan, either, 0);
-        self.leave_if(is_overdrawn, handed_over);
-        let instructions = function.code().map_or(&[][..], |code| &code.bytecode.instructions);
-        let calls =
-            |it: &Instruction| matches!(it, Instruction::Call { .. } | Instruction::Invoke { .. });
-        // Under the profiler the VM makes each call and checks the stack, and would count one that is handed over twice.
-        if instructions.iter().any(calls) && !function.machine_code.is_profiled() {
-            let (pointer, limit) = (
-                self.builder.ins().get_stack_pointer(I64),
-                self.machine_field(abi::MACHINE_STACK_LIMIT),
-            );
-            let is_low = self.builder.ins().icmp(IntCC::UnsignedLessThan, pointer, limit);
-            self.leave_if(is_low, handed_over);
-        }
-        self.builder.def_var(self.fuel, fuel);
-        self.body(function, depth, Exit::Return, &parameters[2..], 0);
-
-        self.builder.switch_to_block(handed_over);
-        let address = self.address_of(function);
-        self.set_machine_field(abi::MACHINE_CALLEE, address);
-        let stub = self.stub(Stub::ToBuffer(Shape::of(function)));
-        let results = stub
-            .map(|stub| self.builder.ins().call(stub, parameters))
-            .map(|call| self.builder.inst_results(call).to_vec());
-        self.builder.ins().return_(&results.unwrap_or_default());
-    }
-
-    fn enter_loop(&mut self, function: &'image Function, registers: Value, position: usize) {
-        let kinds = function.code().map_or(&[][..], |code| &code.kinds).iter().enumerate();
-        let values: Vec<_> = kinds
-            .map(|(slot, kind)| {
-                self.load(Region::Frame, machine_type(*kind), registers, offset_of_slot(slot))
-            })
-            .collect();
-        self.reload_fuel();
-        let depth = self.machine_field(abi::MACHINE_DEPTH);
-        self.body(function, depth, Exit::ToInterpreter(registers), &values, position);
-    }
-
     /// Translates a function's instructions from the current block on, which it ends. Its first
     /// registers start as `values`, and the rest as zero.
     fn body(
@@ -170,6 +133,7 @@ impl<'image> Translator<'_, 'image, '_> {
                 continue;
             }
             self.frame_mut().position = position;
+            self.forget_ready_slots_before(instruction);
             is_open = self.instruction(instruction, &code.links[position]);
             if is_open {
                 self.refresh_shared_arrays(instruction);
@@ -261,6 +225,12 @@ impl<'image> Translator<'_, 'image, '_> {
             (I::Container { operation, arguments, result, .. }, Link::Path(path)) => {
                 self.container(*operation, path, arguments, *result)
             }
+            (&I::Resume { task, wait }, _) => self.resume(task, wait),
+            (&I::Restore { result, .. }, Link::Saved(saved)) => self.restore(result, saved),
+            (&I::Suspend { result, task, .. }, Link::Saved(saved)) => {
+                self.suspend(result, task, saved)
+            }
+            (I::Finish {}, _) => self.finish(),
             (
                 I::Jump { .. } | I::Loop { .. } | I::Return { .. } | I::Fail { .. } | I::Rethrow {},
                 _,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{FProperty, UClass, UType};
-use crate::image::{Function, Image, Linked};
+use crate::image::{Function, Image, Route};
 use crate::registry::{FunctionFlags, Info, Visibility};
 use crate::types::{FunctionId, SLOT_BYTES};
 
@@ -13,18 +13,21 @@ use crate::types::{FunctionId, SLOT_BYTES};
 pub struct UFunction {
     pub(crate) image: Arc<Image>,
     pub(crate) id: FunctionId,
-    /// The image keeps it alive.
-    linked: Linked<Function>,
+    /// The image keeps what this refers to alive.
+    pub(crate) route: Route,
+    /// The address of the image's identity.
+    pub(crate) identity: usize,
 }
 
 impl UFunction {
     pub(crate) fn new(image: Arc<Image>, id: FunctionId) -> Self {
-        Self { linked: Linked::to(image.function(id)), image, id }
+        let route = Route::dispatching(&image, image.function(id));
+        Self { route, identity: image.identity_address(), image, id }
     }
 
     #[inline(always)]
     pub(crate) fn linked(&self) -> &Function {
-        &self.linked
+        &self.route.function
     }
 
     pub(super) fn qualified_name(&self) -> &str {

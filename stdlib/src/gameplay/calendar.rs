@@ -1,0 +1,130 @@
+//! A priority queue for times, most of which are soon: a calendar queue, as R. Brown described it in
+//! Communications of the ACM 31(10).
+//!
+//! Adding an entry appends it to the bucket for its time. When time reaches a bucket, what is due
+//! in it is sorted, which takes one pass if it was added in order. A heap takes what fits no bucket.
+
+use std::collections::BinaryHeap;
+
+use bpvm::__private::{Decoder, Encoder};
+use bpvm::{Result, Stored};
+
+use super::schedule::Entry;
+
+/// A bucket spans 2^14 microseconds, about one frame.
+const BUCKET_BITS: u32 = 14;
+/// Together they span about 8 seconds.
+const BUCKETS: usize = 512;
+
+#[derive(Default)]
+pub struct Calendar {
+    /// What has been gathered from the buckets, the earliest last.
+    gathered: Vec<Entry>,
+    /// All that is in the buckets is later than this microsecond.
+    gathered_to: i64,
+    /// A ring, which is empty until it is first needed.
+    buckets: Vec<Vec<Entry>>,
+    /// The memory of an emptied bucket, for the next that is begun. Left in place, each bucket's
+    /// would grow to the size of the busiest frame.
+    spare: Vec<Vec<Entry>>,
+    others: BinaryHeap<Entry>,
+}
+
+fn bucket_number(microseconds: i64) -> usize {
+    (microseconds as u64 >> BUCKET_BITS) as usize
+}
+
+impl Calendar {
+    #[inline(always)]
+    pub fn push(&mut self, entry: Entry) {
+        let number = bucket_number(entry.microseconds);
+        let ahead = (entry.microseconds.wrapping_sub(self.gathered_to).wrapping_sub(1)) as u64;
+        let is_in_ring = ahead < (BUCKETS as u64 - 1) << BUCKET_BITS;
+        match self.buckets.get_mut(number % BUCKETS) {
+            Some(bucket) if is_in_ring && bucket.len() < bucket.capacity() => bucket.push(entry),
+            _ => self.push_slowly(entry, is_in_ring),
+        }
+    }
+
+    #[inline(never)]
+    fn push_slowly(&mut self, entry: Entry, is_in_ring: bool) {
+        if !is_in_ring {
+            return self.others.push(entry);
+        }
+        self.buckets.resize_with(BUCKETS, Vec::new);
+        let bucket = &mut self.buckets[bucket_number(entry.microseconds) % BUCKETS];
+        if bucket.capacity() == 0 {
+            *bucket = self.spare.pop().unwrap_or_default();
+        }
+        bucket.push(entry);
+    }
+
+    /// Lets [`first`](Self::first) see every entry up to this microsecond.
+    pub fn gather(&mut self, microseconds: i64) {
+        if microseconds <= self.gathered_to {
+            return;
+        }
+        let first = bucket_number(std::mem::replace(&mut self.gathered_to, microseconds));
+        if self.buckets.is_empty() {
+            return;
+        }
+        let spanned = bucket_number(microseconds).wrapping_sub(first).saturating_add(1);
+        for step in 0..spanned.min(BUCKETS) {
+            let bucket = &mut self.buckets[first.wrapping_add(step) % BUCKETS];
+            if bucket.iter().all(|entry| entry.microseconds <= microseconds) {
+                let mut emptied = std::mem::take(bucket);
+                self.gathered.append(&mut emptied);
+                if self.spare.len() < 2 && emptied.capacity() > 0 {
+                    self.spare.push(emptied);
+                }
+            } else {
+                self.gathered
+                    .extend(bucket.extract_if(.., |entry| entry.microseconds <= microseconds));
+            }
+        }
+        self.gathered.sort_unstable();
+    }
+
+    /// The earliest entry, unless that is later than what has been gathered.
+    #[inline(always)]
+    pub fn first(&self) -> Option<&Entry> {
+        self.gathered.last().max(self.others.peek())
+    }
+
+    /// Takes what [`first`](Self::first) gives.
+    #[inline(always)]
+    pub fn pop(&mut self) -> Option<Entry> {
+        if self.gathered.last() > self.others.peek() {
+            self.gathered.pop()
+        } else {
+            self.others.pop()
+        }
+    }
+
+    /// In no order.
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.gathered.iter().rev().chain(self.buckets.iter().flatten()).chain(&self.others)
+    }
+
+    pub fn retain(&mut self, mut is_kept: impl FnMut(&Entry) -> bool) {
+        self.gathered.retain(&mut is_kept);
+        for bucket in &mut self.buckets {
+            bucket.retain(&mut is_kept);
+        }
+        self.others.retain(is_kept);
+    }
+}
+
+/// A list, the earliest first. Where an entry lies depends on when the world was last restored,
+/// and so must show neither in a snapshot nor in the state hash.
+impl Stored for Calendar {
+    fn store(&self, encoder: &mut Encoder<'_>) {
+        let mut entries: Vec<_> = self.iter().collect();
+        entries.sort_by(|left, right| right.cmp(left));
+        encoder.in_order(entries.into_iter());
+    }
+
+    fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
+        Ok(Self { others: Stored::revive(decoder)?, ..Self::default() })
+    }
+}

@@ -1,0 +1,134 @@
+//! The ways into a function's code.
+
+use bpvm_vm::bytecode::Instruction;
+use bpvm_vm::image::Function;
+use bpvm_vm::machine::abi;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{Block, InstBuilder, Value};
+
+use super::Translator;
+use super::frame::Exit;
+use super::memory::Region;
+use crate::generation::Linker;
+use crate::shape::{Shape, machine_type};
+use crate::stubs::{Stub, hand_over, offset_of_slot};
+
+/// Where a translation begins.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    /// With the arguments in registers.
+    Direct,
+    /// A `BufferedEntry`, with a copy of the body of its own.
+    Buffered,
+    /// From the interpreter, at the start of the loop at this position.
+    Loop(usize),
+}
+
+/// Whether the function is so short that a stub in front of it would be much of what a call from
+/// the host costs. Only such a function is worth compiling twice.
+pub fn deserves_buffered_entry(linker: &Linker<'_>, function: &Function) -> bool {
+    const MOST_INSTRUCTIONS: usize = 32;
+    let calls_script = |instruction: &Instruction| match instruction {
+        Instruction::Call { function, .. } => linker.image.function(*function).code().is_some(),
+        other => matches!(other, Instruction::Invoke { .. }),
+    };
+    let instructions = instructions_of(function);
+    instructions.len() <= MOST_INSTRUCTIONS && !instructions.iter().any(calls_script)
+}
+
+fn instructions_of(function: &Function) -> &[Instruction] {
+    function.code().map_or(&[], |code| &code.bytecode.instructions)
+}
+
+impl<'image> Translator<'_, 'image, '_> {
+    /// A call that is out of fuel, depth or stack is handed to the VM before anything is done. The
+    /// VM then refuels and calls again, faults, or goes on in the interpreter.
+    pub(super) fn enter_function(&mut self, function: &'image Function, parameters: &[Value]) {
+        let handed_over = self.cold_block();
+        let depth = self.count_call(parameters[0], parameters[1], handed_over);
+        let calls =
+            |it: &Instruction| matches!(it, Instruction::Call { .. } | Instruction::Invoke { .. });
+        // Under the profiler the VM makes each call and checks the stack, and would count one that
+        // is handed over twice.
+        if instructions_of(function).iter().any(calls) && !function.machine_code.is_profiled() {
+            self.check_stack(handed_over);
+        }
+        self.body(function, depth, Exit::Return, &parameters[2..], 0);
+
+        self.builder.switch_to_block(handed_over);
+        let address = self.address_of(function);
+        self.set_machine_field(abi::MACHINE_CALLEE, address);
+        let stub = self.stub(Stub::ToBuffer(Shape::of(function)));
+        let results = stub
+            .map(|stub| self.builder.ins().call(stub, parameters))
+            .map(|call| self.builder.inst_results(call).to_vec());
+        self.builder.ins().return_(&results.unwrap_or_default());
+    }
+
+    pub(super) fn enter_from_buffer(&mut self, function: &'image Function, parameters: &[Value]) {
+        let (machine, buffer) = (parameters[0], parameters[1]);
+        let calls_out = function
+            .code()
+            .is_some_and(|code| (0..code.links.len()).any(|it| code.may_collect(it)));
+        let handed_over = self.cold_block();
+        self.machine = Some(machine);
+        let fuel = self.machine_field(abi::MACHINE_FUEL);
+        let outer_depth = self.machine_field(abi::MACHINE_DEPTH);
+        let depth = self.count_call(fuel, outer_depth, handed_over);
+        if calls_out {
+            self.check_stack(handed_over);
+            // Kept through calls, it would take a register that has to be saved.
+            self.machine = None;
+        }
+        let mut inputs = Vec::new();
+        for (slot, kind) in function.inputs.iter().enumerate() {
+            inputs.push(self.load(
+                Region::Frame,
+                machine_type(*kind),
+                buffer,
+                offset_of_slot(slot),
+            ));
+        }
+        self.body(function, depth, Exit::ToBuffer { buffer, outer_depth }, &inputs, 0);
+
+        self.builder.switch_to_block(handed_over);
+        hand_over(self.builder, self.linker.target, parameters);
+    }
+
+    pub(super) fn enter_loop(
+        &mut self,
+        function: &'image Function,
+        registers: Value,
+        position: usize,
+    ) {
+        let kinds = function.code().map_or(&[][..], |code| &code.kinds).iter().enumerate();
+        let values: Vec<_> = kinds
+            .map(|(slot, kind)| {
+                self.load(Region::Frame, machine_type(*kind), registers, offset_of_slot(slot))
+            })
+            .collect();
+        self.reload_fuel();
+        let depth = self.machine_field(abi::MACHINE_DEPTH);
+        self.body(function, depth, Exit::ToInterpreter(registers), &values, position);
+    }
+
+    /// Takes the call's step, and gives the depth that is left inside it.
+    fn count_call(&mut self, fuel: Value, outer_depth: Value, handed_over: Block) -> Value {
+        let is_used_up = self.compare(IntCC::SignedLessThanOrEqual, fuel, 0);
+        self.leave_if(is_used_up, handed_over);
+        let is_too_deep =
+            self.compare(IntCC::SignedLessThanOrEqual, outer_depth, abi::DEEPEST_INLINING as i64);
+        self.leave_if(is_too_deep, handed_over);
+        let fuel = self.add(fuel, -1);
+        self.builder.def_var(self.fuel, fuel);
+        self.add(outer_depth, -1)
+    }
+
+    fn check_stack(&mut self, handed_over: Block) {
+        let pointer = self.builder.ins().get_stack_pointer(I64);
+        let limit = self.machine_field(abi::MACHINE_STACK_LIMIT);
+        let is_low = self.builder.ins().icmp(IntCC::UnsignedLessThan, pointer, limit);
+        self.leave_if(is_low, handed_over);
+    }
+}

@@ -1,0 +1,185 @@
+//! Calling a native's direct entry, as the VM's `host/native.rs` describes it.
+
+use bpvm_vm::bytecode::Register;
+use bpvm_vm::host::Reach;
+use bpvm_vm::image::{CallSite, Function};
+use bpvm_vm::machine::abi;
+use bpvm_vm::types::Type;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::types::{F64, I64};
+use cranelift_codegen::ir::{InstBuilder, StackSlot, StackSlotData, StackSlotKind, Value};
+
+use super::Translator;
+use super::memory::Region;
+use crate::shape::machine_type;
+use crate::stubs::offset_of_slot;
+
+/// A native that machine code can call by itself.
+#[derive(Clone, Copy)]
+pub struct DirectNative<'image> {
+    function: &'image Function,
+    entry: *const (),
+    reach: Reach,
+}
+
+impl<'image> DirectNative<'image> {
+    pub fn of(function: &'image Function) -> Option<Self> {
+        let body = function.definition.native?;
+        if function.is_latent() && function.has_wait_slots() {
+            return None;
+        }
+        Some(Self {
+            function,
+            entry: std::ptr::without_provenance(body.direct?),
+            reach: body.reach,
+        })
+    }
+
+    fn gives_struct(self) -> bool {
+        matches!(self.function.definition.result, Some(Type::Struct(_)))
+    }
+}
+
+impl Translator<'_, '_, '_> {
+    pub(super) fn call_native(&mut self, native: DirectNative<'_>, site: &CallSite) {
+        self.count_step();
+        let arguments = self.pass_to_native(native.function, site);
+        let given = if native.reach == Reach::Nothing {
+            self.enter_native(native, arguments)
+        } else {
+            self.save_fuel();
+            if native.reach == Reach::Runtime {
+                self.set_machine_field(abi::MACHINE_DEPTH, self.frame().depth);
+            }
+            self.with_roots(|it| it.enter_native(native, arguments))
+        };
+        self.take_back_from_native(native.function, site);
+
+        let may_have_faulted = match self.builder.func.dfg.value_type(given) {
+            F64 => self.builder.ins().fcmp(FloatCC::Unordered, given, given),
+            _ => self.compare(IntCC::Equal, given, abi::NATIVE_FAULTED),
+        };
+        self.when(may_have_faulted, true, |it| {
+            if native.reach == Reach::Nothing {
+                it.save_fuel();
+            }
+            it.fault_if_native_has(native.function);
+        });
+        if native.reach != Reach::Nothing {
+            self.reload_fuel();
+        }
+        let mut outputs = Vec::new();
+        for (slot, kind) in native.function.outputs.iter().enumerate() {
+            outputs.push(if native.gives_struct() {
+                let (machine, offset) =
+                    (self.machine(), abi::MACHINE_NATIVE_RESULT + offset_of_slot(slot));
+                self.load(Region::Machine, machine_type(*kind), machine, offset)
+            } else {
+                given
+            });
+        }
+        self.assign_results(site.result, &outputs);
+    }
+
+    /// The native must need no slots in its wait, and so has no result.
+    pub(super) fn call_latent_native(&mut self, native: DirectNative<'_>, site: &CallSite) {
+        self.fast_path(true, |it, slow| {
+            let fuel = it.builder.use_var(it.fuel);
+            let is_used_up = it.compare(IntCC::SignedLessThanOrEqual, fuel, 0);
+            it.give_up_if(is_used_up, slow);
+            let object =
+                if native.function.is_method() { it.get(site.arguments[0]) } else { it.int(0) };
+            let opening = [it.machine(), it.address_of(native.function), object];
+            let wait = it.call_address(abi::open_wait as *const (), &opening, I64);
+            let has_failed = it.compare(IntCC::Equal, wait, 0);
+            it.give_up_if(has_failed, slow);
+
+            let fuel = it.add(fuel, -1);
+            it.set_machine_field(abi::MACHINE_FUEL, fuel);
+            it.set_machine_field(abi::MACHINE_DEPTH, it.frame().depth);
+            let arguments = it.pass_to_native(native.function, site);
+            it.with_roots(|it| {
+                it.enter_native(native, arguments);
+                let closing = [it.machine(), wait];
+                it.call_external(abi::close_wait as *const (), &closing, None);
+            });
+            it.take_back_from_native(native.function, site);
+            it.fault_if_native_has(native.function);
+            it.reload_fuel();
+        });
+    }
+
+    /// The arguments of the direct entry, after the machine.
+    fn pass_to_native(&mut self, function: &Function, site: &CallSite) -> Vec<Value> {
+        let mut arguments = Vec::new();
+        let mut first = 0;
+        for (ty, is_written_back) in function.definition.inputs() {
+            let width = self.linker.image.registry.width(&ty);
+            let registers = &site.arguments[first..first + width];
+            if is_written_back || matches!(ty, Type::Struct(_)) {
+                let address = self.room_for_argument(first, width);
+                for (slot, register) in registers.iter().enumerate() {
+                    let value = self.get(*register);
+                    self.store(Region::Frame, value, address, offset_of_slot(slot));
+                }
+                arguments.push(address);
+            } else {
+                arguments.push(self.get(registers[0]));
+            }
+            first += width;
+        }
+        // Only now, since the same register may also have been passed by value.
+        for input in &function.written {
+            self.take(site.arguments[*input]);
+        }
+        arguments
+    }
+
+    fn room_for_argument(&mut self, first: usize, width: usize) -> Value {
+        let room: StackSlot = *self.native_arguments.get_or_insert_with(|| {
+            self.builder.create_sized_stack_slot(StackSlotData::new(
+                StackSlotKind::ExplicitSlot,
+                0,
+                3,
+            ))
+        });
+        let size = &mut self.builder.func.sized_stack_slots[room].size;
+        *size = (*size).max(offset_of_slot(first + width) as u32);
+        self.builder.ins().stack_addr(I64, room, offset_of_slot(first))
+    }
+
+    fn enter_native(&mut self, native: DirectNative<'_>, mut arguments: Vec<Value>) -> Value {
+        if let Some(leaves) = native.function.leaves_for_direct_entry() {
+            let leaves = self.address_of(&leaves[0]);
+            self.set_machine_field(abi::MACHINE_NATIVE_LEAVES, leaves);
+        }
+        arguments.insert(0, self.machine());
+        let result = match native.function.outputs[..] {
+            [kind] if !native.gives_struct() => machine_type(kind),
+            _ => I64,
+        };
+        self.call_address(native.entry, &arguments, result)
+    }
+
+    /// `ref` and `out` arguments come back even after a fault.
+    fn take_back_from_native(&mut self, function: &Function, site: &CallSite) {
+        for input in &function.written {
+            let register: Register = site.arguments[*input];
+            let address = self.room_for_argument(*input, 1);
+            let value = self.load(Region::Frame, machine_type(self.kind(register)), address, 0);
+            self.set(register, value);
+        }
+    }
+
+    /// The fuel must be in the machine.
+    fn fault_if_native_has(&mut self, function: &Function) {
+        let pending = self.machine_field(abi::MACHINE_PENDING);
+        let (faulted, next) = (self.cold_block(), self.next_block());
+        self.builder.ins().brif(pending, faulted, &[], next, &[]);
+        self.go_on_in(faulted);
+        let trace = [self.address_of(function), self.int(0)];
+        self.call_helper(abi::trace, trace);
+        self.fault();
+        self.go_on_in(next);
+    }
+}

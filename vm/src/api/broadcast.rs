@@ -1,0 +1,207 @@
+//! Broadcasting a dispatcher from the host.
+
+use super::Runtime;
+use crate::error::{ErrorKind, Result, error, guarded};
+use crate::handle::{Handle, Obj};
+use crate::heap::{CellRef, ObjectRef, retain};
+use crate::host::{Arguments, FFrame};
+use crate::image::{Function, Linked};
+use crate::machine::Machine;
+use crate::types::{ClassId, PropertyId, Slot, SlotKind};
+use crate::value::Value;
+
+/// All that a broadcast needs to know of a dispatcher.
+#[derive(Clone, Copy)]
+pub(super) struct Dispatcher {
+    id: PropertyId,
+    owner: ClassId,
+    /// Where an object has its listeners.
+    offset: i32,
+    /// A method that takes what is broadcast. The arguments lie in a buffer for it.
+    pub signature: Linked<Function>,
+}
+
+impl Machine {
+    pub(super) fn dispatcher(&mut self, id: PropertyId) -> Result<Dispatcher> {
+        let signature = self.listener_function(id)?;
+        Ok(Dispatcher {
+            id,
+            owner: self.image.registry[id].owner,
+            offset: self.image.offset(id),
+            signature,
+        })
+    }
+
+    /// The handle's object, if it is usable and has the dispatcher.
+    #[inline(always)]
+    fn sender(&mut self, handle: Obj, dispatcher: Dispatcher) -> Result<ObjectRef> {
+        match self.find_quickly(handle.key) {
+            Some(object) if object.class().is_surely_a(dispatcher.owner) && object.is_usable() => {
+                Ok(object)
+            }
+            _ => self.unusual_sender(handle, dispatcher.id),
+        }
+    }
+
+    #[cold]
+    fn unusual_sender(&mut self, handle: Obj, dispatcher: PropertyId) -> Result<ObjectRef> {
+        let object = self.resolve(handle.key)?;
+        self.listeners(object, dispatcher).map(|_| object)
+    }
+
+    /// # Safety
+    /// The dispatcher's parameters must be of these types.
+    #[inline(always)]
+    pub(super) unsafe fn broadcast_typed<A: Arguments>(
+        &mut self,
+        handle: Obj,
+        dispatcher: Dispatcher,
+        passed: A::Passed<'_>,
+    ) -> Result<()> {
+        let sender = self.sender(handle, dispatcher)?;
+        let signature = dispatcher.signature.get();
+        // SAFETY: the buffer is written as its own types, and owns its counts. Only writing a cell
+        // can collect, and the buffer is then zeroed first.
+        self.with_buffer(Some(sender), A::FOOTPRINT.slots, |machine, buffer, parameters| unsafe {
+            if A::FOOTPRINT.is_counted {
+                parameters.write_bytes(0, A::FOOTPRINT.slots);
+            }
+            let pins = machine.pins.len();
+            let outcome = machine.with_inputs_rooted(signature, buffer, |machine| {
+                guarded(|| {
+                    A::write(&passed, &mut FFrame::at_parameters(machine, signature, parameters))
+                })?;
+                machine.call_listeners(sender, &dispatcher, buffer)
+            });
+            machine.pins.truncate(pins);
+            A::release(&mut FFrame::at_parameters(machine, signature, parameters));
+            outcome
+        })
+    }
+
+    fn broadcast_values(&mut self, handle: Obj, id: PropertyId, arguments: &[Value]) -> Result<()> {
+        let dispatcher = self.dispatcher(id)?;
+        let signature = dispatcher.signature.get();
+        let (wanted, given) = (signature.parameter_slots.len(), arguments.len());
+        if wanted != given {
+            let name = &signature.definition.info.name;
+            return Err(error!(
+                ErrorKind::WrongCount,
+                "the number of arguments of `{name}` is {wanted}, not {given}"
+            ));
+        }
+        let sender = self.sender(handle, dispatcher)?;
+        // SAFETY: the buffer starts zeroed, is written as its own types, and owns its counts.
+        self.with_buffer(
+            Some(sender),
+            signature.leaves.len(),
+            |machine, buffer, parameters| unsafe {
+                parameters.write_bytes(0, signature.leaves.len());
+                let pins = machine.pins.len();
+                let outcome = machine.with_inputs_rooted(signature, buffer, |machine| {
+                    let frame = &mut FFrame::at_parameters(machine, signature, parameters);
+                    let mut values = arguments.iter().enumerate();
+                    guarded(|| {
+                        values.try_for_each(|(index, value)| frame.write_value(index, value))
+                    })?;
+                    machine.call_listeners(sender, &dispatcher, buffer)
+                });
+                machine.pins.truncate(pins);
+                machine.release_leaves(parameters, &signature.leaves);
+                outcome
+            },
+        )
+    }
+
+    /// It may leave pins.
+    ///
+    /// # Safety
+    /// The sender must be usable and have the dispatcher. The buffer must be for the dispatcher's
+    /// signature, and rooted, with the sender in its first slot.
+    #[inline(always)]
+    unsafe fn call_listeners(
+        &mut self,
+        sender: ObjectRef,
+        dispatcher: &Dispatcher,
+        buffer: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: that slot is an array of delegates which take the arguments. It is held and pinned
+        // as it is now, so that listeners may bind and unbind while it is walked.
+        unsafe {
+            let Some(list) = CellRef::from_slot(*sender.at(dispatcher.offset)) else {
+                return Ok(());
+            };
+            let pins = self.pins.len();
+            // Each listener's object takes the sender's place in the buffer.
+            self.pins.extend([
+                (sender.to_slot(), SlotKind::Object),
+                (retain(list.to_slot()), SlotKind::TracedCell),
+            ]);
+            let heard = self.call_each_listener(list, dispatcher, buffer);
+            *buffer = sender.to_slot();
+            self.pins.truncate(pins);
+            self.heap.release(list.to_slot());
+            if heard? { Ok(()) } else { self.forget_deaf_of(sender, dispatcher.id) }
+        }
+    }
+
+    /// Says whether all of them still listen.
+    ///
+    /// # Safety
+    /// The list must be the dispatcher's, held and rooted; the buffer as for `call_listeners`.
+    #[inline(always)]
+    unsafe fn call_each_listener(
+        &mut self,
+        list: CellRef,
+        dispatcher: &Dispatcher,
+        buffer: *mut Slot,
+    ) -> Result<bool> {
+        let mut all_listen = true;
+        // SAFETY: the elements are delegates, whose functions take no more than is broadcast after
+        // what they have bound, and give nothing. The list keeps their objects alive.
+        unsafe {
+            for delegate in list.delegates() {
+                let Some(listener) = CellRef::from_slot(*delegate).filter(|it| it.is_listening())
+                else {
+                    all_listen = false;
+                    continue;
+                };
+                let outcome = match (listener.receiver(), listener.bound().len()) {
+                    (Some(object), 1) => {
+                        *buffer = object.to_slot();
+                        self.enter(&listener.function(), buffer)
+                    }
+                    _ => {
+                        let slots = 1..dispatcher.signature.inputs.len();
+                        self.call_delegate(*delegate, slots.map(|slot| *buffer.add(slot))).map(drop)
+                    }
+                };
+                self.report_unless_limit(outcome)?;
+            }
+        }
+        Ok(all_listen)
+    }
+
+    #[cold]
+    fn forget_deaf_of(&mut self, sender: ObjectRef, dispatcher: PropertyId) -> Result<()> {
+        let (listeners, _) = self.listeners(sender, dispatcher)?;
+        // SAFETY: a dispatcher is an array of delegates.
+        unsafe { self.forget_deaf(listeners) }
+    }
+}
+
+impl Runtime {
+    /// Calls each listener of an object's dispatcher. A listener's fault is reported, and the
+    /// rest still hear.
+    pub fn broadcast(
+        &mut self,
+        object: impl Handle,
+        dispatcher: &str,
+        arguments: &[Value],
+    ) -> Result<()> {
+        let handle = object.handle().untyped();
+        let class = self.machine.peek(handle.key)?.class().id;
+        let id = self.machine.find_dispatcher(class, dispatcher)?;
+        self.machine.broadcast_values(handle, id, arguments)
+    }
+}

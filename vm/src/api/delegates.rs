@@ -1,0 +1,92 @@
+//! Calling a delegate that the host holds.
+
+use super::Runtime;
+use super::calls::Resolved;
+use crate::error::{ErrorKind, Result, error};
+use crate::handle::Obj;
+use crate::host::{Arguments, FFrame, Outcome};
+use crate::image::{Function, Linked, Route};
+use crate::value::{DelegateValue, Value};
+
+impl Runtime {
+    /// Calls a delegate. As in script, arguments that its function has no use for are ignored.
+    pub fn call_delegate(
+        &mut self,
+        delegate: &DelegateValue,
+        arguments: &[Value],
+    ) -> Result<Option<Value>> {
+        let image = self.machine.image();
+        let function = image.function(image.registry.function_of_delegate(delegate)?);
+        let (object, fixed) = delegate.bound.split_at(function.is_method().into());
+        let target = object.first().map(Value::to).transpose()?;
+        let is_older = delegate.edition != image.registry.edition;
+        if is_older && function.definition.delegate_type(fixed.len()).is_none() {
+            return Err(error!(
+                ErrorKind::StaleHandle,
+                "a reload has changed the parameters of `{}`", function.name
+            ));
+        }
+        let (needed, given) = (function.parameter_slots.len() - fixed.len(), arguments.len());
+        if given < needed {
+            return Err(error!(
+                ErrorKind::WrongCount,
+                "the delegate takes {needed} arguments, not {given}"
+            ));
+        }
+        let mut resolved = self.machine.resolve_target(function, target)?;
+        // A delegate has its override already, unless a reload has brought another.
+        if !is_older {
+            resolved.callee = Linked::to(function);
+        }
+        let fill = |(): &mut (), frame: &mut FFrame<'_>| {
+            let mut values = fixed.iter().chain(&arguments[..needed]).enumerate();
+            values.try_for_each(|(index, value)| frame.write_value(index, value))
+        };
+        self.machine.call(resolved, (), fill, |(), frame| frame.result_value())
+    }
+
+    #[inline(always)]
+    pub(crate) fn call_typed_delegate<A: Arguments, R: Outcome>(
+        &mut self,
+        delegate: &DelegateValue,
+        arguments: A::Passed<'_>,
+    ) -> Result<R> {
+        match self.resolve_plain_delegate::<A, R>(delegate) {
+            // SAFETY: the function's parameters and result have been compared with these types.
+            Some(resolved) => unsafe { self.machine.call_typed::<A, R>(resolved, arguments) },
+            None => self.call_unusual_delegate::<A, R>(delegate, arguments),
+        }
+    }
+
+    /// Resolves a delegate of this edition that has nothing bound but its object, if its function
+    /// takes and gives just these types.
+    #[inline(always)]
+    fn resolve_plain_delegate<A: Arguments, R: Outcome>(
+        &self,
+        delegate: &DelegateValue,
+    ) -> Option<Resolved> {
+        let image = self.machine.image();
+        let registry = &image.registry;
+        if delegate.vm != registry.vm || delegate.edition != registry.edition {
+            return None;
+        }
+        let function: &Function = image.functions.get(delegate.function.index())?;
+        let target: Option<Obj> = match delegate.bound[..] {
+            [] => None,
+            [Value::Object(object)] => Some(object),
+            _ => return None,
+        };
+        if !A::fit(registry, function) || !R::fits_result(function.plan(registry).result.as_ref()) {
+            return None;
+        }
+        self.machine.follow_route(&Route::exact(function), target)
+    }
+
+    fn call_unusual_delegate<A: Arguments, R: Outcome>(
+        &mut self,
+        delegate: &DelegateValue,
+        arguments: A::Passed<'_>,
+    ) -> Result<R> {
+        R::from_result(self.call_delegate(delegate, &A::to_values(&arguments)?)?)
+    }
+}

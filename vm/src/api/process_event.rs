@@ -1,0 +1,211 @@
+//! Calls with a [`Params`].
+
+use super::calls::{Resolved, refuse_latent};
+use super::{Params, Runtime, Task, UFunction};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::handle::{Obj, Target};
+use crate::heap::copy_slots;
+use crate::host::{FFrame, Footprint, Part, Position};
+use crate::machine::Machine;
+
+impl Runtime {
+    /// Calls a function or an event with a parameter buffer, on an object or, if it is global, on
+    /// `None`. What runs is the override for the object's class, native or script.
+    #[inline(always)]
+    pub fn process_event(
+        &mut self,
+        target: impl Target,
+        function: &UFunction,
+        params: &mut Params,
+    ) -> Result<()> {
+        let target = target.target();
+        if params.function.route.function == function.route.function
+            && params.function.identity == self.machine.identity
+            && let Some(resolved) = self.machine.follow_route(&function.route, target)
+        {
+            if params.put_objects_in_place(&self.machine) {
+                // SAFETY: the buffer is for this function in this edition, and has just been made ready.
+                return unsafe { self.machine.call_in_place(resolved, params) };
+            }
+            return self.machine.call_with_params(resolved, params);
+        }
+        self.process_unusual_event(target, function, params)
+    }
+
+    #[cold]
+    fn process_unusual_event(
+        &mut self,
+        target: Option<Obj>,
+        function: &UFunction,
+        params: &mut Params,
+    ) -> Result<()> {
+        self.adopt_params(function, params)?;
+        refuse_latent(function.linked())?;
+        let resolved = self.resolve_function(&params.function, target)?;
+        self.machine.call_with_params(resolved, params)
+    }
+
+    /// Calls an event or a latent function as `start` does, up to its first wait.
+    pub fn start(
+        &mut self,
+        target: impl Target,
+        function: &UFunction,
+        params: &mut Params,
+    ) -> Result<Task> {
+        self.adopt_params(function, params)?;
+        let resolved = self.resolve_function(&params.function, target.target())?;
+        let fill = |params: &mut &mut Params, frame: &mut FFrame<'_>| params.fill(frame);
+        self.machine.call(resolved, params, fill, |_, frame| {
+            Ok(Task::of(frame.parts().0.started_task(&resolved.callee)))
+        })
+    }
+
+    /// Checks that the parameters are for the function, and lays them out for this edition of it.
+    fn adopt_params(&self, function: &UFunction, params: &mut Params) -> Result<()> {
+        let wanted = self.function_for(function, None)?;
+        let found = self.function_for(&params.function, None)?;
+        if wanted.id != found.id {
+            let (wanted, found) = (&wanted.name, &found.name);
+            return Err(error!(
+                ErrorKind::WrongType,
+                "the parameters are for `{found}`, not for `{wanted}`"
+            ));
+        }
+        if params.function.identity != self.machine.identity {
+            *params = params.moved_to(&UFunction::new(self.machine.image.clone(), found.id))?;
+        }
+        Ok(())
+    }
+}
+
+impl Machine {
+    /// Gives the function the parameters' own slots for its buffer.
+    ///
+    /// # Safety
+    /// The parameters must be the callee's, with their objects put in place since the collector
+    /// last ran.
+    #[inline(always)]
+    unsafe fn call_in_place(
+        &mut self,
+        Resolved { callee, object }: Resolved,
+        params: &mut Params,
+    ) -> Result<()> {
+        let mut buffer = params.buffer.slots.as_mut_ptr();
+        self.open_scope()?;
+        // SAFETY: the slots are one for an object, the arguments, and as many as the result has,
+        // which is flat. None of them is counted, and the function changes only the result.
+        unsafe {
+            match object {
+                Some(object) => *buffer = object.to_slot(),
+                None => buffer = buffer.add(1),
+            }
+            let outcome =
+                self.with_inputs_rooted(&callee, buffer, |machine| machine.enter(&callee, buffer));
+            self.close_scope(outcome)?;
+            let (slots, result) = (params.buffer.slots.as_ptr_range(), &mut params.result.slots);
+            copy_slots(slots.end.sub(result.len()), result.as_mut_ptr(), result.len());
+        }
+        Ok(())
+    }
+
+    /// The parameters must be laid out for this edition of the callee.
+    #[inline(never)]
+    fn call_with_params(&mut self, resolved: Resolved, params: &mut Params) -> Result<()> {
+        refuse_latent(params.function.linked())?;
+        self.call(resolved, params, |it, frame| it.fill(frame), |it, frame| it.read_back(frame))
+    }
+}
+
+impl Params {
+    /// Says whether the buffer is now ready to be given to the function as it is.
+    #[inline(always)]
+    fn put_objects_in_place(&mut self, machine: &Machine) -> bool {
+        let Some(objects) = &self.objects_in_place else { return false };
+        for (index, (slot, class)) in objects.iter().enumerate() {
+            // SAFETY: the plan lists the slot of each of the buffer's parts.
+            let (part, slot) = unsafe {
+                (self.buffer.parts.get_unchecked(index), self.buffer.slots.get_unchecked_mut(*slot))
+            };
+            *slot = match part {
+                Part::Object(Some(handle)) => match machine.find_quickly(handle.key) {
+                    Some(object) if object.class().is_surely_a(*class) => object.to_slot(),
+                    _ => return false,
+                },
+                _ => 0,
+            };
+        }
+        true
+    }
+
+    /// The frame's function must have these parameters.
+    #[inline(always)]
+    fn fill(&self, frame: &mut FFrame<'_>) -> Result<()> {
+        if self.missing > 0 {
+            return Err(self.missing_argument());
+        }
+        let (machine, function, _) = frame.parts();
+        let registry = &machine.image().registry;
+        let leaves = &function.leaves[..function.leaves.len() - function.outputs.len()];
+        if function.written.is_empty() {
+            let mut source = self.buffer.unpacker(Position { slot: 1, part: 0 });
+            // SAFETY: the arguments are copied by their own leaves.
+            let copied = source.copy(registry, leaves, &mut unsafe { frame.writer(0, true) });
+            return copied.map_err(|error| {
+                // It has stopped just after the slot that failed.
+                let begun =
+                    self.parameters.partition_point(|it| it.position.slot < source.next.slot);
+                frame.about(begun.saturating_sub(1), error)
+            });
+        }
+        for (index, (parameter, field)) in self.parameters.iter().zip(self.fields()).enumerate() {
+            let packed =
+                if parameter.is_out { &function.plan(registry).buffer } else { &self.buffer };
+            // SAFETY: the argument is copied by its own leaves.
+            let writer = &mut unsafe { frame.writer(parameter.position.slot - 1, true) };
+            let copied = packed.unpacker(parameter.position).copy(
+                registry,
+                registry.leaves(&field.ty),
+                writer,
+            );
+            copied.map_err(|error| frame.about(index, error))?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn missing_argument(&self) -> Error {
+        let missing = self.parameters.iter().find(|parameter| parameter.is_missing);
+        let name = missing.map_or("", |parameter| &parameter.name);
+        error!(
+            ErrorKind::WrongCount,
+            "`{}` needs a value for `{name}`",
+            self.function.linked().name
+        )
+    }
+
+    /// The frame's function must have these parameters, and have returned.
+    #[inline(always)]
+    fn read_back(&mut self, frame: &mut FFrame<'_>) -> Result<()> {
+        let (machine, function, _) = frame.parts();
+        let registry = &machine.image().registry;
+        if !function.written.is_empty() {
+            for (index, field) in function.definition.parameters.iter().enumerate() {
+                if field.is_written_back() {
+                    let position = self.parameters[index].position;
+                    // SAFETY: the argument is copied by its own leaves.
+                    let reader = &mut unsafe { frame.reader(position.slot - 1, Footprint::CELL) };
+                    let copied = self.buffer.packer(position).copy(
+                        registry,
+                        registry.leaves(&field.ty),
+                        reader,
+                    );
+                    copied.map_err(|error| frame.about(index, error))?;
+                }
+            }
+        }
+        let first = function.leaves.len() - function.outputs.len();
+        // SAFETY: the result is copied by its own leaves.
+        let reader = &mut unsafe { frame.reader(first, Footprint::CELL) };
+        self.result.packer(Position::default()).copy(registry, &function.leaves[first..], reader)
+    }
+}

@@ -1,0 +1,243 @@
+//! The two ends of a conversion between a Rust value and slots.
+//!
+//! A host type writes itself to a [`Sink`] and reads itself from a [`Source`], one slot after
+//! another, in the order of its fields. Where each slot lies therefore follows from the Rust type,
+//! and is settled when the game is compiled. That the script's type is the same is checked once:
+//! when a native is registered, a handle is made, or a [`Shape`] is compared.
+
+use std::any::TypeId;
+
+use crate::error::Result;
+use crate::handle::{Class, Obj};
+use crate::name::Name;
+use crate::registry::{Global, Registry};
+use crate::types::{Slot, Type};
+use crate::value::DelegateValue;
+
+/// Takes a value's slots in order. Each method fills one.
+pub trait Sink: Sized {
+    /// A `bool`, an `int`, a `float` or an enum.
+    fn bits(&mut self, bits: Slot);
+    /// A string or a name.
+    fn text(&mut self, text: &str) -> Result<()>;
+    /// A reference that keeps its object alive.
+    fn object(&mut self, object: Option<Obj>) -> Result<()>;
+    /// A weak reference. To it, an object that is gone is `none`.
+    fn weak(&mut self, object: Option<Obj>) -> Result<()>;
+    /// A class.
+    fn class(&mut self, class: Option<Class>) -> Result<()>;
+    /// A delegate.
+    fn delegate(&mut self, delegate: Option<&DelegateValue>) -> Result<()>;
+
+    /// An array or a set.
+    fn elements<T: Copy>(
+        &mut self,
+        items: impl ExactSizeIterator<Item = T>,
+        write: impl FnMut(T, &mut Self) -> Result<()>,
+    ) -> Result<()>;
+
+    /// A map. `write` is called twice for each entry.
+    fn entries<T: Copy>(
+        &mut self,
+        entries: impl ExactSizeIterator<Item = T>,
+        mut write: impl FnMut(T, Half, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.elements(entries, |entry, sink| {
+            write(entry, Half::Key, sink)?;
+            write(entry, Half::Value, sink)
+        })
+    }
+}
+
+/// A part of a map's entry.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "the variants say it all")]
+pub enum Half {
+    Key,
+    Value,
+}
+
+/// Gives a value's slots in order. Each method but the last takes one.
+pub trait Source: Sized {
+    /// A `bool`, an `int`, a `float` or an enum.
+    fn bits(&mut self) -> Slot;
+    /// A string's or a name's text, to be copied.
+    fn text(&mut self) -> Result<&str>;
+    /// A reference that keeps its object alive.
+    fn object(&mut self) -> Option<Obj>;
+    /// A weak reference, whether or not its object is still there.
+    fn weak(&mut self) -> Option<Obj>;
+    /// A weak reference's object, if that is still there.
+    fn strengthened(&mut self) -> Option<Obj>;
+    /// A class.
+    fn class(&mut self) -> Option<Class>;
+    /// A delegate.
+    fn delegate(&mut self) -> Result<Option<DelegateValue>>;
+
+    /// A container. `new` is told how many rows it has, and `add` reads each: an element, or a key
+    /// and then its value.
+    fn rows<All>(
+        &mut self,
+        new: impl FnOnce(usize) -> All,
+        add: impl FnMut(&mut All, &mut Self) -> Result<()>,
+    ) -> Result<All>;
+
+    /// A name.
+    fn name(&mut self) -> Result<Name> {
+        self.text().map(Name::new)
+    }
+
+    /// Counts memory that the copy takes, besides what the other methods count.
+    fn count_copy(&mut self, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a Rust type, or a row of them, takes in slots.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    /// How many it fills.
+    pub slots: usize,
+    /// Whether all are bools, numbers and enums, which need no VM.
+    pub is_flat: bool,
+    /// Whether any is text, a container or a delegate. Writing those allocates, and so may collect.
+    pub is_counted: bool,
+    /// Whether it may keep an object alive.
+    pub has_objects: bool,
+    /// Whether it is one struct.
+    pub is_struct: bool,
+}
+
+impl Footprint {
+    /// No value.
+    pub const NOTHING: Self =
+        Self { slots: 0, is_flat: true, is_counted: false, has_objects: false, is_struct: false };
+    /// A bool, a number or an enum.
+    pub const SCALAR: Self = Self { slots: 1, ..Self::NOTHING };
+    /// A class or a weak reference.
+    pub const HANDLE: Self = Self { is_flat: false, ..Self::SCALAR };
+    /// A reference.
+    pub const OBJECT: Self = Self { has_objects: true, ..Self::HANDLE };
+    /// A string or a name.
+    pub const TEXT: Self = Self { is_counted: true, ..Self::HANDLE };
+    /// A container or a delegate. Its contents are not asked, since a struct that holds itself has
+    /// to compile in order to be refused with a clear error.
+    pub const CELL: Self = Self { has_objects: true, ..Self::TEXT };
+
+    /// These values, one after another.
+    pub const fn of_row(values: &[Self]) -> Self {
+        let [first, rest @ ..] = values else { return Self::NOTHING };
+        let mut row = Self { is_struct: false, ..*first };
+        let mut index = 0;
+        while index < rest.len() {
+            row.slots += rest[index].slots;
+            row.is_flat &= rest[index].is_flat;
+            row.is_counted |= rest[index].is_counted;
+            row.has_objects |= rest[index].has_objects;
+            index += 1;
+        }
+        row
+    }
+
+    /// A struct with these fields. One with none still fills a slot.
+    pub const fn of_struct(fields: &[Self]) -> Self {
+        let row = if fields.is_empty() { Self::SCALAR } else { Self::of_row(fields) };
+        Self { is_struct: true, ..row }
+    }
+}
+
+/// A script type, in a form that a Rust type can be compared with in a few instructions. It leaves
+/// out classes and signatures, which are checked for each value.
+#[derive(Clone)]
+#[repr(u8)]
+#[expect(missing_docs, reason = "most variants are the types of the same names")]
+pub enum Shape {
+    Bool,
+    Int,
+    Float,
+    String,
+    Name,
+    Object,
+    Weak,
+    Class,
+    Delegate,
+    /// A struct or an enum that this Rust type has defined.
+    Rust(TypeId),
+    /// A struct or an enum that a script has defined. No Rust type fits it.
+    Script,
+    Array(Box<Shape>),
+    Set(Box<Shape>),
+    Map(Box<(Shape, Shape)>),
+}
+
+impl Shape {
+    pub(crate) fn of(registry: &Registry, ty: &Type) -> Self {
+        let of = |ty| crate::with_stack(|| Self::of(registry, ty));
+        let defined = |wanted| {
+            let found = registry.rust_types.iter().find(|(_, global)| **global == wanted);
+            found.map_or(Self::Script, |(rust_type, _)| Self::Rust(*rust_type))
+        };
+        match ty {
+            Type::Bool => Self::Bool,
+            Type::Int => Self::Int,
+            Type::Float => Self::Float,
+            Type::String => Self::String,
+            Type::Name => Self::Name,
+            Type::Object(_) => Self::Object,
+            Type::Weak(_) => Self::Weak,
+            Type::Class(_) => Self::Class,
+            Type::Delegate(_) => Self::Delegate,
+            Type::Enum(id) => defined(Global::Enum(*id)),
+            Type::Struct(id) => defined(Global::Struct(*id)),
+            Type::Array(element) => Self::Array(of(element).into()),
+            Type::Set(element) => Self::Set(of(element).into()),
+            Type::Map(entry) => Self::Map((of(&entry.0), of(&entry.1)).into()),
+        }
+    }
+
+    /// Whether it is the struct or the enum that `T` has defined.
+    #[inline(always)]
+    pub fn is<T: 'static>(&self) -> bool {
+        matches!(self, Self::Rust(rust_type) if *rust_type == TypeId::of::<T>())
+    }
+}
+
+/// How one slot travels in a register: a float as `f64`, and anything else as its bits.
+pub trait Wide: Copy {
+    /// What a native's direct entry gives after a fault. It is also a valid result, though a rare
+    /// one, so whoever gets it has to look for the pending fault.
+    const FAULTED: Self;
+
+    /// The slot's value.
+    fn from_slot(slot: Slot) -> Self;
+    /// The value's slot.
+    fn to_slot(self) -> Slot;
+}
+
+impl Wide for Slot {
+    const FAULTED: Self = crate::machine::abi::NATIVE_FAULTED as Self;
+
+    #[inline(always)]
+    fn from_slot(slot: Slot) -> Self {
+        slot
+    }
+
+    #[inline(always)]
+    fn to_slot(self) -> Slot {
+        self
+    }
+}
+
+impl Wide for f64 {
+    const FAULTED: Self = Self::NAN;
+
+    #[inline(always)]
+    fn from_slot(slot: Slot) -> Self {
+        Self::from_bits(slot)
+    }
+
+    #[inline(always)]
+    fn to_slot(self) -> Slot {
+        self.to_bits()
+    }
+}

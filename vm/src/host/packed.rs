@@ -1,0 +1,376 @@
+//! Values in slots, outside any VM.
+//!
+//! A parameter buffer is filled with no VM at hand, and may move to another thread, so it can hold
+//! no cell and no pointer to an object. Bools, numbers and enums lie in its slots just as the VM
+//! wants them. Each other slot is left empty, and has a [`Part`] that holds the host's form of its
+//! value. Writing over a value uses its parts' memory again.
+
+use super::{Half, Sink, Source};
+use crate::error::Result;
+use crate::handle::{Class, Obj};
+use crate::registry::Registry;
+use crate::types::{Slot, Type};
+use crate::value::DelegateValue;
+
+#[derive(Clone, Default)]
+pub(crate) struct Packed {
+    pub slots: Vec<Slot>,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone)]
+#[repr(u8)]
+pub(crate) enum Part {
+    /// Strong or weak.
+    Object(Option<Obj>),
+    Class(Option<Class>),
+    Text(String),
+    Delegate(Option<Box<DelegateValue>>),
+    /// So many elements or entries. What lies after them is left from a longer value.
+    Rows(usize, Packed),
+}
+
+/// Where a value begins.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Position {
+    pub slot: usize,
+    pub part: usize,
+}
+
+impl Packed {
+    #[inline(always)]
+    pub fn packer(&mut self, next: Position) -> Packer<'_> {
+        Packer { packed: self, next }
+    }
+
+    #[inline(always)]
+    pub fn unpacker(&self, next: Position) -> Unpacker<'_> {
+        Unpacker { packed: self, next }
+    }
+}
+
+/// Writes over what is there, and adds what is not.
+pub(crate) struct Packer<'a> {
+    packed: &'a mut Packed,
+    pub next: Position,
+}
+
+impl Packer<'_> {
+    #[inline(always)]
+    fn part(&mut self) -> &mut Part {
+        let index = self.next.part;
+        self.next = Position { slot: self.next.slot + 1, part: index + 1 };
+        if index >= self.packed.parts.len() {
+            grow(&mut self.packed.parts, index, Part::Object(None));
+        }
+        &mut self.packed.parts[index]
+    }
+
+    /// `fill` writes a container's rows, and says how many they are.
+    #[inline(always)]
+    fn rows(&mut self, fill: impl FnOnce(&mut Self) -> Result<usize>) -> Result<()> {
+        let position = self.next;
+        let rows = match self.part() {
+            Part::Rows(length, rows) => {
+                *length = 0;
+                std::mem::take(rows)
+            }
+            _ => Packed::default(),
+        };
+        // The rows take the place of the whole for a while, so that one packer serves for both.
+        let whole = std::mem::replace(self.packed, rows);
+        self.next = Position::default();
+        let length = crate::error::guarded(|| fill(self));
+        let rows = std::mem::replace(self.packed, whole);
+        self.next = position;
+        *self.part() = Part::Rows(*length.as_ref().unwrap_or(&0), rows);
+        length.map(drop)
+    }
+
+    /// Copies a value of the type with these leaves.
+    pub fn copy<S: Source>(
+        &mut self,
+        registry: &Registry,
+        leaves: &[Type],
+        source: &mut S,
+    ) -> Result<()> {
+        for leaf in leaves {
+            let (first, second) = match leaf {
+                Type::Array(element) | Type::Set(element) => (&**element, None),
+                Type::Map(entry) => (&entry.0, Some(&entry.1)),
+                _ => {
+                    copy_leaf(leaf, source, self)?;
+                    continue;
+                }
+            };
+            let copy_rows = |packer: &mut Self| {
+                source.rows(std::convert::identity, |_, source| {
+                    source.count_copy(size_of::<Slot>())?;
+                    packer.copy(registry, registry.leaves(first), source)?;
+                    packer.copy(registry, second.map_or(&[], |ty| registry.leaves(ty)), source)
+                })
+            };
+            crate::with_stack(|| self.rows(copy_rows))?;
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn grow<T: Clone>(items: &mut Vec<T>, index: usize, filler: T) {
+    items.resize(index + 1, filler);
+}
+
+/// Copies anything but a container.
+#[inline(always)]
+fn copy_leaf(leaf: &Type, source: &mut impl Source, sink: &mut impl Sink) -> Result<()> {
+    match leaf {
+        Type::String | Type::Name => sink.text(source.text()?),
+        Type::Object(_) => sink.object(source.object()),
+        Type::Weak(_) => sink.weak(source.strengthened()),
+        Type::Class(_) => sink.class(source.class()),
+        Type::Delegate(_) => sink.delegate(source.delegate()?.as_ref()),
+        _ => {
+            sink.bits(source.bits());
+            Ok(())
+        }
+    }
+}
+
+impl Sink for Packer<'_> {
+    #[inline(always)]
+    fn bits(&mut self, bits: Slot) {
+        match self.packed.slots.get_mut(self.next.slot) {
+            Some(slot) => *slot = bits,
+            None => grow(&mut self.packed.slots, self.next.slot, bits),
+        }
+        self.next.slot += 1;
+    }
+
+    #[inline]
+    fn text(&mut self, text: &str) -> Result<()> {
+        match self.part() {
+            Part::Text(held) => {
+                held.clear();
+                held.push_str(text);
+            }
+            other => *other = Part::Text(text.to_owned()),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn object(&mut self, object: Option<Obj>) -> Result<()> {
+        match self.part() {
+            Part::Object(held) => *held = object,
+            other => *other = Part::Object(object),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn weak(&mut self, object: Option<Obj>) -> Result<()> {
+        self.object(object)
+    }
+
+    fn class(&mut self, class: Option<Class>) -> Result<()> {
+        *self.part() = Part::Class(class);
+        Ok(())
+    }
+
+    fn delegate(&mut self, delegate: Option<&DelegateValue>) -> Result<()> {
+        match (self.part(), delegate) {
+            (Part::Delegate(Some(held)), Some(delegate)) => held.copy_from(delegate),
+            (other, _) => *other = Part::Delegate(delegate.cloned().map(Box::new)),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn elements<T: Copy>(
+        &mut self,
+        items: impl ExactSizeIterator<Item = T>,
+        mut write: impl FnMut(T, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.rows(|packer| {
+            let length = items.len();
+            for item in items {
+                write(item, packer)?;
+            }
+            Ok(length)
+        })
+    }
+}
+
+/// Reads what a [`Packer`] has written. Asked for another type, it gives zeroes and `none`.
+pub(crate) struct Unpacker<'a> {
+    packed: &'a Packed,
+    pub next: Position,
+}
+
+impl<'a> Unpacker<'a> {
+    #[inline(always)]
+    fn part(&mut self) -> Option<&'a Part> {
+        let index = self.next.part;
+        self.next = Position { slot: self.next.slot + 1, part: index + 1 };
+        self.packed.parts.get(index)
+    }
+
+    /// How many rows the next container has, and a reader of them.
+    #[inline(always)]
+    fn open_rows(&mut self) -> (usize, Self) {
+        match self.part() {
+            Some(Part::Rows(length, rows)) => (*length, rows.unpacker(Position::default())),
+            _ => (0, self.packed.unpacker(self.next)),
+        }
+    }
+
+    /// Copies a value of the type with these leaves.
+    #[inline]
+    pub fn copy<S: Sink>(
+        &mut self,
+        registry: &Registry,
+        leaves: &[Type],
+        sink: &mut S,
+    ) -> Result<()> {
+        for leaf in leaves {
+            match leaf {
+                Type::Array(_) | Type::Set(_) | Type::Map(_) => {
+                    self.copy_rows(registry, leaf, sink)?
+                }
+                // Unlike `Source::delegate`, this makes no copy.
+                Type::Delegate(_) => match self.part() {
+                    Some(Part::Delegate(delegate)) => sink.delegate(delegate.as_deref())?,
+                    _ => sink.delegate(None)?,
+                },
+                _ => copy_leaf(leaf, self, sink)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_rows<S: Sink>(&mut self, registry: &Registry, ty: &Type, sink: &mut S) -> Result<()> {
+        let (length, mut rows) = self.open_rows();
+        match ty {
+            Type::Array(element) | Type::Set(element) => {
+                let leaves = registry.leaves(element);
+                if let [leaf] = leaves
+                    && leaf.is_scalar()
+                {
+                    return sink.elements(rows.packed.slots.iter().take(length), |bits, sink| {
+                        sink.bits(*bits);
+                        Ok(())
+                    });
+                }
+                let copy = |_, sink: &mut S| rows.copy(registry, leaves, sink);
+                crate::with_stack(|| sink.elements(0..length, copy))
+            }
+            Type::Map(entry) => {
+                let copy = |_, half, sink: &mut S| match half {
+                    Half::Key => rows.copy(registry, registry.leaves(&entry.0), sink),
+                    Half::Value => rows.copy(registry, registry.leaves(&entry.1), sink),
+                };
+                crate::with_stack(|| sink.entries(0..length, copy))
+            }
+            _ => unreachable!("only containers have rows"),
+        }
+    }
+}
+
+impl Source for Unpacker<'_> {
+    #[inline(always)]
+    fn bits(&mut self) -> Slot {
+        self.next.slot += 1;
+        self.packed.slots.get(self.next.slot - 1).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn text(&mut self) -> Result<&str> {
+        Ok(if let Some(Part::Text(text)) = self.part() { text } else { "" })
+    }
+
+    #[inline(always)]
+    fn object(&mut self) -> Option<Obj> {
+        if let Some(Part::Object(object)) = self.part() { *object } else { None }
+    }
+
+    fn weak(&mut self) -> Option<Obj> {
+        self.object()
+    }
+
+    fn strengthened(&mut self) -> Option<Obj> {
+        self.object()
+    }
+
+    fn class(&mut self) -> Option<Class> {
+        if let Some(Part::Class(class)) = self.part() { *class } else { None }
+    }
+
+    fn delegate(&mut self) -> Result<Option<DelegateValue>> {
+        Ok(if let Some(Part::Delegate(held)) = self.part() {
+            held.as_deref().cloned()
+        } else {
+            None
+        })
+    }
+
+    fn rows<All>(
+        &mut self,
+        new: impl FnOnce(usize) -> All,
+        mut add: impl FnMut(&mut All, &mut Self) -> Result<()>,
+    ) -> Result<All> {
+        let (length, mut rows) = self.open_rows();
+        let mut all = new(length);
+        for _ in 0..length {
+            add(&mut all, &mut rows)?;
+        }
+        Ok(all)
+    }
+}
+
+/// Keeps only bools, numbers and enums, and only as many as it has slots for. With none, it tells
+/// whether a value could be written, before anything is changed.
+pub(crate) struct FlatSink<'a>(pub std::slice::IterMut<'a, Slot>);
+
+impl Sink for FlatSink<'_> {
+    #[inline(always)]
+    fn bits(&mut self, bits: Slot) {
+        if let Some(slot) = self.0.next() {
+            *slot = bits;
+        }
+    }
+
+    #[inline(always)]
+    fn text(&mut self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn object(&mut self, _: Option<Obj>) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn weak(&mut self, _: Option<Obj>) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn class(&mut self, _: Option<Class>) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn delegate(&mut self, _: Option<&DelegateValue>) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn elements<T: Copy>(
+        &mut self,
+        mut items: impl ExactSizeIterator<Item = T>,
+        mut write: impl FnMut(T, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        items.try_for_each(|item| write(item, self))
+    }
+}

@@ -1,0 +1,59 @@
+//! The short way from a function that the host holds to the override for an object.
+
+use super::{Function, Image, Linked, LinkedClass, VirtualSlot};
+use crate::types::ClassId;
+
+/// All that a call from the host usually needs to know of its function, worked out beforehand.
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    pub function: Linked<Function>,
+    /// Objects of this class have the function, or another override of the same original.
+    /// [`ClassId::NONE`] for a global function.
+    pub owner: ClassId,
+    /// Its position in the virtual table of each such class, or else past the end of any.
+    position: u32,
+    /// For an interface's function, whose position differs from class to class.
+    interface_slot: Option<VirtualSlot>,
+}
+
+impl Route {
+    /// To the override for each object's class.
+    pub fn dispatching(image: &Image, function: &Function) -> Self {
+        let slot = function.virtual_slot();
+        // Siblings of the function's class have the same slot, from the class that declared it first.
+        let mut original = function;
+        while let Some(earlier) = (original.definition.overrides.iter())
+            .map(|id| image.function(*id))
+            .find(|earlier| slot.is_some() && earlier.virtual_slot() == slot)
+        {
+            original = earlier;
+        }
+        Self {
+            function: Linked::to(function),
+            owner: original.definition.owner.unwrap_or(ClassId::NONE),
+            position: slot.filter(|it| it.interface.is_none()).map_or(u32::MAX, |it| it.index),
+            interface_slot: slot.filter(|slot| slot.interface.is_some()),
+        }
+    }
+
+    /// To this very function.
+    #[inline(always)]
+    pub fn exact(function: &Function) -> Self {
+        Self {
+            function: Linked::to(function),
+            owner: function.definition.owner.unwrap_or(ClassId::NONE),
+            position: u32::MAX,
+            interface_slot: None,
+        }
+    }
+
+    /// What runs for an object of this class, which must be an [`owner`](Self::owner).
+    #[inline(always)]
+    pub fn callee(&self, class: &LinkedClass) -> Linked<Function> {
+        match (class.virtual_table.get(self.position as usize), self.interface_slot) {
+            (Some(callee), _) => *callee,
+            (None, None) => self.function,
+            (None, Some(slot)) => class.dispatch(slot),
+        }
+    }
+}
