@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use bpvm::__private::ScannedText;
 use bpvm::{Error, FaultKind, Result, Runtime, ufunctions};
 
 /// About what one string in an array takes, besides its text.
@@ -10,6 +11,24 @@ const BYTES_PER_PART: usize = 48;
 
 pub fn charge_text(runtime: &mut Runtime, bytes: usize) -> Result<()> {
     runtime.charge_steps(bytes / 8)
+}
+
+/// Most text is short and ASCII, which the standard library would look at byte by byte.
+#[inline(always)]
+fn characters_in(text: &str) -> i64 {
+    const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
+    let bytes = text.as_bytes();
+    let is_ascii = |word: &[u8; 8]| u64::from_ne_bytes(*word) & HIGH_BITS == 0;
+    let is_all_ascii = match bytes.last_chunk() {
+        Some(last) => is_ascii(last) && bytes.as_chunks().0.iter().all(is_ascii),
+        None => bytes.iter().all(u8::is_ascii),
+    };
+    if is_all_ascii { bytes.len() as i64 } else { count_characters(text) }
+}
+
+#[inline(never)]
+fn count_characters(text: &str) -> i64 {
+    text.chars().count() as i64
 }
 
 /// Joins pieces, once it is known that the whole will fit.
@@ -52,9 +71,8 @@ pub struct Text;
 impl Text {
     /// How many characters it has.
     #[ufunction(pure, method)]
-    fn len(runtime: &mut Runtime, text: &str) -> Result<usize> {
-        charge_text(runtime, text.len())?;
-        Ok(if text.is_ascii() { text.len() } else { text.chars().count() })
+    fn len(text: &ScannedText) -> i64 {
+        characters_in(&text.0)
     }
 
     /// Whether it has no characters.

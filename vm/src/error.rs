@@ -159,8 +159,10 @@ impl Error {
 /// Runs host code. A panic must never unwind through script frames, least of all machine code.
 #[inline(always)]
 pub(crate) fn guarded<T>(host_code: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(host_code))
-        .unwrap_or_else(|payload| Err(Error::from_panic(payload)))
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(host_code)) {
+        Ok(outcome) => outcome,
+        Err(payload) => Err(Error::from_panic(payload)),
+    }
 }
 
 /// Builds an [`Error`] from a kind and a format string, away from the hot path.

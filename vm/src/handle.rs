@@ -16,6 +16,11 @@ use crate::host::{Extends, Object};
 pub(crate) struct VmId(NonZeroU32);
 
 impl VmId {
+    #[inline(always)]
+    pub(crate) fn number(self) -> u32 {
+        self.0.get()
+    }
+
     pub(crate) fn random() -> Self {
         Self(NonZeroU32::new(RandomState::new().hash_one(()) as u32).unwrap_or(NonZeroU32::MIN))
     }
@@ -200,10 +205,34 @@ impl<T> Handle for &Root<T> {
     }
 }
 
+/// An `Option` of a call's object, with a tag of its own. The optimiser then knows which it is at
+/// nearly every call, where it would test an `Option` again and again.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Receiver<T> {
+    Global,
+    Object(T),
+}
+
+impl<T> Receiver<T> {
+    #[inline(always)]
+    pub(crate) fn object(self) -> Option<T> {
+        if let Self::Object(object) = self { Some(object) } else { None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_object(self) -> bool {
+        matches!(self, Self::Object(_))
+    }
+}
+
 /// What a function is called on: a [`Handle`], or `None` for a global function.
 pub trait Target: Sealed {
     /// The object, if there is one.
     fn target(self) -> Option<Obj>;
+
+    #[doc(hidden)]
+    fn receiver(self) -> Receiver<Obj>;
 }
 
 impl<H: Handle> Target for H {
@@ -211,11 +240,21 @@ impl<H: Handle> Target for H {
     fn target(self) -> Option<Obj> {
         Some(self.handle().untyped())
     }
+
+    #[inline(always)]
+    fn receiver(self) -> Receiver<Obj> {
+        Receiver::Object(self.handle().untyped())
+    }
 }
 
 impl Target for Option<Obj> {
     #[inline]
     fn target(self) -> Option<Obj> {
         self
+    }
+
+    #[inline(always)]
+    fn receiver(self) -> Receiver<Obj> {
+        self.map_or(Receiver::Global, Receiver::Object)
     }
 }

@@ -41,9 +41,9 @@ pub mod stable {
     pub use glam;
 
     pub use crate::api::{
-        Binding, BoundFunction, ClassSelector, CreateOptions, FProperty, Params, PropertyPath,
-        Runtime, Task, TypeKind, TypedFunction, TypedProperty, UClass, UEnum, UEnumEntry,
-        UFunction, UStruct, UType,
+        Batch, Binding, BoundFunction, ClassSelector, CreateOptions, FProperty, Params,
+        PropertyPath, Runtime, Task, TypeKind, TypedFunction, TypedProperty, UClass, UEnum,
+        UEnumEntry, UFunction, UStruct, UType,
     };
     pub use crate::error::{Error, ErrorKind, Result};
     pub use crate::fault::{Fault, FaultKind, Location, StackEntry};

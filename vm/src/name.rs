@@ -19,6 +19,7 @@ impl Name {
     }
 
     /// The name as it was spelled.
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -32,6 +33,9 @@ fn folded(text: &str) -> impl Iterator<Item = char> {
 /// Compares bytes for as long as they are the same or are ASCII, which is nearly always to the end.
 #[inline]
 pub(crate) fn same_name(left: &str, right: &str) -> bool {
+    if left == right {
+        return true;
+    }
     for (own, other) in left.bytes().zip(right.bytes()) {
         if own == other {
             continue;
@@ -80,38 +84,71 @@ fn hash_words(bytes: &[u8], hasher: &mut impl Hasher) {
     hasher.write_u64(last);
 }
 
-/// The names that scripts have lately given to the host. The same few come again and again, and
-/// sharing one is much cheaper than allocating it.
-pub(crate) struct RecentNames(Box<[Name; Self::COUNT]>);
+/// What has lately been found for a few spellings. Games use the same ones again and again, and a
+/// look here takes no hashing.
+pub(crate) struct BySpelling<T>(Box<[Option<(Name, T)>; PLACES]>);
 
-impl RecentNames {
-    const COUNT: usize = 64;
+const PLACES: usize = 64;
+
+impl<T> Default for BySpelling<T> {
+    fn default() -> Self {
+        Self(Box::new([const { None }; PLACES]))
+    }
+}
+
+impl<T: Copy> BySpelling<T> {
     /// Longer names are not kept, so that this holds little memory.
     const LONGEST: usize = 64;
 
-    pub fn new() -> Self {
-        let empty = Name::default();
-        Self(Box::new(std::array::from_fn(|_| empty.clone())))
-    }
-
-    #[inline]
-    pub fn get(&mut self, spelling: &str) -> Name {
-        let byte = |found: Option<&u8>| usize::from(found.copied().unwrap_or(0));
+    /// The place for a spelling, and whether that has it now.
+    #[inline(always)]
+    fn place(&mut self, spelling: &str) -> (&mut Option<(Name, T)>, bool) {
         let bytes = spelling.as_bytes();
-        let place = (byte(bytes.first()) * 5 + byte(bytes.last()) + bytes.len() * 9) % Self::COUNT;
-        if self.0[place].as_str() == spelling {
-            return self.0[place].clone();
-        }
-        self.add(place, spelling)
+        let ends = bytes
+            .first()
+            .zip(bytes.last())
+            .map_or(0, |(first, last)| usize::from(*first) * 5 + usize::from(*last));
+        let place = &mut self.0[(ends + bytes.len() * 9) % PLACES];
+        let is_there = place.as_ref().is_some_and(|(name, _)| name.as_str() == spelling);
+        (place, is_there)
     }
 
-    #[cold]
-    fn add(&mut self, place: usize, spelling: &str) -> Name {
-        let name = Name::new(spelling);
-        if spelling.len() <= Self::LONGEST {
-            self.0[place] = name.clone();
+    /// What `look_up` has given for this spelling, or gives now.
+    #[inline(always)]
+    pub fn find<E>(
+        &mut self,
+        spelling: &str,
+        look_up: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        match self.place(spelling) {
+            (Some((_, found)), true) => Ok(*found),
+            (place, _) => {
+                std::hint::cold_path();
+                let found = look_up()?;
+                if spelling.len() <= Self::LONGEST {
+                    *place = Some((Name::new(spelling), found));
+                }
+                Ok(found)
+            }
         }
-        name
+    }
+}
+
+impl BySpelling<()> {
+    /// A name with this spelling. Sharing one is much cheaper than allocating it.
+    #[inline(always)]
+    pub fn share(&mut self, spelling: &str) -> Name {
+        match self.place(spelling) {
+            (Some((name, ())), true) => name.clone(),
+            (place, _) => {
+                std::hint::cold_path();
+                let name = Name::new(spelling);
+                if spelling.len() <= Self::LONGEST {
+                    *place = Some((name.clone(), ()));
+                }
+                name
+            }
+        }
     }
 }
 
@@ -195,6 +232,7 @@ impl Hash for Name {
 impl Deref for Name {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
         &self.0
     }

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::error::{Error, guarded};
 use crate::image::{Function, Image};
 use crate::machine::Machine;
+use crate::machine::entries::enter_rooting;
 use crate::types::{FunctionId, Slot};
 
 /// The heat at which a function is compiled. A call from outside the interpreter adds one.
@@ -62,19 +63,6 @@ pub trait CodeGenerator: Send {
 /// It leaves the machine's depth as it found it.
 pub type BufferedEntry = unsafe extern "C" fn(&mut Machine, *mut Slot, &Function) -> Option<Error>;
 
-/// The [`BufferedEntry`] of a function that has no other.
-///
-/// # Safety
-/// As for `Machine::enter`.
-pub unsafe extern "C" fn enter_slowly(
-    machine: &mut Machine,
-    buffer: *mut Slot,
-    function: &Function,
-) -> Option<Error> {
-    // SAFETY: both functions ask the same.
-    unsafe { machine.enter_slowly(function, buffer) }.err()
-}
-
 /// Takes over an interpreter's registers, and gives them back at a `Return`, whose position it
 /// gives, or when a fault leaves the function.
 pub type LoopEntry = unsafe extern "C" fn(&mut Machine, *mut Slot) -> usize;
@@ -84,6 +72,10 @@ pub struct MachineCode {
     pub(crate) direct: AtomicUsize,
     /// Always a [`BufferedEntry`], so that a call needs no test.
     entry: AtomicUsize,
+    /// The same for a caller that has not rooted the inputs. Code that cannot collect needs no other.
+    rooting_entry: AtomicUsize,
+    /// What both are while there is no machine code.
+    plain_entry: BufferedEntry,
     /// What the code generator has made, or zero. `direct` and `entry` have the same, but for a
     /// function that is profiled.
     pub(crate) compiled_direct: AtomicUsize,
@@ -103,11 +95,13 @@ struct Details {
     refusal: Option<String>,
 }
 
-impl Default for MachineCode {
-    fn default() -> Self {
+impl MachineCode {
+    pub(crate) fn new(plain_entry: BufferedEntry) -> Self {
         Self {
             direct: AtomicUsize::new(0),
-            entry: AtomicUsize::new(address_of(enter_slowly)),
+            entry: AtomicUsize::new(address_of(plain_entry)),
+            rooting_entry: AtomicUsize::new(address_of(enter_rooting)),
+            plain_entry,
             compiled_direct: AtomicUsize::new(0),
             compiled_entry: AtomicUsize::new(0),
             is_outside_interpreter: AtomicBool::new(false),
@@ -116,22 +110,24 @@ impl Default for MachineCode {
             details: Mutex::default(),
         }
     }
-}
 
-impl MachineCode {
     fn details(&self) -> MutexGuard<'_, Details> {
         self.details.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// # Safety
     /// The addresses must be this function's direct entry and a [`BufferedEntry`] for it, and
-    /// stay valid until the generator is stopped.
-    pub unsafe fn install(&self, direct: usize, buffered: usize) {
+    /// stay valid until the generator is stopped. If the latter `is_leaf`, the collector must not
+    /// run in it before the inputs have been rooted.
+    pub unsafe fn install(&self, direct: usize, buffered: usize, is_leaf: bool) {
         self.compiled_direct.store(direct, Ordering::Release);
         self.compiled_entry.store(buffered, Ordering::Release);
         if !self.is_profiled() {
             self.direct.store(direct, Ordering::Release);
             self.entry.store(buffered, Ordering::Release);
+            if is_leaf {
+                self.rooting_entry.store(buffered, Ordering::Release);
+            }
             self.is_outside_interpreter.store(true, Ordering::Release);
         }
     }
@@ -184,6 +180,13 @@ impl MachineCode {
     }
 
     #[inline(always)]
+    pub(crate) fn rooting_entry(&self) -> BufferedEntry {
+        let address = self.rooting_entry.load(Ordering::Acquire);
+        // SAFETY: as for `entry`.
+        unsafe { std::mem::transmute::<usize, BufferedEntry>(address) }
+    }
+
+    #[inline(always)]
     pub(crate) fn compiled_entry(&self) -> Option<BufferedEntry> {
         let address = self.compiled_entry.load(Ordering::Acquire);
         // SAFETY: as for `entry`; zero is `None`.
@@ -192,7 +195,8 @@ impl MachineCode {
 
     fn forget(&self) {
         self.direct.store(0, Ordering::Relaxed);
-        self.entry.store(address_of(enter_slowly), Ordering::Relaxed);
+        self.entry.store(address_of(self.plain_entry), Ordering::Relaxed);
+        self.rooting_entry.store(address_of(enter_rooting), Ordering::Relaxed);
         self.compiled_direct.store(0, Ordering::Relaxed);
         self.compiled_entry.store(0, Ordering::Relaxed);
         self.is_outside_interpreter.store(false, Ordering::Relaxed);

@@ -2,8 +2,8 @@
 
 use bpvm::glam::{DQuat, DVec3};
 use bpvm::{
-    Class, ClassSelector, CreateOptions, Delegate, Extends, Name, NativeClass, Obj, Result,
-    Runtime, Stored, Transform, UClass, ufunctions,
+    Class, ClassSelector, Delegate, Extends, Name, NativeClass, Obj, Result, Runtime, Stored,
+    Transform, UClass, ufunctions,
 };
 
 use super::component::{ActorComponent, components_in};
@@ -258,16 +258,23 @@ impl Actor {
 
     /// Puts the actor into the world. A native child that overrides this must call it.
     #[ufunction(override)]
+    #[inline(always)]
     pub fn before_construct_implementation(
         runtime: &mut Runtime,
         this: Obj<Self>,
         creator: Option<Obj>,
     ) -> Result<()> {
-        let (sublevel, order) =
-            (Levels::sublevel_for(runtime, this, creator)?, Roster::enrol(runtime, this)?);
+        let has_components = runtime.has_components(this);
+        let order = Roster::enrol(runtime, this)?;
+        let loading = World::seen_by(runtime)?.levels.loading;
+        let has_spawner = creator.is_some() || runtime.resumed_task().is_some();
         let actor = runtime.get_mut(this)?;
-        (actor.order, actor.sublevel, actor.stage) = (order, sublevel, Stage::Constructing);
-        if runtime.has_components(this) {
+        (actor.order, actor.sublevel, actor.stage) = (order, loading, Stage::Constructing);
+        if has_spawner || actor.owner.is_some() {
+            let sublevel = Levels::sublevel_for(runtime, this, creator)?;
+            runtime.get_mut(this)?.sublevel = sublevel;
+        }
+        if has_components {
             ActorComponent::await_begin_play(runtime, this.untyped())?;
         }
         Ok(())
@@ -275,24 +282,61 @@ impl Actor {
 
     /// Begins play. A native child that overrides this must call it.
     #[ufunction(override)]
+    #[inline(always)]
     pub fn after_construct_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
-        if Self::move_on(runtime, this, Stage::Constructing, Stage::Beginning)? {
-            let components = Self::components(runtime, this)?;
-            components.into_iter().try_for_each(|it| ActorComponent::begin(runtime, it, this))?;
+        let has_components = Self::may_have_components(runtime, this)?;
+        let mut actor = runtime.get_mut(this)?;
+        if actor.stage == Stage::Constructing {
+            actor.stage = Stage::Beginning;
+            if has_components {
+                for component in Self::components(runtime, this)? {
+                    ActorComponent::begin(runtime, component, this)?;
+                }
+                actor = runtime.get_mut(this)?;
+            }
         }
-        if Self::move_on(runtime, this, Stage::Beginning, Stage::Playing)? {
-            Tickers::start(runtime, this, None)?;
-            raise(runtime, this, ActorEvents::begin_play)?;
+        if actor.stage == Stage::Beginning {
+            actor.stage = Stage::Playing;
+            let order = actor.order;
+            Tickers::start_actor(runtime, this, order)?;
+            raise(
+                runtime,
+                this,
+                #[inline(always)]
+                |actor, runtime| actor.begin_play(runtime),
+            )?;
         }
         Ok(())
     }
 
     /// Ends play. A native child that overrides this must call it.
     #[ufunction(override)]
+    #[inline(always)]
     pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         if std::mem::replace(&mut runtime.get_mut(this)?.stage, Stage::Ended) == Stage::Playing {
-            raise(runtime, this, ActorEvents::end_play)?;
+            let outcome = this.end_play(runtime);
+            runtime.report(outcome)?;
         }
+        // Once it has ended, nothing can add a component to it.
+        if !Self::may_have_components(runtime, this)? {
+            return this.broadcast_on_destroyed(runtime);
+        }
+        Self::end_with_components(runtime, this)
+    }
+}
+
+impl Actor {
+    /// Spawns an actor, which `prepare` may change before its `Construct`.
+    pub(super) fn spawn<T: NativeClass + Extends<Self>>(
+        runtime: &mut Runtime,
+        class: impl ClassSelector,
+        prepare: impl FnOnce(&mut Runtime, Obj<T>) -> Result<()>,
+    ) -> Result<Obj<T>> {
+        runtime.create_unrooted(class, None, prepare)
+    }
+
+    #[inline(never)]
+    fn end_with_components(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         let components = Self::components(runtime, this)?;
         components.into_iter().try_for_each(|component| ActorComponent::end(runtime, component))?;
         this.broadcast_on_destroyed(runtime)?;
@@ -304,36 +348,19 @@ impl Actor {
         World::of(runtime)?.roster.added.remove(&this);
         runtime.get_mut(this).map(|actor| actor.added_at_end = added.as_slice().into())
     }
-}
 
-impl Actor {
-    /// Spawns an actor, which `prepare` may change before its `Construct`.
-    pub(super) fn spawn<T: NativeClass + Extends<Self>>(
-        runtime: &mut Runtime,
-        class: impl ClassSelector,
-        prepare: impl FnOnce(&mut Runtime, Obj<T>) -> Result<()>,
-    ) -> Result<Obj<T>> {
-        runtime.create_unrooted(class, &CreateOptions::new(), prepare)
-    }
-
-    fn move_on(runtime: &mut Runtime, this: Obj<Self>, from: Stage, to: Stage) -> Result<bool> {
-        let stage = &mut runtime.get_mut(this)?.stage;
-        Ok(*stage == from && std::mem::replace(stage, to) == from)
+    /// For an actor that has not been destroyed. Most have none, and need no list of them made.
+    #[inline(always)]
+    fn may_have_components(runtime: &Runtime, this: Obj<Self>) -> Result<bool> {
+        let added = &World::seen_by(runtime)?.roster.added;
+        Ok(runtime.has_components(this) || !added.is_empty() && added.contains_key(&this))
     }
 
     /// Its declared components and then its added ones, each after those inside it.
-    #[inline]
     pub(super) fn components(
         runtime: &mut Runtime,
         this: Obj<Self>,
     ) -> Result<Vec<Obj<ActorComponent>>> {
-        let has_any = runtime.has_components(this)
-            || !runtime.get(this)?.added_at_end.is_empty()
-            || World::of(runtime)?.roster.added.contains_key(&this);
-        if has_any { Self::list_components(runtime, this) } else { Ok(Vec::new()) }
-    }
-
-    fn list_components(runtime: &mut Runtime, this: Obj<Self>) -> Result<Vec<Obj<ActorComponent>>> {
         let mut all = components_in(runtime, this.untyped())?;
         let mut added = World::of(runtime)?.roster.added.get(&this).cloned().unwrap_or_default();
         let listed = added.len();

@@ -4,7 +4,7 @@
 //! Adding an entry appends it to the bucket for its time. When time reaches a bucket, what is due
 //! in it is sorted, which takes one pass if it was added in order. A heap takes what fits no bucket.
 
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
 use bpvm::__private::{Decoder, Encoder};
 use bpvm::{Result, Stored};
@@ -18,8 +18,8 @@ const BUCKETS: usize = 512;
 
 #[derive(Default)]
 pub struct Calendar {
-    /// What has been gathered from the buckets, the earliest last.
-    gathered: Vec<Entry>,
+    /// What has been gathered from the buckets, the earliest first.
+    gathered: VecDeque<Entry>,
     /// All that is in the buckets is later than this microsecond.
     gathered_to: i64,
     /// A ring, which is empty until it is first needed.
@@ -28,6 +28,8 @@ pub struct Calendar {
     /// would grow to the size of the busiest frame.
     spare: Vec<Vec<Entry>>,
     others: BinaryHeap<Entry>,
+    /// What a snapshot has brought. It is filed once the time is known.
+    unfiled: Vec<Entry>,
 }
 
 fn bucket_number(microseconds: i64) -> usize {
@@ -61,49 +63,67 @@ impl Calendar {
 
     /// Lets [`first`](Self::first) see every entry up to this microsecond.
     pub fn gather(&mut self, microseconds: i64) {
-        if microseconds <= self.gathered_to {
-            return;
-        }
+        let microseconds = microseconds.max(self.gathered_to);
         let first = bucket_number(std::mem::replace(&mut self.gathered_to, microseconds));
-        if self.buckets.is_empty() {
-            return;
-        }
         let spanned = bucket_number(microseconds).wrapping_sub(first).saturating_add(1);
-        for step in 0..spanned.min(BUCKETS) {
+        let is_due = |entry: &Entry| entry.microseconds <= microseconds;
+        let mut due = Vec::from(std::mem::take(&mut self.gathered));
+        for step in 0..spanned.min(self.buckets.len()) {
             let bucket = &mut self.buckets[first.wrapping_add(step) % BUCKETS];
-            if bucket.iter().all(|entry| entry.microseconds <= microseconds) {
-                let mut emptied = std::mem::take(bucket);
-                self.gathered.append(&mut emptied);
-                if self.spare.len() < 2 && emptied.capacity() > 0 {
-                    self.spare.push(emptied);
-                }
-            } else {
-                self.gathered
-                    .extend(bucket.extract_if(.., |entry| entry.microseconds <= microseconds));
+            if !bucket.iter().all(is_due) {
+                due.extend(bucket.extract_if(.., |entry| is_due(entry)));
+                continue;
+            }
+            let mut taken = std::mem::take(bucket);
+            if due.is_empty() {
+                std::mem::swap(&mut due, &mut taken);
+            }
+            due.append(&mut taken);
+            if self.spare.len() < 2 && taken.capacity() > 0 {
+                self.spare.push(taken);
             }
         }
-        self.gathered.sort_unstable();
+        for entry in std::mem::take(&mut self.unfiled) {
+            if is_due(&entry) { due.push(entry) } else { self.push(entry) }
+        }
+        due.sort_unstable_by_key(Entry::key);
+        self.gathered = due.into();
     }
 
     /// The earliest entry, unless that is later than what has been gathered.
-    #[inline(always)]
     pub fn first(&self) -> Option<&Entry> {
-        self.gathered.last().max(self.others.peek())
+        self.gathered.front().max(self.others.peek())
     }
 
     /// Takes what [`first`](Self::first) gives.
-    #[inline(always)]
     pub fn pop(&mut self) -> Option<Entry> {
-        if self.gathered.last() > self.others.peek() {
-            self.gathered.pop()
+        if self.gathered.front() > self.others.peek() {
+            self.gathered.pop_front()
         } else {
             self.others.pop()
         }
     }
 
+    /// The gathered entries, in order, and the earliest of the rest.
+    #[inline(always)]
+    pub fn parts(&mut self) -> (&mut VecDeque<Entry>, Option<&Entry>) {
+        (&mut self.gathered, self.others.peek())
+    }
+
+    pub fn length(&self) -> usize {
+        self.gathered.len()
+            + self.buckets.iter().map(Vec::len).sum::<usize>()
+            + self.others.len()
+            + self.unfiled.len()
+    }
+
     /// In no order.
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.gathered.iter().rev().chain(self.buckets.iter().flatten()).chain(&self.others)
+        self.gathered
+            .iter()
+            .chain(self.buckets.iter().flatten())
+            .chain(&self.others)
+            .chain(&self.unfiled)
     }
 
     pub fn retain(&mut self, mut is_kept: impl FnMut(&Entry) -> bool) {
@@ -111,20 +131,19 @@ impl Calendar {
         for bucket in &mut self.buckets {
             bucket.retain(&mut is_kept);
         }
-        self.others.retain(is_kept);
+        self.others.retain(&mut is_kept);
+        self.unfiled.retain(is_kept);
     }
 }
 
-/// A list, the earliest first. Where an entry lies depends on when the world was last restored,
-/// and so must show neither in a snapshot nor in the state hash.
+/// A list in no order. Where an entry lies depends on when the world was last restored, and so must
+/// not show in the state hash.
 impl Stored for Calendar {
     fn store(&self, encoder: &mut Encoder<'_>) {
-        let mut entries: Vec<_> = self.iter().collect();
-        entries.sort_by(|left, right| right.cmp(left));
-        encoder.in_order(entries.into_iter());
+        encoder.unordered(self.length(), self.iter(), |encoder, entry| entry.store(encoder));
     }
 
     fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
-        Ok(Self { others: Stored::revive(decoder)?, ..Self::default() })
+        Ok(Self { unfiled: Stored::revive(decoder)?, ..Self::default() })
     }
 }

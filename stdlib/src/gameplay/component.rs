@@ -110,7 +110,7 @@ impl ActorComponent {
         }
         if may_begin(runtime) {
             runtime.get_mut(this)?.stage = Stage::Playing;
-            Tickers::start(runtime, actor, Some(this))?;
+            Tickers::start_component(runtime, actor, this)?;
             raise(runtime, this, ActorComponentEvents::begin_play)?;
         }
         Ok(())

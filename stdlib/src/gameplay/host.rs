@@ -80,7 +80,9 @@ gameplay! {
         let main = self.find_function("Main")?;
         World::of(self)?.main = Main::Starting;
         let outcome = self.start(None, &main, &mut main.params());
-        World::of(self)?.main = Main::Started(outcome.clone().unwrap_or_default());
+        let world = World::of(self)?;
+        world.main = Main::Started(outcome.clone().unwrap_or_default());
+        world.schedule.end_run();
         outcome
     }
 
@@ -127,12 +129,12 @@ gameplay! {
 
     /// Spawns an actor, as `spawn` does. The world keeps it alive until [`Runtime::destroy`].
     fn spawn(&mut self, class: impl ClassSelector) -> Result<Obj<Actor>> {
-        self.spawn_with(class, &CreateOptions::new())
+        Actor::spawn(self, class, |_, _| Ok(()))
     }
 
     /// Spawns an actor with a name, or with properties that its `Construct` will see.
     fn spawn_with(&mut self, class: impl ClassSelector, options: &CreateOptions) -> Result<Obj<Actor>> {
-        self.create_unrooted(class, options, |_, _| Ok(()))
+        self.create_unrooted(class, Some(options), |_, _| Ok(()))
     }
 
     /// The valid actors of a class or an interface, in spawn order.

@@ -142,7 +142,7 @@ pub struct Levels {
     /// Oldest first.
     sublevels: Vec<(Class<LevelScript>, Obj<LevelScript>)>,
     /// The sublevel whose script is being spawned.
-    loading: Option<Obj<LevelScript>>,
+    pub loading: Option<Obj<LevelScript>>,
     asked: Option<Class<LevelScript>>,
     is_closing: bool,
     is_changing: bool,
@@ -184,17 +184,20 @@ impl Levels {
         actor: Obj<Actor>,
         creator: Option<Obj>,
     ) -> Result<Option<Obj<LevelScript>>> {
-        let loading = World::of(runtime)?.levels.loading;
+        let loading = World::seen_by(runtime)?.levels.loading;
         if loading.map(Obj::upcast) == Some(actor) {
             return Ok(loading);
         }
+        let owner = runtime.get(actor)?.owner;
+        if let Some(owner) = owner.and_then(|owner| runtime.get(owner).ok()) {
+            return Ok(owner.sublevel);
+        }
         let creator = creator
             .or_else(|| runtime.resumed_task().filter(|_| loading.is_none())?.object(runtime));
+        let Some(creator) = creator else { return Ok(loading) };
         let spawner =
-            creator.map(|creator| enclosing::<Actor>(runtime, creator)).transpose()?.flatten();
-        let mut relatives = [runtime.get(actor)?.owner, spawner].into_iter().flatten();
-        let relative = relatives.find_map(|relative| runtime.get(relative).ok());
-        Ok(relative.map_or(loading, |relative| relative.sublevel))
+            enclosing::<Actor>(runtime, creator)?.and_then(|spawner| runtime.get(spawner).ok());
+        Ok(spawner.map_or(loading, |spawner| spawner.sublevel))
     }
 
     pub fn change_if_asked(runtime: &mut Runtime) -> Result<()> {

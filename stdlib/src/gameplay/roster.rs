@@ -35,6 +35,7 @@ impl Roster {
     }
 
     /// Adds to one of the roster's weak lists.
+    #[inline(always)]
     pub fn append<T>(
         runtime: &mut Runtime,
         list: impl Fn(&mut Self) -> &mut WeakList<T>,
@@ -46,22 +47,37 @@ impl Roster {
             items.push(item);
             return Ok(());
         }
-        let mut items = std::mem::take(items);
+        Self::prune_and_append(runtime, list, item, object_of)
+    }
+
+    #[inline(never)]
+    fn prune_and_append<T>(
+        runtime: &mut Runtime,
+        list: impl Fn(&mut Self) -> &mut WeakList<T>,
+        item: T,
+        object_of: impl Fn(&T) -> Obj,
+    ) -> Result<()> {
+        let mut items = std::mem::take(list(Self::of(runtime)?));
         items.add(item, |item| runtime.is_valid(object_of(item)));
         Self::of(runtime).map(|roster| *list(roster) = items)
     }
 
     /// Makes the world keep an actor, and gives its place in the spawn order.
+    #[inline(always)]
     pub fn enrol(runtime: &mut Runtime, actor: Obj<Actor>) -> Result<u64> {
         let class = runtime.class_handle_of(actor)?;
         runtime.add_to_root(actor)?;
-        let order = Self::of(runtime)?.next_order();
-        Self::append(
-            runtime,
-            |it| it.by_class.entry(class).or_default(),
-            (order, actor),
-            |it| it.1.untyped(),
-        )?;
+        let roster = Self::of(runtime)?;
+        let order = roster.next_order();
+        match roster.by_class.get_mut(&class).filter(|actors| !actors.is_due_for_pruning()) {
+            Some(actors) => actors.push((order, actor)),
+            None => Self::prune_and_append(
+                runtime,
+                |it| it.by_class.entry(class).or_default(),
+                (order, actor),
+                |it| it.1.untyped(),
+            )?,
+        }
         Ok(order)
     }
 

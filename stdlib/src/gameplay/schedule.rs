@@ -43,7 +43,8 @@ impl Entry {
         Self { due, microseconds: microseconds(due), order, action }
     }
 
-    fn key(&self) -> (i64, u64) {
+    #[inline(always)]
+    pub fn key(&self) -> (i64, u64) {
         (self.microseconds, self.order)
     }
 
@@ -66,16 +67,7 @@ impl Entry {
         self.is_live(runtime)
     }
 
-    #[inline(always)]
     fn run(self, runtime: &mut Runtime) -> Result<()> {
-        match self.action {
-            Action::Wake(wait) => wait.complete(runtime, ()).map(drop),
-            _ => self.run_any(runtime),
-        }
-    }
-
-    #[inline(never)]
-    fn run_any(self, runtime: &mut Runtime) -> Result<()> {
         match self.action {
             Action::Wake(wait) => wait.complete(runtime, ()).map(drop),
             _ if !self.stays(runtime) => Ok(()),
@@ -128,6 +120,14 @@ pub struct Schedule {
     swept_length: usize,
     /// How many more make a sweep worthwhile.
     room: isize,
+    /// How many entries of the run that is being woken have yet to be taken.
+    left_of_run: usize,
+}
+
+/// So many entries at the front of `soon`, or else of what the game's calendar has gathered.
+struct Run {
+    is_soon: bool,
+    length: usize,
 }
 
 impl Default for Schedule {
@@ -141,6 +141,7 @@ impl Default for Schedule {
             last_order: 0,
             swept_length: 0,
             room: FIRST_SWEEP,
+            left_of_run: 0,
         }
     }
 }
@@ -156,8 +157,16 @@ impl Stored for Schedule {
     fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
         let (game, unscaled, soon) = Stored::revive(decoder)?;
         let (first_order_of_frame, last_order, swept_length) = Stored::revive(decoder)?;
-        let mut schedule =
-            Self { game, unscaled, soon, first_order_of_frame, last_order, swept_length, room: 0 };
+        let mut schedule = Self {
+            game,
+            unscaled,
+            soon,
+            first_order_of_frame,
+            last_order,
+            swept_length,
+            room: 0,
+            left_of_run: 0,
+        };
         schedule.room = schedule.room_for(schedule.length());
         Ok(schedule)
     }
@@ -206,7 +215,7 @@ impl Schedule {
     }
 
     fn length(&self) -> usize {
-        self.game.iter().count() + self.unscaled.iter().count() + self.soon.len()
+        self.game.length() + self.unscaled.length() + self.soon.len()
     }
 
     fn room_for(&self, length: usize) -> isize {
@@ -224,18 +233,76 @@ impl Schedule {
         let World { schedule, clock, .. } = World::of(runtime)?;
         schedule.game.gather(microseconds(clock.game.now + MICROSECOND));
         schedule.unscaled.gather(microseconds(clock.unscaled.now + MICROSECOND));
-        while let Some(entry) = World::unless_over(
-            runtime,
-            #[inline(always)]
-            |it| it.schedule.take_due(&it.clock),
-        )? {
-            entry.run(runtime)?;
+        while !World::is_over(runtime)? {
+            let World { schedule, clock, .. } = World::of(runtime)?;
+            if let Some(run) = schedule.next_run(clock) {
+                Self::wake_run(runtime, run)?;
+            } else if let Some(entry) = schedule.take_due(clock) {
+                entry.run(runtime)?;
+            } else {
+                break;
+            }
         }
         Ok(())
     }
 
+    /// The entries that [`take_due`](Self::take_due) would give next, as far as they lie in a row
+    /// and only wake something. What is added meanwhile comes after them all.
+    fn next_run(&mut self, clock: &Clock) -> Option<Run> {
+        if self.unscaled.first().is_some_and(|entry| clock.unscaled.has_reached(entry.due)) {
+            return None;
+        }
+        let is_soon =
+            self.soon.front().is_some_and(|entry| entry.order < self.first_order_of_frame);
+        let timed = self.game.first().map(Entry::key);
+        let (gathered, other) = self.game.parts();
+        let (entries, end) =
+            if is_soon { (&self.soon, timed) } else { (&*gathered, other.map(Entry::key)) };
+        // These are sure to be due, whichever way their microsecond was rounded.
+        let end = end
+            .unwrap_or((i64::MAX, 0))
+            .min((microseconds(clock.game.now).saturating_add(is_soon.into()), 0));
+        let is_in_run = |entry: &Entry| {
+            matches!(entry.action, Action::Wake(_))
+                && entry.key() < end
+                && (!is_soon || entry.order < self.first_order_of_frame)
+        };
+        let length = entries.iter().position(|entry| !is_in_run(entry)).unwrap_or(entries.len());
+        (length > 0).then_some(Run { is_soon, length })
+    }
+
+    /// Stops early if `Main` has ended, or [`end_run`](Self::end_run) is called.
+    #[inline(never)]
+    fn wake_run(runtime: &mut Runtime, Run { is_soon, length }: Run) -> Result<()> {
+        let mut endings = runtime.task_endings();
+        World::of(runtime)?.schedule.left_of_run = length;
+        runtime.complete_each(
+            #[inline(always)]
+            |runtime| {
+                if runtime.task_endings() != endings {
+                    endings = runtime.task_endings();
+                    if World::is_over(runtime).ok()? {
+                        return None;
+                    }
+                }
+                let schedule = &mut World::of(runtime).ok()?.schedule;
+                schedule.left_of_run = schedule.left_of_run.checked_sub(1)?;
+                schedule.room += 1;
+                let entries = if is_soon { &mut schedule.soon } else { schedule.game.parts().0 };
+                match entries.pop_front()?.action {
+                    Action::Wake(wait) => Some(wait),
+                    _ => unreachable!("a run is ended before its entries change"),
+                }
+            },
+        )
+    }
+
+    /// Has the next entry be chosen afresh, after a look at whether the game is over.
+    pub fn end_run(&mut self) {
+        self.left_of_run = 0;
+    }
+
     /// The earliest of what is due.
-    #[inline(always)]
     fn take_due(&mut self, clock: &Clock) -> Option<Entry> {
         let soon = self.soon.front().filter(|entry| entry.order < self.first_order_of_frame);
         let timed = self.game.first().filter(|entry| clock.game.has_reached(entry.due));
@@ -268,6 +335,7 @@ impl Schedule {
         schedule.game.retain(&mut is_kept);
         schedule.unscaled.retain(&mut is_kept);
         schedule.soon.retain(&mut is_kept);
+        schedule.end_run();
         schedule.swept_length = schedule.length();
         schedule.room = schedule.room_for(schedule.swept_length);
         World::of(runtime).map(|world| world.schedule = schedule)

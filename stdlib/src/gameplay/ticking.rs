@@ -1,7 +1,7 @@
 //! Which actors and components tick, and their `Tick` in each frame.
 
 use bpvm::__private::{Decoder, Encoder};
-use bpvm::{BoundFunction, Obj, Result, Runtime, Stored, TypedFunction};
+use bpvm::{Batch, BoundFunction, Obj, Result, Runtime, Stored, TypedFunction};
 
 use super::actor::{Actor, Stage};
 use super::clock::Clock;
@@ -28,6 +28,7 @@ enum BoundTick {
 }
 
 /// `Tick` of an actor, and of a component.
+#[derive(Clone)]
 pub struct TickEvents {
     actor: TypedFunction<(f64,)>,
     component: TypedFunction<(f64,)>,
@@ -59,22 +60,25 @@ impl Stored for Tickers {
 }
 
 impl TickEvents {
-    /// Lends the VM's, which are looked up on first use.
-    #[inline]
-    fn with<T>(runtime: &mut Runtime, body: impl FnOnce(&mut Runtime, &Self) -> T) -> Result<T> {
-        let events = match World::of(runtime)?.tick_events.take() {
-            Some(events) => events,
-            None => Box::new(Self {
-                actor: runtime.native_class::<Actor>()?.find_function("Tick")?.typed()?,
-                component: runtime
-                    .native_class::<ActorComponent>()?
-                    .find_function("Tick")?
-                    .typed()?,
-            }),
+    /// The VM's, which are looked up on first use.
+    #[inline(always)]
+    fn with<T>(runtime: &mut Runtime, body: impl FnOnce(&Runtime, &Self) -> T) -> Result<T> {
+        loop {
+            if let Some(events) = &World::seen_by(runtime)?.tick_events {
+                return Ok(body(runtime, events));
+            }
+            Self::look_up(runtime)?;
+        }
+    }
+
+    #[cold]
+    fn look_up(runtime: &mut Runtime) -> Result<()> {
+        let events = Self {
+            actor: runtime.native_class::<Actor>()?.find_function("Tick")?.typed()?,
+            component: runtime.native_class::<ActorComponent>()?.find_function("Tick")?.typed()?,
         };
-        let outcome = body(runtime, &events);
         World::of(runtime)?.tick_events = Some(events);
-        Ok(outcome)
+        Ok(())
     }
 }
 
@@ -84,20 +88,33 @@ impl Tickers {
         Ok(&mut World::of(runtime)?.roster.tickers)
     }
 
-    /// Has an actor, or one of its components, tick from the next frame on, if it has a `Tick`.
-    pub fn start(
+    /// Has an actor with this place in the spawn order tick from the next frame on, if it has a `Tick`.
+    #[inline(always)]
+    pub fn start_actor(runtime: &mut Runtime, actor: Obj<Actor>, order: u64) -> Result<()> {
+        let ticker = Ticker { order: (order, 0), actor, component: None };
+        if TickEvents::with(
+            runtime,
+            #[inline(always)]
+            |runtime, events| ticker.has_body(runtime, events),
+        )? {
+            Roster::append(runtime, |roster| &mut roster.tickers.new, ticker, Ticker::object)?;
+        }
+        Ok(())
+    }
+
+    /// The same for one of its components.
+    pub fn start_component(
         runtime: &mut Runtime,
         actor: Obj<Actor>,
-        component: Option<Obj<ActorComponent>>,
+        component: Obj<ActorComponent>,
     ) -> Result<()> {
-        let mut ticker = Ticker { order: (runtime.get(actor)?.order, 0), actor, component };
-        if !TickEvents::with(runtime, |runtime, events| ticker.has_body(runtime, events))? {
-            return Ok(());
-        }
-        if component.is_some() {
+        let mut ticker =
+            Ticker { order: (runtime.get(actor)?.order, 0), actor, component: Some(component) };
+        if TickEvents::with(runtime, |runtime, events| ticker.has_body(runtime, events))? {
             ticker.order.1 = World::of(runtime)?.roster.next_order();
+            Roster::append(runtime, |roster| &mut roster.tickers.new, ticker, Ticker::object)?;
         }
-        Roster::append(runtime, |roster| &mut roster.tickers.new, ticker, Ticker::object)
+        Ok(())
     }
 
     /// After a reload, which may have given classes a `Tick` or taken it away.
@@ -112,14 +129,15 @@ impl Tickers {
             current.iter().chain(new.iter()).map(Ticker::object).collect();
         *Self::of(runtime)? = Self { current, new, bound: Vec::new() };
         for actor in Roster::actors_of(runtime, runtime.native_class::<Actor>()?.handle())? {
-            if !listed.contains(&actor.untyped()) && runtime.get(actor)?.stage == Stage::Playing {
-                Self::start(runtime, actor, None)?;
+            let &Actor { stage, order, .. } = runtime.get(actor)?;
+            if !listed.contains(&actor.untyped()) && stage == Stage::Playing {
+                Self::start_actor(runtime, actor, order)?;
             }
             for component in Actor::components(runtime, actor)? {
                 let is_playing =
                     runtime.get_valid(component).is_some_and(|it| it.stage == Stage::Playing);
                 if is_playing && !listed.contains(&component.untyped()) {
-                    Self::start(runtime, actor, Some(component))?;
+                    Self::start_component(runtime, actor, component)?;
                 }
             }
         }
@@ -145,12 +163,14 @@ impl Tickers {
         // The list itself stays where it belongs, in case a script looks.
         let mut bound = std::mem::take(&mut roster.tickers.bound);
         Self::bind_the_rest(runtime, &mut bound)?;
-        let has_dead = call_all(runtime, &mut bound, &clock);
+        let has_dead = runtime.batch(|batch| call_all(batch, &mut bound, &clock));
         if matches!(has_dead, Ok(true)) {
             let mut current = std::mem::take(&mut Self::of(runtime)?.current);
-            let mut calls = bound.iter();
-            current.retain(|_| calls.next().is_some_and(|call| call.pace(runtime) != Pace::Dead));
-            bound.retain(|call| call.pace(runtime) != Pace::Dead);
+            let mut tickers = current.iter();
+            bound.retain(|_| {
+                tickers.next().is_some_and(|ticker| ticker.pace(runtime) != Pace::Dead)
+            });
+            current.retain(|ticker| ticker.pace(runtime) != Pace::Dead);
             Self::of(runtime)?.current = current;
         }
         Self::of(runtime)?.bound = bound;
@@ -159,11 +179,13 @@ impl Tickers {
 
     fn bind_the_rest(runtime: &mut Runtime, bound: &mut Vec<BoundTick>) -> Result<()> {
         let rest = Self::of(runtime)?.current[bound.len()..].to_vec();
-        TickEvents::with(runtime, |runtime, events| {
+        if !rest.is_empty() {
+            let events = TickEvents::with(runtime, |_, events| events.clone())?;
             bound.extend(
-                rest.iter().map(|ticker| ticker.bind(runtime, events).unwrap_or(BoundTick::Dead)),
+                rest.iter().map(|ticker| ticker.bind(runtime, &events).unwrap_or(BoundTick::Dead)),
             );
-        })
+        }
+        Ok(())
     }
 
     /// Whether anything will tick in the next frame.
@@ -180,33 +202,51 @@ impl Tickers {
 }
 
 /// Says whether any ticker was found dead.
-fn call_all(runtime: &mut Runtime, calls: &mut [BoundTick], clock: &Clock) -> Result<bool> {
+#[inline(always)]
+fn call_all(batch: &mut Batch<'_>, calls: &mut [BoundTick], clock: &Clock) -> Result<bool> {
+    let game = (!clock.is_frame_paused).then_some((clock.game.delta,));
+    let unscaled = Some((clock.unscaled.delta,));
     let mut has_dead = false;
-    let mut activity = runtime.activity();
+    let mut activity = batch.activity();
     for call in calls {
-        let seconds = match call.pace(runtime) {
-            Pace::Unscaled => clock.unscaled.delta,
-            Pace::Game if !clock.is_frame_paused => clock.game.delta,
-            pace => {
-                has_dead |= pace == Pace::Dead;
-                continue;
-            }
-        };
+        let mut is_valid = false;
         let outcome = match call {
-            BoundTick::Actor(tick) => tick.call(runtime, (seconds,)),
-            BoundTick::Component(_, tick) => tick.call(runtime, (seconds,)),
-            BoundTick::Dead => continue,
+            BoundTick::Actor(tick) => batch.call(tick, |actor| {
+                is_valid = true;
+                if !actor.tick_enabled {
+                    return None;
+                }
+                if actor.tick_when_paused { unscaled } else { game }
+            }),
+            BoundTick::Component(actor, tick) => match ticks_when_paused(batch, *actor) {
+                Some(when_paused) => batch.call(tick, |component| {
+                    is_valid = true;
+                    if when_paused { unscaled } else { game }.filter(|_| component.tick_enabled)
+                }),
+                None => Ok(None),
+            },
+            BoundTick::Dead => Ok(None),
         };
-        runtime.report(outcome)?;
+        match outcome {
+            Ok(Some(())) if batch.activity() == activity => continue,
+            Ok(None) => has_dead |= !is_valid,
+            outcome => _ = batch.report(outcome)?,
+        }
         // Only through a native can a script quit, or let `Main` end.
-        if runtime.activity() != activity {
-            activity = runtime.activity();
-            if World::is_over(runtime)? {
+        if batch.activity() != activity {
+            activity = batch.activity();
+            if World::is_over(batch)? {
                 break;
             }
         }
     }
     Ok(has_dead)
+}
+
+/// `None` if the actor is not valid. Inlined, its loads would be hoisted into each actor's turn.
+#[inline(never)]
+fn ticks_when_paused(runtime: &Runtime, actor: Obj<Actor>) -> Option<bool> {
+    runtime.get_valid(actor).map(|actor| actor.tick_when_paused)
 }
 
 /// Which time something ticks by, if any.
@@ -218,49 +258,12 @@ enum Pace {
     Dead,
 }
 
-impl Pace {
-    #[inline(always)]
-    fn of_actor(actor: Option<&Actor>) -> Self {
-        actor.map_or(Self::Dead, |actor| Self::in_actor(actor, actor.tick_enabled))
-    }
-
-    #[inline(always)]
-    fn of_component(actor: Option<&Actor>, component: Option<&ActorComponent>) -> Self {
-        actor
-            .zip(component)
-            .map_or(Self::Dead, |(actor, component)| Self::in_actor(actor, component.tick_enabled))
-    }
-
-    #[inline(always)]
-    fn in_actor(actor: &Actor, is_enabled: bool) -> Self {
-        if !is_enabled {
-            Self::Disabled
-        } else if actor.tick_when_paused {
-            Self::Unscaled
-        } else {
-            Self::Game
-        }
-    }
-}
-
-impl BoundTick {
-    #[inline(always)]
-    fn pace(&self, runtime: &Runtime) -> Pace {
-        match self {
-            Self::Actor(tick) => Pace::of_actor(tick.get_valid(runtime)),
-            Self::Component(actor, tick) => {
-                Pace::of_component(runtime.get_valid(*actor), tick.get_valid(runtime))
-            }
-            Self::Dead => Pace::Dead,
-        }
-    }
-}
-
 impl Ticker {
     fn object(&self) -> Obj {
         self.component.map_or(self.actor.untyped(), Obj::untyped)
     }
 
+    #[inline(always)]
     fn has_body(&self, runtime: &Runtime, events: &TickEvents) -> bool {
         let tick = if self.component.is_some() { &events.component } else { &events.actor };
         runtime.has_body_for(self.object(), tick.function())
@@ -280,10 +283,18 @@ impl Ticker {
     }
 
     fn pace(&self, runtime: &Runtime) -> Pace {
-        let actor = runtime.get_valid(self.actor);
-        match self.component {
-            None => Pace::of_actor(actor),
-            Some(component) => Pace::of_component(actor, runtime.get_valid(component)),
+        let Some(actor) = runtime.get_valid(self.actor) else { return Pace::Dead };
+        let is_enabled = match self.component.map(|component| runtime.get_valid(component)) {
+            None => actor.tick_enabled,
+            Some(Some(component)) => component.tick_enabled,
+            Some(None) => return Pace::Dead,
+        };
+        if !is_enabled {
+            Pace::Disabled
+        } else if actor.tick_when_paused {
+            Pace::Unscaled
+        } else {
+            Pace::Game
         }
     }
 }

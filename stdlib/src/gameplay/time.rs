@@ -131,6 +131,9 @@ impl Time {
     /// Ends the game. The code that is running goes on to its end or its next wait.
     #[ufunction]
     fn quit(runtime: &mut Runtime) -> Result<()> {
-        World::of(runtime).map(|world| world.has_quit = true)
+        let world = World::of(runtime)?;
+        world.has_quit = true;
+        world.schedule.end_run();
+        Ok(())
     }
 }

@@ -20,8 +20,10 @@ impl<T> WeakList<T> {
     /// Adds an item, and now and then drops what is gone, at an amortised constant cost.
     pub fn add(&mut self, item: T, is_kept: impl FnMut(&T) -> bool) {
         if self.is_due_for_pruning() {
+            // Where all die young, a list with no slack would be pruned at every other item.
+            let slack = (self.items.len() * 2).min(32);
             self.items.retain(is_kept);
-            self.limit = 2 * self.items.len() + 2;
+            self.limit = 2 * self.items.len() + 2 + slack;
         }
         self.items.push(item);
     }

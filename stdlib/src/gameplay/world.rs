@@ -32,7 +32,7 @@ pub struct World {
     pub main: Main,
     pub has_quit: bool,
     #[ustate(kept)]
-    pub tick_events: Option<Box<TickEvents>>,
+    pub tick_events: Option<TickEvents>,
     #[ustate(kept)]
     pub store: Option<Box<dyn SaveStore>>,
 }
@@ -61,21 +61,9 @@ impl World {
     }
 
     /// For what only reads.
+    #[inline(always)]
     pub fn seen_by(runtime: &Runtime) -> Result<&Self> {
         runtime.get_singleton().ok_or_else(no_framework)
-    }
-
-    /// What `next` gives, unless the game [`is_over`](Self::is_over).
-    #[inline(always)]
-    pub fn unless_over<T>(
-        runtime: &mut Runtime,
-        next: impl FnOnce(&mut Self) -> Option<T>,
-    ) -> Result<Option<T>> {
-        let world = Self::of(runtime)?;
-        if !world.has_quit && !matches!(world.main, Main::Started(_)) {
-            return Ok(next(world));
-        }
-        Ok(if Self::is_over(runtime)? { None } else { next(Self::of(runtime)?) })
     }
 
     /// Whether `Quit` has been called or `Main` has ended. Frames then start nothing more.
@@ -93,6 +81,7 @@ impl Main {
     }
 }
 
+#[cold]
 fn no_framework() -> Error {
     Error::new(
         ErrorKind::NotFound,
@@ -130,6 +119,7 @@ pub fn valid<T>(runtime: &Runtime, object: Option<Obj<T>>) -> Option<Obj<T>> {
 }
 
 /// Raises an event, unless its object has been destroyed, and reports any fault in it.
+#[inline(always)]
 pub fn raise<T, R>(
     runtime: &mut Runtime,
     object: Obj<T>,

@@ -18,7 +18,7 @@ use region::Protection;
 
 use crate::shape::{Shape, WIDEST_BUFFER, signature};
 use crate::stubs::{Stub, Target};
-use crate::translate::{Entry, deserves_buffered_entry, translate};
+use crate::translate::{Entry, deserves_buffered_entry, is_leaf, translate};
 
 /// Address space for a generation. In one piece, since calls reach only 2 GiB.
 const ARENA_BYTES: usize = 256 << 20;
@@ -152,7 +152,10 @@ impl<'a> Linker<'a> {
             unsafe {
                 match job {
                     Job::Function(id) => {
-                        self.image.function(id).machine_code.install(entry, from_buffer)
+                        let function = self.image.function(id);
+                        let is_leaf =
+                            deserves_buffered_entry(self, function) && is_leaf(self, function);
+                        function.machine_code.install(entry, from_buffer, is_leaf)
                     }
                     Job::Loop(id, position) => {
                         self.image.function(id).machine_code.install_loop(position, entry)

@@ -1,7 +1,8 @@
 //! The small functions between registers and buffers, and around helpers.
 
 use bpvm_vm::machine::abi::{self, Helper};
-use bpvm_vm::tiers::{BufferedEntry, enter_slowly};
+use bpvm_vm::machine::entries::enter_slowly;
+use bpvm_vm::tiers::BufferedEntry;
 use bpvm_vm::types::SLOT_BYTES;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
@@ -93,8 +94,12 @@ impl Stub {
 }
 
 /// Ends a `BufferedEntry` by leaving the call to the VM.
-pub fn hand_over(builder: &mut FunctionBuilder<'_>, target: Target, parameters: &[Value]) {
-    let entry: BufferedEntry = enter_slowly;
+pub fn hand_over(
+    builder: &mut FunctionBuilder<'_>,
+    target: Target,
+    entry: BufferedEntry,
+    parameters: &[Value],
+) {
     let address = builder.ins().iconst(I64, entry as usize as i64);
     let signature = builder.import_signature(target.buffered_signature());
     let call = builder.ins().call_indirect(signature, address, parameters);
@@ -129,7 +134,7 @@ fn from_buffer(
     let has_room = builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, pointer, limit);
     builder.ins().brif(has_room, calls, &[], is_low, &[]);
     builder.switch_to_block(is_low);
-    hand_over(builder, target, parameters);
+    hand_over(builder, target, enter_slowly, parameters);
 
     builder.switch_to_block(calls);
     let fuel = builder.ins().load(I64, flags, machine, abi::MACHINE_FUEL);

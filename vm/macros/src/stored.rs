@@ -98,10 +98,12 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
     Ok(quote! {
         #[automatically_derived]
         impl #parameters ::bpvm::Stored for #name #arguments #bounds {
+            #[inline]
             fn store(&self, _encoder: &mut ::bpvm::__private::Encoder<'_>) {
                 match self { #(#store)* }
             }
 
+            #[inline]
             fn revive(_decoder: &mut ::bpvm::__private::Decoder<'_>) -> ::bpvm::Result<Self> {
                 ::core::result::Result::Ok(match #index {
                     #(#revive)*

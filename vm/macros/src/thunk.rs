@@ -96,12 +96,16 @@ impl<'a> Entries<'a> {
     fn reach(&self) -> TokenStream {
         let takes_runtime = self.has(|input| matches!(input, Input::Runtime));
         let footprints = self.arguments.iter().map(|argument| &argument.footprint);
+        let written =
+            self.arguments.iter().filter(|it| it.parameter.passing == Passing::WrittenBack);
+        let written = written.map(|argument| &argument.footprint);
         let result = &self.result;
         quote! {
             const {
                 ::bpvm::__private::Reach::of(
                     #takes_runtime,
-                    &[#(#footprints,)* <#result as ::bpvm::Outcome>::GIVEN],
+                    &[#(#footprints,)*],
+                    &[#(#written,)* <#result as ::bpvm::Outcome>::GIVEN],
                 )
             }
         }
@@ -134,7 +138,9 @@ impl<'a> Entries<'a> {
             .has(|input| matches!(input, Input::Struct { .. } | Input::Context { .. }))
             .then(|| quote!(let mut __borrows = __call.borrows();));
         let context = self.signature.inputs.iter().find_map(|input| match input {
-            Input::Context { ty } => Some(quote!(let __context = __borrows.context::<#ty>()?;)),
+            Input::Context { ty } => {
+                Some(quote!(let __context = unsafe { __borrows.context::<#ty>() };))
+            }
             _ => None,
         });
         let span = self.signature.output.span();
@@ -151,22 +157,27 @@ impl<'a> Entries<'a> {
         let reads = arguments.iter().map(|Argument { parameter, wide, local, .. }| {
             let Parameter { ty, name, .. } = parameter;
             let read = match parameter.passing {
-                Passing::Owned => quote!(__call.argument::<#ty>(#wide, #name)),
-                Passing::Borrowed => {
-                    quote!(<#ty as ::bpvm::__private::Borrowed>::hold(__call, #wide, #name))
+                Passing::Owned => {
+                    let host = host_type(ty);
+                    quote!(match #host::IS_ALWAYS_READ {
+                        true => __call.plain_argument::<#ty>(#wide),
+                        false => __call.argument::<#ty>(#wide, #name)?,
+                    })
                 }
-                Passing::WrittenBack => quote!(__call.reference::<#ty>(#wide, #name)),
+                Passing::Borrowed => {
+                    quote!(<#ty as ::bpvm::__private::Borrowed>::hold(__call, #wide, #name)?)
+                }
+                Passing::WrittenBack => quote!(__call.reference::<#ty>(#wide, #name)?),
             };
-            quote!(let mut #local = unsafe { #read }?;)
+            quote!(let mut #local = unsafe { #read };)
         });
         let written = arguments.iter().filter(|it| it.parameter.passing == Passing::WrittenBack);
         let writes = written.map(|Argument { parameter, wide, local, offset, .. }| {
             let name = &parameter.name;
             quote!(unsafe { __call.write_back((#wide, #offset), &#local, #name) }?;)
         });
-        let object = signature.takes_object().then(|| quote!(__object: u64,));
-        let wides =
-            arguments.iter().map(|Argument { wide, wide_type, .. }| quote!(#wide: #wide_type));
+        let header = self.header();
+        let (restart, if_unready) = self.restart(name);
         let this = self
             .has(|input| matches!(input, Input::Handle))
             .then(|| quote!(let __this = unsafe { __call.handle::<Self>(__object) };));
@@ -177,13 +188,10 @@ impl<'a> Entries<'a> {
         let give =
             quote_spanned!(signature.output.span()=> ::bpvm::Result::<#result>::Ok(__result?));
         quote! {
-            #[allow(unused_mut, non_snake_case, clippy::too_many_arguments, clippy::needless_question_mark)]
-            unsafe extern "C" fn #name(
-                __machine: &mut ::bpvm::__private::Machine,
-                #object
-                #(#wides),*
-            ) -> <#result as ::bpvm::Outcome>::Returned {
-                let __native = |__call: &mut ::bpvm::__private::NativeCall<'_>| {
+            #[allow(unused_mut, unused_unsafe, non_snake_case, clippy::too_many_arguments, clippy::needless_question_mark)]
+            unsafe extern "C" fn #name #header {
+                #if_unready
+                unsafe { ::bpvm::__private::call_directly(__machine, #reach, #slots, #[inline(always)] |__call| {
                     #token
                     #(#reads)*
                     #this
@@ -191,10 +199,78 @@ impl<'a> Entries<'a> {
                     // Also after an error, as a script function's changes to a `ref` stay after a fault.
                     #(#writes)*
                     #give
-                };
-                unsafe { ::bpvm::__private::call_directly(__machine, #reach, #slots, __native) }
+                }) }
+            }
+
+            #restart
+        }
+    }
+
+    /// The parameters and the result of the direct entry.
+    fn header(&self) -> TokenStream {
+        let object = self.signature.takes_object().then(|| quote!(__object: u64,));
+        let wides =
+            self.arguments.iter().map(|Argument { wide, wide_type, .. }| quote!(#wide: #wide_type));
+        let result = &self.result;
+        quote!((__machine: &mut ::bpvm::__private::Machine, #object #(#wides),*) -> <#result as ::bpvm::Outcome>::Returned)
+    }
+
+    /// For a native that borrows its struct, a context or an argument: a function that makes the machine ready
+    /// for that and enters again, and the test with which the entry leaves for it.
+    fn restart(&self, direct: &Ident) -> (TokenStream, TokenStream) {
+        let (mut tests, mut steps) = (Vec::new(), Vec::new());
+        for input in &self.signature.inputs {
+            match input {
+                Input::Struct { is_mutable: true } => {
+                    tests.push(quote!(__machine.is_ready_to_change(__object)));
+                    steps.push(quote!(__machine.prepare_to_change(__object);));
+                }
+                Input::Context { ty } => {
+                    tests.push(quote!(__machine.is_ready_to_lend::<#ty>()));
+                    steps.push(quote! {
+                        if let ::core::option::Option::Some(__faulted) = __machine.prepare_to_lend::<#ty, _>() {
+                            return __faulted;
+                        }
+                    });
+                }
+                _ => {}
             }
         }
+        let borrowed = self.arguments.iter().filter(|it| it.parameter.passing == Passing::Borrowed);
+        for Argument { parameter: Parameter { ty, .. }, wide, .. } in borrowed {
+            tests.push(quote!(__machine.is_ready_to_hold::<#ty>(#wide)));
+            steps.push(quote! {
+                if let ::core::option::Option::Some(__faulted) = __machine.prepare_to_hold::<#ty, _>(#wide) {
+                    return __faulted;
+                }
+            });
+        }
+        if tests.is_empty() {
+            return Default::default();
+        }
+        let (name, header) = (format_ident!("__bpvm_again{direct}"), self.header());
+        let object = self.signature.takes_object().then(|| quote!(__object,));
+        let wides = self.arguments.iter().map(|argument| &argument.wide);
+        let passed = quote!(__machine, #object #(#wides),*);
+        let function = quote! {
+            #[cold]
+            #[inline(never)]
+            #[allow(non_snake_case, clippy::too_many_arguments)]
+            unsafe extern "C" fn #name #header {
+                unsafe {
+                    #(#steps)*
+                    Self::#direct(#passed)
+                }
+            }
+        };
+        let test = quote! {
+            unsafe {
+                if !(#(#tests)&&*) {
+                    return Self::#name(#passed);
+                }
+            }
+        };
+        (function, test)
     }
 
     fn thunk(&self, name: &Ident, direct: &Ident) -> TokenStream {

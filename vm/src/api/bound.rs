@@ -1,12 +1,13 @@
 //! A function together with one object, for calls that are made again in each frame.
 
 use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use super::calls::Resolved;
 use super::{Runtime, TypedFunction, UFunction};
 use crate::error::Result;
-use crate::handle::{Handle, Obj};
+use crate::handle::{Handle, Obj, Receiver, Target};
 use crate::heap::{OBJECT_HEADER_BYTES, ObjectRef};
 use crate::host::{Arguments, NativeClass, Outcome};
 use crate::image::{Function, Image, Linked};
@@ -29,8 +30,6 @@ struct Found {
     lease: Arc<()>,
     object: ObjectRef,
     callee: Linked<Function>,
-    /// Whether the object's struct begins with a `T`.
-    has_struct: bool,
 }
 
 // SAFETY: the object is reached only with its VM borrowed, after the lease has been compared.
@@ -44,16 +43,18 @@ impl Found {
         function: &UFunction,
         handle: Obj<T>,
     ) -> Result<Self> {
-        let Resolved { callee, object } =
-            runtime.resolve_function(function, Some(handle.untyped()))?;
-        let object = object.expect("a target resolves to an object");
+        let Resolved { callee, object } = runtime.resolve_function(function, handle.receiver())?;
+        let object = object.object().expect("a target resolves to an object");
+        if !T::IS_INTERFACE && !object.class().has_struct::<T>() {
+            return Err(runtime.no_struct::<T>(object));
+        }
         // Resolving has told any collection that is under way, so the object outlives it.
-        Ok(Self {
-            lease: runtime.machine.lease.clone(),
-            object,
-            callee,
-            has_struct: object.host::<T>().is_some(),
-        })
+        Ok(Self { lease: runtime.machine.lease.clone(), object, callee })
+    }
+
+    #[inline(always)]
+    fn resolved(&self) -> Resolved {
+        Resolved { callee: self.callee, object: Receiver::Object(self.object) }
     }
 }
 
@@ -81,30 +82,21 @@ impl<T: NativeClass, A: Arguments, R: Outcome> BoundFunction<T, A, R> {
         self.handle
     }
 
-    /// Borrows the object's Rust struct if the object is valid, as [`Runtime::get_valid`] does.
-    #[inline(always)]
-    pub fn get_valid<'a>(&self, runtime: &'a Runtime) -> Option<&'a T> {
-        let Found { lease, object, has_struct, .. } = &self.found;
-        if !Arc::ptr_eq(lease, &runtime.machine.lease) || !has_struct {
-            std::hint::cold_path();
-            return runtime.get_valid(self.handle);
-        }
-        // SAFETY: under the same lease the object is where it was, and of the same class. A valid
-        // object has its struct, which nothing can change while the runtime is borrowed.
-        object.is_valid().then(|| unsafe { &*object.at(OBJECT_HEADER_BYTES as i32) })
-    }
-
     /// Calls it, as [`TypedFunction::call`] does.
     #[inline(always)]
     pub fn call(&mut self, runtime: &mut Runtime, arguments: A::Passed<'_>) -> Result<R> {
-        if !Arc::ptr_eq(&self.found.lease, &runtime.machine.lease) || !self.found.object.is_valid()
-        {
+        if !self.is_as_found(runtime) {
             self.find_again(runtime)?;
         }
-        let resolved = Resolved { callee: self.found.callee, object: Some(self.found.object) };
         // SAFETY: the signature was checked when the typed handle was made, and the callee is what
         // that has resolved to under this lease.
-        unsafe { runtime.machine.call_typed::<A, R>(resolved, arguments) }
+        unsafe { runtime.machine.call_typed::<A, R>(self.found.resolved(), arguments) }
+    }
+
+    /// Whether the object is still where it was found, and valid.
+    #[inline(always)]
+    fn is_as_found(&self, runtime: &Runtime) -> bool {
+        Arc::ptr_eq(&self.found.lease, &runtime.machine.lease) && self.found.object.is_valid()
     }
 
     #[cold]
@@ -112,6 +104,82 @@ impl<T: NativeClass, A: Arguments, R: Outcome> BoundFunction<T, A, R> {
         let function = UFunction::new(self.image.clone(), self.function);
         self.found = Found::new(runtime, &function, self.handle)?;
         Ok(())
+    }
+
+    /// Says whether the object is valid.
+    #[cold]
+    fn find_again_if_valid(&mut self, runtime: &mut Runtime) -> Result<bool> {
+        runtime.check_family(&self.image, &self.image.function(self.function).name)?;
+        if !runtime.is_valid(self.handle) {
+            return Ok(false);
+        }
+        self.find_again(runtime).map(|()| true)
+    }
+}
+
+/// Many calls that are one call from the host. See [`Runtime::batch`]. It derefs to the runtime.
+pub struct Batch<'a>(&'a mut Runtime);
+
+impl Runtime {
+    /// As [`as_one_call`](Self::as_one_call), for a loop over [`BoundFunction`]s: all in `body`
+    /// shares one budget of steps, and its calls leave out the work of beginning and ending one.
+    /// They have to be made on the stack that `body` is given.
+    #[inline(always)]
+    pub fn batch<T>(&mut self, body: impl FnOnce(&mut Batch<'_>) -> Result<T>) -> Result<T> {
+        self.machine.scope(
+            #[inline(always)]
+            |machine| body(&mut Batch(Self::of(machine))),
+        )
+    }
+}
+
+impl Batch<'_> {
+    /// Calls a function if its object is valid, and `arguments` gives any after a look at the
+    /// object's Rust struct. Otherwise it gives `None`. `T` cannot be an interface.
+    #[inline(always)]
+    pub fn call<'passed, T: NativeClass, A: Arguments, R: Outcome>(
+        &mut self,
+        function: &mut BoundFunction<T, A, R>,
+        arguments: impl FnOnce(&T) -> Option<A::Passed<'passed>>,
+    ) -> Result<Option<R>> {
+        const { assert!(!T::IS_INTERFACE, "an interface has no struct to look at") };
+        if !function.is_as_found(self.0) && !function.find_again_if_valid(self.0)? {
+            return Ok(None);
+        }
+        let resolved = function.found.resolved();
+        // SAFETY: under this lease the object is where it was found, and its struct begins with a
+        // `T`. It is valid, and nothing can change it while the runtime is borrowed.
+        let host = unsafe { &*function.found.object.at::<T>(OBJECT_HEADER_BYTES as i32) };
+        let Some(passed) = arguments(host) else { return Ok(None) };
+        let machine = &mut self.0.machine;
+        if let Some(limit) = &machine.limit_fault {
+            std::hint::cold_path();
+            return Err(limit.clone());
+        }
+        // SAFETY: as in `BoundFunction::call`, and the batch is a scope.
+        match unsafe { machine.call_in_scope::<A, R>(resolved, passed) } {
+            Ok(result) => Ok(Some(result)),
+            Err(error) => {
+                machine.remember_limit(&error);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Deref for Batch<'_> {
+    type Target = Runtime;
+
+    #[inline(always)]
+    fn deref(&self) -> &Runtime {
+        self.0
+    }
+}
+
+impl DerefMut for Batch<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Runtime {
+        self.0
     }
 }
 

@@ -2,11 +2,11 @@
 
 use super::Runtime;
 use crate::error::{ErrorKind, Result, error, guarded};
-use crate::handle::{Handle, Obj};
+use crate::handle::{Handle, Obj, Receiver};
 use crate::heap::{CellRef, ObjectRef, retain};
 use crate::host::{Arguments, FFrame};
 use crate::image::{Function, Linked};
-use crate::machine::Machine;
+use crate::machine::{HostCall, Machine};
 use crate::types::{ClassId, PropertyId, Slot, SlotKind};
 use crate::value::Value;
 
@@ -59,24 +59,30 @@ impl Machine {
         passed: A::Passed<'_>,
     ) -> Result<()> {
         let sender = self.sender(handle, dispatcher)?;
+        // SAFETY: the sender has the dispatcher's slot.
+        if A::FOOTPRINT.slots == 0 && unsafe { *sender.at::<Slot>(dispatcher.offset) } == 0 {
+            return Ok(());
+        }
         let signature = dispatcher.signature.get();
-        // SAFETY: the buffer is written as its own types, and owns its counts. Only writing a cell
-        // can collect, and the buffer is then zeroed first.
-        self.with_buffer(Some(sender), A::FOOTPRINT.slots, |machine, buffer, parameters| unsafe {
-            if A::FOOTPRINT.is_counted {
-                parameters.write_bytes(0, A::FOOTPRINT.slots);
-            }
-            let pins = machine.pins.len();
-            let outcome = machine.with_inputs_rooted(signature, buffer, |machine| {
-                guarded(|| {
-                    A::write(&passed, &mut FFrame::at_parameters(machine, signature, parameters))
-                })?;
-                machine.call_listeners(sender, &dispatcher, buffer)
-            });
-            machine.pins.truncate(pins);
-            A::release(&mut FFrame::at_parameters(machine, signature, parameters));
-            outcome
-        })
+        self.open_scope()?;
+        // SAFETY: the buffer is written as its own types, and owns its counts.
+        let outcome = self.with_buffer(
+            Receiver::Object(sender),
+            A::FOOTPRINT.slots,
+            #[inline(always)]
+            |machine, buffer, parameters| unsafe {
+                let pins = machine.pins.len();
+                let mut outcome =
+                    machine.write_arguments::<A>(signature, Some(sender), parameters, &passed);
+                if outcome.is_ok() {
+                    outcome = machine.call_listeners(sender, dispatcher, buffer);
+                }
+                machine.pins.truncate(pins);
+                A::release(&mut FFrame::at_parameters(machine, signature, parameters));
+                outcome
+            },
+        );
+        self.close_scope(outcome)
     }
 
     fn broadcast_values(&mut self, handle: Obj, id: PropertyId, arguments: &[Value]) -> Result<()> {
@@ -91,38 +97,39 @@ impl Machine {
             ));
         }
         let sender = self.sender(handle, dispatcher)?;
+        self.open_scope()?;
         // SAFETY: the buffer starts zeroed, is written as its own types, and owns its counts.
-        self.with_buffer(
-            Some(sender),
+        let outcome = self.with_buffer(
+            Receiver::Object(sender),
             signature.leaves.len(),
             |machine, buffer, parameters| unsafe {
                 parameters.write_bytes(0, signature.leaves.len());
                 let pins = machine.pins.len();
-                let outcome = machine.with_inputs_rooted(signature, buffer, |machine| {
-                    let frame = &mut FFrame::at_parameters(machine, signature, parameters);
-                    let mut values = arguments.iter().enumerate();
-                    guarded(|| {
-                        values.try_for_each(|(index, value)| frame.write_value(index, value))
-                    })?;
-                    machine.call_listeners(sender, &dispatcher, buffer)
-                });
+                machine.pin(sender);
+                let frame = &mut FFrame::at_parameters(machine, signature, parameters);
+                let mut values = arguments.iter().enumerate();
+                let outcome = guarded(|| {
+                    values.try_for_each(|(index, value)| frame.write_value(index, value))
+                })
+                .and_then(|()| machine.call_listeners(sender, dispatcher, buffer));
                 machine.pins.truncate(pins);
                 machine.release_leaves(parameters, &signature.leaves);
                 outcome
             },
-        )
+        );
+        self.close_scope(outcome)
     }
 
-    /// It may leave pins.
+    /// It leaves pins.
     ///
     /// # Safety
     /// The sender must be usable and have the dispatcher. The buffer must be for the dispatcher's
-    /// signature, and rooted, with the sender in its first slot.
+    /// signature, and filled since the collector last ran or else pinned.
     #[inline(always)]
     unsafe fn call_listeners(
         &mut self,
         sender: ObjectRef,
-        dispatcher: &Dispatcher,
+        dispatcher: Dispatcher,
         buffer: *mut Slot,
     ) -> Result<()> {
         // SAFETY: that slot is an array of delegates which take the arguments. It is held and pinned
@@ -137,9 +144,11 @@ impl Machine {
                 (sender.to_slot(), SlotKind::Object),
                 (retain(list.to_slot()), SlotKind::TracedCell),
             ]);
+            let call = HostCall::new(self, &dispatcher.signature, buffer);
+            call.link(self);
             let heard = self.call_each_listener(list, dispatcher, buffer);
-            *buffer = sender.to_slot();
-            self.pins.truncate(pins);
+            call.unlink(self);
+            self.pins.truncate(pins + 1);
             self.heap.release(list.to_slot());
             if heard? { Ok(()) } else { self.forget_deaf_of(sender, dispatcher.id) }
         }
@@ -153,7 +162,7 @@ impl Machine {
     unsafe fn call_each_listener(
         &mut self,
         list: CellRef,
-        dispatcher: &Dispatcher,
+        dispatcher: Dispatcher,
         buffer: *mut Slot,
     ) -> Result<bool> {
         let mut all_listen = true;
@@ -176,7 +185,9 @@ impl Machine {
                         self.call_delegate(*delegate, slots.map(|slot| *buffer.add(slot))).map(drop)
                     }
                 };
-                self.report_unless_limit(outcome)?;
+                if outcome.is_err() {
+                    self.report_unless_limit(outcome)?;
+                }
             }
         }
         Ok(all_listen)

@@ -5,43 +5,39 @@ use std::mem::MaybeUninit;
 
 use super::{Runtime, UFunction};
 use crate::error::{ErrorKind, Result, error, guarded};
-use crate::handle::{Handle, Obj};
-use crate::heap::ObjectRef;
+use crate::handle::{Handle, Obj, Receiver};
+use crate::heap::{ObjectRef, zero_slots};
 use crate::host::{Arguments, FFrame, Outcome};
 use crate::image::{Function, Image, Linked, Route};
-use crate::machine::Machine;
+use crate::machine::{HostCall, Machine};
 use crate::types::{ClassId, FunctionId, Slot};
 
 /// A buffer with no more slots than this lies on the thread's stack.
-const SMALL_BUFFER: usize = 24;
+const SMALL_BUFFER: usize = 32;
 
 /// A call that may be made, as long as the collector does not run first.
 #[derive(Clone, Copy)]
 pub(super) struct Resolved {
     pub callee: Linked<Function>,
     /// For a method, an object that it may be called on.
-    pub object: Option<ObjectRef>,
-}
-
-/// A closure can be given an attribute only where it is an argument.
-#[inline(always)]
-fn inlined<F>(closure: F) -> F {
-    closure
+    pub object: Receiver<ObjectRef>,
 }
 
 impl Machine {
     /// Resolves a call of a function of this edition, if nothing about it is unusual.
     #[inline(always)]
-    pub(super) fn follow_route(&self, route: &Route, target: Option<Obj>) -> Option<Resolved> {
-        let Some(target) = target else {
+    pub(super) fn follow_route(&self, route: &Route, target: Receiver<Obj>) -> Option<Resolved> {
+        let Receiver::Object(target) = target else {
             return (route.owner == ClassId::NONE)
-                .then_some(Resolved { callee: route.function, object: None });
+                .then_some(Resolved { callee: route.function, object: Receiver::Global });
         };
         let object = self.find_quickly(target.key)?;
         if !object.class().is_surely_a(route.owner) || !object.is_usable() {
             return None;
         }
-        Some(Resolved { callee: route.callee(&object.class()), object: Some(object) })
+        // SAFETY: the class is the route's owner, and both are of this edition.
+        let callee = unsafe { route.callee(&object.class()) };
+        Some(Resolved { callee, object: Receiver::Object(object) })
     }
 
     /// Resolves any call of a function of this edition to the override for its object.
@@ -52,7 +48,9 @@ impl Machine {
         target: Option<Obj>,
     ) -> Result<Resolved> {
         let target = match (function.definition.owner, target) {
-            (None, None) => return Ok(Resolved { callee: Linked::to(function), object: None }),
+            (None, None) => {
+                return Ok(Resolved { callee: Linked::to(function), object: Receiver::Global });
+            }
             (Some(_), None) => {
                 return Err(error!(ErrorKind::WrongClass, "`{}` needs an object", function.name));
             }
@@ -63,7 +61,7 @@ impl Machine {
         if !object.is_usable() && !function.accepts_destroyed {
             return Err(self.destroyed(object, &function.definition.info.name));
         }
-        Ok(Resolved { callee, object: Some(object) })
+        Ok(Resolved { callee, object: Receiver::Object(object) })
     }
 
     /// Checks that the object has the function, and finds its override.
@@ -84,32 +82,46 @@ impl Machine {
         Ok(function.virtual_slot().map_or(function, |slot| object.class().dispatch(slot).get()))
     }
 
-    /// Opens a scope with a buffer that has this many slots after the object, if there is one.
-    /// `body` is given the buffer and its first parameter, and must not panic.
+    /// Lends a buffer that has this many slots after the object, if there is one. `body` is given
+    /// the buffer and its first parameter, and must not panic.
     #[inline(always)]
     pub(super) fn with_buffer<T>(
         &mut self,
-        object: Option<ObjectRef>,
+        object: Receiver<ObjectRef>,
         slots: usize,
         body: impl FnOnce(&mut Self, *mut Slot, *mut Slot) -> Result<T>,
     ) -> Result<T> {
         let mut small = [MaybeUninit::<Slot>::uninit(); SMALL_BUFFER];
-        self.open_scope()?;
-        let run = inlined(
-            #[inline(always)]
-            |machine: &mut Self, room: *mut Slot| {
-                let parameters = room.wrapping_add(1);
-                let Some(object) = object else { return body(machine, parameters, parameters) };
-                // SAFETY: the room has a slot before the parameters.
-                unsafe { room.write(object.to_slot()) };
-                body(machine, room, parameters)
-            },
-        );
-        let outcome = match slots < SMALL_BUFFER {
-            true => run(self, small.as_mut_ptr().cast()),
-            false => self.with_slots(1 + slots, run),
-        };
-        self.close_scope(outcome)
+        if slots < SMALL_BUFFER {
+            self.in_room(small.as_mut_ptr().cast(), object, body)
+        } else {
+            self.in_large_room(slots, object, body)
+        }
+    }
+
+    #[inline(never)]
+    fn in_large_room<T>(
+        &mut self,
+        slots: usize,
+        object: Receiver<ObjectRef>,
+        body: impl FnOnce(&mut Self, *mut Slot, *mut Slot) -> Result<T>,
+    ) -> Result<T> {
+        self.with_slots(1 + slots, |machine, room| machine.in_room(room, object, body))
+    }
+
+    #[inline(always)]
+    fn in_room<T>(
+        &mut self,
+        room: *mut Slot,
+        object: Receiver<ObjectRef>,
+        body: impl FnOnce(&mut Self, *mut Slot, *mut Slot) -> Result<T>,
+    ) -> Result<T> {
+        let parameters = room.wrapping_add(1);
+        if let Receiver::Object(object) = object {
+            // SAFETY: the room has a slot before the parameters.
+            unsafe { room.write(object.to_slot()) };
+        }
+        body(self, if object.is_object() { room } else { parameters }, parameters)
     }
 
     /// Makes a call whose types are known only at run time. `fill` writes the arguments over
@@ -123,40 +135,87 @@ impl Machine {
         read: impl FnOnce(&mut State, &mut FFrame<'_>) -> Result<T>,
     ) -> Result<T> {
         let function = callee.get();
+        self.open_scope()?;
         // SAFETY: the buffer is the function's, starts zeroed, and has a usable object. `fill`
         // writes checked values and pins their objects. The buffer owns all its counts.
-        self.with_buffer(object, function.leaves.len(), |machine, buffer, parameters| unsafe {
-            for slot in 0..function.leaves.len() {
-                // Volatile, as in `copy_slots`.
-                parameters.add(slot).write_volatile(0);
-            }
-            let pins = machine.pins.len();
-            let called = machine.with_inputs_rooted(function, buffer, |machine| {
-                guarded(|| {
-                    fill(&mut state, &mut FFrame::at_parameters(machine, function, parameters))
-                })?;
-                machine.enter(function, buffer)
-            });
-            machine.pins.truncate(pins);
-            let outcome = called.and_then(|()| {
-                guarded(|| {
-                    read(&mut state, &mut FFrame::at_parameters(machine, function, parameters))
-                })
-            });
-            for slot in &function.counted {
-                machine.heap.release(*buffer.add(*slot));
-            }
-            outcome
-        })
+        let outcome = self.with_buffer(
+            object,
+            function.leaves.len(),
+            #[inline(always)]
+            |machine, buffer, parameters| unsafe {
+                zero_slots(parameters, function.leaves.len());
+                let pins = machine.pins.len();
+                let call = HostCall::new(machine, function, buffer);
+                call.link(machine);
+                let mut called = guarded(
+                    #[inline(always)]
+                    || fill(&mut state, &mut FFrame::at_parameters(machine, function, parameters)),
+                );
+                if called.is_ok() {
+                    called = machine.enter(function, buffer);
+                }
+                call.unlink(machine);
+                machine.pins.truncate(pins);
+                let outcome = match called {
+                    Ok(()) => guarded(
+                        #[inline(always)]
+                        || {
+                            read(
+                                &mut state,
+                                &mut FFrame::at_parameters(machine, function, parameters),
+                            )
+                        },
+                    ),
+                    Err(error) => Err(error),
+                };
+                for slot in &function.counted {
+                    machine.heap.release(*buffer.add(*slot));
+                }
+                outcome
+            },
+        );
+        self.close_scope(outcome)
     }
 
-    /// Makes a call with Rust's types. Nearly all that it tests is constant for those types, and so
-    /// is decided when the game is compiled.
+    /// Makes a call with Rust's types, in a scope of its own.
     ///
     /// # Safety
     /// The callee's parameters and result must be of these types.
     #[inline(always)]
     pub(super) unsafe fn call_typed<A: Arguments, R: Outcome>(
+        &mut self,
+        resolved: Resolved,
+        passed: A::Passed<'_>,
+    ) -> Result<R> {
+        // SAFETY: all three ask the same.
+        unsafe {
+            // Going on after a rare call would make the usual way keep its arguments in memory.
+            if !self.try_to_open_scope() {
+                return self.call_typed_slowly::<A, R>(resolved, passed);
+            }
+            let outcome = self.call_in_scope::<A, R>(resolved, passed);
+            self.close_scope(outcome)
+        }
+    }
+
+    /// The same, for the calls that are not worth inlining.
+    #[cold]
+    #[inline(never)]
+    pub(super) unsafe fn call_typed_slowly<A: Arguments, R: Outcome>(
+        &mut self,
+        resolved: Resolved,
+        passed: A::Passed<'_>,
+    ) -> Result<R> {
+        self.open_scope()?;
+        // SAFETY: both functions ask the same.
+        let outcome = unsafe { self.call_in_scope::<A, R>(resolved, passed) };
+        self.close_scope(outcome)
+    }
+
+    /// The same within a scope, and with no panic. Nearly all that it tests is constant for the
+    /// types, and so is decided when the game is compiled.
+    #[inline(always)]
+    pub(super) unsafe fn call_in_scope<A: Arguments, R: Outcome>(
         &mut self,
         Resolved { callee, object }: Resolved,
         mut passed: A::Passed<'_>,
@@ -164,54 +223,72 @@ impl Machine {
         let function = callee.get();
         let result = A::FOOTPRINT.slots;
         // SAFETY: the buffer is the function's, with a usable object, and is written and read as
-        // its own types. It owns all its counts. Only writing a cell can collect; the buffer is
-        // then zeroed first, and the objects that are written are pinned.
+        // its own types. It owns all its counts.
         self.with_buffer(
             object,
             result + R::GIVEN.slots,
             #[inline(always)]
             |machine, buffer, parameters| unsafe {
-                if A::FOOTPRINT.is_counted {
-                    parameters.write_bytes(0, A::FOOTPRINT.slots);
-                }
                 let pins = machine.pins.len();
-                let run = inlined(
-                    #[inline(always)]
-                    |machine: &mut Self| {
-                        let frame = &mut FFrame::at_parameters(machine, function, parameters);
-                        guarded(
-                            #[inline(always)]
-                            || A::write(&passed, frame),
-                        )?;
-                        machine.enter(function, buffer)
-                    },
-                );
-                let called = match object.is_some() || A::FOOTPRINT.has_objects {
-                    true => machine.with_inputs_rooted(function, buffer, run),
-                    false => run(machine),
-                };
+                let mut called =
+                    machine.write_arguments::<A>(function, object.object(), parameters, &passed);
+                if called.is_ok() {
+                    called = match object.is_object() || A::FOOTPRINT.has_objects {
+                        true => machine.enter_unrooted(function, buffer),
+                        false => machine.enter(function, buffer),
+                    };
+                }
                 if A::FOOTPRINT.has_objects && (A::FOOTPRINT.is_counted || A::IS_ANY_WRITTEN_BACK) {
                     machine.pins.truncate(pins);
                 }
                 let frame = &mut FFrame::at_parameters(machine, function, parameters);
-                let outcome = called.and_then(
+                if let Err(error) = called {
+                    A::release(frame);
+                    return Err(error);
+                }
+                let taken = guarded(
                     #[inline(always)]
-                    |()| {
-                        let taken = guarded(
-                            #[inline(always)]
-                            || {
-                                A::read_back(&mut passed, frame)?;
-                                R::take(&mut frame.reader(result, R::GIVEN))
-                            },
-                        );
-                        frame.release(result, R::GIVEN);
-                        taken
+                    || {
+                        A::read_back(&mut passed, frame)?;
+                        R::take(&mut frame.reader(result, R::GIVEN))
                     },
                 );
+                frame.release(result, R::GIVEN);
                 A::release(frame);
-                outcome
+                taken
             },
         )
+    }
+
+    /// Fills a buffer's parameters, which own their counts afterwards even if this fails. The
+    /// collector can run only if they are counted. Then the object is spared; and if they may
+    /// have objects too, it is pinned with those.
+    ///
+    /// # Safety
+    /// The function's parameters must be of these types, and the buffer have room for them.
+    #[inline(always)]
+    pub(super) unsafe fn write_arguments<A: Arguments>(
+        &mut self,
+        function: &Function,
+        object: Option<ObjectRef>,
+        parameters: *mut Slot,
+        passed: &A::Passed<'_>,
+    ) -> Result<()> {
+        if let (Some(object), true) = (object, A::FOOTPRINT.is_counted && A::FOOTPRINT.has_objects)
+        {
+            self.pin(object);
+        }
+        // SAFETY: the counted slots are zero before they are written, and all have their own types.
+        unsafe {
+            if A::FOOTPRINT.is_counted {
+                parameters.write_bytes(0, A::FOOTPRINT.slots);
+            }
+            let frame = &mut FFrame::at_parameters(self, function, parameters).sparing(object);
+            guarded(
+                #[inline(always)]
+                || A::write(passed, frame),
+            )
+        }
     }
 }
 
@@ -238,26 +315,30 @@ pub(super) fn refuse_latent(function: &Function) -> Result<()> {
 }
 
 impl Runtime {
-    /// Resolves a call of a handle's function.
+    /// Resolves a call of a handle's function, if nothing about it is unusual.
     #[inline(always)]
+    pub(super) fn resolve_quickly(
+        &self,
+        function: &UFunction,
+        target: Receiver<Obj>,
+    ) -> Option<Resolved> {
+        if function.identity != self.machine.identity {
+            return None;
+        }
+        self.machine.follow_route(&function.route, target)
+    }
+
+    /// Resolves any call of a handle's function.
     pub(super) fn resolve_function(
         &mut self,
         function: &UFunction,
-        target: Option<Obj>,
+        target: Receiver<Obj>,
     ) -> Result<Resolved> {
-        if function.identity == self.machine.identity
-            && let Some(resolved) = self.machine.follow_route(&function.route, target)
-        {
+        if let Some(resolved) = self.resolve_quickly(function, target) {
             return Ok(resolved);
         }
-        let resolved = self.resolve_unusual(function, target)?;
-        Ok(resolved.for_target(target))
-    }
-
-    #[cold]
-    fn resolve_unusual(&mut self, function: &UFunction, target: Option<Obj>) -> Result<Resolved> {
-        let function = self.function_for(function, target)?;
-        self.machine.resolve_target(function, target)
+        let function = self.function_for(function, target.object())?;
+        self.machine.resolve_target(function, target.object())
     }
 
     /// The function to call on the target for a handle of this VM.
@@ -290,31 +371,17 @@ impl Runtime {
 
     /// Whether calling the function on this object would do anything.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn has_body_for(&self, object: impl Handle, function: &UFunction) -> bool {
-        let found = self.find_override(object.handle().untyped(), function);
-        found.is_ok_and(|found| !found.definition.flags.contains(crate::FunctionFlags::EMPTY_BODY))
+        let object = object.handle().untyped();
+        match self.resolve_quickly(function, Receiver::Object(object)) {
+            Some(resolved) => !resolved.callee.is_empty,
+            None => self.find_override(object, function).is_ok_and(|found| !found.is_empty),
+        }
     }
 
     fn find_override<'a>(&self, object: Obj, function: &'a UFunction) -> Result<&'a Function> {
-        if function.identity == self.machine.identity
-            && let Some(resolved) = self.machine.follow_route(&function.route, Some(object))
-        {
-            return Ok(resolved.callee.get());
-        }
         let function = self.function_for(function, Some(object))?;
         self.machine.override_for(function, self.machine.peek(object.key)?)
-    }
-}
-
-impl Resolved {
-    /// The same, for a call that was resolved for this target. It shows the optimiser that there is
-    /// an object just if there is a target, which it usually knows.
-    #[inline(always)]
-    pub fn for_target(self, target: Option<Obj>) -> Self {
-        Self {
-            object: target.map(|_| self.object.expect("a target resolves to an object")),
-            ..self
-        }
     }
 }

@@ -3,7 +3,7 @@
 use super::Runtime;
 use super::calls::Resolved;
 use crate::error::{ErrorKind, Result, error};
-use crate::handle::Obj;
+use crate::handle::Receiver;
 use crate::host::{Arguments, FFrame, Outcome};
 use crate::image::{Function, Linked, Route};
 use crate::value::{DelegateValue, Value};
@@ -71,9 +71,9 @@ impl Runtime {
             return None;
         }
         let function: &Function = image.functions.get(delegate.function.index())?;
-        let target: Option<Obj> = match delegate.bound[..] {
-            [] => None,
-            [Value::Object(object)] => Some(object),
+        let target = match delegate.bound[..] {
+            [] => Receiver::Global,
+            [Value::Object(object)] => Receiver::Object(object),
             _ => return None,
         };
         if !A::fit(registry, function) || !R::fits_result(function.plan(registry).result.as_ref()) {
@@ -82,6 +82,7 @@ impl Runtime {
         self.machine.follow_route(&Route::exact(function), target)
     }
 
+    #[inline(never)]
     fn call_unusual_delegate<A: Arguments, R: Outcome>(
         &mut self,
         delegate: &DelegateValue,

@@ -139,6 +139,7 @@ impl Engine {
     /// Makes the collector run far too often, for tests.
     pub fn set_collector_stress(&mut self, stress: CollectorStress) {
         self.machine.collector.stress = stress;
+        self.machine.update_unchecked_bytes();
     }
 }
 

@@ -8,10 +8,9 @@ use foldhash::HashMap;
 
 use super::Runtime;
 use super::broadcast::Dispatcher;
-use super::calls::Resolved;
 use super::typed::check_signature;
 use crate::error::Result;
-use crate::handle::Obj;
+use crate::handle::{Obj, Receiver};
 use crate::host::{Arguments, NativeClass, Outcome, RustType};
 use crate::image::Route;
 use crate::machine::Machine;
@@ -106,16 +105,27 @@ impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
     ) -> Result<R> {
         let machine = &mut runtime.machine;
         let route = machine.native_members.events.get_recent(self);
-        let resolved = match route.and_then(|route| machine.follow_route(route, Some(object))) {
-            Some(resolved) => resolved,
-            None => self.resolve_unusual(machine, object)?.for_target(Some(object)),
+        let Some(resolved) =
+            route.and_then(|route| machine.follow_route(route, Receiver::Object(object)))
+        else {
+            return self.call_slowly(machine, object, arguments);
         };
+        // Most classes leave most events alone.
+        if A::FOOTPRINT.slots + R::GIVEN.slots == 0 && resolved.callee.is_empty {
+            return R::from_result(None);
+        }
         // SAFETY: a route is kept for this static only once its signature has been checked.
         unsafe { machine.call_typed::<A, R>(resolved, arguments) }
     }
 
     #[cold]
-    fn resolve_unusual(&'static self, machine: &mut Machine, object: Obj) -> Result<Resolved> {
+    #[inline(never)]
+    fn call_slowly(
+        &'static self,
+        machine: &mut Machine,
+        object: Obj,
+        arguments: A::Passed<'_>,
+    ) -> Result<R> {
         let route = ByAddress::find(
             machine,
             |members| &mut members.events,
@@ -128,7 +138,13 @@ impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
                 Ok(Route::dispatching(image, function))
             },
         )?;
-        machine.resolve_target(&route.function, Some(object))
+        let resolved = machine.resolve_target(&route.function, Some(object))?;
+        // As above, so that the steps do not depend on what has been remembered.
+        if A::FOOTPRINT.slots + R::GIVEN.slots == 0 && resolved.callee.is_empty {
+            return R::from_result(None);
+        }
+        // SAFETY: the signature has been checked.
+        unsafe { machine.call_typed_slowly::<A, R>(resolved, arguments) }
     }
 }
 

@@ -21,7 +21,7 @@ mod runtime;
 mod tasks;
 mod typed;
 
-pub use bound::BoundFunction;
+pub use bound::{Batch, BoundFunction};
 pub use dispatchers::Binding;
 pub use engine::Engine;
 pub(crate) use events::NativeMembers;

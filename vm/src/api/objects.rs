@@ -28,9 +28,13 @@ impl Sealed for &UClass {}
 impl<T> Sealed for Class<T> {}
 
 impl ClassSelector for &str {
+    #[inline]
     fn select(self, runtime: &Runtime) -> Result<Class> {
-        let image = &runtime.machine.image;
-        find_global(image, "class", self, Global::class).map(|id| image.registry.class_handle(id))
+        let Machine { image, class_names, .. } = &runtime.machine;
+        class_names.borrow_mut().find(self, || {
+            find_global(image, "class", self, Global::class)
+                .map(|id| image.registry.class_handle(id))
+        })
     }
 }
 
@@ -83,6 +87,38 @@ impl CreateOptions {
     pub fn set(mut self, path: &str, value: impl IntoValue) -> Self {
         self.properties.push((path.to_owned(), value.into_value()));
         self
+    }
+
+    /// Gives the outer. The handles in here have to outlast the allocation of the new object.
+    fn check_and_pin(&self, machine: &mut Machine) -> Result<Option<ObjectRef>> {
+        if let Some(name) = &self.name {
+            machine.check_free_name(name)?;
+        }
+        let outer = self.outer.map(|outer| machine.resolve(outer.key)).transpose()?;
+        if let Some(outer) = outer {
+            machine.pin(outer);
+        }
+        for value in self.properties.iter().filter_map(|(_, value)| value.as_ref().ok()) {
+            value.each_object(&mut |handle| {
+                _ = machine.resolve(handle.key).map(|object| machine.pin(object))
+            });
+        }
+        Ok(outer)
+    }
+
+    fn apply(&self, machine: &mut Machine, object: ObjectRef) -> Result<()> {
+        let handle: Obj = Obj::from_key(machine.key_of(object));
+        for (path, value) in &self.properties {
+            Runtime::of(machine).set_property(
+                handle,
+                path,
+                value.as_ref().map_err(Error::clone)?,
+            )?;
+        }
+        if let Some(name) = &self.name {
+            machine.objects.rename(object, name.clone());
+        }
+        Ok(())
     }
 }
 
@@ -147,6 +183,7 @@ impl Machine {
 }
 
 impl Runtime {
+    #[inline(always)]
     fn class_id(&self, class: impl ClassSelector) -> Result<ClassId> {
         self.machine.image.registry.class_of_handle(class.select(self)?)
     }
@@ -189,11 +226,11 @@ impl Runtime {
 
     /// As [`create_prepared`](Self::create_prepared), for a class whose objects root themselves.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn create_unrooted<T: NativeClass>(
         &mut self,
         class: impl ClassSelector,
-        options: &CreateOptions,
+        options: Option<&CreateOptions>,
         prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
     ) -> Result<Obj<T>> {
         let class = self.child_class::<T>(class)?;
@@ -206,6 +243,7 @@ impl Runtime {
         Ok(Class::from_key(self.machine.image.registry.class_handle(class).key))
     }
 
+    #[inline(always)]
     fn child_class<T: NativeClass>(&self, class: impl ClassSelector) -> Result<ClassId> {
         let image = &self.machine.image;
         let class = image.class(self.class_id(class)?);
@@ -222,8 +260,18 @@ impl Runtime {
 
     #[inline(always)]
     fn find_singleton<T: NativeClass>(&self) -> Option<ObjectRef> {
-        let found = self.machine.singletons.iter().find(|(ty, _)| *ty == TypeId::of::<T>());
-        found.map(|(_, object)| *object)
+        // The library's world is the first, and is asked for several times in each of its natives.
+        if let Some((ty, object)) = self.machine.singletons.first()
+            && *ty == TypeId::of::<T>()
+        {
+            return Some(*object);
+        }
+        self.find_later_singleton(TypeId::of::<T>())
+    }
+
+    #[cold]
+    fn find_later_singleton(&self, wanted: TypeId) -> Option<ObjectRef> {
+        self.machine.singletons.iter().find(|(ty, _)| *ty == wanted).map(|(_, object)| *object)
     }
 
     /// The VM's one object of a Rust class. It is created when there is none, and lives until it
@@ -239,12 +287,12 @@ impl Runtime {
     /// Borrows the [`singleton`](Self::singleton)'s struct, more quickly than by its handle.
     #[inline(always)]
     pub fn singleton_mut<T: NativeClass>(&mut self) -> Result<&mut T> {
-        let Some(object) = self.find_singleton::<T>() else {
-            let created = self.create_singleton::<T>()?;
-            return self.get_mut(created);
+        let object = match self.find_singleton::<T>() {
+            Some(object) => object,
+            None => self.create_listed_singleton::<T>()?,
         };
         self.machine.before_change(object);
-        // SAFETY: a listed object is a `T` that has not been destroyed, and nothing else can
+        // SAFETY: the object is a `T` that still has its struct, and nothing else can
         // reach it while the runtime is borrowed.
         Ok(unsafe { &mut *object.at(crate::heap::OBJECT_HEADER_BYTES as i32) })
     }
@@ -252,7 +300,17 @@ impl Runtime {
     /// Borrows the [`singleton`](Self::singleton)'s struct, if it has been created.
     #[inline]
     pub fn get_singleton<T: NativeClass>(&self) -> Option<&T> {
-        self.get_valid(Obj::<T>::from_key(self.machine.key_of(self.find_singleton::<T>()?)))
+        // SAFETY: a listed object is a `T` that has not been destroyed, and nothing can change it
+        // while the runtime is borrowed.
+        Some(unsafe { &*self.find_singleton::<T>()?.at(crate::heap::OBJECT_HEADER_BYTES as i32) })
+    }
+
+    #[cold]
+    fn create_listed_singleton<T: NativeClass>(&mut self) -> Result<ObjectRef> {
+        let created = self.create_singleton::<T>()?;
+        // Its `Construct` may have destroyed it.
+        self.get(created)?;
+        self.machine.peek(created.key)
     }
 
     #[cold]
@@ -271,44 +329,35 @@ impl Runtime {
         options: &CreateOptions,
         prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
     ) -> Result<Root<T>> {
-        self.create_kept(class, options, prepare, Machine::root)
+        self.create_kept(class, Some(options), prepare, Machine::root)
     }
 
     /// `keep` roots the new object, at least until the call returns.
+    #[inline(always)]
     fn create_kept<T, Kept>(
         &mut self,
         class: ClassId,
-        options: &CreateOptions,
+        options: Option<&CreateOptions>,
         prepare: impl FnOnce(&mut Self, Obj<T>) -> Result<()>,
         keep: impl FnOnce(&mut Machine, ObjectRef) -> Kept,
     ) -> Result<Kept> {
-        self.machine.scope(|machine| {
-            options.name.iter().try_for_each(|name| machine.check_free_name(name))?;
-            let outer = options.outer.map(|outer| machine.resolve(outer.key)).transpose()?;
-            outer.into_iter().for_each(|outer| machine.pin(outer));
-            // The handles among the values must outlast the allocation too.
-            for value in options.properties.iter().filter_map(|(_, value)| value.as_ref().ok()) {
-                value.each_object(&mut |handle| {
-                    _ = machine.resolve(handle.key).map(|object| machine.pin(object))
-                });
-            }
-            let object = machine.instantiate(machine.image().class(class), outer)?;
-            let kept = keep(machine, object);
-            let handle = Obj::from_key(machine.key_of(object));
-            for (path, value) in &options.properties {
-                Self::of(machine).set_property(
-                    handle,
-                    path,
-                    value.as_ref().map_err(Error::clone)?,
-                )?;
-            }
-            options.name.iter().for_each(|name| machine.objects.rename(object, name.clone()));
-            prepare(Self::of(machine), handle)?;
-            if let Err(limit) = machine.construct(object, None) {
-                machine.destroy(object, Some(limit))?;
-            }
-            Ok(kept)
-        })
+        self.machine.scope(
+            #[inline(always)]
+            |machine| {
+                let outer = options.map_or(Ok(None), |options| options.check_and_pin(machine))?;
+                let object = machine.instantiate(machine.image().class(class), outer)?;
+                let kept = keep(machine, object);
+                let handle = Obj::from_key(machine.key_of(object));
+                if let Some(options) = options {
+                    options.apply(machine, object)?;
+                }
+                prepare(Self::of(machine), handle)?;
+                if let Err(limit) = machine.construct(object, None) {
+                    machine.destroy(object, Some(limit))?;
+                }
+                Ok(kept)
+            },
+        )
     }
 
     /// Keeps an object alive for as long as the guard.
@@ -318,6 +367,7 @@ impl Runtime {
 
     /// Keeps a valid object alive until it is destroyed, or taken out of the root set again. This
     /// is not counted as a [`Root`] is, and suits great numbers of objects.
+    #[inline]
     pub fn add_to_root(&mut self, object: impl Handle) -> Result<()> {
         let object = self.machine.peek(object.handle().key)?;
         Ok(self.machine.set_rooted(object, object.is_valid()))
@@ -444,7 +494,7 @@ impl Runtime {
     }
 
     #[cold]
-    fn no_struct<T>(&self, object: ObjectRef) -> Error {
+    pub(super) fn no_struct<T>(&self, object: ObjectRef) -> Error {
         if !object.is_usable() {
             return self.machine.destroyed(object, type_name::<T>());
         }
@@ -457,7 +507,7 @@ impl Runtime {
     }
 
     /// Borrows an object's Rust struct.
-    #[inline]
+    #[inline(always)]
     pub fn get<H: Handle<Class: NativeClass>>(&self, object: H) -> Result<&H::Class> {
         let object = self.machine.peek(object.handle().key)?;
         let host = object.host::<H::Class>().ok_or_else(|| self.no_struct::<H::Class>(object))?;
@@ -474,7 +524,7 @@ impl Runtime {
     }
 
     /// Borrows an object's Rust struct, to change it.
-    #[inline]
+    #[inline(always)]
     pub fn get_mut<H: Handle<Class: NativeClass>>(&mut self, object: H) -> Result<&mut H::Class> {
         let object = self.machine.peek(object.handle().key)?;
         let mut host =

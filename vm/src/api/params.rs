@@ -17,6 +17,7 @@ use crate::value::{IntoValue, Value};
 #[derive(Clone)]
 pub struct Params {
     pub(super) function: UFunction,
+    /// One that is missing has a shape that no Rust type fits, so that setting tests only that.
     pub(super) parameters: Box<[PlannedParameter]>,
     /// How many of those are missing.
     pub(super) missing: usize,
@@ -24,7 +25,8 @@ pub struct Params {
     pub(super) buffer: Packed,
     /// Kept apart, so that a call that fails leaves the last result as it was.
     pub(super) result: Packed,
-    result_shape: Option<Shape>,
+    /// With no result, one that no Rust type fits.
+    result_shape: Shape,
     /// As in the plan, once no parameter is missing.
     pub(super) objects_in_place: Option<Box<[crate::host::ObjectSlot]>>,
 }
@@ -34,13 +36,17 @@ impl UFunction {
     pub fn params(&self) -> Params {
         let plan = self.linked().plan(&self.image.registry);
         let missing = plan.parameters.iter().filter(|parameter| parameter.is_missing).count();
+        let mut parameters = plan.parameters.clone();
+        for parameter in parameters.iter_mut().filter(|parameter| parameter.is_missing) {
+            parameter.shape = Shape::Script;
+        }
         Params {
             function: self.clone(),
-            parameters: plan.parameters.clone(),
+            parameters,
             missing,
             buffer: plan.buffer.clone(),
             result: plan.default_result.clone(),
-            result_shape: plan.result.clone(),
+            result_shape: plan.result.clone().unwrap_or(Shape::Script),
             objects_in_place: plan.objects_in_place.clone().filter(|_| missing == 0),
         }
     }
@@ -92,16 +98,23 @@ impl Setting<'_> {
             } else {
                 T::write(&passed, &mut buffer.packer(parameter.position))?;
             }
-            if parameter.is_missing {
-                self.params.note_given(self.index);
-            }
             return Ok(());
         }
-        self.converted::<T>(passed)
+        self.unusual::<T>(passed)
     }
 
+    /// The parameter has had no value so far, or the argument has to be converted.
     #[cold]
-    fn converted<T: Argument>(self, passed: T::Passed<'_>) -> Result<()> {
+    fn unusual<T: Argument>(self, passed: T::Passed<'_>) -> Result<()> {
+        let UFunction { image, route, .. } = &self.params.function;
+        if let Some(planned) = route.function.plan(&image.registry).parameters.get(self.index)
+            && T::fits_parameter(&planned.shape)
+            && T::write(&passed, &mut FlatSink([].iter_mut())).is_ok()
+        {
+            T::write(&passed, &mut self.params.buffer.packer(planned.position))?;
+            self.params.note_given(self.index);
+            return Ok(());
+        }
         self.value(T::value(&passed))
     }
 }
@@ -119,9 +132,10 @@ impl Params {
     #[cold]
     fn note_given(&mut self, index: usize) {
         if std::mem::take(&mut self.parameters[index].is_missing) {
+            let plan = self.function.linked().plan(&self.function.image.registry);
+            self.parameters[index].shape = plan.parameters[index].shape.clone();
             self.missing -= 1;
             if self.missing == 0 {
-                let plan = self.function.linked().plan(&self.function.image.registry);
                 self.objects_in_place.clone_from(&plan.objects_in_place);
             }
         }
@@ -191,7 +205,7 @@ impl Params {
     /// [`result`](Self::result), as a Rust type.
     #[inline(always)]
     pub fn return_value<T: HostType>(&self) -> Result<T> {
-        if self.result_shape.as_ref().is_some_and(T::fits)
+        if T::fits(&self.result_shape)
             && let Ok(value) = T::from_script(&mut self.result.unpacker(Position::default()))
         {
             return Ok(value);

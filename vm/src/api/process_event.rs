@@ -3,7 +3,7 @@
 use super::calls::{Resolved, refuse_latent};
 use super::{Params, Runtime, Task, UFunction};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::handle::{Obj, Target};
+use crate::handle::{Obj, Receiver, Target};
 use crate::heap::copy_slots;
 use crate::host::{FFrame, Footprint, Part, Position};
 use crate::machine::Machine;
@@ -18,12 +18,12 @@ impl Runtime {
         function: &UFunction,
         params: &mut Params,
     ) -> Result<()> {
-        let target = target.target();
+        let target = target.receiver();
         if params.function.route.function == function.route.function
             && params.function.identity == self.machine.identity
             && let Some(resolved) = self.machine.follow_route(&function.route, target)
         {
-            if params.put_objects_in_place(&self.machine) {
+            if params.put_objects_in_place(&self.machine) && self.machine.try_to_open_scope() {
                 // SAFETY: the buffer is for this function in this edition, and has just been made ready.
                 return unsafe { self.machine.call_in_place(resolved, params) };
             }
@@ -33,9 +33,10 @@ impl Runtime {
     }
 
     #[cold]
+    #[inline(never)]
     fn process_unusual_event(
         &mut self,
-        target: Option<Obj>,
+        target: Receiver<Obj>,
         function: &UFunction,
         params: &mut Params,
     ) -> Result<()> {
@@ -53,7 +54,7 @@ impl Runtime {
         params: &mut Params,
     ) -> Result<Task> {
         self.adopt_params(function, params)?;
-        let resolved = self.resolve_function(&params.function, target.target())?;
+        let resolved = self.resolve_function(&params.function, target.receiver())?;
         let fill = |params: &mut &mut Params, frame: &mut FFrame<'_>| params.fill(frame);
         self.machine.call(resolved, params, fill, |_, frame| {
             Ok(Task::of(frame.parts().0.started_task(&resolved.callee)))
@@ -79,7 +80,7 @@ impl Runtime {
 }
 
 impl Machine {
-    /// Gives the function the parameters' own slots for its buffer.
+    /// Gives the function the parameters' own slots for its buffer, and closes the scope.
     ///
     /// # Safety
     /// The parameters must be the callee's, with their objects put in place since the collector
@@ -91,19 +92,21 @@ impl Machine {
         params: &mut Params,
     ) -> Result<()> {
         let mut buffer = params.buffer.slots.as_mut_ptr();
-        self.open_scope()?;
         // SAFETY: the slots are one for an object, the arguments, and as many as the result has,
-        // which is flat. None of them is counted, and the function changes only the result.
+        // which is flat, but at least one. None of them is counted, and the function changes only the result.
         unsafe {
             match object {
-                Some(object) => *buffer = object.to_slot(),
-                None => buffer = buffer.add(1),
+                Receiver::Object(object) => *buffer = object.to_slot(),
+                Receiver::Global => buffer = buffer.add(1),
             }
-            let outcome =
-                self.with_inputs_rooted(&callee, buffer, |machine| machine.enter(&callee, buffer));
+            let outcome = self.enter_unrooted(&callee, buffer);
             self.close_scope(outcome)?;
-            let (slots, result) = (params.buffer.slots.as_ptr_range(), &mut params.result.slots);
-            copy_slots(slots.end.sub(result.len()), result.as_mut_ptr(), result.len());
+            let (result, width) = (params.result.slots.as_mut_ptr(), params.result.slots.len());
+            let given = buffer.add(callee.inputs.len());
+            *result = *given;
+            if width > 1 {
+                copy_slots(given, result, width);
+            }
         }
         Ok(())
     }
@@ -121,17 +124,18 @@ impl Params {
     #[inline(always)]
     fn put_objects_in_place(&mut self, machine: &Machine) -> bool {
         let Some(objects) = &self.objects_in_place else { return false };
-        for (index, (slot, class)) in objects.iter().enumerate() {
-            // SAFETY: the plan lists the slot of each of the buffer's parts.
-            let (part, slot) = unsafe {
-                (self.buffer.parts.get_unchecked(index), self.buffer.slots.get_unchecked_mut(*slot))
+        for ((slot, class), index) in objects.iter().zip(0..) {
+            // SAFETY: the plan lists the slot of each of the buffer's parts, which are all objects.
+            let (handle, slot) = unsafe {
+                let Part::Object(handle) = self.buffer.parts.get_unchecked(index) else {
+                    std::hint::unreachable_unchecked()
+                };
+                (handle, self.buffer.slots.get_unchecked_mut(*slot))
             };
-            *slot = match part {
-                Part::Object(Some(handle)) => match machine.find_quickly(handle.key) {
-                    Some(object) if object.class().is_surely_a(*class) => object.to_slot(),
-                    _ => return false,
-                },
-                _ => 0,
+            *slot = match handle.map(|handle| machine.find_quickly(handle.key)) {
+                Some(Some(object)) if object.class().is_surely_a(*class) => object.to_slot(),
+                Some(_) => return false,
+                None => 0,
             };
         }
         true

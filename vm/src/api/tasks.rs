@@ -34,6 +34,7 @@ impl Task {
         Self { id: id.0 as i64 }
     }
 
+    #[inline(always)]
     fn find(self, machine: &Machine) -> Option<WaitIndex> {
         machine.waits.find_task(self.id())
     }
@@ -145,6 +146,7 @@ impl Runtime {
 
     /// The task that was resumed last and has not waited again, if a native is called from one.
     #[doc(hidden)]
+    #[inline]
     pub fn resumed_task(&self) -> Option<Task> {
         let waits = &self.machine.waits;
         waits.lineage(waits.running?).last().map(|index| Task::of(waits.id(index)))

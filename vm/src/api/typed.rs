@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{Runtime, UFunction};
 use crate::error::{ErrorKind, Result, error};
-use crate::handle::{Handle, Target};
+use crate::handle::{Handle, Obj, Receiver, Target};
 use crate::host::{Arguments, Outcome, TypeSpec};
 use crate::image::Function;
 use crate::registry::Registry;
@@ -119,10 +119,25 @@ impl<A: Arguments, R: Outcome> TypedFunction<A, R> {
         target: impl Target,
         arguments: A::Passed<'_>,
     ) -> Result<R> {
-        let resolved = runtime.resolve_function(&self.function, target.target())?;
-        // SAFETY: the signature was checked when the handle was made. Overrides have the same, and
-        // so has what stands for the function after a reload.
+        let target = target.receiver();
+        let Some(resolved) = runtime.resolve_quickly(&self.function, target) else {
+            return self.call_slowly(runtime, target, arguments);
+        };
+        // SAFETY: the signature was checked when the handle was made, and overrides have the same.
         unsafe { runtime.machine.call_typed::<A, R>(resolved, arguments) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn call_slowly(
+        &self,
+        runtime: &mut Runtime,
+        target: Receiver<Obj>,
+        arguments: A::Passed<'_>,
+    ) -> Result<R> {
+        let resolved = runtime.resolve_function(&self.function, target)?;
+        // SAFETY: as in `call`. What stands for the function after a reload has the same signature.
+        unsafe { runtime.machine.call_typed_slowly::<A, R>(resolved, arguments) }
     }
 
     /// The function that it calls.

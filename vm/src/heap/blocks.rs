@@ -37,6 +37,14 @@ fn rounded(layout: Layout) -> Layout {
     small.filter(|_| class_of(layout) < CLASSES).unwrap_or(layout)
 }
 
+/// # Safety
+/// As for [`Blocks::give_back`].
+#[inline(never)]
+unsafe fn give_to_system(block: NonNull<u8>, layout: Layout) {
+    // SAFETY: the system was asked for the rounded layout.
+    unsafe { alloc::dealloc(block.as_ptr(), rounded(layout)) }
+}
+
 impl Blocks {
     /// Keeps about as much as will be allocated before the next collection, within bounds.
     pub fn expect_churn(&mut self, bytes: usize) {
@@ -47,13 +55,21 @@ impl Blocks {
     /// Uninitialised memory; `None` if the system refuses it. The size must not be zero.
     #[inline(always)]
     pub fn take(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-        let class = class_of(layout);
-        let Some((first, block)) =
-            self.spare.get_mut(class).and_then(|it| (*it).map(|block| (it, block)))
-        else {
-            // SAFETY: the rounded size is not zero.
-            return NonNull::new(unsafe { alloc::alloc(rounded(layout)) });
-        };
+        // SAFETY: the rounded size is not zero.
+        self.take_of_class(class_of(layout))
+            .or_else(|| NonNull::new(unsafe { alloc::alloc(rounded(layout)) }))
+    }
+
+    /// As [`take`](Self::take) for so many bytes of slots, if a spare block has that size.
+    #[inline(always)]
+    pub fn take_spare(&mut self, bytes: usize) -> Option<NonNull<u8>> {
+        self.take_of_class(bytes.wrapping_add(GRAIN - 1) / GRAIN)
+    }
+
+    #[inline(always)]
+    fn take_of_class(&mut self, class: usize) -> Option<NonNull<u8>> {
+        let first = self.spare.get_mut(class)?;
+        let block = (*first)?;
         // SAFETY: a spare block is ours, and holds its link.
         *first = unsafe { block.cast::<Block>().read() };
         self.spare_bytes -= class * GRAIN;
@@ -72,7 +88,7 @@ impl Blocks {
                     block.cast::<Block>().write(first.replace(block));
                     self.spare_bytes += class * GRAIN;
                 }
-                _ => alloc::dealloc(block.as_ptr(), rounded(layout)),
+                _ => give_to_system(block, layout),
             }
         }
     }

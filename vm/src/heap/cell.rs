@@ -4,6 +4,7 @@ use std::alloc::Layout;
 use std::ptr::{self, NonNull};
 
 use super::blocks::Blocks;
+use super::lent::LentTexts;
 use super::{CellKind, CellLayout};
 use crate::error::{Error, Result, error};
 use crate::fault::FaultKind;
@@ -17,9 +18,9 @@ pub(crate) struct CellHeader {
     /// Bytes of text, elements, live entries, or a delegate's bound slots.
     pub length: usize,
     pub capacity: usize,
-    layout: Linked<CellLayout>,
+    pub(super) layout: Linked<CellLayout>,
     /// Text's hash, or zero; for other cells, the collection that last looked inside.
-    detail: u64,
+    pub(super) detail: u64,
 }
 
 pub(crate) const CELL_HEADER_BYTES: usize = size_of::<CellHeader>();
@@ -147,6 +148,24 @@ pub(crate) unsafe fn copy_slots(from: *const Slot, to: *mut Slot, width: usize) 
     (4..width).for_each(copy);
 }
 
+/// The same for zeroes.
+///
+/// # Safety
+/// There must be room for that many slots.
+#[inline(always)]
+pub(crate) unsafe fn zero_slots(slots: *mut Slot, width: usize) {
+    // SAFETY: each write is to one of those slots. Volatile, as in `copy_slots`.
+    unsafe {
+        for slot in 0..4 {
+            if slot == width {
+                return;
+            }
+            slots.add(slot).write_volatile(0);
+        }
+        slots.add(4).write_bytes(0, width - 4);
+    }
+}
+
 /// The tally of script memory, and the means to give it back.
 #[derive(Default)]
 pub(crate) struct Heap {
@@ -154,7 +173,10 @@ pub(crate) struct Heap {
     pub bytes: usize,
     /// Bytes ever allocated, wrapping. It paces the collector.
     pub allocated: usize,
+    /// Up to this size, allocating needs no collection first.
+    pub unchecked_bytes: usize,
     pub blocks: Blocks,
+    pub lent: LentTexts,
     /// Cells whose count has reached zero. A list, since delegates nest without limit.
     dying: Vec<CellRef>,
 }
@@ -299,7 +321,7 @@ impl Heap {
 impl Machine {
     /// An empty cell with one count. The caller initialises a table's or a delegate's head.
     #[inline]
-    pub(crate) fn allocate_cell(
+    pub(super) fn allocate_cell(
         &mut self,
         layout: Linked<CellLayout>,
         capacity: usize,
@@ -357,24 +379,49 @@ impl Machine {
         }
     }
 
-    /// As `allocate_cell`, for a short text, if no limit is near.
+    /// As `allocate_cell` for so few bytes after the header, and with the steps paid, if no limit
+    /// is near.
     #[inline(always)]
-    pub(super) fn allocate_short_text(
+    pub(super) fn allocate_short_cell(
         &mut self,
         layout: Linked<CellLayout>,
-        bytes: u8,
+        (capacity, bytes): (usize, u8),
+        steps: usize,
     ) -> Option<CellRef> {
-        let (capacity, cost) = (usize::from(bytes), CELL_HEADER_BYTES + usize::from(bytes));
-        let steps = super::text_steps(capacity) as i64;
-        if !self.has_room_for(cost) || self.fuel < steps {
+        let cost = CELL_HEADER_BYTES + usize::from(bytes);
+        let fuel = self.fuel - steps as i64;
+        if !self.has_room_for(cost) || fuel < 0 {
             return None;
         }
-        let header = self.heap.blocks.take(Layout::from_size_align(cost, SLOT_BYTES).ok()?)?.cast();
-        // SAFETY: the memory is fresh, aligned and large enough.
+        let header = self.heap.blocks.take_spare(cost)?.cast();
+        // SAFETY: the memory is unused, aligned and large enough.
         unsafe { header.write(CellHeader { count: 1, length: 0, capacity, layout, detail: 0 }) };
-        self.fuel -= steps;
+        self.fuel = fuel;
         self.heap.add(cost);
         Some(CellRef(header))
+    }
+
+    /// As [`allocate_paid_array`](Self::allocate_paid_array), if it is short and no limit is near.
+    #[inline(always)]
+    pub(crate) fn allocate_short_array(
+        &mut self,
+        layout: Linked<CellLayout>,
+        length: usize,
+    ) -> Option<CellRef> {
+        let bytes = usize::from(u8::try_from(length).ok()?) * layout.stride;
+        self.allocate_short_cell(layout, (length, bytes.try_into().ok()?), length)
+    }
+
+    /// An empty array with room for so many elements, each paid for with a step.
+    #[inline(never)]
+    pub(crate) fn allocate_paid_array(
+        &mut self,
+        layout: Linked<CellLayout>,
+        length: usize,
+    ) -> Result<CellRef> {
+        self.reserve(layout.cost(length))?;
+        self.charge(length)?;
+        self.allocate_cell(layout, length)
     }
 
     /// Makes the array or string in a slot unshared, with room for `length`, and gives its cell.

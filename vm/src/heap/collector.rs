@@ -44,9 +44,9 @@ pub enum CollectorStress {
 pub(crate) struct Collector {
     /// Machine code reads this for the write barrier.
     pub is_marking: bool,
-    /// The VM's id while no collection is under way. One comparison with a handle's then tells
+    /// The VM's id while no collection is under way, or else zero. One comparison with a handle's then tells
     /// both that it is this VM's, and that the collector need not hear of its use.
-    pub idle_vm: Option<VmId>,
+    pub idle_vm: u32,
     /// The next entry of the object table to sweep.
     sweeping: Option<usize>,
     /// Counts collections begun. Marks are relative to it, so none has to be cleared.
@@ -85,7 +85,7 @@ pub(crate) struct Pace {
 
 impl Collector {
     pub fn new(vm: VmId) -> Self {
-        Self { idle_vm: Some(vm), ..Self::default() }
+        Self { idle_vm: vm.number(), ..Self::default() }
     }
 
     /// The mark of an object that is reached but not yet scanned.
@@ -149,8 +149,14 @@ impl Machine {
 
     #[inline(always)]
     pub(crate) fn has_room_for(&self, bytes: usize) -> bool {
-        self.heap.bytes.saturating_add(bytes) <= self.limits.heap_bytes
-            && self.collector.stress != CollectorStress::EveryAllocation
+        // The heap is never half of all memory, so the sum cannot overflow.
+        bytes <= isize::MAX as usize && self.heap.bytes + bytes <= self.heap.unchecked_bytes
+    }
+
+    /// Comes after a change of the heap limit, or of the collector's stress.
+    pub(crate) fn update_unchecked_bytes(&mut self) {
+        let is_stressed = self.collector.stress == CollectorStress::EveryAllocation;
+        self.heap.unchecked_bytes = if is_stressed { 0 } else { self.limits.heap_bytes };
     }
 
     /// Whether `bytes` more need neither a slice of collecting nor a whole collection first.
@@ -192,9 +198,14 @@ impl Machine {
     /// The write barrier: comes before any change to an object's references.
     #[inline]
     pub(crate) fn before_change(&mut self, object: ObjectRef) {
-        if self.collector.is_marking && object.mark() != self.collector.black() {
+        if self.needs_barrier(object) {
             self.scan_object(object);
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn needs_barrier(&self, object: ObjectRef) -> bool {
+        self.collector.is_marking && object.mark() != self.collector.black()
     }
 
     /// Whether an array is shared with the marker alone. If so, this is the barrier for one of its
@@ -288,7 +299,7 @@ impl Machine {
     pub(crate) fn free_all_objects(&mut self) {
         self.advance(usize::MAX);
         (self.collector.cycle, self.collector.next_host_bytes) = (self.collector.cycle + 1, 0);
-        (self.collector.sweeping, self.collector.idle_vm) = (Some(0), None);
+        (self.collector.sweeping, self.collector.idle_vm) = (Some(0), 0);
         self.advance(usize::MAX);
     }
 
@@ -300,7 +311,7 @@ impl Machine {
         self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
         self.end_lease();
         let collector = &mut self.collector;
-        collector.idle_vm = None;
+        collector.idle_vm = 0;
         (collector.cycle, collector.next_host_bytes) = (collector.cycle + 1, 0);
         (collector.is_marking, collector.next_rooted, collector.next_wait) = (true, 0, 0);
         let defaults = self.classes.iter().filter_map(|class| class.default_object);
@@ -359,6 +370,7 @@ impl Machine {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn scan_object(&mut self, object: ObjectRef) {
         let (collector, objects) = (&mut self.collector, &self.objects);
@@ -438,7 +450,7 @@ impl Machine {
         }
         self.collector.sweeping = (end < self.objects.capacity()).then_some(end);
         if self.collector.sweeping.is_none() {
-            self.collector.idle_vm = Some(self.id);
+            self.collector.idle_vm = self.id.number();
             let Collector { host_bytes, next_host_bytes, .. } = &mut self.collector;
             self.heap.bytes -= std::mem::replace(host_bytes, *next_host_bytes);
             self.heap.bytes += *host_bytes;

@@ -55,12 +55,40 @@ impl Machine {
     pub(super) unsafe fn same_text(&self, left: Slot, right: Slot) -> bool {
         // SAFETY: the caller gives two strings or two names.
         unsafe {
-            if CellRef::from_slot(left).is_some_and(|cell| cell.layout().kind == CellKind::Name) {
-                self.text_hash(left) == self.text_hash(right)
-                    && same_name(text_of(left), text_of(right))
-            } else {
-                text_of(left) == text_of(right)
+            let (Some(own), Some(other)) = (CellRef::from_slot(left), CellRef::from_slot(right))
+            else {
+                return length_of(left | right) == 0;
+            };
+            if own.layout().kind != CellKind::Name {
+                return text_of(left) == text_of(right);
             }
+            // Hashes tell most names apart at once, but are not worth making for one comparison.
+            let have_hashes = own.detail() != 0 && other.detail() != 0;
+            (!have_hashes || own.detail() == other.detail())
+                && same_name(text_of(left), text_of(right))
+        }
+    }
+
+    /// As [`equal`](Self::equal) for two strings or two names, with the steps that this costs.
+    ///
+    /// # Safety
+    /// Both must be of one of those types.
+    #[inline(always)]
+    pub(crate) unsafe fn compare_text(&self, left: Slot, right: Slot) -> (bool, usize) {
+        // SAFETY: both are text, of one kind.
+        unsafe {
+            let (Some(own), Some(other)) = (CellRef::from_slot(left), CellRef::from_slot(right))
+            else {
+                return (length_of(left | right) == 0, 0);
+            };
+            // Two spellings of a name can differ in length.
+            if own.length() != other.length() && own.layout().kind != CellKind::Name {
+                return (false, 0);
+            }
+            (
+                left == right || self.same_text(left, right),
+                text_steps(own.length().max(other.length())),
+            )
         }
     }
 
@@ -71,15 +99,14 @@ impl Machine {
         pending: &mut Pending,
     ) -> Result<bool> {
         let (layout, length) = (left.layout().get(), left.length());
-        // Two spellings of a name can differ in length.
-        if layout.kind != CellKind::Name && length != right.length() {
-            return Ok(false);
-        }
-        // SAFETY: the cells are of one type and one length, so their rows pair up.
+        // SAFETY: the cells are of one type, and past these tests of one length, so their rows pair up.
         unsafe {
             if matches!(layout.kind, CellKind::String | CellKind::Name) {
-                self.charge(text_steps(length.max(right.length())))?;
-                return Ok(left == right || self.same_text(left.to_slot(), right.to_slot()));
+                let (is_equal, steps) = self.compare_text(left.to_slot(), right.to_slot());
+                return self.charge(steps).map(|()| is_equal);
+            }
+            if length != right.length() {
+                return Ok(false);
             }
             self.charge(length)?;
             let mut pair =

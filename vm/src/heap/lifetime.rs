@@ -3,6 +3,7 @@
 use super::cell::refused_by_system;
 use super::{
     OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects, copy_slots, retain,
+    zero_slots,
 };
 use crate::error::{ErrorKind, Result, error, guarded};
 use crate::image::{Linked, LinkedClass};
@@ -30,13 +31,16 @@ pub(crate) unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
     // SAFETY: the caller's promise; the copies get their own counts, and dispatchers start empty.
     unsafe {
         copy_slots(template.at(start), object.at(start), bytes / SLOT_BYTES);
-        memory.dispatchers.iter().for_each(|offset| *object.at::<Slot>(*offset) = 0);
-        memory.counted.iter().for_each(|offset| _ = retain(*object.at(*offset)));
+        if bytes > 0 {
+            memory.dispatchers.iter().for_each(|offset| *object.at::<Slot>(*offset) = 0);
+            memory.counted.iter().for_each(|offset| _ = retain(*object.at(*offset)));
+        }
     }
 }
 
 impl Machine {
     /// The class default object.
+    #[inline]
     pub(crate) fn defaults(&self, class: &LinkedClass) -> ObjectRef {
         self.classes[class.id.index()].default_object.expect("a loaded class has a default object")
     }
@@ -94,11 +98,14 @@ impl Machine {
             self.reserve(host_bytes)?;
             self.charge(super::text_steps(host_bytes))?;
         }
-        let object = self.allocate_object::<true>(class, outer, is_template)?;
-        self.add_host_bytes(host_bytes);
+        let object = self.allocate_object(class, outer, is_template)?;
+        if host_bytes > 0 {
+            self.add_host_bytes(host_bytes);
+        }
         let Some(template) = template else { return Ok(object) };
         assert!(
-            class.is_a(&template.class()) && template.is_usable(),
+            (Linked::to(class) == template.class() || class.is_a(&template.class()))
+                && template.is_usable(),
             "not a template of the class"
         );
         let memory = &template.class().get().memory;
@@ -107,7 +114,11 @@ impl Machine {
             copy_defaults(template, object);
             // A native child's own `Default` decides what its parent's fields start as.
             if class.definition.native.is_none() || template.class().id == class.id {
-                for field in &memory.host_fields {
+                for run in &memory.plain_host_bytes {
+                    let from = template.at::<u8>(run.start as i32);
+                    object.at::<u8>(run.start as i32).copy_from_nonoverlapping(from, run.len());
+                }
+                for field in &memory.cloned_host_fields {
                     field
                         .access
                         .copy(template.at(field.offset as i32), object.at(field.offset as i32));
@@ -145,65 +156,84 @@ impl Machine {
     }
 
     /// An object at a vacant index that is not on the free list. Without a struct, it is dead.
+    #[inline(always)]
     pub(crate) fn allocate_at(
         &mut self,
         index: usize,
         class: &LinkedClass,
         has_struct: bool,
     ) -> Result<ObjectRef> {
-        self.objects.choose_next(index);
-        match has_struct {
-            true => self.allocate_object::<true>(class, None, true),
-            false => self
-                .allocate_object::<false>(class, None, true)
-                .inspect(|it| it.set_state(ObjectState::Dead)),
+        let object = self.allocate_memory(class, has_struct)?;
+        // SAFETY: the memory is new, and for this class.
+        unsafe { self.write_header(object, index as u32, class, None, ObjectRef::TEMPLATE) };
+        self.objects.insert_at(index, object);
+        if !has_struct {
+            object.set_state(ObjectState::Dead);
         }
+        Ok(object)
     }
 
     /// Makes an object dead whose Rust struct has moved away, or has never been there.
+    #[inline]
     pub(crate) fn forget_struct(&mut self, object: ObjectRef) {
         object.set_state(ObjectState::Dead);
         let memory = &object.class().get().memory;
         // SAFETY: these are the object's counted and traced slots.
         unsafe {
-            memory.counted.iter().for_each(|offset| self.heap.replace(object.at(*offset), 0));
-            memory.traced.iter().for_each(|(offset, _)| *object.at::<Slot>(*offset) = 0);
+            for offset in &memory.counted {
+                self.heap.replace(object.at(*offset), 0);
+            }
+            for offset in &memory.references {
+                *object.at::<Slot>(*offset) = 0;
+            }
         }
     }
 
-    /// An object with zero in its slots and, if it has one, `Default` in its host struct.
-    fn allocate_object<const HAS_STRUCT: bool>(
+    /// An object with zero in its slots, and `Default` in its host struct.
+    #[inline(always)]
+    fn allocate_object(
         &mut self,
         class: &LinkedClass,
         outer: Option<ObjectRef>,
         is_template: bool,
     ) -> Result<ObjectRef> {
+        self.objects.next_index().ok_or_else(|| refused_by_system(Objects::ENTRY_BYTES))?;
+        let object = self.allocate_memory(class, true)?;
+        // Asked again, since a collection may have freed another entry.
+        let index = self.objects.next_index().expect("no entry has been taken meanwhile");
+        // SAFETY: the memory is new, and for this class.
+        unsafe { self.open_object(object, index, class, outer, is_template) };
+        Ok(object)
+    }
+
+    /// All of an object but its header.
+    #[inline(always)]
+    fn allocate_memory(&mut self, class: &LinkedClass, has_struct: bool) -> Result<ObjectRef> {
         let memory = &class.memory;
         let cost = memory.allocation.size() + Objects::ENTRY_BYTES;
         self.reserve(cost)?;
         self.charge(memory.slots_end / OBJECT_BYTES_PER_STEP)?;
-        let index = self.objects.next_index().ok_or_else(|| refused_by_system(cost))?;
         let start =
             self.heap.blocks.take(memory.allocation).ok_or_else(|| refused_by_system(cost))?;
-        // SAFETY: the header and the struct lie within the block, aligned.
+        // SAFETY: the header, the struct and the slots lie within the block, aligned.
         unsafe {
             let object = ObjectRef(start.add(memory.prefix).cast());
-            if HAS_STRUCT
+            if has_struct
                 && let Err(error) = guarded(|| Ok((memory.native.initialise)(object.at(HOST))))
             {
                 self.heap.blocks.give_back(start, memory.allocation);
                 return Err(error.about(format_args!("creating `{}`", class.name())));
             }
-            start.write_bytes(0, memory.prefix);
-            object
-                .at::<u8>(memory.slots_start as i32)
-                .write_bytes(0, memory.slots_end - memory.slots_start);
-            self.open_object(object, index, class, outer, is_template);
+            zero_slots(start.as_ptr().cast(), memory.prefix / SLOT_BYTES);
+            zero_slots(
+                object.at(memory.slots_start as i32),
+                (memory.slots_end - memory.slots_start) / SLOT_BYTES,
+            );
             Ok(object)
         }
     }
 
-    /// Writes the header of a new object of this class, and lists it at the next index.
+    /// Numbers a new object of this class, and lists it at the next index.
     #[inline(always)]
     unsafe fn open_object(
         &mut self,
@@ -216,75 +246,135 @@ impl Machine {
         let counter = &mut self.classes[class.id.index()].next_number;
         let number = if is_template { ObjectRef::TEMPLATE } else { *counter };
         *counter += u64::from(!is_template);
-        let (state, mark) = (ObjectState::Alive, self.collector.black());
-        let class = Linked::to(class);
-        // SAFETY: the caller's promise.
-        unsafe {
-            object.0.write(ObjectHeader {
-                class,
-                index,
-                state,
-                mark,
-                is_renamed: false,
-                is_ending: false,
-                number,
-                outer,
-            })
-        };
+        // SAFETY: the caller gives new memory for this class.
+        unsafe { self.write_header(object, index, class, outer, number) };
         self.objects.insert(object);
+    }
+
+    /// Also counts the object's memory.
+    #[inline(always)]
+    unsafe fn write_header(
+        &mut self,
+        object: ObjectRef,
+        index: u32,
+        class: &LinkedClass,
+        outer: Option<ObjectRef>,
+        number: u64,
+    ) {
+        let header = ObjectHeader {
+            class: Linked::to(class),
+            index,
+            state: ObjectState::Alive,
+            mark: self.collector.black(),
+            is_renamed: false,
+            is_ending: false,
+            number,
+            outer,
+        };
+        // SAFETY: the caller gives new memory for this class.
+        unsafe { object.0.write(header) };
         self.heap.add(class.memory.allocation.size() + Objects::ENTRY_BYTES);
     }
 
     /// From now on it is not valid.
+    #[inline]
     pub(crate) fn mark_destroyed(&mut self, object: ObjectRef) {
         object.set_state(ObjectState::Destroyed);
         self.set_rooted(object, false);
         self.destroyed.push(object);
         self.has_loose_ends = true;
-        self.singletons.retain(|(_, singleton)| *singleton != object);
+        if object.class().definition.native.is_some() {
+            self.singletons.retain(|(_, singleton)| *singleton != object);
+        }
     }
 
     /// Takes their members from the objects destroyed during the call that is now ending.
     #[cold]
     pub(crate) fn bury_destroyed(&mut self) {
-        let mut destroyed = std::mem::take(&mut self.destroyed);
-        for object in destroyed.drain(..) {
+        // Dropping a struct cannot reach the VM, so the list stays as it is meanwhile.
+        for position in 0..self.destroyed.len() {
+            let object = self.destroyed[position];
             self.before_change(object);
             self.drop_members(object);
         }
-        // A short list is kept for the next call, which then allocates nothing.
-        destroyed.shrink_to(256);
-        self.destroyed = destroyed;
+        self.destroyed.clear();
+        self.destroyed.shrink_to(256);
     }
 
+    #[inline(always)]
     fn drop_members(&mut self, object: ObjectRef) {
         if !object.is_usable() {
             return;
         }
         self.forget_struct(object);
-        let memory = &object.class().get().memory;
-        // SAFETY: the object owns these counts and its struct, and being dead it is past this
-        // point for good. Nothing borrows the struct, since a borrower has the object rooted and
-        // is within a call.
-        unsafe {
-            if let Some(drop) = memory.native.drop
-                && let Err(error) = guarded(|| Ok(drop(object.at(HOST))))
-            {
-                let name = self.objects.name(object);
-                self.report(error.about(format_args!("dropping {name}")));
-            }
+        // SAFETY: being dead, the object is past this point for good.
+        unsafe { self.drop_struct(object) };
+    }
+
+    /// # Safety
+    /// The object must still have its struct, which is not used again.
+    #[inline(always)]
+    unsafe fn drop_struct(&mut self, object: ObjectRef) {
+        // SAFETY: nothing borrows the struct, since a borrower has the object rooted and is within
+        // a call.
+        if let Some(drop) = object.class().memory.native.drop
+            && let Err(error) = guarded(|| Ok(unsafe { drop(object.at(HOST)) }))
+        {
+            self.report_failed_drop(object, error);
         }
+    }
+
+    #[cold]
+    fn report_failed_drop(&mut self, object: ObjectRef, error: crate::Error) {
+        let name = self.objects.name(object);
+        self.report(error.about(format_args!("dropping {name}")));
     }
 
     /// # Safety
     /// Nothing may use the object afterwards.
     #[inline]
     pub(crate) unsafe fn free_object(&mut self, object: ObjectRef) {
-        let memory = &object.class().get().memory;
-        if !memory.counted.is_empty() || memory.native.drop.is_some() {
-            self.drop_members(object);
+        // SAFETY: the object is used only until its block is given back.
+        unsafe {
+            self.drop_contents(object);
+            self.objects.remove(object);
+            self.give_back_object(object);
         }
-        self.objects.remove(object);
+    }
+
+    /// Frees every object, and leaves the table as it is.
+    ///
+    /// # Safety
+    /// Nothing may use the objects, or look into the table, afterwards.
+    pub(crate) unsafe fn free_listed_objects(&mut self) {
+        for index in 0..self.objects.capacity() {
+            if let Some(object) = self.objects.at(index) {
+                // SAFETY: freeing an object looks at no other.
+                unsafe {
+                    self.drop_contents(object);
+                    self.give_back_object(object);
+                }
+            }
+        }
+    }
+
+    /// As `drop_members`, for an object that nothing will look at again.
+    #[inline(always)]
+    unsafe fn drop_contents(&mut self, object: ObjectRef) {
+        if object.is_usable() {
+            // SAFETY: these are the object's counted slots, and it still has its struct.
+            unsafe {
+                for offset in &object.class().get().memory.counted {
+                    self.heap.release(*object.at(*offset));
+                }
+                self.drop_struct(object);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn give_back_object(&mut self, object: ObjectRef) {
+        let memory = &object.class().get().memory;
         self.heap.bytes -= memory.allocation.size() + Objects::ENTRY_BYTES;
         // SAFETY: this is how it was allocated.
         unsafe {

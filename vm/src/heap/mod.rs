@@ -12,6 +12,7 @@ mod collector;
 mod compare;
 mod delegate;
 mod layout;
+mod lent;
 mod lifetime;
 mod object;
 mod table;
@@ -19,7 +20,7 @@ mod text;
 
 pub(crate) use array::{ArrayPlace, checked_index};
 pub(crate) use cell::{
-    CELL_HEADER_BYTES, CellHeader, CellRef, Heap, copy_slots, length_of, retain,
+    CELL_HEADER_BYTES, CellHeader, CellRef, Heap, copy_slots, length_of, retain, zero_slots,
 };
 pub use collector::CollectorStress;
 pub(crate) use collector::{Collector, Pace};

@@ -120,6 +120,7 @@ impl ObjectRef {
     }
 
     /// Whether it is a class default object, or a component of one.
+    #[inline(always)]
     pub fn is_template(self) -> bool {
         self.number() == Self::TEMPLATE
     }
@@ -134,18 +135,23 @@ impl ObjectRef {
     #[inline(always)]
     pub fn host<T: NativeClass>(self) -> Option<NonNull<T>> {
         let is_there = self.is_usable() && self.class().has_struct::<T>();
-        NonNull::new(self.at(OBJECT_HEADER_BYTES as i32)).filter(|_| is_there)
+        // SAFETY: the struct lies within the object.
+        is_there.then(|| unsafe { self.0.byte_add(OBJECT_HEADER_BYTES).cast() })
     }
 
     /// The memory that its Rust properties hold. Nothing may be borrowing its struct.
+    #[inline]
     pub(super) fn host_bytes(self) -> usize {
-        let fields =
-            self.class().get().memory.owning_host_fields.iter().filter(|_| self.is_usable());
+        if !self.is_usable() {
+            return 0;
+        }
+        let fields = self.class().get().memory.owning_host_fields.iter();
         // SAFETY: the layout says what is where, and the struct is still there.
         fields.map(|field| unsafe { field.access.owned_bytes(self.at(field.offset as i32)) }).sum()
     }
 
     /// Its components, while its members can be used.
+    #[inline]
     pub fn components(self) -> impl Iterator<Item = Self> {
         // SAFETY: these slots hold objects, which this one keeps alive.
         let component = move |offset: &i32| unsafe { Self::from_slot(*self.at(*offset)) };
@@ -225,9 +231,14 @@ impl Objects {
         self.entries[index].object
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, index: u32, generation: u32) -> Option<ObjectRef> {
-        self.entries.get(index as usize).filter(|entry| entry.generation == generation)?.object
+        // Written so, and not with `get`, it takes two instructions less in every call.
+        if index as usize >= self.entries.len() {
+            return None;
+        }
+        let entry = &self.entries[index as usize];
+        if entry.generation == generation { entry.object } else { None }
     }
 
     #[inline]
@@ -259,9 +270,9 @@ impl Objects {
 // For building a table that was written down.
 impl Objects {
     /// None of its entries is in use, or free.
-    pub fn vacant(generations: Vec<u32>, spent: Spent) -> Self {
+    pub fn vacant(generations: impl Iterator<Item = u32>, spent: Spent) -> Self {
         let entry = |generation| Entry { object: None, generation, first_wait: None };
-        Self { entries: generations.into_iter().map(entry).collect(), spent, ..Self::default() }
+        Self { entries: generations.map(entry).collect(), spent, ..Self::default() }
     }
 
     /// Each entry's generation, and whether it is in use.
@@ -278,9 +289,11 @@ impl Objects {
         free.clone_into(&mut self.free);
     }
 
-    pub(super) fn choose_next(&mut self, index: usize) {
-        assert!(self.entries[index].object.is_none());
-        self.free.push(index as u32);
+    /// Lists an object at an entry that is vacant but not free.
+    #[inline(always)]
+    pub(super) fn insert_at(&mut self, index: usize, object: ObjectRef) {
+        assert!(self.entries[index].object.replace(object).is_none());
+        self.count += 1;
     }
 
     /// Moves an object with no name and no waits to an entry that is vacant but not free.
@@ -291,14 +304,21 @@ impl Objects {
         unsafe { (*object.0.as_ptr()).index = index };
     }
 
+    /// The root set.
+    pub fn rooted(&self) -> impl Iterator<Item = ObjectRef> {
+        self.rooted.ones().filter_map(|index| self.entries.get(index)?.object)
+    }
+
     pub fn first_waits(&self) -> impl Iterator<Item = WaitIndex> {
         self.entries.iter().filter_map(|entry| entry.first_wait)
     }
 
+    #[inline]
     pub fn is_rooted(&self, object: ObjectRef) -> bool {
         self.rooted.contains(object.index() as usize)
     }
 
+    #[inline]
     pub fn given_name(&self, object: ObjectRef) -> Option<&Name> {
         object.is_renamed().then(|| self.names.get(&object.index()))?
     }
@@ -332,7 +352,7 @@ impl Machine {
     #[inline(always)]
     pub(crate) fn find(&self, key: ObjectKey) -> Option<ObjectRef> {
         let object = self.objects.find(key.index, key.generation)?;
-        if self.collector.idle_vm == Some(key.vm) {
+        if self.collector.idle_vm == key.vm.number() {
             return Some(object);
         }
         std::hint::cold_path();
@@ -342,7 +362,7 @@ impl Machine {
     /// The handle's object, if [`resolve`](Self::resolve) would have nothing more to do.
     #[inline(always)]
     pub(crate) fn find_quickly(&self, key: ObjectKey) -> Option<ObjectRef> {
-        if self.collector.idle_vm != Some(key.vm) {
+        if self.collector.idle_vm != key.vm.number() {
             return None;
         }
         self.objects.find(key.index, key.generation)
@@ -372,6 +392,7 @@ impl Machine {
     }
 
     /// Adds an object to the root set, or takes it out.
+    #[inline]
     pub(crate) fn set_rooted(&mut self, object: ObjectRef, is_rooted: bool) {
         // Marking keeps whatever was a root when it began.
         self.collector.keep(object);

@@ -46,13 +46,29 @@ impl Machine {
     /// A string or a name, with one count for the caller.
     #[inline]
     pub(crate) fn new_text(&mut self, layout: Linked<CellLayout>, text: &str) -> Result<Slot> {
-        let short = u8::try_from(text.len()).ok().filter(|bytes| *bytes > 0);
-        let cell = match short.and_then(|bytes| self.allocate_short_text(layout, bytes)) {
-            None => self.allocate_text(layout, text.len())?,
-            cell => cell,
-        };
+        if let Some(cell) = self.new_short_text(layout, text) {
+            return Ok(cell);
+        }
+        let cell = self.allocate_text(layout, text.len())?;
         // SAFETY: the cell is new, and has room.
         Ok(cell.map_or(0, |cell| unsafe { cell.append_text(text) }.to_slot()))
+    }
+
+    /// The same, if the text is short but not empty, and no limit is near.
+    #[inline(always)]
+    pub(crate) fn new_short_text(
+        &mut self,
+        layout: Linked<CellLayout>,
+        text: &str,
+    ) -> Option<Slot> {
+        let bytes = u8::try_from(text.len()).ok().filter(|bytes| *bytes > 0)?;
+        let cell = self.allocate_short_cell(layout, (text.len(), bytes), text_steps(text.len()))?;
+        cell.set_length(text.len());
+        // SAFETY: the cell is new, and has room.
+        unsafe {
+            cell.at::<u8>(CELL_HEADER_BYTES).copy_from_nonoverlapping(text.as_ptr(), text.len())
+        };
+        Some(cell.to_slot())
     }
 
     /// A cell with room for so many bytes, which are paid for. Empty text needs none.

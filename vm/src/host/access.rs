@@ -32,6 +32,9 @@ pub unsafe trait HostType: Clone + Send + 'static {
     /// Whether its memory is that of an element of a script's array.
     #[doc(hidden)]
     const IS_LIKE_AN_ELEMENT: bool = false;
+    /// Whether it is `Copy`, and reading it cannot fail.
+    #[doc(hidden)]
+    const IS_ALWAYS_READ: bool = false;
 
     #[doc(hidden)]
     fn spec() -> TypeSpec;
@@ -55,6 +58,12 @@ pub unsafe trait HostType: Clone + Send + 'static {
     /// Calls `visit` with each object that the value keeps alive.
     #[doc(hidden)]
     fn trace(&self, _visit: &mut dyn FnMut(Obj)) {}
+
+    /// Whether it is sure to be zero in script form: `none`, or an empty string or array.
+    #[doc(hidden)]
+    fn is_nothing(&self) -> bool {
+        false
+    }
 
     /// The memory that it holds outside itself.
     #[doc(hidden)]
@@ -95,6 +104,8 @@ pub trait HostAccess: Sync {
     unsafe fn store(&self, at: *mut u8, reader: Reader<'_>) -> Result<()>;
     /// An owned copy.
     unsafe fn value(&self, at: *const u8) -> Result<Value>;
+    /// Whether it is sure to be zero in script form.
+    unsafe fn is_empty(&self, at: *const u8) -> bool;
     /// Clones one value over another.
     unsafe fn copy(&self, from: *const u8, at: *mut u8);
     /// Visits the objects that it keeps alive.
@@ -171,6 +182,12 @@ pub fn access_of<T: HostType>() -> &'static dyn HostAccess {
     &Erased::<T>(PhantomData)
 }
 
+/// Apart, so that a copy of nothing saves no registers.
+#[inline(never)]
+fn clone_over<T: Clone>(from: &T, at: &mut T) {
+    at.clone_from(from);
+}
+
 impl<T: HostType> HostAccess for Erased<T> {
     fn form(&self) -> HostForm {
         T::form()
@@ -201,9 +218,17 @@ impl<T: HostType> HostAccess for Erased<T> {
         unsafe { &*at.cast::<T>() }.to_value()
     }
 
+    unsafe fn is_empty(&self, at: *const u8) -> bool {
+        // SAFETY: `at` points to a `T` that nothing changes.
+        unsafe { &*at.cast::<T>() }.is_nothing()
+    }
+
     unsafe fn copy(&self, from: *const u8, at: *mut u8) {
         // SAFETY: the trait's contract.
-        unsafe { (*at.cast::<T>()).clone_from(&*from.cast()) }
+        let (from, at) = unsafe { (&*from.cast::<T>(), &mut *at.cast::<T>()) };
+        if !(from.is_nothing() && at.is_nothing()) {
+            clone_over(from, at);
+        }
     }
 
     unsafe fn trace(&self, at: *const u8, visit: &mut dyn FnMut(Obj)) {

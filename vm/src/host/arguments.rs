@@ -173,9 +173,11 @@ macro_rules! tuples {
             unsafe fn write(passed: &Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()> {
                 let mut offset = 0;
                 $(
-                    if !($name::IS_WRITTEN_BACK && frame.reset_if_out($index, $name::PASSED)?) {
-                        // SAFETY: the parameter of this type begins where those before it end.
-                        let writer = &mut unsafe { frame.writer(offset, Self::FOOTPRINT.is_counted) };
+                    if !($name::IS_WRITTEN_BACK && frame.reset_if_out(($index, offset), $name::PASSED)?) {
+                        let lends = $name::PASSED.is_text() && !$name::IS_WRITTEN_BACK;
+                        // SAFETY: the parameter of this type begins where those before it end, and
+                        // `release` takes back what is lent.
+                        let writer = &mut unsafe { frame.argument_writer(offset, Self::FOOTPRINT).lending(lends) };
                         $name::write(&passed.$index, writer).map_err(|error| frame.about($index, error))?;
                     }
                     offset += $name::PASSED.slots;
@@ -202,7 +204,12 @@ macro_rules! tuples {
                 let mut offset = 0;
                 $(
                     // SAFETY: the parameter of this type begins where those before it end.
-                    unsafe { frame.release(offset, $name::PASSED) };
+                    unsafe {
+                        match $name::IS_WRITTEN_BACK {
+                            true => frame.release(offset, $name::PASSED),
+                            false => frame.release_argument(offset, $name::PASSED),
+                        }
+                    }
                     offset += $name::PASSED.slots;
                 )*
             }
@@ -279,6 +286,7 @@ unsafe impl Outcome for () {
         Ok(())
     }
 
+    #[inline(always)]
     fn from_result(_: Option<Value>) -> Result<()> {
         Ok(())
     }

@@ -64,6 +64,10 @@ unsafe impl<T: HostType> HostType for Vec<T> {
         HostForm::List(&Erased::<Self>(PhantomData))
     }
 
+    fn is_nothing(&self) -> bool {
+        self.is_empty()
+    }
+
     #[inline]
     fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
         sink.elements(self.iter(), |element, sink| element.to_script(sink))

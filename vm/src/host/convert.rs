@@ -124,6 +124,11 @@ impl Footprint {
     /// to compile in order to be refused with a clear error.
     pub const CELL: Self = Self { has_objects: true, ..Self::TEXT };
 
+    /// Whether it is one string or one name.
+    pub const fn is_text(self) -> bool {
+        self.is_counted && !self.has_objects && !self.is_struct && self.slots == 1
+    }
+
     /// These values, one after another.
     pub const fn of_row(values: &[Self]) -> Self {
         let [first, rest @ ..] = values else { return Self::NOTHING };

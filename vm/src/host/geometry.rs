@@ -74,6 +74,7 @@ macro_rules! glam_types {
             const IS_LIKE_AN_ELEMENT: bool = <$float>::IS_LIKE_AN_ELEMENT
                 && size_of::<Self>() == $width * SLOT_BYTES
                 && align_of::<Self>() <= SLOT_BYTES;
+            const IS_ALWAYS_READ: bool = true;
 
             #[inline(always)]
             fn fits(shape: &Shape) -> bool {

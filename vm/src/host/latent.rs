@@ -47,7 +47,7 @@ impl<T: Outcome> Latent<T> {
             #[inline(always)]
             |machine, index| {
                 if T::GIVEN.slots == 0 {
-                    return machine.wake(index);
+                    return machine.wake(self.key.id).map(drop);
                 }
                 let wait = &machine.waits[index];
                 if let (Some(function), slots) = (wait.function, wait.slots) {
@@ -146,6 +146,39 @@ impl<T: Outcome> Latent<T> {
         let machine = &runtime.machine;
         let index = machine.waits.find(self.key.id).filter(|_| self.key.vm == machine.id)?;
         machine.waits[index].object.map(|object| Obj::from_key(machine.key_of(object)))
+    }
+}
+
+impl Runtime {
+    /// Completes each wait that `next` gives, all in one scope, until it gives none.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn complete_each(
+        &mut self,
+        mut next: impl FnMut(&mut Self) -> Option<Latent>,
+    ) -> Result<()> {
+        self.machine.scope(
+            #[inline(always)]
+            |machine| {
+                while let Some(Latent { key, .. }) = next(Self::of(machine)) {
+                    if key.vm != machine.id {
+                        return Err(error!(
+                            ErrorKind::ForeignHandle,
+                            "the wait belongs to another VM"
+                        ));
+                    }
+                    machine.wake(key.id)?;
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// Changes whenever a task may have ended.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn task_endings(&self) -> u64 {
+        self.machine.waits.endings
     }
 }
 

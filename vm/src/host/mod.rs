@@ -3,7 +3,9 @@
 
 mod access;
 mod arguments;
+mod borrowed;
 mod containers;
+mod contexts;
 mod convert;
 mod dynamic;
 mod geometry;
@@ -24,13 +26,14 @@ mod writer;
 
 pub use access::{HostAccess, HostEntry, HostForm, HostList, HostMap, HostType, access_of};
 pub use arguments::{Argument, Arguments, NativeResult, Outcome, Ref};
+pub use borrowed::{Borrowed, HeldSlice, ScannedText};
+pub(crate) use contexts::Contexts;
 pub use convert::{Footprint, Half, Shape, Sink, Source, Wide};
 pub(crate) use dynamic::{read_value, write_value};
 pub use geometry::{Color, Transform};
 pub use latent::{Latent, LatentResult, WaitKey};
 pub use module::Module;
-pub(crate) use native::Contexts;
-pub use native::{Borrowed, Borrows, HeldSlice, NativeCall, Reach, call_directly};
+pub use native::{Borrows, NativeCall, Reach, call_directly};
 pub(crate) use object::Listener;
 pub use object::Object;
 pub(crate) use packed::{FlatSink, Packed, Part, Position};

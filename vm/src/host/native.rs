@@ -12,41 +12,43 @@
 //!
 //! A fault is left pending, and the entry gives [`Wide::FAULTED`].
 
-use std::any::{TypeId, type_name};
-use std::borrow::Borrow;
 use std::ptr::NonNull;
 
-use smallvec::SmallVec;
-
 use super::{
-    Footprint, HostType, NativeClass, Outcome, Reader, Source, TypeSpec, WaitKey, Wide, Writer,
+    Borrowed, Footprint, HostType, NativeClass, Outcome, Reader, WaitKey, Wide, Writer,
     about_argument,
 };
 use crate::api::Runtime;
 use crate::error::{Error, ErrorKind, Result, error, guarded};
 use crate::handle::Obj;
-use crate::heap::{CellRef, OBJECT_HEADER_BYTES, ObjectRef, text_of};
+use crate::heap::{OBJECT_HEADER_BYTES, ObjectRef};
 use crate::machine::Machine;
 use crate::types::{Slot, Type};
 
 /// How much of the VM a native can touch. The less, the less its caller has to put in order.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
     /// It counts no steps and allocates nothing, so it needs neither the fuel nor the roots.
     Nothing,
-    /// Converting its arguments or its result may count steps, allocate, and collect.
+    /// Reading its arguments may count steps.
+    Steps,
+    /// Writing its result or a `ref` argument may also allocate, and so collect.
     Heap,
     /// It takes the runtime, and so may do anything.
     Runtime,
 }
 
 impl Reach {
-    /// For a native that has to copy these values, and may take the runtime.
-    pub const fn of(takes_runtime: bool, copied: &[Footprint]) -> Self {
-        match (takes_runtime, Footprint::of_row(copied).is_counted) {
-            (true, _) => Self::Runtime,
-            (false, true) => Self::Heap,
-            (false, false) => Self::Nothing,
+    /// For a native that reads and writes these values, and may take the runtime.
+    pub const fn of(takes_runtime: bool, read: &[Footprint], written: &[Footprint]) -> Self {
+        if takes_runtime {
+            Self::Runtime
+        } else if Footprint::of_row(written).is_counted {
+            Self::Heap
+        } else if Footprint::of_row(read).is_counted {
+            Self::Steps
+        } else {
+            Self::Nothing
         }
     }
 }
@@ -78,21 +80,21 @@ pub unsafe fn call_directly<R: Outcome>(
     if reach == Reach::Runtime {
         machine.note_activity();
     }
-    let outcome = guarded(|| {
-        let result = native(&mut NativeCall { machine, reach, leaves })?;
-        if reach == Reach::Runtime {
-            machine.insist_on_limits(Ok(()))?;
-        }
-        // SAFETY: the result's leaves follow the parameters', and it is an `R`.
-        unsafe { give(machine, &result, leaves.wrapping_add(parameter_slots)) }
-    });
-    if reach != Reach::Nothing {
+    let outcome = guarded(
+        #[inline(always)]
+        || {
+            let result = native(&mut NativeCall { machine, reach, leaves })?;
+            if reach == Reach::Runtime {
+                machine.insist_on_limits(Ok(()))?;
+            }
+            // SAFETY: the result's leaves follow the parameters', and it is an `R`.
+            unsafe { give(machine, &result, leaves.wrapping_add(parameter_slots)) }
+        },
+    );
+    if reach >= Reach::Heap {
         machine.pins.truncate(pins);
     }
-    outcome.unwrap_or_else(|error| {
-        machine.fail_native(error);
-        R::Returned::FAULTED
-    })
+    outcome.unwrap_or_else(|error| machine.fail_native(error))
 }
 
 /// # Safety
@@ -112,7 +114,10 @@ unsafe fn give<R: Outcome>(
         if is_counted {
             slots.write_bytes(0, width);
         }
-        let written = guarded(|| result.give(&mut Writer::at(machine, slots, leaves, is_counted)));
+        let written = guarded(
+            #[inline(always)]
+            || result.give(&mut Writer::at(machine, slots, leaves, is_counted)),
+        );
         if let Err(error) = written {
             if is_counted {
                 machine.release_leaves(slots, std::slice::from_raw_parts(leaves, width));
@@ -127,8 +132,63 @@ impl Machine {
     /// A native may not swallow a limit fault, whatever error it gives instead.
     #[cold]
     #[inline(never)]
-    fn fail_native(&mut self, error: Error) {
+    fn fail_native<W: Wide>(&mut self, error: Error) -> W {
         self.pending = self.insist_on_limits(Err(error)).err();
+        W::FAULTED
+    }
+
+    /// Whether a native can borrow the object's struct to change it, with no barrier first.
+    ///
+    /// An entry asks this and the next two before anything else. If the answer is no, it has the
+    /// machine made ready and starts over. Its usual path then calls nothing, and so saves no registers.
+    ///
+    /// # Safety
+    /// `object` must be the one that the entry was given.
+    #[inline(always)]
+    pub unsafe fn is_ready_to_change(&self, object: Slot) -> bool {
+        // SAFETY: a method's object is rooted by its caller, who has seen that it is not `none`.
+        !self.needs_barrier(unsafe { receiver(object) })
+    }
+
+    /// Whether the context of this type is the one that is found without a search.
+    #[inline(always)]
+    pub fn is_ready_to_lend<C: 'static>(&mut self) -> bool {
+        self.contexts.is_recent::<C>()
+    }
+
+    /// Whether the slice has the steps that holding a borrowed argument costs.
+    ///
+    /// # Safety
+    /// `wide` must be an argument of this type, as the entry was given it.
+    #[inline(always)]
+    pub unsafe fn is_ready_to_hold<T: Borrowed + ?Sized>(&self, wide: T::Wide) -> bool {
+        // SAFETY: both functions ask the same.
+        unsafe { T::steps(wide) }.is_none_or(|steps| self.has_fuel_for(steps))
+    }
+
+    /// Gives what the entry has to give if there are not so many steps left.
+    ///
+    /// # Safety
+    /// As for [`is_ready_to_hold`](Self::is_ready_to_hold).
+    pub unsafe fn prepare_to_hold<T: Borrowed + ?Sized, W: Wide>(
+        &mut self,
+        wide: T::Wide,
+    ) -> Option<W> {
+        // SAFETY: both functions ask the same.
+        let steps = unsafe { T::steps(wide) }?;
+        self.secure_fuel_for(steps).err().map(|error| self.fail_native(error))
+    }
+
+    /// # Safety
+    /// As for [`is_ready_to_change`](Self::is_ready_to_change).
+    pub unsafe fn prepare_to_change(&mut self, object: Slot) {
+        // SAFETY: as above.
+        self.before_change(unsafe { receiver(object) });
+    }
+
+    /// Gives what the entry has to give if there is no such context.
+    pub fn prepare_to_lend<C: 'static, W: Wide>(&mut self) -> Option<W> {
+        self.contexts.make_recent::<C>().err().map(|error| self.fail_native(error))
     }
 }
 
@@ -146,6 +206,22 @@ impl NativeCall<'_> {
         T::from_script(&mut reader).map_err(|error| about_argument(error, name))
     }
 
+    /// The same for a type that `IS_ALWAYS_READ`. Outside a `Result`, its parts stay in registers.
+    ///
+    /// # Safety
+    /// As for [`argument`](Self::argument).
+    #[inline(always)]
+    pub unsafe fn plain_argument<T: HostType>(&mut self, wide: T::Wide) -> T {
+        let slot = wide.to_slot();
+        let slots = if T::FOOTPRINT.is_struct { address(slot) } else { &raw const slot };
+        // SAFETY: those are the argument's slots, which its caller keeps as they are.
+        let mut reader = unsafe { Reader::of(self.machine, slots, T::FOOTPRINT, false) };
+        match &*std::mem::ManuallyDrop::new(T::from_script(&mut reader)) {
+            Ok(value) => value.clone(),
+            Err(_) => unreachable!("the type has said that it is always read"),
+        }
+    }
+
     /// A copy of a `ref` or `out` argument.
     ///
     /// # Safety
@@ -153,7 +229,7 @@ impl NativeCall<'_> {
     #[inline(always)]
     pub unsafe fn reference<T: HostType>(&mut self, slots: Slot, name: &str) -> Result<T> {
         // The caller has let go of the value, so nothing else may be keeping its objects.
-        let pins = self.reach != Reach::Nothing;
+        let pins = self.reach >= Reach::Heap;
         // SAFETY: those are the argument's slots, which only this call changes.
         let mut reader = unsafe { Reader::of(self.machine, address(slots), T::FOOTPRINT, pins) };
         T::from_script(&mut reader).map_err(|error| about_argument(error, name))
@@ -171,10 +247,15 @@ impl NativeCall<'_> {
         name: &str,
     ) -> Result<()> {
         let (slots, leaves) = (address(slots).cast_mut(), self.leaves.wrapping_add(offset));
-        let pins = self.reach != Reach::Nothing;
+        let pins = self.reach >= Reach::Heap;
         // SAFETY: such an argument owns its counts. If anything can still collect, this pins.
         let mut writer = unsafe { Writer::at(self.machine, slots, leaves, pins) };
         value.to_script(&mut writer).map_err(|error| about_argument(error, name))
+    }
+
+    #[inline(always)]
+    pub(super) fn machine(&mut self) -> &mut Machine {
+        self.machine
     }
 
     /// A latent native's wait. The entry asks before anything can call another.
@@ -227,12 +308,15 @@ pub struct Borrows<'a> {
 
 impl<'a> Borrows<'a> {
     /// The innermost context of this type.
+    ///
+    /// # Safety
+    /// The machine must have been ready to lend it when the entry began.
     #[inline(always)]
-    pub fn context<C: 'static>(&mut self) -> Result<&'a mut C> {
+    pub unsafe fn context<C: 'static>(&mut self) -> &'a mut C {
         assert!(std::mem::take(&mut self.has_context), "a native has one context");
-        // SAFETY: `with_context` holds the exclusive borrow for as long as the entry is listed,
-        // and the machine, the only way to the entry, is borrowed for `'a`.
-        self.machine.contexts.find::<C>().map(|mut context| unsafe { context.as_mut() })
+        // SAFETY: reading the arguments has not changed which is recent. `with_context` holds the
+        // exclusive borrow while it is listed, and the machine is borrowed for `'a`.
+        unsafe { self.machine.contexts.recent().cast().as_mut() }
     }
 
     /// The object's struct.
@@ -248,15 +332,12 @@ impl<'a> Borrows<'a> {
     /// The object's struct, to be changed.
     ///
     /// # Safety
-    /// As for [`shared`](Self::shared).
+    /// As for [`shared`](Self::shared), and the machine must have been ready to change it when the
+    /// entry began. Reading the arguments begins no collection.
     #[inline(always)]
     pub unsafe fn exclusive<T: NativeClass>(self, object: Slot) -> Result<&'a mut T> {
         // SAFETY: the object is rooted, and the machine, the only way to it, is borrowed for `'a`.
-        unsafe {
-            let mut host = host_of::<T>(receiver(object))?;
-            self.machine.before_change(receiver(object));
-            Ok(host.as_mut())
-        }
+        unsafe { Ok(host_of::<T>(receiver(object))?.as_mut()) }
     }
 }
 
@@ -269,176 +350,4 @@ unsafe fn host_of<T: NativeClass>(object: ObjectRef) -> Result<NonNull<T>> {
     }
     // SAFETY: the struct of a class's every child begins with the class's, right after the header.
     Ok(unsafe { NonNull::new_unchecked(object.at(OBJECT_HEADER_BYTES as i32)) })
-}
-
-/// What the host has lent to natives, innermost last.
-pub(crate) struct Contexts {
-    /// Kept apart, since it is nearly always the one that is wanted.
-    innermost: (TypeId, NonNull<()>),
-    outer: Vec<(TypeId, NonNull<()>)>,
-}
-
-impl Default for Contexts {
-    fn default() -> Self {
-        /// No native can name it.
-        struct Nothing;
-        Self { innermost: (TypeId::of::<Nothing>(), NonNull::dangling()), outer: Vec::new() }
-    }
-}
-
-impl Contexts {
-    pub fn push<C: 'static>(&mut self, context: NonNull<C>) {
-        let lent = (TypeId::of::<C>(), context.cast());
-        self.outer.push(std::mem::replace(&mut self.innermost, lent));
-    }
-
-    pub fn pop(&mut self) {
-        self.innermost = self.outer.pop().expect("each pop follows a push");
-    }
-
-    #[inline(always)]
-    pub fn find<C: 'static>(&self) -> Result<NonNull<C>> {
-        if self.innermost.0 == TypeId::of::<C>() {
-            return Ok(self.innermost.1.cast());
-        }
-        self.find_outer()
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn find_outer<C: 'static>(&self) -> Result<NonNull<C>> {
-        let found = self.outer.iter().rfind(|(ty, _)| *ty == TypeId::of::<C>());
-        found.map(|(_, context)| context.cast()).ok_or_else(|| {
-            let name = type_name::<C>();
-            error!(
-                ErrorKind::NotFound,
-                "there is no context of type `{name}`: make the call inside `with_context`, or reload with `reload_with_context`"
-            )
-        })
-    }
-}
-
-/// What a native may take by shared reference.
-///
-/// # Safety
-/// The items must all describe the same script type.
-#[diagnostic::on_unimplemented(
-    message = "scripts cannot pass a `&{Self}`",
-    label = "not a host type",
-    note = "mark the host's own data `#[context]`, and refer to objects with `Obj<T>`"
-)]
-pub unsafe trait Borrowed {
-    /// What the entry holds while the native runs.
-    type Holder<'call>: Borrow<Self>;
-    /// How the argument travels.
-    type Wide: Wide;
-    /// The parameter's slots. It is not counted if holding it copies no cell.
-    const BORROWED: Footprint;
-
-    /// The parameter's type.
-    fn borrowed_spec() -> TypeSpec;
-
-    /// Reads the argument.
-    ///
-    /// # Safety
-    /// As for [`NativeCall::argument`].
-    unsafe fn hold<'call>(
-        call: &mut NativeCall<'call>,
-        wide: Self::Wide,
-        name: &str,
-    ) -> Result<Self::Holder<'call>>;
-}
-
-// SAFETY: all is taken from the host type.
-#[diagnostic::do_not_recommend]
-unsafe impl<T: HostType> Borrowed for T {
-    type Holder<'call> = T;
-    type Wide = T::Wide;
-    const BORROWED: Footprint = T::FOOTPRINT;
-
-    fn borrowed_spec() -> TypeSpec {
-        <T as HostType>::spec()
-    }
-
-    #[inline(always)]
-    unsafe fn hold(call: &mut NativeCall<'_>, wide: T::Wide, name: &str) -> Result<T> {
-        // SAFETY: both functions ask the same of `wide`.
-        unsafe { call.argument(wide, name) }
-    }
-}
-
-// SAFETY: a string is one slot.
-#[diagnostic::do_not_recommend]
-unsafe impl Borrowed for str {
-    type Holder<'call> = &'call str;
-    type Wide = Slot;
-    const BORROWED: Footprint = Footprint::HANDLE;
-
-    fn borrowed_spec() -> TypeSpec {
-        TypeSpec::String
-    }
-
-    #[inline(always)]
-    unsafe fn hold<'call>(_: &mut NativeCall<'call>, text: Slot, _: &str) -> Result<&'call str> {
-        // SAFETY: the caller holds a count of the string, so any change to it goes to a copy.
-        Ok(unsafe { text_of(text) })
-    }
-}
-
-/// A slice argument: the script's own elements where Rust's look the same, or else copies.
-pub enum HeldSlice<'call, T> {
-    /// The array's cell.
-    InPlace(&'call [T]),
-    /// A few need no allocation.
-    Copied(SmallVec<[T; 8]>),
-}
-
-impl<T> Borrow<[T]> for HeldSlice<'_, T> {
-    #[inline(always)]
-    fn borrow(&self) -> &[T] {
-        match self {
-            Self::InPlace(elements) => elements,
-            Self::Copied(elements) => elements,
-        }
-    }
-}
-
-// SAFETY: an array is one counted slot.
-#[diagnostic::do_not_recommend]
-unsafe impl<T: HostType> Borrowed for [T] {
-    type Holder<'call> = HeldSlice<'call, T>;
-    type Wide = Slot;
-    const BORROWED: Footprint = Footprint::CELL;
-
-    fn borrowed_spec() -> TypeSpec {
-        <Vec<T> as HostType>::spec()
-    }
-
-    #[inline(always)]
-    unsafe fn hold<'call>(
-        call: &mut NativeCall<'call>,
-        array: Slot,
-        name: &str,
-    ) -> Result<HeldSlice<'call, T>> {
-        if T::IS_LIKE_AN_ELEMENT {
-            // SAFETY: the elements are laid out as `T`s. The caller holds a count of the array, so
-            // any change to it goes to a copy.
-            let elements = unsafe {
-                let cell = CellRef::from_slot(array);
-                cell.map_or(&[][..], |it| {
-                    std::slice::from_raw_parts(it.element(0).cast(), it.length())
-                })
-            };
-            // The native is taken to look at each, as it is when they are copied.
-            call.machine.charge(elements.len())?;
-            return Ok(HeldSlice::InPlace(elements));
-        }
-        // SAFETY: the slot is an array of `T`s, which the caller keeps as it is.
-        let mut reader = unsafe { Reader::of(call.machine, &array, Footprint::CELL, false) };
-        let add = |all: &mut SmallVec<_>, reader: &mut Reader<'_>| {
-            T::from_script(reader).map(|it| all.push(it))
-        };
-        let copies = reader.rows(SmallVec::with_capacity, add);
-        copies.map(HeldSlice::Copied).map_err(|error| about_argument(error, name))
-    }
 }

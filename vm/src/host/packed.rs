@@ -61,7 +61,7 @@ impl Packer<'_> {
         let index = self.next.part;
         self.next = Position { slot: self.next.slot + 1, part: index + 1 };
         if index >= self.packed.parts.len() {
-            grow(&mut self.packed.parts, index, Part::Object(None));
+            return add_part(&mut self.packed.parts, index);
         }
         &mut self.packed.parts[index]
     }
@@ -69,25 +69,21 @@ impl Packer<'_> {
     /// `fill` writes a container's rows, and says how many they are.
     #[inline(always)]
     fn rows(&mut self, fill: impl FnOnce(&mut Self) -> Result<usize>) -> Result<()> {
-        let position = self.next;
-        let rows = match self.part() {
-            Part::Rows(length, rows) => {
-                *length = 0;
-                std::mem::take(rows)
-            }
-            _ => Packed::default(),
-        };
-        // The rows take the place of the whole for a while, so that one packer serves for both.
-        let whole = std::mem::replace(self.packed, rows);
-        self.next = Position::default();
-        let length = crate::error::guarded(|| fill(self));
-        let rows = std::mem::replace(self.packed, whole);
-        self.next = position;
-        *self.part() = Part::Rows(*length.as_ref().unwrap_or(&0), rows);
-        length.map(drop)
+        let part = self.part();
+        if !matches!(part, Part::Rows(..)) {
+            *part = Part::Rows(0, Packed::default());
+        }
+        let Part::Rows(length, rows) = part else { unreachable!("the part has just been made so") };
+        *length = 0;
+        let (length, rows): (*mut usize, *mut Packed) = (length, rows);
+        // SAFETY: both lie in the packed values that this packer has borrowed, and it is not used
+        // until the inner one is gone. `fill` has no other packer to swap that with.
+        unsafe { *length = fill(&mut (*rows).packer(Position::default()))? };
+        Ok(())
     }
 
     /// Copies a value of the type with these leaves.
+    #[inline(always)]
     pub fn copy<S: Source>(
         &mut self,
         registry: &Registry,
@@ -95,25 +91,40 @@ impl Packer<'_> {
         source: &mut S,
     ) -> Result<()> {
         for leaf in leaves {
-            let (first, second) = match leaf {
-                Type::Array(element) | Type::Set(element) => (&**element, None),
-                Type::Map(entry) => (&entry.0, Some(&entry.1)),
-                _ => {
-                    copy_leaf(leaf, source, self)?;
-                    continue;
+            match leaf {
+                Type::Array(element) | Type::Set(element) => {
+                    self.copy_rows(registry, element, None, source)?
                 }
-            };
-            let copy_rows = |packer: &mut Self| {
-                source.rows(std::convert::identity, |_, source| {
-                    source.count_copy(size_of::<Slot>())?;
-                    packer.copy(registry, registry.leaves(first), source)?;
-                    packer.copy(registry, second.map_or(&[], |ty| registry.leaves(ty)), source)
-                })
-            };
-            crate::with_stack(|| self.rows(copy_rows))?;
+                Type::Map(entry) => self.copy_rows(registry, &entry.0, Some(&entry.1), source)?,
+                _ => copy_leaf(leaf, source, self)?,
+            }
         }
         Ok(())
     }
+
+    #[inline(never)]
+    fn copy_rows<S: Source>(
+        &mut self,
+        registry: &Registry,
+        first: &Type,
+        second: Option<&Type>,
+        source: &mut S,
+    ) -> Result<()> {
+        let copy_rows = |packer: &mut Self| {
+            source.rows(std::convert::identity, |_, source| {
+                source.count_copy(size_of::<Slot>())?;
+                packer.copy(registry, registry.leaves(first), source)?;
+                packer.copy(registry, second.map_or(&[], |ty| registry.leaves(ty)), source)
+            })
+        };
+        crate::with_stack(|| self.rows(copy_rows))
+    }
+}
+
+#[cold]
+fn add_part(parts: &mut Vec<Part>, index: usize) -> &mut Part {
+    grow(parts, index, Part::Object(None));
+    &mut parts[index]
 }
 
 #[cold]
@@ -226,7 +237,7 @@ impl<'a> Unpacker<'a> {
     }
 
     /// Copies a value of the type with these leaves.
-    #[inline]
+    #[inline(always)]
     pub fn copy<S: Sink>(
         &mut self,
         registry: &Registry,
@@ -249,6 +260,7 @@ impl<'a> Unpacker<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     fn copy_rows<S: Sink>(&mut self, registry: &Registry, ty: &Type, sink: &mut S) -> Result<()> {
         let (length, mut rows) = self.open_rows();
         match ty {

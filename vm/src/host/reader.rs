@@ -5,7 +5,7 @@ use super::dynamic::read_value;
 use crate::error::{Result, error};
 use crate::fault::FaultKind;
 use crate::handle::{Class, Obj};
-use crate::heap::{CellKind, CellRef, ObjectRef, text_of, text_steps};
+use crate::heap::{CELL_HEADER_BYTES, CellKind, CellRef, ObjectRef, text_of, text_steps};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
 use crate::name::Name;
@@ -71,7 +71,8 @@ impl<'a> Reader<'a> {
     fn cell(&mut self) -> Result<Option<CellRef>> {
         // SAFETY: the value is read as its own type, so this slot is counted.
         let Some(cell) = (unsafe { CellRef::from_slot(self.bits()) }) else { return Ok(None) };
-        self.count_copy(cell.layout().cost(cell.length()))?;
+        // The cell has room for so many, so this cannot overflow.
+        self.count_copy(cell.layout().start + cell.length() * cell.layout().stride)?;
         self.machine.charge(cell.length())?;
         Ok(Some(cell))
     }
@@ -125,7 +126,7 @@ impl Source for Reader<'_> {
     #[inline(always)]
     fn name(&mut self) -> Result<Name> {
         let text = self.paid_text()?;
-        Ok(self.machine.recent_names.get(text))
+        Ok(self.machine.recent_names.share(text))
     }
 
     #[inline(always)]
@@ -187,7 +188,7 @@ impl Source for Reader<'_> {
                 add(&mut all, self)?;
             }
         } else {
-            self.slots = cell.element(0);
+            self.slots = cell.at(CELL_HEADER_BYTES);
             for _ in 0..cell.length() {
                 add(&mut all, self)?;
             }

@@ -93,7 +93,7 @@ macro_rules! references {
             #[inline(always)]
             fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
                 let $this = self;
-                sink.$write(Some($written))
+                sink.$write($written)
             }
 
             #[inline(always)]
@@ -137,7 +137,7 @@ macro_rules! references {
 
             #[inline(always)]
             fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
-                sink.$write(self.as_ref().map(|$this| $written))
+                sink.$write(self.as_ref().and_then(|$this| $written))
             }
 
             #[inline(always)]
@@ -157,6 +157,10 @@ macro_rules! references {
                 }
             }
 
+            fn is_nothing(&self) -> bool {
+                self.is_none()
+            }
+
             fn trace(&self, visit: &mut dyn FnMut(Obj)) {
                 self.iter().for_each(|reference| reference.trace(visit));
             }
@@ -174,7 +178,7 @@ references! {
     [T: NativeClass] Obj<T>, "Object", OBJECT, Object, |this, source| {
         spec: TypeSpec::Object(RustType::of::<T>()),
         read: source.object().map(|object| Obj::from_key(object.key)),
-        write: object(this.untyped()),
+        write: object(Some(this.untyped())),
         to_value: Value::Object(this.untyped()),
         from_value: Value::Object(object) => Obj::from_key(object.key),
         trace: |visit: Visit<'_>| visit(this.untyped()),
@@ -182,21 +186,21 @@ references! {
     [T: NativeClass] WeakObj<T>, "Weak", HANDLE, Weak, |this, source| {
         spec: TypeSpec::Weak(RustType::of::<T>()),
         read: source.weak().map(|object| WeakObj::from_key(object.key)),
-        write: weak(Obj::from_key(this.key)),
+        write: weak(Some(Obj::from_key(this.key))),
         to_value: Value::Object(Obj::from_key(this.key)),
         from_value: Value::Object(object) => WeakObj::from_key(object.key),
     }
     [T: NativeClass] Class<T>, "Class", HANDLE, Class, |this, source| {
         spec: TypeSpec::Class(RustType::of::<T>()),
         read: source.class().map(|class| Class::from_key(class.key)),
-        write: class(this.untyped()),
+        write: class(Some(this.untyped())),
         to_value: Value::Class(this.untyped()),
         from_value: Value::Class(class) => Class::from_key(class.key),
     }
     [A: Arguments + 'static, R: Outcome + 'static] Delegate<A, R>, "function", CELL, Delegate, |this, source| {
         spec: TypeSpec::Delegate(A::specs().into_iter().map(|(spec, _)| spec).collect(), R::spec().map(Box::new)),
         read: source.delegate()?.map(Delegate::new),
-        write: delegate(&this.value),
+        write: delegate(Some(&this.value)),
         to_value: Value::Delegate(this.value.clone()),
         from_value: Value::Delegate(delegate) => Delegate::new(delegate.clone()),
         trace: |visit: Visit<'_>| this.value.bound.iter().for_each(|value| value.each_object(visit)),

@@ -116,6 +116,12 @@ macro_rules! host_scalars {
         }
 
         impl HostScalar {
+            pub(crate) fn size(self) -> usize {
+                match self {
+                    $(Self::$variant => size_of::<$ty>(),)*
+                }
+            }
+
             /// # Safety
             /// `at` must point to a value of this type.
             #[inline(always)]
@@ -266,6 +272,10 @@ macro_rules! text_types {
             #[inline(always)]
             fn from_script($source: &mut impl Source) -> Result<Self> {
                 $read
+            }
+
+            fn is_nothing(&self) -> bool {
+                self.is_empty()
             }
 
             fn owned_bytes(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::{Footprint, HostType, Outcome, Reach, Reader, WaitKey, Wide, Writer};
 use crate::api::Runtime;
 use crate::error::{Error, Result};
-use crate::heap::copy_slots;
+use crate::heap::{ObjectRef, copy_slots};
 use crate::image::Function;
 use crate::machine::Machine;
 use crate::types::{Slot, Type};
@@ -37,12 +37,19 @@ pub struct FFrame<'call> {
     function: &'call Function,
     /// A method's object lies just before them.
     parameters: *mut Slot,
+    /// That object, while the host fills the buffer and nothing roots it.
+    receiver: Option<ObjectRef>,
 }
 
 /// Names the parameter in an error from converting its argument.
 #[cold]
 pub fn about_argument(error: Error, name: &str) -> Error {
     error.about(format_args!("argument `{name}`"))
+}
+
+#[cold]
+fn about_parameter(error: Error, function: &Function, index: usize) -> Error {
+    about_argument(error, &function.definition.parameters[index].info.name)
 }
 
 impl<'call> FFrame<'call> {
@@ -56,7 +63,12 @@ impl<'call> FFrame<'call> {
         function: &'call Function,
         buffer: *mut Slot,
     ) -> Self {
-        Self { machine, function, parameters: buffer.wrapping_add(function.is_method().into()) }
+        Self {
+            machine,
+            function,
+            parameters: buffer.wrapping_add(function.is_method().into()),
+            receiver: None,
+        }
     }
 
     /// # Safety
@@ -67,7 +79,7 @@ impl<'call> FFrame<'call> {
         function: &'call Function,
         parameters: *mut Slot,
     ) -> Self {
-        Self { machine, function, parameters }
+        Self { machine, function, parameters, receiver: None }
     }
 
     /// The machine, the function, and the first parameter's slot.
@@ -112,8 +124,8 @@ impl<'call> FFrame<'call> {
     /// `R` must be what it gives, and the result's slots begin at the offset and hold no counts.
     #[inline(always)]
     pub unsafe fn finish<R: Outcome>(&mut self, offset: usize, given: R::Returned) -> Result<()> {
-        if let Some(error) = self.machine.pending.take() {
-            return Err(error);
+        if self.machine.pending.is_some() {
+            return self.machine.pending.take().map_or(Ok(()), Err);
         }
         let result = self.parameters.wrapping_add(offset);
         // SAFETY: the result's counts move into the buffer.
@@ -127,9 +139,10 @@ impl<'call> FFrame<'call> {
         Ok(())
     }
 
-    #[cold]
+    /// Inlined, so that the frame need not be in memory.
+    #[inline(always)]
     pub(crate) fn about(&self, index: usize, error: Error) -> Error {
-        about_argument(error, &self.function.definition.parameters[index].info.name)
+        about_parameter(error, self.function, index)
     }
 
     /// # Safety
@@ -140,6 +153,23 @@ impl<'call> FFrame<'call> {
         let leaves = self.function.leaves.as_ptr().wrapping_add(offset);
         // SAFETY: the leaves are those of the slots, which own their counts.
         unsafe { Writer::at(self.machine, self.parameters.wrapping_add(offset), leaves, pins) }
+    }
+
+    /// A writer for one of the host's arguments, which together have this footprint.
+    ///
+    /// # Safety
+    /// As for [`writer`](Self::writer).
+    #[inline(always)]
+    pub(crate) unsafe fn argument_writer(&mut self, offset: usize, all: Footprint) -> Writer<'_> {
+        let receiver = self.receiver;
+        // SAFETY: both functions ask the same.
+        unsafe { self.writer(offset, all.is_counted) }.sparing(receiver)
+    }
+
+    /// Has [`argument_writer`](Self::argument_writer) spare the object.
+    #[inline(always)]
+    pub(crate) fn sparing(self, receiver: Option<ObjectRef>) -> Self {
+        Self { receiver, ..self }
     }
 
     /// # Safety
@@ -170,28 +200,52 @@ impl<'call> FFrame<'call> {
         }
     }
 
+    /// The same for a by-value argument of the host's, which may have been lent.
+    ///
+    /// # Safety
+    /// As for [`release`](Self::release).
+    #[inline(always)]
+    pub(crate) unsafe fn release_argument(&mut self, offset: usize, footprint: Footprint) {
+        // SAFETY: text is one slot.
+        unsafe {
+            match footprint.is_text() {
+                true => self.machine.heap.take_back_text(*self.parameters.add(offset)),
+                false => self.release(offset, footprint),
+            }
+        }
+    }
+
     /// Starts an `out` argument at its type's default, and says whether the parameter is one.
     #[inline(always)]
-    pub(crate) fn reset_if_out(&mut self, index: usize, footprint: Footprint) -> Result<bool> {
-        let registry = &self.machine.image().registry;
-        let plan = self.function.plan(registry);
-        let parameter = &plan.parameters[index];
-        if !parameter.is_out {
+    pub(crate) fn reset_if_out(
+        &mut self,
+        (index, offset): (usize, usize),
+        footprint: Footprint,
+    ) -> Result<bool> {
+        if self.function.outs & 1 << index == 0 {
             return Ok(false);
         }
-        let offset = parameter.position.slot - 1;
+        let registry = &self.machine.image().registry;
+        let plan = self.function.plan(registry);
         if footprint.is_flat {
-            let default = &plan.buffer.slots[parameter.position.slot..][..footprint.slots];
+            let default = &plan.buffer.slots[1 + offset..][..footprint.slots];
             // SAFETY: the parameter is flat, and fills so many slots.
-            unsafe { self.parameters.add(offset).copy_from(default.as_ptr(), default.len()) };
+            unsafe {
+                self.parameters
+                    .add(offset)
+                    .copy_from_nonoverlapping(default.as_ptr(), default.len())
+            };
             return Ok(true);
         }
+        let parameter = &plan.parameters[index];
         let leaves = registry.leaves(self.type_of(index));
+        let receiver = self.receiver;
         // SAFETY: the default is copied by the parameter's own leaves.
-        let writer = &mut unsafe { self.writer(offset, true) };
+        let writer = &mut unsafe { self.writer(offset, true) }.sparing(receiver);
         plan.buffer.unpacker(parameter.position).copy(registry, leaves, writer).map(|()| true)
     }
 
+    #[inline(always)]
     fn type_of(&self, index: usize) -> &'call Type {
         &self.function.definition.parameters[index].ty
     }

@@ -7,7 +7,7 @@ use super::{Half, Sink};
 use crate::error::{Error, ErrorKind, Result, error, guarded};
 use crate::fault::FaultKind;
 use crate::handle::{Class, Obj};
-use crate::heap::{CellLayout, ObjectRef};
+use crate::heap::{CELL_HEADER_BYTES, CellLayout, ObjectRef};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
 use crate::types::{ClassId, Slot, Type};
@@ -21,6 +21,10 @@ pub struct Writer<'a> {
     leaves: *const Type,
     /// Whether the objects that are written have to be pinned.
     pins: bool,
+    /// An object that nothing roots yet, and that has to outlive the allocation of text.
+    receiver: Option<ObjectRef>,
+    /// Whether the one value is text that is only lent to a call.
+    lends: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -31,7 +35,7 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub(crate) unsafe fn new(machine: &'a mut Machine, slots: *mut Slot, ty: &'a Type) -> Self {
         let leaves = machine.image().registry.leaves(ty).as_ptr();
-        Self { machine, slots, leaves, pins: true }
+        Self { machine, slots, leaves, pins: true, receiver: None, lends: false }
     }
 
     /// # Safety
@@ -45,7 +49,20 @@ impl<'a> Writer<'a> {
         leaves: *const Type,
         pins: bool,
     ) -> Self {
-        Self { machine, slots, leaves, pins }
+        Self { machine, slots, leaves, pins, receiver: None, lends: false }
+    }
+
+    /// Keeps the object alive while text is written, at no cost unless the collector runs.
+    #[inline(always)]
+    pub(crate) fn sparing(self, receiver: Option<ObjectRef>) -> Self {
+        Self { receiver, ..self }
+    }
+
+    /// # Safety
+    /// If it `lends`, the one value must be a string or a name, and be given up with `take_back_text`.
+    #[inline(always)]
+    pub(crate) unsafe fn lending(self, lends: bool) -> Self {
+        Self { lends, ..self }
     }
 
     /// Writes an owned value, if it fits the type, which must be that of the slots.
@@ -93,7 +110,10 @@ impl<'a> Writer<'a> {
         // Nothing roots the container until it is done.
         self.pins = true;
         let mut built = 0;
-        let outcome = guarded(|| fill(self, &mut built));
+        let outcome = guarded(
+            #[inline(always)]
+            || fill(self, &mut built),
+        );
         (self.slots, self.leaves, self.pins) = outer;
         // SAFETY: `built` is zero or a cell of the slot's type, whose one count is given up here.
         unsafe {
@@ -117,40 +137,48 @@ impl<'a> Writer<'a> {
         mut write: impl FnMut(T, &mut Self) -> Result<()>,
     ) -> Result<()> {
         let length = items.len();
-        let fill = |writer: &mut Self, built: &mut Slot| {
-            if length == 0 {
-                return Ok(());
-            }
-            let cell = writer.machine.allocate_cell(layout, length)?;
-            *built = cell.to_slot();
-            writer.machine.charge(length)?;
-            let first = cell.element(0);
-            if layout.has_counted {
-                // SAFETY: the cell has room for so many elements. Zeroed, they can be freed with it
-                // if writing stops halfway.
-                unsafe { first.write_bytes(0, length * leaves.len()) };
-                cell.set_length(length);
-            }
-            let mut written = 0;
-            writer.slots = first;
-            for item in items.take(length) {
-                writer.leaves = leaves.as_ptr();
-                if layout.stride == 1 {
-                    let mut flag = 0;
-                    writer.slots = &raw mut flag;
-                    write(item, writer)?;
-                    // SAFETY: bools are packed, and the cell has a byte for each of `length`.
-                    unsafe { first.cast::<u8>().add(written).write(u8::from(flag != 0)) };
-                } else {
-                    write(item, writer)?;
-                }
-                written += 1;
-            }
-            cell.set_length(written);
-            Ok(())
-        };
-        // SAFETY: the cell is made with the layout of the slot's type.
-        unsafe { self.build(fill) }
+        // SAFETY: the cell is made with the layout of the slot's type, and has room for `length`
+        // elements. Bools are packed, and take a byte each.
+        unsafe {
+            self.build(
+                #[inline(always)]
+                |writer, built| {
+                    if length == 0 {
+                        return Ok(());
+                    }
+                    let cell = match writer.machine.allocate_short_array(layout, length) {
+                        Some(cell) => cell,
+                        None => writer.machine.allocate_paid_array(layout, length)?,
+                    };
+                    *built = cell.to_slot();
+                    let first: *mut Slot = cell.at(CELL_HEADER_BYTES);
+                    if layout.has_counted {
+                        // Zeroed, the elements can be freed with the cell if writing stops halfway.
+                        first.write_bytes(0, length * leaves.len());
+                        cell.set_length(length);
+                    }
+                    let mut written = 0;
+                    writer.slots = first;
+                    if layout.stride == 1 {
+                        for item in items.take(length) {
+                            let mut flag = 0;
+                            (writer.slots, writer.leaves) = (&raw mut flag, leaves.as_ptr());
+                            write(item, writer)?;
+                            first.cast::<u8>().add(written).write(u8::from(flag != 0));
+                            written += 1;
+                        }
+                    } else {
+                        for item in items.take(length) {
+                            writer.leaves = leaves.as_ptr();
+                            write(item, writer)?;
+                            written += 1;
+                        }
+                    }
+                    cell.set_length(written);
+                    Ok(())
+                },
+            )
+        }
     }
 
     /// Writes a set or, with a type for its values, a map.
@@ -237,7 +265,14 @@ impl Sink for Writer<'_> {
         let layouts = &self.machine.layouts;
         let layout = if matches!(self.leaf(), Type::Name) { layouts.name } else { layouts.string };
         debug_assert!(matches!(self.leaf(), Type::String | Type::Name));
-        let cell = self.machine.new_text(layout, text)?;
+        let quick = match self.lends {
+            true => self.machine.lend_text(layout, text),
+            false => self.machine.new_short_text(layout, text),
+        };
+        let cell = match quick {
+            Some(cell) => cell,
+            None => self.machine.new_text_sparing(self.receiver, self.lends, layout, text)?,
+        };
         // SAFETY: the value that is written is of the slots' type, so this slot is for such text.
         unsafe { self.put_cell(cell) };
         Ok(())
@@ -249,10 +284,16 @@ impl Sink for Writer<'_> {
             self.bits(0);
             return Ok(());
         };
+        debug_assert!(matches!(self.leaf(), Type::Object(_)));
+        // SAFETY: the value that is written is of the slots' type, so this slot is a reference.
         let &Type::Object(wanted) = self.leaf() else {
-            return Err(wrong_type(self.machine, self.leaf()));
+            unsafe { std::hint::unreachable_unchecked() }
         };
-        let object = self.machine.admit(handle, wanted)?;
+        let found = self.machine.find_quickly(handle.key);
+        let object = match found {
+            Some(object) if object.class().is_surely_a(wanted) => object,
+            _ => self.machine.admit_slowly(handle, wanted)?,
+        };
         if self.pins {
             self.machine.pin(object);
         }
@@ -301,7 +342,7 @@ impl Sink for Writer<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn elements<T: Copy>(
         &mut self,
         items: impl ExactSizeIterator<Item = T>,
@@ -345,19 +386,29 @@ fn wrong_type(machine: &Machine, ty: &Type) -> Error {
 
 impl Machine {
     /// The object of a handle that the host gives to a script, which wants this class.
-    #[inline(always)]
-    pub(crate) fn admit(&mut self, handle: Obj, wanted: ClassId) -> Result<ObjectRef> {
-        match self.find_quickly(handle.key) {
-            Some(object) if object.class().is_surely_a(wanted) => Ok(object),
-            _ => self.admit_slowly(handle, wanted),
-        }
-    }
-
     #[cold]
     fn admit_slowly(&mut self, handle: Obj, wanted: ClassId) -> Result<ObjectRef> {
         let object = self.resolve(handle.key)?;
         self.check_class(&object.class(), wanted)?;
         Ok(object)
+    }
+
+    #[cold]
+    fn new_text_sparing(
+        &mut self,
+        spared: Option<ObjectRef>,
+        lends: bool,
+        layout: Linked<CellLayout>,
+        text: &str,
+    ) -> Result<Slot> {
+        let pins = self.pins.len();
+        if let Some(object) = spared {
+            self.pin(object);
+        }
+        let cell =
+            if lends { self.lend_text_slowly(layout, text) } else { self.new_text(layout, text) };
+        self.pins.truncate(pins);
+        cell
     }
 
     fn check_class(&self, class: &LinkedClass, wanted: ClassId) -> Result<()> {

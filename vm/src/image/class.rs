@@ -5,7 +5,7 @@
 
 use std::alloc::Layout;
 use std::any::TypeId;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::{Function, Image, Linked};
@@ -14,7 +14,7 @@ use crate::host::{NativeClass, NativeInstance};
 use crate::registry::{
     ClassDefinition, FunctionFlags, HostField, MAX_NESTING, PropertyFlags, Storage,
 };
-use crate::state::Unreflected;
+use crate::state::{Treatment, Unreflected};
 use crate::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES, SlotKind, Type};
 
 const LARGEST_OBJECT_BYTES: usize = 1 << 24;
@@ -90,13 +90,22 @@ pub(crate) struct Memory {
     pub slots_end: usize,
     pub counted: Vec<i32>,
     pub traced: Vec<(i32, SlotKind)>,
+    /// The traced slots that are not counted.
+    pub references: Vec<i32>,
+    /// Those that lie after the header.
     pub dispatchers: Vec<i32>,
     pub components: Vec<i32>,
     pub host_fields: Vec<HostField>,
+    /// Those that are only numbers and bools, as runs of bytes that can be copied as they are.
+    pub plain_host_bytes: Vec<Range<usize>>,
+    /// All the others.
+    pub cloned_host_fields: Vec<HostField>,
     pub traced_host_fields: Vec<HostField>,
     /// Those that can hold memory of their own.
     pub owning_host_fields: Vec<HostField>,
     pub unreflected: Arc<[Unreflected]>,
+    /// Whether all of those are declared `stored`.
+    pub is_all_stored: bool,
 }
 
 impl LinkedClass {
@@ -333,6 +342,10 @@ impl Image {
                 .iter()
                 .map(|it| Unreflected { offset: OBJECT_HEADER_BYTES + it.offset, ..it.clone() });
             memory.unreflected = memory.unreflected.iter().cloned().chain(own).collect();
+            memory.is_all_stored = memory
+                .unreflected
+                .iter()
+                .all(|field| matches!(field.treatment, Treatment::Stored(..)));
         }
         for property_id in definition.properties() {
             let property = &registry[property_id];
@@ -344,7 +357,7 @@ impl Image {
                 Storage::Accessor { .. } => continue,
                 Storage::Host(field) => {
                     let field = HostField { offset: OBJECT_HEADER_BYTES + field.offset, ..field };
-                    memory.host_fields.push(field);
+                    memory.add_host_field(field);
                     memory.traced_host_fields.extend(registry.is_traced(ty).then_some(field));
                     let can_own = registry.slot_kinds(ty).any(SlotKind::is_counted);
                     memory.owning_host_fields.extend(can_own.then_some(field));
@@ -353,7 +366,7 @@ impl Image {
                 Storage::Script => {
                     let kinds: Vec<_> = registry.slot_kinds(ty).collect();
                     let offset = memory.add_slots(&kinds, definition.native.is_some())?;
-                    if flags.contains(PropertyFlags::DISPATCHER) && ty.is_counted() {
+                    if flags.contains(PropertyFlags::DISPATCHER) && ty.is_counted() && offset > 0 {
                         memory.dispatchers.push(offset);
                     }
                     if flags.contains(PropertyFlags::COMPONENT) && matches!(ty, Type::Object(_)) {
@@ -393,12 +406,32 @@ impl Memory {
             slots_end: 0,
             counted: Vec::new(),
             traced: Vec::new(),
+            references: Vec::new(),
             dispatchers: Vec::new(),
             components: Vec::new(),
             host_fields: Vec::new(),
+            plain_host_bytes: Vec::new(),
+            cloned_host_fields: Vec::new(),
             traced_host_fields: Vec::new(),
             owning_host_fields: Vec::new(),
             unreflected: Arc::default(),
+            is_all_stored: true,
+        }
+    }
+
+    fn add_host_field(&mut self, field: HostField) {
+        self.host_fields.push(field);
+        // A struct's own `Clone` has to run if it has anything besides the numbers that scripts see.
+        let mut scalars = Vec::new();
+        let size = field.access.size();
+        if !super::flatten(field.access, 0, &mut scalars)
+            || scalars.iter().map(|(_, scalar)| scalar.size()).sum::<usize>() != size
+        {
+            return self.cloned_host_fields.push(field);
+        }
+        match self.plain_host_bytes.last_mut() {
+            Some(run) if run.end == field.offset => run.end += size,
+            _ => self.plain_host_bytes.push(field.offset..field.offset + size),
         }
     }
 
@@ -416,6 +449,7 @@ impl Memory {
         };
         for (offset, kind) in (first..).step_by(SLOT_BYTES).zip(kinds) {
             self.counted.extend(kind.is_counted().then_some(offset));
+            self.references.extend((*kind == SlotKind::Object).then_some(offset));
             self.traced.extend(kind.is_traced().then_some((offset, *kind)));
         }
         Ok(first)

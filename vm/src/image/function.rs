@@ -7,7 +7,8 @@ use crate::bytecode::{Effect, Flow};
 use crate::fault::{Location, StackEntry};
 use crate::heap::CellLayout;
 use crate::host::Plan;
-use crate::registry::{FunctionDefinition, FunctionFlags, Registry};
+use crate::machine::entries::plain_entry;
+use crate::registry::{FunctionDefinition, FunctionFlags, PropertyFlags, Registry};
 use crate::tiers::MachineCode;
 use crate::types::{ClassId, FunctionId, SlotKind, Type};
 
@@ -32,10 +33,14 @@ pub struct Function {
     /// Whether it overrides any.
     pub(crate) is_override: bool,
     is_method: bool,
+    /// Whether it is an event with no body.
+    pub(crate) is_empty: bool,
     /// Each parameter's first slot.
     pub(crate) parameter_slots: Box<[usize]>,
     /// The type of each slot of its parameters and its result.
     pub(crate) leaves: Box<[Type]>,
+    /// A bit for each of the first 32 parameters that is `out`.
+    pub(crate) outs: u32,
     /// Which slots of its buffer are counted.
     pub(crate) counted: Box<[usize]>,
     /// The cells of delegates to it, which hold its leading inputs.
@@ -68,19 +73,25 @@ impl Function {
             definition.result.iter().flat_map(|ty| registry.slot_kinds(ty)).collect();
         let buffer = inputs.iter().chain(&outputs).enumerate();
         let counted = buffer.filter(|(_, kind)| kind.is_counted()).map(|(slot, _)| slot).collect();
+        let is_out =
+            |index: &usize| definition.parameters[*index].flags.contains(PropertyFlags::OUT);
+        let outs =
+            (0..definition.parameters.len().min(32)).filter(is_out).map(|index| 1 << index).sum();
         let types = parameters.chain(&definition.result);
         Self {
             id,
             leaves: types.flat_map(|ty| registry.leaves(ty)).cloned().collect(),
+            is_empty: definition.flags.contains(FunctionFlags::EMPTY_BODY),
             is_override: !definition.overrides.is_empty(),
             is_method: definition.owner.is_some(),
             name: name.into(),
             outputs,
             counted,
+            outs,
             written: written.into(),
             accepts_destroyed: definition.owner == Some(ClassId::OBJECT)
                 && !definition.flags.contains(FunctionFlags::OVERRIDABLE),
-            machine_code: MachineCode::default(),
+            machine_code: MachineCode::new(plain_entry(&definition)),
             parameter_slots: starts[usize::from(definition.owner.is_some())..].into(),
             delegate_layout: CellLayout::delegate(&inputs),
             inputs: inputs.into(),

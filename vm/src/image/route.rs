@@ -1,4 +1,5 @@
 //! The short way from a function that the host holds to the override for an object.
+#![expect(unsafe_code, reason = "a bounds check is much of what a dispatch costs")]
 
 use super::{Function, Image, Linked, LinkedClass, VirtualSlot};
 use crate::types::ClassId;
@@ -10,7 +11,7 @@ pub(crate) struct Route {
     /// Objects of this class have the function, or another override of the same original.
     /// [`ClassId::NONE`] for a global function.
     pub owner: ClassId,
-    /// Its position in the virtual table of each such class, or else past the end of any.
+    /// Its position in the virtual table of each such class, or else `u32::MAX`.
     position: u32,
     /// For an interface's function, whose position differs from class to class.
     interface_slot: Option<VirtualSlot>,
@@ -47,13 +48,16 @@ impl Route {
         }
     }
 
-    /// What runs for an object of this class, which must be an [`owner`](Self::owner).
+    /// What runs for an object of this class.
+    ///
+    /// # Safety
+    /// The class must be an [`owner`](Self::owner), in an image that has the function.
     #[inline(always)]
-    pub fn callee(&self, class: &LinkedClass) -> Linked<Function> {
-        match (class.virtual_table.get(self.position as usize), self.interface_slot) {
-            (Some(callee), _) => *callee,
-            (None, None) => self.function,
-            (None, Some(slot)) => class.dispatch(slot),
+    pub unsafe fn callee(&self, class: &LinkedClass) -> Linked<Function> {
+        if self.position != u32::MAX {
+            // SAFETY: a class's virtual table begins with its parent's.
+            return unsafe { *class.virtual_table.get_unchecked(self.position as usize) };
         }
+        self.interface_slot.map_or(self.function, |slot| class.dispatch(slot))
     }
 }

@@ -221,50 +221,64 @@ pub unsafe extern "C" fn instantiate(machine: &mut Machine, class: Slot) -> Slot
     class.and_then(|class| machine.instantiate_quickly(&class)).map_or(0, ObjectRef::to_slot)
 }
 
-/// Makes the wait for a latent native that is about to be called, and gives its id. Where that
-/// could collect or fault, it does nothing and gives zero.
+/// Makes the wait for a global latent native that is about to be called, and gives its id. Where
+/// that could collect or fault, it does nothing and gives zero.
 ///
 /// # Safety
-/// The function must be a latent native without wait slots, and `object` its rooted object or zero.
-pub unsafe extern "C" fn open_wait(
+/// The function must be such a native, without wait slots.
+pub unsafe extern "C" fn open_wait(machine: &mut Machine, function: &Function) -> Slot {
+    machine.open_native_wait(function, None).unwrap_or_default().0
+}
+
+/// The same for a method.
+///
+/// # Safety
+/// As for [`open_wait`], and `object` must be the call's rooted object.
+pub unsafe extern "C" fn open_wait_on(
     machine: &mut Machine,
     function: &Function,
     object: Slot,
 ) -> Slot {
-    // SAFETY: the slot is an object that is rooted, or zero.
+    // SAFETY: the slot is an object that is rooted.
     let object = unsafe { ObjectRef::from_slot(object) };
-    let id = machine.new_native_wait_quickly(function, object).unwrap_or_default();
-    machine.waits.token = id;
-    id.0
+    machine.open_native_wait(function, object).unwrap_or_default().0
 }
 
-/// Follows the call of the native for which [`open_wait`] gave this id. It may run scripts.
-pub extern "C" fn close_wait(machine: &mut Machine, id: Slot) {
-    #[cold]
-    #[inline(never)]
-    extern "C" fn close_unusual_wait(machine: &mut Machine, id: Slot) {
-        if let Some(index) = machine.waits.find(WaitId(id)) {
-            let called = machine.pending.take().map_or(Ok(()), Err);
-            let outcome = crate::error::guarded(|| machine.after_latent_native(index, called));
-            machine.pending = machine.insist_on_limits(outcome).err();
-        }
-    }
-    if machine.pending.is_some() || !machine.after_latent_native_quickly(WaitId(id)) {
-        close_unusual_wait(machine, id);
+/// Follows the call of the native whose wait has this id, and may run scripts.
+pub extern "C" fn close_wait(machine: &mut Machine, id: usize, _: usize) {
+    if let Some(index) = machine.waits.find(WaitId(id as Slot)) {
+        let called = machine.pending.take().map_or(Ok(()), Err);
+        let outcome = crate::error::guarded(|| machine.after_latent_native(index, called));
+        machine.pending = machine.insist_on_limits(outcome).err();
     }
 }
 
-/// Has a frame that was resumed wait again, and gives the address of the slots for its registers.
-/// For any other `Suspend` it does nothing and gives zero.
-pub extern "C" fn suspend(
+/// Stands for [`close_wait`] and for the `Suspend` after it, in a frame that was resumed. Gives the
+/// address of the slots for its registers, or zero if it has done nothing.
+///
+/// # Safety
+/// `native` must be the wait of the call that has just returned.
+pub unsafe extern "C" fn fall_asleep(
     machine: &mut Machine,
+    native: Slot,
     function: &Function,
     task: Slot,
     wait: usize,
 ) -> usize {
-    machine
-        .suspend_quickly(function, WaitId(task), wait as u32)
-        .map_or(0, <*mut Slot>::expose_provenance)
+    // SAFETY: both functions ask the same.
+    let slots = unsafe { machine.fall_asleep(WaitId(native), function, WaitId(task), wait as u32) };
+    slots.map_or(0, <*mut Slot>::expose_provenance)
+}
+
+/// Compares two strings or two names. The lowest bit says whether they are equal, and the rest
+/// how many steps that has cost.
+///
+/// # Safety
+/// Both must be of one of those types.
+pub unsafe extern "C" fn compare_text(machine: &Machine, left: Slot, right: Slot) -> usize {
+    // SAFETY: both functions ask the same.
+    let (is_equal, steps) = unsafe { machine.compare_text(left, right) };
+    steps << 1 | usize::from(is_equal)
 }
 
 /// The address of a key's value, or zero. It counts no steps.

@@ -13,6 +13,7 @@ impl Machine {
     pub(crate) fn set_limits(&mut self, limits: Limits) {
         (self.limits, self.spare_steps, self.fuel) = (limits, limits.steps, 0);
         self.depth = limits.call_depth.into();
+        self.update_unchecked_bytes();
         let fuel = limits.steps.min(self.interpreter_slice());
         self.first_slice = (fuel as i64, limits.steps - fuel);
     }
@@ -20,8 +21,30 @@ impl Machine {
     /// Counts steps against the budget.
     #[inline(always)]
     pub(crate) fn charge(&mut self, steps: usize) -> Result<()> {
+        if !self.has_fuel_for(steps) {
+            return self.overdraw(steps);
+        }
+        self.fuel -= steps as i64;
+        Ok(())
+    }
+
+    /// Whether the slice has so many steps left.
+    #[inline(always)]
+    pub(crate) fn has_fuel_for(&self, steps: usize) -> bool {
+        i64::try_from(steps).is_ok_and(|steps| steps <= self.fuel)
+    }
+
+    /// Makes the slice long enough for steps that are about to be counted, or faults as they would.
+    pub(crate) fn secure_fuel_for(&mut self, steps: usize) -> Result<()> {
+        self.charge(steps)?;
+        self.fuel += steps as i64;
+        Ok(())
+    }
+
+    #[cold]
+    fn overdraw(&mut self, steps: usize) -> Result<()> {
         self.fuel = self.fuel.saturating_sub_unsigned(steps as u64);
-        if self.fuel < 0 { self.refuel(self.interpreter_slice()) } else { Ok(()) }
+        self.refuel(self.interpreter_slice())
     }
 
     /// Makes the next step begin another slice.

@@ -7,28 +7,7 @@ use crate::fault::FaultKind;
 use crate::heap::{CellRef, ObjectRef, copy_slots};
 use crate::host::{FFrame, Writer};
 use crate::image::{CallSite, Function, Linked};
-use crate::types::{Slot, SlotKind};
-
-/// A call from the host that is under way. It keeps the objects in its buffer alive, at a cost that
-/// does not grow with their number.
-pub(crate) struct HostCall {
-    pub outer: *const Self,
-    function: Linked<Function>,
-    buffer: *const Slot,
-}
-
-impl HostCall {
-    /// The inputs that are passed by value. The others are the callee's to keep.
-    ///
-    /// # Safety
-    /// The call must be linked.
-    pub unsafe fn roots(&self) -> impl Iterator<Item = (Slot, SlotKind)> {
-        let inputs = self.function.inputs.iter().enumerate();
-        let traced = inputs.filter(|(slot, kind)| kind.is_traced() && self.function.is_lent(*slot));
-        // SAFETY: while the call is linked, its buffer holds these slots.
-        traced.map(|(slot, kind)| (unsafe { *self.buffer.add(slot) }, *kind))
-    }
-}
+use crate::types::Slot;
 
 /// What a call has resolved to.
 #[derive(Clone, Copy)]
@@ -202,23 +181,15 @@ impl Machine {
         unsafe { function.machine_code.entry()(self, buffer, function) }.map_or(Ok(()), Err)
     }
 
-    /// Runs `body` with the objects among a buffer's by-value inputs rooted.
-    ///
-    /// # Safety
-    /// Whenever the collector can run in `body`, those inputs must be values of the function's, or
-    /// zero. `body` must not panic.
+    /// As [`enter`](Self::enter), for a caller that has not rooted the by-value inputs.
     #[inline(always)]
-    pub(crate) unsafe fn with_inputs_rooted<T>(
+    pub(crate) unsafe fn enter_unrooted(
         &mut self,
         function: &Function,
-        buffer: *const Slot,
-        body: impl FnOnce(&mut Self) -> T,
-    ) -> T {
-        let call = HostCall { outer: self.host_call, function: Linked::to(function), buffer };
-        self.host_call = &raw const call;
-        let outcome = body(self);
-        self.host_call = call.outer;
-        outcome
+        buffer: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the entry is this function's, and asks what this does.
+        unsafe { function.machine_code.rooting_entry()(self, buffer, function) }.map_or(Ok(()), Err)
     }
 
     /// Does all that [`enter`](Self::enter) does, with its promises, and near any limit too. It

@@ -58,6 +58,7 @@ impl Machine {
         // Machine code assumes that it knows every override.
         self.stop_compiling();
         let previous = std::mem::replace(&mut self.image, Arc::new(image));
+        self.forget_what_was_found();
         let constants = self.constants.cells.len();
         self.classes.resize_with(self.image.classes.len(), ClassState::default);
 

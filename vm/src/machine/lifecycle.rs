@@ -6,7 +6,6 @@ use super::Machine;
 use crate::error::{Error, Result};
 use crate::heap::ObjectRef;
 use crate::image::VirtualSlot;
-use crate::registry::FunctionFlags;
 
 /// `Object`'s events, in the order in which it declares them, which is that of their slots.
 #[derive(Clone, Copy)]
@@ -20,19 +19,21 @@ enum Event {
 
 impl Machine {
     /// Both objects must be rooted. A fault is reported, unless it is a limit fault.
+    #[inline(always)]
     fn raise(&mut self, event: Event, object: ObjectRef, other: Option<ObjectRef>) -> Result<()> {
         let function =
             object.class().dispatch(VirtualSlot { interface: None, index: event as u32 });
-        if function.definition.flags.contains(FunctionFlags::EMPTY_BODY) || !object.is_usable() {
+        if function.is_empty || !object.is_usable() {
             return Ok(());
         }
         let mut buffer = [object.to_slot(), other.map_or(0, ObjectRef::to_slot)];
         // SAFETY: each event takes its object and at most one other, and gives nothing.
         let outcome = unsafe { self.enter(&function, buffer.as_mut_ptr()) };
-        self.report_unless_limit(outcome)
+        if outcome.is_ok() { outcome } else { self.report_unless_limit(outcome) }
     }
 
     /// Finishes a rooted object that has its properties.
+    #[inline]
     pub(crate) fn construct(
         &mut self,
         object: ObjectRef,
@@ -48,7 +49,11 @@ impl Machine {
         object: ObjectRef,
         creator: Option<ObjectRef>,
     ) -> Result<()> {
+        self.check_stack()?;
         self.raise(Event::BeforeConstruct, object, creator)?;
+        if object.class().memory.components.is_empty() {
+            return self.raise(Event::Construct, object, None);
+        }
         self.construct_parts(object)
     }
 
@@ -75,17 +80,17 @@ impl Machine {
     /// Ends a rooted object and its components, and then their waits. Default objects cannot be
     /// destroyed. With a limit fault, given or met, they are still ended, but no script runs.
     pub(crate) fn destroy(&mut self, object: ObjectRef, mut limit: Option<Error>) -> Result<()> {
+        if object.class().memory.components.is_empty() {
+            return self.destroy_alone(object, limit);
+        }
         let mut ending: SmallVec<[ObjectRef; 4]> = SmallVec::new();
         let mut found: SmallVec<[ObjectRef; 4]> = smallvec![object];
         while let Some(next) = found.pop() {
             if next.is_template() || next.is_ending() {
                 continue;
             }
-            next.begin_ending();
             ending.push(next);
-            if limit.is_none() {
-                limit = self.raise(Event::BeforeDestroy, next, None).err();
-            }
+            limit = self.begin_ending(next, limit);
             let first = found.len();
             found.extend(next.components());
             found[first..].reverse();
@@ -94,5 +99,26 @@ impl Machine {
         self.settle_after(limit, |machine| {
             ending.iter().for_each(|object| machine.end_waits_of(*object));
         })
+    }
+
+    /// The same for an object with no components, which needs no lists.
+    #[inline(always)]
+    fn destroy_alone(&mut self, object: ObjectRef, limit: Option<Error>) -> Result<()> {
+        if object.is_template() || object.is_ending() {
+            return limit.map_or(Ok(()), Err);
+        }
+        let limit = self.begin_ending(object, limit);
+        self.mark_destroyed(object);
+        if self.objects.first_wait(object).is_none() {
+            return limit.map_or(Ok(()), Err);
+        }
+        self.settle_after(limit, |machine| machine.end_waits_of(object))
+    }
+
+    /// Gives the limit fault that there was, or that the object's own end has met.
+    #[inline(always)]
+    fn begin_ending(&mut self, object: ObjectRef, limit: Option<Error>) -> Option<Error> {
+        object.begin_ending();
+        limit.or_else(|| self.raise(Event::BeforeDestroy, object, None).err())
     }
 }

@@ -9,6 +9,7 @@ mod budget;
 mod call;
 mod containers;
 mod edition;
+pub mod entries;
 mod execute;
 mod frame;
 mod install;
@@ -19,22 +20,24 @@ mod scope;
 mod thread_stack;
 
 use std::any::TypeId;
+use std::cell::RefCell;
 use std::io::Write;
 use std::sync::Arc;
 
-pub(crate) use call::{Callee, HostCall};
+pub(crate) use call::Callee;
 pub(crate) use edition::Edition;
+pub(crate) use entries::HostCall;
 pub(crate) use frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, Registers, ValueStack};
 
 use crate::api::NativeMembers;
 use crate::error::{Error, guarded};
 use crate::fault::Fault;
-use crate::handle::VmId;
+use crate::handle::{Class, VmId};
 use crate::heap::{ClassState, Collector, Heap, Layouts, ObjectRef, Objects};
 use crate::host::Contexts;
 use crate::image::{Function, Image, Linked};
 use crate::limits::{InterruptHandle, Limits};
-use crate::name::RecentNames;
+use crate::name::BySpelling;
 use crate::random::Random;
 use crate::registry::MAX_STRUCT_SLOTS;
 use crate::tiers::Tiering;
@@ -117,7 +120,10 @@ pub struct Machine {
     pub(crate) random: Random,
     pub(crate) hasher: foldhash::fast::RandomState,
     pub(crate) contexts: Contexts,
-    pub(crate) recent_names: RecentNames,
+    /// The names that scripts have lately given to the host.
+    pub(crate) recent_names: BySpelling<()>,
+    /// The classes that the host has lately asked for by name.
+    pub(crate) class_names: RefCell<BySpelling<Class>>,
     pub(crate) native_members: NativeMembers,
     pub(crate) on_print: TextHandler,
     pub(crate) on_warn: TextHandler,
@@ -185,7 +191,8 @@ impl Machine {
             random: Random::default(),
             hasher: foldhash::fast::RandomState::default(),
             contexts: Contexts::default(),
-            recent_names: RecentNames::new(),
+            recent_names: BySpelling::default(),
+            class_names: RefCell::default(),
             native_members: NativeMembers::default(),
             // Unlike `println!`, these do not panic when the stream is closed.
             on_print: Box::new(|line| _ = writeln!(std::io::stdout(), "{line}")),
@@ -217,6 +224,7 @@ impl Machine {
     fn forget_what_was_found(&mut self) {
         self.identity = self.image.identity_address();
         self.native_members = NativeMembers::default();
+        self.class_names = RefCell::default();
         self.end_lease();
     }
 
@@ -249,6 +257,7 @@ impl Drop for Machine {
         self.free_all_waits();
         self.free_all_objects();
         self.release_constants(0);
+        self.heap.lent.give_back(&mut self.heap.blocks);
         debug_assert!(self.heap.bytes == 0 || std::thread::panicking(), "script memory has leaked");
     }
 }

@@ -19,26 +19,45 @@ impl Machine {
     /// Unless this fails, [`close_scope`](Self::close_scope) must follow, with no panic between.
     #[inline(always)]
     pub(crate) fn open_scope(&mut self) -> Result<()> {
+        if self.try_to_open_scope() { Ok(()) } else { self.open_unusual_scope() }
+    }
+
+    /// The same, if that calls nothing. Otherwise it changes nothing.
+    #[inline(always)]
+    pub(crate) fn try_to_open_scope(&mut self) -> bool {
         if self.nesting == 0 {
-            (self.fuel, self.spare_steps) = self.first_slice;
-            self.interrupt.reset();
-            self.nesting = 1;
-            self.find_stack_window();
-            return Ok(());
+            let is_usual = self.thread_stack.is_in_window();
+            if is_usual {
+                self.open_outermost_scope();
+            }
+            return is_usual;
         }
         if self.limit_fault.is_some() || !self.thread_stack.is_current() {
-            self.prepare_unusual_scope()?;
+            return false;
         }
         self.nesting += 1;
-        Ok(())
+        true
+    }
+
+    #[inline(always)]
+    fn open_outermost_scope(&mut self) {
+        (self.fuel, self.spare_steps) = self.first_slice;
+        self.interrupt.reset();
+        self.nesting = 1;
     }
 
     #[cold]
-    fn prepare_unusual_scope(&mut self) -> Result<()> {
+    fn open_unusual_scope(&mut self) -> Result<()> {
+        if self.nesting == 0 {
+            self.open_stack_window();
+            self.open_outermost_scope();
+            return Ok(());
+        }
         if let Some(fault) = &self.limit_fault {
             return Err(fault.clone());
         }
         self.follow_stack();
+        self.nesting += 1;
         Ok(())
     }
 
@@ -116,7 +135,7 @@ impl Machine {
     }
 
     #[cold]
-    fn remember_limit(&mut self, error: &Error) {
+    pub(crate) fn remember_limit(&mut self, error: &Error) {
         if error.is_limit() {
             self.limit_fault = Some(error.clone());
             self.has_loose_ends = true;

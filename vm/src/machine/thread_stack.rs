@@ -52,22 +52,19 @@ impl ThreadStack {
     }
 
     #[inline(always)]
+    pub(super) fn is_in_window(&self) -> bool {
+        stack_pointer().wrapping_sub(self.limit) < WINDOW
+    }
+
+    #[inline(always)]
     pub(super) fn is_current(&self) -> bool {
         stack_pointer().wrapping_sub(self.floor) <= self.height
     }
 }
 
 impl Machine {
-    /// Comes at the start of each outermost call.
-    #[inline(always)]
-    pub(super) fn find_stack_window(&mut self) {
-        if stack_pointer().wrapping_sub(self.thread_stack.limit) >= WINDOW {
-            self.open_stack_window();
-        }
-    }
-
-    #[cold]
-    fn open_stack_window(&mut self) {
+    /// For an outermost call that begins outside the window.
+    pub(super) fn open_stack_window(&mut self) {
         let start = stack_pointer();
         let measured = ThreadStack::measured(start + WINDOW - ALLOWANCE);
         let floor = start.saturating_sub(ALLOWANCE);
@@ -133,8 +130,13 @@ impl Machine {
     }
 
     #[inline(always)]
+    pub(super) fn is_within_known_stack(&self) -> bool {
+        stack_pointer() >= self.thread_stack.floor
+    }
+
+    #[inline(always)]
     pub(crate) fn check_stack(&mut self) -> Result<()> {
-        if stack_pointer() < self.thread_stack.floor { self.check_measured_stack() } else { Ok(()) }
+        if self.is_within_known_stack() { Ok(()) } else { self.check_measured_stack() }
     }
 
     #[cold]

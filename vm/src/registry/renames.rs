@@ -59,6 +59,7 @@ impl Registry {
     }
 
     /// The class as a value.
+    #[inline]
     pub fn class_handle(&self, id: ClassId) -> Class {
         Class::from_key(ClassKey { vm: self.vm, number: self.class_numbers.by_id[id.index()] })
     }
@@ -68,6 +69,7 @@ impl Registry {
     }
 
     /// The class that a handle names.
+    #[inline]
     pub fn class_of_handle<T>(&self, class: Class<T>) -> Result<ClassId> {
         if class.key.vm != self.vm {
             return Err(error!(ErrorKind::ForeignHandle, "the class belongs to another VM"));

@@ -1,6 +1,5 @@
 //! Describes a VM's types in a schema, each as it is first needed.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -11,8 +10,9 @@ use super::schema::{
     ClassShape, EnumShape, FunctionRole, FunctionShape, Label, Member, Role, Schema, Shape,
     StructShape, WaitShape,
 };
-use super::unreflected::Treatment;
-use crate::image::{Function, Image};
+use super::steps::{FrameSteps, Steps};
+use super::unreflected::{Store, Treatment};
+use crate::image::{Function, Image, Linked};
 use crate::machine::Machine;
 use crate::registry::{Field, Registry};
 use crate::types::{ClassId, FunctionId, Type};
@@ -21,22 +21,30 @@ pub(super) struct ClassEntry {
     /// Its place in the schema.
     pub number: usize,
     pub places: Vec<Place>,
+    /// For those, in a snapshot or a hash.
+    pub steps: Steps,
+    /// The offsets of the fields that are declared `stored`, and what writes each.
+    pub stored: Vec<(i32, Store)>,
 }
 
 pub(super) struct FunctionEntry {
     pub number: usize,
     pub role: FunctionRole,
     pub inputs: Vec<Type>,
+    /// For each of its waits.
+    pub frames: Vec<Option<FrameSteps>>,
+    /// What stands for it in a hash.
+    pub name_hash: u64,
 }
 
-/// Its `Rc`s never leave it for longer than a call, so they move between threads with the VM.
+/// An entry stays where it is for as long as the catalog, which outlives the encoders that use it.
 pub(super) struct Catalog {
     pub purpose: Purpose,
     pub schema: Arc<Schema>,
     pub task: Type,
-    classes: Vec<Option<Rc<ClassEntry>>>,
+    classes: Vec<Option<Arc<ClassEntry>>>,
     /// By address, since not every function has an id.
-    functions: HashMap<usize, Rc<FunctionEntry>>,
+    functions: HashMap<usize, Arc<FunctionEntry>>,
     values: HashMap<Type, Shape>,
 }
 
@@ -124,40 +132,55 @@ impl Catalog {
         Member { label, role: Role::Value, shape: crate::with_stack(|| self.shape(registry, ty)) }
     }
 
-    #[inline]
-    pub fn class(&mut self, image: &Image, id: ClassId) -> Rc<ClassEntry> {
-        self.classes[id.index()].clone().unwrap_or_else(|| self.describe_class(image, id))
+    #[inline(always)]
+    pub fn class(&mut self, image: &Image, id: ClassId) -> Linked<ClassEntry> {
+        match &self.classes[id.index()] {
+            Some(entry) => Linked::to(entry),
+            None => self.describe_class(image, id),
+        }
     }
 
     #[cold]
-    fn describe_class(&mut self, image: &Image, id: ClassId) -> Rc<ClassEntry> {
+    fn describe_class(&mut self, image: &Image, id: ClassId) -> Linked<ClassEntry> {
         let (registry, places) = (&image.registry, Place::all(image, id, self.purpose));
         let property = |place: &Place| {
             let label = Label::of(&registry[place.id].field.info);
             Member { role: place.role, ..self.member(registry, label, &place.ty) }
         };
         let properties = places.iter().map(property).collect();
-        let stored = image.class(id).memory.unreflected.iter().filter(|field| {
-            self.purpose == Purpose::Snapshot && matches!(field.treatment, Treatment::Stored(..))
-        });
-        let stored = stored.map(|field| field.name.clone()).collect();
-        let entry = Rc::new(ClassEntry { number: self.schema.classes.len(), places });
+        let mut names = Vec::new();
+        let mut stored = Vec::new();
+        for field in &*image.class(id).memory.unreflected {
+            if let Treatment::Stored(store, _) = field.treatment {
+                names.extend((self.purpose == Purpose::Snapshot).then(|| field.name.clone()));
+                stored.push((field.offset as i32, store));
+            }
+        }
+        let mut steps = Steps::default();
+        for (part, place) in places.iter().enumerate() {
+            steps.add_property(registry, place, part);
+        }
+        let entry =
+            Arc::new(ClassEntry { number: self.schema.classes.len(), places, steps, stored });
         let label = Label::of(&registry[id].info);
-        self.schema().classes.push(ClassShape { label, properties, stored });
-        self.classes[id.index()].insert(entry).clone()
+        self.schema().classes.push(ClassShape { label, properties, stored: names });
+        Linked::to(self.classes[id.index()].insert(entry))
     }
 
-    #[inline]
-    pub fn function(&mut self, machine: &Machine, function: &Function) -> Rc<FunctionEntry> {
-        let address = std::ptr::from_ref(function).addr();
-        self.functions.get(&address).cloned().unwrap_or_else(|| {
-            let entry = self.describe_function(machine, function);
-            self.functions.entry(address).or_insert(entry).clone()
-        })
+    #[inline(always)]
+    pub fn function(&mut self, machine: &Machine, function: &Function) -> Linked<FunctionEntry> {
+        match self.functions.get(&std::ptr::from_ref(function).addr()) {
+            Some(entry) => Linked::to(entry),
+            None => self.describe_function(machine, function),
+        }
     }
 
     #[cold]
-    fn describe_function(&mut self, machine: &Machine, function: &Function) -> Rc<FunctionEntry> {
+    fn describe_function(
+        &mut self,
+        machine: &Machine,
+        function: &Function,
+    ) -> Linked<FunctionEntry> {
         let (image, definition) = (machine.image(), &function.definition);
         let registry = &image.registry;
         let (role, owner) = if function.id == FunctionId::UNLISTED {
@@ -193,9 +216,16 @@ impl Catalog {
             result: function.wait_layout().result.as_ref().map(|(_, ty)| self.shape(registry, ty)),
             waits,
         };
-        let entry =
-            Rc::new(FunctionEntry { number: self.schema.functions.len(), role, inputs: types });
+        let frames = (1..=function.wait_points().len() as u32)
+            .map(|wait| FrameSteps::new(registry, function, wait, |_, _| true));
+        let entry = Arc::new(FunctionEntry {
+            number: self.schema.functions.len(),
+            role,
+            inputs: types,
+            frames: frames.collect(),
+            name_hash: xxhash_rust::xxh3::xxh3_64(function.name.as_bytes()),
+        });
         self.schema().functions.push(shape);
-        entry
+        Linked::to(self.functions.entry(std::ptr::from_ref(function).addr()).or_insert(entry))
     }
 }

@@ -13,12 +13,11 @@ use super::numbering::{Key, Numbering};
 use super::place::{Home, Place};
 use super::schema::{Member, Shape};
 use super::snapshot::ConstantCells;
-use super::unreflected::Treatment;
 use super::wire::{Input, damaged, require};
 use crate::error::{Result, guarded};
 use crate::handle::{Class, ObjectKey};
 use crate::heap::ObjectRef;
-use crate::host::{HostAccess, HostScalar, Reader, Writer};
+use crate::host::{HostAccess, Reader, Writer};
 use crate::image::LinkedClass;
 use crate::machine::Machine;
 use crate::types::{ClassId, Slot, SlotKind, Type};
@@ -33,6 +32,21 @@ pub(super) enum Reference {
     None,
     Entry(usize),
     Stale(Key),
+}
+
+impl Reference {
+    #[inline(always)]
+    pub fn read(input: &mut Input<'_>, entries: usize, stale: &[Key]) -> Result<Self> {
+        let number: usize = input.narrow()?;
+        if number % 2 == 1 && number / 2 < entries {
+            return Ok(Self::Entry(number / 2));
+        }
+        if number == 0 {
+            return Ok(Self::None);
+        }
+        let key = stale.get((number - 1) / 2).filter(|_| number.is_multiple_of(2));
+        key.map(|key| Self::Stale(*key)).ok_or_else(|| damaged("a reference leads nowhere"))
+    }
 }
 
 /// Reads a VM's state.
@@ -108,20 +122,12 @@ impl<'a> Decoder<'a> {
         self.machine.charge(STEPS_PER_MISMATCH).map(|()| false)
     }
 
-    pub(super) fn reference(&mut self, entries: usize, stale: &[Key]) -> Result<Reference> {
-        let number: usize = self.input.narrow()?;
-        let found = match (number.checked_sub(1).map(|it| it / 2), number % 2) {
-            (None, _) => Some(Reference::None),
-            (Some(index), 1) => (index < entries).then_some(Reference::Entry(index)),
-            (Some(index), _) => stale.get(index).copied().map(Reference::Stale),
-        };
-        found.ok_or_else(|| damaged("a reference leads nowhere"))
-    }
-
+    #[inline(always)]
     pub(super) fn object_reference(&mut self) -> Result<Reference> {
-        self.reference(self.objects.len(), self.stale_objects)
+        Reference::read(&mut self.input, self.objects.len(), self.stale_objects)
     }
 
+    #[inline(always)]
     pub(super) fn any_object(&mut self) -> Result<Option<ObjectRef>> {
         Ok(if let Reference::Entry(index) = self.object_reference()? {
             self.objects[index]
@@ -130,6 +136,7 @@ impl<'a> Decoder<'a> {
         })
     }
 
+    #[inline(always)]
     pub(super) fn handle(&mut self) -> Result<ObjectKey> {
         let (index, generation) = match self.object_reference()? {
             Reference::Entry(index) if let Some(object) = self.objects[index] => {
@@ -150,10 +157,11 @@ impl<'a> Decoder<'a> {
         Ok(found.map_or_else(|| registry.removed_class(), |it| registry.class_handle(it.class.id)))
     }
 
+    #[inline(always)]
     pub(super) fn wait(&mut self) -> Result<WaitId> {
         let (generations, stale) =
             self.waits.map(|it| (&it.generations[..], &it.stale[..])).unwrap_or_default();
-        Ok(match self.reference(generations.len(), stale)? {
+        Ok(match Reference::read(&mut self.input, generations.len(), stale)? {
             Reference::Entry(index) if generations[index] != 0 => {
                 WaitId::of((index as u32, generations[index]))
             }
@@ -328,49 +336,59 @@ impl<'a> Decoder<'a> {
     /// of the class that it is matched with, or into nothing.
     pub(super) fn members(&mut self, class: usize, object: Option<ObjectRef>) -> Result<()> {
         let old = &self.matching.schema.classes[class];
-        let target = object.zip(self.matching.classes[class].as_ref());
-        if let Some((object, found)) = target {
+        if let Some((object, found)) = object.zip(self.matching.classes[class].as_ref()) {
             assert!(object.class() == found.class && object.is_usable());
         }
-        for (index, property) in old.properties.iter().enumerate() {
-            if self.matching.purpose != Purpose::Snapshot && !self.input.flag()? {
-                continue;
-            }
-            self.subject = [&old.label.name, &property.label.name];
-            match target.and_then(|(object, found)| Some((object, found.places[index].as_ref()?))) {
-                Some((object, place)) => {
-                    let is_plain = target.is_some_and(|(_, found)| found.is_plain[index]);
-                    self.property(object, place, &property.shape, is_plain)?
-                }
-                None => self.skip(&property.shape)?,
+        for index in 0..old.properties.len() {
+            if self.matching.purpose == Purpose::Snapshot || self.input.flag()? {
+                self.member(class, index, object)?;
             }
         }
-        for index in 0..old.stored.len() {
-            let length = self.input.take(4)?.try_into().map_or(0, u32::from_le_bytes);
-            let bytes = self.input.take(length as usize)?;
-            if let Some((object, found)) =
-                target.filter(|_| self.matching.purpose == Purpose::Snapshot)
-                && let Some(field) = &found.stored[index]
-                && let Treatment::Stored(_, revive) = field.treatment
-            {
-                let outer = std::mem::replace(&mut self.input, Input::new(bytes));
-                // SAFETY: the treatment is for this field of the object's class.
+        old.stored.iter().try_for_each(|_| self.input.field().map(drop))
+    }
+
+    /// The same for a snapshot, into an object that has just been made for this class.
+    #[inline(always)]
+    pub(super) fn whole_object(&mut self, class: usize, object: ObjectRef) -> Result<()> {
+        let found =
+            self.matching.classes[class].as_ref().filter(|found| found.class == object.class());
+        let found = found.expect("the object has been made for this class");
+        let type_of =
+            |part: usize| found.places[part].as_ref().map_or(&Type::Bool, |place| &place.ty);
+        let walk = |decoder: &mut Self, part| decoder.member(class, part, Some(object));
+        // SAFETY: the steps are for the object's class, and nothing has been put into it.
+        unsafe { self.follow_steps(&found.steps, object.at(0), type_of, walk)? };
+        let mut outer = self.input;
+        for field in &found.stored {
+            self.input = Input::new(outer.field()?);
+            if let Some((field, revive)) = field {
+                // SAFETY: the function is for this field of the object's class.
                 let outcome = unsafe { revive(object.at(field.offset as i32), self) };
-                let outcome = outcome.and_then(|()| self.input.finish());
-                outcome.map_err(|error| error.about(format_args!("`{}`", field.name)))?;
-                self.input = outer;
+                if outcome.is_err() || !self.input.is_at_end() {
+                    return outcome
+                        .and_then(|()| self.input.finish())
+                        .map_err(|error| error.about(format_args!("`{}`", field.name)));
+                }
             }
         }
+        self.input = outer;
         Ok(())
     }
 
-    fn property(
-        &mut self,
-        object: ObjectRef,
-        place: &Place,
-        shape: &'a Shape,
-        is_plain: bool,
-    ) -> Result<()> {
+    #[inline(never)]
+    fn member(&mut self, class: usize, index: usize, object: Option<ObjectRef>) -> Result<()> {
+        let old = &self.matching.schema.classes[class];
+        let property = &old.properties[index];
+        self.subject = [&old.label.name, &property.label.name];
+        let place =
+            self.matching.classes[class].as_ref().and_then(|found| found.places[index].as_ref());
+        match object.zip(place) {
+            Some((object, place)) => self.property(object, place, &property.shape),
+            None => self.skip(&property.shape),
+        }
+    }
+
+    fn property(&mut self, object: ObjectRef, place: &Place, shape: &'a Shape) -> Result<()> {
         let (at, ty) = (object.at::<u8>(place.offset), &place.ty);
         self.machine.before_change(object);
         // SAFETY: the place is one of the object's class, and nothing borrows the object's struct.
@@ -387,21 +405,7 @@ impl<'a> Decoder<'a> {
                     self.listeners(shape, ty, at.cast())
                 }
                 Home::Slots => self.value(shape, ty, at.cast()).map(drop),
-                // A save game's struct is set wholly or not at all, below.
-                Home::Scalars(scalars)
-                    if is_plain && self.matching.purpose == Purpose::Snapshot =>
-                {
-                    for (offset, scalar) in scalars {
-                        let bits = match scalar {
-                            HostScalar::F64 | HostScalar::F32 => self.input.bits()?,
-                            HostScalar::Bool => self.input.flag()?.into(),
-                            _ => self.input.int()? as Slot,
-                        };
-                        scalar.check(bits).map_err(|_| damaged("a number is too large"))?;
-                        scalar.store(at.offset(*offset as isize), bits);
-                    }
-                    Ok(())
-                }
+                // A struct is set wholly or not at all.
                 Home::Scalars(scalars) => {
                     let parts = || {
                         scalars.iter().map(|(offset, scalar)| (at.offset(*offset as isize), scalar))
@@ -419,13 +423,14 @@ impl<'a> Decoder<'a> {
                         Err(error) => self.mismatch(error.message()).map(drop),
                     }
                 }
-                home if self.input.rest().first() == Some(&0)
-                    && self.matching.converts(shape, ty)
-                    && home.is_empty(at, ty) =>
+                Home::Host(access)
+                    if self.matching.converts(shape, ty)
+                        && access.is_empty(at)
+                        && self.input.skip_zero() =>
                 {
-                    self.input.take(1).map(drop)
+                    Ok(())
                 }
-                Home::Host(access, _) => self.host_field(*access, at, shape, ty),
+                Home::Host(access) => self.host_field(*access, at, shape, ty),
             }
         }
     }

@@ -1,8 +1,9 @@
 //! Reading the waits into an empty table, and checking all that the VM relies on in them.
 
 use super::Decoder;
+use super::decode::Reference;
 use super::encode_waits::{FAULTS, STATES};
-use super::matching::FunctionMatch;
+use super::matching::{FunctionMatch, WaitMatch};
 use super::numbering::Numbering;
 use super::schema::Shape;
 use super::wire::{damaged, require};
@@ -13,6 +14,8 @@ use crate::host::Writer;
 use crate::types::{Slot, SlotKind, Type};
 use crate::waits::{Ending, Kind, State, WaitIndex};
 
+const OUT_OF_ORDER: &str = "the waits are out of order";
+
 /// A wait whose values have yet to be read, with its function and wait by their old numbers.
 struct Unfilled {
     index: WaitIndex,
@@ -20,54 +23,93 @@ struct Unfilled {
     wait: usize,
 }
 
+/// Code takes it for granted that its own object is there.
+///
+/// # Safety
+/// With an object, the slots must be those of a method's frame.
+#[inline(always)]
+unsafe fn check_owner(object: Option<ObjectRef>, slots: *const Slot) -> Result<()> {
+    // SAFETY: a method's frame begins with its object.
+    let is_own = object.is_none_or(|object| unsafe { *slots } == object.to_slot());
+    require(is_own, "a frame is another object's")
+}
+
 impl<'a> Decoder<'a> {
     /// The objects must be there, though not yet their members.
     pub(super) fn all_waits(&mut self, numbering: &'a Numbering) -> Result<()> {
         self.waits = Some(numbering);
-        let (length, mut all) = (numbering.generations.len(), Vec::new());
-        let mut last_children: Vec<Option<WaitIndex>> = vec![None; length];
-        for _ in numbering.used() {
-            let (position, parent) = (self.input.index(length)?, self.input.optional(length)?);
-            let is_vacant =
-                numbering.generations[position] != 0 && self.machine.waits.at(position).is_none();
-            require(is_vacant, "a wait is listed twice")?;
-            // Since a parent comes first, there can be no cycle.
-            let parent = parent
-                .map(|it| self.machine.waits.at(it).ok_or_else(|| damaged("a wait has no parent")));
-            let (parent, unfilled) = (parent.transpose()?, self.wait_head(position, length)?);
+        let length = numbering.generations.len();
+        let mut all = Vec::with_capacity(length);
+        // The child that each `select` was last given. Any other wait may have only one.
+        let mut last_arms = foldhash::HashMap::default();
+        let mut joins = Vec::new();
+        for _ in 0..numbering.used().count() {
+            let (unfilled, parent) = self.wait_head(numbering)?;
             let (waits, index) = (&mut self.machine.waits, unfilled.index);
-            waits[index].parent = parent;
-            match parent.map(|parent| (parent, last_children[parent.position()].replace(index))) {
-                Some((_, Some(sibling))) => waits[sibling].sibling = Some(index),
-                Some((parent, None)) => waits[parent].child = Some(index),
-                None => {}
+            if let Some(parent) = parent {
+                let is_select = matches!(waits[parent].kind, Kind::Select { .. });
+                match is_select.then(|| last_arms.insert(parent, index)).flatten() {
+                    Some(sibling) => waits[sibling].sibling = Some(index),
+                    None => require(waits[parent].child.replace(index).is_none(), OUT_OF_ORDER)?,
+                }
             }
+            if let (Kind::Join { task }, State::Waiting) = (waits[index].kind, waits[index].state) {
+                joins.push(task);
+            }
+            require(self.is_in_order(index), OUT_OF_ORDER)?;
             all.push(unfilled);
         }
-        require(all.iter().all(|it| self.is_in_order(it.index)), "the waits are out of order")?;
+        let waits = &self.machine.waits;
+        let can_be_joined =
+            |task: &WaitIndex| waits.is_task(*task) && waits[*task].state == State::Waiting;
+        require(joins.iter().all(can_be_joined), OUT_OF_ORDER)?;
 
-        let rings = self.input.list(|input| input.index(length))?;
-        let listed: Vec<_> = rings.into_iter().filter_map(|it| self.machine.waits.at(it)).collect();
-        listed
-            .into_iter()
-            .chain(all.iter().map(|it| it.index))
-            .for_each(|it| self.machine.ensure_in_ring(it));
-        all.iter().try_for_each(|unfilled| self.wait_values(unfilled))?;
+        for _ in 0..self.input.count()? {
+            if let Some(index) = self.machine.waits.at(self.input.index(length)?) {
+                self.machine.ensure_in_ring(index);
+            }
+        }
+        for unfilled in &all {
+            self.machine.ensure_in_ring(unfilled.index);
+            self.wait_values(unfilled)?;
+        }
         self.machine.waits.postponed =
             (0..self.input.count()?).map(|_| self.wait()).collect::<Result<_>>()?;
         Ok(self.machine.waits.set_free(&numbering.free))
     }
 
-    fn wait_head(&mut self, position: usize, length: usize) -> Result<Unfilled> {
-        let (state, order) = (STATES[self.input.index(STATES.len())?], self.input.narrow()?);
-        let (tag, detail): (_, u32) = (self.input.index(5)?, self.input.narrow()?);
-        let number = self
-            .input
-            .flag()?
-            .then(|| self.input.index(self.matching.functions.len()))
-            .transpose()?;
+    /// Makes a wait, and gives its parent.
+    #[inline(always)]
+    fn wait_head(&mut self, numbering: &Numbering) -> Result<(Unfilled, Option<WaitIndex>)> {
+        let length = numbering.generations.len();
+        let waits = &self.machine.waits;
+        // A copy, which the optimiser can keep in registers.
+        let mut input = self.input;
+        let position = input.index(length)?;
+        let is_vacant = |index: &WaitIndex| {
+            numbering.generations[position] != 0 && waits[*index].state == State::Free
+        };
+        let index = WaitIndex::at(position)
+            .filter(is_vacant)
+            .ok_or_else(|| damaged("a wait is listed twice"))?;
+        // Since a parent comes first, there can be no cycle.
+        let parent = match input.optional(length)? {
+            Some(parent) => Some(waits.at(parent).ok_or_else(|| damaged("a wait has no parent"))?),
+            None => None,
+        };
+        let state = STATES[input.index(STATES.len())?];
+        let order = input.narrow()?;
+        let tag = input.index(5)?;
+        let detail: u32 = input.narrow()?;
+        let number =
+            if input.flag()? { Some(input.index(self.matching.functions.len())?) } else { None };
         let found = number.and_then(|number| self.matching.functions[number].as_ref());
-        let (object, is_waiting) = (self.any_object()?, state == State::Waiting);
+        let object = match Reference::read(&mut input, self.objects.len(), self.stale_objects)? {
+            Reference::Entry(object) => self.objects[object],
+            _ => None,
+        };
+        self.input.position = input.position;
+        let is_waiting = state == State::Waiting;
         let kind = match tag {
             0 if is_waiting && detail > 0 => {
                 let wait = found.and_then(|it| it.waits.get(detail as usize - 1)?.as_ref());
@@ -97,16 +139,21 @@ impl<'a> Decoder<'a> {
             "a function has other parameters",
         )?;
 
-        let index =
-            self.machine.new_wait_at(position, kind, found.map(|it| it.function.get()), object)?;
-        (self.machine.waits[index].state, self.machine.waits[index].order) = (state, order);
+        let wait = self.machine.new_wait_at(
+            index,
+            (kind, state),
+            found.map(|it| it.function.get()),
+            object,
+        )?;
+        (wait.parent, wait.order) = (parent, order);
         if state == State::Stopped(Ending::Failed) {
             let fault = self.fault()?;
             self.machine.waits.faults.insert(index, fault);
         }
-        Ok(Unfilled { index, function: number, wait: detail as usize })
+        Ok((Unfilled { index, function: number, wait: detail as usize }, parent))
     }
 
+    #[cold]
     fn fault(&mut self) -> Result<Error> {
         let mut fault =
             Fault::new(FAULTS[self.input.index(FAULTS.len())?], self.input.text()?.to_owned());
@@ -123,13 +170,14 @@ impl<'a> Decoder<'a> {
     }
 
     /// Whether a wait is as one can be between calls, by itself and under its parent.
+    #[inline(always)]
     fn is_in_order(&self, index: WaitIndex) -> bool {
         let waits = &self.machine.waits;
         let (wait, parent) = (&waits[index], waits[index].parent.map(|parent| &waits[parent]));
         let is_select = matches!(wait.kind, Kind::Select { .. });
         let fits_parent = match parent.map(|parent| (parent.kind, parent.has_stopped())) {
             None => !wait.has_stopped() && matches!(wait.kind, Kind::Frame { .. } | Kind::Native),
-            Some((Kind::Frame { wait: 1.. }, false)) => wait.sibling.is_none(),
+            Some((Kind::Frame { wait: 1.. }, false)) => true,
             Some((Kind::Select { .. }, has_stopped)) => {
                 !is_select && (wait.has_stopped() || !has_stopped)
             }
@@ -147,16 +195,52 @@ impl<'a> Decoder<'a> {
                 function.is_latent() && function.definition.native.is_some()
             }
             (Kind::Listener { .. }, Some(_)) => wait.object.is_some(),
-            (Kind::Join { task }, None) => {
-                waits.is_task(task) && waits[task].state == State::Waiting && wait.object.is_none()
-            }
-            (Kind::Select { .. }, None) => wait.object.is_none(),
+            (Kind::Join { .. } | Kind::Select { .. }, None) => wait.object.is_none(),
             _ => false,
         };
         fits_parent && is_sound
     }
 
-    fn wait_values(
+    #[inline(always)]
+    fn wait_values(&mut self, unfilled: &Unfilled) -> Result<()> {
+        let wait = &self.machine.waits[unfilled.index];
+        let (Some(number), State::Waiting) = (unfilled.function, wait.state) else {
+            return self.any_wait_values(unfilled);
+        };
+        if wait.kind == Kind::Native && self.input.skip_zero() {
+            return Ok(());
+        }
+        let matching = self.matching;
+        let old_wait = unfilled.wait.wrapping_sub(1);
+        if let (Kind::Frame { .. }, true) = (wait.kind, wait.has_slots())
+            && let Some(found) = &matching.functions[number]
+            && let Some(Some(WaitMatch { frame: Some(frame), .. })) = found.waits.get(old_wait)
+            && self.input.rest().first() == Some(&1)
+        {
+            let (slots, object) = (wait.slots, wait.object);
+            self.input.take(1)?;
+            let walk = |decoder: &mut Self, part: usize| {
+                let old = &matching.schema.functions[number];
+                let member = old
+                    .inputs
+                    .get(part)
+                    .unwrap_or_else(|| &old.waits[old_wait].values[part - old.inputs.len()]);
+                decoder.subject = [&old.label.name, &member.label.name];
+                let (slot, ty) = &frame.parts[part];
+                // SAFETY: the part's slots are the frame's, and of this type.
+                unsafe { decoder.element((&member.shape, ty), slots.add(*slot)) }.map(drop)
+            };
+            // SAFETY: the steps are for this function at this wait, and its slots are still zero.
+            unsafe {
+                self.follow_steps(&frame.steps, slots.cast(), |part| &frame.parts[part].1, walk)?;
+                return check_owner(object, slots);
+            }
+        }
+        self.any_wait_values(unfilled)
+    }
+
+    #[inline(never)]
+    fn any_wait_values(
         &mut self,
         &Unfilled { index, function, wait: old_wait }: &Unfilled,
     ) -> Result<()> {
@@ -200,9 +284,7 @@ impl<'a> Decoder<'a> {
                 (false, _) => {}
             }
             let Kind::Frame { wait: new_wait } = kind else { return Ok(()) };
-            // Code takes it for granted that its own object is there.
-            let is_own = object.is_none_or(|object| ObjectRef::from_slot(*slots) == Some(object));
-            require(is_own, "a frame is another object's")?;
+            check_owner(object, slots)?;
             let Some((old_wait, pairs)) = old_wait
                 .checked_sub(1)
                 .and_then(|it| Some((&old.waits[it], found.waits[it].as_ref()?)))

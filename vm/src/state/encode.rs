@@ -8,13 +8,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Purpose;
 use super::catalog::Catalog;
+use super::hash::Reach;
 use super::numbering::Key;
 use super::place::{Home, Place};
 use super::save::check_size;
 use super::schema::{FunctionRole, Role};
 use super::snapshot::ConstantCells;
-use super::unreflected::Treatment;
-use super::wire::Output;
+use super::wire::{MOST_NUMBER_BYTES, Output, hashed_float};
 use crate::error::Result;
 use crate::handle::ObjectKey;
 use crate::heap::{ArrayPlace, CellRef, ObjectRef, text_of};
@@ -38,7 +38,9 @@ pub struct Encoder<'a> {
     pub(super) machine: &'a mut Machine,
     pub(super) catalog: &'a mut Catalog,
     pub(super) output: Output,
-    /// For a save game or a hash, the indices of the objects that have been referred to.
+    /// For a hash, the objects that have been referred to.
+    pub(super) reach: Reach,
+    /// For a save game, the indices of the objects that have been referred to.
     pub(super) reached: IndexSet<u32, foldhash::fast::RandomState>,
     pub(super) stale_objects: IndexSet<Key>,
     pub(super) stale_waits: IndexSet<Key>,
@@ -55,6 +57,7 @@ impl<'a> Encoder<'a> {
             machine,
             catalog,
             output,
+            reach: Reach::default(),
             reached,
             stale_objects,
             stale_waits,
@@ -70,6 +73,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// The hash of what `write` writes, which is then taken back.
+    #[inline(always)]
     pub(super) fn hashed<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> (u64, T) {
         let start = self.output.0.len();
         let outcome = write(self);
@@ -78,13 +82,14 @@ impl<'a> Encoder<'a> {
         (hash, outcome)
     }
 
-    /// Writes items whose order must not change a hash.
-    pub(super) fn unordered<T>(
+    /// Writes a list of so many items, whose order must not change a hash.
+    pub fn unordered<T>(
         &mut self,
-        items: impl ExactSizeIterator<Item = T>,
+        length: usize,
+        items: impl Iterator<Item = T>,
         write: impl Fn(&mut Self, T),
     ) {
-        self.output.count(items.len());
+        self.output.count(length);
         if self.purpose() != Purpose::Hash {
             return items.for_each(|item| write(self, item));
         }
@@ -95,9 +100,7 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     pub(super) fn float(&mut self, bits: u64) {
-        // Processors, and so the tiers, differ in a NaN's bits.
-        let is_any_nan = self.purpose() == Purpose::Hash && f64::from_bits(bits).is_nan();
-        self.output.bits(if is_any_nan { u64::MAX } else { bits });
+        self.output.bits(if self.purpose() == Purpose::Hash { hashed_float(bits) } else { bits });
     }
 
     pub(super) fn class(&mut self, class: Option<ClassId>) {
@@ -110,31 +113,46 @@ impl<'a> Encoder<'a> {
     }
 
     /// A reference is 0 for none, odd for an entry that is in use, and even for a stale key.
+    #[inline(always)]
     pub(super) fn reference(&mut self, index: Option<usize>) {
         self.output.count(index.map_or(0, |index| 2 * index + 1));
     }
 
+    #[inline]
     pub(super) fn object(&mut self, object: Option<ObjectRef>) {
-        let Some(object) = object else { return self.reference(None) };
-        match self.purpose() {
-            Purpose::Snapshot | Purpose::Reload => self.reference(Some(object.index() as usize)),
-            Purpose::Save => {
-                let number = self.reach_for_save(object);
-                self.reference(number);
+        if let (Some(object), Purpose::Save) = (object, self.purpose()) {
+            let number = self.reach_for_save(object);
+            return self.reference(number);
+        }
+        let mut cursor = self.output.open(2 * MOST_NUMBER_BYTES);
+        // SAFETY: there is room for two numbers.
+        unsafe {
+            match self.purpose() {
+                Purpose::Hash => self.object_at::<true>(&mut cursor, object),
+                _ => self.object_at::<false>(&mut cursor, object),
             }
-            Purpose::Hash => {
-                self.reached.insert(object.index());
-                self.class(Some(object.class().id));
-                self.output.number(object.number());
-            }
+            self.output.close(cursor);
         }
     }
 
+    #[inline(always)]
     pub(super) fn weak(&mut self, key: ObjectKey) {
+        if self.purpose() == Purpose::Snapshot && self.machine.find(key).is_some() {
+            return self.reference(Some(key.index as usize));
+        }
+        self.any_weak(key);
+    }
+
+    fn any_weak(&mut self, key: ObjectKey) {
         let found = self.machine.find(key);
         match self.purpose() {
-            Purpose::Save | Purpose::Hash => {
+            Purpose::Save => {
                 self.object(found.filter(|it| it.is_valid() && self.reached.contains(&it.index())))
+            }
+            Purpose::Hash => {
+                let found = found.filter(|object| object.is_valid() && self.reach.counts(*object));
+                self.class(found.map(|object| object.class().id));
+                self.output.number(found.map_or(0, ObjectRef::number));
             }
             _ if found.is_some() => self.object(found),
             _ => {
@@ -292,40 +310,60 @@ impl<'a> Encoder<'a> {
         bound.try_for_each(|(start, ty)| unsafe { self.value(cell.bound()[start..].as_ptr(), ty) })
     }
 
-    /// Writes a usable object's properties and stored fields. Those that are as in the `template`
-    /// are left out.
+    /// Writes a usable object's properties for a save game or a reload. Those that are as in the
+    /// `template` are left out.
     pub(super) fn members(&mut self, object: ObjectRef, template: Option<ObjectRef>) -> Result<()> {
-        let (image, class) = (self.machine.image(), object.class().get());
-        for place in &self.catalog.class(image, class.id).places {
-            if matches!(self.purpose(), Purpose::Save | Purpose::Reload) {
-                let is_written = match (place.role, template) {
-                    (Role::Value, Some(template)) => !self.is_same(object, template, place)?,
-                    (role, _) => role == Role::Value || self.purpose() == Purpose::Reload,
-                };
-                self.output.flag(is_written);
-                if !is_written {
-                    continue;
-                }
-            }
-            self.property(object, place).map_err(|error| {
-                let name = &image.registry[place.id].field.info.name;
-                error.about(format_args!("`{name}` of {}", self.machine.objects.name(object)))
-            })?;
-        }
-        for field in &*class.memory.unreflected {
-            if let (Treatment::Stored(store, _), Purpose::Snapshot | Purpose::Hash) =
-                (field.treatment, self.purpose())
-            {
-                // The length lets a reader pass over a field that it no longer has.
-                let start = self.output.0.len();
-                self.output.0.extend([0; 4]);
-                // SAFETY: the treatment is for this field, and no call is under way to borrow it.
-                unsafe { store(object.at(field.offset as i32), self) };
-                let length = (self.output.0.len() - start - 4) as u32;
-                self.output.0[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        for place in &self.catalog.class(self.machine.image(), object.class().id).places {
+            let is_written = match (place.role, template) {
+                (Role::Value, Some(template)) => !self.is_same(object, template, place)?,
+                (role, _) => role == Role::Value || self.purpose() == Purpose::Reload,
+            };
+            self.output.flag(is_written);
+            if is_written {
+                self.named_property(object, place)?;
             }
         }
         Ok(())
+    }
+
+    /// Writes all of a usable object's properties and stored fields, for a snapshot or a hash.
+    #[inline(always)]
+    pub(super) fn whole_object<const IS_HASH: bool>(&mut self, object: ObjectRef) -> Result<()> {
+        let entry = self.catalog.class(self.machine.image(), object.class().id).get();
+        let walk =
+            |encoder: &mut Self, part: usize| encoder.named_property(object, &entry.places[part]);
+        // SAFETY: the steps are for the object's class, and no call is under way to change it.
+        unsafe { self.follow_steps::<IS_HASH>(&entry.steps, object.at(0), walk)? };
+        for (offset, store) in &entry.stored {
+            // The length lets a reader pass over a field that it no longer has.
+            if !IS_HASH {
+                self.output.0.extend_from_slice(&[0; 4]);
+            }
+            let start = self.output.0.len();
+            // SAFETY: the function is for this field, and no call is under way to borrow it.
+            unsafe { store(object.at(*offset), self) };
+            if !IS_HASH {
+                let length = (self.output.0.len() - start) as u32;
+                // SAFETY: those four bytes have been written, and nothing takes bytes back.
+                unsafe {
+                    self.output
+                        .0
+                        .as_mut_ptr()
+                        .add(start - 4)
+                        .cast::<[u8; 4]>()
+                        .write(length.to_le_bytes())
+                };
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn named_property(&mut self, object: ObjectRef, place: &Place) -> Result<()> {
+        self.property(object, place).map_err(|error| {
+            let name = &self.machine.image.registry[place.id].field.info.name;
+            error.about(format_args!("`{name}` of {}", self.machine.objects.name(object)))
+        })
     }
 
     fn is_same(&mut self, object: ObjectRef, template: ObjectRef, place: &Place) -> Result<bool> {
@@ -358,26 +396,14 @@ impl<'a> Encoder<'a> {
                     self.hash_listeners(*at.cast())
                 }
                 Home::Slots => self.value(at.cast(), &place.ty),
-                // Only a save game leaves out any of a struct's fields.
-                Home::Scalars(scalars) if self.purpose() != Purpose::Save => {
-                    for (offset, scalar) in scalars {
-                        let bits = scalar.load(at.offset(*offset as isize))?;
-                        match scalar {
-                            HostScalar::F64 | HostScalar::F32 => self.float(bits),
-                            HostScalar::Bool => self.output.flag(bits != 0),
-                            _ => self.output.int(bits as i64),
-                        }
-                    }
-                    Ok(())
-                }
                 Home::Scalars(scalars) => {
                     let load = |it: &(i32, HostScalar)| it.1.load(at.offset(it.0 as isize));
                     let slots: smallvec::SmallVec<[Slot; 12]> =
                         scalars.iter().map(load).collect::<Result<_>>()?;
                     self.value(slots.as_ptr(), &place.ty)
                 }
-                home if home.is_empty(at, &place.ty) => Ok(self.output.count(tag::EMPTY)),
-                Home::Host(access, _) => self.host_field(*access, at, &place.ty),
+                Home::Host(access) if access.is_empty(at) => Ok(self.output.count(tag::EMPTY)),
+                Home::Host(access) => self.host_field(*access, at, &place.ty),
             }
         }
     }

@@ -1,14 +1,13 @@
 //! Writing the waits: first their trees, and then what each holds.
 
-use std::rc::Rc;
-
 use smallvec::SmallVec;
 
 use super::catalog::FunctionEntry;
+use super::wire::MOST_NUMBER_BYTES;
 use super::{Encoder, Purpose};
 use crate::error::Result;
 use crate::fault::{Fault, FaultKind};
-use crate::image::Function;
+use crate::image::{Function, Linked};
 use crate::types::{Slot, Type};
 use crate::waits::{Ending, Kind, State, WaitId, WaitIndex};
 
@@ -27,16 +26,26 @@ pub(super) const FAULTS: [FaultKind; 7] = {
 };
 
 impl Encoder<'_> {
-    pub(super) fn function(&mut self, function: &Function) -> Rc<FunctionEntry> {
+    pub(super) fn function(&mut self, function: &Function) -> Linked<FunctionEntry> {
         let entry = self.catalog.function(self.machine, function);
         match self.purpose() {
-            Purpose::Hash => self.output.text(&function.name),
+            Purpose::Hash => self.output.bits(entry.name_hash),
             _ => self.output.count(entry.number),
         }
         entry
     }
 
+    #[inline(always)]
     pub(super) fn wait(&mut self, id: WaitId) {
+        match self.machine.waits.find(id) {
+            Some(index) if self.purpose() != Purpose::Hash => {
+                self.reference(Some(index.position()))
+            }
+            _ => self.any_wait(id),
+        }
+    }
+
+    fn any_wait(&mut self, id: WaitId) {
         let waits = &self.machine.waits;
         match (waits.find(id), self.purpose()) {
             (Some(index), Purpose::Hash) => {
@@ -56,49 +65,87 @@ impl Encoder<'_> {
     pub(super) fn all_waits(&mut self) -> Result<()> {
         let waits = &self.machine.waits;
         // Each after its parent, and after its older siblings.
-        let mut order: Vec<_> = waits.indices().filter(|it| waits[*it].parent.is_none()).collect();
+        let mut order = Vec::with_capacity(waits.capacity());
+        order.extend(waits.indices().filter(|index| waits[*index].parent.is_none()));
+        let mut rings = Vec::with_capacity(waits.capacity());
+        for first in self.machine.objects.first_waits() {
+            rings.extend(waits.members_of_ring(first));
+        }
         let mut next = 0;
         while let Some(&parent) = order.get(next) {
-            order.extend(waits.children(parent));
+            let wait = &waits[parent];
+            if let Some(first) = wait.joins {
+                rings.extend(waits.members_of_ring(first));
+            }
+            let mut child = wait.child;
+            while let Some(index) = child {
+                order.push(index);
+                child = waits[index].sibling;
+            }
             next += 1;
         }
-        let objects = &self.machine.objects;
-        let firsts = objects.first_waits().chain(order.iter().filter_map(|it| waits[*it].joins));
-        let rings: Vec<_> = firsts.flat_map(|first| waits.ring(Some(first))).collect();
 
+        let mut functions = Vec::with_capacity(order.len());
         for &index in &order {
-            self.output.count(index.position());
-            self.output.optional(self.machine.waits[index].parent.map(WaitIndex::position));
-            self.wait_head(index);
+            functions.push(self.wait_head::<false>(index));
         }
         self.output.list(&rings, |output, index| output.count(index.position()));
-        order.into_iter().try_for_each(|index| self.wait_values(index))?;
+        for (index, function) in order.into_iter().zip(functions) {
+            if let Some(function) = function {
+                self.wait_values::<false>(index, &function)?;
+            }
+        }
         let postponed = self.machine.waits.postponed.clone();
         self.output.count(postponed.len());
         Ok(postponed.into_iter().for_each(|id| self.wait(id)))
     }
 
-    pub(super) fn wait_head(&mut self, index: WaitIndex) {
+    /// Gives the entry of the wait's function.
+    #[inline(always)]
+    pub(super) fn wait_head<const IS_HASH: bool>(
+        &mut self,
+        index: WaitIndex,
+    ) -> Option<Linked<FunctionEntry>> {
         let wait = &self.machine.waits[index];
-        let (kind, state, function, object) = (wait.kind, wait.state, wait.function, wait.object);
-        self.output.count(STATES.iter().position(|it| *it == state).unwrap_or_default());
-        self.output.number(wait.order.into());
-        let (tag, detail) = match kind {
+        let (state, object) = (wait.state, wait.object);
+        let entry = wait.function.map(|function| self.catalog.function(self.machine, &function));
+        let (tag, detail) = match wait.kind {
             Kind::Frame { wait } => (0, if state == State::Waiting { wait as usize } else { 0 }),
             Kind::Native => (1, 0),
             Kind::Listener { announces_destruction } => (2, announces_destruction.into()),
-            Kind::Join { .. } if self.purpose() == Purpose::Hash => (3, 0),
-            Kind::Join { task } => (3, task.position()),
+            Kind::Join { task } => (3, if IS_HASH { 0 } else { task.position() }),
             Kind::Select { winner } => (4, winner.map_or(0, |arm| arm as usize + 1)),
         };
-        [tag, detail].into_iter().for_each(|number| self.output.count(number));
-        self.output.flag(function.is_some());
-        function.into_iter().for_each(|function| _ = self.function(&function));
-        self.object(object);
-        if state == State::Stopped(Ending::Failed) {
-            let fault = self.machine.waits.faults.get(&index).map(|it| it.clone().into_fault());
-            self.fault(&fault.unwrap_or_else(|| Fault::new(FaultKind::Native, String::new())));
+        let mut cursor = self.output.open(10 * MOST_NUMBER_BYTES);
+        // SAFETY: no more than ten numbers are written.
+        unsafe {
+            if !IS_HASH {
+                cursor.count(index.position());
+                cursor.count(wait.parent.map_or(0, |parent| parent.position() + 1));
+            }
+            cursor.count(STATES.iter().position(|it| *it == state).unwrap_or_default());
+            cursor.number(wait.order.into());
+            cursor.count(tag);
+            cursor.count(detail);
+            cursor.flag(entry.is_some());
+            match entry {
+                Some(entry) if IS_HASH => cursor.bits(entry.name_hash),
+                Some(entry) => cursor.count(entry.number),
+                None => {}
+            }
+            self.object_at::<IS_HASH>(&mut cursor, object);
+            self.output.close(cursor);
         }
+        if state == State::Stopped(Ending::Failed) {
+            self.fault_of(index);
+        }
+        entry
+    }
+
+    #[cold]
+    fn fault_of(&mut self, index: WaitIndex) {
+        let fault = self.machine.waits.faults.get(&index).map(|it| it.clone().into_fault());
+        self.fault(&fault.unwrap_or_else(|| Fault::new(FaultKind::Native, String::new())));
     }
 
     fn fault(&mut self, fault: &Fault) {
@@ -117,7 +164,37 @@ impl Encoder<'_> {
         self.output.count(fault.omitted_calls());
     }
 
-    pub(super) fn wait_values(&mut self, index: WaitIndex) -> Result<()> {
+    /// The entry must be that of the wait's function.
+    #[inline(always)]
+    pub(super) fn wait_values<const IS_HASH: bool>(
+        &mut self,
+        index: WaitIndex,
+        entry: &FunctionEntry,
+    ) -> Result<()> {
+        let wait = &self.machine.waits[index];
+        match (wait.state, wait.kind) {
+            (State::Waiting, Kind::Native) if !wait.has_slots() => Ok(self.output.flag(false)),
+            (State::Waiting, Kind::Frame { wait: number })
+                if wait.has_slots()
+                    && let Some(Some(frame)) =
+                        entry.frames.get((number as usize).wrapping_sub(1)) =>
+            {
+                let slots = wait.slots;
+                self.output.flag(true);
+                // SAFETY: the steps and their parts are for the frame's slots at this wait.
+                unsafe {
+                    self.follow_steps::<IS_HASH>(&frame.steps, slots.cast(), |encoder, part| {
+                        let (slot, ty) = &frame.parts[part];
+                        encoder.value(slots.add(*slot), ty)
+                    })
+                }
+            }
+            _ => self.any_wait_values(index, entry),
+        }
+    }
+
+    #[inline(never)]
+    fn any_wait_values(&mut self, index: WaitIndex, entry: &FunctionEntry) -> Result<()> {
         let wait = &self.machine.waits[index];
         let (Some(function), kind, state, slots) =
             (wait.function, wait.kind, wait.state, wait.slots)
@@ -141,7 +218,7 @@ impl Encoder<'_> {
                 return Ok(());
             }
             let mut next = slots;
-            for ty in &self.catalog.function(self.machine, &function).inputs {
+            for ty in &entry.inputs {
                 self.value(next, ty)?;
                 next = next.add(registry.width(ty));
             }

@@ -12,7 +12,8 @@ use super::schema::{
     ClassShape, EnumShape, FunctionRole, FunctionShape, Member, Role, Schema, Shape, StructShape,
     WaitShape,
 };
-use super::unreflected::Unreflected;
+use super::steps::{FrameSteps, Steps, is_numeric};
+use super::unreflected::{Revive, Treatment, Unreflected};
 use crate::bytecode::{KeptValue, WaitPoint};
 use crate::image::{Function, Image, Linked, LinkedClass};
 use crate::machine::Machine;
@@ -37,9 +38,9 @@ pub(super) struct StructMatch {
 pub(super) struct ClassMatch {
     pub class: Linked<LinkedClass>,
     pub places: Vec<Option<Place>>,
-    /// Whether the property is nothing but numbers and bools, which are as they were.
-    pub is_plain: Vec<bool>,
-    pub stored: Vec<Option<Unreflected>>,
+    /// For a snapshot.
+    pub steps: Steps,
+    pub stored: Vec<Option<(Unreflected, Revive)>>,
 }
 
 pub(super) struct FunctionMatch {
@@ -55,6 +56,8 @@ pub(super) struct WaitMatch {
     /// Its number in the new function, from 1.
     pub number: u32,
     pub values: Vec<Option<usize>>,
+    /// For a snapshot, if the inputs and the values are those of the old function, in their order.
+    pub frame: Option<FrameSteps>,
 }
 
 pub(super) struct Matching {
@@ -146,17 +149,31 @@ impl Matching {
         };
         for (number, old) in matching.schema.classes.iter().enumerate() {
             let Some(found) = &matching.classes[number] else { continue };
-            let is_plain = |(old, new): (&Member, &Option<Place>)| {
-                new.as_ref().is_some_and(|new| matching.is_plain(registry, &old.shape, &new.ty))
-            };
-            let is_plain = old.properties.iter().zip(&found.places).map(is_plain).collect();
+            let mut steps = Steps::default();
+            for (part, (old, new)) in old.properties.iter().zip(&found.places).enumerate() {
+                match new
+                    .as_ref()
+                    .filter(|new| matching.is_as_written(registry, &old.shape, &new.ty))
+                {
+                    Some(place) => steps.add_property(registry, place, part),
+                    None => steps.add_other(part),
+                }
+            }
             if let Some(found) = &mut matching.classes[number] {
-                found.is_plain = is_plain;
+                found.steps = steps;
             }
         }
         let functions = matching.schema.functions.iter();
         matching.functions = functions.map(|old| matching.match_function(machine, old)).collect();
         matching
+    }
+
+    /// Whether the steps for a type read values of this shape.
+    fn is_as_written(&self, registry: &Registry, shape: &Shape, ty: &Type) -> bool {
+        if is_numeric(registry, ty) {
+            return self.is_plain(registry, shape, ty);
+        }
+        !matches!(ty, Type::Struct(_) | Type::Enum(_)) && self.converts(shape, ty)
     }
 
     fn is_plain(&self, registry: &Registry, shape: &Shape, ty: &Type) -> bool {
@@ -236,12 +253,27 @@ impl Matching {
         let inputs = self.match_inputs(&old.inputs, &function, &types);
         // A parent's function of the same name is other code, whatever it awaits.
         let can_go_on = inputs.is_some() && function.definition.owner == owner;
+        let are_same =
+            |pairs: &[Option<usize>], count| pairs.iter().copied().eq((0..count).map(Some));
+        let has_same_inputs = inputs.as_ref().is_some_and(|pairs| are_same(pairs, types.len()));
+        let old_inputs = &old.inputs;
         let waits = old.waits.iter().zip(pair_waits(&old.waits, points)).map(|(old, new)| {
             let index = new.filter(|_| can_go_on)?;
+            let number = index as u32 + 1;
             let values = self.match_values(&old.values, &points[index].values)?;
-            Some(WaitMatch { number: index as u32 + 1, values })
+            let is_same = self.purpose == Purpose::Snapshot
+                && has_same_inputs
+                && are_same(&values, points[index].values.len());
+            let members: Vec<_> = old_inputs.iter().chain(&old.values).collect();
+            let is_as_written =
+                |part: usize, ty: &Type| self.is_as_written(registry, &members[part].shape, ty);
+            let frame = is_same
+                .then(|| FrameSteps::new(registry, &function, number, is_as_written))
+                .flatten();
+            Some(WaitMatch { number, values, frame })
         });
-        Some(FunctionMatch { function, types, inputs, waits: waits.collect() })
+        let waits = waits.collect();
+        Some(FunctionMatch { function, types, inputs, waits })
     }
 
     /// Parameters pair up by name or, if only names have changed, by position.
@@ -332,10 +364,14 @@ fn match_class(image: &Image, old: &ClassShape, purpose: Purpose) -> Option<Clas
     let places = Place::all(image, class.id, purpose);
     let new: Vec<_> = places.iter().map(|it| (&registry[it.id].field.info, it.role)).collect();
     let pairs = pair_members(&old.properties, &new);
-    let stored = |name: &Name| class.memory.unreflected.iter().find(|it| it.name == *name).cloned();
+    let stored = |name: &Name| {
+        let field = class.memory.unreflected.iter().find(|field| field.name == *name)?;
+        let Treatment::Stored(_, revive) = field.treatment else { return None };
+        (purpose == Purpose::Snapshot).then(|| (field.clone(), revive))
+    };
     Some(ClassMatch {
         class: Linked::to(class),
-        is_plain: Vec::new(),
+        steps: Steps::default(),
         places: pairs.into_iter().map(|index| Some(places[index?].clone())).collect(),
         stored: old.stored.iter().map(stored).collect(),
     })

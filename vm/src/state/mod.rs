@@ -9,8 +9,10 @@ mod casualties;
 mod catalog;
 mod decode;
 mod decode_cells;
+mod decode_steps;
 mod decode_waits;
 mod encode;
+mod encode_steps;
 mod encode_waits;
 mod hash;
 mod host_fields;
@@ -25,6 +27,7 @@ mod restore;
 mod save;
 mod schema;
 mod snapshot;
+mod steps;
 mod stored;
 mod unreflected;
 mod wire;
@@ -76,5 +79,7 @@ pub(crate) struct Cache {
     catalog: Option<catalog::Catalog>,
     hash_catalog: Option<catalog::Catalog>,
     matching: Option<Arc<matching::Matching>>,
+    /// The length of the last snapshot's body.
+    body_bytes: usize,
     constants: Option<Arc<snapshot::ConstantCells>>,
 }

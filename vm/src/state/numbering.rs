@@ -17,7 +17,8 @@ impl Spent {
     /// The generation that follows this one, unless they have run out.
     #[inline]
     pub fn after(&self, index: usize, generation: u32) -> Option<u32> {
-        self.0.get(index).map_or(generation, |spent| generation.max(*spent)).checked_add(1)
+        let spent = if index < self.0.len() { self.0[index] } else { 0 };
+        generation.max(spent).checked_add(1)
     }
 
     pub fn first(&self, index: usize) -> u32 {

@@ -2,7 +2,7 @@
 
 use super::Purpose;
 use super::schema::Role;
-use crate::host::{HostAccess, HostForm, HostList, HostScalar};
+use crate::host::{HostAccess, HostScalar};
 use crate::image::{Image, flatten};
 use crate::registry::{ClassFlags, Field, PropertyFlags, Registry, Storage};
 use crate::types::{ClassId, PropertyId, Type};
@@ -22,31 +22,8 @@ pub(super) enum Home {
     Slots,
     /// A Rust field of only numbers and bools: one for each slot, at these offsets in it.
     Scalars(Box<[(i32, HostScalar)]>),
-    /// Any other Rust field. It is converted to a script value and back, unless it is a `Vec` or a
-    /// reference with nothing in it, as most are.
-    Host(&'static dyn HostAccess, Option<&'static dyn HostList>),
-}
-
-impl Home {
-    /// Whether a Rust field is an empty array or `none`, either of which is written as one zero.
-    ///
-    /// # Safety
-    /// `at` must point to the field, which is of this type and which nothing borrows.
-    #[inline]
-    pub unsafe fn is_empty(&self, at: *const u8, ty: &Type) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match (self, ty) {
-                (Self::Host(_, Some(list)), _) => list.length(at) == 0,
-                (Self::Host(access, _), Type::Object(_)) => {
-                    let mut is_none = true;
-                    access.trace(at, &mut |_| is_none = false);
-                    is_none
-                }
-                _ => false,
-            }
-        }
-    }
+    /// Any other Rust field. It is converted to a script value and back, unless it is empty.
+    Host(&'static dyn HostAccess),
 }
 
 impl Place {
@@ -77,10 +54,7 @@ impl Place {
 fn home(access: &'static dyn HostAccess, purpose: Purpose) -> Home {
     let mut scalars = Vec::new();
     if !flatten(access, 0, &mut scalars) {
-        return Home::Host(
-            access,
-            if let HostForm::List(list) = access.form() { Some(list) } else { None },
-        );
+        return Home::Host(access);
     }
     // A snapshot must also hold the values that scripts could not read.
     for (_, scalar) in scalars.iter_mut().filter(|_| purpose != Purpose::Save) {

@@ -28,8 +28,8 @@ impl Population {
     pub fn vacant([objects, waits]: &Both<Numbering>, spent: Both<Spent>, classes: usize) -> Self {
         let [spent_objects, spent_waits] = spent;
         Self {
-            objects: Objects::vacant(objects.opening(&spent_objects).collect(), spent_objects),
-            waits: Waits::vacant(waits.opening(&spent_waits).collect(), spent_waits),
+            objects: Objects::vacant(objects.opening(&spent_objects), spent_objects.clone()),
+            waits: Waits::vacant(waits.opening(&spent_waits), spent_waits.clone()),
             classes: (0..classes).map(|_| ClassState::default()).collect(),
             singletons: Vec::new(),
             destroyed: Vec::new(),
@@ -72,13 +72,8 @@ impl Machine {
     pub(super) fn discard(&mut self, mut population: Population) {
         self.swap_population(&mut population);
         self.free_all_waits();
-        for index in 0..self.objects.capacity() {
-            // SAFETY: only the population's own objects refer to it, and freeing looks at no others.
-            self.objects
-                .at(index)
-                .into_iter()
-                .for_each(|object| unsafe { self.free_object(object) });
-        }
+        // SAFETY: only the population's own objects refer to them, and its table is dropped next.
+        unsafe { self.free_listed_objects() };
         self.swap_population(&mut population);
     }
 

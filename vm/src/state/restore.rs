@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, PoisonError};
 
+use super::decode::Reference;
 use super::matching::Matching;
 use super::mismatch::Mismatches;
 use super::numbering::Numbering;
@@ -74,7 +75,12 @@ impl Machine {
         let usable = decoder.headers(&numberings[0])?;
         let held = decoder.object_list()?;
         decoder.all_waits(&numberings[1])?;
-        usable.into_iter().try_for_each(|(class, object)| decoder.members(class, object))?;
+        for (class, object) in usable {
+            match object {
+                Some(object) => decoder.whole_object(class, object)?,
+                None => decoder.members(class, None)?,
+            }
+        }
         let remainder = decoder.remainder(held)?;
         drop(decoder);
         self.check_components()?;
@@ -101,7 +107,7 @@ impl Machine {
     /// Creating and destroying follow components, and take each to be its owner's alone.
     fn check_components(&self) -> Result<()> {
         let mut is_taken = vec![false; self.objects.capacity()];
-        for owner in self.all_objects() {
+        for owner in (0..self.objects.capacity()).filter_map(|index| self.objects.at(index)) {
             for component in owner.components() {
                 let is_own = component.outer() == Some(owner)
                     && component.is_template() == owner.is_template();
@@ -127,8 +133,7 @@ impl Machine {
         });
         let singletons: Vec<_> = singletons.collect();
         let others = (0..old.objects.capacity()).filter_map(|index| {
-            let before =
-                old.objects.at(index).filter(|it| !it.class().memory.unreflected.is_empty())?;
+            let before = old.objects.at(index).filter(|it| !it.class().memory.is_all_stored)?;
             let after = self.objects.find(before.index(), old.objects.generation(before))?;
             (!singletons.iter().any(|it| it.0 == before || it.1 == after))
                 .then_some((before, after))
@@ -153,18 +158,28 @@ impl Decoder<'_> {
     /// Makes the objects, and gives those that have members to read, with their old classes.
     fn headers(&mut self, numbering: &Numbering) -> Result<Vec<(usize, Option<ObjectRef>)>> {
         self.objects = vec![None; numbering.generations.len()];
-        let (mut usable, mut outers) = (Vec::new(), vec![None; self.objects.len()]);
+        let mut usable = Vec::with_capacity(self.objects.len());
+        // Each object that is a part of another, with that one.
+        let mut parts = Vec::new();
+        // A copy, which the optimiser can keep in registers.
+        let mut input = self.input;
         for index in numbering.used() {
-            let class = self
-                .input
+            let class = input
                 .optional(self.matching.classes.len())?
                 .ok_or_else(|| damaged("an object has no class"))?;
-            let (state, number) =
-                (STATES[self.input.index(STATES.len())?], self.input.number()?.wrapping_sub(1));
-            if let super::decode::Reference::Entry(outer) = self.object_reference()? {
-                outers[index] = Some(outer);
+            let state = STATES[input.index(STATES.len())?];
+            let number = input.number()?.wrapping_sub(1);
+            let outer = Reference::read(&mut input, self.objects.len(), self.stale_objects)?;
+            if let Reference::Entry(outer) = outer {
+                parts.push((index, outer));
             }
-            let (is_rooted, name) = (self.input.flag()?, self.input.list(Input::text)?.pop());
+            let is_rooted = input.flag()?;
+            let mut name = None;
+            if !input.skip_zero() {
+                self.input.position = input.position;
+                name = self.input.list(Input::text)?.pop();
+                input.position = self.input.position;
+            }
             let (is_template, is_usable) =
                 (number == ObjectRef::TEMPLATE, state != ObjectState::Dead);
             if let Some(found) = &self.matching.classes[class] {
@@ -178,7 +193,7 @@ impl Decoder<'_> {
                 object.set_identity(number, state);
                 self.machine.set_rooted(object, is_rooted);
                 name.into_iter().for_each(|name| self.machine.objects.rename(object, name.into()));
-                if is_template && outers[index].is_none() {
+                if is_template && !matches!(outer, Reference::Entry(_)) {
                     self.machine.classes[found.class.id.index()].default_object = Some(object);
                 }
                 self.objects[index] = Some(object);
@@ -189,13 +204,18 @@ impl Decoder<'_> {
                     "the snapshot has a `{name:.200}`, and this VM no such class"
                 ));
             }
-            usable.extend(is_usable.then_some((class, self.objects[index])));
+            if is_usable {
+                usable.push((class, self.objects[index]));
+            }
         }
-        check_for_cycles(&outers)?;
-        for (object, outer) in self.objects.iter().zip(outers) {
-            object
-                .iter()
-                .for_each(|object| object.set_outer(outer.and_then(|outer| self.objects[outer])));
+        self.input.position = input.position;
+        if !parts.is_empty() {
+            check_for_cycles(&parts, self.objects.len())?;
+        }
+        for (part, outer) in parts {
+            if let Some(part) = self.objects[part] {
+                part.set_outer(self.objects[outer]);
+            }
         }
         Ok(usable)
     }
@@ -249,11 +269,15 @@ impl Decoder<'_> {
     }
 }
 
-fn check_for_cycles(outers: &[Option<usize>]) -> Result<()> {
+fn check_for_cycles(parts: &[(usize, usize)], objects: usize) -> Result<()> {
+    let mut outers = vec![None; objects];
+    for (part, outer) in parts {
+        outers[*part] = Some(*outer);
+    }
     // Which walk first came to each. A walk that meets itself has gone round.
-    let mut walks = vec![None; outers.len()];
-    for walk in 0..outers.len() {
-        let mut next = outers[walk].map(|_| walk);
+    let mut walks = vec![None; objects];
+    for &(walk, _) in parts {
+        let mut next = Some(walk);
         while let Some(index) = next.filter(|index| walks[*index].is_none()) {
             (walks[index], next) = (Some(walk), outers[index]);
         }

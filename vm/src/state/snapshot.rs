@@ -10,7 +10,7 @@ use super::numbering::Numbering;
 use super::population::Both;
 use super::schema::Schema;
 use super::unreflected::{Copied, Treatment};
-use super::wire::Format;
+use super::wire::{Format, MOST_NUMBER_BYTES};
 use super::{Encoder, Purpose};
 use crate::error::{ErrorKind, Result, error};
 use crate::heap::{CellRef, ObjectRef, ObjectState};
@@ -88,7 +88,9 @@ impl fmt::Debug for Snapshot {
 
 impl Machine {
     pub(super) fn all_objects(&self) -> Vec<ObjectRef> {
-        (0..self.objects.capacity()).filter_map(|index| self.objects.at(index)).collect()
+        let mut all = Vec::with_capacity(self.objects.count);
+        all.extend((0..self.objects.capacity()).filter_map(|index| self.objects.at(index)));
+        all
     }
 
     /// The objects that the host holds a `Root` of.
@@ -140,19 +142,21 @@ impl Machine {
             let mut contents = machine.copy_fields(&objects)?;
             let mut encoder = Encoder::new(machine, &mut catalog);
             encoder.constants = constants;
-            encoder.output.0.reserve(64 * objects.len());
+            // A little more than last time, so that the bytes seldom have to move.
+            let last = encoder.machine.state_cache.body_bytes;
+            encoder.output.0.reserve(last + last / 16 + 1024);
             encoder.headers(&objects);
             encoder.all_waits()?;
-            objects
-                .iter()
-                .filter(|it| it.is_usable())
-                .try_for_each(|it| encoder.members(*it, None))?;
+            for object in objects.into_iter().filter(|object| object.is_usable()) {
+                encoder.whole_object::<false>(object)?;
+            }
             encoder.machine_state();
             let counts =
                 [pace.threshold, pace.since_slice, pace.halvings as usize, pace.host_bytes];
             counts.into_iter().for_each(|count| encoder.output.count(count));
             encoder.output.number(limit_faults);
             (contents.body, contents.numberings) = encoder.finish();
+            machine.state_cache.body_bytes = contents.body.len();
             Ok(contents)
         });
         let schema = self.state_cache.catalog.insert(catalog).schema.clone();
@@ -163,7 +167,10 @@ impl Machine {
     fn copy_fields(&self, objects: &[ObjectRef]) -> Result<Contents> {
         let (mut copies, mut unwritable) = (Vec::new(), None);
         // Nothing is ever copied out of a default object's unreflected fields.
-        for object in objects.iter().filter(|it| it.is_usable() && !it.is_template()) {
+        let has_others = |it: &&ObjectRef| {
+            !it.class().memory.is_all_stored && it.is_usable() && !it.is_template()
+        };
+        for object in objects.iter().filter(has_others) {
             for field in &*object.class().get().memory.unreflected {
                 match field.treatment {
                     Treatment::Undeclared => {
@@ -202,16 +209,24 @@ impl Machine {
 impl Encoder<'_> {
     fn headers(&mut self, objects: &[ObjectRef]) {
         for &object in objects {
-            self.class(Some(object.class().id));
-            self.output
-                .count(STATES.iter().position(|it| *it == object.state()).unwrap_or_default());
-            // A default object's number comes round to zero.
-            self.output.number(object.number().wrapping_add(1));
-            self.object(object.outer());
-            self.output.flag(self.machine.objects.is_rooted(object));
-            self.output.list(self.machine.objects.given_name(object).as_slice(), |output, name| {
-                output.text(name)
-            });
+            let class = self.catalog.class(self.machine.image(), object.class().id).number;
+            let mut cursor = self.output.open(7 * MOST_NUMBER_BYTES);
+            // SAFETY: no more than seven numbers are written.
+            unsafe {
+                cursor.count(class + 1);
+                cursor
+                    .count(STATES.iter().position(|it| *it == object.state()).unwrap_or_default());
+                // A default object's number comes round to zero.
+                cursor.number(object.number().wrapping_add(1));
+                self.object_at::<false>(&mut cursor, object.outer());
+                cursor.flag(self.machine.objects.is_rooted(object));
+                let name = self.machine.objects.given_name(object);
+                cursor.flag(name.is_some());
+                self.output.close(cursor);
+                if let Some(name) = name {
+                    self.output.text(name);
+                }
+            }
         }
         let held: Vec<_> = self.machine.held_objects().collect();
         self.object_list(held);

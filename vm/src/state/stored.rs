@@ -36,17 +36,19 @@ pub trait Stored: Sized {
 
 impl Encoder<'_> {
     /// Whether this is for the state hash, which is never read back.
+    #[inline]
     pub fn is_hashing(&self) -> bool {
         self.purpose() == super::Purpose::Hash
     }
 
     /// Which of an enum's variants follows.
+    #[inline(always)]
     pub fn variant(&mut self, index: usize) {
         self.output.count(index);
     }
 
-    /// Writes items as a `Vec` of them is written.
-    pub fn in_order<'v, T: Stored + 'v>(&mut self, items: impl ExactSizeIterator<Item = &'v T>) {
+    #[inline]
+    fn in_order<'v, T: Stored + 'v>(&mut self, items: impl ExactSizeIterator<Item = &'v T>) {
         self.output.count(items.len());
         items.for_each(|item| item.store(self));
     }
@@ -54,6 +56,7 @@ impl Encoder<'_> {
 
 impl Decoder<'_> {
     /// Which of so many variants follows.
+    #[inline(always)]
     pub fn variant(&mut self, count: usize) -> Result<usize> {
         self.input.index(count)
     }
@@ -68,20 +71,36 @@ impl Decoder<'_> {
     }
 
     fn collect<T: Stored, All: FromIterator<T>>(&mut self) -> Result<All> {
-        self.nested(|decoder| (0..decoder.input.count()?).map(|_| T::revive(decoder)).collect())
+        self.list().map(All::from_iter)
+    }
+
+    #[inline(always)]
+    fn list<T: Stored>(&mut self) -> Result<Vec<T>> {
+        if self.input.skip_zero() {
+            return Ok(Vec::new());
+        }
+        self.nested(|decoder| {
+            let count = decoder.input.count()?;
+            // A file could ask for far more room than its items then take.
+            let mut items = Vec::with_capacity(count.min((1 << 20) / size_of::<T>().max(1)));
+            for _ in 0..count {
+                items.push(T::revive(decoder)?);
+            }
+            Ok(items)
+        })
     }
 }
 
 macro_rules! stored {
     ($([$($generics:tt)*] $ty:ty: |$this:ident, $encoder:ident| $store:expr, |$decoder:ident| $revive:expr;)*) => {$(
         impl<$($generics)*> Stored for $ty {
-            #[inline]
+            #[inline(always)]
             fn store(&self, $encoder: &mut Encoder<'_>) {
                 let $this = self;
                 $store
             }
 
-            #[inline]
+            #[inline(always)]
             fn revive($decoder: &mut Decoder<'_>) -> Result<Self> {
                 $revive
             }
@@ -137,16 +156,16 @@ stored! {
     [T: Stored] Box<T>: |it, to| T::store(it, to), |from| from.nested(T::revive).map(Box::new);
     [T: Stored, const N: usize] [T; N]: |it, to| to.in_order(it.iter()),
         |from| Vec::revive(from)?.try_into().map_err(|_| damaged("an array has another length"));
-    [T: Stored] Box<[T]>: |it, to| to.in_order(it.iter()), |from| from.collect::<T, _>();
-    [T: Stored] Vec<T>: |it, to| to.in_order(it.iter()), |from| from.collect();
+    [T: Stored] Box<[T]>: |it, to| to.in_order(it.iter()), |from| from.list().map(Vec::into_boxed_slice);
+    [T: Stored] Vec<T>: |it, to| to.in_order(it.iter()), |from| from.list();
     [T: Stored] VecDeque<T>: |it, to| to.in_order(it.iter()), |from| from.collect();
     [T: Stored + Ord] BinaryHeap<T>: |it, to| to.in_order(it.iter()), |from| from.collect();
-    [T: Stored + Ord] BTreeSet<T>: |it, to| to.unordered(it.iter(), |to, it| it.store(to)), |from| from.collect();
-    [K: Stored + Ord, V: Stored] BTreeMap<K, V>: |it, to| to.unordered(it.iter(), store_entry), |from| from.collect();
+    [T: Stored + Ord] BTreeSet<T>: |it, to| to.unordered(it.len(), it.iter(), |to, it| it.store(to)), |from| from.collect();
+    [K: Stored + Ord, V: Stored] BTreeMap<K, V>: |it, to| to.unordered(it.len(), it.iter(), store_entry), |from| from.collect();
     [T: Stored + Eq + Hash, S: BuildHasher + Default] HashSet<T, S>:
-        |it, to| to.unordered(it.iter(), |to, it| it.store(to)), |from| from.collect();
+        |it, to| to.unordered(it.len(), it.iter(), |to, it| it.store(to)), |from| from.collect();
     [K: Stored + Eq + Hash, V: Stored, S: BuildHasher + Default] HashMap<K, V, S>:
-        |it, to| to.unordered(it.iter(), store_entry), |from| from.collect();
+        |it, to| to.unordered(it.len(), it.iter(), store_entry), |from| from.collect();
     [T: Stored + Eq + Hash, S: BuildHasher + Default] IndexSet<T, S>: |it, to| to.in_order(it.iter()), |from| from.collect();
     [K: Stored + Eq + Hash, V: Stored, S: BuildHasher + Default] IndexMap<K, V, S>:
         |it, to| { to.output.count(it.len()); it.iter().for_each(|entry| store_entry(to, entry)) },
@@ -160,11 +179,13 @@ stored! {
 }
 
 impl<T: Outcome> Stored for Latent<T> {
+    #[inline]
     fn store(&self, encoder: &mut Encoder<'_>) {
         let WaitKey { vm, id } = self.key();
         encoder.wait(if vm == encoder.machine.id { id } else { Default::default() });
     }
 
+    #[inline]
     fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
         let (id, machine) = (decoder.wait()?, &decoder.machine);
         let function = machine.pending_native(id).and_then(|index| machine.waits[index].function);

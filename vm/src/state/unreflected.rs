@@ -19,6 +19,9 @@ pub(crate) struct Unreflected {
 
 pub(super) type Copied = Box<dyn Any + Send>;
 
+pub(super) type Store = unsafe fn(*const u8, &mut Encoder<'_>);
+pub(super) type Revive = unsafe fn(*mut u8, &mut Decoder<'_>) -> Result<()>;
+
 /// What `#[ustate(…)]` says. Each function takes the field's address, which nothing may borrow.
 #[derive(Clone, Copy)]
 pub enum Treatment {
@@ -29,10 +32,7 @@ pub enum Treatment {
     /// Takes a clone, and puts a clone of that back.
     Cloned(unsafe fn(*const u8) -> Copied, unsafe fn(*mut u8, &dyn Any)),
     /// Writes it, and reads it back.
-    Stored(
-        unsafe fn(*const u8, &mut Encoder<'_>),
-        unsafe fn(*mut u8, &mut Decoder<'_>) -> Result<()>,
-    ),
+    Stored(Store, Revive),
 }
 
 impl Treatment {

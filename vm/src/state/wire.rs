@@ -13,6 +13,78 @@ pub(super) fn require(holds: bool, otherwise: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(damaged(otherwise)) }
 }
 
+pub(super) const MOST_NUMBER_BYTES: usize = 10;
+
+/// With the sign in the lowest bit, so that small negative numbers are short too.
+#[inline(always)]
+fn zigzag(int: i64) -> u64 {
+    (int << 1 ^ int >> 63) as u64
+}
+
+/// Writes into room that an [`Output`] has made, with no check for each value. Whoever calls a
+/// method has to know that there is room: a number takes up to [`MOST_NUMBER_BYTES`].
+pub(super) struct Cursor(*mut u8);
+
+impl Cursor {
+    #[inline(always)]
+    unsafe fn put<const N: usize>(&mut self, bytes: [u8; N]) {
+        // SAFETY: there is room for these bytes.
+        unsafe {
+            self.0.cast::<[u8; N]>().write(bytes);
+            self.0 = self.0.add(N);
+        }
+    }
+
+    /// Seven bits to a byte, lowest first.
+    #[inline(always)]
+    pub unsafe fn number(&mut self, mut number: u64) {
+        // SAFETY: 64 bits make at most ten bytes.
+        unsafe {
+            while number >= 0x80 {
+                self.put([number as u8 | 0x80]);
+                number >>= 7;
+            }
+            self.put([number as u8]);
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn flag(&mut self, flag: bool) {
+        // SAFETY: it takes less than a number.
+        unsafe { self.put([flag.into()]) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn count(&mut self, count: usize) {
+        // SAFETY: it is one number.
+        unsafe { self.number(count as u64) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn int(&mut self, int: i64) {
+        // SAFETY: it is one number.
+        unsafe { self.number(zigzag(int)) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn bits(&mut self, bits: u64) {
+        // SAFETY: it takes less than a number.
+        unsafe { self.put(bits.to_le_bytes()) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn float<const IS_HASH: bool>(&mut self, bits: u64) {
+        // SAFETY: it takes less than a number.
+        unsafe { self.bits(if IS_HASH { hashed_float(bits) } else { bits }) }
+    }
+}
+
+/// Processors, and so the tiers, differ in a NaN's bits.
+#[inline(always)]
+pub(super) fn hashed_float(bits: u64) -> u64 {
+    if f64::from_bits(bits).is_nan() { u64::MAX } else { bits }
+}
+
 #[derive(Default)]
 pub(super) struct Output(pub Vec<u8>);
 
@@ -22,14 +94,31 @@ impl Output {
         self.0.push(flag.into());
     }
 
-    /// Seven bits to a byte, lowest first.
+    /// Makes room for so many more bytes.
     #[inline(always)]
-    pub fn number(&mut self, mut number: u64) {
-        while number >= 0x80 {
-            self.0.push(number as u8 | 0x80);
-            number >>= 7;
+    pub fn open(&mut self, bytes: usize) -> Cursor {
+        self.0.reserve(bytes);
+        Cursor(self.0.spare_capacity_mut().as_mut_ptr().cast())
+    }
+
+    /// Keeps what has been written.
+    ///
+    /// # Safety
+    /// The cursor must be the last that was opened, with nothing else written since.
+    #[inline(always)]
+    pub unsafe fn close(&mut self, cursor: Cursor) {
+        // SAFETY: the cursor is within the capacity, and all before it has been written.
+        unsafe { self.0.set_len(cursor.0.offset_from_unsigned(self.0.as_ptr())) }
+    }
+
+    #[inline(always)]
+    pub fn number(&mut self, number: u64) {
+        let mut cursor = self.open(MOST_NUMBER_BYTES);
+        // SAFETY: there is room for one number.
+        unsafe {
+            cursor.number(number);
+            self.close(cursor);
         }
-        self.0.push(number as u8);
     }
 
     #[inline(always)]
@@ -42,10 +131,9 @@ impl Output {
         self.count(index.map_or(0, |index| index + 1));
     }
 
-    /// With the sign in the lowest bit, so that small negative numbers are short too.
     #[inline(always)]
     pub fn int(&mut self, int: i64) {
-        self.number((int << 1 ^ int >> 63) as u64);
+        self.number(zigzag(int));
     }
 
     #[inline(always)]
@@ -53,6 +141,7 @@ impl Output {
         self.0.extend_from_slice(&bits.to_le_bytes());
     }
 
+    #[inline]
     pub fn text(&mut self, text: &str) {
         self.count(text.len());
         self.0.extend_from_slice(text.as_bytes());
@@ -82,18 +171,41 @@ impl<'a> Input<'a> {
 
     #[inline(always)]
     pub fn rest(&self) -> &'a [u8] {
-        &self.bytes[self.position..]
+        // SAFETY: the position moves only over bytes that are there, or back to where it has been.
+        unsafe { self.bytes.get_unchecked(self.position..) }
+    }
+
+    #[inline(always)]
+    pub fn is_at_end(&self) -> bool {
+        self.position == self.bytes.len()
+    }
+
+    /// Bytes that have their length in the four before them.
+    #[inline(always)]
+    pub fn field(&mut self) -> Result<&'a [u8]> {
+        let length = self.take(4)?.try_into().map_or(0, u32::from_le_bytes);
+        self.take(length as usize)
     }
 
     pub fn finish(&self) -> Result<()> {
-        require(self.rest().is_empty(), "there is more after its end")
+        require(self.is_at_end(), "there is more after its end")
     }
 
     #[inline(always)]
     pub fn take(&mut self, length: usize) -> Result<&'a [u8]> {
-        let bytes = self.rest().get(..length).ok_or_else(|| damaged("it ends too soon"))?;
+        let Some(bytes) = self.rest().get(..length) else {
+            return Err(damaged("it ends too soon"));
+        };
         self.position += length;
         Ok(bytes)
+    }
+
+    /// Takes the next byte if it is zero.
+    #[inline(always)]
+    pub fn skip_zero(&mut self) -> bool {
+        let is_zero = self.position < self.bytes.len() && self.bytes[self.position] == 0;
+        self.position += usize::from(is_zero);
+        is_zero
     }
 
     #[inline(always)]
@@ -102,26 +214,28 @@ impl<'a> Input<'a> {
     }
 
     #[inline(always)]
-    pub fn number(&mut self) -> Result<u64> {
-        match self.bytes.get(self.position) {
-            Some(byte @ ..0x80) => {
-                self.position += 1;
-                Ok((*byte).into())
-            }
-            _ => self.long_number(),
+    fn byte(&mut self) -> Result<u64> {
+        if self.position >= self.bytes.len() {
+            return Err(damaged("it ends too soon"));
         }
+        self.position += 1;
+        Ok(self.bytes[self.position - 1].into())
     }
 
-    fn long_number(&mut self) -> Result<u64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.take(1)?[0];
-            number |= u64::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                return Ok(number);
-            }
+    #[inline(always)]
+    pub fn number(&mut self) -> Result<u64> {
+        let first = self.byte()?;
+        if first < 0x80 {
+            return Ok(first);
         }
-        Err(damaged("a number is too long"))
+        let second = self.byte()?;
+        let start = first & 0x7F | second << 7;
+        if second < 0x80 {
+            return Ok(start);
+        }
+        let (number, length) = rest_of_number(start & 0x3FFF, self.rest());
+        self.position += length;
+        require(length > 0, "a number is too long, or cut off").map(|()| number)
     }
 
     #[inline(always)]
@@ -165,6 +279,18 @@ impl<'a> Input<'a> {
     pub fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         (0..self.count()?).map(|_| read(self)).collect()
     }
+}
+
+/// Goes on after a number's first two bytes. Gives it with how many more it has, or with zero.
+#[inline(never)]
+fn rest_of_number(mut number: u64, bytes: &[u8]) -> (u64, usize) {
+    for (index, byte) in bytes.iter().take(MOST_NUMBER_BYTES - 2).enumerate() {
+        number |= u64::from(byte & 0x7F) << (14 + 7 * index);
+        if *byte < 0x80 {
+            return (number, index + 1);
+        }
+    }
+    (0, 0)
 }
 
 /// A kind of file: its mark, its version, its length, its body, and a CRC-32 of all those.

@@ -93,36 +93,6 @@ impl Machine {
             .then_some(index)
     }
 
-    /// The usual `Suspend`, all but the moving of registers: a frame that has been resumed waits
-    /// again. Gives its slots; `None`, with nothing changed, in any other case.
-    #[inline(always)]
-    pub(crate) fn suspend_quickly(
-        &mut self,
-        function: &Function,
-        task: WaitId,
-        number: u32,
-    ) -> Option<*mut Slot> {
-        let waits = &mut self.waits;
-        let (index, child) = (waits.find(task)?, waits.find(waits.suspended)?);
-        let (frame, awaited) = (&waits[index], &waits[child]);
-        let is_usual = frame.state == State::Running
-            && frame.function == Some(Linked::to(function))
-            && !frame.is_cancelled
-            && frame.child.is_none()
-            && frame.object.is_none_or(ObjectRef::is_valid)
-            && awaited.state == State::Waiting
-            && awaited.parent.is_none();
-        if !is_usual {
-            return None;
-        }
-        waits.suspended = WaitId::default();
-        waits[child].parent = Some(index);
-        let frame = &mut waits[index];
-        (frame.kind, frame.state) = (Kind::Frame { wait: number }, State::Waiting);
-        frame.child = Some(child);
-        Some(frame.slots)
-    }
-
     unsafe fn suspend(
         &mut self,
         frame: Frame,
@@ -304,11 +274,13 @@ impl Machine {
             return self.waits.postponed.push(id);
         }
         let is_ready = !is_cancelled && wait.child.is_none();
+        self.before_wait_changes(index);
         let outcome = self.run_frame(index, function, number, is_ready);
         self.after_running(index, is_cancelled, outcome, limit);
     }
 
-    /// Enters a frame's function. If it `is_ready`, its wait has ended well and with no result.
+    /// Enters the function of a frame that has passed the barrier. If it `is_ready`, its wait has
+    /// ended well and with no result.
     #[inline(always)]
     pub(super) fn run_frame(
         &mut self,
@@ -317,10 +289,10 @@ impl Machine {
         number: u32,
         is_ready: bool,
     ) -> Result<()> {
-        self.before_wait_changes(index);
-        let (frame, wait) = (self.waits.id(index), &mut self.waits[index]);
+        // SAFETY: the index is this table's.
+        let wait = unsafe { &mut *self.waits.entry(index) };
         wait.state = State::Running;
-        let slots = wait.slots;
+        let (frame, slots) = (index.with_generation(wait.generation), wait.slots);
         // A function that has a wait begins with `Resume`, so no other can take these slots.
         let is_ready = is_ready && number > 0 && self.waits.finished == WaitId::default();
         let ready_slots = if is_ready { slots } else { std::ptr::null_mut() };
@@ -329,7 +301,7 @@ impl Machine {
         // SAFETY: the slots begin as the function's buffer does, are rooted, and stay while it
         // runs. Its object is usable, since an object's frames stop in the call that destroys it.
         let outcome = unsafe { self.enter(&function, slots) };
-        (self.waits.running, self.waits.resuming) = (outer, Resuming::default());
+        self.waits.running = outer;
         outcome
     }
 
@@ -341,6 +313,8 @@ impl Machine {
         outcome: Result<()>,
         limit: &mut Option<Error>,
     ) {
+        // It is still set if the function has no wait, or faulted before its first instruction.
+        self.waits.resuming = Resuming::default();
         self.drop_untaken_result();
         match outcome {
             Ok(()) if self.waits[index].state == State::Waiting => {}

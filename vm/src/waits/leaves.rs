@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::table::Wait;
 use super::{Ending, Kind, State, WaitId, WaitIndex};
 use crate::api::Runtime;
 use crate::error::{Result, guarded};
@@ -56,18 +55,6 @@ impl Machine {
         self.hand_to_caller(index)
     }
 
-    /// The usual end of such a call: the wait goes on. Says whether it was that.
-    #[inline(always)]
-    pub(crate) fn after_latent_native_quickly(&mut self, id: WaitId) -> bool {
-        let Some(wait) = self.waits.all.get_mut(id.parts().0 as usize) else { return false };
-        let is_usual = wait.state == State::Running && wait.object.is_none_or(ObjectRef::is_valid);
-        if is_usual {
-            wait.state = State::Waiting;
-            self.waits.suspended = id;
-        }
-        is_usual
-    }
-
     /// The latent native's wait of this name, if it may still be completed.
     #[inline]
     pub(crate) fn pending_native(&self, id: WaitId) -> Option<WaitIndex> {
@@ -88,51 +75,6 @@ impl Machine {
             return Ok(self.mark_stopped(index, ending));
         }
         self.settle(|machine| machine.stop(index, ending))
-    }
-
-    /// Ends a pending native's wait that gives no result. Usually one frame waits for just this,
-    /// and nothing is left to tell it but that it can go on.
-    #[inline(always)]
-    pub(crate) fn wake(&mut self, index: WaitIndex) -> Result<()> {
-        let wait = &self.waits[index];
-        if let Some(parent) = wait.parent
-            && !wait.has_slots()
-            && let Wait {
-                kind: Kind::Frame { wait: number },
-                state: State::Waiting,
-                is_cancelled: false,
-                function: Some(function),
-                ..
-            } = self.waits[parent]
-        {
-            if wait.object.is_some() {
-                self.leave_object(index);
-            }
-            self.vacate_wait(index);
-            self.waits[parent].child = None;
-            let outer = self.waits.agenda.len();
-            let outcome = self.run_frame(parent, function, number, true);
-            let waits = &self.waits;
-            let waits_again = outcome.is_ok() && waits[parent].state == State::Waiting;
-            if waits_again && waits.agenda.len() == outer && waits.finished == WaitId::default() {
-                return outcome;
-            }
-            return self.after_waking(parent, outer, outcome);
-        }
-        self.complete_native(index, Ok(()))
-    }
-
-    #[inline(never)]
-    fn leave_object(&mut self, index: WaitIndex) {
-        self.mark_stopped(index, Ending::Finished);
-        self.before_wait_changes(index);
-    }
-
-    #[inline(never)]
-    fn after_waking(&mut self, frame: WaitIndex, outer: usize, outcome: Result<()>) -> Result<()> {
-        let mut limit = None;
-        self.after_running(frame, false, outcome, &mut limit);
-        self.work_through_agenda(outer, limit)
     }
 
     /// Only a limit fault is an error.

@@ -14,6 +14,7 @@ mod leaves;
 mod rebuild;
 mod select;
 mod settle;
+mod sleep;
 mod table;
 
 pub(crate) use table::{Ending, Kind, Resuming, State, WaitId, WaitIndex, Waits};

@@ -1,33 +1,18 @@
 //! What snapshots and reloads need in order to put waits together again.
 
 use super::table::Wait;
-use super::{Ending, Kind, State, WaitIndex, Waits};
+use super::{Kind, State, WaitIndex, Waits};
 use crate::error::Result;
 use crate::heap::ObjectRef;
-use crate::image::Function;
+use crate::image::{Function, Linked};
 use crate::machine::Machine;
 use crate::state::Spent;
 
 impl Waits {
     /// None of its entries is in use, or on the free list.
-    pub fn vacant(generations: Vec<u32>, spent: Spent) -> Self {
-        let wait = |generation| Wait {
-            generation,
-            kind: Kind::Native,
-            state: State::Free,
-            is_cancelled: false,
-            mark: 0,
-            order: 0,
-            parent: None,
-            child: None,
-            sibling: None,
-            ring: None,
-            joins: None,
-            function: None,
-            object: None,
-            slots: std::ptr::null_mut(),
-        };
-        Self { all: generations.into_iter().map(wait).collect(), spent, ..Self::default() }
+    pub fn vacant(generations: impl Iterator<Item = u32>, spent: Spent) -> Self {
+        let wait = |generation| Wait { generation, state: State::Free, ..Wait::RUNNING_NATIVE };
+        Self { all: generations.map(wait).collect(), spent, ..Self::default() }
     }
 
     /// Each entry's generation, and whether it is in use.
@@ -46,20 +31,27 @@ impl Waits {
 }
 
 impl Machine {
-    /// A wait at a vacant position, that has stopped and so is in no ring.
+    /// Puts a wait into a vacant entry. It is in no ring yet.
+    #[inline(always)]
     pub(crate) fn new_wait_at(
         &mut self,
-        position: usize,
-        kind: Kind,
+        index: WaitIndex,
+        (kind, state): (Kind, State),
         function: Option<&Function>,
         object: Option<ObjectRef>,
-    ) -> Result<WaitIndex> {
-        self.waits.free.extend(WaitIndex::at(position));
-        self.new_wait(kind, State::Stopped(Ending::Cancelled), function, object)
+    ) -> Result<&mut Wait> {
+        let slots = self.allocate_wait(function)?;
+        let wait = &mut self.waits[index];
+        (wait.kind, wait.state, wait.mark) = (kind, state, self.collector.cycle as u8);
+        (wait.function, wait.object, wait.slots) = (function.map(Linked::to), object, slots);
+        Ok(wait)
     }
 
+    #[inline(always)]
     pub(crate) fn ensure_in_ring(&mut self, index: WaitIndex) {
-        if !self.waits[index].has_stopped() && self.waits[index].ring.is_none() {
+        let wait = &self.waits[index];
+        let belongs_in_one = wait.object.is_some() || matches!(wait.kind, Kind::Join { .. });
+        if wait.ring.is_none() && belongs_in_one && !wait.has_stopped() {
             self.enter_ring(index);
         }
     }

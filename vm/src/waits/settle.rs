@@ -118,6 +118,7 @@ impl Machine {
 
     /// Marks a wait and all below it as cancelled, and puts the leaves on the agenda.
     pub(crate) fn cancel(&mut self, top: WaitIndex) {
+        self.waits.endings = self.waits.endings.wrapping_add(1);
         let (waits, mut unmarked): (_, SmallVec<[_; 8]>) = (&mut self.waits, smallvec![top]);
         while let Some(index) = unmarked.pop() {
             if !waits[index].is_pending() {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::error::{Error, Result, error};
 use crate::fault::FaultKind;
-use crate::heap::ObjectRef;
+use crate::heap::{Heap, ObjectRef, zero_slots};
 use crate::image::{Function, Linked};
 use crate::machine::Machine;
 use crate::state::Spent;
@@ -89,7 +89,7 @@ pub(crate) struct Wait {
 
 impl Wait {
     /// With no slots, and linked to nothing.
-    const RUNNING_NATIVE: Self = Self {
+    pub(super) const RUNNING_NATIVE: Self = Self {
         generation: 0,
         kind: Kind::Native,
         state: State::Running,
@@ -111,6 +111,7 @@ impl Wait {
         self.slots != NO_SLOTS
     }
 
+    #[inline]
     pub fn kinds<'vm>(&self) -> &'vm [SlotKind] {
         self.function.map_or(&[], |function| &function.get().wait_layout().kinds)
     }
@@ -154,6 +155,8 @@ pub(crate) struct Waits {
     /// The innermost frame that has been resumed and is running.
     pub running: Option<WaitIndex>,
     pub spent: Spent,
+    /// Changes whenever a wait stops or is cancelled, other than by being woken.
+    pub endings: u64,
 
     // Each of these carries one wait to the very next instruction or thunk.
     /// The frame that the function being entered goes on from.
@@ -169,26 +172,27 @@ pub(crate) struct Waits {
 impl Index<WaitIndex> for Waits {
     type Output = Wait;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, index: WaitIndex) -> &Wait {
         &self.all[index.0.get() as usize - 1]
     }
 }
 
 impl IndexMut<WaitIndex> for Waits {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, index: WaitIndex) -> &mut Wait {
         &mut self.all[index.0.get() as usize - 1]
     }
 }
 
 impl WaitIndex {
+    #[inline(always)]
     pub fn at(position: usize) -> Option<Self> {
         u32::try_from(position + 1).ok().and_then(NonZeroU32::new).map(Self)
     }
 
     #[inline(always)]
-    fn with_generation(self, generation: u32) -> WaitId {
+    pub(super) fn with_generation(self, generation: u32) -> WaitId {
         WaitId(u64::from(generation) << 32 | u64::from(self.0.get()))
     }
 
@@ -204,6 +208,14 @@ impl WaitId {
         Self(u64::from(generation) << 32 | u64::from(position.wrapping_add(1)))
     }
 
+    /// # Safety
+    /// It must be the id of a wait.
+    #[inline(always)]
+    pub(super) unsafe fn index(self) -> WaitIndex {
+        // SAFETY: the lower half of such an id is its index.
+        WaitIndex(unsafe { NonZeroU32::new_unchecked(self.0 as u32) })
+    }
+
     pub fn parts(self) -> (u32, u32) {
         ((self.0 as u32).wrapping_sub(1), (self.0 >> 32) as u32)
     }
@@ -217,10 +229,33 @@ impl Waits {
 
     #[inline]
     pub fn find(&self, id: WaitId) -> Option<WaitIndex> {
+        self.find_entry(id).filter(|(_, wait)| wait.state != State::Free).map(|(index, _)| index)
+    }
+
+    /// The entry with this id's generation, which may be free.
+    #[inline(always)]
+    pub(super) fn find_entry(&self, id: WaitId) -> Option<(WaitIndex, &Wait)> {
         // Zero wraps to a position that no table has.
-        let wait = self.all.get((id.0 as u32 as usize).wrapping_sub(1))?;
-        let is_same = wait.generation == (id.0 >> 32) as u32 && wait.state != State::Free;
-        NonZeroU32::new(id.0 as u32).filter(|_| is_same).map(WaitIndex)
+        let position = (id.0 as u32 as usize).wrapping_sub(1);
+        if position >= self.all.len() {
+            return None;
+        }
+        let wait = &self.all[position];
+        // SAFETY: had the number been zero, the position would have been out of range.
+        let index = WaitIndex(unsafe { NonZeroU32::new_unchecked(id.0 as u32) });
+        (wait.generation == (id.0 >> 32) as u32).then_some((index, wait))
+    }
+
+    /// An entry's address, for paths on which bounds checks would be much of the work. It is good
+    /// until the table next grows.
+    ///
+    /// # Safety
+    /// The index must have come from this table, which never shrinks.
+    #[inline(always)]
+    pub(super) unsafe fn entry(&mut self, index: WaitIndex) -> *mut Wait {
+        debug_assert!(index.position() < self.all.len());
+        // SAFETY: such an index is in range.
+        unsafe { self.all.as_mut_ptr().add(index.position()) }
     }
 
     /// The task of this name, if it has not stopped.
@@ -243,6 +278,7 @@ impl Waits {
     }
 
     /// The wait at a position of the table.
+    #[inline(always)]
     pub fn at(&self, position: usize) -> Option<WaitIndex> {
         WaitIndex::at(position).filter(|index| self[*index].state != State::Free)
     }
@@ -262,8 +298,14 @@ impl Waits {
 
     /// The ring that begins at `first`, oldest first.
     pub fn ring(&self, first: Option<WaitIndex>) -> SmallVec<[WaitIndex; 4]> {
-        let next = |index: &WaitIndex| Some(self[*index].ring?[1]).filter(|it| Some(*it) != first);
-        std::iter::successors(first, next).collect()
+        first.into_iter().flat_map(|first| self.members_of_ring(first)).collect()
+    }
+
+    #[inline(always)]
+    pub fn members_of_ring(&self, first: WaitIndex) -> impl Iterator<Item = WaitIndex> {
+        let next =
+            move |index: &WaitIndex| Some(self[*index].ring?[1]).filter(|next| *next != first);
+        std::iter::successors(Some(first), next)
     }
 
     #[inline]
@@ -285,10 +327,12 @@ impl Waits {
     }
 }
 
-fn cost(slots: usize) -> usize {
+#[inline(always)]
+pub(super) fn cost(slots: usize) -> usize {
     size_of::<Wait>() + slots * SLOT_BYTES
 }
 
+#[inline(always)]
 fn allocation(slots: usize) -> Layout {
     Layout::array::<Slot>(slots).expect("a frame has few slots")
 }
@@ -298,7 +342,45 @@ fn too_many() -> Error {
     error!(FaultKind::OutOfMemory, "too much code is waiting")
 }
 
+impl Heap {
+    /// # Safety
+    /// Nothing may use the wait's slots afterwards.
+    #[inline(always)]
+    unsafe fn release_slots_of(&mut self, wait: &Wait) {
+        if !wait.has_slots() {
+            return;
+        }
+        let kinds = wait.kinds();
+        self.bytes -= kinds.len() * SLOT_BYTES;
+        // SAFETY: the slots own their counts, and are a block of this length.
+        unsafe {
+            for (slot, kind) in kinds.iter().enumerate() {
+                if kind.is_counted() {
+                    self.release(*wait.slots.add(slot));
+                }
+            }
+            self.blocks
+                .give_back(NonNull::new_unchecked(wait.slots).cast(), allocation(kinds.len()));
+        }
+    }
+}
+
 impl Machine {
+    /// Zeroed slots for a wait, with the wait itself counted too.
+    #[inline(always)]
+    pub(super) fn allocate_wait(&mut self, function: Option<&Function>) -> Result<*mut Slot> {
+        let length = function.map_or(0, |function| function.wait_layout().kinds.len());
+        self.reserve(cost(length))?;
+        let mut slots = NO_SLOTS;
+        if length > 0 {
+            slots = self.heap.blocks.take(allocation(length)).ok_or_else(too_many)?.cast().as_ptr();
+            // SAFETY: the block is that many slots.
+            unsafe { zero_slots(slots, length) };
+        }
+        self.heap.add(cost(length));
+        Ok(slots)
+    }
+
     /// A wait with zero in its slots. The object must be rooted.
     #[inline]
     pub(crate) fn new_wait(
@@ -308,16 +390,10 @@ impl Machine {
         function: Option<&Function>,
         object: Option<ObjectRef>,
     ) -> Result<WaitIndex> {
-        let length = function.map_or(0, |function| function.wait_layout().kinds.len());
-        self.reserve(cost(length))?;
         let reused = self.waits.free.last().copied();
         let index = reused.or_else(|| WaitIndex::at(self.waits.all.len())).ok_or_else(too_many)?;
-        let slots = match length {
-            0 => NonNull::dangling(),
-            _ => self.heap.blocks.take(allocation(length)).ok_or_else(too_many)?.cast::<Slot>(),
-        };
-        // SAFETY: the block is that many slots. Volatile, as in `copy_slots`.
-        (0..length).for_each(|slot| unsafe { slots.add(slot).write_volatile(0) });
+        // A collection frees no waits, so the entry stays free meanwhile.
+        let slots = self.allocate_wait(function)?;
         let waits = &mut self.waits;
         waits.count = waits.count.wrapping_add(1);
         waits.free.pop();
@@ -332,7 +408,7 @@ impl Machine {
             order: waits.count,
             function: function.map(Linked::to),
             object,
-            slots: slots.as_ptr(),
+            slots,
             ..Wait::RUNNING_NATIVE
         };
         match reused {
@@ -345,47 +421,10 @@ impl Machine {
                 waits.all.push(wait)
             }
         }
-        self.heap.add(cost(length));
         if !matches!(state, State::Stopped(_)) {
             self.enter_ring(index);
         }
         Ok(index)
-    }
-
-    /// As [`new_wait`](Self::new_wait) for a running native that needs no slots, if a free entry
-    /// is at hand and the collector need not run.
-    #[inline(always)]
-    pub(crate) fn new_native_wait_quickly(
-        &mut self,
-        function: &Function,
-        object: Option<ObjectRef>,
-    ) -> Option<WaitId> {
-        if !self.has_room_for(cost(0)) {
-            return None;
-        }
-        let index = self.waits.free.pop()?;
-        self.heap.add(cost(0));
-        let order = self.waits.count.wrapping_add(1);
-        self.waits.count = order;
-        let wait = &mut self.waits[index];
-        let generation = wait.generation;
-        *wait = Wait {
-            generation,
-            mark: self.collector.cycle as u8,
-            order,
-            function: Some(Linked::to(function)),
-            object,
-            ..Wait::RUNNING_NATIVE
-        };
-        if object.is_some() {
-            self.enter_ring_apart(index);
-        }
-        Some(index.with_generation(generation))
-    }
-
-    #[inline(never)]
-    fn enter_ring_apart(&mut self, index: WaitIndex) {
-        self.enter_ring(index);
     }
 
     /// Frees a wait that has stopped, with its children. A fault that nobody took is reported.
@@ -405,17 +444,8 @@ impl Machine {
     #[inline]
     pub(super) fn release_wait(&mut self, index: WaitIndex) {
         self.before_wait_changes(index);
-        let wait = &mut self.waits[index];
-        let kinds = wait.kinds();
-        // SAFETY: the slots own their counts, and are a block of this length if there are any.
-        unsafe {
-            if !kinds.is_empty() {
-                self.heap.clear(wait.slots, kinds);
-                let block = NonNull::new_unchecked(wait.slots).cast();
-                self.heap.blocks.give_back(block, allocation(kinds.len()));
-            }
-        }
-        self.heap.bytes -= kinds.len() * SLOT_BYTES;
+        // SAFETY: the entry is vacated at once.
+        unsafe { self.heap.release_slots_of(&self.waits[index]) };
         self.vacate_wait(index);
     }
 
@@ -423,12 +453,12 @@ impl Machine {
     #[inline(always)]
     pub(super) fn vacate_wait(&mut self, index: WaitIndex) {
         self.heap.bytes -= cost(0);
-        let Waits { all, free, spent, .. } = &mut self.waits;
-        let wait = &mut all[index.position()];
+        // SAFETY: the index is this table's.
+        let wait = unsafe { &mut *self.waits.entry(index) };
         wait.state = State::Free;
-        if let Some(generation) = spent.after(index.position(), wait.generation) {
+        if let Some(generation) = self.waits.spent.after(index.position(), wait.generation) {
             wait.generation = generation;
-            free.push(index);
+            self.waits.free.push(index);
         }
     }
 
@@ -441,9 +471,14 @@ impl Machine {
 
     /// Frees every wait as the VM ends. No script runs, and no native is told.
     pub(crate) fn free_all_waits(&mut self) {
-        for index in self.waits.indices().collect::<Vec<_>>() {
-            self.release_wait(index);
+        for wait in std::mem::take(&mut self.waits.all) {
+            if wait.state != State::Free {
+                self.heap.bytes -= cost(0);
+                // SAFETY: the wait is gone from the table, and so is released once.
+                unsafe { self.heap.release_slots_of(&wait) };
+            }
         }
+        self.waits.free.clear();
     }
 
     /// Where the ring that a wait belongs in begins.
@@ -458,7 +493,11 @@ impl Machine {
     #[inline]
     pub(super) fn enter_ring(&mut self, index: WaitIndex) {
         let Some(start) = self.ring_start(index) else { return };
-        let first = *start.get_or_insert(index);
+        let Some(first) = *start else {
+            *start = Some(index);
+            self.waits[index].ring = Some([index; 2]);
+            return;
+        };
         let last = self.waits[first].ring.map_or(index, |ring| ring[0]);
         self.waits[index].ring = Some([last, first]);
         self.waits.set_neighbour(last, 1, index);
@@ -468,6 +507,7 @@ impl Machine {
     /// Ends a wait without telling its parent.
     #[inline]
     pub(super) fn mark_stopped(&mut self, index: WaitIndex, ending: Ending) {
+        self.waits.endings = self.waits.endings.wrapping_add(1);
         self.waits[index].state = State::Stopped(ending);
         let Some([previous, next]) = self.waits[index].ring.take() else { return };
         self.waits.set_neighbour(previous, 1, next);

@@ -9,10 +9,8 @@ use super::natives::Body;
 /// Spawns a crowd, of these classes in turn.
 fn crowd(vm: &mut Vm, classes: &[&str]) -> Result<Vec<Obj<Body>>, Failure> {
     let mut bodies = Vec::new();
-    for (number, class) in classes.iter().cycle().take(CROWD).enumerate() {
-        // Less than a frame's time, and in no order.
-        let seconds = (1 + number * 7919 % CROWD) as f32 * 1.5e-5;
-        let options = CreateOptions::new().set("Velocity", Vec3::new(seconds, 1.0, 2.0));
+    for class in classes.iter().cycle().take(CROWD) {
+        let options = CreateOptions::new().set("Velocity", Vec3::new(3.0, 1.0, 2.0));
         let actor = vm.spawn_with(*class, &options)?;
         bodies.push(vm.cast(actor)?);
     }

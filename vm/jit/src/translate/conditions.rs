@@ -24,6 +24,18 @@ fn codes(comparison: Comparison) -> (IntCC, FloatCC) {
 }
 
 impl Translator<'_, '_, '_> {
+    pub(super) fn equal_text(&mut self, result: Register, [left, right]: [Register; 2]) {
+        self.fast_path(true, |it, slow| {
+            let arguments = [it.machine(), it.get(left), it.get(right)];
+            let both = it.call_address(abi::compare_text as *const (), &arguments, I64);
+            let one = it.int(1);
+            let steps = it.builder.ins().ushr(both, one);
+            it.charge(steps, slow);
+            let is_equal = it.builder.ins().band(both, one);
+            it.set(result, is_equal);
+        });
+    }
+
     /// Whether the condition holds, as a byte. It may find that it does not and leave for `no`.
     fn flag(&mut self, condition: &Condition, no: &mut dyn FnMut(&mut Self) -> Block) -> Value {
         match *condition {

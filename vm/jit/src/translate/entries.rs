@@ -1,11 +1,14 @@
 //! The ways into a function's code.
 
 use bpvm_vm::bytecode::Instruction;
+use bpvm_vm::host::Reach;
 use bpvm_vm::image::Function;
 use bpvm_vm::machine::abi;
+use bpvm_vm::machine::entries::{enter_slowly, enter_slowly_rooting};
+use bpvm_vm::tiers::BufferedEntry;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, InstBuilder, Value};
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value};
 
 use super::Translator;
 use super::frame::Exit;
@@ -35,6 +38,21 @@ pub fn deserves_buffered_entry(linker: &Linker<'_>, function: &Function) -> bool
     };
     let instructions = instructions_of(function);
     instructions.len() <= MOST_INSTRUCTIONS && !instructions.iter().any(calls_script)
+}
+
+/// Whether the function can neither collect nor call scripts. Its inputs then need no roots, and
+/// nobody looks at the depth while it runs.
+pub fn is_leaf(linker: &Linker<'_>, function: &Function) -> bool {
+    let Some(code) = function.code() else { return false };
+    code.bytecode.instructions.iter().enumerate().all(|(position, instruction)| match instruction {
+        Instruction::Call { function, .. } => {
+            let callee = linker.image.function(*function);
+            let stays_out =
+                callee.definition.native.is_some_and(|native| native.reach < Reach::Heap);
+            stays_out && !callee.is_latent() && !linker.overrides.contains_key(function)
+        }
+        _ => !code.may_collect(position),
+    })
 }
 
 fn instructions_of(function: &Function) -> &[Instruction] {
@@ -68,9 +86,9 @@ impl<'image> Translator<'_, 'image, '_> {
 
     pub(super) fn enter_from_buffer(&mut self, function: &'image Function, parameters: &[Value]) {
         let (machine, buffer) = (parameters[0], parameters[1]);
-        let calls_out = function
-            .code()
-            .is_some_and(|code| (0..code.links.len()).any(|it| code.may_collect(it)));
+        self.is_leaf = is_leaf(self.linker, function);
+        let calls = |instruction: &Instruction| matches!(instruction, Instruction::Call { .. });
+        let calls_out = !self.is_leaf || instructions_of(function).iter().any(calls);
         let handed_over = self.cold_block();
         self.machine = Some(machine);
         let fuel = self.machine_field(abi::MACHINE_FUEL);
@@ -83,17 +101,18 @@ impl<'image> Translator<'_, 'image, '_> {
         }
         let mut inputs = Vec::new();
         for (slot, kind) in function.inputs.iter().enumerate() {
-            inputs.push(self.load(
-                Region::Frame,
-                machine_type(*kind),
-                buffer,
-                offset_of_slot(slot),
-            ));
+            let (ty, offset) = (machine_type(*kind), offset_of_slot(slot));
+            // Nothing changes a lent input during the call, so it is loaded only where it is used.
+            let flags = MemFlagsData::trusted();
+            let flags =
+                if function.is_lent(slot) { flags.with_readonly().with_can_move() } else { flags };
+            inputs.push(self.builder.ins().load(ty, flags, buffer, offset));
         }
         self.body(function, depth, Exit::ToBuffer { buffer, outer_depth }, &inputs, 0);
 
         self.builder.switch_to_block(handed_over);
-        hand_over(self.builder, self.linker.target, parameters);
+        let slowly: BufferedEntry = if self.is_leaf { enter_slowly_rooting } else { enter_slowly };
+        hand_over(self.builder, self.linker.target, slowly, parameters);
     }
 
     pub(super) fn enter_loop(

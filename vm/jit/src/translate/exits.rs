@@ -90,7 +90,9 @@ impl Translator<'_, '_, '_> {
         for (slot, value) in (self.frame().function.inputs.len()..).zip(outputs) {
             self.store(Region::Frame, value, buffer, offset_of_slot(slot));
         }
-        self.set_machine_field(abi::MACHINE_DEPTH, outer_depth);
+        if !self.is_leaf {
+            self.set_machine_field(abi::MACHINE_DEPTH, outer_depth);
+        }
     }
 
     pub(super) fn return_(&mut self, value: Option<Register>) {

@@ -89,6 +89,10 @@ impl<'image> Frame<'image> {
         // Walked backwards, so that a loop's start is known before its body is seen.
         let (mut loop_start, mut indexed) = (usize::MAX, Vec::new());
         for (position, instruction) in instructions.iter().enumerate().rev() {
+            // A call before it may do its work, and jump past it.
+            if matches!(instruction, Instruction::Suspend { .. }) {
+                mark(Label(position as u32 + 1));
+            }
             function.each_effect(registry, position, |effect| {
                 if let Effect::Jump(target) = effect {
                     mark(target);

@@ -20,13 +20,13 @@ use std::collections::{HashMap, HashSet};
 
 use bpvm_vm::bytecode::{Instruction, Label, Register};
 use bpvm_vm::image::{Function, Link};
-use bpvm_vm::types::{Slot, SlotKind};
+use bpvm_vm::types::{Slot, SlotKind, Type};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{Block, BlockArg, FuncRef, InstBuilder, StackSlot, TrapCode, Value};
 use cranelift_frontend::{FunctionBuilder, Variable};
 use cranelift_module::{FuncId, Module};
-pub use entries::{Entry, deserves_buffered_entry};
+pub use entries::{Entry, deserves_buffered_entry, is_leaf};
 use frame::{Exit, Frame};
 
 use crate::generation::{Compiled, Linker, TOO_LARGE};
@@ -47,6 +47,8 @@ struct Translator<'a, 'image, 'builder> {
     native_arguments: Option<StackSlot>,
     /// The machine's address, where that is in a register anyway.
     machine: Option<Value>,
+    /// Whether this is the buffered entry of a function that [`is_leaf`].
+    is_leaf: bool,
     fuel: Variable,
     /// Objects that are known to be usable here. They stay so for the rest of the call.
     usable: HashSet<Value>,
@@ -72,6 +74,7 @@ pub fn translate<'image>(
         frame_slots: Vec::new(),
         native_arguments: None,
         machine: None,
+        is_leaf: false,
         fuel,
         usable: HashSet::new(),
         inline_budget: calls::INLINE_BUDGET,
@@ -227,10 +230,10 @@ impl<'image> Translator<'_, 'image, '_> {
             }
             (&I::Resume { task, wait }, _) => self.resume(task, wait),
             (&I::Restore { result, .. }, Link::Saved(saved)) => self.restore(result, saved),
-            (&I::Suspend { result, task, .. }, Link::Saved(saved)) => {
-                self.suspend(result, task, saved)
-            }
             (I::Finish {}, _) => self.finish(),
+            (&I::Equal { result, left, right, ty: Type::String | Type::Name }, _) => {
+                self.equal_text(result, [left, right])
+            }
             (
                 I::Jump { .. } | I::Loop { .. } | I::Return { .. } | I::Fail { .. } | I::Rethrow {},
                 _,

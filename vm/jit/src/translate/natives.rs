@@ -7,7 +7,9 @@ use bpvm_vm::machine::abi;
 use bpvm_vm::types::Type;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I64};
-use cranelift_codegen::ir::{InstBuilder, StackSlot, StackSlotData, StackSlotKind, Value};
+use cranelift_codegen::ir::{
+    InstBuilder, InstructionData, StackSlot, StackSlotData, StackSlotKind, Value,
+};
 
 use super::Translator;
 use super::memory::Region;
@@ -17,7 +19,7 @@ use crate::stubs::offset_of_slot;
 /// A native that machine code can call by itself.
 #[derive(Clone, Copy)]
 pub struct DirectNative<'image> {
-    function: &'image Function,
+    pub function: &'image Function,
     entry: *const (),
     reach: Reach,
 }
@@ -44,14 +46,15 @@ impl Translator<'_, '_, '_> {
     pub(super) fn call_native(&mut self, native: DirectNative<'_>, site: &CallSite) {
         self.count_step();
         let arguments = self.pass_to_native(native.function, site);
-        let given = if native.reach == Reach::Nothing {
-            self.enter_native(native, arguments)
-        } else {
+        if native.reach >= Reach::Steps {
             self.save_fuel();
-            if native.reach == Reach::Runtime {
-                self.set_machine_field(abi::MACHINE_DEPTH, self.frame().depth);
-            }
-            self.with_roots(|it| it.enter_native(native, arguments))
+        }
+        if native.reach == Reach::Runtime {
+            self.set_machine_field(abi::MACHINE_DEPTH, self.frame().depth);
+        }
+        let given = match native.reach >= Reach::Heap {
+            true => self.with_roots(|it| it.enter_native(native, arguments)),
+            false => self.enter_native(native, arguments),
         };
         self.take_back_from_native(native.function, site);
 
@@ -81,36 +84,8 @@ impl Translator<'_, '_, '_> {
         self.assign_results(site.result, &outputs);
     }
 
-    /// The native must need no slots in its wait, and so has no result.
-    pub(super) fn call_latent_native(&mut self, native: DirectNative<'_>, site: &CallSite) {
-        self.fast_path(true, |it, slow| {
-            let fuel = it.builder.use_var(it.fuel);
-            let is_used_up = it.compare(IntCC::SignedLessThanOrEqual, fuel, 0);
-            it.give_up_if(is_used_up, slow);
-            let object =
-                if native.function.is_method() { it.get(site.arguments[0]) } else { it.int(0) };
-            let opening = [it.machine(), it.address_of(native.function), object];
-            let wait = it.call_address(abi::open_wait as *const (), &opening, I64);
-            let has_failed = it.compare(IntCC::Equal, wait, 0);
-            it.give_up_if(has_failed, slow);
-
-            let fuel = it.add(fuel, -1);
-            it.set_machine_field(abi::MACHINE_FUEL, fuel);
-            it.set_machine_field(abi::MACHINE_DEPTH, it.frame().depth);
-            let arguments = it.pass_to_native(native.function, site);
-            it.with_roots(|it| {
-                it.enter_native(native, arguments);
-                let closing = [it.machine(), wait];
-                it.call_external(abi::close_wait as *const (), &closing, None);
-            });
-            it.take_back_from_native(native.function, site);
-            it.fault_if_native_has(native.function);
-            it.reload_fuel();
-        });
-    }
-
     /// The arguments of the direct entry, after the machine.
-    fn pass_to_native(&mut self, function: &Function, site: &CallSite) -> Vec<Value> {
+    pub(super) fn pass_to_native(&mut self, function: &Function, site: &CallSite) -> Vec<Value> {
         let mut arguments = Vec::new();
         let mut first = 0;
         for (ty, is_written_back) in function.definition.inputs() {
@@ -120,6 +95,7 @@ impl Translator<'_, '_, '_> {
                 let address = self.room_for_argument(first, width);
                 for (slot, register) in registers.iter().enumerate() {
                     let value = self.get(*register);
+                    let value = self.as_bits_if_constant(value);
                     self.store(Region::Frame, value, address, offset_of_slot(slot));
                 }
                 arguments.push(address);
@@ -135,6 +111,15 @@ impl Translator<'_, '_, '_> {
         arguments
     }
 
+    /// A constant float is stored more quickly as an int.
+    fn as_bits_if_constant(&mut self, value: Value) -> Value {
+        let graph = &self.builder.func.dfg;
+        match graph.value_def(value).inst().map(|made| graph.insts[made]) {
+            Some(InstructionData::UnaryIeee64 { imm, .. }) => self.int(imm.bits() as i64),
+            _ => value,
+        }
+    }
+
     fn room_for_argument(&mut self, first: usize, width: usize) -> Value {
         let room: StackSlot = *self.native_arguments.get_or_insert_with(|| {
             self.builder.create_sized_stack_slot(StackSlotData::new(
@@ -148,7 +133,11 @@ impl Translator<'_, '_, '_> {
         self.builder.ins().stack_addr(I64, room, offset_of_slot(first))
     }
 
-    fn enter_native(&mut self, native: DirectNative<'_>, mut arguments: Vec<Value>) -> Value {
+    pub(super) fn enter_native(
+        &mut self,
+        native: DirectNative<'_>,
+        mut arguments: Vec<Value>,
+    ) -> Value {
         if let Some(leaves) = native.function.leaves_for_direct_entry() {
             let leaves = self.address_of(&leaves[0]);
             self.set_machine_field(abi::MACHINE_NATIVE_LEAVES, leaves);
@@ -162,7 +151,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// `ref` and `out` arguments come back even after a fault.
-    fn take_back_from_native(&mut self, function: &Function, site: &CallSite) {
+    pub(super) fn take_back_from_native(&mut self, function: &Function, site: &CallSite) {
         for input in &function.written {
             let register: Register = site.arguments[*input];
             let address = self.room_for_argument(*input, 1);
@@ -172,7 +161,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// The fuel must be in the machine.
-    fn fault_if_native_has(&mut self, function: &Function) {
+    pub(super) fn fault_if_native_has(&mut self, function: &Function) {
         let pending = self.machine_field(abi::MACHINE_PENDING);
         let (faulted, next) = (self.cold_block(), self.next_block());
         self.builder.ins().brif(pending, faulted, &[], next, &[]);

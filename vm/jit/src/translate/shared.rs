@@ -48,7 +48,8 @@ impl Translator<'_, '_, '_> {
         self.when(is_used_up, true, |it| {
             add(it, -1);
             it.save_fuel();
-            it.call_helper(abi::poll, [fuel, fuel]);
+            let unused = it.int(0);
+            it.call_helper(abi::poll, [unused, unused]);
             it.fault_if_pending();
             it.reload_fuel();
             add(it, 1);
@@ -127,7 +128,9 @@ impl Translator<'_, '_, '_> {
             }
         }
         self.save_fuel();
-        self.set_machine_field(abi::MACHINE_DEPTH, self.frame().depth);
+        if !self.is_leaf {
+            self.set_machine_field(abi::MACHINE_DEPTH, self.frame().depth);
+        }
         let call = |it: &mut Self| it.call_helper(abi::execute, [frame, frame]);
         if self.frame().code.may_collect(self.frame().position) {
             self.with_roots(call)

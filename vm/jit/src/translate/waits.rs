@@ -1,18 +1,30 @@
 //! The usual way of a function from one wait to the next. Its first wait, a wait that has a result
 //! or has failed, and cancellation are all left to shared code.
 
-use bpvm_vm::bytecode::{Instruction, Register};
-use bpvm_vm::image::SavedRegisters;
+use bpvm_vm::bytecode::{Instruction, Label, Register};
+use bpvm_vm::image::{CallSite, Link, SavedRegisters};
 use bpvm_vm::machine::abi;
+use cranelift_codegen::ir::Value;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 
 use super::Translator;
 use super::memory::Region;
+use super::natives::DirectNative;
 use crate::shape::machine_type;
 use crate::stubs::offset_of_slot;
 
-impl Translator<'_, '_, '_> {
+/// The `Suspend` that follows a call.
+#[derive(Clone, Copy)]
+struct Sleep<'image> {
+    result: Register,
+    task: Register,
+    saved: &'image SavedRegisters,
+    /// The instruction after it.
+    next: Label,
+}
+
+impl<'image> Translator<'_, 'image, '_> {
     pub(super) fn resume(&mut self, task: Register, wait: Register) {
         let fields =
             [abi::MACHINE_RESUMING_FRAME, abi::MACHINE_RESUMING_WAIT, abi::MACHINE_RESUMING_SLOTS];
@@ -61,22 +73,69 @@ impl Translator<'_, '_, '_> {
         });
     }
 
-    pub(super) fn suspend(&mut self, result: Register, task: Register, saved: &SavedRegisters) {
+    /// Calls a native whose wait needs no slots. If this is the usual `await` of it, and the frame
+    /// is on the heap already, the `Suspend` that follows is done here too.
+    pub(super) fn call_latent_native(&mut self, native: DirectNative<'_>, site: &CallSite) {
+        let sleep = self.sleep_after_call();
         self.fast_path(true, |it, slow| {
-            let function = it.address_of(it.frame().function);
-            let arguments = [it.machine(), function, it.get(task), it.int(saved.wait.into())];
-            let slots = it.call_address(abi::suspend as *const (), &arguments, I64);
-            let has_failed = it.compare(IntCC::Equal, slots, 0);
-            it.give_up_if(has_failed, slow);
-            // `Restore` has left these slots zero.
-            for (register, slot, kind) in &saved.registers {
-                let value = it.get(*register);
-                it.retain(*kind, value);
-                it.store(Region::Elements, value, slots, offset_of_slot(*slot));
+            let fuel = it.builder.use_var(it.fuel);
+            let is_used_up = it.compare(IntCC::SignedLessThanOrEqual, fuel, 0);
+            it.give_up_if(is_used_up, slow);
+            let mut opening = vec![it.machine(), it.address_of(native.function)];
+            let mut open = abi::open_wait as *const ();
+            if native.function.is_method() {
+                opening.push(it.get(site.arguments[0]));
+                open = abi::open_wait_on as *const ();
             }
-            let suspended = it.int(abi::SUSPENDED as i64);
-            it.set(result, suspended);
+            let wait = it.call_address(open, &opening, I64);
+            let has_failed = it.compare(IntCC::Equal, wait, 0);
+            it.give_up_if(has_failed, slow);
+
+            let fuel = it.add(fuel, -1);
+            it.set_machine_field(abi::MACHINE_FUEL, fuel);
+            it.set_machine_field(abi::MACHINE_DEPTH, it.frame().depth);
+            let arguments = it.pass_to_native(native.function, site);
+            it.with_roots(|it| it.enter_native(native, arguments));
+            it.take_back_from_native(native.function, site);
+            if let Some(sleep) = sleep {
+                it.try_to_fall_asleep(wait, sleep);
+            }
+            it.with_roots(|it| it.call_helper(abi::close_wait, [wait, wait]));
+            it.fault_if_native_has(native.function);
+            it.reload_fuel();
         });
+    }
+
+    /// Looks past the current instruction for a `Suspend`.
+    fn sleep_after_call(&self) -> Option<Sleep<'image>> {
+        let (code, position) = (self.frame().code, self.frame().position + 1);
+        let (&Instruction::Suspend { result, task, .. }, Link::Saved(saved)) =
+            (code.bytecode.instructions.get(position)?, &code.links[position])
+        else {
+            return None;
+        };
+        Some(Sleep { result, task, saved, next: Label(position as u32 + 1) })
+    }
+
+    /// Goes on after the `Suspend` if that works, and otherwise in a new block.
+    fn try_to_fall_asleep(&mut self, wait: Value, Sleep { result, task, saved, next }: Sleep<'_>) {
+        let function = self.address_of(self.frame().function);
+        let arguments =
+            [self.machine(), wait, function, self.get(task), self.int(saved.wait.into())];
+        let slots = self.call_address(abi::fall_asleep as *const (), &arguments, I64);
+        let awake = self.builder.create_block();
+        self.leave_if_zero(slots, awake);
+        // `Restore` has left these slots zero.
+        for (register, slot, kind) in &saved.registers {
+            let value = self.get(*register);
+            self.retain(*kind, value);
+            self.store(Region::Elements, value, slots, offset_of_slot(*slot));
+        }
+        let suspended = self.int(abi::SUSPENDED as i64);
+        self.set(result, suspended);
+        self.reload_fuel();
+        self.jump(next);
+        self.go_on_in(awake);
     }
 
     pub(super) fn finish(&mut self) {
