@@ -16,14 +16,19 @@ pub fn charge_text(runtime: &mut Runtime, bytes: usize) -> Result<()> {
 /// Most text is short and ASCII, which the standard library would look at byte by byte.
 #[inline(always)]
 fn characters_in(text: &str) -> i64 {
-    const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
     let bytes = text.as_bytes();
-    let is_ascii = |word: &[u8; 8]| u64::from_ne_bytes(*word) & HIGH_BITS == 0;
-    let is_all_ascii = match bytes.last_chunk() {
-        Some(last) => is_ascii(last) && bytes.as_chunks().0.iter().all(is_ascii),
-        None => bytes.iter().all(u8::is_ascii),
+    // Two words that may overlap cover any length up to twice theirs.
+    let all_bits = if bytes.len() > 32 {
+        return count_characters(text);
+    } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        let both = u128::from_ne_bytes(*first) | u128::from_ne_bytes(*last);
+        both as u64 | (both >> 64) as u64
+    } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        u64::from_ne_bytes(*first) | u64::from_ne_bytes(*last)
+    } else {
+        bytes.iter().fold(0, |bits, byte| bits | byte).into()
     };
-    if is_all_ascii { bytes.len() as i64 } else { count_characters(text) }
+    if all_bits & 0x8080_8080_8080_8080 == 0 { bytes.len() as i64 } else { count_characters(text) }
 }
 
 #[inline(never)]

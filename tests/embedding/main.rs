@@ -1,9 +1,12 @@
 //! The Rust API, as a game uses it. Each test runs in every tier and collector stress mode.
 
+mod batches;
 mod calls;
 mod dispatchers;
 mod errors;
 mod events;
+mod fast_calls;
+mod fast_natives;
 mod frames;
 mod host_types;
 mod latent;

@@ -33,10 +33,18 @@ pub(crate) struct ObjectKey {
     pub generation: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClassKey {
     pub vm: VmId,
     pub number: u32,
+}
+
+/// The classes in one map are nearly always of one VM, so the number is enough.
+impl Hash for ClassKey {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u32(self.number);
+    }
 }
 
 macro_rules! handles {
@@ -95,6 +103,7 @@ macro_rules! handles {
         }
 
         impl<T> Hash for $name<T> {
+            #[inline(always)]
             fn hash<H: Hasher>(&self, hasher: &mut H) {
                 self.key.hash(hasher);
             }

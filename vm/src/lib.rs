@@ -14,6 +14,7 @@ mod error;
 mod fault;
 mod handle;
 mod heap;
+mod hint;
 pub mod host;
 pub mod image;
 mod interpreter;

@@ -67,6 +67,33 @@ fn arms(path: TokenStream, index: Option<usize>, fields: &Fields) -> [TokenStrea
     ]
 }
 
+/// For an enum, the methods that take a variant with no fields for its number.
+fn as_numbers(data: &Data) -> Option<TokenStream> {
+    let Data::Enum(data) = data else { return None };
+    let bare = (0_u64..).zip(&data.variants).filter(|(_, variant)| variant.fields.is_empty());
+    let (numbers, names): (Vec<_>, Vec<_>) = bare.map(|(number, it)| (number, &it.ident)).unzip();
+    (!names.is_empty()).then(|| {
+        quote! {
+            #[inline(always)]
+            #[allow(unreachable_patterns)]
+            fn to_number(&self) -> ::core::option::Option<u64> {
+                match self {
+                    #(Self::#names {} => ::core::option::Option::Some(#numbers),)*
+                    _ => ::core::option::Option::None,
+                }
+            }
+
+            #[inline(always)]
+            fn from_number(_number: u64) -> ::core::option::Option<Self> {
+                match _number {
+                    #(#numbers => ::core::option::Option::Some(Self::#names {}),)*
+                    _ => ::core::option::Option::None,
+                }
+            }
+        }
+    })
+}
+
 pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
     let (all, count) = match &input.data {
         Data::Struct(data) if !data.fields.is_empty() => {
@@ -95,6 +122,7 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         .type_params_mut()
         .for_each(|parameter| parameter.bounds.push(parse_quote!(::bpvm::Stored)));
     let (parameters, arguments, bounds) = generics.split_for_impl();
+    let as_numbers = as_numbers(&input.data);
     Ok(quote! {
         #[automatically_derived]
         impl #parameters ::bpvm::Stored for #name #arguments #bounds {
@@ -110,6 +138,8 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
                     _ => ::core::unreachable!("the decoder has checked the variant"),
                 })
             }
+
+            #as_numbers
         }
     })
 }

@@ -7,6 +7,7 @@ use super::{Runtime, UFunction};
 use crate::error::{ErrorKind, Result, error, guarded};
 use crate::handle::{Handle, Obj, Receiver};
 use crate::heap::{ObjectRef, zero_slots};
+use crate::hint::rarely;
 use crate::host::{Arguments, FFrame, Outcome};
 use crate::image::{Function, Image, Linked, Route};
 use crate::machine::{HostCall, Machine};
@@ -191,7 +192,9 @@ impl Machine {
         unsafe {
             // Going on after a rare call would make the usual way keep its arguments in memory.
             if !self.try_to_open_scope() {
-                return self.call_typed_slowly::<A, R>(resolved, passed);
+                return rarely((resolved, passed), |(resolved, passed)| {
+                    self.call_typed_slowly::<A, R>(resolved, passed)
+                });
             }
             let outcome = self.call_in_scope::<A, R>(resolved, passed);
             self.close_scope(outcome)

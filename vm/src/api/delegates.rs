@@ -4,6 +4,7 @@ use super::Runtime;
 use super::calls::Resolved;
 use crate::error::{ErrorKind, Result, error};
 use crate::handle::Receiver;
+use crate::hint::rarely;
 use crate::host::{Arguments, FFrame, Outcome};
 use crate::image::{Function, Linked, Route};
 use crate::value::{DelegateValue, Value};
@@ -54,7 +55,7 @@ impl Runtime {
         match self.resolve_plain_delegate::<A, R>(delegate) {
             // SAFETY: the function's parameters and result have been compared with these types.
             Some(resolved) => unsafe { self.machine.call_typed::<A, R>(resolved, arguments) },
-            None => self.call_unusual_delegate::<A, R>(delegate, arguments),
+            None => rarely(arguments, |it| self.call_unusual_delegate::<A, R>(delegate, it)),
         }
     }
 

@@ -11,6 +11,7 @@ use super::broadcast::Dispatcher;
 use super::typed::check_signature;
 use crate::error::Result;
 use crate::handle::{Obj, Receiver};
+use crate::hint::rarely;
 use crate::host::{Arguments, NativeClass, Outcome, RustType};
 use crate::image::Route;
 use crate::machine::Machine;
@@ -108,7 +109,9 @@ impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
         let Some(resolved) =
             route.and_then(|route| machine.follow_route(route, Receiver::Object(object)))
         else {
-            return self.call_slowly(machine, object, arguments);
+            return rarely((object, arguments), |(object, arguments)| {
+                self.call_slowly(machine, object, arguments)
+            });
         };
         // Most classes leave most events alone.
         if A::FOOTPRINT.slots + R::GIVEN.slots == 0 && resolved.callee.is_empty {

@@ -2,6 +2,7 @@
 
 use super::UFunction;
 use crate::error::{Error, ErrorKind, Result, error};
+use crate::hint::rarely;
 use crate::host::{
     Argument, FlatSink, HostType, Packed, PlannedParameter, Position, Shape, about_argument,
     read_value, write_value,
@@ -96,11 +97,17 @@ impl Setting<'_> {
                 };
                 T::write(&passed, &mut FlatSink(slots.iter_mut()))?;
             } else {
+                if T::PASSED.slots == 1 {
+                    // SAFETY: the plan gives a part to each slot that is not flat, and none is taken away.
+                    unsafe {
+                        std::hint::assert_unchecked(parameter.position.part < buffer.parts.len())
+                    };
+                }
                 T::write(&passed, &mut buffer.packer(parameter.position))?;
             }
             return Ok(());
         }
-        self.unusual::<T>(passed)
+        rarely((self, passed), |(setting, passed)| setting.unusual::<T>(passed))
     }
 
     /// The parameter has had no value so far, or the argument has to be converted.
@@ -205,10 +212,12 @@ impl Params {
     /// [`result`](Self::result), as a Rust type.
     #[inline(always)]
     pub fn return_value<T: HostType>(&self) -> Result<T> {
-        if T::fits(&self.result_shape)
-            && let Ok(value) = T::from_script(&mut self.result.unpacker(Position::default()))
-        {
-            return Ok(value);
+        if T::fits(&self.result_shape) {
+            // SAFETY: the plan gives a result of this shape so many slots, and none is taken away.
+            unsafe { std::hint::assert_unchecked(self.result.slots.len() >= T::FOOTPRINT.slots) };
+            if let Ok(value) = T::from_script(&mut self.result.unpacker(Position::default())) {
+                return Ok(value);
+            }
         }
         self.convert_result()
     }

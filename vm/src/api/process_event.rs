@@ -4,9 +4,12 @@ use super::calls::{Resolved, refuse_latent};
 use super::{Params, Runtime, Task, UFunction};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::handle::{Obj, Receiver, Target};
-use crate::heap::copy_slots;
-use crate::host::{FFrame, Footprint, Part, Position};
-use crate::machine::Machine;
+use crate::heap::{ObjectRef, copy_slots};
+use crate::hint::rarely;
+use crate::host::{FFrame, Footprint, Part, Position, Sink, Writer, about_argument};
+use crate::image::Function;
+use crate::machine::{HostCall, Machine};
+use crate::types::Slot;
 
 impl Runtime {
     /// Calls a function or an event with a parameter buffer, on an object or, if it is global, on
@@ -27,9 +30,9 @@ impl Runtime {
                 // SAFETY: the buffer is for this function in this edition, and has just been made ready.
                 return unsafe { self.machine.call_in_place(resolved, params) };
             }
-            return self.machine.call_with_params(resolved, params);
+            return rarely(resolved, |resolved| self.machine.call_with_params(resolved, params));
         }
-        self.process_unusual_event(target, function, params)
+        rarely(target, |target| self.process_unusual_event(target, function, params))
     }
 
     #[cold]
@@ -91,22 +94,65 @@ impl Machine {
         Resolved { callee, object }: Resolved,
         params: &mut Params,
     ) -> Result<()> {
-        let mut buffer = params.buffer.slots.as_mut_ptr();
+        let buffer = params.begin_buffer(object);
         // SAFETY: the slots are one for an object, the arguments, and as many as the result has,
         // which is flat, but at least one. None of them is counted, and the function changes only the result.
         unsafe {
-            match object {
-                Receiver::Object(object) => *buffer = object.to_slot(),
-                Receiver::Global => buffer = buffer.add(1),
-            }
             let outcome = self.enter_unrooted(&callee, buffer);
             self.close_scope(outcome)?;
-            let (result, width) = (params.result.slots.as_mut_ptr(), params.result.slots.len());
-            let given = buffer.add(callee.inputs.len());
-            *result = *given;
-            if width > 1 {
-                copy_slots(given, result, width);
+            params.keep_result(&callee, buffer);
+        }
+        Ok(())
+    }
+
+    /// The same for parameters with text, which is lent for the call. It opens its own scope.
+    ///
+    /// # Safety
+    /// The parameters must be the callee's, with none missing, and the slots be its plan's
+    /// `texts_in_place`.
+    #[inline(always)]
+    unsafe fn call_in_place_lending(
+        &mut self,
+        Resolved { callee, object }: Resolved,
+        params: &mut Params,
+        part_slots: &[usize],
+    ) -> Result<()> {
+        self.open_scope()?;
+        let buffer = params.begin_buffer(object);
+        let parts = &params.buffer.parts;
+        let arguments = buffer.wrapping_add(object.is_object().into());
+        // SAFETY: the buffer is as in `call_in_place`. The slots of its parts are zero between
+        // calls, so the collector may look at any time. Each part is written as its own leaf, which
+        // runs none of the host's code, and so cannot panic.
+        unsafe {
+            let call = HostCall::new(self, &callee, buffer);
+            call.link(self);
+            let mut outcome = Ok(());
+            for (slot, part) in part_slots.iter().zip(parts) {
+                let leaf = callee.leaves.as_ptr().add(slot - 1);
+                let mut writer = Writer::at(self, arguments.add(slot - 1), leaf, false);
+                let written = match part {
+                    Part::Text(text) => writer.lending(true).text(text),
+                    Part::Object(handle) => writer.object(*handle),
+                    _ => Ok(()),
+                };
+                if let Err(error) = written {
+                    outcome = Err(params.about_slot(*slot, error));
+                    break;
+                }
             }
+            if outcome.is_ok() {
+                outcome = self.enter(&callee, buffer);
+            }
+            call.unlink(self);
+            for (slot, part) in part_slots.iter().zip(parts) {
+                let bits = arguments.add(slot - 1).replace(0);
+                if let Part::Text(_) = part {
+                    self.heap.take_back_text(bits);
+                }
+            }
+            self.close_scope(outcome)?;
+            params.keep_result(&callee, buffer);
         }
         Ok(())
     }
@@ -114,12 +160,57 @@ impl Machine {
     /// The parameters must be laid out for this edition of the callee.
     #[inline(never)]
     fn call_with_params(&mut self, resolved: Resolved, params: &mut Params) -> Result<()> {
+        let function = params.function.route.function.get();
+        if let Some(slots) = &function.plan(&self.image().registry).texts_in_place
+            && params.missing == 0
+        {
+            // SAFETY: the plan is that of the parameters' function, whose overrides have the same.
+            return unsafe { self.call_in_place_lending(resolved, params, slots) };
+        }
+        self.call_with_copied_params(resolved, params)
+    }
+
+    #[inline(never)]
+    fn call_with_copied_params(&mut self, resolved: Resolved, params: &mut Params) -> Result<()> {
         refuse_latent(params.function.linked())?;
         self.call(resolved, params, |it, frame| it.fill(frame), |it, frame| it.read_back(frame))
     }
 }
 
 impl Params {
+    /// Gives its own slots as a function's buffer, which begins with the object if there is one.
+    #[inline(always)]
+    fn begin_buffer(&mut self, object: Receiver<ObjectRef>) -> *mut Slot {
+        let slots = self.buffer.slots.as_mut_ptr();
+        let Receiver::Object(object) = object else { return slots.wrapping_add(1) };
+        // SAFETY: a plan's buffer always has a slot for an object.
+        unsafe { *slots = object.to_slot() };
+        slots
+    }
+
+    /// # Safety
+    /// The buffer must be its own, and the callee have left a flat result in it.
+    #[inline(always)]
+    unsafe fn keep_result(&mut self, callee: &Function, buffer: *const Slot) {
+        let result = self.result.slots.as_mut_ptr();
+        let width = self.result.slots.len();
+        // SAFETY: both have as many slots for the result as it fills, but at least one.
+        unsafe {
+            let given = buffer.add(callee.inputs.len());
+            *result = *given;
+            if width > 1 {
+                copy_slots(given, result, width);
+            }
+        }
+    }
+
+    /// Names the argument that has this slot of the buffer.
+    #[cold]
+    fn about_slot(&self, slot: usize, error: Error) -> Error {
+        let begun = self.parameters.partition_point(|it| it.position.slot <= slot);
+        about_argument(error, &self.parameters[begun.saturating_sub(1)].name)
+    }
+
     /// Says whether the buffer is now ready to be given to the function as it is.
     #[inline(always)]
     fn put_objects_in_place(&mut self, machine: &Machine) -> bool {
@@ -154,12 +245,8 @@ impl Params {
             let mut source = self.buffer.unpacker(Position { slot: 1, part: 0 });
             // SAFETY: the arguments are copied by their own leaves.
             let copied = source.copy(registry, leaves, &mut unsafe { frame.writer(0, true) });
-            return copied.map_err(|error| {
-                // It has stopped just after the slot that failed.
-                let begun =
-                    self.parameters.partition_point(|it| it.position.slot < source.next.slot);
-                frame.about(begun.saturating_sub(1), error)
-            });
+            // It has stopped just after the slot that failed.
+            return copied.map_err(|error| self.about_slot(source.next.slot - 1, error));
         }
         for (index, (parameter, field)) in self.parameters.iter().zip(self.fields()).enumerate() {
             let packed =

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use super::{Runtime, UFunction};
 use crate::error::{ErrorKind, Result, error};
 use crate::handle::{Handle, Obj, Receiver, Target};
+use crate::hint::rarely;
 use crate::host::{Arguments, Outcome, TypeSpec};
 use crate::image::Function;
 use crate::registry::Registry;
@@ -121,7 +122,9 @@ impl<A: Arguments, R: Outcome> TypedFunction<A, R> {
     ) -> Result<R> {
         let target = target.receiver();
         let Some(resolved) = runtime.resolve_quickly(&self.function, target) else {
-            return self.call_slowly(runtime, target, arguments);
+            return rarely((target, arguments), |(target, arguments)| {
+                self.call_slowly(runtime, target, arguments)
+            });
         };
         // SAFETY: the signature was checked when the handle was made, and overrides have the same.
         unsafe { runtime.machine.call_typed::<A, R>(resolved, arguments) }

@@ -156,13 +156,13 @@ pub(crate) unsafe fn copy_slots(from: *const Slot, to: *mut Slot, width: usize) 
 pub(crate) unsafe fn zero_slots(slots: *mut Slot, width: usize) {
     // SAFETY: each write is to one of those slots. Volatile, as in `copy_slots`.
     unsafe {
-        for slot in 0..4 {
+        for slot in 0..8 {
             if slot == width {
                 return;
             }
             slots.add(slot).write_volatile(0);
         }
-        slots.add(4).write_bytes(0, width - 4);
+        slots.add(8).write_bytes(0, width - 8);
     }
 }
 

@@ -238,7 +238,8 @@ impl Objects {
             return None;
         }
         let entry = &self.entries[index as usize];
-        if entry.generation == generation { entry.object } else { None }
+        let object = entry.object?;
+        (entry.generation == generation).then_some(object)
     }
 
     #[inline]
@@ -249,6 +250,10 @@ impl Objects {
     #[inline]
     pub fn first_wait(&mut self, object: ObjectRef) -> &mut Option<WaitIndex> {
         &mut self.entries[object.index() as usize].first_wait
+    }
+
+    pub fn oldest_wait(&self, object: ObjectRef) -> Option<WaitIndex> {
+        self.entries[object.index() as usize].first_wait
     }
 
     pub fn rename(&mut self, object: ObjectRef, name: Name) {
@@ -307,10 +312,6 @@ impl Objects {
     /// The root set.
     pub fn rooted(&self) -> impl Iterator<Item = ObjectRef> {
         self.rooted.ones().filter_map(|index| self.entries.get(index)?.object)
-    }
-
-    pub fn first_waits(&self) -> impl Iterator<Item = WaitIndex> {
-        self.entries.iter().filter_map(|entry| entry.first_wait)
     }
 
     #[inline]

@@ -96,6 +96,8 @@ pub trait HostAccess: Sync {
     fn form(&self) -> HostForm;
     /// The type's size in bytes.
     fn size(&self) -> usize;
+    /// Whether it is known to be `Copy`. A game's own struct may have a `Clone` that does more.
+    fn is_copy(&self) -> bool;
     /// Checks that the type can hold the value.
     fn accepts(&self, value: &Value) -> Result<()>;
     /// Converts to script form.
@@ -195,6 +197,12 @@ impl<T: HostType> HostAccess for Erased<T> {
 
     fn size(&self) -> usize {
         size_of::<T>()
+    }
+
+    fn is_copy(&self) -> bool {
+        let Footprint { has_objects, is_struct, is_counted, .. } = T::FOOTPRINT;
+        let is_handle = has_objects && !is_struct && !is_counted;
+        is_handle || T::IS_ALWAYS_READ || matches!(T::form(), HostForm::Scalar(_))
     }
 
     fn accepts(&self, value: &Value) -> Result<()> {

@@ -22,6 +22,11 @@ pub trait Sink: Sized {
     fn text(&mut self, text: &str) -> Result<()>;
     /// A reference that keeps its object alive.
     fn object(&mut self, object: Option<Obj>) -> Result<()>;
+    /// The same with no test for `none`, which the optimiser cannot leave out by itself.
+    #[inline(always)]
+    fn some_object(&mut self, object: Obj) -> Result<()> {
+        self.object(Some(object))
+    }
     /// A weak reference. To it, an object that is gone is `none`.
     fn weak(&mut self, object: Option<Obj>) -> Result<()>;
     /// A class.

@@ -123,13 +123,15 @@ impl Packer<'_> {
 
 #[cold]
 fn add_part(parts: &mut Vec<Part>, index: usize) -> &mut Part {
-    grow(parts, index, Part::Object(None));
+    parts.resize(index + 1, Part::Object(None));
     &mut parts[index]
 }
 
+/// The slots that are passed over are those of parts, and have to be zero.
 #[cold]
-fn grow<T: Clone>(items: &mut Vec<T>, index: usize, filler: T) {
-    items.resize(index + 1, filler);
+fn add_slot(slots: &mut Vec<Slot>, index: usize, bits: Slot) {
+    slots.resize(index, 0);
+    slots.push(bits);
 }
 
 /// Copies anything but a container.
@@ -153,7 +155,7 @@ impl Sink for Packer<'_> {
     fn bits(&mut self, bits: Slot) {
         match self.packed.slots.get_mut(self.next.slot) {
             Some(slot) => *slot = bits,
-            None => grow(&mut self.packed.slots, self.next.slot, bits),
+            None => add_slot(&mut self.packed.slots, self.next.slot, bits),
         }
         self.next.slot += 1;
     }

@@ -20,6 +20,8 @@ pub(crate) struct Plan {
     /// If a copy of `buffer` can itself be given to the function, the slot and the class of each of
     /// its parts. All of them are then references to objects.
     pub objects_in_place: Option<Box<[ObjectSlot]>>,
+    /// Otherwise the slot of each part, if the same holds but for some parts that are text.
+    pub texts_in_place: Option<Box<[usize]>>,
 }
 
 /// The position of a reference in a buffer, and its class.
@@ -63,26 +65,31 @@ impl Plan {
             write_value(registry, ty, &registry.default_value(ty), packer).expect(FITS);
         }
         default_result.slots.resize(function.outputs.len().max(1), 0);
+        let parts = parts_in_place(function, result_slot - 1);
+        let as_object = |slot: &usize| match function.leaves[slot - 1] {
+            Type::Object(class) => Some((*slot, class)),
+            _ => None,
+        };
+        let objects_in_place = parts.as_ref().and_then(|all| all.iter().map(as_object).collect());
         Self {
             parameters: parameters.into(),
             result: definition.result.as_ref().map(|ty| Shape::of(registry, ty)),
             buffer,
             default_result,
-            objects_in_place: objects_in_place(function, result_slot - 1),
+            texts_in_place: parts.filter(|_| Option::is_none(&objects_in_place)),
+            objects_in_place,
         }
     }
 }
 
-/// A call works in place if it has nothing to allocate, and changes nothing but a flat result.
-fn objects_in_place(function: &Function, arguments: usize) -> Option<Box<[ObjectSlot]>> {
+/// The slots of a buffer's parts, if a call can work in that buffer itself. It can if they are all
+/// objects or text, and it changes nothing but a flat result.
+fn parts_in_place(function: &Function, arguments: usize) -> Option<Box<[usize]>> {
     let (arguments, result) = function.leaves.split_at(arguments);
     if function.is_latent() || !function.written.is_empty() || !result.iter().all(Type::is_scalar) {
         return None;
     }
-    let others = (1..).zip(arguments).filter(|(_, leaf)| !leaf.is_scalar());
-    others
-        .map(
-            |(slot, leaf)| if let Type::Object(class) = leaf { Some((slot, *class)) } else { None },
-        )
-        .collect()
+    let parts = (1..).zip(arguments).filter(|(_, leaf)| !leaf.is_scalar());
+    let is_simple = |leaf: &Type| matches!(leaf, Type::Object(_) | Type::String | Type::Name);
+    parts.map(|(slot, leaf)| is_simple(leaf).then_some(slot)).collect()
 }

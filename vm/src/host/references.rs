@@ -71,7 +71,8 @@ fn unexpected_none() -> crate::Error {
 macro_rules! references {
     ($(
         [$($generics:tt)*] $ty:ty, $name:literal, $footprint:ident, $shape:ident, |$this:ident, $source:ident| {
-            spec: $spec:expr, read: $read:expr, write: $write:ident($written:expr), to_value: $to_value:expr,
+            spec: $spec:expr, read: $read:expr, write: |$sink:ident| $write:expr, write_none: $write_none:ident,
+            to_value: $to_value:expr,
             from_value: $pattern:pat => $from_value:expr, $(trace: $trace:expr,)?
         $(owned_bytes: $owned_bytes:expr,)?
         }
@@ -92,8 +93,8 @@ macro_rules! references {
 
             #[inline(always)]
             fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
-                let $this = self;
-                sink.$write($written)
+                let ($this, $sink) = (self, sink);
+                $write
             }
 
             #[inline(always)]
@@ -137,7 +138,10 @@ macro_rules! references {
 
             #[inline(always)]
             fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
-                sink.$write(self.as_ref().and_then(|$this| $written))
+                match self {
+                    Some(reference) => reference.to_script(sink),
+                    None => sink.$write_none(None),
+                }
             }
 
             #[inline(always)]
@@ -178,7 +182,8 @@ references! {
     [T: NativeClass] Obj<T>, "Object", OBJECT, Object, |this, source| {
         spec: TypeSpec::Object(RustType::of::<T>()),
         read: source.object().map(|object| Obj::from_key(object.key)),
-        write: object(Some(this.untyped())),
+        write: |sink| sink.some_object(this.untyped()),
+        write_none: object,
         to_value: Value::Object(this.untyped()),
         from_value: Value::Object(object) => Obj::from_key(object.key),
         trace: |visit: Visit<'_>| visit(this.untyped()),
@@ -186,21 +191,24 @@ references! {
     [T: NativeClass] WeakObj<T>, "Weak", HANDLE, Weak, |this, source| {
         spec: TypeSpec::Weak(RustType::of::<T>()),
         read: source.weak().map(|object| WeakObj::from_key(object.key)),
-        write: weak(Some(Obj::from_key(this.key))),
+        write: |sink| sink.weak(Some(Obj::from_key(this.key))),
+        write_none: weak,
         to_value: Value::Object(Obj::from_key(this.key)),
         from_value: Value::Object(object) => WeakObj::from_key(object.key),
     }
     [T: NativeClass] Class<T>, "Class", HANDLE, Class, |this, source| {
         spec: TypeSpec::Class(RustType::of::<T>()),
         read: source.class().map(|class| Class::from_key(class.key)),
-        write: class(Some(this.untyped())),
+        write: |sink| sink.class(Some(this.untyped())),
+        write_none: class,
         to_value: Value::Class(this.untyped()),
         from_value: Value::Class(class) => Class::from_key(class.key),
     }
     [A: Arguments + 'static, R: Outcome + 'static] Delegate<A, R>, "function", CELL, Delegate, |this, source| {
         spec: TypeSpec::Delegate(A::specs().into_iter().map(|(spec, _)| spec).collect(), R::spec().map(Box::new)),
         read: source.delegate()?.map(Delegate::new),
-        write: delegate(Some(&this.value)),
+        write: |sink| sink.delegate(Some(&this.value)),
+        write_none: delegate,
         to_value: Value::Delegate(this.value.clone()),
         from_value: Value::Delegate(delegate) => Delegate::new(delegate.clone()),
         trace: |visit: Visit<'_>| this.value.bound.iter().for_each(|value| value.each_object(visit)),

@@ -116,12 +116,6 @@ macro_rules! host_scalars {
         }
 
         impl HostScalar {
-            pub(crate) fn size(self) -> usize {
-                match self {
-                    $(Self::$variant => size_of::<$ty>(),)*
-                }
-            }
-
             /// # Safety
             /// `at` must point to a value of this type.
             #[inline(always)]

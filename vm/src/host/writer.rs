@@ -6,7 +6,7 @@ use super::dynamic::write_value;
 use super::{Half, Sink};
 use crate::error::{Error, ErrorKind, Result, error, guarded};
 use crate::fault::FaultKind;
-use crate::handle::{Class, Obj};
+use crate::handle::{Class, Obj, ObjectKey, VmId};
 use crate::heap::{CELL_HEADER_BYTES, CellLayout, ObjectRef};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
@@ -59,7 +59,8 @@ impl<'a> Writer<'a> {
     }
 
     /// # Safety
-    /// If it `lends`, the one value must be a string or a name, and be given up with `take_back_text`.
+    /// If it `lends`, the one value must be a string or a name, whose slot holds no count yet. It
+    /// must be given up with `take_back_text`.
     #[inline(always)]
     pub(crate) unsafe fn lending(self, lends: bool) -> Self {
         Self { lends, ..self }
@@ -273,8 +274,12 @@ impl Sink for Writer<'_> {
             Some(cell) => cell,
             None => self.machine.new_text_sparing(self.receiver, self.lends, layout, text)?,
         };
-        // SAFETY: the value that is written is of the slots' type, so this slot is for such text.
-        unsafe { self.put_cell(cell) };
+        if self.lends {
+            self.bits(cell);
+        } else {
+            // SAFETY: the value that is written is of the slots' type, so this slot is for such text.
+            unsafe { self.put_cell(cell) };
+        }
         Ok(())
     }
 
@@ -284,6 +289,11 @@ impl Sink for Writer<'_> {
             self.bits(0);
             return Ok(());
         };
+        self.some_object(handle)
+    }
+
+    #[inline(always)]
+    fn some_object(&mut self, handle: Obj) -> Result<()> {
         debug_assert!(matches!(self.leaf(), Type::Object(_)));
         // SAFETY: the value that is written is of the slots' type, so this slot is a reference.
         let &Type::Object(wanted) = self.leaf() else {
@@ -292,7 +302,10 @@ impl Sink for Writer<'_> {
         let found = self.machine.find_quickly(handle.key);
         let object = match found {
             Some(object) if object.class().is_surely_a(wanted) => object,
-            _ => self.machine.admit_slowly(handle, wanted)?,
+            _ => {
+                let ObjectKey { vm, index, generation } = handle.key;
+                self.machine.admit_slowly(vm, (index, generation), wanted)?
+            }
         };
         if self.pins {
             self.machine.pin(object);
@@ -385,10 +398,17 @@ fn wrong_type(machine: &Machine, ty: &Type) -> Error {
 }
 
 impl Machine {
-    /// The object of a handle that the host gives to a script, which wants this class.
+    /// The object of a handle that the host gives to a script, which wants this class. The key
+    /// comes in parts, which fit into registers.
     #[cold]
-    fn admit_slowly(&mut self, handle: Obj, wanted: ClassId) -> Result<ObjectRef> {
-        let object = self.resolve(handle.key)?;
+    #[inline(never)]
+    fn admit_slowly(
+        &mut self,
+        vm: VmId,
+        (index, generation): (u32, u32),
+        wanted: ClassId,
+    ) -> Result<ObjectRef> {
+        let object = self.resolve(ObjectKey { vm, index, generation })?;
         self.check_class(&object.class(), wanted)?;
         Ok(object)
     }

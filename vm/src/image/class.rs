@@ -20,7 +20,7 @@ use crate::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES, SlotKind, Type};
 const LARGEST_OBJECT_BYTES: usize = 1 << 24;
 /// Each class has its own copy of what it inherits, so a little text can ask for a great many.
 const MOST_TABLE_ENTRIES: usize = 1 << 24;
-const SUPERTYPE_PLACES: usize = 64;
+const SUPERTYPE_PLACES: usize = 256;
 
 /// A boxed slice whose address and length machine code can load.
 #[repr(C)]
@@ -421,14 +421,10 @@ impl Memory {
 
     fn add_host_field(&mut self, field: HostField) {
         self.host_fields.push(field);
-        // A struct's own `Clone` has to run if it has anything besides the numbers that scripts see.
-        let mut scalars = Vec::new();
-        let size = field.access.size();
-        if !super::flatten(field.access, 0, &mut scalars)
-            || scalars.iter().map(|(_, scalar)| scalar.size()).sum::<usize>() != size
-        {
+        if !field.access.is_copy() {
             return self.cloned_host_fields.push(field);
         }
+        let size = field.access.size();
         match self.plain_host_bytes.last_mut() {
             Some(run) if run.end == field.offset => run.end += size,
             _ => self.plain_host_bytes.push(field.offset..field.offset + size),

@@ -11,8 +11,8 @@ pub(crate) struct Route {
     /// Objects of this class have the function, or another override of the same original.
     /// [`ClassId::NONE`] for a global function.
     pub owner: ClassId,
-    /// Its position in the virtual table of each such class, or else `u32::MAX`.
-    position: u32,
+    /// Its position in the virtual table of each such class, or else negative.
+    position: isize,
     /// For an interface's function, whose position differs from class to class.
     interface_slot: Option<VirtualSlot>,
 }
@@ -32,7 +32,7 @@ impl Route {
         Self {
             function: Linked::to(function),
             owner: original.definition.owner.unwrap_or(ClassId::NONE),
-            position: slot.filter(|it| it.interface.is_none()).map_or(u32::MAX, |it| it.index),
+            position: slot.filter(|it| it.interface.is_none()).map_or(-1, |it| it.index as isize),
             interface_slot: slot.filter(|slot| slot.interface.is_some()),
         }
     }
@@ -43,7 +43,7 @@ impl Route {
         Self {
             function: Linked::to(function),
             owner: function.definition.owner.unwrap_or(ClassId::NONE),
-            position: u32::MAX,
+            position: -1,
             interface_slot: None,
         }
     }
@@ -54,10 +54,11 @@ impl Route {
     /// The class must be an [`owner`](Self::owner), in an image that has the function.
     #[inline(always)]
     pub unsafe fn callee(&self, class: &LinkedClass) -> Linked<Function> {
-        if self.position != u32::MAX {
+        if self.position >= 0 {
             // SAFETY: a class's virtual table begins with its parent's.
             return unsafe { *class.virtual_table.get_unchecked(self.position as usize) };
         }
+        std::hint::cold_path();
         self.interface_slot.map_or(self.function, |slot| class.dispatch(slot))
     }
 }

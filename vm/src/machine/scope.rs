@@ -22,13 +22,16 @@ impl Machine {
         if self.try_to_open_scope() { Ok(()) } else { self.open_unusual_scope() }
     }
 
-    /// The same, if that calls nothing. Otherwise it changes nothing.
+    /// The same, if that calls nothing. Otherwise it opens no scope.
     #[inline(always)]
     pub(crate) fn try_to_open_scope(&mut self) -> bool {
         if self.nesting == 0 {
             let is_usual = self.thread_stack.is_in_window();
             if is_usual {
                 self.open_outermost_scope();
+            } else {
+                // Or a slower way, with its deeper frames, could stay inside the old window for good.
+                self.thread_stack.close_window();
             }
             return is_usual;
         }

@@ -56,6 +56,12 @@ impl ThreadStack {
         stack_pointer().wrapping_sub(self.limit) < WINDOW
     }
 
+    /// Makes the next outermost call open a new one.
+    #[inline(always)]
+    pub(super) fn close_window(&mut self) {
+        self.limit = 0;
+    }
+
     #[inline(always)]
     pub(super) fn is_current(&self) -> bool {
         stack_pointer().wrapping_sub(self.floor) <= self.height

@@ -45,6 +45,8 @@ pub(super) struct Catalog {
     classes: Vec<Option<Arc<ClassEntry>>>,
     /// By address, since not every function has an id.
     functions: HashMap<usize, Arc<FunctionEntry>>,
+    /// The same entries, for the functions that have one.
+    by_id: Vec<Option<Linked<FunctionEntry>>>,
     values: HashMap<Type, Shape>,
 }
 
@@ -69,6 +71,7 @@ impl Catalog {
             task: image.registry.task_type(),
             classes: vec![None; image.classes.len()],
             functions: HashMap::default(),
+            by_id: vec![None; image.functions.len()],
             values: HashMap::default(),
         }
     }
@@ -169,10 +172,22 @@ impl Catalog {
 
     #[inline(always)]
     pub fn function(&mut self, machine: &Machine, function: &Function) -> Linked<FunctionEntry> {
-        match self.functions.get(&std::ptr::from_ref(function).addr()) {
-            Some(entry) => Linked::to(entry),
-            None => self.describe_function(machine, function),
+        match self.by_id.get(function.id.index()) {
+            Some(Some(entry)) => *entry,
+            _ => self.find_function(machine, function),
         }
+    }
+
+    #[inline(never)]
+    fn find_function(&mut self, machine: &Machine, function: &Function) -> Linked<FunctionEntry> {
+        let entry = match self.functions.get(&std::ptr::from_ref(function).addr()) {
+            Some(entry) => Linked::to(&**entry),
+            None => self.describe_function(machine, function),
+        };
+        if let Some(place) = self.by_id.get_mut(function.id.index()) {
+            *place = Some(entry);
+        }
+        entry
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! Reading values into the types that a program has now.
 
 use std::fmt;
+use std::mem::Discriminant;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -61,6 +62,8 @@ pub struct Decoder<'a> {
     pub(super) constants: Arc<ConstantCells>,
     /// By position, each type that a shared cell has been read as, with a count of the result.
     pub(super) shared: HashMap<usize, SmallVec<[(Type, Slot); 1]>>,
+    /// The text that was last found there, since a class's objects often share their defaults.
+    pub(super) last_text: Option<(usize, Discriminant<Type>, Slot)>,
     defaults: HashMap<Type, Scratch>,
     /// The type or function, and its member, that a mismatch would be about.
     pub(super) subject: [&'a str; 2],
@@ -99,6 +102,7 @@ impl<'a> Decoder<'a> {
             waits,
             constants,
             shared,
+            last_text: None,
             defaults,
             subject,
             mismatches,
@@ -344,7 +348,7 @@ impl<'a> Decoder<'a> {
                 self.member(class, index, object)?;
             }
         }
-        old.stored.iter().try_for_each(|_| self.input.field().map(drop))
+        old.stored.iter().try_for_each(|_| self.input.skip_field())
     }
 
     /// The same for a snapshot, into an object that has just been made for this class.
@@ -353,25 +357,18 @@ impl<'a> Decoder<'a> {
         let found =
             self.matching.classes[class].as_ref().filter(|found| found.class == object.class());
         let found = found.expect("the object has been made for this class");
-        let type_of =
-            |part: usize| found.places[part].as_ref().map_or(&Type::Bool, |place| &place.ty);
         let walk = |decoder: &mut Self, part| decoder.member(class, part, Some(object));
         // SAFETY: the steps are for the object's class, and nothing has been put into it.
-        unsafe { self.follow_steps(&found.steps, object.at(0), type_of, walk)? };
-        let mut outer = self.input;
+        unsafe { self.follow_steps(&found.steps, object.at(0), walk)? };
         for field in &found.stored {
-            self.input = Input::new(outer.field()?);
-            if let Some((field, revive)) = field {
-                // SAFETY: the function is for this field of the object's class.
-                let outcome = unsafe { revive(object.at(field.offset as i32), self) };
-                if outcome.is_err() || !self.input.is_at_end() {
-                    return outcome
-                        .and_then(|()| self.input.finish())
-                        .map_err(|error| error.about(format_args!("`{}`", field.name)));
-                }
-            }
+            let Some((field, revive)) = field else {
+                self.input.skip_field()?;
+                continue;
+            };
+            // SAFETY: the function is for this field of the object's class.
+            let outcome = unsafe { revive(object.at(field.offset as i32), self) };
+            outcome.map_err(|error| error.about(format_args!("`{}`", field.name)))?;
         }
-        self.input = outer;
         Ok(())
     }
 

@@ -1,26 +1,27 @@
 //! Reading a snapshot by [`Steps`].
 
+use std::mem::{Discriminant, discriminant};
+
 use super::Decoder;
 use super::encode::tag;
 use super::steps::{StepKind, Steps};
 use super::wire::{Input, damaged};
 use crate::error::Result;
-use crate::heap::{ObjectRef, retain};
+use crate::heap::retain;
 use crate::host::HostScalar;
 use crate::types::{ClassId, SLOT_BYTES, Slot, Type};
 
 impl Decoder<'_> {
-    /// `walk` reads a part that its step cannot. `type_of` gives a part's type.
+    /// `walk` reads a part that its step cannot.
     ///
     /// # Safety
     /// The steps must be for what lies at `base`. That must be new: its slots zero, and its Rust
     /// fields borrowed by nothing.
     #[inline(always)]
-    pub(super) unsafe fn follow_steps<'t>(
+    pub(super) unsafe fn follow_steps(
         &mut self,
         steps: &Steps,
         base: *mut u8,
-        type_of: impl Fn(usize) -> &'t Type,
         mut walk: impl FnMut(&mut Self, usize) -> Result<()>,
     ) -> Result<()> {
         // A copy, which the optimiser can keep in registers.
@@ -30,11 +31,12 @@ impl Decoder<'_> {
             for step in &steps.all {
                 let (at, before) = (base.offset(step.offset as isize), input.position);
                 match step.kind {
+                    StepKind::Float => *at.cast() = input.bits()?,
                     StepKind::Floats(count) => {
                         let (floats, _) = input.take(count as usize * SLOT_BYTES)?.as_chunks();
-                        for (index, bytes) in floats.iter().enumerate() {
-                            // Volatile, or the optimiser makes a call of this short loop.
-                            at.cast::<u64>().add(index).write_volatile(u64::from_le_bytes(*bytes));
+                        let slots = std::slice::from_raw_parts_mut(at.cast(), floats.len());
+                        for (slot, bytes) in slots.iter_mut().zip(floats) {
+                            *slot = u64::from_le_bytes(*bytes);
                         }
                     }
                     StepKind::Int => *at.cast() = input.int()?,
@@ -49,16 +51,13 @@ impl Decoder<'_> {
                         scalar.check(bits).map_err(|_| damaged("a number is too large"))?;
                         scalar.store(at, bits);
                     }
-                    StepKind::Object(_) | StepKind::Text | StepKind::Cell if input.skip_zero() => {}
                     StepKind::Object(class)
-                        if let Some(object) = self.object_of(&mut input, class) =>
+                        if let Some(slot) = self.object_of(&mut input, class) =>
                     {
-                        *at.cast() = object.to_slot();
+                        *at.cast() = slot;
                     }
-                    StepKind::Text
-                        if let Some(text) =
-                            self.text_again(&mut input, type_of(step.part as usize)) =>
-                    {
+                    StepKind::Text(_) | StepKind::Cell if input.skip_zero() => {}
+                    StepKind::Text(kind) if let Some(text) = self.text_again(&mut input, kind) => {
                         *at.cast() = retain(text);
                     }
                     StepKind::Host(access) if access.is_empty(at) && input.skip_zero() => {}
@@ -74,18 +73,25 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Reads a reference to an object that is sure to be of this class.
+    /// Reads `none`, or a reference to an object that is sure to be of this class.
     #[inline(always)]
-    fn object_of(&self, input: &mut Input<'_>, class: ClassId) -> Option<ObjectRef> {
-        let number = input.narrow::<usize>().ok().filter(|number| number % 2 == 1)?;
-        self.objects.get(number / 2)?.filter(|object| object.class().is_surely_a(class))
+    fn object_of(&self, input: &mut Input<'_>, class: ClassId) -> Option<Slot> {
+        let number = input.narrow::<usize>().ok()?;
+        if number % 2 == 0 {
+            return (number == 0).then_some(0);
+        }
+        let object = (*self.objects.get(number / 2)?)?;
+        object.class().is_surely_a(class).then(|| object.to_slot())
     }
 
     /// Reads a reference to text that has been read before, as this type.
     #[inline(always)]
-    fn text_again(&self, input: &mut Input<'_>, ty: &Type) -> Option<Slot> {
+    fn text_again(&mut self, input: &mut Input<'_>, kind: Discriminant<Type>) -> Option<Slot> {
         let position = input.narrow::<usize>().ok()?.checked_sub(tag::AGAIN)?;
-        let (known, text) = self.shared.get(&position)?.first()?;
-        (std::mem::discriminant(known) == std::mem::discriminant(ty)).then_some(*text)
+        if self.last_text.is_none_or(|(last, ..)| last != position) {
+            let (ty, text) = self.shared.get(&position)?.first()?;
+            self.last_text = Some((position, discriminant(ty), *text));
+        }
+        self.last_text.filter(|(_, known, _)| *known == kind).map(|(.., text)| text)
     }
 }

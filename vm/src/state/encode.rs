@@ -47,6 +47,9 @@ pub struct Encoder<'a> {
     pub(super) constants: Arc<ConstantCells>,
     /// The type of each shared cell, and where it was written or else its hash.
     pub(super) shared: HashMap<Slot, (Type, u64)>,
+    /// The text that was last found there, since a class's objects often share their defaults.
+    pub(super) last_text: (Slot, u64),
+    purpose: Purpose,
     delegate_depth: usize,
 }
 
@@ -55,7 +58,9 @@ impl<'a> Encoder<'a> {
         let (output, reached, stale_objects, stale_waits, constants, shared) = Default::default();
         Self {
             machine,
+            purpose: catalog.purpose,
             catalog,
+            last_text: (0, 0),
             output,
             reach: Reach::default(),
             reached,
@@ -69,7 +74,7 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     pub(super) fn purpose(&self) -> Purpose {
-        self.catalog.purpose
+        self.purpose
     }
 
     /// The hash of what `write` writes, which is then taken back.
@@ -91,7 +96,10 @@ impl<'a> Encoder<'a> {
     ) {
         self.output.count(length);
         if self.purpose() != Purpose::Hash {
-            return items.for_each(|item| write(self, item));
+            return items.for_each(
+                #[inline(always)]
+                |item| write(self, item),
+            );
         }
         let sum =
             items.fold(0, |sum: u64, item| sum.wrapping_add(self.hashed(|it| write(it, item)).0));
@@ -335,25 +343,8 @@ impl<'a> Encoder<'a> {
         // SAFETY: the steps are for the object's class, and no call is under way to change it.
         unsafe { self.follow_steps::<IS_HASH>(&entry.steps, object.at(0), walk)? };
         for (offset, store) in &entry.stored {
-            // The length lets a reader pass over a field that it no longer has.
-            if !IS_HASH {
-                self.output.0.extend_from_slice(&[0; 4]);
-            }
-            let start = self.output.0.len();
             // SAFETY: the function is for this field, and no call is under way to borrow it.
             unsafe { store(object.at(*offset), self) };
-            if !IS_HASH {
-                let length = (self.output.0.len() - start) as u32;
-                // SAFETY: those four bytes have been written, and nothing takes bytes back.
-                unsafe {
-                    self.output
-                        .0
-                        .as_mut_ptr()
-                        .add(start - 4)
-                        .cast::<[u8; 4]>()
-                        .write(length.to_le_bytes())
-                };
-            }
         }
         Ok(())
     }

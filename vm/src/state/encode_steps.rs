@@ -28,12 +28,8 @@ impl Encoder<'_> {
             for step in &steps.all {
                 let at = base.offset(step.offset as isize);
                 match step.kind {
-                    StepKind::Floats(count) => {
-                        for index in 0..count as usize {
-                            // Volatile, or the optimiser prepares for far longer runs than there are.
-                            cursor.float::<IS_HASH>(at.cast::<u64>().add(index).read_volatile());
-                        }
-                    }
+                    StepKind::Float => cursor.float::<IS_HASH>(*at.cast()),
+                    StepKind::Floats(count) => cursor.floats::<IS_HASH>(at.cast(), count as usize),
                     StepKind::Int => cursor.int(*at.cast()),
                     StepKind::BoolSlot => cursor.flag(*at.cast::<Slot>() != 0),
                     StepKind::RustBool => cursor.flag(*at.cast()),
@@ -48,14 +44,12 @@ impl Encoder<'_> {
                     StepKind::Object(_) => {
                         self.object_at::<IS_HASH>(&mut cursor, ObjectRef::from_slot(*at.cast()))
                     }
-                    StepKind::Text | StepKind::Cell if *at.cast::<Slot>() == 0 => {
+                    StepKind::Text(_) | StepKind::Cell if *at.cast::<Slot>() == 0 => {
                         cursor.count(tag::EMPTY)
                     }
-                    StepKind::Text
-                        if let Some((_, mark)) = self.shared.get(&*at.cast::<Slot>()) =>
-                    {
+                    StepKind::Text(_) if let Some(mark) = self.mark_of_text(*at.cast()) => {
                         if IS_HASH {
-                            cursor.bits(*mark)
+                            cursor.bits(mark)
                         } else {
                             cursor.number(tag::AGAIN as u64 + mark)
                         }
@@ -71,6 +65,15 @@ impl Encoder<'_> {
             self.output.close(cursor);
         }
         Ok(())
+    }
+
+    /// What stands for shared text that has been written before.
+    #[inline(always)]
+    fn mark_of_text(&mut self, text: Slot) -> Option<u64> {
+        if self.last_text.0 != text {
+            self.last_text = (text, self.shared.get(&text)?.1);
+        }
+        Some(self.last_text.1)
     }
 
     /// Writes a reference, for anything but a save game.

@@ -2,14 +2,16 @@
 
 use smallvec::SmallVec;
 
-use super::catalog::FunctionEntry;
-use super::wire::MOST_NUMBER_BYTES;
+use super::catalog::{Catalog, FunctionEntry};
+use super::steps::FrameSteps;
+use super::wire::{Cursor, MOST_NUMBER_BYTES, Output};
 use super::{Encoder, Purpose};
 use crate::error::Result;
 use crate::fault::{Fault, FaultKind};
 use crate::image::{Function, Linked};
+use crate::machine::Machine;
 use crate::types::{Slot, Type};
-use crate::waits::{Ending, Kind, State, WaitId, WaitIndex};
+use crate::waits::{Ending, Kind, State, Wait, WaitId, WaitIndex, Waits};
 
 /// A position here is a tag in files.
 pub(super) const STATES: [State; 4] = [
@@ -24,6 +26,135 @@ pub(super) const FAULTS: [FaultKind; 7] = {
     use FaultKind::*;
     [Native, NoneAccess, Destroyed, OutOfRange, MissingKey, DivideByZero, AssertFailed]
 };
+
+/// What is left to write of a wait after its head.
+#[derive(Clone, Copy)]
+enum Values {
+    /// A flag that says that a native keeps nothing.
+    None,
+    Frame(Linked<FrameSteps>, *const Slot),
+    Other(WaitIndex, Linked<FunctionEntry>),
+}
+
+/// Writes the trees and the rings. Gives what is left of those waits, in the same order.
+#[inline(never)]
+fn write_heads(machine: &Machine, catalog: &mut Catalog, output: &mut Output) -> Vec<Values> {
+    let waits = &machine.waits;
+    let mut unwritten = Vec::with_capacity(waits.capacity());
+    let mut rings = Vec::new();
+    for task in waits.roots() {
+        // Each comes after its parent, and after its older siblings.
+        let mut next = Some(task);
+        while let Some(index) = next {
+            let wait = &waits[index];
+            // A reader puts the waits that are not listed into their rings itself.
+            if wait.has_company(index) && machine.begins_ring(index) {
+                rings.extend(waits.ring(Some(index)));
+            }
+            let entry = wait.function.map(|function| catalog.function(machine, &function));
+            let mut cursor = output.open(10 * MOST_NUMBER_BYTES);
+            // SAFETY: no more than ten numbers are written.
+            let values = unsafe {
+                cursor.count(index.position());
+                cursor.count(wait.parent.map_or(0, |parent| parent.position() + 1));
+                let values = write_form::<false>(&mut cursor, (index, wait), entry);
+                cursor.count(wait.object.map_or(0, |object| 2 * object.index() as usize + 1));
+                output.close(cursor);
+                values
+            };
+            if let Some(values) = values {
+                unwritten.push(values);
+            }
+            if wait.state == State::Stopped(Ending::Failed) {
+                write_fault(output, waits, index, catalog.purpose);
+            }
+            next = wait.child.or_else(|| waits.after_descendants(wait));
+        }
+    }
+    output.list(&rings, |output, index| output.count(index.position()));
+    unwritten
+}
+
+/// Writes the part of a head that a snapshot and a hash share, and gives what is left of the wait.
+///
+/// # Safety
+/// The cursor must have room for six numbers.
+#[inline(always)]
+unsafe fn write_form<const IS_HASH: bool>(
+    cursor: &mut Cursor,
+    (index, wait): (WaitIndex, &Wait),
+    function: Option<Linked<FunctionEntry>>,
+) -> Option<Values> {
+    // SAFETY: each way writes the numbers once. On the first two, most of them are constants.
+    unsafe {
+        if let (State::Waiting, Some(entry)) = (wait.state, function) {
+            if wait.kind == Kind::Native && !wait.has_slots() {
+                write_numbers::<IS_HASH>(cursor, (State::Waiting, wait.order), (1, 0), function);
+                return Some(Values::None);
+            }
+            if let (Kind::Frame { wait: number }, true) = (wait.kind, wait.has_slots())
+                && let Some(Some(frame)) = entry.frames.get((number as usize).wrapping_sub(1))
+            {
+                let kind = (0, number as usize);
+                write_numbers::<IS_HASH>(cursor, (State::Waiting, wait.order), kind, function);
+                return Some(Values::Frame(Linked::to(frame), wait.slots));
+            }
+        }
+        let kind = match wait.kind {
+            Kind::Frame { wait: number } if wait.state == State::Waiting => (0, number as usize),
+            Kind::Frame { .. } => (0, 0),
+            Kind::Native => (1, 0),
+            Kind::Listener { announces_destruction } => (2, announces_destruction.into()),
+            Kind::Join { task } => (3, if IS_HASH { 0 } else { task.position() }),
+            Kind::Select { winner } => (4, winner.map_or(0, |arm| arm as usize + 1)),
+        };
+        write_numbers::<IS_HASH>(cursor, (wait.state, wait.order), kind, function);
+    }
+    function.map(|function| Values::Other(index, function))
+}
+
+/// # Safety
+/// The cursor must have room for six numbers.
+#[inline(always)]
+unsafe fn write_numbers<const IS_HASH: bool>(
+    cursor: &mut Cursor,
+    (state, order): (State, u32),
+    (kind, detail): (u8, usize),
+    function: Option<Linked<FunctionEntry>>,
+) {
+    // SAFETY: no more than six numbers are written.
+    unsafe {
+        cursor.tag(STATES.iter().position(|it| *it == state).unwrap_or_default() as u8);
+        cursor.number(order.into());
+        cursor.tag(kind);
+        cursor.count(detail);
+        cursor.flag(function.is_some());
+        match function {
+            Some(function) if IS_HASH => cursor.bits(function.name_hash),
+            Some(function) => cursor.count(function.number),
+            None => {}
+        }
+    }
+}
+
+#[cold]
+fn write_fault(output: &mut Output, waits: &Waits, index: WaitIndex, purpose: Purpose) {
+    let fault = waits.faults.get(&index).map(|error| error.clone().into_fault());
+    let fault = fault.unwrap_or_else(|| Fault::new(FaultKind::Native, String::new()));
+    output.count(FAULTS.iter().position(|kind| *kind == fault.kind()).unwrap_or_default());
+    output.text(fault.message());
+    // A path may differ between machines.
+    let stack = if purpose == Purpose::Hash { &[] } else { fault.stack() };
+    output.list(stack, |output, entry| {
+        output.text(entry.function());
+        output.list(entry.location().as_slice(), |output, location| {
+            output.text(location.file());
+            output.number(location.line().into());
+            output.number(location.column().into());
+        });
+    });
+    output.count(fault.omitted_calls());
+}
 
 impl Encoder<'_> {
     pub(super) fn function(&mut self, function: &Function) -> Linked<FunctionEntry> {
@@ -63,123 +194,37 @@ impl Encoder<'_> {
     }
 
     pub(super) fn all_waits(&mut self) -> Result<()> {
-        let waits = &self.machine.waits;
-        // Each after its parent, and after its older siblings.
-        let mut order = Vec::with_capacity(waits.capacity());
-        order.extend(waits.indices().filter(|index| waits[*index].parent.is_none()));
-        let mut rings = Vec::with_capacity(waits.capacity());
-        for first in self.machine.objects.first_waits() {
-            rings.extend(waits.members_of_ring(first));
-        }
-        let mut next = 0;
-        while let Some(&parent) = order.get(next) {
-            let wait = &waits[parent];
-            if let Some(first) = wait.joins {
-                rings.extend(waits.members_of_ring(first));
-            }
-            let mut child = wait.child;
-            while let Some(index) = child {
-                order.push(index);
-                child = waits[index].sibling;
-            }
-            next += 1;
-        }
-
-        let mut functions = Vec::with_capacity(order.len());
-        for &index in &order {
-            functions.push(self.wait_head::<false>(index));
-        }
-        self.output.list(&rings, |output, index| output.count(index.position()));
-        for (index, function) in order.into_iter().zip(functions) {
-            if let Some(function) = function {
-                self.wait_values::<false>(index, &function)?;
-            }
+        for values in write_heads(self.machine, self.catalog, &mut self.output) {
+            self.wait_values::<false>(values)?;
         }
         let postponed = self.machine.waits.postponed.clone();
         self.output.count(postponed.len());
         Ok(postponed.into_iter().for_each(|id| self.wait(id)))
     }
 
-    /// Gives the entry of the wait's function.
-    #[inline(always)]
-    pub(super) fn wait_head<const IS_HASH: bool>(
-        &mut self,
-        index: WaitIndex,
-    ) -> Option<Linked<FunctionEntry>> {
+    pub(super) fn hash_wait(&mut self, index: WaitIndex) -> Result<()> {
         let wait = &self.machine.waits[index];
-        let (state, object) = (wait.state, wait.object);
+        let object = wait.object;
         let entry = wait.function.map(|function| self.catalog.function(self.machine, &function));
-        let (tag, detail) = match wait.kind {
-            Kind::Frame { wait } => (0, if state == State::Waiting { wait as usize } else { 0 }),
-            Kind::Native => (1, 0),
-            Kind::Listener { announces_destruction } => (2, announces_destruction.into()),
-            Kind::Join { task } => (3, if IS_HASH { 0 } else { task.position() }),
-            Kind::Select { winner } => (4, winner.map_or(0, |arm| arm as usize + 1)),
-        };
         let mut cursor = self.output.open(10 * MOST_NUMBER_BYTES);
         // SAFETY: no more than ten numbers are written.
-        unsafe {
-            if !IS_HASH {
-                cursor.count(index.position());
-                cursor.count(wait.parent.map_or(0, |parent| parent.position() + 1));
-            }
-            cursor.count(STATES.iter().position(|it| *it == state).unwrap_or_default());
-            cursor.number(wait.order.into());
-            cursor.count(tag);
-            cursor.count(detail);
-            cursor.flag(entry.is_some());
-            match entry {
-                Some(entry) if IS_HASH => cursor.bits(entry.name_hash),
-                Some(entry) => cursor.count(entry.number),
-                None => {}
-            }
-            self.object_at::<IS_HASH>(&mut cursor, object);
+        let values = unsafe {
+            let values = write_form::<true>(&mut cursor, (index, wait), entry);
+            self.object_at::<true>(&mut cursor, object);
             self.output.close(cursor);
+            values
+        };
+        if self.machine.waits[index].state == State::Stopped(Ending::Failed) {
+            write_fault(&mut self.output, &self.machine.waits, index, Purpose::Hash);
         }
-        if state == State::Stopped(Ending::Failed) {
-            self.fault_of(index);
-        }
-        entry
+        values.map_or(Ok(()), |values| self.wait_values::<true>(values))
     }
 
-    #[cold]
-    fn fault_of(&mut self, index: WaitIndex) {
-        let fault = self.machine.waits.faults.get(&index).map(|it| it.clone().into_fault());
-        self.fault(&fault.unwrap_or_else(|| Fault::new(FaultKind::Native, String::new())));
-    }
-
-    fn fault(&mut self, fault: &Fault) {
-        self.output.count(FAULTS.iter().position(|kind| *kind == fault.kind()).unwrap_or_default());
-        self.output.text(fault.message());
-        // A path may differ between machines.
-        let stack = if self.purpose() == Purpose::Hash { &[] } else { fault.stack() };
-        self.output.list(stack, |output, entry| {
-            output.text(entry.function());
-            output.list(entry.location().as_slice(), |output, location| {
-                output.text(location.file());
-                output.number(location.line().into());
-                output.number(location.column().into());
-            });
-        });
-        self.output.count(fault.omitted_calls());
-    }
-
-    /// The entry must be that of the wait's function.
     #[inline(always)]
-    pub(super) fn wait_values<const IS_HASH: bool>(
-        &mut self,
-        index: WaitIndex,
-        entry: &FunctionEntry,
-    ) -> Result<()> {
-        let wait = &self.machine.waits[index];
-        match (wait.state, wait.kind) {
-            (State::Waiting, Kind::Native) if !wait.has_slots() => Ok(self.output.flag(false)),
-            (State::Waiting, Kind::Frame { wait: number })
-                if wait.has_slots()
-                    && let Some(Some(frame)) =
-                        entry.frames.get((number as usize).wrapping_sub(1)) =>
-            {
-                let slots = wait.slots;
+    fn wait_values<const IS_HASH: bool>(&mut self, values: Values) -> Result<()> {
+        match values {
+            Values::None => Ok(self.output.flag(false)),
+            Values::Frame(frame, slots) => {
                 self.output.flag(true);
                 // SAFETY: the steps and their parts are for the frame's slots at this wait.
                 unsafe {
@@ -189,7 +234,7 @@ impl Encoder<'_> {
                     })
                 }
             }
-            _ => self.any_wait_values(index, entry),
+            Values::Other(index, entry) => self.any_wait_values(index, &entry),
         }
     }
 

@@ -63,6 +63,7 @@ impl Machine {
                 return Ok(hash);
             }
             encoder.shared.clear();
+            encoder.last_text = (0, 0);
             encoder.hash_all()
         });
         self.state_cache.hash_catalog = Some(catalog);
@@ -79,8 +80,7 @@ impl Encoder<'_> {
             let Some(index) = self.machine.waits.at(position) else { continue };
             add(self.hashed(|encoder| {
                 encoder.wait(encoder.machine.waits.id(index));
-                let function = encoder.wait_head::<true>(index);
-                function.map_or(Ok(()), |function| encoder.wait_values::<true>(index, &function))
+                encoder.hash_wait(index)
             }))?;
         }
         let mut next = 0;

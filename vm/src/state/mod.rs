@@ -9,6 +9,7 @@ mod casualties;
 mod catalog;
 mod decode;
 mod decode_cells;
+mod decode_heads;
 mod decode_steps;
 mod decode_waits;
 mod encode;

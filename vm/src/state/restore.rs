@@ -75,15 +75,20 @@ impl Machine {
         let usable = decoder.headers(&numberings[0])?;
         let held = decoder.object_list()?;
         decoder.all_waits(&numberings[1])?;
+        let mut owners = Vec::new();
         for (class, object) in usable {
-            match object {
-                Some(object) => decoder.whole_object(class, object)?,
-                None => decoder.members(class, None)?,
+            let Some(object) = object else {
+                decoder.members(class, None)?;
+                continue;
+            };
+            decoder.whole_object(class, object)?;
+            if !object.class().memory.components.is_empty() {
+                owners.push(object);
             }
         }
         let remainder = decoder.remainder(held)?;
         drop(decoder);
-        self.check_components()?;
+        self.check_components(&owners)?;
         self.objects.set_free(&numberings[0].free);
         // For the natives that the snapshot's VM did not have.
         self.make_default_objects(self.image().registry.class_ids())?;
@@ -105,9 +110,9 @@ impl Machine {
     }
 
     /// Creating and destroying follow components, and take each to be its owner's alone.
-    fn check_components(&self) -> Result<()> {
+    fn check_components(&self, owners: &[ObjectRef]) -> Result<()> {
         let mut is_taken = vec![false; self.objects.capacity()];
-        for owner in (0..self.objects.capacity()).filter_map(|index| self.objects.at(index)) {
+        for &owner in owners {
             for component in owner.components() {
                 let is_own = component.outer() == Some(owner)
                     && component.is_template() == owner.is_template();
@@ -167,7 +172,7 @@ impl Decoder<'_> {
             let class = input
                 .optional(self.matching.classes.len())?
                 .ok_or_else(|| damaged("an object has no class"))?;
-            let state = STATES[input.index(STATES.len())?];
+            let state = STATES[input.tag(STATES.len())?];
             let number = input.number()?.wrapping_sub(1);
             let outer = Reference::read(&mut input, self.objects.len(), self.stale_objects)?;
             if let Reference::Entry(outer) = outer {

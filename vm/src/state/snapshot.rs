@@ -214,8 +214,8 @@ impl Encoder<'_> {
             // SAFETY: no more than seven numbers are written.
             unsafe {
                 cursor.count(class + 1);
-                cursor
-                    .count(STATES.iter().position(|it| *it == object.state()).unwrap_or_default());
+                let state = STATES.iter().position(|it| *it == object.state());
+                cursor.tag(state.unwrap_or_default() as u8);
                 // A default object's number comes round to zero.
                 cursor.number(object.number().wrapping_add(1));
                 self.object_at::<false>(&mut cursor, object.outer());

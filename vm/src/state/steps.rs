@@ -3,6 +3,8 @@
 //!
 //! The bytes are those of the general walk, which also takes any value that a step cannot.
 
+use std::mem::{Discriminant, discriminant};
+
 use super::place::{Home, Place};
 use crate::host::{HostAccess, HostScalar};
 use crate::image::Function;
@@ -21,6 +23,7 @@ pub(super) struct Step {
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(super) enum StepKind {
+    Float,
     /// So many `f64` in a row.
     Floats(u32),
     Int,
@@ -30,7 +33,7 @@ pub(super) enum StepKind {
     Scalar(HostScalar),
     Object(ClassId),
     /// A string or a name, which is often shared with one that came before.
-    Text,
+    Text(Discriminant<Type>),
     /// Any other counted slot, which is often zero.
     Cell,
     /// A Rust field that is often empty.
@@ -64,12 +67,16 @@ pub(super) fn is_numeric(registry: &Registry, ty: &Type) -> bool {
 impl Steps {
     fn push(&mut self, kind: StepKind, offset: i32, part: usize) {
         self.most_bytes += MOST_BYTES_OF_A_STEP;
-        if let (StepKind::Floats(_), Some(last)) = (kind, self.all.last_mut())
-            && let StepKind::Floats(count) = &mut last.kind
-            && last.offset + (*count as usize * SLOT_BYTES) as i32 == offset
-        {
-            *count += 1;
-            return;
+        if let (StepKind::Float, Some(last)) = (kind, self.all.last_mut()) {
+            let count = match last.kind {
+                StepKind::Float => 1,
+                StepKind::Floats(count) => count,
+                _ => 0,
+            };
+            if count > 0 && last.offset + (count as usize * SLOT_BYTES) as i32 == offset {
+                last.kind = StepKind::Floats(count + 1);
+                return;
+            }
         }
         self.all.push(Step { kind, offset, part: part as u32 });
     }
@@ -83,7 +90,7 @@ impl Steps {
     pub fn add_slots(&mut self, registry: &Registry, ty: &Type, offset: i32, part: usize) {
         match ty {
             Type::Object(class) => self.push(StepKind::Object(*class), offset, part),
-            Type::String | Type::Name => self.push(StepKind::Text, offset, part),
+            Type::String | Type::Name => self.push(StepKind::Text(discriminant(ty)), offset, part),
             _ if ty.is_counted() => self.push(StepKind::Cell, offset, part),
             _ if is_numeric(registry, ty) => {
                 for (leaf, offset) in registry.leaves(ty).iter().zip((offset..).step_by(SLOT_BYTES))
@@ -91,7 +98,7 @@ impl Steps {
                     let kind = match leaf {
                         Type::Bool => StepKind::BoolSlot,
                         Type::Int => StepKind::Int,
-                        _ => StepKind::Floats(1),
+                        _ => StepKind::Float,
                     };
                     self.push(kind, offset, part);
                 }
@@ -107,7 +114,7 @@ impl Steps {
             Home::Scalars(scalars) => {
                 for (offset, scalar) in scalars {
                     let kind = match scalar {
-                        HostScalar::F64 => StepKind::Floats(1),
+                        HostScalar::F64 => StepKind::Float,
                         HostScalar::I64 => StepKind::Int,
                         HostScalar::Bool => StepKind::RustBool,
                         _ => StepKind::Scalar(*scalar),

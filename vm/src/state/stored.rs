@@ -32,6 +32,21 @@ pub trait Stored: Sized {
     fn store(&self, encoder: &mut Encoder<'_>);
     #[doc(hidden)]
     fn revive(decoder: &mut Decoder<'_>) -> Result<Self>;
+
+    /// The number that is all that `store` would write. Most fields of most objects have one, which
+    /// saves a snapshot the general way.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn to_number(&self) -> Option<u64> {
+        None
+    }
+
+    /// The value for which `to_number` gives this.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn from_number(_number: u64) -> Option<Self> {
+        None
+    }
 }
 
 impl Encoder<'_> {
@@ -47,6 +62,30 @@ impl Encoder<'_> {
         self.output.count(index);
     }
 
+    /// Writes a field that is declared `stored`. Its length comes first, so that a reader can pass
+    /// over a field that it no longer has.
+    #[inline(always)]
+    pub(super) fn field<T: Stored>(&mut self, value: &T) {
+        let is_written = !self.is_hashing()
+            && value.to_number().is_some_and(|number| self.output.short_field(number));
+        if !is_written {
+            self.any_field(value);
+        }
+    }
+
+    #[inline(never)]
+    fn any_field<T: Stored>(&mut self, value: &T) {
+        if self.is_hashing() {
+            return value.store(self);
+        }
+        let start = self.output.0.len();
+        self.output.0.extend_from_slice(&[0; 4]);
+        value.store(self);
+        if let Some((length, field)) = self.output.0[start..].split_first_chunk_mut() {
+            *length = (field.len() as u32).to_le_bytes();
+        }
+    }
+
     #[inline]
     fn in_order<'v, T: Stored + 'v>(&mut self, items: impl ExactSizeIterator<Item = &'v T>) {
         self.output.count(items.len());
@@ -58,10 +97,32 @@ impl Decoder<'_> {
     /// Which of so many variants follows.
     #[inline(always)]
     pub fn variant(&mut self, count: usize) -> Result<usize> {
-        self.input.index(count)
+        if count <= 0x80 { self.input.tag(count) } else { self.input.index(count) }
+    }
+
+    /// Reads what [`Encoder::field`] has written.
+    #[inline(always)]
+    pub(super) fn field<T: Stored>(&mut self, field: &mut T) -> Result<()> {
+        if let Some((number, bytes)) = self.input.peek_short_field()
+            && let Some(value) = T::from_number(number)
+        {
+            self.input.position += bytes;
+            *field = value;
+            return Ok(());
+        }
+        self.any_field(field)
+    }
+
+    #[inline(never)]
+    fn any_field<T: Stored>(&mut self, field: &mut T) -> Result<()> {
+        let length = self.input.field_length()?;
+        let start = self.input.position;
+        *field = T::revive(self)?;
+        require(self.input.position - start == length, "it has another length")
     }
 
     /// Only through a box or a container can a Rust type hold itself.
+    #[inline(never)]
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         require(self.depth < MAX_NESTING, "a stored field is nested too deeply")?;
         self.depth += 1;
@@ -92,7 +153,8 @@ impl Decoder<'_> {
 }
 
 macro_rules! stored {
-    ($([$($generics:tt)*] $ty:ty: |$this:ident, $encoder:ident| $store:expr, |$decoder:ident| $revive:expr;)*) => {$(
+    ($([$($generics:tt)*] $ty:ty: |$this:ident, $encoder:ident| $store:expr, |$decoder:ident| $revive:expr
+        $(, number: $to_number:expr, |$number:ident| $from_number:expr)?;)*) => {$(
         impl<$($generics)*> Stored for $ty {
             #[inline(always)]
             fn store(&self, $encoder: &mut Encoder<'_>) {
@@ -104,13 +166,27 @@ macro_rules! stored {
             fn revive($decoder: &mut Decoder<'_>) -> Result<Self> {
                 $revive
             }
+
+            $(
+                #[inline(always)]
+                fn to_number(&self) -> Option<u64> {
+                    let $this = self;
+                    $to_number
+                }
+
+                #[inline(always)]
+                fn from_number($number: u64) -> Option<Self> {
+                    $from_number
+                }
+            )?
         }
     )*};
 }
 
 macro_rules! stored_alike {
     (unsigned: $($ty:ty)*) => {
-        stored! { $([] $ty: |it, to| to.output.number(*it as u64), |from| from.input.narrow();)* }
+        stored! { $([] $ty: |it, to| to.output.number(*it as u64), |from| from.input.narrow(),
+            number: Some(*it as u64), |number| number.try_into().ok();)* }
     };
     (signed: $($ty:ty)*) => {
         stored! { $([] $ty: |it, to| to.output.int(*it as i64),
@@ -136,7 +212,8 @@ fn store_entry<K: Stored, V: Stored>(encoder: &mut Encoder<'_>, (key, value): (&
 }
 
 stored! {
-    [] bool: |it, to| to.output.flag(*it), |from| from.input.flag();
+    [] bool: |it, to| to.output.flag(*it), |from| from.input.flag(),
+        number: Some((*it).into()), |number| (number < 2).then_some(number == 1);
     [] char: |it, to| u32::from(*it).store(to),
         |from| char::from_u32(from.input.narrow()?).ok_or_else(|| damaged("a character is invalid"));
     [] f64: |it, to| to.float(it.to_bits()), |from| from.input.bits().map(f64::from_bits);
@@ -151,13 +228,16 @@ stored! {
     [] Transform: |it, to| (it.location, it.rotation, it.scale).store(to),
         |from| Stored::revive(from).map(|(location, rotation, scale)| Self { location, rotation, scale });
 
-    [T: Stored] Option<T>: |it, to| { to.output.flag(it.is_some()); it.iter().for_each(|it| it.store(to)) },
-        |from| from.input.flag()?.then(|| T::revive(from)).transpose();
+    [T: Stored] Option<T>: |it, to| { to.output.flag(it.is_some()); if let Some(it) = it { it.store(to) } },
+        |from| from.input.flag()?.then(|| T::revive(from)).transpose(),
+        number: it.is_none().then_some(0), |number| (number == 0).then_some(None);
     [T: Stored] Box<T>: |it, to| T::store(it, to), |from| from.nested(T::revive).map(Box::new);
     [T: Stored, const N: usize] [T; N]: |it, to| to.in_order(it.iter()),
         |from| Vec::revive(from)?.try_into().map_err(|_| damaged("an array has another length"));
-    [T: Stored] Box<[T]>: |it, to| to.in_order(it.iter()), |from| from.list().map(Vec::into_boxed_slice);
-    [T: Stored] Vec<T>: |it, to| to.in_order(it.iter()), |from| from.list();
+    [T: Stored] Box<[T]>: |it, to| to.in_order(it.iter()), |from| from.list().map(Vec::into_boxed_slice),
+        number: it.is_empty().then_some(0), |number| (number == 0).then(Box::default);
+    [T: Stored] Vec<T>: |it, to| to.in_order(it.iter()), |from| from.list(),
+        number: it.is_empty().then_some(0), |number| (number == 0).then(Vec::new);
     [T: Stored] VecDeque<T>: |it, to| to.in_order(it.iter()), |from| from.collect();
     [T: Stored + Ord] BinaryHeap<T>: |it, to| to.in_order(it.iter()), |from| from.collect();
     [T: Stored + Ord] BTreeSet<T>: |it, to| to.unordered(it.len(), it.iter(), |to, it| it.store(to)), |from| from.collect();

@@ -56,8 +56,8 @@ impl Treatment {
         // SAFETY: as above. Neither an encoder nor a decoder gives a way to the object.
         unsafe {
             Self::Stored(
-                |at, encoder| (*at.cast::<T>()).store(encoder),
-                |at, decoder| T::revive(decoder).map(|value| *at.cast() = value),
+                |at, encoder| encoder.field(&*at.cast::<T>()),
+                |at, decoder| decoder.field(&mut *at.cast::<T>()),
             )
         }
     }

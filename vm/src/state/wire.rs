@@ -1,5 +1,7 @@
 //! Numbers and text as bytes, and the envelope around a file.
 
+use std::mem::MaybeUninit;
+
 use crate::error::{Error, ErrorKind, Result, error};
 
 #[cold]
@@ -21,6 +23,12 @@ fn zigzag(int: i64) -> u64 {
     (int << 1 ^ int >> 63) as u64
 }
 
+/// Fourteen bits, with seven in each byte.
+#[inline(always)]
+fn spread(bits: u64) -> u16 {
+    (bits + (bits & 0x3F80)) as u16
+}
+
 /// Writes into room that an [`Output`] has made, with no check for each value. Whoever calls a
 /// method has to know that there is room: a number takes up to [`MOST_NUMBER_BYTES`].
 pub(super) struct Cursor(*mut u8);
@@ -38,14 +46,29 @@ impl Cursor {
     /// Seven bits to a byte, lowest first.
     #[inline(always)]
     pub unsafe fn number(&mut self, mut number: u64) {
+        // Two bytes at a time, since an index into a game's tables usually needs two.
         // SAFETY: 64 bits make at most ten bytes.
         unsafe {
-            while number >= 0x80 {
-                self.put([number as u8 | 0x80]);
-                number >>= 7;
+            if number >= 0x80 {
+                while number >= 0x4000 {
+                    std::hint::cold_path();
+                    self.put((spread(number & 0x3FFF) | 0x8080).to_le_bytes());
+                    number >>= 14;
+                }
+                if number >= 0x80 {
+                    return self.put((spread(number) | 0x80).to_le_bytes());
+                }
             }
             self.put([number as u8]);
         }
+    }
+
+    /// A number below 128.
+    #[inline(always)]
+    pub unsafe fn tag(&mut self, tag: u8) {
+        debug_assert!(tag < 0x80);
+        // SAFETY: it is one number.
+        unsafe { self.put([tag]) }
     }
 
     #[inline(always)]
@@ -70,6 +93,23 @@ impl Cursor {
     pub unsafe fn bits(&mut self, bits: u64) {
         // SAFETY: it takes less than a number.
         unsafe { self.put(bits.to_le_bytes()) }
+    }
+
+    /// So many floats that lie in a row.
+    #[inline(always)]
+    pub unsafe fn floats<const IS_HASH: bool>(&mut self, first: *const u64, count: usize) {
+        // SAFETY: each takes less than a number, and the caller has that many to read.
+        unsafe {
+            if !IS_HASH && cfg!(target_endian = "little") {
+                self.0.copy_from_nonoverlapping(first.cast(), 8 * count);
+                self.0 = self.0.add(8 * count);
+                return;
+            }
+            for index in 0..count {
+                // Volatile, or the optimiser prepares for far longer runs than there are.
+                self.float::<IS_HASH>(first.add(index).read_volatile());
+            }
+        }
     }
 
     #[inline(always)]
@@ -141,6 +181,21 @@ impl Output {
         self.0.extend_from_slice(&bits.to_le_bytes());
     }
 
+    /// Writes a stored field that is one number, with its length, if that is short and there is room.
+    #[inline(always)]
+    pub fn short_field(&mut self, number: u64) -> bool {
+        let Some(room) = self.0.spare_capacity_mut().first_chunk_mut::<8>() else { return false };
+        let (length, bytes) = match number {
+            ..0x80 => (1, number),
+            0x80..0x4000 => (2, u64::from(spread(number) | 0x80)),
+            _ => return false,
+        };
+        *room = (length | bytes << 32).to_le_bytes().map(MaybeUninit::new);
+        // SAFETY: eight bytes have been written, of which these are the first.
+        unsafe { self.0.set_len(self.0.len() + 4 + length as usize) };
+        true
+    }
+
     #[inline]
     pub fn text(&mut self, text: &str) {
         self.count(text.len());
@@ -180,11 +235,26 @@ impl<'a> Input<'a> {
         self.position == self.bytes.len()
     }
 
-    /// Bytes that have their length in the four before them.
+    /// The four bytes that say how long a stored field is.
     #[inline(always)]
-    pub fn field(&mut self) -> Result<&'a [u8]> {
-        let length = self.take(4)?.try_into().map_or(0, u32::from_le_bytes);
-        self.take(length as usize)
+    pub fn field_length(&mut self) -> Result<usize> {
+        Ok(self.take(4)?.try_into().map_or(0, u32::from_le_bytes) as usize)
+    }
+
+    /// The number in what [`Output::short_field`] has written, and how many bytes that takes.
+    #[inline(always)]
+    pub fn peek_short_field(&self) -> Option<(u64, usize)> {
+        let word = u64::from_le_bytes(*self.rest().first_chunk()?);
+        if word & 0x80_FFFF_FFFF == 1 {
+            return Some((word >> 32 & 0x7F, 5));
+        }
+        let is_pair = word & 0x8080_FFFF_FFFF == 0x0080_0000_0002;
+        is_pair.then_some((word >> 32 & 0x7F | word >> 33 & 0x3F80, 6))
+    }
+
+    pub fn skip_field(&mut self) -> Result<()> {
+        let length = self.field_length()?;
+        self.take(length).map(drop)
     }
 
     pub fn finish(&self) -> Result<()> {
@@ -203,14 +273,23 @@ impl<'a> Input<'a> {
     /// Takes the next byte if it is zero.
     #[inline(always)]
     pub fn skip_zero(&mut self) -> bool {
-        let is_zero = self.position < self.bytes.len() && self.bytes[self.position] == 0;
-        self.position += usize::from(is_zero);
-        is_zero
+        if self.position < self.bytes.len() && self.bytes[self.position] == 0 {
+            self.position += 1;
+            return true;
+        }
+        false
     }
 
     #[inline(always)]
     pub fn flag(&mut self) -> Result<bool> {
-        Ok(self.index(2)? == 1)
+        Ok(self.tag(2)? == 1)
+    }
+
+    /// A number below `limit`, which is at most 128, and so takes one byte.
+    #[inline(always)]
+    pub fn tag(&mut self, limit: usize) -> Result<usize> {
+        let tag = self.byte()? as usize;
+        require(tag < limit, "a number is out of range").map(|()| tag)
     }
 
     #[inline(always)]
@@ -283,14 +362,25 @@ impl<'a> Input<'a> {
 
 /// Goes on after a number's first two bytes. Gives it with how many more it has, or with zero.
 #[inline(never)]
-fn rest_of_number(mut number: u64, bytes: &[u8]) -> (u64, usize) {
-    for (index, byte) in bytes.iter().take(MOST_NUMBER_BYTES - 2).enumerate() {
-        number |= u64::from(byte & 0x7F) << (14 + 7 * index);
-        if *byte < 0x80 {
-            return (number, index + 1);
-        }
+fn rest_of_number(start: u64, bytes: &[u8]) -> (u64, usize) {
+    if let Some(last @ ..0x80) = bytes.first() {
+        return (start | u64::from(*last) << 14, 1);
     }
-    (0, 0)
+    let word = match bytes.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        // What is missing reads as bytes that never end.
+        None => bytes.iter().rev().fold(u64::MAX, |word, byte| word << 8 | u64::from(*byte)),
+    };
+    let ends = !word & 0x8080_8080_8080_8080;
+    if ends == 0 {
+        return (0, 0);
+    }
+    // Keep the bytes up to the first end, and close the gaps between their groups of seven bits.
+    let mut bits = word & (ends ^ (ends - 1));
+    bits = bits & 0x007F_007F_007F_007F | (bits & 0x7F00_7F00_7F00_7F00) >> 1;
+    bits = bits & 0x0000_3FFF_0000_3FFF | (bits & 0x3FFF_0000_3FFF_0000) >> 2;
+    bits = bits & 0x0FFF_FFFF | bits >> 32 << 28;
+    (start | bits << 14, ends.trailing_zeros() as usize / 8 + 1)
 }
 
 /// A kind of file: its mark, its version, its length, its body, and a CRC-32 of all those.
@@ -343,5 +433,36 @@ impl Format {
             return refuse("is damaged: its checksum is wrong");
         }
         Ok(Input::new(&sealed[Self::HEAD..]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_of_every_length_are_leb128() {
+        let edges =
+            (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, 0x5A5A_5A5A_5A5A_5A5A >> bit]);
+        for number in edges.chain([u64::MAX]) {
+            let mut expected = Vec::new();
+            let mut rest = number;
+            while rest >= 0x80 {
+                expected.push(rest as u8 | 0x80);
+                rest >>= 7;
+            }
+            expected.push(rest as u8);
+            let mut output = Output::default();
+            output.number(number);
+            assert_eq!(output.0, expected);
+
+            assert!(Input::new(&expected[..expected.len() - 1]).number().is_err());
+            for after in [&[][..], &[0; 9], &[0xFF; 9]] {
+                let bytes = [&expected, after].concat();
+                let mut input = Input::new(&bytes);
+                assert_eq!((input.number().unwrap(), input.position), (number, expected.len()));
+            }
+        }
+        assert!(Input::new(&[0x80; 11]).number().is_err());
     }
 }

@@ -17,4 +17,4 @@ mod settle;
 mod sleep;
 mod table;
 
-pub(crate) use table::{Ending, Kind, Resuming, State, WaitId, WaitIndex, Waits};
+pub(crate) use table::{Ending, Kind, Resuming, State, Wait, WaitId, WaitIndex, Waits};

@@ -3,7 +3,6 @@
 use super::table::Wait;
 use super::{Kind, State, WaitIndex, Waits};
 use crate::error::Result;
-use crate::heap::ObjectRef;
 use crate::image::{Function, Linked};
 use crate::machine::Machine;
 use crate::state::Spent;
@@ -31,20 +30,25 @@ impl Waits {
 }
 
 impl Machine {
-    /// Puts a wait into a vacant entry. It is in no ring yet.
+    /// Puts a wait into an entry, unless that is in use. It has as many slots as the function's
+    /// waits have, and is linked to nothing yet. The collector must be suspended.
     #[inline(always)]
     pub(crate) fn new_wait_at(
         &mut self,
         index: WaitIndex,
-        (kind, state): (Kind, State),
-        function: Option<&Function>,
-        object: Option<ObjectRef>,
-    ) -> Result<&mut Wait> {
-        let slots = self.allocate_wait(function)?;
+        state: State,
+        function: Option<Linked<Function>>,
+        slots: usize,
+    ) -> Result<Option<&mut Wait>> {
+        debug_assert_eq!(slots, function.map_or(0, |it| it.wait_layout().kinds.len()));
+        if self.waits[index].state != State::Free {
+            return Ok(None);
+        }
+        let slots = self.allocate_wait_slots(slots)?;
         let wait = &mut self.waits[index];
-        (wait.kind, wait.state, wait.mark) = (kind, state, self.collector.cycle as u8);
-        (wait.function, wait.object, wait.slots) = (function.map(Linked::to), object, slots);
-        Ok(wait)
+        (wait.state, wait.mark) = (state, self.collector.cycle as u8);
+        (wait.function, wait.slots) = (function, slots);
+        Ok(Some(wait))
     }
 
     #[inline(always)]

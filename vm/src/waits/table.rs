@@ -121,6 +121,12 @@ impl Wait {
         matches!(self.state, State::Stopped(_))
     }
 
+    /// Whether the wait, which is at this index, is in a ring with others.
+    #[inline(always)]
+    pub fn has_company(&self, index: WaitIndex) -> bool {
+        self.ring.is_some_and(|[previous, _]| previous != index)
+    }
+
     /// Whether it may still finish.
     #[inline(always)]
     pub fn is_pending(&self) -> bool {
@@ -287,6 +293,17 @@ impl Waits {
         (0..self.capacity()).filter_map(|position| self.at(position))
     }
 
+    /// The waits that have no parent.
+    pub fn roots(&self) -> Vec<WaitIndex> {
+        let mut roots = Vec::with_capacity(self.all.len());
+        for (position, wait) in self.all.iter().enumerate() {
+            if wait.parent.is_none() && wait.state != State::Free {
+                roots.push(WaitIndex(NonZeroU32::MIN.saturating_add(position as u32)));
+            }
+        }
+        roots
+    }
+
     pub fn children(&self, index: WaitIndex) -> impl Iterator<Item = WaitIndex> {
         std::iter::successors(self[index].child, |child| self[*child].sibling)
     }
@@ -298,14 +315,17 @@ impl Waits {
 
     /// The ring that begins at `first`, oldest first.
     pub fn ring(&self, first: Option<WaitIndex>) -> SmallVec<[WaitIndex; 4]> {
-        first.into_iter().flat_map(|first| self.members_of_ring(first)).collect()
+        let next = |index: &WaitIndex| Some(self[*index].ring?[1]).filter(|it| Some(*it) != first);
+        std::iter::successors(first, next).collect()
     }
 
+    /// What follows a wait and all below it, in a walk of its task that visits parents first.
     #[inline(always)]
-    pub fn members_of_ring(&self, first: WaitIndex) -> impl Iterator<Item = WaitIndex> {
-        let next =
-            move |index: &WaitIndex| Some(self[*index].ring?[1]).filter(|next| *next != first);
-        std::iter::successors(Some(first), next)
+    pub fn after_descendants<'a>(&'a self, mut wait: &'a Wait) -> Option<WaitIndex> {
+        while wait.sibling.is_none() {
+            wait = &self[wait.parent?];
+        }
+        wait.sibling
     }
 
     #[inline]
@@ -369,7 +389,11 @@ impl Machine {
     /// Zeroed slots for a wait, with the wait itself counted too.
     #[inline(always)]
     pub(super) fn allocate_wait(&mut self, function: Option<&Function>) -> Result<*mut Slot> {
-        let length = function.map_or(0, |function| function.wait_layout().kinds.len());
+        self.allocate_wait_slots(function.map_or(0, |function| function.wait_layout().kinds.len()))
+    }
+
+    #[inline(always)]
+    pub(super) fn allocate_wait_slots(&mut self, length: usize) -> Result<*mut Slot> {
         self.reserve(cost(length))?;
         let mut slots = NO_SLOTS;
         if length > 0 {
@@ -490,14 +514,26 @@ impl Machine {
         }
     }
 
-    #[inline]
+    pub(crate) fn begins_ring(&self, index: WaitIndex) -> bool {
+        let start = match (self.waits[index].kind, self.waits[index].object) {
+            (Kind::Join { task }, _) => self.waits[task].joins,
+            (_, object) => object.and_then(|object| self.objects.oldest_wait(object)),
+        };
+        start == Some(index)
+    }
+
+    #[inline(always)]
     pub(super) fn enter_ring(&mut self, index: WaitIndex) {
         let Some(start) = self.ring_start(index) else { return };
-        let Some(first) = *start else {
-            *start = Some(index);
-            self.waits[index].ring = Some([index; 2]);
-            return;
-        };
+        if let Some(first) = *start {
+            return self.enter_ring_before(first, index);
+        }
+        *start = Some(index);
+        self.waits[index].ring = Some([index; 2]);
+    }
+
+    #[inline(never)]
+    fn enter_ring_before(&mut self, first: WaitIndex, index: WaitIndex) {
         let last = self.waits[first].ring.map_or(index, |ring| ring[0]);
         self.waits[index].ring = Some([last, first]);
         self.waits.set_neighbour(last, 1, index);
