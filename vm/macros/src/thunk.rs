@@ -75,7 +75,7 @@ impl<'a> Entries<'a> {
             let host = host_type(ty);
             let borrowed = quote_spanned!(ty.span()=> <#ty as ::bpvm::__private::Borrowed>);
             let (wide_type, footprint) = match parameter.passing {
-                Passing::Owned => (quote!(#host::Wide), quote!(#host::FOOTPRINT)),
+                Passing::Owned => (quote_spanned!(ty.span()=> #host::Wide), quote!(#host::FOOTPRINT)),
                 Passing::Borrowed => (quote!(#borrowed::Wide), quote!(#borrowed::BORROWED)),
                 Passing::WrittenBack => (quote!(u64), quote!(#host::FOOTPRINT)),
             };
