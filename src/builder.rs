@@ -2,6 +2,7 @@
 
 use bpvm_vm::Engine;
 
+use crate::loads::Loads;
 use crate::{Fault, Limits, Module, Random, Register, Result, SaveStore, Tier, Vm};
 
 /// Says what a [`Vm`] starts with. Made by [`Vm::builder`].
@@ -94,7 +95,7 @@ impl VmBuilder {
             bpvm_stdlib::gameplay::create_world(&mut self.engine, self.store)?;
         }
         self.engine.add_module(&self.natives)?;
-        let mut vm = Vm { engine: self.engine };
+        let mut vm = Vm { engine: self.engine, loads: Loads::default() };
         vm.set_tier(self.tier);
         Ok(vm)
     }

@@ -27,21 +27,48 @@ pub fn is_hidden(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
 }
 
-/// The visible files with an ending, by name, as far as this many folders deep.
+/// What a path is known by, whichever links lead to it.
+pub fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// Every visible folder and file, by name, as far as this many folders deep. Links are followed,
+/// and a folder that several lead to is gone into once.
+pub fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<PathBuf, walkdir::Error>> {
+    let mut folders = HashSet::new();
+    let is_new = move |entry: &DirEntry| {
+        (entry.depth() == 0 || !is_hidden(entry.file_name()))
+            && (!entry.file_type().is_dir() || folders.insert(identity(entry.path())))
+    };
+    let walk = WalkDir::new(folder).max_depth(depth).follow_links(true).sort_by_file_name();
+    walk.into_iter().filter_entry(is_new).filter_map(|entry| match entry {
+        Ok(entry) => Some(Ok(entry.into_path())),
+        // A link that is broken or leads in a circle matters only if it is named like a script.
+        Err(error) => match error.path().filter(|path| path.is_symlink()) {
+            Some(link) => (!link.file_name().is_some_and(is_hidden)).then(|| Ok(link.to_owned())),
+            None => Some(Err(error)),
+        },
+    })
+}
+
+/// Whether the path is one to read, for a file with this ending. Reading a pipe may never end. A
+/// broken link counts, so that it is reported.
+pub fn is_file_with(path: &Path, ending: &str) -> bool {
+    has_ending(path, ending) && path.metadata().map_or(true, |it| it.is_file())
+}
+
+/// The files with an ending that [`walk`] finds, each once.
 pub fn files_in(
     folder: &Path,
     ending: &str,
     depth: usize,
 ) -> impl Iterator<Item = Result<PathBuf, walkdir::Error>> {
-    let walk = WalkDir::new(folder).max_depth(depth).sort_by_file_name().into_iter();
-    let visible = walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
-    // Reading a pipe may never end. A broken link is kept, to be reported.
-    let is_wanted = move |path: &PathBuf| {
-        has_ending(path, ending) && path.metadata().map_or(true, |it| it.is_file())
-    };
-    visible
-        .map(|entry| entry.map(DirEntry::into_path))
-        .filter(move |it| it.as_ref().map_or(true, is_wanted))
+    let mut seen = HashSet::new();
+    walk(folder, depth).filter(move |found| {
+        found
+            .as_ref()
+            .map_or(true, |path| is_file_with(path, ending) && seen.insert(identity(path)))
+    })
 }
 
 /// Reads what [`Vm::load_paths`](crate::Vm::load_paths) would load: each file, and the `.bp` files
@@ -52,7 +79,7 @@ pub fn read_scripts(
     let (mut sources, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
         for file in scripts_at(path.as_ref())? {
-            if seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())) {
+            if seen.insert(identity(&file)) {
                 let (text, _) = File::open(&file)
                     .and_then(read_text)
                     .map_err(|cause| LoadError::Read { path: file.clone(), cause })?;

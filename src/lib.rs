@@ -27,12 +27,14 @@ mod builder;
 mod declarations;
 mod files;
 mod load_error;
+mod loads;
 mod profiling;
 mod state;
 mod store;
 mod vm;
 #[cfg(feature = "watch")]
 mod watch;
+mod writing;
 
 /// Time and the gameplay framework, for hosts: the [`Gameplay`] trait, and the classes that a
 /// game's own may inherit from.

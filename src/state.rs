@@ -1,13 +1,13 @@
 //! Snapshots and hot reload. They are on `Vm`, so that no script can be running.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use bpvm_compiler::{Compilation, compile};
 use bpvm_vm::Migration;
 
 use crate::files::read_scripts;
-use crate::store::write_atomically;
+use crate::writing::write_file;
 use crate::{
     Diagnostic, Error, ErrorKind, Gameplay, LoadError, Mismatch, Result, Snapshot, Source, Vm,
 };
@@ -54,8 +54,7 @@ impl Vm {
     /// Writes a [`snapshot`](Self::snapshot) to a file, wholly or not at all.
     pub fn save_state(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let (path, bytes) = (path.as_ref(), self.snapshot()?.to_bytes()?);
-        let written = write_atomically(path, |file| file.write_all(&bytes));
-        written.map_err(|cause| {
+        write_file(path, &bytes).map_err(|cause| {
             Error::new(ErrorKind::Io, format!("cannot write {}: {cause}", path.display()))
         })
     }
@@ -108,13 +107,15 @@ impl Vm {
         context: &mut C,
         sources: &[Source],
     ) -> Result<Reloaded, LoadError> {
+        let loads = self.loads.after_reload(sources, self.engine.registry().load_count);
         let Compilation { program, diagnostics: warnings } =
-            compile(&self.engine.registry_for_reload(), sources);
+            compile(&self.engine.registry_for_reload(), &loads.sources());
         let Some(program) = program else { return Err(LoadError::Compile(warnings)) };
         // Without the gameplay framework, this is an error.
         let has_quit = self.has_quit().ok();
         let Migration { mismatches, components } =
             self.engine.reload(program, context).map_err(LoadError::Link)?;
+        self.loads = loads;
         sources.iter().for_each(|source| self.engine.add_source_text(source.text()));
 
         // The new scripts are in place, so even a limit fault in them can only be reported.

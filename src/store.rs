@@ -1,32 +1,13 @@
-//! Save slots as files, and writing a file so that a crash cannot leave half of it.
+//! Save slots as files.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind, Read};
+use std::path::PathBuf;
 
 use bpvm_stdlib::gameplay::check_quota;
 
+use crate::writing::{sync_folder, write_file};
 use crate::{MAX_SAVE_BYTES, SaveStore};
-
-/// Until the new file is whole and on the disk, the path names the old one.
-pub fn write_atomically(
-    path: &Path,
-    write: impl FnOnce(&mut File) -> io::Result<()>,
-) -> io::Result<()> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // Made as any other file is, and not for its owner alone.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    write(file.as_file_mut())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    sync_folder(folder)
-}
-
-/// So that a change of names lasts too. Elsewhere than on Unix, a folder cannot be opened.
-fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
-}
 
 /// Slots as files in one folder, which is made when it is first written to.
 #[derive(Clone, Debug)]
@@ -73,7 +54,7 @@ impl SaveStore for FolderStore {
         let others =
             fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path()).filter(is_other_slot);
         check_quota(others.map(|other| other.metadata().map_or(0, |it| it.len())), bytes.len())?;
-        write_atomically(&path, |file| file.write_all(bytes))
+        write_file(&path, bytes)
     }
 
     fn delete(&mut self, slot: &str) -> io::Result<bool> {
@@ -83,25 +64,5 @@ impl SaveStore for FolderStore {
 
     fn contains(&mut self, slot: &str) -> io::Result<bool> {
         self.path_of(slot).try_exists()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_write_that_fails_halfway_leaves_the_old_file_and_nothing_else() -> io::Result<()> {
-        let folder = tempfile::tempdir()?;
-        let path = folder.path().join("game.sav");
-        write_atomically(&path, |file| file.write_all(b"old"))?;
-        let outcome = write_atomically(&path, |file| {
-            file.write_all(b"half of the n")?;
-            assert_eq!(fs::read(&path)?, b"old");
-            Err(ErrorKind::StorageFull.into())
-        });
-        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::StorageFull);
-        assert_eq!((fs::read(&path)?, fs::read_dir(&folder)?.count()), (b"old".to_vec(), 1));
-        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use bpvm_vm::Engine;
 use bpvm_vm::tiers::CodeGenerator;
 
 use crate::files::read_scripts;
+use crate::loads::Loads;
 use crate::{
     CollectorStress, Diagnostic, Limits, LoadError, Module, Result, Runtime, Source, Tier,
     VmBuilder,
@@ -19,6 +20,7 @@ use crate::{
 /// cannot be done while a script runs.
 pub struct Vm {
     pub(crate) engine: Engine,
+    pub(crate) loads: Loads,
 }
 
 impl Vm {
@@ -50,7 +52,9 @@ impl Vm {
     pub fn load(&mut self, sources: &[Source]) -> Result<Vec<Diagnostic>, LoadError> {
         let Compilation { program, diagnostics } = compile(self.engine.registry(), sources);
         let Some(program) = program else { return Err(LoadError::Compile(diagnostics)) };
+        let load = self.engine.registry().load_count;
         self.engine.install(program).map_err(LoadError::Link)?;
+        self.loads.add(sources, load);
         sources.iter().for_each(|source| self.engine.add_source_text(source.text()));
         Ok(diagnostics)
     }

@@ -35,6 +35,11 @@ pub struct Compilation {
 
 /// Compiles files as one program, which may use all that `registry` has.
 pub fn compile(registry: &Registry, sources: &[Source]) -> Compilation {
+    // Once for the whole, or on a short stack each function would move to another by itself.
+    bpvm_vm::with_stack(|| compile_on_this_stack(registry, sources))
+}
+
+fn compile_on_this_stack(registry: &Registry, sources: &[Source]) -> Compilation {
     let files = match source::Files::new(sources) {
         Ok(files) => files,
         Err(name) => {

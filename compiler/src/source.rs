@@ -11,6 +11,8 @@ pub struct Source {
     name: Arc<str>,
     text: Arc<str>,
     purpose: Purpose,
+    /// In a reload, the number of the load that it came with.
+    load: Option<u32>,
 }
 
 /// What a program's files are compiled for.
@@ -32,7 +34,14 @@ impl Source {
 
     /// The text must have no CR.
     pub(crate) fn exact(name: Arc<str>, text: Arc<str>) -> Self {
-        Self { name, text, purpose: Purpose::Running }
+        Self { name, text, purpose: Purpose::Running, load: None }
+    }
+
+    /// The same file, to be compiled as a part of an earlier load.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn as_part_of_load(&self, load: u32) -> Self {
+        Self { load: Some(load), ..self.clone() }
     }
 
     pub(crate) fn all_for<'a>(
@@ -84,6 +93,8 @@ pub(crate) struct File<'s> {
     pub text: &'s str,
     /// The offset of its first byte.
     pub start: u32,
+    /// In a reload, the number of the load that it came with.
+    pub load: Option<u32>,
     line_starts: Vec<u32>,
     /// The offsets of the bytes that continue a character, so that a column takes no scan.
     continuations: Vec<u32>,
@@ -112,7 +123,7 @@ impl<'s> Files<'s> {
     /// `Err` is the name of a file that is too large, alone or with the ones before it.
     pub fn new(sources: &'s [Source]) -> Result<Self, Arc<str>> {
         let (mut files, mut start) = (Vec::new(), 0u32);
-        for Source { name, text, .. } in sources {
+        for Source { name, text, load, .. } in sources {
             let next =
                 start.checked_add(text.len() as u32 + 1).filter(|_| text.len() <= MAX_SOURCE_BYTES);
             let next = next.ok_or_else(|| name.clone())?;
@@ -125,6 +136,7 @@ impl<'s> Files<'s> {
                 module: file_name.rsplit_once('.').map_or(file_name, |(stem, _)| stem).into(),
                 text,
                 start,
+                load: *load,
                 line_starts: [start].into_iter().chain(line_ends).collect(),
                 continuations: continuations.map(|(at, _)| at).collect(),
             });

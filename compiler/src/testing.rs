@@ -14,26 +14,21 @@ pub struct Test {
     pub title: String,
     /// Where the block is.
     pub location: Location,
+    /// The name by which the host finds its function. No script can spell it.
+    pub function: String,
 }
 
-/// Compiles as [`compile`] does, and also lists the tests. The host finds the one at the position
-/// `chosen` as `Main`, so that it outlasts levels and its end is the game's.
-pub fn compile_tests(
-    registry: &Registry,
-    sources: &[Source],
-    chosen: Option<usize>,
-) -> (Compilation, Vec<Test>) {
+/// Compiles as [`compile`] does, and also lists the tests.
+pub fn compile_tests(registry: &Registry, sources: &[Source]) -> (Compilation, Vec<Test>) {
     let (mut compilation, mut tests) =
         (compile(registry, &Source::all_for(Purpose::Tests, sources)), Vec::new());
     if let Some(program) = &mut compilation.program {
         for id in program.registry.function_ids().skip(registry.function_ids().len()) {
             let function = &program.registry[id];
             if function.flags.contains(FunctionFlags::HIDDEN)
-                && let Some(test) = described(&function.info)
+                && let Some(test) = described(&function.info, tests.len())
             {
-                if chosen == Some(tests.len()) {
-                    program.registry.publish_as("Main".into(), Global::Function(id));
-                }
+                program.registry.publish_as(test.function.as_str().into(), Global::Function(id));
                 tests.push(test);
             }
         }
@@ -50,8 +45,8 @@ pub(crate) fn describe(info: &mut Info, title: &str, (line, column): (u32, u32))
             .into();
 }
 
-fn described(info: &Info) -> Option<Test> {
+fn described(info: &Info, position: usize) -> Option<Test> {
     let [(_, title), (_, line), (_, column)] = &info.metadata[..] else { return None };
     let location = Location::new(info.origin.clone(), line.parse().ok()?, column.parse().ok()?);
-    Some(Test { title: title.to_string(), location })
+    Some(Test { title: title.to_string(), location, function: format!("test #{position}") })
 }

@@ -10,6 +10,7 @@ pub mod gameplay;
 mod math;
 mod random;
 mod rotation;
+mod space;
 mod system;
 mod text;
 mod vector;

@@ -102,7 +102,8 @@ impl Math {
     #[ufunction(pure)]
     fn move_towards(current: f64, target: f64, max_step: f64) -> f64 {
         let gap = target - current;
-        if gap.abs() <= max_step { target } else { current + max_step * gap.signum() }
+        // At the target, a step backwards has no direction.
+        if gap.abs() <= max_step.max(0.0) { target } else { current + max_step * gap.signum() }
     }
 
     /// Where the value lies in the first range, carried over to the second.

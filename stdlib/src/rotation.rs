@@ -3,6 +3,27 @@
 use bpvm::glam::{DMat3, DQuat, DVec3};
 use bpvm::{Transform, ufunctions};
 
+use crate::space::Space;
+use crate::vector::{Vectors, has_plain_square};
+
+/// `None` for a vector that is zero or not finite.
+fn direction(vector: DVec3) -> Option<DVec3> {
+    if has_plain_square(vector) { vector } else { Vectors::normalized(vector) }.try_normalize()
+}
+
+/// The axis at a right angle to both. `back` has a length of 1.
+fn right_of(up: DVec3, back: DVec3) -> Option<DVec3> {
+    let unit_right = direction(up)?.cross(back);
+    match unit_right.length() {
+        // So near to parallel, the product is nothing but rounding error.
+        ..1e-12 => None,
+        // The error is then large beside the product, and tilts it towards `back`.
+        ..1e-3 => direction(unit_right.reject_from_normalized(back)),
+        _ if has_plain_square(up) => direction(up.cross(back)),
+        _ => direction(unit_right),
+    }
+}
+
 pub struct Rotations;
 
 #[ufunctions(library)]
@@ -11,7 +32,7 @@ impl Rotations {
     #[ufunction(pure)]
     fn quat_from_axis_angle(axis: DVec3, angle: f64) -> DQuat {
         let (sine, cosine) = libm::sincos(angle / 2.0);
-        axis.try_normalize()
+        direction(axis)
             .map_or(DQuat::IDENTITY, |axis| DQuat::from_vec4((axis * sine).extend(cosine)))
     }
 
@@ -29,8 +50,8 @@ impl Rotations {
     /// The rotation whose forward is this direction, with its up as near to Up as can be.
     #[ufunction(pure)]
     pub fn look_rotation(forward: DVec3, #[uparam(default = DVec3::Y)] up: DVec3) -> DQuat {
-        let Some(back) = (-forward).try_normalize() else { return DQuat::IDENTITY };
-        let right = up.cross(back).try_normalize().unwrap_or_else(|| back.any_orthonormal_vector());
+        let Some(back) = direction(-forward) else { return DQuat::IDENTITY };
+        let right = right_of(up, back).unwrap_or_else(|| back.any_orthonormal_vector());
         DQuat::from_mat3(&DMat3::from_cols(right, back.cross(right), back))
     }
 
@@ -96,7 +117,7 @@ impl Rotations {
 
     /// A point of its own space, in the space around it.
     #[ufunction(pure, method)]
-    fn transform_point(transform: Transform, point: DVec3) -> DVec3 {
+    pub fn transform_point(transform: Transform, point: DVec3) -> DVec3 {
         transform.location + Self::rotate(transform.rotation, point * transform.scale)
     }
 
@@ -113,13 +134,11 @@ impl Rotations {
             / transform.scale
     }
 
-    /// This transform, placed within its parent's space.
+    /// This transform, placed within its parent's space. A parent that is stretched across this
+    /// one's axes would shear it, which no transform can hold: then only the location and the
+    /// lengths of the axes are exact.
     #[ufunction(pure, method, name = "Then")]
-    pub fn then_transform(transform: Transform, parent: Transform) -> Transform {
-        Transform {
-            location: Self::transform_point(parent, transform.location),
-            rotation: Self::then(transform.rotation, parent.rotation),
-            scale: transform.scale * parent.scale,
-        }
+    fn then_transform(transform: Transform, parent: Transform) -> Transform {
+        Space::of(parent).place(transform).transform
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use bpvm::__private::ScannedText;
+use bpvm::__private::IndexedText;
 use bpvm::{Error, FaultKind, Result, Runtime, ufunctions};
 
 /// About what one string in an array takes, besides its text.
@@ -34,6 +34,12 @@ fn characters_in(text: &str) -> i64 {
 #[inline(never)]
 fn count_characters(text: &str) -> i64 {
     text.chars().count() as i64
+}
+
+/// The offset of the part. Only the text up to there is paid for.
+fn search(runtime: &mut Runtime, text: &str, part: &str) -> Result<Option<usize>> {
+    let found = text.find(part);
+    charge_text(runtime, found.unwrap_or(text.len()) + part.len()).map(|()| found)
 }
 
 /// Joins pieces, once it is known that the whole will fit.
@@ -76,8 +82,8 @@ pub struct Text;
 impl Text {
     /// How many characters it has.
     #[ufunction(pure, method)]
-    fn len(text: &ScannedText) -> i64 {
-        characters_in(&text.0)
+    fn len(text: &IndexedText) -> i64 {
+        text.known_length().map_or_else(|| characters_in(text.as_str()), |length| length as i64)
     }
 
     /// Whether it has no characters.
@@ -89,7 +95,7 @@ impl Text {
     /// Whether the part is anywhere in it.
     #[ufunction(pure, method)]
     fn contains(runtime: &mut Runtime, text: &str, part: &str) -> Result<bool> {
-        charge_text(runtime, text.len() + part.len()).map(|()| text.contains(part))
+        Ok(search(runtime, text, part)?.is_some())
     }
 
     /// Whether it begins with the part.
@@ -107,33 +113,24 @@ impl Text {
     /// Where the part first begins, or -1.
     #[ufunction(pure, method)]
     fn find(runtime: &mut Runtime, text: &str, part: &str) -> Result<i64> {
-        charge_text(runtime, text.len() + part.len())?;
-        Ok(text.find(part).map_or(-1, |at| text[..at].chars().count() as i64))
+        Ok(search(runtime, text, part)?.map_or(-1, |at| text[..at].chars().count() as i64))
     }
 
     /// Count characters from Start on, or as many as there are.
     #[ufunction(pure, method)]
-    fn substring(runtime: &mut Runtime, text: &str, start: i64, count: i64) -> Result<String> {
-        let boundary = |text: &str, characters: i64| {
-            let mut boundaries = text.char_indices().map(|(at, _)| at).chain([text.len()]);
-            boundaries.nth(usize::try_from(characters).ok()?)
+    fn substring(text: &IndexedText, start: i64, count: i64) -> Result<String> {
+        let offset = |position: i64| text.offset_of(usize::try_from(position).ok()?);
+        let Some(first) = offset(start) else {
+            let message =
+                format!("position {start} is outside a string of length {}", Self::len(text));
+            return Err(Error::new(FaultKind::OutOfRange, message));
         };
-        let first = boundary(text, start);
-        charge_text(runtime, first.unwrap_or(text.len()))?;
-        match first.map(|first| &text[first..]) {
-            None => {
-                let message = format!(
-                    "position {start} is outside a string of length {}",
-                    text.chars().count()
-                );
-                Err(Error::new(FaultKind::OutOfRange, message))
-            }
-            Some(_) if count < 0 => Err(Error::new(
-                FaultKind::OutOfRange,
-                format!("a string cannot have {count} characters"),
-            )),
-            Some(rest) => Ok(rest[..boundary(rest, count).unwrap_or(rest.len())].to_owned()),
+        if count < 0 {
+            let message = format!("a string cannot have {count} characters");
+            return Err(Error::new(FaultKind::OutOfRange, message));
         }
+        let text = text.as_str();
+        Ok(text[first..offset(start.saturating_add(count)).unwrap_or(text.len())].to_owned())
     }
 
     /// It, with every From turned into To. An empty From changes nothing.

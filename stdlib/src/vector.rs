@@ -6,6 +6,19 @@ use bpvm::{Color, ufunctions};
 
 use crate::math::Math;
 
+/// Whether the square of its length neither overflows nor loses digits.
+pub fn has_plain_square(vector: DVec3) -> bool {
+    (1e-280..=1e280).contains(&vector.length_squared())
+}
+
+/// The length, also of a very long or very short vector.
+pub fn magnitude(vector: DVec3) -> f64 {
+    if has_plain_square(vector) {
+        return vector.length();
+    }
+    libm::hypot(libm::hypot(vector.x, vector.y), vector.z)
+}
+
 pub struct Vectors;
 
 #[ufunctions(library)]
@@ -25,7 +38,7 @@ impl Vectors {
     /// Its direction, with a length of 1. Zero stays zero.
     #[ufunction(pure, method, meta(Instruction = "Normalize"))]
     pub fn normalized(vector: DVec3) -> DVec3 {
-        if (1e-280..=1e280).contains(&vector.length_squared()) {
+        if has_plain_square(vector) {
             return vector / vector.length();
         }
         // Scaled first, since the square of a very long or very short vector is not a float.
@@ -36,7 +49,7 @@ impl Vectors {
     /// Itself, shortened if it is longer than `Max`.
     #[ufunction(pure, method)]
     fn clamp_length(vector: DVec3, max: f64) -> DVec3 {
-        if vector.length() > max { Self::normalized(vector) * max.max(0.0) } else { vector }
+        if magnitude(vector) > max { Self::normalized(vector) * max.max(0.0) } else { vector }
     }
 
     /// The dot product.
@@ -60,13 +73,14 @@ impl Vectors {
     /// Itself at an alpha of 0, and the other at 1.
     #[ufunction(pure, method)]
     fn lerp(vector: DVec3, other: DVec3, alpha: f64) -> DVec3 {
-        vector.lerp(other, alpha)
+        DVec3::from_array([0, 1, 2].map(|axis| Math::lerp(vector[axis], other[axis], alpha)))
     }
 
     /// Goes towards the target by at most `MaxStep`, and never past it.
     #[ufunction(pure, method)]
-    fn move_towards(vector: DVec3, target: DVec3, max_step: f64) -> DVec3 {
-        vector.move_towards(target, max_step)
+    pub fn move_towards(vector: DVec3, target: DVec3, max_step: f64) -> DVec3 {
+        let gap = target - vector;
+        if magnitude(gap) <= max_step { target } else { vector + Self::normalized(gap) * max_step }
     }
 
     /// How long it is.
@@ -114,13 +128,13 @@ impl Vectors {
     /// Itself at an alpha of 0, and the other at 1.
     #[ufunction(pure, method, name = "Lerp")]
     fn lerp_2d(vector: DVec2, other: DVec2, alpha: f64) -> DVec2 {
-        vector.lerp(other, alpha)
+        Self::lerp(vector.extend(0.0), other.extend(0.0), alpha).truncate()
     }
 
     /// Goes towards the target by at most `MaxStep`, and never past it.
     #[ufunction(pure, method, name = "MoveTowards")]
     fn move_towards_2d(vector: DVec2, target: DVec2, max_step: f64) -> DVec2 {
-        vector.move_towards(target, max_step)
+        Self::move_towards(vector.extend(0.0), target.extend(0.0), max_step).truncate()
     }
 
     /// Itself at an alpha of 0, and the other at 1, channel by channel.

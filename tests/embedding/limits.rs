@@ -213,7 +213,11 @@ fn whatever_runs_away_meets_a_limit_even_on_a_small_stack() {
                 |vm| {
                     vm.collect_garbage();
                     let before = vm.statistics();
-                    limit(vm, |limits| (limits.steps, limits.heap_bytes) = (200_000, 500_000));
+                    limit(vm, |limits| {
+                        limits.steps = 200_000;
+                        limits.heap_bytes = 500_000;
+                        limits.call_depth = 1000;
+                    });
                     let outcome =
                         run::<()>(vm, "Go").and_then(|()| (0..30).try_for_each(|_| vm.tick(1.0)));
                     assert_fails(outcome, kind, "");

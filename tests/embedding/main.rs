@@ -8,6 +8,10 @@ mod events;
 mod fast_calls;
 mod fast_natives;
 mod frames;
+mod geometry;
+mod growth;
+mod handles;
+mod host_builds;
 mod host_types;
 mod latent;
 #[path = "../common/leaks.rs"]
@@ -21,6 +25,7 @@ mod reflection;
 mod registration;
 mod scaling;
 mod soundness;
+mod stacks;
 mod tasks;
 mod text;
 mod world;

@@ -134,14 +134,12 @@ fn a_short_function_with_much_alive_at_once_stays_interpreted() -> bpvm::Result<
 const HOARDS: &str = r#"
     function Long() -> string { var Text = "0123456789"; for _Doubling in 0..13 { Text += Text; } return Text; }
     function Fail() { Assert(false, Long()); }
-    function Ring(Flags: Array<bool>) {}
 
     function Sorts() { var Big: Array<int>; Big.Resize(15000, 0); Big.SortBy(Wait.With(Big)); }
     function Wait(Big: Array<int>, A: int, B: int) -> bool { var Copy = Big; Copy.SortBy(Done); return true; }
     function Done(A: int, B: int) -> bool { Assert(false); return true; }
     function Keys() { let Curve = new Timeline(); for _Key in 0..100000 { Curve.AddKey(0.0, 0.0); } }
     function Tags() { let It = spawn Actor(); let Tag = ToName(Long()); for _Tag in 0..100 { It.Tags.Add(Tag); } }
-    function Bound() { var Flags: Array<bool>; Flags.Resize(100000, true); SetTimer(Ring.With(Flags), 1.0); }
 
     function Collects() { var All: Array<Object>; All.Resize(40000, none); for _Round in 0..20 { CollectGarbage(); } }
     function Players() { for _Player in 0..257 { AddPlayer(); } }
@@ -154,7 +152,6 @@ fn what_the_library_keeps_or_does_is_counted_or_capped() {
         ("Sorts", FaultKind::OutOfMemory, "past its limit"),
         ("Keys", FaultKind::OutOfMemory, "past its limit"),
         ("Tags", FaultKind::OutOfMemory, "past its limit"),
-        ("Bound", FaultKind::OutOfMemory, "the host's copy"),
         ("Collects", FaultKind::BudgetExceeded, "in Collects"),
         ("Players", FaultKind::OutOfRange, "more than 256 players"),
         ("Named", FaultKind::OutOfRange, "longer than 128 bytes"),
@@ -187,5 +184,20 @@ fn a_large_object_costs_steps() {
     );
     in_every_tier(&Module::new(), &script, |vm| {
         run::<()>(vm, "Make").map(|()| assert_eq!(vm.statistics().steps, 11))
+    });
+}
+
+#[bpvm::ufunction]
+fn take(_callback: bpvm::Delegate<()>) {}
+
+#[test]
+fn the_hosts_copy_of_a_value_is_held_to_the_heap_limit() {
+    let script = "function Ring(Flags: Array<bool>) {}
+        function Give() { var Flags: Array<bool>; Flags.Resize(100000, true); Take(Ring.With(Flags)); }";
+    in_every_tier(&Module::new().register::<take>(), script, |vm| {
+        let mut limits = Limits::default();
+        limits.heap_bytes = 700_000;
+        vm.set_limits(limits);
+        Ok(assert_fails(run::<()>(vm, "Give"), FaultKind::OutOfMemory, "the host's copy"))
     });
 }

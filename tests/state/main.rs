@@ -2,7 +2,10 @@
 
 mod damage;
 mod handles;
+mod losses;
 mod reload;
+mod reload_loads;
+mod reload_random_edits;
 mod reload_waits;
 mod saves;
 mod slots;

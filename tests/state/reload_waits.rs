@@ -201,3 +201,23 @@ fn all_that_a_reload_runs_gets_the_context() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_removed_wait_is_not_taken_for_an_added_one_further_on() {
+    let script = r#"latent function Say(Text: string) { await Delay(1.0); Print(Text); }
+        event Go() { await Say("B"); await Say("C"); Print("reward"); Print("end"); }"#;
+    let edits =
+        [(r#"await Say("B");"#, ""), (r#"Print("end")"#, r#"await Say("D"); Print("end")"#)];
+    assert_eq!(edited(script, 0, &edits), [CANCELLED]);
+    assert_eq!(edited(script, 1, &edits), ["C", "reward", "D", "end"]);
+}
+
+#[test]
+fn arms_that_change_places_do_not_run_each_others_blocks() {
+    let short = r#"case await Delay(1.0) { Print("short"); }"#;
+    let long = r#"case await Delay(60.0) { Print("long"); }"#;
+    let (arms, swapped) = (format!("{short} {long}"), format!("{long} {short}"));
+    let script = format!("event Go() {{ select {{ {arms} }} }}");
+    assert_eq!(edited(&script, 0, &[(&arms, &swapped)]), [CANCELLED]);
+    assert_eq!(edited(&script, 0, &[("short", "quick")]), ["quick"]);
+}

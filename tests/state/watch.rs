@@ -1,6 +1,7 @@
 //! Reloading as files are saved.
 
 use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use bpvm::{LoadError, Reloaded, Watcher};
@@ -38,4 +39,65 @@ fn each_way_of_saving_is_noticed() -> Result<(), Box<dyn std::error::Error>> {
     fs::write(folder.path().join("new/b.BP"), "function Other() { Show(); }")?;
     next(&mut watcher, &mut game)?;
     Ok(assert_eq!(game.run("Other"), ["3"]))
+}
+
+fn showing(number: usize) -> String {
+    format!("function Show() {{ Print({number}); }}")
+}
+
+#[test]
+fn a_folder_that_is_replaced_is_still_watched() -> Result<(), Box<dyn std::error::Error>> {
+    let root = tempfile::tempdir()?;
+    let [scripts, fresh] = ["mod.v2", "fresh"].map(|name| root.path().join(name));
+    let fill = |folder: &Path, number| {
+        fs::create_dir_all(folder.join("ai.old"))?;
+        fs::write(folder.join("ai.old/a.bp"), showing(number))
+    };
+    fill(&scripts, 0)?;
+    let (mut watcher, mut game) = (Watcher::new([&scripts])?, Game::new(&showing(0)));
+    for number in 1..=2 {
+        fs::remove_dir_all(&scripts)?;
+        assert!(next(&mut watcher, &mut game).is_err());
+        fill(&fresh, number)?;
+        fs::rename(&fresh, &scripts)?;
+        next(&mut watcher, &mut game)?;
+        assert_eq!(game.run("Show"), [number.to_string()]);
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg(unix)]
+fn links_are_followed_and_each_file_counts_once() -> Result<(), Box<dyn std::error::Error>> {
+    use std::os::unix::fs::symlink;
+
+    let root = tempfile::tempdir()?;
+    let [scripts, shared] = ["scripts", "shared"].map(|name| root.path().join(name));
+    [&scripts, &shared].into_iter().try_for_each(fs::create_dir)?;
+    fs::write(shared.join("a.bp"), showing(0))?;
+    fs::write(shared.join("b.bp"), "function Other() { Show(); }")?;
+    symlink(&shared, scripts.join("linked"))?;
+    symlink(shared.join("a.bp"), scripts.join("again.bp"))?;
+    symlink(&scripts, scripts.join("circle"))?;
+    assert_eq!(bpvm::read_scripts([&scripts])?.len(), 2);
+
+    let (mut watcher, mut game) = (Watcher::new([&scripts])?, Game::new(""));
+    fs::write(shared.join("a.bp"), showing(1))?;
+    next(&mut watcher, &mut game)?;
+    Ok(assert_eq!(game.run("Other"), ["1"]))
+}
+
+#[test]
+fn a_busy_log_file_holds_nothing_up() -> Result<(), Box<dyn std::error::Error>> {
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("a.bp"), showing(0))?;
+    let (mut watcher, mut game) = (Watcher::new([folder.path()])?, Game::new(&showing(0)));
+    fs::write(folder.path().join("a.bp"), showing(1))?;
+    let reloaded = (0..12_000).find_map(|line| {
+        fs::write(folder.path().join("game.log"), line.to_string()).unwrap();
+        std::thread::sleep(Duration::from_millis(5));
+        watcher.poll(&mut game)
+    });
+    reloaded.expect("the edit was not noticed")?;
+    Ok(assert_eq!(game.run("Show"), ["1"]))
 }

@@ -2,6 +2,7 @@
 //!
 //! `cargo run --release -p bpvm-cli --example edit_latency`
 
+#[expect(dead_code, reason = "only the tests send broken messages")]
 #[path = "../tests/lsp/client.rs"]
 mod client;
 

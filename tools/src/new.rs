@@ -43,14 +43,17 @@ pub struct New {
 pub fn run(options: &New, session: &Session) -> Result<(), Status> {
     let folder = &options.folder;
     let manifest = manifest(options).map_err(|reason| session.refuse(reason))?;
-    if folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none()) {
+    // The manifest comes last, so that a folder without it holds an attempt that has failed.
+    let files: Vec<_> = FILES
+        .into_iter()
+        .chain([(".gitignore", "/target\n"), ("Cargo.toml", &*manifest)])
+        .collect();
+    if folder.exists() && !holds_only(folder, Path::new(""), &files[..files.len() - 1]) {
         return Err(
             session.refuse(format_args!("{} exists, and is not an empty folder", folder.display()))
         );
     }
-    for (path, text) in
-        FILES.into_iter().chain([("Cargo.toml", &*manifest), (".gitignore", "/target\n")])
-    {
+    for (path, text) in files {
         let path = folder.join(path);
         fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(|error| {
             session.refuse(format_args!("cannot create {}: {error}", folder.display()))
@@ -62,6 +65,22 @@ pub fn run(options: &New, session: &Session) -> Result<(), Status> {
         folder.display()
     ));
     Ok(())
+}
+
+/// Whether a folder, or the one at `inside` in it, has nothing but some of these files as they are.
+fn holds_only(folder: &Path, inside: &Path, files: &[(&str, &str)]) -> bool {
+    let is_ours = |entry: fs::DirEntry| {
+        let path = inside.join(entry.file_name());
+        match files.iter().find(|(name, _)| Path::new(name).starts_with(&path)) {
+            Some((name, text)) if Path::new(name) == path => {
+                entry.path().is_file()
+                    && fs::read(entry.path()).is_ok_and(|it| it == text.as_bytes())
+            }
+            Some(_) => holds_only(folder, &path, files),
+            None => bpvm::__tooling::is_unfinished(&path),
+        }
+    };
+    fs::read_dir(folder.join(inside)).is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(is_ours)))
 }
 
 fn manifest(options: &New) -> Result<String, String> {

@@ -53,7 +53,7 @@ impl Session {
     }
 
     pub fn write(&self, path: &Path, text: &str) -> Result<(), Status> {
-        std::fs::write(path, text)
+        bpvm::__tooling::write_file(path, text.as_bytes())
             .map_err(|error| self.refuse(format_args!("cannot write {}: {error}", path.display())))
     }
 

@@ -14,7 +14,7 @@ mod program;
 
 use std::sync::mpsc::channel;
 
-use bpvm::__tooling::load_with_tests;
+use bpvm::__tooling::{load_with_tests, start_test};
 use bpvm::{Gameplay, Result, Source, read_scripts};
 use natives::builder;
 
@@ -46,8 +46,8 @@ fn it_plays() -> Result<()> {
 #[test]
 fn its_scripts_test_passes() -> Result<()> {
     let mut vm = builder().on_print(|_| {}).build()?;
-    let (tests, _) = load_with_tests(&mut vm, &read_scripts([SCRIPTS])?, Some(0))?;
-    let task = vm.start_main()?;
+    let (tests, _) = load_with_tests(&mut vm, &read_scripts([SCRIPTS])?)?;
+    let task = start_test(&mut vm, &tests[0])?;
     assert!(tests.len() == 1 && !task.is_running(&vm));
     Ok(())
 }
@@ -77,8 +77,8 @@ fn the_tutorials_edits_work() -> Result<()> {
     assert_eq!([&lines[1], &lines[6]], ["Slime_0 has 25 health", "Troll_0 appears"]);
 
     let mut vm = builder().build()?;
-    load_with_tests(&mut vm, &[troll], Some(0))?;
-    vm.start_main()?;
+    let (tests, _) = load_with_tests(&mut vm, &[troll])?;
+    start_test(&mut vm, &tests[0])?;
     (0..5).try_for_each(|_| vm.tick(1.0))?;
     let troll = vm.actors_of("Troll")?[0];
     Ok(assert_eq!((vm.has_quit()?, vm.export_property(troll, "Health")?.as_str()), (true, "20")))

@@ -81,6 +81,8 @@ fn watching_reloads_and_outlasts_mistakes() {
     assert_eq!(output.next().unwrap(), "start");
     save("event Main( {");
     assert!(errors.any(|line| line == "the old scripts run on"));
+    save("");
+    assert!(errors.any(|line| line.contains("no `Main`")));
     let other_wait = script.replace("NextFrame()", "Delay(0.01)");
     save(&other_wait);
     assert!(errors.any(|line| line == "`Main` starts again, in a new world"));

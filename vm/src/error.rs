@@ -56,7 +56,7 @@ pub enum ErrorKind {
 #[repr(transparent)]
 pub struct Error(Box<Cause>);
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 enum Cause {
     Fault(Fault),
     Host { kind: ErrorKind, message: String },
@@ -209,7 +209,47 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    /// Its kind. A wrapper such as `anyhow`'s hides what it holds, but not that one's source, so this
+    /// is how an error that a native has passed through one is known again.
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.0)
+    }
+}
+
+impl std::error::Error for Cause {}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fault(fault) => write!(formatter, "a fault of the kind {}", fault.kind()),
+            Self::Host { kind, .. } => write!(formatter, "an error of the kind {kind:?}"),
+        }
+    }
+}
+
+impl Error {
+    /// What a native's own error becomes. Its message has its causes too. If one of ours is among
+    /// those, it stays what it was, with what has been said around it in front.
+    #[cold]
+    pub(crate) fn from_native(error: &(dyn std::error::Error + 'static)) -> Self {
+        /// A chain of causes could lead in a circle.
+        const MOST_CAUSES: usize = 32;
+        let mut messages: Vec<String> = Vec::new();
+        for link in std::iter::successors(Some(error), |link| link.source()).take(MOST_CAUSES) {
+            if let Some(own) = link.source().and_then(|source| source.downcast_ref::<Cause>()) {
+                let own = Self(Box::new(own.clone()));
+                return if messages.is_empty() { own } else { own.about(messages.join(": ")) };
+            }
+            // Some errors tell of their causes themselves.
+            let message = link.to_string();
+            if !messages.last().is_some_and(|last| last.ends_with(&message)) {
+                messages.push(message);
+            }
+        }
+        Self::new(FaultKind::Native, messages.join(": "))
+    }
+}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {

@@ -13,12 +13,16 @@ use crate::host::{Extends, Object};
 /// Tells VMs apart in error messages. It is random, since no global counter may exist; memory
 /// safety does not rest on it, as every handle is also checked against its table and its class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct VmId(NonZeroU32);
+pub struct VmId(NonZeroU32);
 
 impl VmId {
     #[inline(always)]
     pub(crate) fn number(self) -> u32 {
         self.0.get()
+    }
+
+    pub(crate) fn from_number(number: u32) -> Option<Self> {
+        NonZeroU32::new(number).map(Self)
     }
 
     pub(crate) fn random() -> Self {

@@ -24,6 +24,7 @@ mod name;
 mod profile;
 mod random;
 pub mod registry;
+mod stack;
 mod state;
 pub mod tiers;
 pub mod types;
@@ -32,8 +33,9 @@ mod waits;
 
 pub use api::Engine;
 pub use heap::CollectorStress;
-pub use name::closest_name;
+pub use name::{closest_name, fold_case};
 pub use stable::*;
+pub use stack::with_stack;
 pub use state::Migration;
 
 /// What `bpvm` re-exports, and promises to keep.
@@ -58,6 +60,7 @@ pub mod stable {
     pub use crate::profile::{FunctionProfile, Profile};
     pub use crate::random::Random;
     pub use crate::registry::{ClassFlags, FunctionFlags, PropertyFlags, Visibility};
+    pub use crate::stack::with_stack_size;
     pub use crate::state::{Loaded, MAX_SAVE_BYTES, Mismatch, MismatchKind, Snapshot, Stored};
     pub use crate::tiers::{FunctionStatistics, Statistics, Tier};
     pub use crate::value::{DelegateValue, IntoValue, Value};
@@ -73,12 +76,4 @@ pub mod __private {
     pub use crate::host::*;
     pub use crate::machine::Machine;
     pub use crate::state::{Decoder, Encoder, Treatment};
-}
-
-/// Runs one level of a recursion whose depth a script decides, on a new stretch of stack if the
-/// thread's own is nearly used up.
-#[inline]
-pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {
-    const RED_ZONE: usize = if cfg!(debug_assertions) { 128 << 10 } else { 40 << 10 };
-    stacker::maybe_grow(RED_ZONE, 2 << 20, level)
 }

@@ -6,6 +6,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
+use unicase::UniCase;
+
 /// The language's `name`: text that keeps its spelling and is equal whatever its case.
 ///
 /// A `Name` belongs to no VM.
@@ -25,9 +27,9 @@ impl Name {
     }
 }
 
-/// Goes through upper case first, so that letters with two lower-case forms (σ and ς) meet.
-fn folded(text: &str) -> impl Iterator<Item = char> {
-    text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+/// The text by Unicode's full case folding: the same for all that differ only in case.
+pub fn fold_case(text: &str) -> String {
+    UniCase::new(text).to_folded_case()
 }
 
 /// Compares bytes for as long as they are the same or are ASCII, which is nearly always to the end.
@@ -53,11 +55,11 @@ pub(crate) fn same_name(left: &str, right: &str) -> bool {
 
 #[cold]
 fn same_when_folded(left: &str, right: &str) -> bool {
-    folded(left).eq(folded(right))
+    UniCase::unicode(left) == UniCase::unicode(right)
 }
 
 pub(crate) fn compare_names(left: &str, right: &str) -> Ordering {
-    folded(left).cmp(folded(right))
+    UniCase::unicode(left).cmp(&UniCase::unicode(right))
 }
 
 /// Hashes the folded text eight bytes at a time. Some other letters fold to ASCII, as `ſ` does to
@@ -67,7 +69,7 @@ pub(crate) fn hash_name(text: &str, hasher: &mut impl Hasher) {
     if text.is_ascii() {
         hash_words(text.as_bytes(), hasher);
     } else {
-        hash_words(folded(text).collect::<String>().as_bytes(), hasher);
+        hash_words(fold_case(text).as_bytes(), hasher);
     }
 }
 
@@ -176,8 +178,8 @@ pub fn closest_name<'a>(
     if wanted.len() > LONGEST_COMPARED {
         return None;
     }
-    let lowered = wanted.to_lowercase();
-    let length = lowered.chars().count();
+    let folded = fold_case(wanted);
+    let length = folded.chars().count();
     let allowed = if length < 3 { 0 } else { (length / 3).max(1) };
     candidates
         .into_iter()
@@ -185,7 +187,7 @@ pub fn closest_name<'a>(
         .filter(|candidate| candidate.chars().count().abs_diff(length) <= allowed)
         // Each comparison costs the square of the length, and a hint is not worth a long wait.
         .take(500_000 / (length * length).max(100))
-        .map(|candidate| (strsim::osa_distance(&lowered, &candidate.to_lowercase()), candidate))
+        .map(|candidate| (strsim::osa_distance(&folded, &fold_case(candidate)), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min()
         .map(|(_, candidate)| candidate)

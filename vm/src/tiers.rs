@@ -93,6 +93,8 @@ struct Details {
     /// Each loop that has been asked for, with its entry once there is one.
     loops: Vec<(usize, Option<LoopEntry>)>,
     refusal: Option<String>,
+    /// Whether other functions' machine code has a copy of it.
+    is_inlined: bool,
 }
 
 impl MachineCode {
@@ -130,6 +132,11 @@ impl MachineCode {
             }
             self.is_outside_interpreter.store(true, Ordering::Release);
         }
+    }
+
+    /// Says that it runs as a part of a caller's machine code, where it gathers no more heat.
+    pub fn note_inlined(&self) {
+        self.details().is_inlined = true;
     }
 
     /// Whether the function's code must leave each call to the VM, so that it is timed. This
@@ -342,6 +349,7 @@ impl Machine {
             let details = code.details();
             let reason = match &details.refusal {
                 _ if code.compiled_entry().is_some()
+                    || details.is_inlined
                     || details.loops.iter().any(|it| it.1.is_some()) =>
                 {
                     return None;
@@ -391,7 +399,7 @@ pub struct Statistics {
 pub struct FunctionStatistics {
     /// `Class.Function`, or a global function's name.
     pub name: String,
-    /// Why it has no machine code; `None` if it has.
+    /// Why it has no machine code; `None` if it has, be it only inlined into its callers.
     pub interpreted_because: Option<String>,
 }
 

@@ -55,6 +55,8 @@ pub struct DelegateValue {
     pub(crate) is_native: bool,
     /// The object first, if the function has one.
     pub(crate) bound: Vec<Value>,
+    /// See `Machine::remember_delegate`. Zero if the VM does not remember it.
+    pub(crate) copy_number: u64,
 }
 
 impl DelegateValue {

@@ -64,7 +64,7 @@ impl<'a> Checker<'a> {
         let member = self.member_of(self.scope.class?, name, is_wanted)?;
         let (owner, visibility) = self.access(member);
         let is_out_of_reach = visibility == Visibility::Private && owner != self.scope.class;
-        let is_global = || self.global(name, Some).is_some() || Builtin::named(name).is_some();
+        let is_global = || self.has_global(name) || Builtin::named(name).is_some();
         (!is_out_of_reach || !is_global()).then_some(member)
     }
 
@@ -221,7 +221,8 @@ impl<'a> Checker<'a> {
     /// since a value of an enum has no entries of its own.
     fn enum_before(&self, base: ExpressionId, entry: &str) -> Option<EnumId> {
         let Expression::Name(name) = self.tree[base].kind else { return None };
-        let id = self.global(name, Global::enumeration)?;
+        let id = self
+            .global(Identifier { text: name, span: self.tree[base].span }, Global::enumeration)?;
         let member = || self.own_member(name, |_| true);
         let hiding_type = match (self.scope.local(name), member()) {
             (Some(local), _) => self.scope.variables[local.0].ty.as_ref().ok(),

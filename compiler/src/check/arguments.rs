@@ -191,7 +191,27 @@ impl<'a> Checker<'a> {
                 }
             },
         };
+        if passing == Passing::Ref {
+            self.warn_of_copy_in_loop(&value, span);
+        }
         Ok(ir::Argument { position, value, passing })
+    }
+
+    /// Only a whole local is handed over as it is. Any other place keeps its value during the call,
+    /// so the first change that the callee makes copies the container.
+    fn warn_of_copy_in_loop(&mut self, place: &ir::Expression, span: Span) {
+        let is_container = |ty: &Type| matches!(ty, Type::Array(_) | Type::Map(_) | Type::Set(_));
+        if !self.scope.loop_starts.is_empty()
+            && !matches!(place.kind, Kind::Local(_))
+            && self.registry.leaves(&place.ty).iter().any(is_container)
+        {
+            let text = self.files.text(span);
+            self.diagnostics.warn(
+                mistake!(span, "`ref` copies all of `{text:.60}` in each pass of this loop").hint(
+                    "put it in a `var` before the loop, pass that, and assign it back afterwards",
+                ),
+            );
+        }
     }
 
     pub(super) fn check_passed_once(&mut self, arguments: &[ir::Argument]) -> Checked<()> {

@@ -23,6 +23,7 @@ impl<'a> Checker<'a> {
             module: self.native_module(name.span).unwrap_or_else(|| file.module.clone()),
             is_native: self.is_declaring(),
             origin: file.name.clone(),
+            load: self.load_at(name.span),
             ..Info::default()
         }
     }

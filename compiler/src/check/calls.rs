@@ -83,9 +83,12 @@ impl<'a> Checker<'a> {
             let object = self.self_value(whole)?;
             return self.call_member(object, member, site);
         }
-        let callable = self.global(text, |global| {
+        let callable = self.global(site.name, |global| {
             matches!(global, Global::Function(_) | Global::Struct(_)).then_some(global)
         });
+        if let Some(global) = callable {
+            self.warn_of_takeover(site.name, global);
+        }
         match (callable, Builtin::named(text)) {
             (Some(Global::Struct(id)), _) => {
                 self.note_call(site, || Symbol::Struct(id));
@@ -104,7 +107,7 @@ impl<'a> Checker<'a> {
             _ => {}
         }
         let member = self.own_member(text, |_| true);
-        _ = match (local, member, self.global(text, Some)) {
+        _ = match (local, member, self.global(site.name, Some)) {
             (None, None, None) if matches!(text, "int" | "float" | "string") => self.fail(
                 mistake!(span, "`{text}` is a type, and cannot be called")
                     .hint("use `Floor(…)`, `as float` or `ToString(…)`"),
@@ -327,8 +330,8 @@ impl<'a> Checker<'a> {
         let span = self.tree[id].span;
         let value = match self.tree[id].kind {
             // `new` looks past a variable that cannot hold a class, such as `var Bag: Bag`.
-            Expression::Name(text) if !self.names_a_class_variable(text) => {
-                if self.global(text, Global::structure).is_some() {
+            Expression::Name(text) if !self.names_a_class_variable(Identifier { text, span }) => {
+                if self.global(Identifier { text, span }, Global::structure).is_some() {
                     return self.fail(
                         mistake!(span, "`{text}` is a struct")
                             .hint(format!("make one without `{keyword}`")),
@@ -364,18 +367,18 @@ impl<'a> Checker<'a> {
         Ok((class, value))
     }
 
-    fn names_a_class_variable(&self, name: &str) -> bool {
+    fn names_a_class_variable(&self, name: Identifier<'_>) -> bool {
         let is_class = self
             .global(name, |global| {
                 matches!(global, Global::Class(_) | Global::Struct(_)).then_some(())
             })
             .is_some();
-        let member = self.own_member(name, |_| true);
-        let ty = match (self.scope.local(name), member) {
+        let member = self.own_member(name.text, |_| true);
+        let ty = match (self.scope.local(name.text), member) {
             (Some(local), _) => self.scope.variables[local.0].ty.as_ref().ok(),
             (None, Some(Member::Property(id))) => Some(&self.registry[id].field.ty),
             (None, Some(Member::Constant(id))) => Some(&self.registry[id].ty),
-            _ => return !is_class && self.global(name, Some).is_some(),
+            _ => return !is_class && self.has_global(name.text),
         };
         !is_class || matches!(ty, Some(Type::Class(_)))
     }

@@ -103,6 +103,9 @@ impl<'a> Checker<'a> {
             let errors = self.diagnostics.errors.len();
             self.within(Scope::new(Some(class), Context::Constant), |checker| {
                 for (member, declaration) in checker.members.remove(&class).unwrap_or_default() {
+                    if let Some(id) = member.property().filter(|_| !checker.is_declaring()) {
+                        checker.warn_if_never_saved(id, declaration.name);
+                    }
                     _ = match checker.is_declaring() {
                         true => checker.check_native_member(class, member, declaration),
                         false => checker.check_against_inherited(class, member, declaration),

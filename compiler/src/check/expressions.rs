@@ -153,8 +153,8 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn read_local(&mut self, local: LocalId, span: Span) -> Checked<ir::Expression> {
-        let variable = &mut self.scope.variables[local.0];
-        variable.is_read = true;
+        self.scope.note_read(local);
+        let variable = &self.scope.variables[local.0];
         Ok(ir::Expression::new(Kind::Local(local), variable.ty.clone()?, span))
     }
 
@@ -168,12 +168,15 @@ impl<'a> Checker<'a> {
         if let Some(member) = self.own_member(text, |_| true) {
             return self.use_member(member, span, |checker| checker.self_value(span));
         }
-        let global = self.global(text, Some);
+        let global = self.global(name, Some);
         global.into_iter().for_each(|global| self.note(span, global));
         match global {
             Some(Global::Constant(id)) => self.use_constant(id, span),
             Some(Global::Class(id)) => Ok(self.class_value(id, span)),
-            Some(Global::Function(id)) => self.delegate(id, Dispatch::Direct, None, span),
+            Some(Global::Function(id)) => {
+                self.warn_of_takeover(name, Global::Function(id));
+                self.delegate(id, Dispatch::Direct, None, span)
+            }
             Some(Global::Struct(_)) => self.fail(
                 mistake!(span, "`{text}` is a struct, not a value")
                     .hint(format!("to make one, write `{text}(…)`")),

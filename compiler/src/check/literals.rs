@@ -2,8 +2,10 @@
 
 use bpvm_vm::Value;
 use bpvm_vm::types::Type;
+use foldhash::HashSet;
 
 use super::Checker;
+use super::operators::Key;
 use super::types::all;
 use crate::diagnostic::{Checked, mistake};
 use crate::ir::{self, Changes, Kind, Piece};
@@ -216,6 +218,13 @@ impl<'a> Checker<'a> {
         items: Vec<ir::Expression>,
         span: Span,
     ) -> Checked<ir::Expression> {
+        match ty {
+            Type::Map(_) => {
+                self.warn_of_repeats(items.iter().step_by(2), "the later value is kept")
+            }
+            Type::Set(_) => self.warn_of_repeats(items.iter(), "a set holds each item once"),
+            _ => {}
+        }
         if items.iter().any(|item| item.as_constant().is_none()) {
             return Ok(ir::Expression {
                 changes: Changes::of(&items),
@@ -233,6 +242,27 @@ impl<'a> Checker<'a> {
             _ => Value::Array(values),
         };
         Ok(ir::Expression::constant(value, ty, span))
+    }
+
+    fn warn_of_repeats<'k>(&mut self, keys: impl Iterator<Item = &'k ir::Expression>, hint: &str) {
+        let mut constants = HashSet::default();
+        let mut locals = HashSet::default();
+        for key in keys {
+            let is_new = match &key.kind {
+                Kind::Constant(value) => constants.insert(Key(value)),
+                Kind::Local(local) => locals.insert(local.0),
+                _ => true,
+            };
+            if !is_new {
+                let case =
+                    if key.ty == Type::Name { "a name's case does not count, and " } else { "" };
+                let text = self.files.text(key.span);
+                self.diagnostics.warn(
+                    mistake!(key.span, "`{text:.60}` is listed twice")
+                        .hint(format!("{case}{hint}")),
+                );
+            }
+        }
     }
 
     pub(super) fn owned_constant(&mut self, expression: ir::Expression) -> Checked<Value> {

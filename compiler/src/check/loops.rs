@@ -12,10 +12,13 @@ use crate::source::Span;
 use crate::syntax::tree::{BlockId, ForSource, Identifier, IfArm};
 
 impl<'a> Checker<'a> {
-    /// Gives the body, and whether a `break` leaves it.
-    fn loop_body(&mut self, body: BlockId) -> Flowing<ir::Block> {
+    /// Gives the body, and whether a `break` leaves it. `first_read` is the count of reads before
+    /// all that each pass repeats.
+    fn loop_body(&mut self, body: BlockId, first_read: usize) -> Flowing<ir::Block> {
         self.scope.loops.push(false);
+        self.scope.loop_starts.push(first_read);
         let (body, _) = self.block(body);
+        self.scope.loop_starts.pop();
         (body, self.scope.loops.pop().unwrap_or_default())
     }
 
@@ -34,11 +37,12 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn while_loop(&mut self, arm: &IfArm<'a>) -> Flowing<ir::Statement> {
+        let first_read = self.scope.read_count;
         let head = self.condition(arm);
         let is_endless = head
             .as_ref()
             .is_ok_and(|(_, condition)| condition.as_constant() == Some(&Value::Bool(true)));
-        let (body, is_left) = self.loop_body(arm.body);
+        let (body, is_left) = self.loop_body(arm.body, first_read);
         let checked =
             head.and_then(|(binding, condition)| Ok(ir::Arm { binding, condition, body: body? }));
         (checked.map(ir::Statement::While), is_left || !is_endless)
@@ -62,7 +66,7 @@ impl<'a> Checker<'a> {
                         checker.fail(mistake!(name.span, "a range gives one value for each pass"));
                     checker.declare_local(name, reported, Binding::LoopVariable);
                 }
-                let (body, _) = checker.loop_body(body);
+                let (body, _) = checker.loop_body(body, checker.scope.read_count);
                 Ok(ir::Statement::ForRange {
                     counter,
                     first: first?,
@@ -89,7 +93,7 @@ impl<'a> Checker<'a> {
                     types.clone().map(|it| it.1),
                     Binding::LoopVariable,
                 );
-                let (body, _) = checker.loop_body(body);
+                let (body, _) = checker.loop_body(body, checker.scope.read_count);
                 Ok(ir::Statement::ForEach {
                     position,
                     item,

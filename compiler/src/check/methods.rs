@@ -9,6 +9,7 @@ use super::Checker;
 use super::access::reads_defaults;
 use super::arguments::Parameter;
 use super::calls::{Called, Site};
+use super::scope::{Binding, Variable};
 use crate::analysis::index::Symbol;
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir::{self, Conversion, Kind};
@@ -191,11 +192,7 @@ impl<'a> Checker<'a> {
                 }
                 return self.call_member(value, member, site);
             }
-            (ty, _)
-                if let Some(function) = self
-                    .extensions(&ty)
-                    .find(|it| self.registry[*it].info.name.as_str() == text) =>
-            {
+            (ty, _) if let Some(function) = self.extension_named(&ty, site.name) => {
                 return self.call_extension(function, value, base_span, site);
             }
             (Type::Object(class), _)
@@ -219,6 +216,13 @@ impl<'a> Checker<'a> {
         self.registry.extensions(ty).iter().rev().copied().collect::<Vec<_>>().into_iter()
     }
 
+    /// As with a global, one that came after the name's own load is the last choice.
+    fn extension_named(&self, ty: &Type, name: Identifier<'_>) -> Option<FunctionId> {
+        let named =
+            self.extensions(ty).filter(|it| self.registry[*it].info.name.as_str() == name.text);
+        named.min_by_key(|it| self.registry[*it].info.load > self.load_at(name.span))
+    }
+
     fn call_extension(
         &mut self,
         function: FunctionId,
@@ -228,11 +232,33 @@ impl<'a> Checker<'a> {
     ) -> Checked<Called> {
         let first = self.registry[function].parameters[0].clone();
         let receiver = match first.flags.contains(PropertyFlags::REF) {
-            true => self.check_changeable(&value, span).map(|()| (value, Passing::Ref)),
+            true => self.check_receiver(&value, span, site.name).map(|()| (value, Passing::Ref)),
             false => self.convert(value, &first.ty, span).map(|value| (value, Passing::Value)),
         };
         let Ok(receiver) = receiver else { return self.give_up(site) };
         self.call_function(function, Dispatch::Direct, Some(receiver), site)
+    }
+
+    /// Checks the value of a method that changes it. The usual advice, to change a copy, would have
+    /// a `RandomStream` give the same numbers at every call.
+    fn check_receiver(
+        &mut self,
+        value: &ir::Expression,
+        span: crate::source::Span,
+        method: Identifier<'_>,
+    ) -> Checked<()> {
+        if let Kind::Local(local) = value.root().kind
+            && let Variable { name, binding: Binding::Parameter, .. } =
+                self.scope.variables[local.0]
+        {
+            let (name, method) = (name.text, method.text);
+            return self.fail(
+                mistake!(span, "`{name}` cannot be changed, and `{method}` changes it").hint(
+                    format!("make the parameter `ref {name}`, so that the caller's changes too"),
+                ),
+            );
+        }
+        self.check_changeable(value, span)
     }
 
     fn with(

@@ -4,6 +4,7 @@
 //! that fails silently, so checking goes on without a cascade.
 
 mod access;
+mod appending;
 mod arguments;
 mod attributes;
 mod builtins;
@@ -14,13 +15,16 @@ mod convert;
 mod declare;
 mod defaults;
 mod expressions;
+mod globals;
 mod literals;
 mod loops;
+mod lost_changes;
 mod members;
 mod methods;
 mod natives;
 mod observe;
 mod operators;
+mod saves;
 mod scope;
 mod statements;
 mod test_blocks;
@@ -65,6 +69,8 @@ struct Checker<'a> {
     broken_globals: HashSet<Global>,
     broken_members: HashSet<Member>,
     broken_classes: HashSet<ClassId>,
+    /// The globals that have been warned of for taking a library function's place.
+    takeovers: HashSet<Global>,
     copy_budget: Budget,
     code_budget: Budget,
     /// How many of the unfinished are being finished.
@@ -117,6 +123,7 @@ fn run<'a>(
         broken_globals: HashSet::default(),
         broken_members: HashSet::default(),
         broken_classes: HashSet::default(),
+        takeovers: HashSet::default(),
         copy_budget: Budget::new(budget::COPIED_VALUES, source_bytes),
         code_budget: Budget::new(budget::CODE, source_bytes),
         chain_length: 0,
@@ -133,6 +140,11 @@ fn run<'a>(
     checker.resolve_signatures();
     checker.check_classes();
     let bodies = checker.check_bodies();
+    if !checker.is_declaring() {
+        let loads = files.all().iter().map(|file| file.load.unwrap_or(checker.registry.load_count));
+        let count = loads.max().map_or(0, |last| last.saturating_add(1));
+        checker.registry.load_count = checker.registry.load_count.max(count);
+    }
     Program { registry: checker.registry, bodies }
 }
 

@@ -118,7 +118,9 @@ impl<'a> Checker<'a> {
             {
                 return Some(Base::Properties(class));
             }
-            Expression::Name(name) => self.global(name, Global::enumeration),
+            Expression::Name(text) => {
+                self.global(Identifier { text, span: self.tree[id].span }, Global::enumeration)
+            }
             _ => None,
         };
         let ty = match (self.receiver(id), enumeration) {

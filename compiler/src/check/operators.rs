@@ -85,7 +85,7 @@ fn fold(operation: Arithmetic, left: &Value, right: Option<&Value>) -> Option<Va
 
 /// A map's key, which holds no float and no container.
 #[derive(PartialEq)]
-struct Key<'a>(&'a Value);
+pub(super) struct Key<'a>(pub &'a Value);
 
 impl Eq for Key<'_> {}
 

@@ -5,6 +5,7 @@ use bpvm_vm::types::{ClassId, FunctionId, Type};
 use foldhash::HashMap;
 
 use super::Checker;
+use super::lost_changes::Uses;
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir::{self, LocalId};
 use crate::source::Span;
@@ -37,6 +38,7 @@ pub(super) struct Variable<'a> {
     pub ty: Checked<Type>,
     pub binding: Binding,
     pub is_read: bool,
+    pub uses: Uses,
 }
 
 /// Counts of what may change things, so that an expression's share is a difference.
@@ -56,6 +58,9 @@ pub(super) struct Scope<'a> {
     names: Vec<&'a str>,
     /// For each loop around here, whether a `break` leaves it. A `defer` starts with none.
     pub loops: Vec<bool>,
+    /// How often a local has been read so far, and what that was as each loop around here began.
+    pub read_count: usize,
+    pub loop_starts: Vec<usize>,
     pub is_deferred: bool,
     /// Whether this is between a `select`'s `case` and its block.
     pub is_starting_arm: bool,
@@ -77,6 +82,8 @@ impl<'a> Scope<'a> {
             visible: HashMap::default(),
             names: Vec::new(),
             loops: Vec::new(),
+            read_count: 0,
+            loop_starts: Vec::new(),
             is_deferred: false,
             is_starting_arm: false,
             awaited_callee: None,
@@ -107,7 +114,13 @@ impl<'a> Checker<'a> {
     ) -> LocalId {
         let id = LocalId(self.scope.variables.len());
         let other = self.scope.local(name.text);
-        self.scope.variables.push(Variable { name, ty, binding, is_read: other.is_some() });
+        self.scope.variables.push(Variable {
+            name,
+            ty,
+            binding,
+            is_read: other.is_some(),
+            uses: Uses::default(),
+        });
         self.note_local(id);
         if let Some(other) = other {
             // Nobody can say which of the two a use means, so neither is called unused.
@@ -205,8 +218,10 @@ impl<'a> Checker<'a> {
             return self.fail(mistake.hint("every path must `return` a value"));
         }
         let statements = statements?;
+        self.warn_of_lost_changes();
         let mut locals = Vec::new();
-        for Variable { name, ty, binding, is_read } in std::mem::take(&mut self.scope.variables) {
+        for Variable { name, ty, binding, is_read, .. } in std::mem::take(&mut self.scope.variables)
+        {
             if !is_read
                 && matches!(binding, Binding::Var | Binding::Let)
                 && !name.text.starts_with('_')

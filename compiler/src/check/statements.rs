@@ -47,10 +47,17 @@ impl<'a> Checker<'a> {
             &Statement::Local { is_mutable, name, ty, value } => {
                 (self.local(is_mutable, name, ty, value), true)
             }
-            &Statement::Assign { target, operator, value } => {
-                (self.assignment(target, operator, value), true)
+            &Statement::Assign { target, operator, value } => (
+                self.watching_for_change(target, |it| it.assignment(target, operator, value)),
+                true,
+            ),
+            &Statement::Expression(expression) => {
+                let path = match self.tree[expression].kind {
+                    Expression::Call(callee, _) => callee,
+                    _ => expression,
+                };
+                (self.watching_for_change(path, |it| it.expression_statement(expression)), true)
             }
-            Statement::Expression(expression) => (self.expression_statement(*expression), true),
             Statement::Block(block) => {
                 let (block, goes_on) = self.block(*block);
                 (block.map(ir::Statement::Block), goes_on)
@@ -104,7 +111,9 @@ impl<'a> Checker<'a> {
             .unwrap_or_else(|| value.as_ref().map(|value| value.ty.clone()).map_err(|it| *it));
         let local =
             self.declare_local(name, ty, if is_mutable { Binding::Var } else { Binding::Let });
-        Ok(ir::Statement::Declare(local, value?))
+        let value = value?;
+        self.scope.note_initial_value(local, &value);
+        Ok(ir::Statement::Declare(local, value))
     }
 
     fn assignment(
@@ -126,7 +135,15 @@ impl<'a> Checker<'a> {
         }
         let Ok(target) = place else { return self.skim([value]) };
         let Some(operator) = operator else {
-            return Ok(ir::Statement::Assign { value: self.typed(value, &target.ty)?, target });
+            let has_waited = std::mem::take(&mut self.scope.waits);
+            let value = self.typed(value, &target.ty);
+            let waits = self.scope.waits;
+            self.scope.waits |= has_waited;
+            // What a wait keeps is stored in snapshots, so a statement with one stays as it is.
+            return Ok(match waits {
+                true => ir::Statement::Assign { target, value: value? },
+                false => self.assign_or_append(target, value?),
+            });
         };
         if target.ty == Type::String && operator.kind == OperatorKind::Add {
             return Ok(ir::Statement::Append { text: self.typed(value, &Type::String)?, target });

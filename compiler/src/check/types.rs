@@ -124,12 +124,6 @@ impl Checker<'_> {
         Ok(ty)
     }
 
-    /// The newest global of exactly this spelling that `select` takes.
-    pub(super) fn global<T>(&self, name: &str, select: impl Fn(Global) -> Option<T>) -> Option<T> {
-        let globals = self.registry.globals_named(name);
-        globals.filter(|global| self.registry.info(*global).name.as_str() == name).find_map(select)
-    }
-
     pub(super) fn named_type(
         &mut self,
         name: Identifier<'_>,
@@ -144,7 +138,7 @@ impl Checker<'_> {
         if let Some(focus) = self.focus_on(name) {
             focus.is_type = true;
         }
-        if let Some((global, ty)) = self.global(name.text, as_type) {
+        if let Some((global, ty)) = self.global(name, as_type) {
             self.note(name.span, global);
             if !(is_in_delegate && matches!(self.unfinished.get(&global), Some(Progress::Started)))
             {
@@ -167,12 +161,12 @@ impl Checker<'_> {
     }
 
     pub(super) fn named_class(&mut self, name: Identifier<'_>) -> Checked<ClassId> {
-        match self.global(name.text, Global::class) {
+        match self.global(name, Global::class) {
             Some(class) => {
                 self.note(name.span, Global::Class(class));
                 Ok(class)
             }
-            None if self.global(name.text, Some).is_some() => self.not_a_class(name),
+            None if self.has_global(name.text) => self.not_a_class(name),
             None => self.named_type(name, false).and_then(|_| self.not_a_class(name)),
         }
     }

@@ -31,6 +31,7 @@ impl Emitter<'_> {
     /// A register with the value: the local's own, unless what is evaluated before the value is
     /// used `may_change_locals`.
     pub(super) fn value(&mut self, expression: &Expression, may_change_locals: bool) -> Register {
+        self.weigh(&expression.ty);
         match &expression.kind {
             // A delegate is called by its register's type, so that has to be the converted one.
             Kind::Convert(Conversion::Retype, source)
@@ -84,6 +85,8 @@ impl Emitter<'_> {
 
     /// `result` is `None` only for a call with no value.
     pub(super) fn evaluate(&mut self, expression: &Expression, result: Option<Register>) {
+        self.pay();
+        self.weigh(&expression.ty);
         self.with_temporaries(|emitter| match (&expression.kind, result) {
             _ if emitter.budget.is_spent() => {}
             (Kind::Call(function, dispatch, arguments), _) => {
@@ -234,6 +237,7 @@ impl Emitter<'_> {
             (self.value(start, next.is_some_and(|it| it.changes.locals)), &start.ty);
         let mut is_own = false;
         for (index, link) in links.iter().enumerate() {
+            self.pay();
             let target = match () {
                 () if index + 1 == links.len() => result,
                 () if is_own && link.ty == *ty => left,

@@ -6,6 +6,7 @@
 mod calls;
 mod conditions;
 mod expressions;
+mod payment;
 mod places;
 mod resumption;
 mod scopes;
@@ -17,6 +18,7 @@ use bpvm_vm::bytecode::{Bytecode, Handler, Instruction, Label, MAX_REGISTERS, Re
 use bpvm_vm::registry::{FunctionDefinition, FunctionFlags, Registry};
 use bpvm_vm::types::Type;
 use foldhash::HashMap;
+use payment::Unpaid;
 use resumption::WaitSite;
 use scopes::{Cleanup, Exit, Loop};
 
@@ -57,6 +59,7 @@ struct Emitter<'a> {
     /// In a function that waits, names its heap frame.
     task: Option<Register>,
     waits: Vec<WaitSite>,
+    unpaid: Unpaid,
 }
 
 pub(crate) fn emit(
@@ -87,6 +90,7 @@ pub(crate) fn emit(
         result: None,
         task: None,
         waits: Vec::new(),
+        unpaid: Unpaid::default(),
     };
     emitter.function();
     if emitter.code.registers.len() > MAX_REGISTERS {
@@ -129,6 +133,7 @@ impl Emitter<'_> {
             let message = self.text("the function ended without a result");
             self.emit(Instruction::Fail { kind: bpvm_vm::FaultKind::Native, message });
         }
+        self.pay_for_frame();
         if let Some((task, wait)) = self.task.zip(wait) {
             self.prepend(resumption::prologue(task, wait, &self.waits));
         }
@@ -136,6 +141,7 @@ impl Emitter<'_> {
 
     /// Ends the function, as opposed to leaving it to wait.
     fn return_with(&mut self, value: Option<Register>) {
+        self.pay();
         if self.body.waits || self.definition.flags.contains(FunctionFlags::LATENT) {
             self.emit(Instruction::Finish {});
         }
@@ -169,11 +175,13 @@ impl Emitter<'_> {
             let places = (self.labels.iter().map(|label| label.0 as usize), &*self.waits);
             let kept =
                 resumption::fill_in_saved(self.registry, self.definition, &mut self.code, places);
+            let statements = self.statements_of_text();
             let points = kept
                 .iter()
                 .enumerate()
-                .map(|(number, (saved, read))| self.wait_point(number, saved, read));
+                .map(|(number, (saved, read))| self.wait_point(number, saved, read, &statements));
             self.code.wait_points = points.collect();
+            self.code.statement_hashes = statements.hashes.into();
         }
         self.code
     }
@@ -192,9 +200,11 @@ impl Emitter<'_> {
         if !self.is_reachable || self.budget.is_spent() {
             return;
         }
+        self.unpaid.add_instruction(&instruction);
         for label in instruction.target_mut().map(|target| *target).into_iter().chain(self.handler)
         {
             self.labels[label.index()].1 = true;
+            self.unpaid.reach(label);
         }
         let here = self.here();
         match (self.handler, self.code.handlers.last_mut()) {
@@ -232,11 +242,13 @@ impl Emitter<'_> {
 
     fn bind(&mut self, label: Label) {
         self.labels[label.index()].0 = self.here();
+        self.unpaid.arrive(label, self.is_reachable);
         self.is_reachable |= self.labels[label.index()].1;
     }
 
     /// A label that is bound here, for jumping back to.
     fn label_here(&mut self) -> Label {
+        self.pay_before_loop();
         let label = self.label();
         self.bind(label);
         label

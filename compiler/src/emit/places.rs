@@ -185,6 +185,9 @@ impl Emitter<'_> {
         mut arguments: Vec<Register>,
         result: Option<Register>,
     ) {
+        if let Type::Array(element) = &prepared.ty {
+            self.weigh(element);
+        }
         // The comparison is script code, which could reach any other place while it is sorted.
         if operation == ContainerOperation::SortBy && prepared.registers().is_none() {
             let copy = self.temporary(&prepared.ty);

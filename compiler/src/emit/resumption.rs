@@ -20,7 +20,10 @@ pub(super) struct WaitSite {
     /// The locals in scope. They are saved even if nothing reads them, as they keep objects alive.
     pub named: Vec<Register>,
     pub results: Vec<Register>,
+    /// Its text; for a `select`, that of its first arm.
     pub span: crate::source::Span,
+    /// The same for every arm. A plain `await` has one.
+    pub arms: Vec<crate::source::Span>,
     pub awaited: bpvm_vm::Name,
     pub held: Vec<super::wait_points::Held>,
 }

@@ -29,6 +29,7 @@ impl<'a> Emitter<'a> {
                 return;
             }
             self.at(*span);
+            self.pay();
             self.with_temporaries(|emitter| emitter.statement(statement, *span));
         }
     }
@@ -261,6 +262,7 @@ impl<'a> Emitter<'a> {
         self.loops.pop();
         self.bind(on_continue);
         self.at(span);
+        self.pay();
     }
 
     /// Runs `pass` with the counter from its value up to `end`, which this may change.
@@ -297,6 +299,7 @@ impl<'a> Emitter<'a> {
     pub(super) fn pass_variable(&mut self, local: LocalId, fill: impl FnOnce(&mut Self, Register)) {
         let ty = &self.body.locals[local.0].ty;
         let register = self.allocate(ty);
+        self.weigh(ty);
         fill(self, register);
         self.adopt(Some(local), register, ty);
     }

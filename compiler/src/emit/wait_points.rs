@@ -1,22 +1,68 @@
 //! Describes each wait, so that code which is waiting can go on in an edited function.
 
 use bpvm_vm::Name;
-use bpvm_vm::bytecode::{KeptValue, Register, WaitPoint};
+use bpvm_vm::bytecode::{KeptValue, Register, WaitLandmarks, WaitPoint};
 use bpvm_vm::types::Type;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Emitter;
 use super::resumption::WaitSite;
 use super::scopes::Cleanup;
 use crate::ir::{Awaited, Kind};
 use crate::source::Span;
+use crate::syntax::lexer::{Lexer, Token};
 
 /// A value that has registers at a wait. A temporary has an empty name.
 pub(super) type Held = (Name, Register, Type);
 
+/// A function's text, cut at each `;` and each brace of a block. So the head of an `if`, a loop or
+/// an arm is a statement of its own.
+#[derive(Default)]
+pub(super) struct Statements {
+    starts: Vec<u32>,
+    /// Of their tokens, so that spacing and comments do not count.
+    pub hashes: Vec<u64>,
+}
+
+impl Statements {
+    /// The position of the one that holds an offset.
+    fn at(&self, offset: u32) -> usize {
+        self.starts.partition_point(|start| *start <= offset).saturating_sub(1)
+    }
+}
+
 impl Emitter<'_> {
+    pub(super) fn statements_of_text(&self) -> Statements {
+        let text = |start: u32, end: u32| {
+            &self.file.text[(start - self.file.start) as usize..(end - self.file.start) as usize]
+        };
+        let (start, end) = (self.body.name.end, self.body.end.end);
+        let mut lexer = Lexer::new(text(start, end), start);
+        let tokens = lexer.with_values_marked();
+        let mut statements = Statements::default();
+        let mut is_open = false;
+        for (start, token, end) in tokens.skip_while(|(_, token, _)| *token != Token::OpenCurly) {
+            match token {
+                Token::Semicolon | Token::OpenCurly | Token::CloseCurly => is_open = false,
+                // These do nothing by themselves.
+                Token::Else | Token::Select | Token::Defer | Token::Default => {}
+                _ => {
+                    if !is_open {
+                        statements.starts.push(start);
+                        statements.hashes.push(0);
+                        is_open = true;
+                    }
+                    if let Some(hash) = statements.hashes.last_mut() {
+                        *hash = xxh3_64_with_seed(text(start, end).as_bytes(), *hash);
+                    }
+                }
+            }
+        }
+        statements
+    }
+
     pub(super) fn awaited_name(&self, awaited: &Awaited) -> &str {
         match awaited {
             Awaited::Call(call) if let Kind::Call(function, ..) = call.kind => {
@@ -55,8 +101,9 @@ impl Emitter<'_> {
         number: usize,
         saved: &[Register],
         read: &FixedBitSet,
+        statements: &Statements,
     ) -> WaitPoint {
-        let WaitSite { span: Span { start, end }, awaited, held, .. } = &self.waits[number];
+        let WaitSite { span: Span { start, end }, arms, awaited, held, .. } = &self.waits[number];
         let before = number.checked_sub(1).map_or(self.body.name.end, |it| self.waits[it].span.end);
         let after = self.waits.get(number + 1).map_or(self.body.end.start, |it| it.span.start);
         let mut unexplained: foldhash::HashSet<_> = saved.iter().copied().collect();
@@ -75,10 +122,11 @@ impl Emitter<'_> {
             }
         }
         let stretches = [(before.min(*start), *end), (*start, after.max(*end)), (*start, *end)];
-        WaitPoint {
+        let landmarks = WaitLandmarks {
             awaited: awaited.clone(),
             likeness: stretches.map(|(start, end)| self.hash_text(start, end)),
-            values,
-        }
+            statements: arms.iter().map(|arm| statements.at(arm.start)).collect(),
+        };
+        WaitPoint { landmarks, values }
     }
 }

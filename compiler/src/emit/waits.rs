@@ -59,7 +59,7 @@ impl<'a> Emitter<'a> {
 
     /// Waits for what has just been started, and gives the register with the arm that finished.
     /// `results` get their values after the wait, and so are not kept through it.
-    fn wait(&mut self, (span, awaited): (Span, Name), results: &[(Register, &Type)]) -> Register {
+    fn wait(&mut self, arms: Vec<Span>, awaited: Name, results: &[(Register, &Type)]) -> Register {
         let (result, [over, resumed]) = (self.temporary(&Type::Int), [self.label(), self.label()]);
         let Some(task) = self.task.filter(|_| self.is_reachable) else { return result };
         let registers = |(first, ty): (Register, &Type)| {
@@ -93,11 +93,13 @@ impl<'a> Emitter<'a> {
             resumed,
             named,
             results,
-            span,
+            span: arms[0],
+            arms,
             awaited,
             held,
         });
         self.emit(Instruction::Restore { result, task, saved: Box::default() });
+        self.weigh_resumption();
         self.bind(over);
         result
     }
@@ -113,7 +115,8 @@ impl<'a> Emitter<'a> {
         value.into_iter().for_each(|value| self.zero(value, ty));
         self.begin_wait(awaited, value, whole.span);
         self.wait(
-            (whole.span, self.awaited_name(awaited).into()),
+            vec![whole.span],
+            self.awaited_name(awaited).into(),
             value.map(|value| (value, ty)).as_slice(),
         );
         if let Some((result, value)) = result.zip(value) {
@@ -148,11 +151,11 @@ impl<'a> Emitter<'a> {
         let values: Vec<_> = arms.iter().map(value_for).collect();
         self.start_arms(arms, &values, span);
         let names: Vec<_> = arms.iter().map(|arm| self.awaited_name(&arm.awaited)).collect();
-        let point = (
-            arms.first().map_or(span, |arm| arm.span),
-            format!("select {}", names.join(", ")).into(),
-        );
-        let winner = self.wait(point, &values.iter().flatten().copied().collect::<Vec<_>>());
+        let awaited = format!("select {}", names.join(", ")).into();
+        let spans =
+            if arms.is_empty() { vec![span] } else { arms.iter().map(|arm| arm.span).collect() };
+        let results: Vec<_> = values.iter().flatten().copied().collect();
+        let winner = self.wait(spans, awaited, &results);
 
         let (labels, end): (Vec<Label>, _) =
             (arms.iter().map(|_| self.label()).collect(), self.label());

@@ -119,6 +119,9 @@ pub enum Token<'s> {
     EndQuote,
     /// Within a string, with its escapes as written.
     Text(&'s str),
+    /// The braces of a value in a string. Only [`Lexer::with_values_marked`] gives these.
+    OpenValue,
+    CloseValue,
     /// The digits of `:.2`.
     Decimals(&'s str),
     /// The word `test` before a string.
@@ -156,6 +159,24 @@ impl<'s> Lexer<'s> {
             docs: Vec::new(),
             open_blocks: Vec::new(),
         }
+    }
+
+    /// The next token, where nothing inside a string looks like the start or the end of a block or
+    /// a statement. Those are what the parser looks for after a mistake.
+    fn next_with_values_marked(&mut self) -> Option<(u32, Token<'s>, u32)> {
+        let is_in_text = !self.modes.is_empty();
+        let (start, token, end) = self.next()?;
+        let token = match token {
+            Token::OpenCurly | Token::Semicolon if is_in_text => Token::OpenValue,
+            Token::CloseCurly if is_in_text => Token::CloseValue,
+            other => other,
+        };
+        Some((start, token, end))
+    }
+
+    /// All that [`next_with_values_marked`](Self::next_with_values_marked) gives.
+    pub fn with_values_marked(&mut self) -> impl Iterator<Item = (u32, Token<'s>, u32)> {
+        std::iter::from_fn(|| self.next_with_values_marked())
     }
 
     fn offset(&self) -> u32 {

@@ -57,7 +57,7 @@ pub(crate) fn parse_mended<'s>(
 fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Vec<Mistake> {
     let (mut lexer, mut recovered, mut nesting) =
         (Lexer::new(file.text, file.start), Vec::new(), Nesting::default());
-    let tokens = lexer.by_ref().take_while(|token| nesting.admits(token)).map(Ok);
+    let tokens = lexer.with_values_marked().take_while(|token| nesting.admits(token)).map(Ok);
     let parsed = grammar::FileParser::new().parse(tree, &mut recovered, tokens);
     tree.docs.append(&mut lexer.docs);
 
@@ -115,11 +115,11 @@ struct Nesting {
 impl Nesting {
     fn admits(&mut self, &(start, token, end): &(u32, Token<'_>, u32)) -> bool {
         match token {
-            Token::OpenRound | Token::OpenSquare | Token::OpenCurly => {
+            Token::OpenRound | Token::OpenSquare | Token::OpenCurly | Token::OpenValue => {
                 self.outer.push(self.open);
                 self.open += 1;
             }
-            Token::CloseRound | Token::CloseSquare | Token::CloseCurly => {
+            Token::CloseRound | Token::CloseSquare | Token::CloseCurly | Token::CloseValue => {
                 self.open = self.outer.pop().unwrap_or(0)
             }
             Token::Semicolon | Token::Comma => {
@@ -163,8 +163,10 @@ fn explain(
     };
     let (before, rest) = file.text.split_at((span.start - file.start) as usize);
     let found = &rest[..(span.end - span.start) as usize];
-    let expected: Vec<_> =
-        expected.iter().filter_map(|name| name.strip_prefix('"')?.strip_suffix('"')).collect();
+    let expected: Vec<_> = (expected.iter())
+        .filter_map(|name| name.strip_prefix('"')?.strip_suffix('"'))
+        .map(|name| name.trim_end_matches(" in text"))
+        .collect();
     let wanted = summarise(&expected);
     let mistake = match token {
         None => mistake!(span, "expected {wanted}, but the file ends here"),

@@ -1,9 +1,10 @@
 //! `Actor`: something in the world, from its spawning to its end.
 
+use bpvm::__private::LentDelegate;
 use bpvm::glam::{DQuat, DVec3};
 use bpvm::{
-    Class, ClassSelector, Delegate, Extends, Name, NativeClass, Obj, Result, Runtime, Stored,
-    Transform, UClass, ufunctions,
+    Class, ClassSelector, Extends, Name, NativeClass, Obj, Result, Runtime, Stored, Transform,
+    UClass, ufunctions,
 };
 
 use super::component::{ActorComponent, components_in};
@@ -210,7 +211,7 @@ impl Actor {
         runtime: &mut Runtime,
         this: Obj<Self>,
         action: Name,
-        function: Delegate<()>,
+        function: &LentDelegate<()>,
         #[uparam(default = InputEvent::Pressed)] on: InputEvent,
         #[uparam(default = true)] consume: bool,
     ) -> Result<()> {
@@ -224,7 +225,7 @@ impl Actor {
         runtime: &mut Runtime,
         this: Obj<Self>,
         axis: Name,
-        function: Delegate<(f64,)>,
+        function: &LentDelegate<(f64,)>,
         #[uparam(default = true)] consume: bool,
     ) -> Result<()> {
         InputBinding::add(runtime, this, (axis, None, consume), function)

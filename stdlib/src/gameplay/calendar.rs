@@ -28,6 +28,8 @@ pub struct Calendar {
     /// would grow to the size of the busiest frame.
     spare: Vec<Vec<Entry>>,
     others: BinaryHeap<Entry>,
+    /// What [`has_any`](Self::has_any) has found to be of no more use. These still come due.
+    lapsed: BinaryHeap<Entry>,
     /// What a snapshot has brought. It is filed once the time is known.
     unfiled: Vec<Entry>,
 }
@@ -92,28 +94,46 @@ impl Calendar {
 
     /// The earliest entry, unless that is later than what has been gathered.
     pub fn first(&self) -> Option<&Entry> {
-        self.gathered.front().max(self.others.peek())
+        self.gathered.front().max(self.others.peek()).max(self.lapsed.peek())
     }
 
     /// Takes what [`first`](Self::first) gives.
     pub fn pop(&mut self) -> Option<Entry> {
-        if self.gathered.front() > self.others.peek() {
-            self.gathered.pop_front()
+        let heap = if self.others.peek() > self.lapsed.peek() {
+            &mut self.others
         } else {
-            self.others.pop()
-        }
+            &mut self.lapsed
+        };
+        if self.gathered.front() > heap.peek() { self.gathered.pop_front() } else { heap.pop() }
     }
 
     /// The gathered entries, in order, and the earliest of the rest.
     #[inline(always)]
     pub fn parts(&mut self) -> (&mut VecDeque<Entry>, Option<&Entry>) {
-        (&mut self.gathered, self.others.peek())
+        (&mut self.gathered, self.others.peek().max(self.lapsed.peek()))
+    }
+
+    /// Whether any entry is of use. One that is not must never be again: it is set aside, so that
+    /// asking in each frame does not look at it in each.
+    pub fn has_any(&mut self, is_useful: impl Fn(&Entry) -> bool) -> bool {
+        let Self { gathered, buckets, others, lapsed, unfiled, .. } = self;
+        while others.peek().is_some_and(|entry| !is_useful(entry)) {
+            lapsed.extend(others.pop());
+        }
+        if !others.is_empty() || gathered.iter().any(&is_useful) {
+            return true;
+        }
+        buckets.iter_mut().chain([unfiled]).any(|list| {
+            lapsed.extend(std::iter::from_fn(|| list.pop_if(|entry| !is_useful(entry))));
+            !list.is_empty()
+        })
     }
 
     pub fn length(&self) -> usize {
         self.gathered.len()
             + self.buckets.iter().map(Vec::len).sum::<usize>()
             + self.others.len()
+            + self.lapsed.len()
             + self.unfiled.len()
     }
 
@@ -123,6 +143,7 @@ impl Calendar {
             .iter()
             .chain(self.buckets.iter().flatten())
             .chain(&self.others)
+            .chain(&self.lapsed)
             .chain(&self.unfiled)
     }
 
@@ -132,6 +153,7 @@ impl Calendar {
             bucket.retain(&mut is_kept);
         }
         self.others.retain(&mut is_kept);
+        self.lapsed.retain(&mut is_kept);
         self.unfiled.retain(is_kept);
     }
 }

@@ -64,7 +64,9 @@ impl ActorComponent {
     #[ufunction(override)]
     pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         // One that is in no actor has never begun.
-        Self::get_owner(runtime, this)?.map_or(Ok(()), |_| Self::end(runtime, this))
+        let Some(actor) = Self::get_owner(runtime, this)? else { return Ok(()) };
+        Self::end(runtime, this)?;
+        Roster::note_component_ended(runtime, actor)
     }
 }
 
@@ -110,6 +112,9 @@ impl ActorComponent {
         }
         if may_begin(runtime) {
             runtime.get_mut(this)?.stage = Stage::Playing;
+            if let Some(scene) = runtime.try_cast(this) {
+                super::scene::SceneComponent::join_parent(runtime, scene)?;
+            }
             Tickers::start_component(runtime, actor, this)?;
             raise(runtime, this, ActorComponentEvents::begin_play)?;
         }

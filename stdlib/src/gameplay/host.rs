@@ -77,13 +77,7 @@ gameplay! {
 
     /// Calls the global `Main`, up to its first wait. It outlasts levels, and its end quits the game.
     fn start_main(&mut self) -> Result<Task> {
-        let main = self.find_function("Main")?;
-        World::of(self)?.main = Main::Starting;
-        let outcome = self.start(None, &main, &mut main.params());
-        let world = World::of(self)?;
-        world.main = Main::Started(outcome.clone().unwrap_or_default());
-        world.schedule.end_run();
-        outcome
+        start_as_main(self, "Main")
     }
 
     /// What [`start_main`](Self::start_main) gave, also in a world that has been restored. `None`
@@ -168,7 +162,7 @@ gameplay! {
 
     /// The game instance, which is created when it is first asked for.
     fn game_instance(&mut self) -> Result<Obj<GameInstance>> {
-        GameInstance::get_or_create(self)
+        GameInstance::get_or_create(self, None)
     }
 
     /// Chooses the game instance's class, before there is one. That is needed only if several
@@ -211,4 +205,15 @@ gameplay! {
     fn set_axis(&mut self, player: usize, axis: &str, value: impl Into<f64>) -> Result<()> {
         Players::input(self, player)?.set_axis(axis.into(), value.into())
     }
+}
+
+/// [`Gameplay::start_main`], for a global function of any name.
+pub fn start_as_main(runtime: &mut Runtime, name: &str) -> Result<Task> {
+    let main = runtime.find_function(name)?;
+    World::of(runtime)?.main = Main::Starting;
+    let outcome = runtime.start(None, &main, &mut main.params());
+    let world = World::of(runtime)?;
+    world.main = Main::Started(outcome.clone().unwrap_or_default());
+    world.schedule.end_run();
+    outcome
 }

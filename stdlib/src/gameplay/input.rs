@@ -1,6 +1,7 @@
 //! Input: what players have done, and its way down the stack of actors that may want it.
 
-use bpvm::{Delegate, Name, Obj, Result, Runtime, Stored, UClass, UEnum, ufunctions};
+use bpvm::__private::LentDelegate;
+use bpvm::{Name, Obj, Result, Runtime, Stored, UClass, UEnum, ufunctions};
 use indexmap::{IndexMap, IndexSet};
 
 use super::actor::Actor;
@@ -100,7 +101,7 @@ impl InputBinding {
         runtime: &mut Runtime,
         actor: Obj<Actor>,
         (input, event, consumes): (Name, Option<InputEvent>, bool),
-        function: Delegate<A>,
+        function: &LentDelegate<A>,
     ) -> Result<()> {
         check_name(&input)?;
         let (trigger, mut kept) =
@@ -108,11 +109,11 @@ impl InputBinding {
         let same =
             kept.iter().find(|other| runtime.get(**other).is_ok_and(|it| it.trigger == trigger));
         if let Some(binding) = same {
-            return runtime.bind_delegate(*binding, "OnInput", function);
+            return function.bind_to(runtime, *binding, "OnInput");
         }
         let binding = runtime.create_native::<Self>()?;
         runtime.get_mut(&binding)?.trigger = trigger;
-        runtime.bind_delegate(&binding, "OnInput", function)?;
+        function.bind_to(runtime, &binding, "OnInput")?;
         kept.push(*binding);
         runtime.get_mut(actor).map(|actor| actor.input_bindings = kept)
     }
@@ -167,11 +168,9 @@ pub fn set_listening(
     listens: bool,
 ) -> Result<()> {
     let mut listeners = std::mem::take(&mut World::of(runtime)?.players.listeners);
-    listeners.retain(|entry| *entry != (player, actor) && runtime.is_valid(entry.1));
-    listeners.extend(listens.then_some((player, actor)));
-    let count = listeners.len();
+    let work = listeners.set(player, actor, listens, |actor| runtime.is_valid(actor));
     World::of(runtime)?.players.listeners = listeners;
-    runtime.charge_steps(count)
+    runtime.charge_steps(work)
 }
 
 /// Who gets a player's input, first to last.
@@ -180,13 +179,13 @@ fn stack_of(runtime: &mut Runtime, player: usize) -> Result<Vec<Obj<Actor>>> {
     let pawn =
         controller.map(|controller| Controller::get_pawn(runtime, controller)).transpose()?;
     let World { players, levels, .. } = World::of(runtime)?;
-    let listeners = players.listeners.iter().rev().filter(|it| it.0 == player).map(|it| it.1);
+    let listeners = players.listeners.latest_first(player);
     let stack: IndexSet<Obj<Actor>> = listeners
         .chain(controller.map(Obj::upcast))
         .chain(levels.scripts().map(Obj::upcast))
         .chain(pawn.flatten().map(Obj::upcast))
         .collect();
-    let listeners = players.listeners.len();
+    let listeners = players.listeners.count();
     runtime.charge_steps(listeners)?;
     Ok(stack.into_iter().filter(|actor| runtime.is_valid(*actor)).collect())
 }

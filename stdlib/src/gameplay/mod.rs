@@ -6,6 +6,7 @@
 
 mod actor;
 mod ai_controller;
+mod attachments;
 mod calendar;
 mod child_actor;
 mod clock;
@@ -15,6 +16,7 @@ mod game_instance;
 mod game_mode;
 mod host;
 mod input;
+mod input_listeners;
 mod level;
 mod pawn;
 mod players;
@@ -30,6 +32,7 @@ mod timer;
 mod weak_list;
 mod world;
 
+pub use host::start_as_main;
 pub use reload::after_reload;
 pub use save_game::{MemoryStore, SaveStore, check_quota};
 

@@ -7,11 +7,12 @@ use bpvm::{Error, ErrorKind, Name, Obj, Result, Runtime, Stored, UClass, ufuncti
 use super::actor::Actor;
 use super::game_mode::GameMode;
 use super::input::{Input, InputEvent};
+use super::input_listeners::InputListeners;
 use super::pawn::{Controller, Pawn};
 use super::world::{World, out_of_range, valid};
 
 /// Their input is not in the script heap, and scripts can add them.
-const MOST_PLAYERS: usize = 256;
+pub const MOST_PLAYERS: usize = 256;
 
 #[derive(Stored)]
 struct Seat {
@@ -24,7 +25,7 @@ struct Seat {
 pub struct Players {
     seats: BTreeMap<usize, Seat>,
     /// The actors that have enabled a player's input, oldest first.
-    pub listeners: Vec<(usize, Obj<Actor>)>,
+    pub listeners: InputListeners,
 }
 
 impl Players {

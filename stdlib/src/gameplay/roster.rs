@@ -62,6 +62,15 @@ impl Roster {
         Self::of(runtime).map(|roster| *list(roster) = items)
     }
 
+    pub fn note_component_ended(runtime: &mut Runtime, actor: Obj<Actor>) -> Result<()> {
+        let Some(mut added) = Self::of(runtime)?.added.get_mut(&actor).map(std::mem::take) else {
+            return Ok(());
+        };
+        added.note_departure(|component| runtime.is_valid(*component));
+        Self::of(runtime)?.added.insert(actor, added);
+        Ok(())
+    }
+
     /// Makes the world keep an actor, and gives its place in the spawn order.
     #[inline(always)]
     pub fn enrol(runtime: &mut Runtime, actor: Obj<Actor>) -> Result<u64> {

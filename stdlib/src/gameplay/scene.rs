@@ -3,10 +3,10 @@
 use bpvm::glam::{DQuat, DVec3};
 use bpvm::{Obj, Result, Runtime, Transform, UClass, UEnum, ufunctions};
 
+use super::attachments::{is_above, space_around};
 use super::component::ActorComponent;
 use super::weak_list::WeakList;
 use super::world::{refused, require_valid, valid};
-use crate::rotation::Rotations;
 
 /// What becomes of a scene component's transform when its parent changes.
 #[derive(UEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,17 +30,17 @@ pub struct SceneComponent {
     #[uparent]
     pub base: ActorComponent,
     /// Where it is, within its parent.
-    #[uproperty]
+    #[uproperty(meta(Watched = "true"))]
     pub relative_location: DVec3,
     /// How it is turned, within its parent.
-    #[uproperty]
+    #[uproperty(meta(Watched = "true"))]
     pub relative_rotation: DQuat,
     /// How it is stretched, within its parent.
-    #[uproperty]
+    #[uproperty(meta(Watched = "true"))]
     pub relative_scale: DVec3,
     #[uproperty(hidden)]
-    attach_parent: Option<Obj<SceneComponent>>,
-    attached: WeakList<Obj<SceneComponent>>,
+    pub(super) attach_parent: Option<Obj<SceneComponent>>,
+    pub(super) attached: WeakList<Obj<SceneComponent>>,
 }
 
 impl Default for SceneComponent {
@@ -53,19 +53,6 @@ impl Default for SceneComponent {
             attach_parent: None,
             attached: WeakList::default(),
         }
-    }
-}
-
-/// What, placed within `parent`, comes out as `world`. An axis that `parent` flattens gives 0.
-fn relative_to(world: Transform, parent: Transform) -> Transform {
-    let unscaled = |vector: DVec3| {
-        DVec3::select(parent.scale.cmpeq(DVec3::ZERO), DVec3::ZERO, vector / parent.scale)
-    };
-    let unturned = Rotations::inverse(parent.rotation);
-    Transform {
-        location: unscaled(Rotations::rotate(unturned, world.location - parent.location)),
-        rotation: Rotations::then(world.rotation, unturned),
-        scale: unscaled(world.scale),
     }
 }
 
@@ -90,8 +77,8 @@ impl SceneComponent {
     /// Its place in the world, through all that it is attached to.
     #[ufunction(getter)]
     pub fn world_transform(runtime: &mut Runtime, this: Obj<Self>) -> Result<Transform> {
-        let around = Self::space_around(runtime, this)?;
-        Ok(Rotations::then_transform(runtime.get(this)?.relative_transform(), around))
+        let around = space_around(runtime, this)?;
+        Ok(around.place(runtime.get(this)?.relative_transform()).transform)
     }
 
     /// Changes its relative transform so that it is here in the world.
@@ -101,7 +88,7 @@ impl SceneComponent {
         this: Obj<Self>,
         transform: Transform,
     ) -> Result<()> {
-        let relative = relative_to(transform, Self::space_around(runtime, this)?);
+        let relative = space_around(runtime, this)?.relative(transform);
         runtime.get_mut(this).map(|component| component.set_relative_transform(relative))
     }
 
@@ -114,7 +101,7 @@ impl SceneComponent {
     #[ufunction(setter)]
     fn set_world_location(runtime: &mut Runtime, this: Obj<Self>, location: DVec3) -> Result<()> {
         let world = Transform { location, ..Transform::default() };
-        let relative = relative_to(world, Self::space_around(runtime, this)?);
+        let relative = space_around(runtime, this)?.relative(world);
         runtime.get_mut(this).map(|component| component.relative_location = relative.location)
     }
 
@@ -127,7 +114,7 @@ impl SceneComponent {
     #[ufunction(setter)]
     fn set_world_rotation(runtime: &mut Runtime, this: Obj<Self>, rotation: DQuat) -> Result<()> {
         let world = Transform { rotation, ..Transform::default() };
-        let relative = relative_to(world, Self::space_around(runtime, this)?);
+        let relative = space_around(runtime, this)?.relative(world);
         runtime.get_mut(this).map(|component| component.relative_rotation = relative.rotation)
     }
 
@@ -146,7 +133,7 @@ impl SceneComponent {
         #[uparam(default = AttachRule::KeepRelative)] rule: AttachRule,
     ) -> Result<()> {
         require_valid(runtime, parent, "attach to")?;
-        if parent == this || Self::ancestors(runtime, parent)?.contains(&this) {
+        if parent == this || is_above(runtime, this, parent)? {
             let (this, parent) = (runtime.name_of(this)?, runtime.name_of(parent)?);
             return Err(refused(format!("attaching {this} to {parent} would make a cycle")));
         }
@@ -173,32 +160,33 @@ impl SceneComponent {
                 Self::detach(runtime, child, AttachRule::KeepWorld)?;
             }
         }
-        Ok(())
+        let parent = runtime.get(this)?.attach_parent;
+        Self::change_list(runtime, parent, |list, is_attached| list.note_departure(is_attached))
     }
 }
 
 impl SceneComponent {
-    /// Its parent, that one's parent, and so on.
-    fn ancestors(runtime: &mut Runtime, this: Obj<Self>) -> Result<Vec<Obj<Self>>> {
-        // A parent that was destroyed in this frame still has its place.
-        let parent = |it: &Obj<Self>| {
-            runtime.get(*it).ok()?.attach_parent.filter(|it| runtime.get(*it).is_ok())
-        };
-        // Attaching refuses a cycle, but a damaged file could bring one.
-        let ancestors: Vec<_> =
-            std::iter::successors(parent(&this), parent).take(runtime.object_count()).collect();
-        runtime.charge_steps(ancestors.len()).map(|()| ancestors)
+    /// Lends a parent's list of what is attached to it, with the test for what is to stay in that.
+    fn change_list(
+        runtime: &mut Runtime,
+        parent: Option<Obj<Self>>,
+        change: impl FnOnce(&mut WeakList<Obj<Self>>, &mut dyn FnMut(&Obj<Self>) -> bool),
+    ) -> Result<()> {
+        let Some(parent) = valid(runtime, parent) else { return Ok(()) };
+        let mut attached = std::mem::take(&mut runtime.get_mut(parent)?.attached);
+        // One that has left and come back is listed twice.
+        let mut seen = foldhash::HashSet::default();
+        change(&mut attached, &mut |child| {
+            runtime.get_valid(*child).is_some_and(|child| child.attach_parent == Some(parent))
+                && seen.insert(*child)
+        });
+        runtime.get_mut(parent).map(|parent| parent.attached = attached)
     }
 
-    /// The world transform that its own is relative to.
-    fn space_around(runtime: &mut Runtime, this: Obj<Self>) -> Result<Transform> {
-        let ancestors = Self::ancestors(runtime, this)?;
-        let actor = ActorComponent::get_owner(runtime, ancestors.last().unwrap_or(&this).upcast())?;
-        let start =
-            actor.and_then(|actor| runtime.get(actor).ok()).map(|actor| actor.get_transform());
-        ancestors.iter().rev().try_fold(start.unwrap_or_default(), |around, ancestor| {
-            Ok(Rotations::then_transform(runtime.get(*ancestor)?.relative_transform(), around))
-        })
+    /// Puts it on its parent's list. A save game holds its parent, but not that list.
+    pub(super) fn join_parent(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        let parent = runtime.get(this)?.attach_parent;
+        Self::change_list(runtime, parent, |list, is_attached| list.add(this, is_attached))
     }
 
     fn change_parent(
@@ -207,26 +195,18 @@ impl SceneComponent {
         parent: Option<Obj<Self>>,
         rule: AttachRule,
     ) -> Result<()> {
-        let world = Self::world_transform(runtime, this)?;
-        runtime.get_mut(this)?.attach_parent = parent;
-        if let Some(parent) = parent {
-            let mut attached = std::mem::take(&mut runtime.get_mut(parent)?.attached);
-            // One that has left and come back is listed twice.
-            let mut seen = foldhash::HashSet::default();
-            attached.add(this, |it| {
-                runtime.is_valid(*it)
-                    && runtime.get(*it).is_ok_and(|it| it.attach_parent == Some(parent))
-                    && seen.insert(*it)
-            });
-            runtime.get_mut(parent)?.attached = attached;
+        let keeps_world = rule == AttachRule::KeepWorld;
+        let world = keeps_world.then(|| Self::world_transform(runtime, this)).transpose()?;
+        let old_parent = std::mem::replace(&mut runtime.get_mut(this)?.attach_parent, parent);
+        Self::change_list(runtime, old_parent, |list, is_attached| {
+            list.note_departure(is_attached)
+        })?;
+        Self::join_parent(runtime, this)?;
+        if rule == AttachRule::Snap {
+            let component = runtime.get_mut(this)?;
+            component.relative_location = DVec3::ZERO;
+            component.relative_rotation = DQuat::IDENTITY;
         }
-        match rule {
-            AttachRule::KeepRelative => Ok(()),
-            AttachRule::KeepWorld => Self::set_world_transform(runtime, this, world),
-            AttachRule::Snap => runtime.get_mut(this).map(|component| {
-                (component.relative_location, component.relative_rotation) =
-                    (DVec3::ZERO, DQuat::IDENTITY);
-            }),
-        }
+        world.map_or(Ok(()), |world| Self::set_world_transform(runtime, this, world))
     }
 }

@@ -343,17 +343,18 @@ impl Schedule {
 
     /// Whether some frame to come will run anything here.
     pub fn has_work(runtime: &mut Runtime) -> Result<bool> {
-        let world = runtime.singleton::<World>()?;
-        let World { schedule: Self { game, unscaled, soon, .. }, clock, .. } =
-            runtime.get(world)?;
+        let World { schedule, clock, .. } = World::of(runtime)?;
         let time_passes = clock.rate() > 0.0;
+        let mut schedule = std::mem::take(schedule);
         let needs_time = |entry: &Entry| matches!(entry.action, Action::Move(_) | Action::Play(_));
+        let runs_soon =
+            |entry: &Entry| (time_passes || !needs_time(entry)) && entry.is_live(runtime);
         // Past that, times no longer sort; and no run would get there.
         let comes_due = |entry: &Entry| entry.microseconds < i64::MAX && entry.is_live(runtime);
-        Ok(time_passes && game.iter().any(comes_due)
-            || unscaled.iter().any(comes_due)
-            || soon
-                .iter()
-                .any(|entry| (time_passes || !needs_time(entry)) && entry.is_live(runtime)))
+        let has_work = schedule.soon.iter().any(runs_soon)
+            || time_passes && schedule.game.has_any(comes_due)
+            || schedule.unscaled.has_any(comes_due);
+        World::of(runtime)?.schedule = schedule;
+        Ok(has_work)
     }
 }

@@ -1,6 +1,7 @@
 //! The time as scripts see it, and waiting for it.
 
-use bpvm::{Delegate, Latent, Result, Runtime, Stored, ufunctions};
+use bpvm::__private::LentDelegate;
+use bpvm::{Latent, Result, Runtime, Stored, ufunctions};
 
 use super::schedule::{Action, Schedule};
 use super::timer::Timer;
@@ -20,8 +21,7 @@ pub struct Watch {
 impl Watch {
     pub fn check(self: Box<Self>, runtime: &mut Runtime) -> Result<()> {
         let has_timed_out = World::of(runtime)?.clock.game.has_reached(self.deadline);
-        let predicate = self.wait.argument::<Delegate<(), bool>>(runtime, 0);
-        match predicate.and_then(|predicate| predicate.call(runtime, ())) {
+        match self.wait.ask_predicate(runtime) {
             Ok(false) if !has_timed_out => {
                 Schedule::next_frame(runtime, Action::Watch(self)).map(drop)
             }
@@ -80,7 +80,7 @@ impl Time {
     #[ufunction]
     fn wait_until(
         runtime: &mut Runtime,
-        _predicate: Delegate<(), bool>,
+        _predicate: &LentDelegate<(), bool>,
         #[uparam(default = f64::INFINITY)] timeout: f64,
         wait: Latent<bool>,
     ) -> Result<()> {
@@ -94,7 +94,7 @@ impl Time {
     #[ufunction]
     fn set_timer(
         runtime: &mut Runtime,
-        function: Delegate<()>,
+        function: &LentDelegate<()>,
         seconds: f64,
         #[uparam(default = false)] looping: bool,
     ) -> Result<Timer> {

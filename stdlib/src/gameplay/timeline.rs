@@ -203,10 +203,16 @@ impl Timeline {
             if self.is_reversed { 0.0 } else { length },
         );
         let is_finished = !self.looping && (end - position) * direction <= MICROSECOND;
-        self.position = match () {
-            () if is_finished => end,
-            () if self.looping && length > 0.0 => position.rem_euclid(length),
-            () => position.clamp(0.0, length),
+        self.position = if is_finished {
+            end
+        } else if self.looping && length > 0.0 {
+            // A whole lap starts over, whichever way the frames' sum was rounded. Steps that are
+            // too short to get past that margin are left alone, or they would stay in it.
+            let wrapped = position.rem_euclid(length);
+            let is_at_seam = length - wrapped <= MICROSECOND;
+            if is_at_seam && self.play_rate * seconds > 2.0 * MICROSECOND { 0.0 } else { wrapped }
+        } else {
+            position.clamp(0.0, length)
         };
         is_finished
     }

@@ -1,6 +1,7 @@
 //! Timers.
 
-use bpvm::{Delegate, Obj, Result, Runtime, Stored, UClass, UStruct, ufunctions};
+use bpvm::__private::LentDelegate;
+use bpvm::{Obj, Result, Runtime, Stored, UClass, UStruct, ufunctions};
 
 use super::clock::MICROSECOND;
 use super::game_instance::GameInstance;
@@ -120,7 +121,7 @@ pub struct Timer {
 impl Timer {
     pub(super) fn set(
         runtime: &mut Runtime,
-        function: Delegate<()>,
+        function: &LentDelegate<()>,
         seconds: f64,
         is_looping: bool,
     ) -> Result<Self> {
@@ -135,7 +136,7 @@ impl Timer {
         };
         let (alarm, seconds) = (runtime.create_native()?, seconds.max(0.0));
         *runtime.get_mut(&alarm)? = Alarm { owner, seconds, is_looping, is_mains, countdown: None };
-        runtime.bind_delegate(&alarm, "OnDue", function)?;
+        function.bind_to(runtime, &alarm, "OnDue")?;
         Alarm::start(runtime, *alarm).map(|()| Self { alarm: Some(*alarm) })
     }
 

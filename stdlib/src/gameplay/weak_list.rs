@@ -20,12 +20,26 @@ impl<T> WeakList<T> {
     /// Adds an item, and now and then drops what is gone, at an amortised constant cost.
     pub fn add(&mut self, item: T, is_kept: impl FnMut(&T) -> bool) {
         if self.is_due_for_pruning() {
-            // Where all die young, a list with no slack would be pruned at every other item.
-            let slack = (self.items.len() * 2).min(32);
-            self.items.retain(is_kept);
-            self.limit = 2 * self.items.len() + 2 + slack;
+            self.prune(is_kept);
         }
         self.items.push(item);
+    }
+
+    /// Says that an item has gone. Each brings the next pruning nearer, so that a list to which
+    /// nothing is added any more does not keep its memory, which the heap limit does not count.
+    pub fn note_departure(&mut self, is_kept: impl FnMut(&T) -> bool) {
+        self.limit = self.limit.saturating_sub(4);
+        if self.is_due_for_pruning() {
+            self.prune(is_kept);
+            self.items.shrink_to(self.limit);
+        }
+    }
+
+    fn prune(&mut self, is_kept: impl FnMut(&T) -> bool) {
+        // Where all die young, a list with no slack would be pruned at every other item.
+        let slack = (self.items.len() * 2).min(32);
+        self.items.retain(is_kept);
+        self.limit = 2 * self.items.len() + 2 + slack;
     }
 }
 
@@ -60,5 +74,18 @@ impl<T> Deref for WeakList<T> {
 impl<T> DerefMut for WeakList<T> {
     fn deref_mut(&mut self) -> &mut Vec<T> {
         &mut self.items
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::WeakList;
+
+    #[test]
+    fn a_list_that_all_have_left_gives_its_memory_back() {
+        let mut list = WeakList::default();
+        (0..3000).for_each(|item| list.add(item, |_| true));
+        (0..3000).for_each(|gone| list.note_departure(|item| *item > gone));
+        assert!(list.items.capacity() < 100, "{}", list.items.capacity());
     }
 }

@@ -5,6 +5,7 @@ use bpvm::{
     UClass,
 };
 
+use super::attachments::KnownSpaces;
 use super::clock::Clock;
 use super::frame::Frame;
 use super::game_instance::GameInstance;
@@ -35,6 +36,8 @@ pub struct World {
     pub tick_events: Option<TickEvents>,
     #[ustate(kept)]
     pub store: Option<Box<dyn SaveStore>>,
+    #[ustate(kept)]
+    pub known_spaces: KnownSpaces,
 }
 
 /// How far the program's `Main` is.

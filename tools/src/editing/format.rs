@@ -4,10 +4,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use bpvm::__tooling::{read_text, scripts_at};
+use bpvm::__tooling::{read_text, scripts_at, write_file};
 use bpvm_compiler::FormatError;
 
-use super::disk;
 use crate::session::{Session, Status};
 
 pub const EXIT_STATUS: &str = "Exit status: 0 on success, 1 if `--check` finds a file to format, 2 if a file has syntax errors or cannot be read or written.";
@@ -63,7 +62,8 @@ fn format_file(path: &Path, only_checks: bool, session: &Session) -> Result<(), 
             return Err(Status::Fault);
         }
         (false, _) if is_piped => io::stdout().write_all(&encoding.encode(&formatted)),
-        (false, false) => disk::replace(path, &encoding.encode(&formatted)),
+        (false, false) if !path.is_file() => Err(io::Error::other("it is not a plain file")),
+        (false, false) => write_file(path, &encoding.encode(&formatted)),
         (_, true) => Ok(()),
     };
     written.map_err(|cause| cannot("write", name, cause, session))

@@ -1,6 +1,5 @@
 //! The commands for editors.
 
-mod disk;
 mod format;
 mod server;
 

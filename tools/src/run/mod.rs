@@ -12,6 +12,8 @@ use simulate::{Ending, Simulation};
 
 use crate::session::{Session, Status};
 
+const NO_MAIN: &str = "the scripts have no `Main` to run: add `function Main() { … }`";
+
 pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
     let has_faulted = Arc::new(AtomicBool::new(false));
     let (console, faults, reported) =
@@ -35,7 +37,12 @@ pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
             Ok(Ending::Finished) => break,
             Ok(Ending::Outdated) => {
                 console.say("`Main` starts again, in a new world");
-                vm = prepare(options, session, report.clone())?;
+                vm = loop {
+                    match prepare(options, session, report.clone()) {
+                        Ok(vm) => break vm,
+                        Err(_) => simulation.wait_for_edit(),
+                    }
+                };
             }
             Ok(Ending::Stuck(message)) => {
                 has_faulted.store(true, Ordering::Relaxed);
@@ -71,9 +78,7 @@ fn prepare(
         builder = builder.save_store(FolderStore::new(folder));
     }
     let mut vm = session.load(builder, &options.scripts)?;
-    let no_main =
-        |_| session.refuse("the scripts have no `Main` to run: add `function Main() { … }`");
-    vm.find_function("Main").map_err(no_main)?;
+    vm.find_function("Main").map_err(|_| session.refuse(NO_MAIN))?;
     options.profiling.start(&mut vm);
     Ok(vm)
 }

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use bpvm::{Gameplay, Result, Task, Vm, Watcher};
+use bpvm::{Gameplay, Result, Source, Task, Vm, Watcher};
 
-use super::Run;
+use super::{NO_MAIN, Run};
 use crate::session::Session;
 
 pub enum Ending {
@@ -48,19 +48,35 @@ impl Simulation<'_> {
     }
 
     fn reload_if_saved(&mut self, vm: &mut Vm) -> bool {
-        let Some(outcome) = self.watcher.as_mut().and_then(|watcher| watcher.poll(vm)) else {
+        let Some(sources) = self.watcher.as_mut().and_then(Watcher::changed_scripts) else {
             return false;
         };
-        let console = &self.session.console;
+        // An editor may save a file empty on its way to saving it whole.
+        let outcome = match sources {
+            Ok(sources) if !sources.iter().any(mentions_main) => Err(self.session.refuse(NO_MAIN)),
+            sources => (sources.and_then(|sources| vm.reload(&sources)))
+                .map_err(|error| self.session.explain(&error)),
+        };
         match &outcome {
-            Ok(reloaded) => console.say(reloaded),
-            Err(error) => {
-                self.session.explain(error);
-                console.say("the old scripts run on");
-            }
+            Ok(reloaded) => self.session.console.say(reloaded),
+            Err(_) => self.session.console.say("the old scripts run on"),
         }
         outcome.is_ok()
     }
+
+    /// Waits until the scripts have been edited again.
+    pub fn wait_for_edit(&mut self) {
+        self.session.console.flush();
+        while self.watcher.as_mut().is_some_and(|watcher| watcher.changed_scripts().is_none()) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+/// Whether a file may declare `Main`. If it only seems to, the world ends, and waits for an edit.
+fn mentions_main(source: &Source) -> bool {
+    let is_part_of_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+    source.text().split(|letter| !is_part_of_name(letter)).any(|it| it.eq_ignore_ascii_case("Main"))
 }
 
 fn describe_wait(vm: &Vm, main: Task) -> String {

@@ -6,25 +6,21 @@ mod trial;
 
 use std::fmt::Write;
 
-use bpvm::__tooling::load_with_tests;
-use bpvm::{Tier, read_scripts};
+use bpvm::read_scripts;
 pub use options::Options;
-use trial::Trial;
+use trial::{Rig, Trial};
 
 use crate::session::{Session, Status};
 
 pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
     let (console, explain) = (&session.console, |error| session.explain(&error));
-    let mut vm = session.build(session.builder().tier(Tier::Interp))?;
-    console.show(&vm.load_declarations(&options.scripts.paths).map_err(explain)?);
     // Read once, so that a file that is saved meanwhile does not change what the tests are.
     let sources = read_scripts(options.scripts.without_declarations()).map_err(explain)?;
-    let (tests, warnings) = load_with_tests(&mut vm, &sources, None).map_err(explain)?;
+    let (mut rig, tests, warnings) = Rig::new(&sources, options, session)?;
     console.show(&warnings);
 
     let count = tests.len();
-    let chosen: Vec<_> =
-        tests.into_iter().enumerate().filter(|(_, it)| options.admits(&it.title)).collect();
+    let chosen: Vec<_> = tests.into_iter().filter(|it| options.admits(&it.title)).collect();
     // A run that tests nothing must not pass for one that has.
     match (count, chosen.len()) {
         (0, _) => {
@@ -34,8 +30,8 @@ pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
         _ => {}
     }
     let mut trials = Vec::new();
-    for (position, test) in chosen {
-        let trial = Trial::run(test, position, &sources, options, session)?;
+    for test in chosen {
+        let trial = rig.run(test)?;
         let verdict = if trial.has_passed() { "ok    " } else { "FAILED" };
         console.print(&format!("{verdict} {}", trial.heading()));
         console.flush();

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use bpvm_vm::fold_case;
 use clap::Args;
 
 use crate::arguments::Scripts;
@@ -29,8 +30,7 @@ pub struct Options {
 
 impl Options {
     pub(super) fn admits(&self, title: &str) -> bool {
-        let title = title.to_lowercase();
-        self.filter.is_empty()
-            || self.filter.iter().any(|part| title.contains(&part.to_lowercase()))
+        let title = fold_case(title);
+        self.filter.is_empty() || self.filter.iter().any(|part| title.contains(&fold_case(part)))
     }
 }

@@ -1,10 +1,10 @@
-//! Running one test in a VM of its own.
+//! Running each test in a world of its own.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use bpvm::__tooling::load_with_tests;
-use bpvm::{Fault, Gameplay, MemoryStore, Source, Task, Vm};
+use bpvm::__tooling::{load_with_tests, start_test};
+use bpvm::{Diagnostic, Fault, Gameplay, Snapshot, Source, Task, Vm};
 use bpvm_compiler::Test;
 
 use super::Options;
@@ -36,37 +36,56 @@ pub struct Failure {
 #[derive(Clone, Default)]
 struct Log(Arc<Mutex<(String, Vec<Failure>)>>);
 
-impl Trial {
-    pub fn run(
-        test: Test,
-        position: usize,
-        sources: &[Source],
-        options: &Options,
-        session: &Session,
-    ) -> Result<Self, Status> {
+/// A VM with the scripts. They are compiled once, and each test begins with a snapshot.
+pub struct Rig<'a> {
+    vm: Vm,
+    /// `None` if the game's natives allow no snapshot. Each test then gets a new VM.
+    untouched: Option<Snapshot>,
+    log: Log,
+    sources: &'a [Source],
+    options: &'a Options,
+    session: &'a Session,
+}
+
+impl<'a> Rig<'a> {
+    /// Also gives the tests, and the warnings.
+    pub fn new(
+        sources: &'a [Source],
+        options: &'a Options,
+        session: &'a Session,
+    ) -> Result<(Self, Vec<Test>, Vec<Diagnostic>), Status> {
         let log = Log::default();
         let (output, warnings, faults) = (log.clone(), log.clone(), log.clone());
         let builder = options
             .world
             .apply(session.builder())
-            // Never the slots of the game itself.
-            .save_store(MemoryStore::new())
             .on_print(move |line| output.write(line))
             .on_warn(move |line| warnings.write(&format!("warning: {line}")))
             .on_fault(move |fault| faults.fail(Failure::of_fault(fault)));
         let mut vm = session.build(builder)?;
-        vm.load_declarations(&options.scripts.paths)
-            .and_then(|_| load_with_tests(&mut vm, sources, Some(position)))
-            .map_err(|error| session.explain(&error))?;
-
-        let began = Instant::now();
-        if let Err(error) = simulate(&mut vm, options, &log) {
-            log.fail(Failure::of_fault(error.fault().ok_or_else(|| session.refuse(&error))?));
-        }
-        let (output, failures) = std::mem::take(&mut *log.lock());
-        Ok(Self { test, output, failures, duration: began.elapsed() })
+        let explain = |error| session.explain(&error);
+        let mut warnings = vm.load_declarations(&options.scripts.paths).map_err(explain)?;
+        let (tests, more) = load_with_tests(&mut vm, sources).map_err(explain)?;
+        warnings.extend(more);
+        let untouched = vm.snapshot().ok();
+        Ok((Self { vm, untouched, log, sources, options, session }, tests, warnings))
     }
 
+    pub fn run(&mut self, test: Test) -> Result<Trial, Status> {
+        if self.untouched.as_ref().is_none_or(|snapshot| self.vm.restore(snapshot).is_err()) {
+            *self = Self::new(self.sources, self.options, self.session)?.0;
+        }
+        let began = Instant::now();
+        if let Err(error) = simulate(&mut self.vm, &test, self.options, &self.log) {
+            let fault = error.fault().ok_or_else(|| self.session.refuse(&error))?;
+            self.log.fail(Failure::of_fault(fault));
+        }
+        let (output, failures) = std::mem::take(&mut *self.log.lock());
+        Ok(Trial { test, output, failures, duration: began.elapsed() })
+    }
+}
+
+impl Trial {
     pub fn has_passed(&self) -> bool {
         self.failures.is_empty()
     }
@@ -78,8 +97,8 @@ impl Trial {
 }
 
 /// Runs frames until the test ends, or until the end of the first that has a fault.
-fn simulate(vm: &mut Vm, options: &Options, log: &Log) -> bpvm::Result<()> {
-    let (task, mut frames) = (vm.start_main()?, 0);
+fn simulate(vm: &mut Vm, test: &Test, options: &Options, log: &Log) -> bpvm::Result<()> {
+    let (task, mut frames) = (start_test(vm, test)?, 0);
     while task.is_running(vm) && log.lock().1.is_empty() {
         let (kind, message) = if vm.has_quit()? {
             ("Quit", "`Quit` was called before the test had ended".to_owned())

@@ -66,3 +66,15 @@ fn an_installed_command_depends_on_where_it_came_from() {
         assert!(manifest.contains(&format!("bpvm-cli = {{ {wanted} }}")), "{manifest}");
     }
 }
+
+#[test]
+fn an_attempt_that_failed_halfway_can_be_made_again() {
+    let folder = folder_with(&[]);
+    assert_ran(&bp_in(folder.path(), "new pit"), 0, "", "cargo run");
+    for unwritten in ["pit/Cargo.toml", "pit/src/main.rs"] {
+        fs::remove_file(folder.path().join(unwritten)).unwrap();
+    }
+    assert_ran(&bp_in(folder.path(), "new pit"), 0, "", "cargo run");
+    assert!(folder.path().join("pit/src/main.rs").is_file());
+    assert_ran(&bp_in(folder.path(), "new pit"), 2, "", "not an empty folder");
+}

@@ -117,3 +117,24 @@ fn every_limit_can_be_set() {
     assert!(bp(script, "test a.bp --max-heap 1024k").output.contains("OutOfMemory"));
     assert_ran(&bp(script, "test a.bp --max-heap 99999999999G"), 2, "", "such as");
 }
+
+#[test]
+fn no_test_sees_what_another_has_done() {
+    let body = r#"{
+        Assert(!DoesSaveGameExist("slot") && GameTime() == 0);
+        SaveGameToSlot(new Kept(), "slot");
+        var Dice = RandomStream(0);
+        AssertEqual(RandomInt(0, 999999), Dice.RandomInt(0, 999999));
+        AssertEqual(spawn Actor().GetName(), "Actor_0");
+        GetGameInstance(Game).Runs += 1;
+        AssertEqual(GetGameInstance(Game).Runs, 1);
+        SetTimer(Quit, 1.5);
+        await Delay(1.0);
+    }"#;
+    let script = format!(
+        "blueprint Kept : SaveGame {{}} blueprint Game : GameInstance {{ var Runs = 0; }}
+        test \"first\" {body} test \"second\" {body}"
+    );
+    let ran = bp(&script, "test a.bp");
+    assert_eq!(ran.status, 0, "{}{}", ran.output, ran.error);
+}

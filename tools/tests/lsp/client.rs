@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::BufReader;
+use std::io::{BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -55,6 +55,17 @@ impl Client {
 
     fn send(&mut self, message: impl Into<Message>) {
         message.into().write(self.server.stdin.as_mut().unwrap()).unwrap();
+    }
+
+    /// Sends a message that the library would not write.
+    pub fn send_text(&mut self, body: &str) {
+        let input = self.server.stdin.as_mut().unwrap();
+        write!(input, "Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    }
+
+    /// Waits for the answer to a message that could not be parsed, which the library cannot read.
+    pub fn skip_parse_error(&mut self) {
+        while Message::read(&mut self.output).is_ok_and(|message| message.is_some()) {}
     }
 
     pub fn notify(&mut self, method: &str, parameters: Value) {

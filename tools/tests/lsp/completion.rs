@@ -184,8 +184,9 @@ fn signature_help_marks_the_parameter_that_is_being_given() {
         let signature = &help["signatures"][0];
         let is_right = signature["label"].as_str().is_some_and(|it| it.starts_with(label));
         assert!(is_right, "{statement}: {help}");
-        let marked = &signature["parameters"][help["activeParameter"].as_u64().unwrap() as usize];
-        assert_eq!(marked["label"].as_str().unwrap_or(""), active, "{statement}");
+        let marked =
+            help["activeParameter"].as_u64().map(|it| &signature["parameters"][it as usize]);
+        assert_eq!(marked.map_or("", |it| it["label"].as_str().unwrap()), active, "{statement}");
     }
     assert!(client.ask("signatureHelp", "event E() { Print(1 ¦").is_object());
     assert!(client.ask("signatureHelp", "event E() { Print(1); ¦ }").is_null());

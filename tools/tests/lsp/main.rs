@@ -16,7 +16,12 @@ fn start_with(files: &[(&str, &str)], capabilities: Value) -> Client {
 }
 
 fn start(files: &[(&str, &str)]) -> Client {
-    start_with(files, json!({}))
+    let markdown = json!(["markdown", "plaintext"]);
+    let capabilities = json!({ "textDocument": {
+        "hover": { "contentFormat": markdown },
+        "completion": { "completionItem": { "documentationFormat": markdown } },
+    } });
+    start_with(files, capabilities)
 }
 
 /// The line and the UTF-16 column at which a text ends.

@@ -124,3 +124,56 @@ fn the_status_says_whether_the_server_was_shut_down() {
         assert_eq!(client.server.wait().unwrap().code(), Some(status));
     }
 }
+
+fn formatted(client: &mut Client, name: &str) -> Result<Value, lsp_server::ResponseError> {
+    client.request("textDocument/formatting", client.at(name, (0, 0)))
+}
+
+#[test]
+fn a_path_with_brackets_is_formatted_from_the_editors_text() {
+    let (name, unsaved) = ("[mod] x^2/a.bp", "const  Unsaved=2;\n");
+    let mut client = start(&[(name, "const  Saved=1;\n")]);
+    client.open(name, unsaved);
+    assert_eq!(with_edits(unsaved, &formatted(&mut client, name).unwrap()), "const Unsaved = 2;\n");
+}
+
+#[test]
+fn half_of_a_surrogate_pair_is_one_letter() {
+    let mut client = start(&[]);
+    let document = json!({ "uri": client.uri("a.bp"), "version": 0, "text": "const A = \"HALF\"" });
+    let open = json!({ "method": "textDocument/didOpen", "params": { "textDocument": document } });
+    client.send_text(&open.to_string().replace("HALF", r"\ud83d"));
+    client.edit("a.bp", [(0, 13), (0, 13)], ";");
+    assert!(client.diagnostics("a.bp").is_empty());
+}
+
+#[test]
+fn after_a_lost_edit_the_server_goes_on_but_changes_no_text() {
+    let mut client = start(&[]);
+    client.open("a.bp", "const  A=1;\n");
+    client.send_text(r#"{ "method": "textDocument/didChange", "params": { "#);
+    client.skip_parse_error();
+    assert!(formatted(&mut client, "a.bp").unwrap_err().message.contains("open it again"));
+    client.open("a.bp", "const A = 1;\n");
+    assert_eq!(formatted(&mut client, "a.bp").unwrap(), json!([]));
+}
+
+#[test]
+fn a_plain_client_gets_no_markdown_and_no_parameter_past_the_last() {
+    let mut client = start_with(&[], json!({}));
+    let declared = "/// Gives `Count` back.\nfunction Same(Count: int) -> int { return Count; }";
+    let hover = client.ask("hover", &format!("{declared} const A = Sa¦me;"));
+    assert_eq!(hover["contents"]["kind"], "plaintext");
+    assert!(!hover["contents"]["value"].as_str().unwrap().contains('`'), "{hover}");
+    let help = client.ask("signatureHelp", &format!("{declared} function F() {{ Same(1, ¦); }}"));
+    assert!(help["signatures"].is_array() && help["activeParameter"].is_null(), "{help}");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_file_that_is_also_linked_counts_once() {
+    let mut client = start(&[("a.bp", ""), ("b.bp", "const B = 1;")]);
+    std::os::unix::fs::symlink("b.bp", client.folder.path().join("link.bp")).unwrap();
+    assert!(messages(&mut client, "a.bp", "const A = B;").is_empty());
+    assert!(messages(&mut client, "b.bp", "const B = 2;").is_empty());
+}

@@ -4,6 +4,7 @@
 //! puts the instruction's operands into a frame and calls the code that the interpreter calls.
 #![warn(missing_docs)]
 
+mod arena;
 mod generation;
 mod shape;
 mod stubs;
@@ -16,7 +17,7 @@ use std::thread::{self, JoinHandle};
 
 use bpvm_vm::image::Image;
 use bpvm_vm::tiers::{CodeGenerator, Job};
-use generation::Generation;
+use generation::{Generation, Platform};
 
 /// Compiles a VM's functions with Cranelift.
 #[derive(Default)]
@@ -43,20 +44,20 @@ enum Request {
 impl Worker {
     const STACK_BYTES: usize = 16 << 20;
 
-    fn spawn(image: Arc<Image>, machine: usize) -> std::io::Result<Self> {
+    fn spawn(platform: Platform, image: Arc<Image>, machine: usize) -> std::io::Result<Self> {
         let ((requests, received), is_stopping) =
             (mpsc::channel(), Arc::new(AtomicBool::new(false)));
         let stop = is_stopping.clone();
         let builder =
             thread::Builder::new().name("bpvm-jit".to_owned()).stack_size(Self::STACK_BYTES);
-        let thread = builder.spawn(move || work(&image, machine, &received, &stop))?;
+        let thread = builder
+            .spawn(move || work(Generation::new(platform, &image, machine), &received, &stop))?;
         Ok(Self { requests, is_stopping, thread })
     }
 }
 
 /// The code lives as long as this runs: until the VM hangs up.
-fn work(image: &Image, machine: usize, requests: &Receiver<Request>, is_stopping: &AtomicBool) {
-    let mut generation = Generation::new(image, machine);
+fn work(mut generation: Generation<'_>, requests: &Receiver<Request>, is_stopping: &AtomicBool) {
     for request in requests {
         if let (Request::Compile(jobs), false) = (request, is_stopping.load(Ordering::Relaxed)) {
             generation.compile(&jobs);
@@ -76,8 +77,7 @@ impl Cranelift {
         let worker = match self.worker.take() {
             Some(worker) => worker,
             None => {
-                generation::check_platform()?;
-                let worker = Worker::spawn(image.clone(), *machine);
+                let worker = Worker::spawn(Platform::acquire()?, image.clone(), *machine);
                 worker.map_err(|error| format!("the compiler's thread could not start: {error}"))?
             }
         };

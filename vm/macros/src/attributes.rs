@@ -21,6 +21,14 @@ pub struct Options {
 }
 
 impl Options {
+    /// How the VM reaches a field of this type that has these options.
+    pub fn access_of(&self, ty: &syn::Type) -> TokenStream {
+        match self.has("hidden") {
+            true => quote!(::bpvm::__private::hidden_access_of::<#ty>()),
+            false => quote!(::bpvm::__private::access_of::<#ty>()),
+        }
+    }
+
     /// Reads the doc comments and the attribute called `name`, which may hold these options too.
     pub fn of(attributes: &[Attribute], name: &str, allowed: &[&str]) -> Result<Self> {
         let mut options = Self::default();
@@ -161,13 +169,7 @@ pub fn register(
     item: TokenStream,
     members: Option<TokenStream>,
 ) -> TokenStream {
-    let members = members.unwrap_or_else(|| {
-        quote!({
-            #[allow(unused_imports)]
-            use ::bpvm::__private::NoMembers as _;
-            Self::__bpvm_members()
-        })
-    });
+    let members = members.unwrap_or_else(own_members);
     quote! {
         #[automatically_derived]
         unsafe impl ::bpvm::Register for #ty {
@@ -187,4 +189,13 @@ pub fn register(
             }
         }
     }
+}
+
+/// An expression for what the `#[ufunctions]` block of `Self` declares, if it has one.
+pub fn own_members() -> TokenStream {
+    quote!({
+        #[allow(unused_imports)]
+        use ::bpvm::__private::NoMembers as _;
+        Self::__bpvm_members()
+    })
 }

@@ -113,7 +113,6 @@ fn property(field: &Field) -> Result<Option<TokenStream>> {
         options.flag_set(quote!(PropertyFlags), FLAGS),
         None,
     );
-    Ok(Some(
-        quote!((#spec, ::core::mem::offset_of!(Self, #name), ::bpvm::__private::access_of::<#ty>())),
-    ))
+    let access = options.access_of(ty);
+    Ok(Some(quote!((#spec, ::core::mem::offset_of!(Self, #name), #access))))
 }

@@ -67,6 +67,9 @@ pub fn expand_block(options: TokenStream, mut block: ItemImpl) -> Result<TokenSt
             "`#[ufunctions]` goes on a type's own `impl` block, not on a trait's",
         ));
     }
+    if let Some(cases) = crate::conditions::split(&options, &block)? {
+        return Ok(cases);
+    }
     let owner = match options.to_string().as_str() {
         "" => Owner::Class,
         "value" => Owner::Value,

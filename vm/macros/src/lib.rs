@@ -2,6 +2,7 @@
 
 mod attributes;
 mod class;
+mod conditions;
 mod events;
 mod functions;
 mod signature;

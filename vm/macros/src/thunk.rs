@@ -75,7 +75,9 @@ impl<'a> Entries<'a> {
             let host = host_type(ty);
             let borrowed = quote_spanned!(ty.span()=> <#ty as ::bpvm::__private::Borrowed>);
             let (wide_type, footprint) = match parameter.passing {
-                Passing::Owned => (quote_spanned!(ty.span()=> #host::Wide), quote!(#host::FOOTPRINT)),
+                Passing::Owned => {
+                    (quote_spanned!(ty.span()=> #host::Wide), quote!(#host::FOOTPRINT))
+                }
                 Passing::Borrowed => (quote!(#borrowed::Wide), quote!(#borrowed::BORROWED)),
                 Passing::WrittenBack => (quote!(u64), quote!(#host::FOOTPRINT)),
             };
@@ -215,7 +217,7 @@ impl<'a> Entries<'a> {
         quote!((__machine: &mut ::bpvm::__private::Machine, #object #(#wides),*) -> <#result as ::bpvm::Outcome>::Returned)
     }
 
-    /// For a native that borrows its struct, a context or an argument: a function that makes the machine ready
+    /// For a native that borrows its struct or a context: a function that makes the machine ready
     /// for that and enters again, and the test with which the entry leaves for it.
     fn restart(&self, direct: &Ident) -> (TokenStream, TokenStream) {
         let (mut tests, mut steps) = (Vec::new(), Vec::new());
@@ -235,15 +237,6 @@ impl<'a> Entries<'a> {
                 }
                 _ => {}
             }
-        }
-        let borrowed = self.arguments.iter().filter(|it| it.parameter.passing == Passing::Borrowed);
-        for Argument { parameter: Parameter { ty, .. }, wide, .. } in borrowed {
-            tests.push(quote!(__machine.is_ready_to_hold::<#ty>(#wide)));
-            steps.push(quote! {
-                if let ::core::option::Option::Some(__faulted) = __machine.prepare_to_hold::<#ty, _>(#wide) {
-                    return __faulted;
-                }
-            });
         }
         if tests.is_empty() {
             return Default::default();

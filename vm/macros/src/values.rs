@@ -1,10 +1,10 @@
 //! `#[derive(UStruct)]` and `#[derive(UEnum)]`.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 use syn::{Data, DeriveInput, Error, Fields, Result};
 
-use crate::attributes::{Options, field_spec, forbid_generics, host_type, register};
+use crate::attributes::{Options, field_spec, forbid_generics, host_type, own_members, register};
 
 /// Implements `HostType` with these items, and `Register`.
 fn host_type_impl(input: &DeriveInput, items: TokenStream) -> TokenStream {
@@ -50,17 +50,35 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
     let hosts: Vec<_> = types.iter().map(|ty| host_type(ty)).collect();
     let (mut names, mut specs) = (Vec::new(), Vec::new());
+    let [mut to_script, mut from_script, mut to_value, mut from_value, mut access] =
+        [const { Vec::new() }; 5];
     for ((field, ident), host) in fields.iter().zip(&idents).zip(&hosts) {
         let options = Options::of(&field.attrs, "uproperty", &["transient", "hidden"])?;
         let name = options.member_name(&ident.to_string());
         let flags = options.flag_set(quote!(PropertyFlags), &["transient", "hidden"]);
-        let default = quote!(#host::to_value(&_default.#ident));
+        let ty = &field.ty;
+        let conversion = |name: &str| {
+            let (plain, hidden) = (format_ident!("{name}"), format_ident!("hidden_{name}"));
+            if options.has("hidden") {
+                quote!(::bpvm::__private::#hidden)
+            } else {
+                quote!(#host::#plain)
+            }
+        };
+        let as_value = conversion("to_value");
+        let default = quote!(#as_value(&_default.#ident));
+        to_script.push(conversion("to_script"));
+        from_script.push(conversion("from_script"));
+        to_value.push(as_value);
+        from_value.push(conversion("from_value"));
+        access.push(options.access_of(ty));
         specs.push(field_spec(options.info(&name), quote!(#host::spec()), flags, Some(default)));
         names.push(name);
     }
     // A struct with no fields still fills a slot.
     let write_filler = idents.is_empty().then(|| quote!(::bpvm::__private::Sink::bits(_sink, 0);));
     let read_filler = idents.is_empty().then(|| quote!(::bpvm::__private::Source::bits(_source);));
+    let members = own_members();
     let items = quote! {
         const FOOTPRINT: ::bpvm::__private::Footprint =
             ::bpvm::__private::Footprint::of_struct(&[#(#hosts::FOOTPRINT),*]);
@@ -68,19 +86,19 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
         fn spec() -> ::bpvm::__private::TypeSpec {
             ::bpvm::__private::TypeSpec::Struct(::bpvm::__private::RustType::of::<Self>(), || {
                 let _default = <Self as ::core::default::Default>::default();
-                ::bpvm::__private::StructSpec { info: #info, fields: ::std::vec![#(#specs),*], is_vector: false }
+                ::bpvm::__private::StructSpec { info: #info, fields: ::std::vec![#(#specs),*], is_vector: false, members: || #members }
             })
         }
 
         fn form() -> ::bpvm::__private::HostForm {
             ::bpvm::__private::HostForm::Struct(::std::vec![
-                #((::core::mem::offset_of!(Self, #idents), ::bpvm::__private::access_of::<#types>())),*
+                #((::core::mem::offset_of!(Self, #idents), #access)),*
             ])
         }
 
         #[inline]
         fn to_script(&self, _sink: &mut impl ::bpvm::__private::Sink) -> ::bpvm::Result<()> {
-            #(#hosts::to_script(&self.#idents, _sink)?;)*
+            #(#to_script(&self.#idents, _sink)?;)*
             #write_filler
             ::core::result::Result::Ok(())
         }
@@ -88,12 +106,12 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
         #[inline]
         fn from_script(_source: &mut impl ::bpvm::__private::Source) -> ::bpvm::Result<Self> {
             #read_filler
-            ::core::result::Result::Ok(Self { #(#idents: #hosts::from_script(_source)?),* })
+            ::core::result::Result::Ok(Self { #(#idents: #from_script(_source)?),* })
         }
 
         fn to_value(&self) -> ::bpvm::Result<::bpvm::Value> {
             ::core::result::Result::Ok(::bpvm::Value::Struct(::std::vec![
-                #((::bpvm::Name::new(#names), #hosts::to_value(&self.#idents)?)),*
+                #((::bpvm::Name::new(#names), #to_value(&self.#idents)?)),*
             ]))
         }
 
@@ -101,7 +119,7 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
             ::bpvm::__private::check_fields(value, #struct_name, &[#(#names),*])?;
             let mut _made = <Self as ::core::default::Default>::default();
             #(if let ::core::option::Option::Some(field) = value.field(#names) {
-                _made.#idents = #hosts::from_value(field)?;
+                _made.#idents = #from_value(field)?;
             })*
             ::core::result::Result::Ok(_made)
         }
@@ -147,12 +165,13 @@ pub fn derive_enum(input: &DeriveInput) -> Result<TokenStream> {
         names.push(name);
     }
     let no_entry = format!("the number is no entry of `{enum_name}`");
+    let members = own_members();
     let items = quote! {
         const FOOTPRINT: ::bpvm::__private::Footprint = ::bpvm::__private::Footprint::SCALAR;
 
         fn spec() -> ::bpvm::__private::TypeSpec {
             ::bpvm::__private::TypeSpec::Enum(::bpvm::__private::RustType::of::<Self>(), || {
-                ::bpvm::__private::EnumSpec { info: #info, entries: ::std::vec![#((#infos, Self::#idents as i64)),*] }
+                ::bpvm::__private::EnumSpec { info: #info, entries: ::std::vec![#((#infos, Self::#idents as i64)),*], members: || #members }
             })
         }
 

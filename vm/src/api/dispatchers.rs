@@ -18,7 +18,7 @@ use crate::value::{DelegateValue, Value};
 pub struct Binding(Obj);
 
 impl Machine {
-    pub(super) fn find_dispatcher(&self, class: ClassId, name: &str) -> Result<PropertyId> {
+    pub(crate) fn find_dispatcher(&self, class: ClassId, name: &str) -> Result<PropertyId> {
         let is_dispatcher = |id: &PropertyId| {
             self.image.registry[*id].field.flags.contains(PropertyFlags::DISPATCHER)
         };
@@ -148,10 +148,8 @@ impl Runtime {
             self.machine.image.offset(self.machine.find_dispatcher(object.class().id, dispatcher)?);
         // SAFETY: a dispatcher's slot is an array of delegates, or zero once its object is dead.
         unsafe {
-            let is_listening = |slot| CellRef::from_slot(slot).is_some_and(CellRef::is_listening);
             let listeners = CellRef::from_slot(*object.at(offset));
-            Ok(listeners
-                .is_some_and(|all| (0..all.length()).any(|it| is_listening(*all.element(it)))))
+            Ok(listeners.is_some_and(|list| list.search_for_listener().1))
         }
     }
 

@@ -216,7 +216,22 @@ impl<'a> Importer<'a> {
                 .map_err(|error| error.about(format_args!("field `{}`", field.info.name)))?;
             Ok((field.info.name.clone(), value))
         });
-        fields.map(Value::Struct)
+        let value = Value::Struct(fields?);
+        // `Print` leaves hidden fields out. Their defaults would make it another handle.
+        let mut hidden = definition.fields.iter().filter(|field| field.is_hidden());
+        if let Some(missing) = hidden.find(|field| value.field(&field.info.name).is_none()) {
+            return Err(error!(
+                ErrorKind::Syntax,
+                "a `{}` cannot be read without its hidden field `{}`, which `Print` leaves out",
+                definition.info.name,
+                missing.info.name
+            ));
+        }
+        // The text does not say which VM it is from.
+        if registry.is_task(id) && value.field("Id") != Some(&Value::Int(0)) {
+            return Err(error!(ErrorKind::Syntax, "a `Task` cannot be read from text"));
+        }
+        Ok(value)
     }
 
     /// `Function` or `Object.Function`, then perhaps `.With(…)`.
@@ -285,7 +300,8 @@ impl Machine {
 }
 
 impl Runtime {
-    /// A value of this type in the language's printed form, as `Print` shows it.
+    /// A value of this type in the language's printed form, as `Print` shows it, but with the hidden
+    /// fields of structs too.
     pub fn export_text(&mut self, value: &Value, ty: &UType) -> Result<String> {
         self.through_slots(value, ty, |machine, slots| {
             // SAFETY: `through_slots` gives such a value.
@@ -294,7 +310,7 @@ impl Runtime {
     }
 
     /// Reads what [`export_text`](Self::export_text) writes. A struct's name and its fields'
-    /// names may be left out, as may fields that keep their defaults.
+    /// names may be left out, as may fields that keep their defaults, unless those are hidden.
     pub fn import_text(&mut self, text: &str, ty: &UType) -> Result<Value> {
         self.check_owns(&ty.image, "the type")?;
         self.through_slots(&self.machine.import(text, &ty.ty)?, ty, |machine, slots| {

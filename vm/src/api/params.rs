@@ -87,7 +87,7 @@ impl Setting<'_> {
         // A number that does not fit must leave the old argument whole, so it is tried first.
         if let Some(parameter) = parameters.get(self.index)
             && T::fits_parameter(&parameter.shape)
-            && T::write(&passed, &mut FlatSink([].iter_mut())).is_ok()
+            && T::write(&passed, &mut buffer.trial()).is_ok()
         {
             if T::PASSED.is_flat {
                 // SAFETY: the plan gives a parameter of this shape so many of the buffer's slots.
@@ -95,7 +95,7 @@ impl Setting<'_> {
                     let first = buffer.slots.as_mut_ptr().add(parameter.position.slot);
                     std::slice::from_raw_parts_mut(first, T::PASSED.slots)
                 };
-                T::write(&passed, &mut FlatSink(slots.iter_mut()))?;
+                T::write(&passed, &mut FlatSink { slots: slots.iter_mut(), vm: buffer.vm })?;
             } else {
                 if T::PASSED.slots == 1 {
                     // SAFETY: the plan gives a part to each slot that is not flat, and none is taken away.
@@ -116,7 +116,7 @@ impl Setting<'_> {
         let UFunction { image, route, .. } = &self.params.function;
         if let Some(planned) = route.function.plan(&image.registry).parameters.get(self.index)
             && T::fits_parameter(&planned.shape)
-            && T::write(&passed, &mut FlatSink([].iter_mut())).is_ok()
+            && T::write(&passed, &mut self.params.buffer.trial()).is_ok()
         {
             T::write(&passed, &mut self.params.buffer.packer(planned.position))?;
             self.params.note_given(self.index);

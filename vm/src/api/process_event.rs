@@ -60,7 +60,8 @@ impl Runtime {
         let resolved = self.resolve_function(&params.function, target.receiver())?;
         let fill = |params: &mut &mut Params, frame: &mut FFrame<'_>| params.fill(frame);
         self.machine.call(resolved, params, fill, |_, frame| {
-            Ok(Task::of(frame.parts().0.started_task(&resolved.callee)))
+            let machine = frame.parts().0;
+            Ok(Task::of(machine.id, machine.started_task(&resolved.callee)))
         })
     }
 

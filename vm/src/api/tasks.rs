@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use bpvm_macros::{UStruct, ufunctions};
+use bpvm_macros::ufunctions;
 
 use super::Runtime;
 use crate::error::{ErrorKind, Result, error};
 use crate::fault::StackEntry;
-use crate::handle::Obj;
+use crate::handle::{Obj, VmId};
 use crate::host::Reader;
 use crate::image::{Function, Linked};
 use crate::machine::Machine;
@@ -17,26 +17,33 @@ use crate::value::Value;
 use crate::waits::{Kind, State, WaitId, WaitIndex};
 
 /// An event or a latent call that runs beside the code that started it. The default has ended.
-/// It means something only to the VM that it came from.
-#[derive(UStruct, Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// To any VM but the one that it came from, it is a foreign handle and is not running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Task {
-    #[uproperty(hidden, transient)]
-    id: i64,
+    pub(crate) id: WaitId,
+    /// The default is of no VM.
+    pub(crate) vm: Option<VmId>,
 }
 
 #[ufunctions(value)]
 impl Task {
-    pub(crate) fn id(self) -> WaitId {
-        WaitId(self.id as u64)
+    #[inline(always)]
+    pub(crate) fn of(vm: VmId, id: WaitId) -> Self {
+        Self { id, vm: (id != WaitId::default()).then_some(vm) }
     }
 
-    pub(crate) fn of(id: WaitId) -> Self {
-        Self { id: id.0 as i64 }
+    /// Its wait, unless that is another VM's than this one.
+    #[inline(always)]
+    pub(crate) fn id_in(self, vm: Option<VmId>) -> Result<WaitId> {
+        if self.vm.is_some() && self.vm != vm {
+            return Err(error!(ErrorKind::ForeignHandle, "the task belongs to another VM"));
+        }
+        Ok(self.id)
     }
 
     #[inline(always)]
     fn find(self, machine: &Machine) -> Option<WaitIndex> {
-        machine.waits.find_task(self.id())
+        machine.waits.find_task(self.id).filter(|_| self.vm.is_none_or(|vm| vm == machine.id))
     }
 
     /// Stops it at its wait, or at its next one if it is running, and runs its `defer` blocks.
@@ -67,6 +74,7 @@ impl Task {
     /// Copies of `self`, the parameters and the locals in scope, for an entry of the
     /// [`stack`](Self::stack).
     pub fn locals(self, runtime: &mut Runtime, entry: usize) -> Result<Vec<(Name, Value)>> {
+        self.id_in(Some(runtime.machine.id))?;
         let Some(&frame) = self.frames(&runtime.machine).get(entry) else {
             return Err(error!(ErrorKind::NotFound, "the task's stack has no entry {entry}"));
         };
@@ -131,11 +139,14 @@ impl Runtime {
         let is_running = |it: &WaitIndex| waits.is_task(*it) && waits[*it].is_pending();
         let mut running: Vec<_> = waits.indices().filter(is_running).collect();
         running.sort_by_key(|index| Reverse(waits.count.wrapping_sub(waits[*index].order)));
-        running.into_iter().map(|index| Task::of(waits.id(index))).collect()
+        running.into_iter().map(|index| Task::of(self.machine.id, waits.id(index))).collect()
     }
 
     /// Cancels tasks together, so that none of them goes on because another has stopped.
     pub fn cancel_tasks(&mut self, tasks: &[Task]) -> Result<()> {
+        for task in tasks {
+            task.id_in(Some(self.machine.id))?;
+        }
         let cancel_all = |machine: &mut Machine| {
             for task in tasks {
                 task.find(machine).into_iter().for_each(|index| machine.cancel(index));
@@ -149,7 +160,7 @@ impl Runtime {
     #[inline]
     pub fn resumed_task(&self) -> Option<Task> {
         let waits = &self.machine.waits;
-        waits.lineage(waits.running?).last().map(|index| Task::of(waits.id(index)))
+        waits.lineage(waits.running?).last().map(|index| Task::of(self.machine.id, waits.id(index)))
     }
 
     /// Goes on with code whose wait was over when a limit fault ended the call, such as code that

@@ -131,6 +131,8 @@ instructions! { it;
         it.update(*counter, &Type::Int)?;
         it.jump_back(*target)
     };
+    /// Counts steps for a long stretch of code, which would otherwise cost as little as a short one.
+    Pay { steps: u32 } => Ok(());
     /// Counts a step and calls. The object, if there is one, is the first argument.
     Call {
         function: FunctionId, dispatch: Dispatch, arguments: Box<[Register]>,

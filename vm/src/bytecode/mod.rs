@@ -56,17 +56,35 @@ pub struct Bytecode {
     pub locals: Vec<Local>,
     /// One for each `Suspend`, in order.
     pub wait_points: Vec<WaitPoint>,
+    /// In a function that waits, a hash of each statement, in the order of the text.
+    pub statement_hashes: Arc<[u64]>,
+}
+
+/// A wait, as a snapshot or a reload has to know it.
+#[derive(Clone, Debug)]
+pub struct WaitPoint {
+    /// What it is known by.
+    pub landmarks: WaitLandmarks,
+    /// All that it saves.
+    pub values: Vec<KeptValue>,
 }
 
 /// What a wait is known by in a snapshot, and in an edited function.
 #[derive(Clone, Debug)]
-pub struct WaitPoint {
+pub struct WaitLandmarks {
     /// The names of what it waits for.
     pub awaited: Name,
     /// Hashes of its text: with what comes before it, with what comes after it, and alone.
     pub likeness: [u64; 3],
-    /// All that it saves.
-    pub values: Vec<KeptValue>,
+    /// Where it is among the function's statements; for a `select`, where each arm is.
+    pub statements: Vec<usize>,
+}
+
+impl WaitLandmarks {
+    /// The statement that it is in, or that its first arm is.
+    pub fn statement(&self) -> usize {
+        self.statements.first().copied().unwrap_or(0)
+    }
 }
 
 /// A local or a temporary that a wait saves, or saves a part of.

@@ -50,7 +50,7 @@ impl ArrayPlace {
     }
 
     #[inline(always)]
-    fn cell(self) -> Option<CellRef> {
+    pub fn cell(self) -> Option<CellRef> {
         // SAFETY: promised to `new`.
         unsafe { CellRef::from_slot(*self.place) }
     }
@@ -66,7 +66,7 @@ impl ArrayPlace {
     }
 
     #[inline(always)]
-    fn unshared(self, machine: &mut Machine, length: usize) -> Result<CellRef> {
+    pub(super) fn unshared(self, machine: &mut Machine, length: usize) -> Result<CellRef> {
         // SAFETY: promised to `new`.
         unsafe { machine.unshare(self.place, self.layout, length) }
     }
@@ -124,11 +124,55 @@ impl ArrayPlace {
     ) -> Result<()> {
         let length = self.length();
         let index = if index == length as Slot { length } else { checked_index(index, length)? };
+        if self.is_near_front(index) {
+            // SAFETY: both functions ask the same.
+            return unsafe { self.insert_near_front(machine, index, value) };
+        }
         self.reserve(machine, 1)?;
-        machine.charge(length - index)?;
+        machine.charge(self.steps_to_move(length - index))?;
         // SAFETY: the caller's promise.
         unsafe { self.push(machine, value)? };
         self.bytes(machine)?[index * self.layout.stride..].rotate_right(self.layout.stride);
+        Ok(())
+    }
+
+    /// Whether it is much less work to move the elements before this one than those after it.
+    fn is_near_front(self, index: usize) -> bool {
+        const FEW_BYTES: usize = 512;
+        // Bools are packed, and a header cannot move by one byte.
+        self.layout.stride > 1 && self.length() > 2 * index + FEW_BYTES / self.layout.stride
+    }
+
+    /// Moving elements as bytes is far quicker than looking at each.
+    fn steps_to_move(self, elements: usize) -> usize {
+        const BYTES_PER_STEP: usize = 64;
+        elements * self.layout.stride / BYTES_PER_STEP
+    }
+
+    unsafe fn insert_near_front(
+        self,
+        machine: &mut Machine,
+        index: usize,
+        value: *const Slot,
+    ) -> Result<()> {
+        let stride = self.layout.stride;
+        let cell = self.unshared(machine, 0)?;
+        // A whole collection leaves the cell unshared.
+        machine.reserve(stride)?;
+        machine.charge(self.steps_to_move(index))?;
+        // SAFETY: the cell is unshared, its elements are whole slots, and the value is not in it.
+        unsafe { machine.heap.add_first(self.place, cell, value)? };
+        self.bytes(machine)?[..(index + 1) * stride].rotate_left(stride);
+        Ok(())
+    }
+
+    fn remove_near_front(self, machine: &mut Machine, index: usize) -> Result<()> {
+        let stride = self.layout.stride;
+        machine.charge(self.steps_to_move(index))?;
+        self.bytes(machine)?[..(index + 1) * stride].rotate_right(stride);
+        let cell = self.unshared(machine, 0)?;
+        // SAFETY: the cell is unshared and not empty, and its elements are whole slots.
+        unsafe { machine.heap.remove_first(self.place, cell) };
         Ok(())
     }
 
@@ -138,7 +182,7 @@ impl ArrayPlace {
         unsafe {
             let Some(other) = CellRef::from_slot(other) else { return Ok(()) };
             let cell = self.unshared(machine, self.length() + other.length())?;
-            machine.charge(other.length())?;
+            machine.charge(self.layout.steps(other.length()))?;
             cell.append_elements(other.element(0).cast(), other.length());
         }
         Ok(())
@@ -158,11 +202,11 @@ impl ArrayPlace {
         };
         let (count, length) = (usize::try_from(count).unwrap_or(usize::MAX), self.length());
         if count <= length {
-            machine.charge(length - count)?;
+            machine.charge(self.layout.steps(length - count))?;
             return self.truncate(machine, count);
         }
         let cell = self.unshared(machine, count)?;
-        machine.charge(count - length)?;
+        machine.charge(self.layout.steps(count - length))?;
         // SAFETY: the cell is unshared and has room. Each copy doubles the filled stretch.
         unsafe {
             cell.append_elements(self.as_element(fill), 1);
@@ -220,8 +264,11 @@ impl ArrayPlace {
     pub fn remove_at(self, machine: &mut Machine, index: Slot, keeps_order: bool) -> Result<()> {
         let length = self.length();
         let index = checked_index(index, length)?;
+        if keeps_order && self.is_near_front(index) {
+            return self.remove_near_front(machine, index);
+        }
         if keeps_order {
-            machine.charge(length - index - 1)?;
+            machine.charge(self.steps_to_move(length - index - 1))?;
             self.bytes(machine)?[index * self.layout.stride..].rotate_left(self.layout.stride);
         } else {
             self.swap(machine, index, length - 1)?;
@@ -243,12 +290,12 @@ impl ArrayPlace {
 
     pub fn reverse(self, machine: &mut Machine) -> Result<()> {
         let length = self.length();
-        machine.charge(length)?;
+        machine.charge(self.layout.steps(length))?;
         (0..length / 2).try_for_each(|index| self.swap(machine, index, length - 1 - index))
     }
 
     pub fn shuffle(self, machine: &mut Machine) -> Result<()> {
-        machine.charge(self.length())?;
+        machine.charge(self.layout.steps(self.length()))?;
         (1..self.length()).rev().try_for_each(|index| {
             let other = machine.random.up_to(index as u64) as usize;
             self.swap(machine, index, other)
@@ -257,7 +304,7 @@ impl ArrayPlace {
 
     pub unsafe fn find(self, machine: &mut Machine, value: *const Slot) -> Result<Option<usize>> {
         for index in 0..self.length() {
-            machine.charge(1)?;
+            machine.charge(self.layout.steps(1))?;
             // SAFETY: both are values of the element type.
             if unsafe { machine.equal(self.lend(index), value, &self.layout.slots)? } {
                 return Ok(Some(index));
@@ -273,7 +320,7 @@ impl ArrayPlace {
         machine: &mut Machine,
         mut is_chosen: impl FnMut(&mut Machine, *const Slot) -> Result<bool>,
     ) -> Result<bool> {
-        machine.charge(self.length())?;
+        machine.charge(self.layout.steps(self.length()))?;
         let mut chosen = FixedBitSet::with_capacity(self.length());
         for index in 0..self.length() {
             chosen.set(index, is_chosen(machine, self.lend(index))?);
@@ -311,7 +358,7 @@ impl ArrayPlace {
         let (mut order, mut merged): (Vec<usize>, _) = ((0..length).collect(), Vec::new());
         let mut width = 1;
         while width < length {
-            machine.charge(length)?;
+            machine.charge(self.layout.steps(length))?;
             for pair in order.chunks(2 * width) {
                 let (mut left, mut right) = pair.split_at(width.min(pair.len()));
                 while let (Some(&first), Some(&second)) = (left.first(), right.first()) {

@@ -3,6 +3,7 @@
 use std::alloc::Layout;
 use std::ptr::{self, NonNull};
 
+use super::annex::Annexes;
 use super::blocks::Blocks;
 use super::lent::LentTexts;
 use super::{CellKind, CellLayout};
@@ -20,7 +21,17 @@ pub(crate) struct CellHeader {
     pub capacity: usize,
     pub(super) layout: Linked<CellLayout>,
     /// Text's hash, or zero; for other cells, the collection that last looked inside.
-    pub(super) detail: u64,
+    pub(super) detail: u32,
+    /// The number of its [`Annex`](super::annex::Annex), or zero.
+    pub(super) annex: u32,
+}
+
+impl CellHeader {
+    /// For an empty cell with one count.
+    #[inline(always)]
+    pub(super) fn new(layout: Linked<CellLayout>, capacity: usize) -> Self {
+        Self { count: 1, length: 0, capacity, layout, detail: 0, annex: 0 }
+    }
 }
 
 pub(crate) const CELL_HEADER_BYTES: usize = size_of::<CellHeader>();
@@ -66,7 +77,8 @@ impl CellRef {
         length / set_length: usize;
         capacity / set_capacity: usize;
         layout: Linked<CellLayout>;
-        detail / set_detail: u64;
+        detail / set_detail: u32;
+        annex / set_annex: u32;
     }
 
     /// The address `bytes` into the cell.
@@ -177,6 +189,7 @@ pub(crate) struct Heap {
     pub unchecked_bytes: usize,
     pub blocks: Blocks,
     pub lent: LentTexts,
+    pub(super) annexes: Annexes,
     /// Cells whose count has reached zero. A list, since delegates nest without limit.
     dying: Vec<CellRef>,
 }
@@ -306,14 +319,13 @@ impl Heap {
         // It was allocated, so this cannot overflow.
         let bytes = layout.start + capacity * layout.stride;
         self.bytes -= bytes;
-        // SAFETY: the cell was allocated with this size, and a table's head is initialised.
+        // SAFETY: the cell's block has this size once its annex is gone, and is not used again.
         unsafe {
-            if layout.kind == CellKind::Table {
-                self.bytes -= layout.cost(capacity) - bytes;
-                cell.table_head().drop_in_place();
-            }
-            let size = Layout::from_size_align_unchecked(bytes, SLOT_BYTES);
-            self.blocks.give_back(cell.0.cast(), size);
+            let (block, bytes) = match cell.annex() {
+                0 => (cell.0.cast(), bytes),
+                _ => self.remove_annex(cell, bytes),
+            };
+            self.blocks.give_back(block, Layout::from_size_align_unchecked(bytes, SLOT_BYTES));
         }
     }
 }
@@ -331,7 +343,7 @@ impl Machine {
         let memory = allocation(&layout, capacity).and_then(|size| self.heap.blocks.take(size));
         let header = memory.ok_or_else(|| refused_by_system(cost))?.cast();
         // SAFETY: the memory is fresh, aligned and large enough.
-        unsafe { header.write(CellHeader { count: 1, length: 0, capacity, layout, detail: 0 }) };
+        unsafe { header.write(CellHeader::new(layout, capacity)) };
         self.heap.add(cost);
         Ok(CellRef(header))
     }
@@ -395,7 +407,7 @@ impl Machine {
         }
         let header = self.heap.blocks.take_spare(cost)?.cast();
         // SAFETY: the memory is unused, aligned and large enough.
-        unsafe { header.write(CellHeader { count: 1, length: 0, capacity, layout, detail: 0 }) };
+        unsafe { header.write(CellHeader::new(layout, capacity)) };
         self.fuel = fuel;
         self.heap.add(cost);
         Some(CellRef(header))
@@ -420,7 +432,7 @@ impl Machine {
         length: usize,
     ) -> Result<CellRef> {
         self.reserve(layout.cost(length))?;
-        self.charge(length)?;
+        self.charge(layout.steps(length))?;
         self.allocate_cell(layout, length)
     }
 
@@ -462,6 +474,8 @@ impl Machine {
         if let Some(cell) = old.filter(|cell| cell.count() == 1) {
             let added = layout.cost(capacity) - layout.cost(cell.capacity());
             self.reserve(added)?;
+            // SAFETY: `place` is the only reference.
+            let cell = unsafe { self.heap.without_slack(place, cell)? };
             let sizes = allocation(&layout, cell.capacity()).zip(allocation(&layout, capacity));
             // SAFETY: `place` is the only reference, and a full collection leaves no other.
             let memory = sizes
@@ -474,7 +488,11 @@ impl Machine {
             return Ok(cell);
         }
         self.reserve(layout.cost(capacity))?;
-        self.charge(if layout.kind == CellKind::Array { kept } else { super::text_steps(kept) })?;
+        self.charge(if layout.kind == CellKind::Array {
+            layout.steps(kept)
+        } else {
+            super::text_steps(kept)
+        })?;
         let cell = self.allocate_cell(layout, capacity)?;
         // SAFETY: both cells have this layout, the new one has room, and the copies get counts.
         unsafe {

@@ -10,6 +10,7 @@
 
 use std::sync::Arc;
 
+use super::watch::Watch;
 use super::{CellRef, ObjectRef, retain};
 use crate::error::{Result, error};
 use crate::fault::FaultKind;
@@ -42,8 +43,10 @@ pub enum CollectorStress {
 
 #[derive(Default)]
 pub(crate) struct Collector {
-    /// Machine code reads this for the write barrier.
-    pub is_marking: bool,
+    /// Whether a change to an object has to pass the write barrier. Machine code reads this.
+    pub has_barrier: bool,
+    is_marking: bool,
+    pub(super) watch: Option<Watch>,
     /// The VM's id while no collection is under way, or else zero. One comparison with a handle's then tells
     /// both that it is this VM's, and that the collector need not hear of its use.
     pub idle_vm: u32,
@@ -99,6 +102,25 @@ impl Collector {
         self.gray() | 1
     }
 
+    /// The mark of a cell that has been reached. A new cell's is zero, and this never is.
+    #[inline]
+    fn cell_mark(&self) -> u32 {
+        (self.cycle as u32) << 1 | 1
+    }
+
+    pub fn is_marking(&self) -> bool {
+        self.is_marking
+    }
+
+    pub fn set_marking(&mut self, is_marking: bool) {
+        self.is_marking = is_marking;
+        self.update_barrier();
+    }
+
+    pub(super) fn update_barrier(&mut self) {
+        self.has_barrier = self.is_marking || self.watch.is_some();
+    }
+
     #[inline]
     fn is_white(&self, object: ObjectRef) -> bool {
         object.mark() & !1 != self.gray()
@@ -130,9 +152,9 @@ impl Collector {
             } else if kind == SlotKind::TracedCell
                 && let Some(cell) = CellRef::from_slot(slot)
                 && cell.layout().is_traced
-                && cell.detail() != self.cycle
+                && cell.detail() != self.cell_mark()
             {
-                cell.set_detail(self.cycle);
+                cell.set_detail(self.cell_mark());
                 retain(slot);
                 self.cells.push((cell, 0));
             }
@@ -176,7 +198,7 @@ impl Machine {
     #[cold]
     fn reserve_after_collecting(&mut self, bytes: usize) -> Result<()> {
         let is_needed = self.heap.bytes.saturating_add(bytes) > self.limits.heap_bytes;
-        let work = if self.collector.is_suspended { 0 } else { self.collect_everything() };
+        let work = self.collect_everything();
         let (used, limit) = (self.heap.bytes, self.limits.heap_bytes);
         if used.saturating_add(bytes) > limit {
             return Err(error!(
@@ -198,13 +220,28 @@ impl Machine {
     /// The write barrier: comes before any change to an object's references.
     #[inline]
     pub(crate) fn before_change(&mut self, object: ObjectRef) {
-        if self.needs_barrier(object) {
-            self.scan_object(object);
+        if self.collector.has_barrier {
+            self.pass_barrier(object);
         }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn pass_barrier(&mut self, object: ObjectRef) {
+        if self.needs_scanning(object) {
+            self.scan_object(object);
+        }
+        self.note_change(object);
+    }
+
+    /// Whether [`before_change`](Self::before_change) has anything to do.
     #[inline(always)]
     pub(crate) fn needs_barrier(&self, object: ObjectRef) -> bool {
+        self.collector.has_barrier && (self.needs_scanning(object) || self.is_watched(object))
+    }
+
+    #[inline(always)]
+    fn needs_scanning(&self, object: ObjectRef) -> bool {
         self.collector.is_marking && object.mark() != self.collector.black()
     }
 
@@ -246,6 +283,9 @@ impl Machine {
     /// Does a bounded amount of collecting, if the heap has grown enough to need any.
     #[inline(never)]
     pub(crate) fn collect_slice(&mut self) {
+        if self.collector.is_suspended {
+            return;
+        }
         self.collector.allocated_at_last_slice = self.heap.allocated;
         if !self.is_collecting()
             && self.heap.bytes >= self.collector.threshold.max(SMALLEST_THRESHOLD)
@@ -259,6 +299,9 @@ impl Machine {
     /// One turn of [`CollectorStress::AlwaysMarking`].
     #[cold]
     pub(crate) fn keep_marking_half_done(&mut self) {
+        if self.collector.is_suspended {
+            return;
+        }
         self.advance(1);
         if !self.collector.is_marking {
             self.advance(usize::MAX);
@@ -268,6 +311,9 @@ impl Machine {
 
     /// Frees everything that is unreachable now, and says how many things it has looked at.
     pub(crate) fn collect_everything(&mut self) -> usize {
+        if self.collector.is_suspended {
+            return 0;
+        }
         self.advance(usize::MAX);
         self.collector.work_done = self.objects.count;
         self.begin_marking();
@@ -313,7 +359,8 @@ impl Machine {
         let collector = &mut self.collector;
         collector.idle_vm = 0;
         (collector.cycle, collector.next_host_bytes) = (collector.cycle + 1, 0);
-        (collector.is_marking, collector.next_rooted, collector.next_wait) = (true, 0, 0);
+        (collector.next_rooted, collector.next_wait) = (0, 0);
+        collector.set_marking(true);
         let defaults = self.classes.iter().filter_map(|class| class.default_object);
         let rooted = self.roots.iter().map(|(_, object)| *object);
         defaults
@@ -324,6 +371,9 @@ impl Machine {
         // SAFETY: pins, and the roots of linked calls and frames, are live values of their kinds.
         unsafe {
             self.pins.iter().for_each(|(slot, kind)| collector.reach(*slot, *kind));
+            if let Some((_, delegate)) = self.recent_delegate {
+                collector.reach(delegate, SlotKind::TracedCell);
+            }
             let mut call = self.host_call;
             while let Some(found) = call.as_ref() {
                 for (slot, kind) in found.roots() {
@@ -348,7 +398,9 @@ impl Machine {
             let done = if let Some((cell, row)) = self.collector.cells.pop() {
                 self.scan_cell(cell, row, work)
             } else if let Some(object) = self.collector.gray.pop() {
-                self.before_change(object);
+                if self.needs_scanning(object) {
+                    self.scan_object(object);
+                }
                 1 + object.class().memory.traced.len()
             } else if self.collector.next_rooted * (usize::BITS as usize) < self.objects.capacity()
             {
@@ -359,7 +411,8 @@ impl Machine {
                 wait.into_iter().for_each(|wait| self.before_wait_changes(wait));
                 1 + wait.map_or(0, |wait| self.waits[wait].kinds().len())
             } else {
-                (self.collector.is_marking, self.collector.sweeping) = (false, Some(0));
+                self.collector.set_marking(false);
+                self.collector.sweeping = Some(0);
                 0
             };
             work = work.saturating_sub(done);
@@ -457,5 +510,28 @@ impl Machine {
             self.collector.threshold = self.heap.bytes.saturating_mul(2);
             self.heap.blocks.expect_churn(self.collector.threshold);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Engine, Object};
+
+    #[test]
+    fn a_suspended_collector_frees_nothing_however_it_is_asked() {
+        let mut engine = Engine::default();
+        let garbage = *engine.create_native::<Object>().unwrap();
+        // Enough for a slice to begin a collection.
+        engine.machine.add_host_bytes(2 * super::SMALLEST_THRESHOLD);
+        engine.machine.collector.is_suspended = true;
+        for _ in 0..4 {
+            engine.machine.collect_slice();
+            engine.machine.keep_marking_half_done();
+            engine.machine.collect_everything();
+        }
+        assert!(engine.is_valid(garbage));
+        engine.machine.collector.is_suspended = false;
+        engine.machine.collect_slice();
+        assert!(!engine.is_valid(garbage));
     }
 }

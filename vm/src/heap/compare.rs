@@ -108,7 +108,7 @@ impl Machine {
             if length != right.length() {
                 return Ok(false);
             }
-            self.charge(length)?;
+            self.charge(layout.steps(length))?;
             let mut pair =
                 |at: usize, kinds| rows_match(left.element(at), right.element(at), kinds, pending);
             Ok(match layout.kind {

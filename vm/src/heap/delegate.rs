@@ -1,13 +1,10 @@
-//! Delegates: a function with its leading inputs, the object first. A dispatcher is an array of
-//! delegates that belong to it alone.
+//! Delegates: a function with its leading inputs, the object first.
 
-use super::array::ArrayPlace;
 use super::{CELL_HEADER_BYTES, CellKind, CellRef, ObjectRef, retain};
-use crate::error::{Result, error};
-use crate::fault::FaultKind;
+use crate::error::Result;
 use crate::image::{Function, Linked};
 use crate::machine::{Callee, Machine};
-use crate::types::{SLOT_BYTES, Slot, SlotKind};
+use crate::types::{SLOT_BYTES, Slot};
 
 pub(crate) struct DelegateHead {
     pub function: Linked<Function>,
@@ -111,83 +108,5 @@ impl Machine {
         }
         cell.set_length(length);
         Ok(cell.to_slot())
-    }
-
-    /// Binds a delegate unless an equal one is bound, and forgets destroyed listeners.
-    ///
-    /// # Safety
-    /// `listeners` must be an array of the type of the rooted `delegate`.
-    pub(crate) unsafe fn bind(&mut self, listeners: ArrayPlace, delegate: Slot) -> Result<()> {
-        // SAFETY: the caller's promise. The copy's objects are rooted through the original.
-        unsafe {
-            let Some(cell) = CellRef::from_slot(delegate) else {
-                return Err(error!(FaultKind::NoneAccess, "cannot bind a delegate that is none"));
-            };
-            self.forget_deaf(listeners)?;
-            if listeners.find(self, &delegate)?.is_some() {
-                return Ok(());
-            }
-            let copy = self.new_delegate(cell.function(), cell.bound().iter().copied())?;
-            let outcome = listeners.push(self, &copy);
-            self.heap.release(copy);
-            outcome
-        }
-    }
-
-    /// Drops the listeners that are destroyed, or were for an `await` that is over.
-    ///
-    /// # Safety
-    /// `listeners` must be an array of delegates.
-    pub(crate) unsafe fn forget_deaf(&mut self, listeners: ArrayPlace) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.unbind_where(listeners, |_, listener| Ok(!listener.is_listening())) }
-    }
-
-    /// Adds a delegate that nothing else has bound, in amortised constant time, since thousands
-    /// may await one dispatcher.
-    ///
-    /// # Safety
-    /// As for [`bind`](Self::bind).
-    pub(crate) unsafe fn add_listener(
-        &mut self,
-        listeners: ArrayPlace,
-        delegate: Slot,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if listeners.is_full_or_shared() {
-                self.forget_deaf(listeners)?;
-                listeners.reserve(self, listeners.length())?;
-            }
-            listeners.push(self, &delegate)
-        }
-    }
-
-    /// # Safety
-    /// As for [`bind`](Self::bind).
-    pub(crate) unsafe fn unbind(&mut self, listeners: ArrayPlace, delegate: Slot) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.unbind_where(listeners, |machine, listener| {
-                machine.equal(&listener.to_slot(), &delegate, &[SlotKind::TracedCell])
-            })
-        }
-    }
-
-    /// # Safety
-    /// `listeners` must be an array of delegates.
-    pub(crate) unsafe fn unbind_where(
-        &mut self,
-        listeners: ArrayPlace,
-        mut is_chosen: impl FnMut(&mut Self, CellRef) -> Result<bool>,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise, and the array holds a count of each.
-        let unbind = |machine: &mut Self, element: *const Slot| unsafe {
-            let Some(listener) = CellRef::from_slot(*element) else { return Ok(true) };
-            let is_chosen = is_chosen(machine, listener)?;
-            (*listener.delegate_head()).is_unbound |= is_chosen;
-            Ok(is_chosen)
-        };
-        listeners.remove_where(self, unbind).map(drop)
     }
 }

@@ -73,6 +73,13 @@ impl CellLayout {
         self.bytes(capacity).saturating_add(capacity.saturating_mul(index))
     }
 
+    /// The steps that work on so many elements costs: one each, or more for very wide ones.
+    #[inline]
+    pub fn steps(&self, elements: usize) -> usize {
+        const BYTES_PER_STEP: usize = 256;
+        elements.saturating_mul(1 + self.stride / BYTES_PER_STEP)
+    }
+
     /// The kinds of a table's key.
     pub fn key(&self) -> &[SlotKind] {
         &self.slots[1..=self.key_slots]

@@ -57,13 +57,8 @@ impl Machine {
         self.fuel -= steps as i64;
         // SAFETY: nothing uses the cell, and it has room for text of this size.
         unsafe {
-            cell.at::<CellHeader>(0).write(CellHeader {
-                count: 1,
-                length,
-                capacity: length,
-                layout,
-                detail: 0,
-            });
+            cell.at::<CellHeader>(0)
+                .write(CellHeader { length, ..CellHeader::new(layout, length) });
             cell.at::<u8>(CELL_HEADER_BYTES).copy_from_nonoverlapping(text.as_ptr(), length);
         }
         Some(cell.to_slot())
@@ -90,13 +85,7 @@ impl Machine {
                 .ok_or_else(|| refused_by_system(text.len()))?;
             // SAFETY: the block is new, aligned, and larger than a header.
             unsafe {
-                block.cast().write(CellHeader {
-                    count: 0,
-                    length: 0,
-                    capacity: 0,
-                    layout,
-                    detail: 0,
-                });
+                block.cast().write(CellHeader { count: 0, ..CellHeader::new(layout, 0) });
                 self.heap.lent.0[size] =
                     CellRef::from_slot(block.as_ptr().expose_provenance() as Slot);
             }

@@ -5,7 +5,9 @@
 //! step: the slot must be of that kind, and must keep its target alive while the result is used.
 #![expect(unsafe_code, reason = "this is the VM's memory")]
 
+mod annex;
 mod array;
+mod array_front;
 mod blocks;
 mod cell;
 mod collector;
@@ -14,9 +16,12 @@ mod delegate;
 mod layout;
 mod lent;
 mod lifetime;
+mod listeners;
 mod object;
 mod table;
 mod text;
+mod text_index;
+mod watch;
 
 pub(crate) use array::{ArrayPlace, checked_index};
 pub(crate) use cell::{
@@ -29,3 +34,4 @@ pub(crate) use layout::{CellKind, CellLayout, Layouts};
 pub(crate) use lifetime::{ClassState, OBJECT_BYTES_PER_STEP, copy_defaults};
 pub(crate) use object::{OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects};
 pub(crate) use text::{text_of, text_steps};
+pub(crate) use text_index::TextIndex;

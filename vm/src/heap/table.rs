@@ -1,12 +1,14 @@
 //! Maps and sets: entries in insertion order, and a hash index over their positions.
 //!
 //! An entry is its hash, its key and its value. Removing one zeroes it in place, which keeps the
-//! order at O(1); the gaps are closed once they outnumber the entries.
+//! order at O(1); the gaps are closed once they outnumber the entries. Until then, a gap
+//! has in place of its hash how many more gaps are known to follow it.
 
 use std::hash::{BuildHasher, Hasher};
 
 use hashbrown::HashTable;
 
+use super::annex::TABLE_ANNEX;
 use super::cell::refused_by_system;
 use super::{CELL_HEADER_BYTES, CellKind, CellLayout, CellRef, length_of, retain, text_steps};
 use crate::error::Result;
@@ -20,7 +22,7 @@ pub(super) struct TableHead {
     positions: usize,
 }
 
-/// Set in every hash, so that zero marks a gap. The index uses the lowest and the highest bits.
+/// Set in every hash, and in no gap. The index uses the lowest and the highest bits.
 const IN_USE: u64 = 1 << 40;
 
 impl CellRef {
@@ -42,16 +44,31 @@ impl CellRef {
 
     /// Whether there is an entry at this position of a table.
     pub fn has_entry_at(self, position: usize) -> bool {
-        position < self.positions() && self.hash_at(position) != 0
+        position < self.positions() && self.hash_at(position) & IN_USE != 0
     }
 
-    /// The positions of a table's entries from `first` on, in order.
-    pub fn positions_from(self, first: usize) -> impl Iterator<Item = usize> {
-        (first..self.positions()).filter(move |position| self.hash_at(*position) != 0)
+    /// The first position from this one on that holds an entry. Each gap on the way learns where
+    /// that is, as in a union-find, so that no run of gaps is walked again and again.
+    #[inline]
+    pub fn next_entry(self, first: usize) -> Option<usize> {
+        let is_gap = |position| position < self.positions() && self.hash_at(position) & IN_USE == 0;
+        let mut found = first;
+        while is_gap(found) {
+            found += 1 + self.hash_at(found) as usize;
+        }
+        let mut gap = first;
+        while gap < found {
+            let next = gap + 1 + self.hash_at(gap) as usize;
+            // SAFETY: the position is a gap's, and no borrow of a table's entries is ever held.
+            unsafe { *self.element(gap) = (found - gap - 1) as u64 };
+            gap = next;
+        }
+        (found < self.positions()).then_some(found)
     }
 
+    /// The positions of a table's entries, in order.
     pub fn live_positions(self) -> impl Iterator<Item = usize> {
-        self.positions_from(0)
+        (0..self.positions()).filter(move |position| self.hash_at(*position) & IN_USE != 0)
     }
 
     pub fn key_at(self, position: usize) -> *mut Slot {
@@ -203,6 +220,7 @@ impl Machine {
         let cell = self.allocate_cell(layout, capacity)?;
         // SAFETY: the cell is new, and its layout has room for the head.
         unsafe { cell.table_head().write(TableHead { index, positions: 0 }) };
+        cell.set_annex(TABLE_ANNEX);
         Ok(cell)
     }
 
@@ -235,7 +253,7 @@ impl Machine {
         let spare = if more == 0 { 0 } else { more.max(length).max(4) };
         let capacity = length.saturating_add(spare);
         self.reserve(layout.cost(capacity))?;
-        self.charge(length)?;
+        self.charge(layout.steps(length))?;
         let cell = self.allocate_table(layout, capacity)?;
         // SAFETY: the new cell has room for every entry, and the copies get their own counts.
         unsafe {

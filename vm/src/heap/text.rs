@@ -131,8 +131,9 @@ impl Machine {
                 CellKind::Name => hash_name(text, &mut hasher),
                 _ => hasher.write(text.as_bytes()),
             }
-            cell.set_detail(hasher.finish() | 1 << 41);
+            cell.set_detail((hasher.finish() as u32).max(1));
         }
-        cell.detail()
+        // A table's index uses both ends of a hash.
+        u64::from(cell.detail()) * 0x1_0000_0001
     }
 }

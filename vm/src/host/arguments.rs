@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 
 use super::{FFrame, Footprint, HostType, NativeClass, Shape, Sink, Source, TypeSpec, Wide};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::fault::FaultKind;
 use crate::handle::{Obj, Root};
 use crate::image::Function;
 use crate::registry::Registry;
@@ -374,7 +373,5 @@ impl<T: NativeResult, E: Into<Box<dyn std::error::Error>>> NativeResult for Resu
 
 #[cold]
 fn native_error(error: Box<dyn std::error::Error>) -> Error {
-    error
-        .downcast()
-        .map_or_else(|other| Error::new(FaultKind::Native, other.to_string()), |own| *own)
+    Error::from_native(&*error)
 }

@@ -5,7 +5,7 @@ use std::mem::{MaybeUninit, needs_drop};
 
 use super::{Footprint, HostType, NativeCall, Reader, Source, TypeSpec, Wide, about_argument};
 use crate::error::Result;
-use crate::heap::{CellRef, length_of, text_of, text_steps};
+use crate::heap::{CellRef, TextIndex, length_of, text_of};
 use crate::types::Slot;
 
 /// What a native may take by shared reference.
@@ -27,15 +27,6 @@ pub unsafe trait Borrowed {
 
     /// The parameter's type.
     fn borrowed_spec() -> TypeSpec;
-
-    /// The steps that holding it costs, if that is known beforehand.
-    ///
-    /// # Safety
-    /// As for [`NativeCall::argument`].
-    #[inline(always)]
-    unsafe fn steps(_wide: Self::Wide) -> Option<usize> {
-        None
-    }
 
     /// Reads the argument.
     ///
@@ -159,39 +150,58 @@ unsafe impl<T: HostType> Borrowed for [T] {
     }
 }
 
-/// A string argument that the native reads all of. That is paid for before the native runs, so it
-/// needs no runtime, and is much cheaper to call.
-#[repr(transparent)]
-pub struct ScannedText(pub str);
+/// A string argument whose characters can be counted, and found by position, in constant time.
+/// Natives get only a reference to one, which lasts for their call.
+pub struct IndexedText {
+    text: *const str,
+    /// Null for short text.
+    index: *const TextIndex,
+}
+
+impl IndexedText {
+    /// The text.
+    #[inline(always)]
+    pub fn as_str(&self) -> &str {
+        // SAFETY: the native's caller holds a count of the string, so any change goes to a copy.
+        unsafe { &*self.text }
+    }
+
+    #[inline(always)]
+    fn index(&self) -> Option<&TextIndex> {
+        // SAFETY: the index stays as it is for as long as the string does.
+        unsafe { self.index.as_ref() }
+    }
+
+    /// How many characters it has; `None` if it is so short that they should be counted instead.
+    #[inline(always)]
+    pub fn known_length(&self) -> Option<usize> {
+        self.index().map(TextIndex::characters)
+    }
+
+    /// The offset of the character at a position, or of the end for the position after the last.
+    pub fn offset_of(&self, position: usize) -> Option<usize> {
+        let (known, offset) = self.index().map_or((0, 0), |index| index.landmark_before(position));
+        let rest = &self.as_str()[offset..];
+        let mut boundaries = rest.char_indices().map(|(at, _)| at).chain([rest.len()]);
+        boundaries.nth(position - known).map(|at| offset + at)
+    }
+}
 
 // SAFETY: a string is one slot.
 #[diagnostic::do_not_recommend]
-unsafe impl Borrowed for ScannedText {
-    type Holder<'call> = &'call Self;
+unsafe impl Borrowed for IndexedText {
+    type Holder<'call> = Self;
     type Wide = Slot;
-    const BORROWED: Footprint = Footprint::TEXT;
+    const BORROWED: Footprint = Footprint::HANDLE;
 
     fn borrowed_spec() -> TypeSpec {
         TypeSpec::String
     }
 
     #[inline(always)]
-    unsafe fn steps(text: Slot) -> Option<usize> {
-        // SAFETY: the slot is a string.
-        Some(text_steps(unsafe { length_of(text) }))
-    }
-
-    #[inline(always)]
-    unsafe fn hold<'call>(
-        call: &mut NativeCall<'call>,
-        text: Slot,
-        _: &str,
-    ) -> Result<&'call Self> {
-        // SAFETY: the caller holds a count of the string, so any change to it goes to a copy.
-        let text = unsafe { text_of(text) };
-        // The entry has seen that the slice has so many.
-        call.machine().fuel -= text_steps(text.len()) as i64;
-        // SAFETY: this type is nothing but a `str`.
-        Ok(unsafe { &*(std::ptr::from_ref(text) as *const Self) })
+    unsafe fn hold(call: &mut NativeCall<'_>, string: Slot, _: &str) -> Result<Self> {
+        // SAFETY: the slot is a string, of which the caller holds a count.
+        let (text, index) = unsafe { (text_of(string), call.machine().heap.text_index(string)) };
+        Ok(Self { text, index: index.map_or(std::ptr::null(), std::ptr::from_ref) })
     }
 }

@@ -8,7 +8,7 @@
 use std::any::TypeId;
 
 use crate::error::Result;
-use crate::handle::{Class, Obj};
+use crate::handle::{Class, Obj, VmId};
 use crate::name::Name;
 use crate::registry::{Global, Registry};
 use crate::types::{Slot, Type};
@@ -16,6 +16,9 @@ use crate::value::DelegateValue;
 
 /// Takes a value's slots in order. Each method fills one.
 pub trait Sink: Sized {
+    /// The VM that the slots are for.
+    fn vm(&self) -> Option<VmId>;
+
     /// A `bool`, an `int`, a `float` or an enum.
     fn bits(&mut self, bits: Slot);
     /// A string or a name.
@@ -64,6 +67,9 @@ pub enum Half {
 
 /// Gives a value's slots in order. Each method but the last takes one.
 pub trait Source: Sized {
+    /// The VM that the slots are from.
+    fn vm(&self) -> Option<VmId>;
+
     /// A `bool`, an `int`, a `float` or an enum.
     fn bits(&mut self) -> Slot;
     /// A string's or a name's text, to be copied.

@@ -2,7 +2,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Half, Sink, Source};
+use super::{Half, HostType, Sink, Source};
+use crate::api::Task;
 use crate::error::Result;
 use crate::registry::Registry;
 use crate::types::{StructId, Type};
@@ -50,6 +51,7 @@ fn write_compound<S: Sink>(
                 Half::Value => write_value(registry, &types.1, &entry.1, sink),
             })
         }
+        (Type::Struct(id), _) if registry.is_task(*id) => Task::from_value(value)?.to_script(sink),
         (Type::Struct(id), Value::Struct(given)) => write_struct(registry, *id, given, sink),
         _ => Err(value.mismatch(&registry.type_name(ty))),
     }
@@ -100,6 +102,7 @@ pub(crate) fn read_value<S: Source>(
     Ok(match ty {
         Type::String => Value::String(source.text()?.to_owned()),
         Type::Name => Value::Name(source.name()?),
+        Type::Struct(id) if registry.is_task(*id) => Task::from_script(source)?.to_value()?,
         Type::Struct(id) if registry[*id].fields.is_empty() => {
             source.bits();
             Value::Struct(Vec::new())

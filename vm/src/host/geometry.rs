@@ -62,6 +62,7 @@ fn struct_of_floats(name: &'static str, tooltip: &'static str, defaults: &[f64])
         info: InfoSpec::new(name, module_path!(), vec![("Tooltip", tooltip)]),
         fields: AXES.into_iter().zip(defaults).map(field).collect(),
         is_vector: name != "Quat",
+        members: super::Members::default,
     }
 }
 

@@ -15,8 +15,7 @@
 use std::ptr::NonNull;
 
 use super::{
-    Borrowed, Footprint, HostType, NativeClass, Outcome, Reader, WaitKey, Wide, Writer,
-    about_argument,
+    Footprint, HostType, NativeClass, Outcome, Reader, WaitKey, Wide, Writer, about_argument,
 };
 use crate::api::Runtime;
 use crate::error::{Error, ErrorKind, Result, error, guarded};
@@ -154,29 +153,6 @@ impl Machine {
     #[inline(always)]
     pub fn is_ready_to_lend<C: 'static>(&mut self) -> bool {
         self.contexts.is_recent::<C>()
-    }
-
-    /// Whether the slice has the steps that holding a borrowed argument costs.
-    ///
-    /// # Safety
-    /// `wide` must be an argument of this type, as the entry was given it.
-    #[inline(always)]
-    pub unsafe fn is_ready_to_hold<T: Borrowed + ?Sized>(&self, wide: T::Wide) -> bool {
-        // SAFETY: both functions ask the same.
-        unsafe { T::steps(wide) }.is_none_or(|steps| self.has_fuel_for(steps))
-    }
-
-    /// Gives what the entry has to give if there are not so many steps left.
-    ///
-    /// # Safety
-    /// As for [`is_ready_to_hold`](Self::is_ready_to_hold).
-    pub unsafe fn prepare_to_hold<T: Borrowed + ?Sized, W: Wide>(
-        &mut self,
-        wide: T::Wide,
-    ) -> Option<W> {
-        // SAFETY: both functions ask the same.
-        let steps = unsafe { T::steps(wide) }?;
-        self.secure_fuel_for(steps).err().map(|error| self.fail_native(error))
     }
 
     /// # Safety

@@ -7,7 +7,7 @@
 
 use super::{Half, Sink, Source};
 use crate::error::Result;
-use crate::handle::{Class, Obj};
+use crate::handle::{Class, Obj, VmId};
 use crate::registry::Registry;
 use crate::types::{Slot, Type};
 use crate::value::DelegateValue;
@@ -16,6 +16,8 @@ use crate::value::DelegateValue;
 pub(crate) struct Packed {
     pub slots: Vec<Slot>,
     pub parts: Vec<Part>,
+    /// Whose tasks are among the slots.
+    pub vm: Option<VmId>,
 }
 
 #[derive(Clone)]
@@ -38,6 +40,16 @@ pub(crate) struct Position {
 }
 
 impl Packed {
+    pub fn new(vm: Option<VmId>) -> Self {
+        Self { vm, ..Self::default() }
+    }
+
+    /// A sink that only tells whether a value could be written here.
+    #[inline(always)]
+    pub fn trial(&self) -> FlatSink<'static> {
+        FlatSink { slots: [].iter_mut(), vm: self.vm }
+    }
+
     #[inline(always)]
     pub fn packer(&mut self, next: Position) -> Packer<'_> {
         Packer { packed: self, next }
@@ -69,9 +81,9 @@ impl Packer<'_> {
     /// `fill` writes a container's rows, and says how many they are.
     #[inline(always)]
     fn rows(&mut self, fill: impl FnOnce(&mut Self) -> Result<usize>) -> Result<()> {
-        let part = self.part();
+        let (vm, part) = (self.packed.vm, self.part());
         if !matches!(part, Part::Rows(..)) {
-            *part = Part::Rows(0, Packed::default());
+            *part = Part::Rows(0, Packed::new(vm));
         }
         let Part::Rows(length, rows) = part else { unreachable!("the part has just been made so") };
         *length = 0;
@@ -151,6 +163,11 @@ fn copy_leaf(leaf: &Type, source: &mut impl Source, sink: &mut impl Sink) -> Res
 }
 
 impl Sink for Packer<'_> {
+    #[inline(always)]
+    fn vm(&self) -> Option<VmId> {
+        self.packed.vm
+    }
+
     #[inline(always)]
     fn bits(&mut self, bits: Slot) {
         match self.packed.slots.get_mut(self.next.slot) {
@@ -293,6 +310,11 @@ impl<'a> Unpacker<'a> {
 
 impl Source for Unpacker<'_> {
     #[inline(always)]
+    fn vm(&self) -> Option<VmId> {
+        self.packed.vm
+    }
+
+    #[inline(always)]
     fn bits(&mut self) -> Slot {
         self.next.slot += 1;
         self.packed.slots.get(self.next.slot - 1).copied().unwrap_or(0)
@@ -344,12 +366,20 @@ impl Source for Unpacker<'_> {
 
 /// Keeps only bools, numbers and enums, and only as many as it has slots for. With none, it tells
 /// whether a value could be written, before anything is changed.
-pub(crate) struct FlatSink<'a>(pub std::slice::IterMut<'a, Slot>);
+pub(crate) struct FlatSink<'a> {
+    pub slots: std::slice::IterMut<'a, Slot>,
+    pub vm: Option<VmId>,
+}
 
 impl Sink for FlatSink<'_> {
     #[inline(always)]
+    fn vm(&self) -> Option<VmId> {
+        self.vm
+    }
+
+    #[inline(always)]
     fn bits(&mut self, bits: Slot) {
-        if let Some(slot) = self.0.next() {
+        if let Some(slot) = self.slots.next() {
             *slot = bits;
         }
     }

@@ -41,7 +41,7 @@ impl Plan {
     pub(crate) fn new(registry: &Registry, function: &Function) -> Self {
         const FITS: &str = "a default has been checked against its type";
         let definition = &function.definition;
-        let mut buffer = Packed::default();
+        let mut buffer = Packed::new(Some(registry.vm));
         let mut packer = buffer.packer(Position { slot: 1, part: 0 });
         let mut parameters = Vec::new();
         for parameter in &definition.parameters {
@@ -59,7 +59,7 @@ impl Plan {
         let result_slot = packer.next.slot;
         buffer.slots.resize(result_slot + function.outputs.len().max(1), 0);
 
-        let mut default_result = Packed::default();
+        let mut default_result = Packed::new(Some(registry.vm));
         if let Some(ty) = &definition.result {
             let packer = &mut default_result.packer(Position::default());
             write_value(registry, ty, &registry.default_value(ty), packer).expect(FITS);

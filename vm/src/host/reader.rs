@@ -4,7 +4,7 @@ use super::Source;
 use super::dynamic::read_value;
 use crate::error::{Result, error};
 use crate::fault::FaultKind;
-use crate::handle::{Class, Obj};
+use crate::handle::{Class, Obj, VmId};
 use crate::heap::{CELL_HEADER_BYTES, CellKind, CellRef, ObjectRef, text_of, text_steps};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
@@ -12,6 +12,9 @@ use crate::name::Name;
 use crate::registry::MAX_NESTING;
 use crate::types::{Slot, Type};
 use crate::value::{DelegateValue, Value};
+
+/// A delegate whose copy takes more bytes is remembered, in case the host gives it back.
+const LARGEST_PLAIN_DELEGATE: usize = 1024;
 
 /// Slots that hold values of known types.
 pub struct Reader<'a> {
@@ -73,7 +76,7 @@ impl<'a> Reader<'a> {
         let Some(cell) = (unsafe { CellRef::from_slot(self.bits()) }) else { return Ok(None) };
         // The cell has room for so many, so this cannot overflow.
         self.count_copy(cell.layout().start + cell.length() * cell.layout().stride)?;
-        self.machine.charge(cell.length())?;
+        self.machine.charge(cell.layout().steps(cell.length()))?;
         Ok(Some(cell))
     }
 
@@ -110,6 +113,11 @@ impl<'a> Reader<'a> {
 }
 
 impl Source for Reader<'_> {
+    #[inline(always)]
+    fn vm(&self) -> Option<VmId> {
+        Some(self.machine.id)
+    }
+
     #[inline(always)]
     fn bits(&mut self) -> Slot {
         // SAFETY: the value is read as its own type, so it has this slot.
@@ -159,12 +167,21 @@ impl Source for Reader<'_> {
             let problem = "the value is nested too deeply for the host";
             return Err(error!(FaultKind::OutOfRange, "{problem}"));
         }
-        let next = self.slots;
+        let (next, copied_before) = (self.slots, self.machine.bytes_copied);
         self.depth += 1;
         let bound = crate::with_stack(|| self.bound_values(cell))?;
         self.depth -= 1;
         self.slots = next;
-        Ok(Some(self.machine.image.delegate(&cell.function(), bound)))
+        let mut value = self.machine.image.delegate(&cell.function(), bound);
+        let is_large = self.machine.bytes_copied - copied_before > LARGEST_PLAIN_DELEGATE;
+        if is_large
+            && self.depth == 0
+            && self.machine.nesting > 0
+            && !self.machine.collector.is_suspended
+        {
+            value.copy_number = self.machine.remember_delegate(Some(cell));
+        }
+        Ok(Some(value))
     }
 
     #[inline(always)]

@@ -4,7 +4,8 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use super::{
-    ClassSpec, FieldSpec, FunctionSpec, InfoSpec, Item, Registration, Role, RustType, TypeSpec,
+    ClassSpec, FieldSpec, FunctionSpec, InfoSpec, Item, Members, Registration, Role, RustType,
+    TypeSpec,
 };
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::name::Name;
@@ -36,6 +37,7 @@ fn info_of(spec: &InfoSpec) -> Info {
             .map(|(key, value)| ((*key).into(), (*value).into()))
             .collect(),
         is_native: true,
+        load: 0,
     }
 }
 
@@ -52,7 +54,7 @@ fn may_hide(old: &Info, new: &Info) -> bool {
 
 /// The registry with these items in it.
 pub(super) fn register(registry: Registry, items: Vec<Registration>) -> Result<Registry> {
-    let mut registrar = Registrar { registry, unfinished: Vec::new() };
+    let mut registrar = Registrar { registry, unfinished: Vec::new(), mentioned: Vec::new() };
     registrar.register(items).map(|()| registrar.registry)
 }
 
@@ -60,6 +62,8 @@ struct Registrar {
     registry: Registry,
     /// The structs whose fields are being resolved.
     unfinished: Vec<TypeId>,
+    /// The structs and enums that have been defined, each with its members.
+    mentioned: Vec<(TypeId, fn() -> Members)>,
 }
 
 impl Registrar {
@@ -96,7 +100,24 @@ impl Registrar {
             self.define(registration, class)
                 .map_err(|error| error.about(format_args!("`{name}`")))?;
         }
+        self.bring_methods();
         Ok(())
+    }
+
+    /// Gives their methods to the structs and enums that only came with something else. Nobody has
+    /// asked for those, so they yield to all else, and one is left out if it needs a missing class.
+    fn bring_methods(&mut self) {
+        while let Some((rust_type, members)) = self.mentioned.pop() {
+            if self.registry.registered.contains(&rust_type) {
+                continue;
+            }
+            for method in members().functions.into_iter().filter(|it| it.role == Role::Extension) {
+                let id = FunctionId::at(self.registry.functions.len());
+                if self.add_function(method, None).is_ok() {
+                    self.registry.unasked_methods.insert(id);
+                }
+            }
+        }
     }
 
     fn publish(&mut self, global: Global) -> Result<()> {
@@ -105,7 +126,7 @@ impl Registrar {
         if let Some(old) = { others }.find(|old| !may_hide(old, new)) {
             return Err(clash(old, new));
         }
-        self.registry.publish(global);
+        self.registry.publish_native(global);
         Ok(())
     }
 
@@ -280,6 +301,13 @@ impl Registrar {
         let receiver = receiver.filter(|ty| !matches!(ty, Type::Object(_)));
         let receiver = receiver
             .ok_or_else(|| refused("a `method` needs a first parameter that is a value"))?;
+        let is_superseded = |id: &FunctionId| {
+            self.registry.unasked_methods.contains(id)
+                && self.registry[*id].info.name == definition.info.name
+        };
+        if let Some(old) = self.registry.extensions(&receiver).iter().copied().find(is_superseded) {
+            self.registry.remove_extension(&receiver, old);
+        }
         let mut others =
             self.registry.extensions(&receiver).iter().map(|id| &self.registry[*id].info);
         if let Some(old) =
@@ -414,6 +442,7 @@ impl Registrar {
             }
             TypeSpec::Struct(rust_type, describe) => {
                 let spec = describe();
+                self.mentioned.push((rust_type.id, spec.members));
                 self.unfinished.push(rust_type.id);
                 let fields: Vec<_> =
                     spec.fields.into_iter().map(|it| self.field(it)).collect::<Result<_>>()?;
@@ -432,6 +461,7 @@ impl Registrar {
             }
             TypeSpec::Enum(rust_type, describe) => {
                 let spec = describe();
+                self.mentioned.push((rust_type.id, spec.members));
                 let entries: Vec<_> =
                     spec.entries.iter().map(|(info, value)| (info_of(info), *value)).collect();
                 check_distinct(entries.iter().map(|(info, _)| info))?;

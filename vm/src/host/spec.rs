@@ -138,11 +138,13 @@ pub struct StructSpec {
     pub info: InfoSpec,
     pub fields: Vec<FieldSpec>,
     pub is_vector: bool,
+    pub members: fn() -> Members,
 }
 
 pub struct EnumSpec {
     pub info: InfoSpec,
     pub entries: Vec<(InfoSpec, i64)>,
+    pub members: fn() -> Members,
 }
 
 pub struct ClassSpec {

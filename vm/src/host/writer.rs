@@ -230,6 +230,22 @@ impl<'a> Writer<'a> {
             let found = registry.signature_text(function.id);
             return Err(error!(ErrorKind::WrongType, "expected `{wanted}`, found `{found}`"));
         }
+        if let Some((number, original)) = self.machine.recent_delegate
+            && number == delegate.copy_number
+        {
+            // The machine may forget the original at any time, so its objects need pins of their own.
+            let mut objects = Vec::new();
+            for value in &delegate.bound {
+                value.each_object(&mut |object| objects.push(object));
+            }
+            for object in objects {
+                if let Ok(object) = self.machine.peek(object.key) {
+                    self.machine.pin(object);
+                }
+            }
+            // SAFETY: the machine holds a count of it, and its function has been checked.
+            return Ok(unsafe { crate::heap::retain(original) });
+        }
         let mut bound: SmallVec<[Slot; 8]> = smallvec![0; function.inputs.len()];
         let mut used = 0;
         // SAFETY: the values are written as the function's leading inputs, and released again.
@@ -253,6 +269,11 @@ impl<'a> Writer<'a> {
 }
 
 impl Sink for Writer<'_> {
+    #[inline(always)]
+    fn vm(&self) -> Option<VmId> {
+        Some(self.machine.id)
+    }
+
     #[inline(always)]
     fn bits(&mut self, bits: Slot) {
         // SAFETY: the value that is written is of the slots' type, so this slot is there and is

@@ -8,6 +8,7 @@ use std::any::TypeId;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+use super::interfaces::{InterfaceBlock, InterfaceBlocks};
 use super::{Function, Image, Linked};
 use crate::heap::{OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES};
 use crate::host::{NativeClass, NativeInstance};
@@ -34,7 +35,7 @@ impl<T> FlatSlice<T> {
     /// Where the length lies; the address comes first.
     pub const LENGTH_OFFSET: usize = size_of::<usize>();
 
-    fn new(items: Vec<T>) -> Self {
+    pub(super) fn new(items: Vec<T>) -> Self {
         Self { address: items.as_ptr().expose_provenance(), length: items.len(), items }
     }
 }
@@ -65,8 +66,7 @@ pub struct LinkedClass {
     pub interface: Option<u32>,
     /// Its lineage from `Object` down, so that is-a is one comparison at the parent's depth.
     pub(crate) ancestors: FlatSlice<ClassId>,
-    /// By interface number, where that interface's block of the virtual table begins.
-    pub(crate) interface_blocks: FlatSlice<u32>,
+    pub(crate) interface_blocks: InterfaceBlocks,
     pub(crate) virtual_table: FlatSlice<Linked<Function>>,
     /// Its classes and interfaces, each at its id modulo the length. Where two meet, one is left
     /// out; a place that none takes has `Object`.
@@ -109,9 +109,6 @@ pub(crate) struct Memory {
 }
 
 impl LinkedClass {
-    /// In `interface_blocks`, for an interface that the class does not have.
-    pub const NO_BLOCK: u32 = u32::MAX;
-
     /// Whether its objects are only a header and slots, with no Rust struct and no components.
     pub fn is_plain(&self) -> bool {
         self.memory.rust_types.len() == 1 && self.memory.components.is_empty()
@@ -127,10 +124,7 @@ impl LinkedClass {
     pub fn is_a(&self, wanted: &Self) -> bool {
         match wanted.interface {
             None => self.ancestors.get(wanted.depth()) == Some(&wanted.id),
-            Some(interface) => self
-                .interface_blocks
-                .get(interface as usize)
-                .is_some_and(|it| *it != Self::NO_BLOCK),
+            Some(interface) => self.interface_blocks.start_of(interface).is_some(),
         }
     }
 
@@ -149,7 +143,9 @@ impl LinkedClass {
     /// The class must be a child of the one that declares the slot.
     #[inline(always)]
     pub(crate) fn dispatch(&self, slot: VirtualSlot) -> Linked<Function> {
-        let block = slot.interface.map_or(0, |interface| self.interface_blocks[interface as usize]);
+        let block = slot.interface.map_or(0, |interface| {
+            self.interface_blocks.start_of(interface).expect("the class has the interface")
+        });
         self.virtual_table[(block + slot.index) as usize]
     }
 
@@ -183,7 +179,7 @@ impl Image {
             let name = &self.registry[id].info.name;
             let class = class.map_err(|it| format!("`{name}` {it}"))?;
             entries += class.virtual_table.len()
-                + class.interface_blocks.len()
+                + class.interface_blocks.places()
                 + class.memory.slots_end / SLOT_BYTES;
             if entries > MOST_TABLE_ENTRIES {
                 return Err(format!("the classes up to `{name}` inherit too much in all"));
@@ -239,7 +235,7 @@ impl Image {
             supertypes,
             interface,
             ancestors: FlatSlice::new(ancestors),
-            interface_blocks: FlatSlice::new(tables.blocks),
+            interface_blocks: InterfaceBlocks::new(&tables.blocks),
             virtual_table: FlatSlice::new(tables.functions),
             memory: self.lay_out(id, parent.map(|parent| &parent.memory))?,
             definition,
@@ -261,12 +257,10 @@ impl Image {
     }
 
     fn add_interface_block(&self, interface: ClassId, number: u32, tables: &mut Tables) {
-        let number = number as usize;
-        if tables.blocks.len() <= number {
-            tables.blocks.resize(number + 1, LinkedClass::NO_BLOCK);
-        }
-        if tables.blocks[number] == LinkedClass::NO_BLOCK {
-            tables.blocks[number] = tables.functions.len() as u32;
+        if tables.start_of(number).is_none() {
+            tables
+                .blocks
+                .push(InterfaceBlock { interface: number, start: tables.functions.len() as u32 });
             let functions = self.registry[interface].functions();
             tables.functions.extend(functions.map(|id| Linked::to(self.function(id))));
         }
@@ -303,7 +297,7 @@ impl Image {
                 let slot = slot.ok_or_else(|| format!("cannot override `{}`", original.name))?;
                 own_slot = own_slot.or(slot.interface.is_none().then_some(slot));
                 // The original may also be standing in for interfaces' functions.
-                let block = slot.interface.map_or(0, |number| tables.blocks[number as usize]);
+                let block = slot.interface.and_then(|number| tables.start_of(number)).unwrap_or(0);
                 let replaced = tables.functions[(block + slot.index) as usize];
                 let places = if tables.blocks.is_empty() {
                     slot.index as usize..slot.index as usize + 1
@@ -391,7 +385,13 @@ impl Image {
 
 struct Tables {
     functions: Vec<Linked<Function>>,
-    blocks: Vec<u32>,
+    blocks: Vec<InterfaceBlock>,
+}
+
+impl Tables {
+    fn start_of(&self, interface: u32) -> Option<u32> {
+        self.blocks.iter().find(|block| block.interface == interface).map(|block| block.start)
+    }
 }
 
 impl Memory {

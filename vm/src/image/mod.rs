@@ -6,6 +6,7 @@
 mod class;
 mod code;
 mod function;
+mod interfaces;
 mod linked;
 mod path;
 mod route;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub use class::{FlatSlice, LinkedClass, VirtualSlot};
 pub use code::{CallSite, Code, Link};
 pub use function::Function;
+pub use interfaces::InterfaceBlock;
 pub(crate) use linked::Linked;
 pub(crate) use path::flatten;
 pub use path::{Hop, Path, PathEnd};
@@ -95,6 +97,7 @@ impl Image {
             name: function.name.clone(),
             is_native,
             bound,
+            copy_number: 0,
         }
     }
 

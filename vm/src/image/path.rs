@@ -21,6 +21,8 @@ pub struct Path {
     pub kinds: Box<[SlotKind]>,
     /// Whether a change must first show the object to the collector.
     pub needs_barrier: bool,
+    /// Whether even a change of a number needs it, since the library wants to hear of each.
+    pub(crate) is_watched: bool,
     /// Whether the last step is a key, which a store adds if it is missing.
     pub(crate) ends_at_key: bool,
     pub(crate) ty: Type,
@@ -98,7 +100,10 @@ impl Path {
                 host = Some(field.access);
             }
         }
-        let needs_barrier = matches!(place.root, PlaceRoot::Property(..)) && registry.is_traced(ty);
+        let is_watched =
+            matches!(place.root, PlaceRoot::Property(_, id) if registry.is_watched(id));
+        let needs_barrier =
+            is_watched || matches!(place.root, PlaceRoot::Property(..)) && registry.is_traced(ty);
         let (mut hops, mut is_packed) = (Vec::<(Hop, i32)>::new(), false);
         for step in &place.steps {
             let form = host.map(HostAccess::form);
@@ -158,6 +163,7 @@ impl Path {
             end,
             kinds: registry.slot_kinds(ty).collect(),
             needs_barrier,
+            is_watched,
             ends_at_key: matches!(place.steps.last(), Some(Step::Key(_))),
             layout: is_container.then(|| layouts.of(registry, ty)),
             ty: ty.clone(),

@@ -131,3 +131,10 @@ impl Function {
         self.code().is_some_and(|code| code.bytecode.handler_at(position).is_some())
     }
 }
+
+impl Function {
+    /// See [`Bytecode::statement_hashes`](crate::bytecode::Bytecode::statement_hashes).
+    pub(crate) fn statement_hashes(&self) -> std::sync::Arc<[u64]> {
+        self.code().map(|code| code.bytecode.statement_hashes.clone()).unwrap_or_default()
+    }
+}

@@ -293,12 +293,16 @@ fn store(function: &Function, path: &Path, value: Register) -> Lowered {
     let is_single = matches!(path.end, PathEnd::Slots) && width == 1;
     match (path.root, &*path.hops, &path.end) {
         _ if has_counts(&path.kinds) => SHARED,
-        (PlaceRoot::Property(..), [], _) if is_single => match is_own(function, path) {
-            _ if path.kinds[0] == SlotKind::Object => op!(SetObjectField, value, first, offset),
-            true => op!(SetOwnField, value, offset),
-            false => op!(SetField, value, first, offset),
-        },
-        (PlaceRoot::Property(..), [], PathEnd::Scalars(scalars)) if width == 1 => {
+        (PlaceRoot::Property(..), [], _) if is_single && !path.is_watched => {
+            match is_own(function, path) {
+                _ if path.kinds[0] == SlotKind::Object => op!(SetObjectField, value, first, offset),
+                true => op!(SetOwnField, value, offset),
+                false => op!(SetField, value, first, offset),
+            }
+        }
+        (PlaceRoot::Property(..), [], PathEnd::Scalars(scalars))
+            if width == 1 && !path.is_watched =>
+        {
             let (offset, constant) = (offset + scalars[0].0, address(&scalars[0].1));
             op!(SetHostField, value, first, offset, constant)
         }

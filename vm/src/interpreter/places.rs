@@ -39,7 +39,7 @@ pub(super) unsafe fn locate(
         let mut address = match path.root {
             PlaceRoot::Register(register) => frame.at(register).byte_offset(path.offset as isize),
             PlaceRoot::Property(..)
-                if changes && path.needs_barrier && machine.collector.is_marking =>
+                if changes && path.needs_barrier && machine.collector.has_barrier =>
             {
                 return None;
             }

@@ -36,7 +36,7 @@ offsets! {
     /// In the machine: the innermost frame with roots.
     MACHINE_TOP_FRAME = offset_of!(Machine, top_frame);
     /// In the machine: a byte that is set while the write barrier is needed.
-    MACHINE_IS_MARKING = offset_of!(Machine, collector.is_marking);
+    MACHINE_HAS_BARRIER = offset_of!(Machine, collector.has_barrier);
     /// In the machine: the types of the slots of the native that is about to be called.
     MACHINE_NATIVE_LEAVES = offset_of!(Machine, native_leaves);
     /// In the machine: the slots of a struct that a native has just given.

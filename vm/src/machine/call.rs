@@ -166,7 +166,15 @@ impl Machine {
 
     /// Ends a call that the runtime has made on a script's behalf.
     pub(crate) fn report_unless_limit(&mut self, outcome: Result<()>) -> Result<()> {
-        outcome.or_else(|error| if error.is_limit() { Err(error) } else { Ok(self.report(error)) })
+        /// Putting a fault into words takes about as long as so many steps may.
+        const STEPS_PER_FAULT: usize = 32;
+        match outcome {
+            Err(error) if !error.is_limit() => {
+                self.report(error);
+                self.charge(STEPS_PER_FAULT)
+            }
+            outcome => outcome,
+        }
     }
 
     /// Calls exactly this function, in whichever tier has it, and counts the call. Afterwards the
@@ -199,6 +207,11 @@ impl Machine {
         function: &Function,
         buffer: *mut Slot,
     ) -> Result<()> {
+        if !self.is_within_known_stack() {
+            // SAFETY: it is the same call, with the same promises.
+            return self
+                .find_room(&mut |machine| unsafe { machine.enter_slowly(function, buffer) });
+        }
         // Volatile, as in `copy_slots`.
         for slot in function.inputs.len()..function.buffer_slots() {
             // SAFETY: the caller's promise.
@@ -218,7 +231,6 @@ impl Machine {
             // SAFETY: the entry is this function's, and asks what this does.
             return unsafe { entry(self, buffer, function) }.map_or(Ok(()), Err);
         }
-        self.check_stack()?;
         self.warm(function, 1);
         let depth = self.depth;
         // SAFETY: the caller's promise.
@@ -228,7 +240,6 @@ impl Machine {
     }
 
     unsafe fn call_native(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
-        self.check_stack()?;
         self.note_activity();
         let pins = self.pins.len();
         // SAFETY: the buffer is this function's, and its result's slots are zero.

@@ -126,9 +126,10 @@ impl Machine {
                 UnbindAll => self.unbind_where(array, |_, _| Ok(true))?,
                 ForgetDeaf => self.forget_deaf(array)?,
                 IsBound => {
-                    let found = (0..length).position(|index| listener(index).is_some());
-                    self.charge(found.unwrap_or(length))?;
-                    *result = found.is_some().into();
+                    let (looks, is_bound) =
+                        array.cell().map_or((0, false), |list| list.search_for_listener());
+                    self.charge(looks)?;
+                    *result = is_bound.into();
                 }
                 Listener => {
                     let delegate =
@@ -166,7 +167,7 @@ impl Machine {
                     );
                 }
                 NextEntry => {
-                    let next = cell.and_then(|cell| cell.positions_from(*first as usize).next());
+                    let next = cell.and_then(|cell| cell.next_entry(*first as usize));
                     *result = next.map_or(Slot::MAX, |position| position as Slot);
                 }
                 KeyAt | ValueAt => {
@@ -192,7 +193,7 @@ impl Machine {
                             return Ok(());
                         };
                         list.reserve(machine, cell.length())?;
-                        machine.charge(cell.length())?;
+                        machine.charge(layout.steps(cell.length()))?;
                         let part =
                             if operation == Values { CellRef::value_at } else { CellRef::key_at };
                         cell.live_positions().try_for_each(|at| list.push(machine, part(cell, at)))
@@ -221,7 +222,7 @@ impl Machine {
         unsafe {
             let sources = &sets[..if operation == Union { 2 } else { 1 }];
             for cell in sources.iter().filter_map(|set| CellRef::from_slot(*set)) {
-                self.charge(cell.length())?;
+                self.charge(layout.steps(cell.length()))?;
                 for key in cell.live_positions().map(|position| cell.key_at(position)) {
                     if operation == Union
                         || self.find_entry(sets[1], key)?.is_some() == (operation == Intersection)

@@ -39,10 +39,11 @@ impl Machine {
     ) -> Result<()> {
         let apart = match self.has_scripts() {
             false => None,
-            true => Some(
-                link_definitions(&self.natives, add(&self.natives.registry)?, &[])
-                    .map_err(refused)?,
-            ),
+            true => {
+                let mut natives = self.natives.registry.clone();
+                natives.load_count = self.image.registry.load_count;
+                Some(link_definitions(&self.natives, add(&natives)?, &[]).map_err(refused)?)
+            }
         };
         self.extend(Program { registry: add(&self.image.registry)?, bodies: Vec::new() })?;
         Ok(self.natives = apart.map_or_else(|| self.image.clone(), Arc::new))

@@ -74,8 +74,11 @@ impl Machine {
                     return Err(Error::new(*kind, text_of(frame.get(*message))));
                 }
                 (I::Report {}, _) => {
-                    self.held.pop().into_iter().for_each(|error| self.report(error))
+                    if let Some(error) = self.held.pop() {
+                        self.report_unless_limit(Err(error))?;
+                    }
                 }
+                (I::Pay { steps }, _) => self.charge(*steps as usize)?,
                 (I::Rethrow {}, _) => {
                     let nothing = || error!(FaultKind::Native, "there is no fault to raise again");
                     return Err(self.held.pop().unwrap_or_else(nothing));

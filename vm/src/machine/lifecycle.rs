@@ -49,7 +49,6 @@ impl Machine {
         object: ObjectRef,
         creator: Option<ObjectRef>,
     ) -> Result<()> {
-        self.check_stack()?;
         self.raise(Event::BeforeConstruct, object, creator)?;
         if object.class().memory.components.is_empty() {
             return self.raise(Event::Construct, object, None);
@@ -72,8 +71,9 @@ impl Machine {
     }
 
     pub(crate) fn construct_parts(&mut self, object: ObjectRef) -> Result<()> {
-        self.check_stack()?;
-        object.components().try_for_each(|component| self.construct_parts(component))?;
+        for component in object.components() {
+            self.with_room(|machine| machine.construct_parts(component))?;
+        }
         self.raise(Event::Construct, object, None)
     }
 

@@ -63,6 +63,8 @@ pub struct Machine {
     pub(crate) thread_stack: thread_stack::ThreadStack,
     /// The stacks that natives have moved away from, each with the nesting at which one did.
     outer_stacks: Vec<(u32, thread_stack::ThreadStack)>,
+    /// How many stacks of our own the calls under way have moved to.
+    own_stacks: usize,
     /// The fault that is unwinding through machine code.
     pub(crate) pending: Option<Error>,
     /// What machine code wants called, when it has no entry for it.
@@ -113,6 +115,9 @@ pub struct Machine {
     scratch: String,
     /// How much of the value that is being converted for the host has been copied.
     pub(crate) bytes_copied: usize,
+    /// The last large delegate that was copied for the host, as a root, after its number.
+    pub(crate) recent_delegate: Option<(u64, Slot)>,
+    pub(crate) delegates_copied: u64,
 
     pub(crate) id: VmId,
     pub(crate) limits: Limits,
@@ -155,6 +160,7 @@ impl Machine {
             depth: 0,
             thread_stack: thread_stack::ThreadStack::default(),
             outer_stacks: Vec::new(),
+            own_stacks: 0,
             pending: None,
             callee: None,
             top_frame: None,
@@ -185,6 +191,8 @@ impl Machine {
             constants: install::Constants::default(),
             scratch: String::new(),
             bytes_copied: 0,
+            recent_delegate: None,
+            delegates_copied: 0,
             id: image.registry.vm,
             limits: Limits::default(),
             interrupt: InterruptHandle::new(),
@@ -254,6 +262,7 @@ impl Machine {
 impl Drop for Machine {
     fn drop(&mut self) {
         self.stop_compiling();
+        self.remember_delegate(None);
         self.free_all_waits();
         self.free_all_objects();
         self.release_constants(0);

@@ -96,8 +96,12 @@ impl Machine {
         registers: Registers,
         layout: Linked<CellLayout>,
     ) -> Result<Slot> {
-        let mut printer =
-            Printer { text: std::mem::take(&mut self.scratch), machine: self, depth: 0 };
+        let mut printer = Printer {
+            text: std::mem::take(&mut self.scratch),
+            machine: self,
+            depth: 0,
+            shows_hidden: false,
+        };
         let mut pieces = SmallVec::<[Piece<'_>; 8]>::new();
         for part in parts {
             let start = printer.text.len();
@@ -133,9 +137,11 @@ impl Machine {
         joined
     }
 
-    /// A value as it prints inside a container: strings and names are quoted.
+    /// A value as it prints inside a container, so with quotes around text. It has the hidden
+    /// fields too, without which it could not be read back.
     pub(crate) unsafe fn print_quoted(&mut self, value: *const Slot, ty: &Type) -> Result<String> {
-        let mut printer = Printer { machine: self, text: String::new(), depth: 0 };
+        let mut printer =
+            Printer { machine: self, text: String::new(), depth: 0, shows_hidden: true };
         // SAFETY: the caller's promise.
         unsafe { printer.value(value, ty)? };
         Ok(printer.text)
@@ -143,7 +149,8 @@ impl Machine {
 
     /// A map's key for a fault's message, cut short if need be. It neither collects nor faults.
     pub(super) unsafe fn describe(&mut self, key: *const Slot, ty: &Type) -> String {
-        let mut printer = Printer { machine: self, text: String::new(), depth: 0 };
+        let mut printer =
+            Printer { machine: self, text: String::new(), depth: 0, shows_hidden: false };
         // SAFETY: the caller's promise.
         unsafe { printer.key(key, ty) };
         let mut text = printer.text;
@@ -159,6 +166,7 @@ struct Printer<'a> {
     machine: &'a mut Machine,
     text: String,
     depth: usize,
+    shows_hidden: bool,
 }
 
 impl Printer<'_> {
@@ -304,7 +312,8 @@ impl Printer<'_> {
                 let placed = registry[*id].fields.iter().scan(value, |next, field| {
                     Some((std::mem::replace(next, next.add(registry.width(&field.ty))), field))
                 });
-                let shown = placed.filter(|(_, field)| !field.is_hidden());
+                let shows_hidden = self.shows_hidden;
+                let shown = placed.filter(|(_, field)| shows_hidden || !field.is_hidden());
                 return self.list(ROUND, shown, |printer, (slots, field)| {
                     printer.write(format_args!("{}: ", field.info.name));
                     printer.value(slots, &field.ty)

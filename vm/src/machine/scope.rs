@@ -122,6 +122,8 @@ impl Machine {
         self.depth = self.limits.call_depth.into();
         self.stack.shrink();
         self.forget_measured_stack();
+        self.stop_watching();
+        self.remember_delegate(None);
         if !self.holds_destroyed {
             self.bury_destroyed();
         }

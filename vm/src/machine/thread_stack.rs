@@ -1,35 +1,35 @@
-//! How much of the thread's stack a call may use.
+//! How much of the stack a call may use, and going on with another when that runs out.
 //!
 //! Asking for the stack's bounds costs as much as the rest of a short call. So the VM keeps a small
 //! window of addresses that it has found to be far from the end, and a call that begins and stays
 //! inside it asks nothing. Only one that goes deeper has the stack measured.
+//!
+//! How much stack a call takes depends on its tier. So the end of a stack is no fault, or the tiers
+//! would disagree: the call moves to a new one, and only the limit on depth ends a recursion.
 
 use super::Machine;
-use crate::error::{Result, error};
+use crate::error::{Result, error, guarded};
 use crate::fault::FaultKind;
+use crate::stack::{OWN_STACK_BYTES, end_of_stack, on_own_stack, stack_pointer};
 
-/// With less of the thread's stack left than this, a call faults.
-const STACK_RESERVE: usize = 48 << 10;
+/// With less of the stack left than this, a call moves to another.
+const STACK_RESERVE: usize = if cfg!(debug_assertions) { 96 << 10 } else { 48 << 10 };
 /// Machine code stops at least this far above that, which holds the largest compiled frame.
 const STACK_GAP: usize = 48 << 10;
-/// What is taken to be left where the platform does not tell.
-const ASSUMED_STACK: usize = 256 << 10;
+/// For each level of the limit on depth, the new stacks may come to so much: several times what a
+/// call through a native takes. This ends a recursion among natives, which that limit does not see.
+const BYTES_PER_LEVEL: usize = if cfg!(debug_assertions) { 64 << 10 } else { 16 << 10 };
+const OWN_STACKS_BYTES: std::ops::RangeInclusive<usize> = 16 << 20..=1 << 30;
 const WINDOW: usize = 16 << 10;
 /// How much of a new window lies below the call that opens it.
 const ALLOWANCE: usize = 12 << 10;
-
-#[inline(always)]
-fn stack_pointer() -> usize {
-    let marker = std::mem::MaybeUninit::<u8>::uninit();
-    marker.as_ptr().addr()
-}
 
 /// What is known of the stack that the VM is running on.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ThreadStack {
     /// Below this address, machine code leaves the stack alone.
     pub limit: usize,
-    /// Below this one, a call faults.
+    /// Below this one, a call moves to another stack.
     floor: usize,
     /// How far above that the call from the host began.
     height: usize,
@@ -40,14 +40,9 @@ pub(crate) struct ThreadStack {
 impl ThreadStack {
     /// For a call that began at `start`, on the stack that is in use now.
     fn measured(start: usize) -> Self {
-        let end = match stacker::remaining_stack() {
-            Some(remaining) => stack_pointer().saturating_sub(remaining),
-            None => start.saturating_sub(ASSUMED_STACK),
-        };
-        let floor = end + STACK_RESERVE;
-        // Machine code takes only half, and leaves the interpreter room for natives that call
-        // back. Otherwise it would fault where the interpreter alone does not.
-        let limit = floor + STACK_GAP.max(start.saturating_sub(end) / 2);
+        // On a stack that is not known, there is no room at all.
+        let floor = end_of_stack().map_or(usize::MAX, |end| end + STACK_RESERVE);
+        let limit = floor.saturating_add(STACK_GAP);
         Self { limit, floor, height: start.saturating_sub(floor), is_measured: true }
     }
 
@@ -107,12 +102,9 @@ impl Machine {
     /// deeper, or it has moved to another stack, whose bounds then apply until its call ends.
     #[cold]
     pub(super) fn follow_stack(&mut self) {
-        if stacker::remaining_stack().is_none() {
-            return self.measure_stack();
-        }
         let found = ThreadStack::measured(stack_pointer() + WINDOW - ALLOWANCE);
         let known = self.thread_stack;
-        if !known.is_measured || found.floor.abs_diff(known.floor) > STACK_RESERVE {
+        if !known.is_measured || found.floor != known.floor {
             self.outer_stacks.push((self.nesting, known));
             self.thread_stack = found;
         }
@@ -140,17 +132,41 @@ impl Machine {
         stack_pointer() >= self.thread_stack.floor
     }
 
+    /// Runs work that may call scripts or natives, with room for that on the stack.
     #[inline(always)]
-    pub(crate) fn check_stack(&mut self) -> Result<()> {
-        if self.is_within_known_stack() { Ok(()) } else { self.check_measured_stack() }
+    pub(crate) fn with_room(
+        &mut self,
+        mut work: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        if self.is_within_known_stack() { work(self) } else { self.find_room(&mut work) }
     }
 
     #[cold]
-    fn check_measured_stack(&mut self) -> Result<()> {
+    pub(super) fn find_room(
+        &mut self,
+        work: &mut dyn FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         self.measure_stack();
-        if stack_pointer() < self.thread_stack.floor {
-            return Err(error!(FaultKind::StackOverflow, "the thread's stack is nearly used up"));
+        if self.is_within_known_stack() {
+            return work(self);
         }
-        Ok(())
+        let allowed = (self.limits.call_depth as usize)
+            .saturating_mul(BYTES_PER_LEVEL)
+            .clamp(*OWN_STACKS_BYTES.start(), *OWN_STACKS_BYTES.end());
+        let used_up =
+            || error!(FaultKind::StackOverflow, "calls through natives are nested too deeply");
+        if self.own_stacks >= allowed / OWN_STACK_BYTES {
+            return Err(used_up());
+        }
+        let outer = self.thread_stack;
+        self.own_stacks += 1;
+        let outcome = on_own_stack(|| {
+            self.thread_stack = ThreadStack::measured(stack_pointer() + WINDOW - ALLOWANCE);
+            // While a thread ends, not even our own stacks are known.
+            if self.is_within_known_stack() { guarded(|| work(self)) } else { Err(used_up()) }
+        });
+        self.own_stacks -= 1;
+        self.thread_stack = outer;
+        outcome.unwrap_or_else(|| Err(used_up()))
     }
 }

@@ -23,6 +23,9 @@ pub struct Info {
     pub metadata: Vec<(Name, Arc<str>)>,
     /// Whether it was defined in Rust.
     pub is_native: bool,
+    /// For a global or a method of a value, how many loads of scripts came before it. A reload
+    /// compiles all of them at once, and needs this to keep later names from earlier files.
+    pub load: u32,
 }
 
 /// Who may use a member from script.

@@ -7,6 +7,7 @@ mod definitions;
 mod naming;
 mod relations;
 mod renames;
+mod saved;
 mod values;
 
 use std::ops::{Index, IndexMut};
@@ -64,6 +65,8 @@ pub struct Registry {
     pub(crate) vm: VmId,
     /// Counts reloads. Ids mean the same only within one edition.
     pub(crate) edition: u32,
+    /// How many loads of scripts there have been.
+    pub load_count: u32,
     class_numbers: renames::ClassNumbers,
     pub(crate) classes: Vec<Arc<ClassDefinition>>,
     pub(crate) structs: Vec<Arc<StructDefinition>>,
@@ -77,6 +80,8 @@ pub struct Registry {
     pub(crate) rust_types: foldhash::HashMap<std::any::TypeId, Global>,
     /// What has been registered, so that naming an item twice does no harm.
     pub(crate) registered: foldhash::HashSet<std::any::TypeId>,
+    /// The methods that came with a struct or an enum which was not registered itself.
+    pub(crate) unasked_methods: foldhash::HashSet<FunctionId>,
 }
 
 macro_rules! tables {
@@ -86,12 +91,14 @@ macro_rules! tables {
                 Self {
                     vm: VmId::random(),
                     edition: 0,
+                    load_count: 0,
                     class_numbers: Default::default(),
                     $($table: Vec::new(),)*
                     globals: IndexMap::default(),
                     extensions: foldhash::HashMap::default(),
                     rust_types: foldhash::HashMap::default(),
                     registered: foldhash::HashSet::default(),
+                    unasked_methods: foldhash::HashSet::default(),
                 }
             }
 
@@ -145,7 +152,26 @@ tables! {
 impl Registry {
     /// Gives a definition its place in the namespace, hiding any older one of its name.
     pub fn publish(&mut self, global: Global) {
-        self.globals.entry(self.info(global).name.clone()).or_default().push(global);
+        let name = self.info(global).name.clone();
+        let arrival = |global| (self.info(global).load, !self.info(global).is_native);
+        let later = self.globals_named(&name).take_while(|other| arrival(*other) > arrival(global));
+        let later = later.count();
+        let all = self.globals.entry(name).or_default();
+        all.insert(all.len() - later, global);
+    }
+
+    /// The same for a native, which comes after all the scripts so far.
+    pub(crate) fn publish_native(&mut self, global: Global) {
+        let load = self.load_count;
+        let info = match global {
+            Global::Class(id) => &mut self[id].info,
+            Global::Struct(id) => &mut self[id].info,
+            Global::Enum(id) => &mut self[id].info,
+            Global::Function(id) => &mut self[id].info,
+            Global::Constant(id) => &mut self[id].info,
+        };
+        info.load = load;
+        self.publish(global);
     }
 
     /// The globals with this name whatever its case, newest first.
@@ -187,6 +213,12 @@ impl Registry {
         }
     }
 
+    /// Whether the library wants to hear of changes to a property. See `Runtime::watch`.
+    pub(crate) fn is_watched(&self, property: PropertyId) -> bool {
+        let info = &self[property].field.info;
+        info.is_native && info.metadata.iter().any(|(key, _)| key.as_str() == "Watched")
+    }
+
     /// Whether scripts create the class with `spawn`.
     pub fn is_spawned(&self, class: ClassId) -> bool {
         self.lineage(class).any(|class| self[class].flags.contains(ClassFlags::SPAWNED))
@@ -198,7 +230,20 @@ impl Registry {
         task.and_then(|task| task.structure()).map_or(Type::Int, Type::Struct)
     }
 
+    pub(crate) fn is_task(&self, id: StructId) -> bool {
+        let info = &self[id].info;
+        info.name.as_str() == "Task" && info.is_library()
+    }
+
+    pub(crate) fn remove_extension(&mut self, receiver: &Type, function: FunctionId) {
+        self.extensions
+            .get_mut(receiver)
+            .into_iter()
+            .for_each(|all| all.retain(|it| *it != function));
+    }
+
     pub(crate) fn add_extension(&mut self, receiver: Type, function: FunctionId) {
+        self[function].info.load = self.load_count;
         self.extensions.entry(receiver).or_default().push(function);
     }
 

@@ -98,7 +98,12 @@ impl Registry {
             }
         }
         assert_eq!(numbers.by_id.len(), self.classes.len(), "a native class is missing");
-        Self { class_numbers: numbers, edition: current.edition.wrapping_add(1), ..self.clone() }
+        Self {
+            class_numbers: numbers,
+            edition: current.edition.wrapping_add(1),
+            load_count: current.load_count,
+            ..self.clone()
+        }
     }
 
     /// Looks among `all` only if the name is not simply still there.

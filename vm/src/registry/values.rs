@@ -1,6 +1,7 @@
 //! Where owned values meet types: defaults, checks, and the scalars' bits.
 
 use super::{Field, Registry};
+use crate::api::Task;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::name::Name;
 use crate::types::{EnumId, FunctionId, Slot, StructId, Type};
@@ -101,6 +102,9 @@ impl Registry {
             | (Type::Object(_) | Type::Weak(_), Value::Object(_) | Value::None)
             | (Type::Class(_), Value::Class(_) | Value::None)
             | (Type::Delegate(_), Value::Delegate(_) | Value::None) => Ok(()),
+            (Type::Struct(id), _) if self.is_task(*id) => {
+                value.to::<Task>()?.id_in(Some(self.vm)).map(drop)
+            }
             (Type::Struct(id), Value::Struct(fields)) => {
                 fields.iter().try_for_each(|(name, value)| {
                     self.check_value(value, &self[*id].fields[self.find_field(*id, name)?].ty)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::Purpose;
-use super::place::{Place, is_saved};
+use super::place::Place;
 use super::schema::{
     ClassShape, EnumShape, FunctionRole, FunctionShape, Label, Member, Role, Schema, Shape,
     StructShape, WaitShape,
@@ -81,7 +81,7 @@ impl Catalog {
     }
 
     pub fn writes(&self, registry: &Registry, field: &Field) -> bool {
-        self.purpose != Purpose::Save || is_saved(registry, field)
+        self.purpose != Purpose::Save || registry.is_saved(field)
     }
 
     fn shape(&mut self, registry: &Registry, ty: &Type) -> Shape {
@@ -220,8 +220,7 @@ impl Catalog {
                 let label = Label { name: value.name.clone(), is_native: false };
                 self.member(registry, label, &value.ty)
             });
-            let (awaited, likeness) = (point.awaited.clone(), point.likeness);
-            waits.push(WaitShape { awaited, likeness, values: values.collect() });
+            waits.push(WaitShape { landmarks: point.landmarks.clone(), values: values.collect() });
         }
         let shape = FunctionShape {
             role,
@@ -230,6 +229,7 @@ impl Catalog {
             inputs,
             result: function.wait_layout().result.as_ref().map(|(_, ty)| self.shape(registry, ty)),
             waits,
+            statement_hashes: function.statement_hashes(),
         };
         let frames = (1..=function.wait_points().len() as u32)
             .map(|wait| FrameSteps::new(registry, function, wait, |_, _| true));

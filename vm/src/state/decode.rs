@@ -4,7 +4,7 @@ use std::fmt;
 use std::mem::Discriminant;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::Purpose;
@@ -15,10 +15,11 @@ use super::place::{Home, Place};
 use super::schema::{Member, Shape};
 use super::snapshot::ConstantCells;
 use super::wire::{Input, damaged, require};
-use crate::error::{Result, guarded};
+use crate::error::{Result, error, guarded};
+use crate::fault::FaultKind;
 use crate::handle::{Class, ObjectKey};
 use crate::heap::ObjectRef;
-use crate::host::{HostAccess, Reader, Writer};
+use crate::host::{HostAccess, HostScalar, Reader, Writer};
 use crate::image::LinkedClass;
 use crate::machine::Machine;
 use crate::types::{ClassId, Slot, SlotKind, Type};
@@ -50,6 +51,15 @@ impl Reference {
     }
 }
 
+/// A script's own store lets an `f32` overflow to infinity. For an old value that is a loss.
+fn check_fits(scalar: HostScalar, bits: Slot) -> Result<()> {
+    let float = f64::from_bits(bits);
+    if scalar == HostScalar::F32 && float.is_finite() && (float as f32).is_infinite() {
+        return Err(error!(FaultKind::OutOfRange, "{float:e} does not fit in an `f32`"));
+    }
+    scalar.check(bits)
+}
+
 /// Reads a VM's state.
 pub struct Decoder<'a> {
     pub(super) machine: &'a mut Machine,
@@ -57,6 +67,8 @@ pub struct Decoder<'a> {
     pub(super) input: Input<'a>,
     /// What each index refers to. All are rooted, or the collector is suspended.
     pub(super) objects: Vec<Option<ObjectRef>>,
+    /// The indices of a save game's components that the scripts no longer have.
+    pub(super) removed_components: HashSet<usize>,
     pub(super) stale_objects: &'a [Key],
     pub(super) waits: Option<&'a Numbering>,
     pub(super) constants: Arc<ConstantCells>,
@@ -98,6 +110,7 @@ impl<'a> Decoder<'a> {
             matching,
             input,
             objects,
+            removed_components: HashSet::default(),
             stale_objects,
             waits,
             constants,
@@ -221,7 +234,7 @@ impl<'a> Decoder<'a> {
             (Shape::Float, Type::Float) => self.input.bits()?,
             (Shape::Int, Type::Int) => self.input.int()? as Slot,
             (Shape::Bool, Type::Bool) => self.input.flag()?.into(),
-            (Shape::Int, Type::Float) => (self.input.int()? as f64).to_bits(),
+            (Shape::Int, Type::Float) => self.int_as_float()?.to_bits(),
             _ if !matching.converts(shape, ty) => {
                 self.skip(shape)?;
                 let (old, new) = (matching.schema.spell(shape), image.registry.type_name(ty));
@@ -252,7 +265,10 @@ impl<'a> Decoder<'a> {
                             return self.wrong_class(&object.class(), wanted);
                         }
                         Some(object) if is_weak => self.machine.weaken(object),
-                        // Why an object is missing has been said already.
+                        None if self.removed_components.contains(&index) => {
+                            return self.mismatch("the component that it refers to is gone");
+                        }
+                        // Why any other object is missing has been said already.
                         object => object.map_or(0, ObjectRef::to_slot),
                     },
                     Reference::Stale((index, generation)) if is_weak => {
@@ -285,6 +301,23 @@ impl<'a> Decoder<'a> {
         Ok(true)
     }
 
+    fn int_as_float(&mut self) -> Result<f64> {
+        let int = self.input.int()?;
+        if int as f64 as i128 != i128::from(int) {
+            self.mismatch("the `int` has more digits than a `float` holds, and was rounded")?;
+        }
+        Ok(int as f64)
+    }
+
+    /// Passes over a value whose member is still there, but cannot take it.
+    #[cold]
+    fn skip_stranded(&mut self, shape: &Shape) -> Result<()> {
+        self.skip(shape)?;
+        let old = self.matching.schema.spell(shape);
+        self.mismatch(format_args!("it has changed so that it cannot take its saved `{old}`"))
+            .map(drop)
+    }
+
     fn wrong_class(&mut self, class: &LinkedClass, wanted: ClassId) -> Result<bool> {
         let wanted = self.machine.image().class(wanted).name();
         self.mismatch(format_args!("`{}` is not a `{wanted}`", class.name()))
@@ -292,14 +325,16 @@ impl<'a> Decoder<'a> {
 
     unsafe fn fields(&mut self, number: usize, slots: *mut Slot) -> Result<bool> {
         let (old, outer) = (&self.matching.schema.structs[number], self.subject);
-        let targets = self.matching.structs[number].iter().flat_map(|it| &it.fields);
-        for (field, target) in old.fields.iter().zip(targets) {
+        let found = self.matching.structs[number].iter();
+        let targets = found.flat_map(|it| it.fields.iter().zip(&it.is_stranded));
+        for (field, (target, is_stranded)) in old.fields.iter().zip(targets) {
             self.subject = [&old.label.name, &field.label.name];
             match target {
                 Some((offset, ty)) => {
                     // SAFETY: the matching is for this struct, so the field lies there.
                     _ = unsafe { self.value(&field.shape, ty, slots.add(*offset))? }
                 }
+                None if *is_stranded => self.skip_stranded(&field.shape)?,
                 None => self.skip(&field.shape)?,
             }
         }
@@ -377,10 +412,12 @@ impl<'a> Decoder<'a> {
         let old = &self.matching.schema.classes[class];
         let property = &old.properties[index];
         self.subject = [&old.label.name, &property.label.name];
-        let place =
-            self.matching.classes[class].as_ref().and_then(|found| found.places[index].as_ref());
-        match object.zip(place) {
-            Some((object, place)) => self.property(object, place, &property.shape),
+        let Some((object, found)) = object.zip(self.matching.classes[class].as_ref()) else {
+            return self.skip(&property.shape);
+        };
+        match &found.places[index] {
+            Some(place) => self.property(object, place, &property.shape),
+            None if found.is_stranded[index] => self.skip_stranded(&property.shape),
             None => self.skip(&property.shape),
         }
     }
@@ -412,7 +449,7 @@ impl<'a> Decoder<'a> {
                     self.value(shape, ty, slots.as_mut_ptr())?;
                     match parts()
                         .zip(&slots)
-                        .try_for_each(|((_, scalar), bits)| scalar.check(*bits))
+                        .try_for_each(|((_, scalar), bits)| check_fits(*scalar, *bits))
                     {
                         Ok(()) => Ok(parts()
                             .zip(slots)

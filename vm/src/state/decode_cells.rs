@@ -186,6 +186,9 @@ impl<'a> Decoder<'a> {
                 false => None,
             };
             let slots = added.filter(|(_, is_new)| *is_new).map(|(slots, _)| slots);
+            if added.is_some() && slots.is_none() {
+                self.report_merged_key()?;
+            }
             if slots.is_none() && self.is_exact() {
                 cell.add_gap();
             }
@@ -195,6 +198,18 @@ impl<'a> Decoder<'a> {
                 (None, _) => Ok(()),
             }
         }
+    }
+
+    #[cold]
+    fn report_merged_key(&mut self) -> Result<()> {
+        const PROBLEM: &str = "a key is now equal to an earlier one, so its entry was dropped";
+        if self.matching.purpose != Purpose::Snapshot {
+            return self.mismatch(PROBLEM).map(drop);
+        }
+        // Two names in an older snapshot can be one by a newer Unicode, and it still has to open.
+        let [owner, member] = self.subject;
+        crate::Runtime::of(self.machine).warn(&format!("`{owner}.{member}`: {PROBLEM}"));
+        Ok(())
     }
 
     /// Reads a dispatcher, and drops the listeners that are lost.
@@ -207,7 +222,9 @@ impl<'a> Decoder<'a> {
         // SAFETY: the caller's promise, which is that of `value`; the type is an array of delegates.
         unsafe {
             self.value(shape, ty, slot)?;
-            let Some(cell) = CellRef::from_slot(*slot) else { return Ok(()) };
+            // A snapshot loses none, and the holes that `Unbind` has left in it cost steps.
+            let is_whole = self.matching.purpose == Purpose::Snapshot;
+            let Some(cell) = CellRef::from_slot(*slot).filter(|_| !is_whole) else { return Ok(()) };
             let array = ArrayPlace::new(slot, cell.layout());
             if (0..array.length()).any(|index| *array.lend(index) == 0) {
                 array.remove_where(self.machine, |_, listener| Ok(*listener == 0))?;

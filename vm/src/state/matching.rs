@@ -7,14 +7,14 @@ use smallvec::SmallVec;
 
 use super::Purpose;
 use super::catalog::input_types;
-use super::place::{Place, is_saved};
+use super::place::Place;
 use super::schema::{
     ClassShape, EnumShape, FunctionRole, FunctionShape, Member, Role, Schema, Shape, StructShape,
-    WaitShape,
 };
 use super::steps::{FrameSteps, Steps, is_numeric};
 use super::unreflected::{Revive, Treatment, Unreflected};
-use crate::bytecode::{KeptValue, WaitPoint};
+use super::wait_pairs::{Version, pair_waits};
+use crate::bytecode::KeptValue;
 use crate::image::{Function, Image, Linked, LinkedClass};
 use crate::machine::Machine;
 use crate::name::Name;
@@ -33,11 +33,15 @@ pub(super) struct StructMatch {
     pub id: StructId,
     /// Slots from the struct's start, and the new type.
     pub fields: Vec<Option<(usize, Type)>>,
+    /// Whether it goes nowhere, although it has not been removed.
+    pub is_stranded: Vec<bool>,
 }
 
 pub(super) struct ClassMatch {
     pub class: Linked<LinkedClass>,
     pub places: Vec<Option<Place>>,
+    /// Whether it goes nowhere, although it has not been removed.
+    pub is_stranded: Vec<bool>,
     /// For a snapshot.
     pub steps: Steps,
     pub stored: Vec<Option<(Unreflected, Revive)>>,
@@ -108,25 +112,23 @@ fn as_values(fields: &[Field]) -> Vec<(&Info, Role)> {
     fields.iter().map(|field| (&field.info, Role::Value)).collect()
 }
 
-/// For each old wait, the new one that it is. Waits pair up in order among those that await the
-/// same and look alike, if there are as many as before; the closest likeness is tried first.
-fn pair_waits(old: &[WaitShape], new: &[WaitPoint]) -> Vec<Option<usize>> {
-    let (mut pairs, mut is_paired) = (vec![None; old.len()], vec![false; new.len()]);
-    for level in 0..=3 {
-        let mut groups = HashMap::<_, [Vec<usize>; 2]>::default();
-        for (index, it) in old.iter().enumerate().filter(|(index, _)| pairs[*index].is_none()) {
-            groups.entry((&it.awaited, it.likeness.get(level))).or_default()[0].push(index);
-        }
-        for (index, it) in new.iter().enumerate().filter(|(index, _)| !is_paired[*index]) {
-            groups.entry((&it.awaited, it.likeness.get(level))).or_default()[1].push(index);
-        }
-        for [old, new] in groups.into_values().filter(|[old, new]| old.len() == new.len()) {
-            for (old, new) in old.into_iter().zip(new) {
-                (pairs[old], is_paired[new]) = (Some(new), true);
-            }
-        }
-    }
-    pairs
+/// The members that have lost their old values although they are still there: each old one that
+/// found no partner, and whose name a member among `present` has or had.
+fn stranded<'a, T>(
+    old: &[Member],
+    partners: &[Option<T>],
+    present: impl Iterator<Item = &'a Field> + Clone,
+) -> Vec<bool> {
+    let is_stranded = |old: &Member| {
+        present.clone().any(|Field { info, flags, .. }| {
+            let is_named =
+                info.name == old.label.name || info.former_names().any(|it| old.label.name == it);
+            is_named
+                && info.is_native == old.label.is_native
+                && !flags.contains(PropertyFlags::TRANSIENT)
+        })
+    };
+    old.iter().zip(partners).map(|(old, partner)| partner.is_none() && is_stranded(old)).collect()
 }
 
 impl Matching {
@@ -257,7 +259,17 @@ impl Matching {
             |pairs: &[Option<usize>], count| pairs.iter().copied().eq((0..count).map(Some));
         let has_same_inputs = inputs.as_ref().is_some_and(|pairs| are_same(pairs, types.len()));
         let old_inputs = &old.inputs;
-        let waits = old.waits.iter().zip(pair_waits(&old.waits, points)).map(|(old, new)| {
+        let pairs = pair_waits(
+            &Version {
+                statements: &old.statement_hashes,
+                waits: old.waits.iter().map(|wait| &wait.landmarks).collect(),
+            },
+            &Version {
+                statements: &function.statement_hashes(),
+                waits: points.iter().map(|point| &point.landmarks).collect(),
+            },
+        );
+        let waits = old.waits.iter().zip(pairs).map(|(old, new)| {
             let index = new.filter(|_| can_go_on)?;
             let number = index as u32 + 1;
             let values = self.match_values(&old.values, &points[index].values)?;
@@ -344,13 +356,13 @@ fn match_struct(registry: &Registry, old: &StructShape, purpose: Purpose) -> Opt
     let is_open = Type::Struct(id) != registry.task_type();
     let field = |index: Option<usize>| {
         let index = index
-            .filter(|it| is_open && (purpose != Purpose::Save || is_saved(registry, &new[*it])))?;
+            .filter(|it| is_open && (purpose != Purpose::Save || registry.is_saved(&new[*it])))?;
         Some((registry.field_offset(new, index), new[index].ty.clone()))
     };
-    Some(StructMatch {
-        id,
-        fields: pair_members(&old.fields, &as_values(new)).into_iter().map(field).collect(),
-    })
+    let fields: Vec<_> =
+        pair_members(&old.fields, &as_values(new)).into_iter().map(field).collect();
+    let is_stranded = stranded(&old.fields, &fields, new.iter());
+    Some(StructMatch { id, fields, is_stranded })
 }
 
 fn match_class(image: &Image, old: &ClassShape, purpose: Purpose) -> Option<ClassMatch> {
@@ -369,7 +381,11 @@ fn match_class(image: &Image, old: &ClassShape, purpose: Purpose) -> Option<Clas
         let Treatment::Stored(_, revive) = field.treatment else { return None };
         (purpose == Purpose::Snapshot).then(|| (field.clone(), revive))
     };
+    let properties: Vec<_> =
+        registry.lineage(class.id).flat_map(|class| registry[class].properties()).collect();
+    let fields = properties.iter().map(|id| &registry[*id].field);
     Some(ClassMatch {
+        is_stranded: stranded(&old.properties, &pairs, fields),
         class: Linked::to(class),
         steps: Steps::default(),
         places: pairs.into_iter().map(|index| Some(places[index?].clone())).collect(),

@@ -31,6 +31,7 @@ mod snapshot;
 mod steps;
 mod stored;
 mod unreflected;
+mod wait_pairs;
 mod wire;
 
 use std::sync::Arc;

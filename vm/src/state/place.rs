@@ -4,7 +4,7 @@ use super::Purpose;
 use super::schema::Role;
 use crate::host::{HostAccess, HostScalar};
 use crate::image::{Image, flatten};
-use crate::registry::{ClassFlags, Field, PropertyFlags, Registry, Storage};
+use crate::registry::{PropertyFlags, Storage};
 use crate::types::{ClassId, PropertyId, Type};
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ impl Place {
                 _ => Role::Value,
             };
             let home = match registry[id].storage {
-                _ if purpose == Purpose::Save && !is_saved(registry, field) => return None,
+                _ if purpose == Purpose::Save && !registry.is_saved(field) => return None,
                 Storage::Script => Home::Slots,
                 Storage::Host(field) if purpose != Purpose::Reload => home(field.access, purpose),
                 _ => return None,
@@ -61,24 +61,4 @@ fn home(access: &'static dyn HostAccess, purpose: Purpose) -> Home {
         *scalar = if *scalar == HostScalar::U64 { HostScalar::I64 } else { *scalar };
     }
     Home::Scalars(scalars.into())
-}
-
-/// Whether a save game holds objects of this class, other than the one that it is made of.
-pub(super) fn is_plain(registry: &Registry, class: ClassId) -> bool {
-    let is_hidden = |class: ClassId| registry[class].flags.contains(ClassFlags::HIDDEN);
-    !registry.is_spawned(class) && !is_hidden(class)
-}
-
-/// Whether a save game holds a property or a struct's field.
-pub(super) fn is_saved(registry: &Registry, field: &Field) -> bool {
-    fn can_hold(registry: &Registry, ty: &Type) -> bool {
-        match ty {
-            Type::Delegate(_) => false,
-            Type::Object(class) | Type::Weak(class) => is_plain(registry, *class),
-            Type::Array(element) | Type::Set(element) => can_hold(registry, element),
-            Type::Map(entry) => can_hold(registry, &entry.0) && can_hold(registry, &entry.1),
-            _ => true,
-        }
-    }
-    !field.flags.contains(PropertyFlags::TRANSIENT) && can_hold(registry, &field.ty)
 }

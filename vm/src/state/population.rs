@@ -106,15 +106,17 @@ impl Machine {
         }
         let (limits, limit_faults, pace) = (self.limits, self.limit_fault_count, self.pace());
         let interrupt = std::mem::replace(&mut self.interrupt, crate::InterruptHandle::new());
-        let was_marking = std::mem::take(&mut self.collector.is_marking);
+        let was_marking = self.collector.is_marking();
+        self.collector.set_marking(false);
         self.collector.is_suspended = true;
         self.set_limits(Limits {
             steps: u64::MAX,
             heap_bytes: self.heap.bytes.saturating_add(room),
             ..limits
         });
-        let outcome = self.scope(work);
-        (self.collector.is_suspended, self.collector.is_marking) = (false, was_marking);
+        let outcome = crate::with_stack(|| self.scope(work));
+        self.collector.is_suspended = false;
+        self.collector.set_marking(was_marking);
         (self.interrupt, self.limit_fault_count) = (interrupt, limit_faults);
         self.set_limits(limits);
         self.set_pace(pace);

@@ -3,7 +3,6 @@
 use super::catalog::Catalog;
 use super::matching::Matching;
 use super::mismatch::{Mismatch, MismatchKind, Mismatches};
-use super::place::is_plain;
 use super::schema::{Role, Schema};
 use super::wire::{Format, Input, Output, require};
 use super::{Decoder, Encoder, Purpose, json};
@@ -172,12 +171,12 @@ impl Encoder<'_> {
             }
             // What has been added to an actor is the world's, as the actor is.
             let is_added = next.outer().is_some_and(|outer| {
-                !is_plain(registry, outer.class().id) && !outer.components().any(|it| it == next)
+                !registry.is_plain(outer.class().id) && !outer.components().any(|it| it == next)
             });
             if !next.is_valid()
                 || next.is_template()
                 || is_added
-                || !is_plain(registry, next.class().id)
+                || !registry.is_plain(next.class().id)
             {
                 return None;
             }
@@ -228,7 +227,7 @@ impl Decoder<'_> {
                     class.definition.flags.contains(crate::registry::ClassFlags::HIDDEN);
                 class.definition.is_concrete()
                     && !is_hidden
-                    && (index == 0 || is_plain(registry, class.id))
+                    && (index == 0 || registry.is_plain(class.id))
             });
             let outer = header.outer.and_then(|outer| self.objects[outer]);
             self.objects[index] = match (class, header.outer.zip(header.component)) {
@@ -240,6 +239,7 @@ impl Decoder<'_> {
                     let Some(component) =
                         outer.zip(place).and_then(|(outer, it)| outer.component_at(it.offset))
                     else {
+                        self.removed_components.insert(index);
                         continue;
                     };
                     Some(component).filter(|it| Some(it.class()) == class)

@@ -1,6 +1,9 @@
 //! The types that values were written with, by name. It holds nothing of any VM.
 
+use std::sync::Arc;
+
 use super::wire::{Input, Output, damaged, require};
+use crate::bytecode::WaitLandmarks;
 use crate::error::Result;
 use crate::name::Name;
 use crate::registry::{Info, MAX_NESTING};
@@ -113,13 +116,14 @@ pub(super) struct FunctionShape {
     /// What a wait in it gives.
     pub result: Option<Shape>,
     pub waits: Vec<WaitShape>,
+    /// Only a reload needs these, and where the waits are among them, so files have neither.
+    pub statement_hashes: Arc<[u64]>,
 }
 
 /// See [`WaitPoint`](crate::bytecode::WaitPoint).
 #[derive(Clone)]
 pub(super) struct WaitShape {
-    pub awaited: Name,
-    pub likeness: [u64; 3],
+    pub landmarks: WaitLandmarks,
     pub values: Vec<Member>,
 }
 
@@ -187,8 +191,8 @@ impl Schema {
             write_members(output, &it.inputs);
             output.list(it.result.as_slice(), write_shape);
             output.list(&it.waits, |output, wait| {
-                output.text(&wait.awaited);
-                wait.likeness.iter().for_each(|hash| output.bits(*hash));
+                output.text(&wait.landmarks.awaited);
+                wait.landmarks.likeness.iter().for_each(|hash| output.bits(*hash));
                 write_members(output, &wait.values);
             });
         });
@@ -286,8 +290,10 @@ impl SchemaReader {
             waits: input.list(|input| {
                 let awaited = input.text()?.into();
                 let likeness = [input.bits()?, input.bits()?, input.bits()?];
-                Ok(WaitShape { awaited, likeness, values: self.members(input)? })
+                let landmarks = WaitLandmarks { awaited, likeness, statements: Vec::new() };
+                Ok(WaitShape { landmarks, values: self.members(input)? })
             })?,
+            statement_hashes: Arc::default(),
         })
     }
 }

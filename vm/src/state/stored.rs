@@ -255,7 +255,8 @@ stored! {
     [T] WeakObj<T>: |it, to| to.weak(it.key), |from| from.handle().map(Self::from_key);
     [T] Class<T>: |it, to| to.class(to.machine.image.registry.class_of_handle(*it).ok()),
         |from| from.class_handle().map(|class| Self::from_key(class.key));
-    [] Task: |it, to| to.wait(it.id()), |from| from.wait().map(Self::of);
+    [] Task: |it, to| to.wait(it.id_in(Some(to.machine.id)).unwrap_or_default()),
+        |from| from.wait().map(|id| Self::of(from.machine.id, id));
 }
 
 impl<T: Outcome> Stored for Latent<T> {

@@ -101,7 +101,7 @@ impl Machine {
             && let (Kind::Frame { wait: number }, State::Waiting, Some(function)) = (frame.kind, frame.state, frame.function)
         {
             frame.child = None;
-            if is_on_object || self.collector.is_marking {
+            if is_on_object || self.collector.is_marking() {
                 self.prepare_unusual_waking(index, parent);
             }
             self.vacate_wait(index);

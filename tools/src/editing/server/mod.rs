@@ -5,11 +5,13 @@
 
 mod diagnostics;
 mod document;
+mod notifications;
 mod programs;
 mod requests;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod uri;
 mod workspace;
 
@@ -20,11 +22,7 @@ use std::time::Duration;
 use bpvm_vm::registry::Registry;
 use document::Units;
 use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
-use lsp_types::{
-    DidChangeTextDocumentParams, DidChangeWorkspaceFoldersParams, DidCloseTextDocumentParams,
-    DidOpenTextDocumentParams,
-};
-use serde_json::{Value, from_value, json};
+use serde_json::{Value, json};
 use workspace::{Host, Workspace};
 
 use crate::session::{Session, Status};
@@ -35,11 +33,11 @@ const PAUSE: Duration = Duration::from_millis(5);
 const IDLE: Duration = Duration::from_secs(1);
 
 pub fn run(session: &Session) -> Result<(), Status> {
-    let (connection, threads) = Connection::stdio();
+    let (connection, writer) = transport::stdio();
     let outcome = serve(connection, &|declarations| natives(session, declarations));
-    // After any other ending the reader may still be waiting for input, and cannot be joined.
+    // If the last answers cannot be written, the editor has gone, and nobody is left to tell.
+    _ = writer.join();
     let was_shut_down = outcome.map_err(|error| session.refuse(error))?;
-    threads.join().map_err(|error| session.refuse(error))?;
     if was_shut_down { Ok(()) } else { Err(Status::Fault) }
 }
 
@@ -143,7 +141,9 @@ impl Server<'_> {
                 Err(_) => {}
                 Ok(Message::Notification(notification)) if notification.method == "exit" => return,
                 Ok(Message::Notification(Notification { method, params })) => {
-                    if let Some(Err(error)) = self.guarded(|server| server.hear(&method, params)) {
+                    if let Some(Err((_, error))) =
+                        self.guarded(|server| server.hear(&method, &params))
+                    {
                         let message = format!("cannot read `{method}`: {error}");
                         self.notify("window/logMessage", json!({ "type": 1, "message": message }));
                     }
@@ -183,33 +183,5 @@ impl Server<'_> {
             Ok(value) => Response { id, response_result: Ok(value) },
             Err((code, message)) => Response::new_err(id, code as i32, message),
         });
-    }
-
-    fn hear(&mut self, method: &str, parameters: Value) -> serde_json::Result<()> {
-        match method {
-            "textDocument/didOpen" => {
-                let opened = from_value::<DidOpenTextDocumentParams>(parameters)?.text_document;
-                self.workspace.open(opened.uri.as_str(), opened.version, &opened.text);
-            }
-            "textDocument/didChange" => {
-                let DidChangeTextDocumentParams { text_document, content_changes } =
-                    from_value(parameters)?;
-                let (uri, version) = (text_document.uri.as_str(), text_document.version);
-                self.workspace.change(uri, version, &content_changes);
-            }
-            "textDocument/didClose" => {
-                let closed = from_value::<DidCloseTextDocumentParams>(parameters)?.text_document;
-                self.workspace.close(closed.uri.as_str());
-            }
-            "workspace/didChangeWorkspaceFolders" => {
-                let event = from_value::<DidChangeWorkspaceFoldersParams>(parameters)?.event;
-                let path = |folder: &lsp_types::WorkspaceFolder| uri::to_path(folder.uri.as_str());
-                let folders = &mut self.workspace.folders;
-                folders.retain(|folder| event.removed.iter().all(|gone| path(gone) != *folder));
-                folders.extend(event.added.iter().map(path));
-            }
-            _ => {}
-        }
-        Ok(())
     }
 }

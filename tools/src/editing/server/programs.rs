@@ -1,10 +1,9 @@
 //! Which files are one program. The rule is in `docs/editors.md`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use bpvm::__tooling::{DECLARATIONS, SCRIPT, has_ending, is_hidden};
-
-use crate::editing::disk;
+use bpvm::__tooling::{DECLARATIONS, SCRIPT, has_ending, identity, is_file_with, is_hidden, walk};
 
 /// A folder with more than this in it is somebody's home, not a game's scripts.
 const MOST_ENTRIES: usize = 10_000;
@@ -27,14 +26,18 @@ pub struct Members {
 pub fn members(file: &Path, editor: &mut impl Editor) -> Members {
     let (folders, mut declarations) = candidates(file, editor);
     for folder in folders.into_iter().rev().filter(|_| has_ending(file, SCRIPT)) {
-        let Ok(mut files) = disk::files_under(folder, MOST_ENTRIES) else { continue };
+        let Some(saved) = files_under(folder, usize::MAX) else { continue };
         let is_visible = |open: &PathBuf| {
             open.strip_prefix(folder).is_ok_and(|inside| !inside.iter().any(is_hidden))
         };
         let open = editor.open_files().into_iter().filter(is_visible);
-        files.extend(open.filter(|open| has_ending(open, SCRIPT)));
+        let open = open.filter(|open| has_ending(open, SCRIPT));
+        // Of several paths to one file, one that the editor has open has the newest text.
+        let asked = Some(file.to_owned()).filter(is_visible);
+        let mut files: Vec<_> = asked.into_iter().chain(open).chain(saved).collect();
+        let mut seen = HashSet::new();
+        files.retain(|file| seen.insert(identity(file)));
         files.sort();
-        files.dedup();
         let (scripts, others): (Vec<_>, _) =
             files.into_iter().partition(|it| has_ending(it, SCRIPT));
         let has_two_mains = scripts.iter().filter(|it| editor.declares_main(it)).nth(1).is_some();
@@ -48,13 +51,22 @@ pub fn members(file: &Path, editor: &mut impl Editor) -> Members {
     Members { root: file.to_owned(), scripts: vec![file.to_owned()], declarations }
 }
 
+/// The scripts and declaration files that `bp run` would find; `None` in a folder that is too full.
+fn files_under(folder: &Path, depth: usize) -> Option<Vec<PathBuf>> {
+    let mut files =
+        walk(folder, depth).take(MOST_ENTRIES + 1).collect::<Result<Vec<_>, _>>().ok()?;
+    if files.len() > MOST_ENTRIES {
+        return None;
+    }
+    files.retain(|file| is_file_with(file, SCRIPT) || is_file_with(file, DECLARATIONS));
+    Some(files)
+}
+
 /// The folders that may be a file's program, innermost first, and the nearest declaration files.
 fn candidates<'a>(file: &'a Path, editor: &impl Editor) -> (Vec<&'a Path>, Vec<PathBuf>) {
     let (mut folders, mut with_scripts) = (Vec::new(), 0);
     for folder in file.ancestors().skip(1).filter(|_| file.is_absolute()) {
-        let entries = disk::list(folder).unwrap_or_default().into_iter();
-        let mut files: Vec<_> =
-            entries.filter(|(_, is_folder)| !is_folder).map(|it| it.0).collect();
+        let mut files = files_under(folder, 1).unwrap_or_default();
         let has_scripts = folders.is_empty() || files.iter().any(|it| has_ending(it, SCRIPT));
         with_scripts += usize::from(has_scripts && with_scripts == folders.len());
         folders.push(folder);

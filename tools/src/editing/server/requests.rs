@@ -12,7 +12,7 @@ use super::document::Document;
 use super::workspace::Program;
 use super::{Server, symbols, uri};
 
-type Failure = (ErrorCode, String);
+pub(super) type Failure = (ErrorCode, String);
 type Answer = Result<Value, Failure>;
 
 /// A request about one place in a program.
@@ -32,7 +32,7 @@ impl Question {
     }
 }
 
-fn field<T: DeserializeOwned>(parameters: &Value, pointer: &str) -> Result<T, Failure> {
+pub(super) fn field<T: DeserializeOwned>(parameters: &Value, pointer: &str) -> Result<T, Failure> {
     T::deserialize(parameters.pointer(pointer).unwrap_or(&Value::Null))
         .map_err(|error| (ErrorCode::InvalidParams, format!("cannot read `{pointer}`: {error}")))
 }
@@ -47,22 +47,65 @@ fn with(mut object: Value, key: &str, value: Option<Value>) -> Value {
     object
 }
 
-fn markdown(text: String) -> Value {
-    json!({ "kind": "markdown", "value": text })
+/// How a client wants its texts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Markup {
+    Plain,
+    Markdown,
+}
+
+impl Markup {
+    /// The first in a client's list of formats that is known. Every client takes plain text.
+    fn preferred(formats: &Value) -> Self {
+        let mut formats = formats.as_array().into_iter().flatten();
+        match formats.find(|it| *it == "markdown" || *it == "plaintext") {
+            Some(format) if format == "markdown" => Self::Markdown,
+            _ => Self::Plain,
+        }
+    }
+
+    /// Doc comments are Markdown, in which the only common mark is the one around code.
+    fn prose(self, text: String) -> String {
+        if self == Self::Markdown { text } else { text.replace('`', "") }
+    }
+
+    fn content(self, text: String) -> Value {
+        let kind = if self == Self::Markdown { "markdown" } else { "plaintext" };
+        json!({ "kind": kind, "value": text })
+    }
+
+    fn documentation(self, text: Option<String>) -> Option<Value> {
+        text.map(|text| self.content(self.prose(text)))
+    }
 }
 
 impl Server<'_> {
     pub(super) fn answer(&mut self, method: &str, parameters: Value) -> Answer {
         let handler: fn(&mut Self, &Question) -> Answer = match method {
-            "textDocument/completion" => |_, question| Ok(completion(question)),
-            "textDocument/hover" => |_, question| Ok(hover(question)),
+            "textDocument/completion" => |server, question| {
+                let client = &server.capabilities["textDocument"]["completion"]["completionItem"];
+                Ok(completion(question, Markup::preferred(&client["documentationFormat"])))
+            },
+            "textDocument/hover" => |server, question| {
+                let client = &server.capabilities["textDocument"]["hover"];
+                Ok(hover(question, Markup::preferred(&client["contentFormat"])))
+            },
             "textDocument/signatureHelp" => |server, question| Ok(server.signature_help(question)),
             "textDocument/definition" => |server, question| Ok(server.definition(question)),
             "textDocument/references" => |_, question| Ok(references(question)),
             "textDocument/documentHighlight" => |_, question| Ok(highlights(question)),
             "textDocument/prepareRename" => |_, question| prepare_rename(question),
-            "textDocument/rename" => |_, question| rename(question),
-            "textDocument/formatting" => return formatting(&*self.document(&parameters)?),
+            "textDocument/rename" => |server, question| {
+                for document in &question.program.documents {
+                    server.workspace.check_editable(document).map_err(refused)?;
+                }
+                rename(question)
+            },
+            "textDocument/formatting" => {
+                let document = self.document(&parameters)?;
+                self.workspace.check_editable(&document).map_err(refused)?;
+                return formatting(&document);
+            }
             "textDocument/documentSymbol" => {
                 let client = &self.capabilities["textDocument"]["documentSymbol"];
                 let is_nested = client["hierarchicalDocumentSymbolSupport"] == true;
@@ -104,11 +147,13 @@ impl Server<'_> {
         });
         let shown =
             json!({ "label": signature.label, "parameters": parameters.collect::<Value>() });
-        json!({
-            "signatures": [with(shown, "documentation", signature.documentation.map(markdown))],
-            "activeSignature": 0,
-            "activeParameter": signature.active.unwrap_or(signature.parameters.len()),
-        })
+        let markup = Markup::preferred(&client["documentationFormat"]);
+        let shown = with(shown, "documentation", markup.documentation(signature.documentation));
+        // Past the last parameter none is active, which only newer clients can be told.
+        let nothing = (client["noActiveParameterSupport"] == true).then_some(Value::Null);
+        let active = signature.active.filter(|active| *active < signature.parameters.len());
+        let help = json!({ "signatures": [shown], "activeSignature": 0 });
+        with(help, "activeParameter", active.map(Value::from).or(nothing))
     }
 
     fn definition(&mut self, question: &Question) -> Value {
@@ -123,7 +168,7 @@ impl Server<'_> {
     }
 }
 
-fn completion(question: &Question) -> Value {
+fn completion(question: &Question, markup: Markup) -> Value {
     let Some(completions) = question.program.analysis.complete(question.cursor) else {
         return Value::Null;
     };
@@ -137,20 +182,23 @@ fn completion(question: &Question) -> Value {
             "textEdit": { "range": range, "newText": item.text },
         });
         let detailed = with(plain, "detail", item.detail.map(Value::from));
-        with(detailed, "documentation", item.documentation.map(markdown))
+        with(detailed, "documentation", markup.documentation(item.documentation))
     });
     items.collect()
 }
 
-fn hover(question: &Question) -> Value {
+fn hover(question: &Question, markup: Markup) -> Value {
     let Some((place, described)) = question.program.analysis.describe(question.cursor) else {
         return Value::Null;
     };
-    let code = format!("```bp\n{}\n```", described.declaration);
+    let code = match markup {
+        Markup::Markdown => format!("```bp\n{}\n```", described.declaration),
+        Markup::Plain => described.declaration,
+    };
     let owner = described.owner.map(|owner| format!("In `{owner}`."));
-    let paragraphs: Vec<_> =
-        [code].into_iter().chain(described.documentation).chain(owner).collect();
-    json!({ "contents": markdown(paragraphs.join("\n\n")), "range": question.range(&place) })
+    let prose = described.documentation.into_iter().chain(owner).map(|text| markup.prose(text));
+    let paragraphs: Vec<_> = [code].into_iter().chain(prose).collect();
+    json!({ "contents": markup.content(paragraphs.join("\n\n")), "range": question.range(&place) })
 }
 
 fn references(question: &Question) -> Value {

@@ -71,8 +71,9 @@ fn flat(document: &Document, query: &str) -> Vec<Value> {
         [(global, "")].into_iter().chain(members)
     });
     let matches = all.filter(|(heading, _)| {
-        let mut letters = heading.name.chars().flat_map(char::to_lowercase);
-        query.chars().flat_map(char::to_lowercase).all(|wanted| letters.any(|it| it == wanted))
+        let name = bpvm_vm::fold_case(&heading.name);
+        let mut letters = name.chars();
+        bpvm_vm::fold_case(query).chars().all(|wanted| letters.any(|it| it == wanted))
     });
     let symbols = matches.map(|(heading, owner)| {
         json!({

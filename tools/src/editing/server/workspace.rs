@@ -1,7 +1,7 @@
 //! The open files, and what has been read and checked. Whatever comes from the disk is compared
 //! with it again on each use, so no editor has to report changes there.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -52,6 +52,8 @@ pub struct Workspace<'a> {
     /// What the user has yet to be told.
     pub complaints: Vec<String>,
     open: BTreeMap<PathBuf, Rc<Document>>,
+    /// The files for which a message from the editor was lost, so that its text may be another.
+    doubtful: HashSet<PathBuf>,
     saved: HashMap<PathBuf, (Stamp, Rc<Document>)>,
     natives: HashMap<Vec<PathBuf>, Rc<Natives>>,
     programs: HashMap<PathBuf, Rc<Program>>,
@@ -59,25 +61,48 @@ pub struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub fn new(host: Host<'a>, units: Units, folders: Vec<PathBuf>) -> Self {
-        let (complaints, open, saved, natives, programs) = Default::default();
-        Self { host, units, folders, complaints, open, saved, natives, programs }
+        let (complaints, open, doubtful, saved, natives, programs) = Default::default();
+        Self { host, units, folders, complaints, open, doubtful, saved, natives, programs }
     }
 
     pub fn open(&mut self, uri: &str, version: i32, text: &str) {
         let document = Document::new(uri.to_owned(), Some(version), text, self.units);
         self.open.insert(uri::to_path(uri), Rc::new(document));
+        self.doubtful.remove(&uri::to_path(uri));
     }
 
     pub fn change(&mut self, uri: &str, version: i32, changes: &[TextDocumentContentChangeEvent]) {
-        if let Some(document) = self.open.get_mut(&uri::to_path(uri)) {
-            for change in changes {
-                *document = Rc::new(document.changed(version, change, self.units));
+        for change in changes {
+            match self.open.get_mut(&uri::to_path(uri)) {
+                _ if change.range.is_none() => self.open(uri, version, &change.text),
+                Some(document) => {
+                    *document = Rc::new(document.changed(version, change, self.units));
+                }
+                None => self.distrust(uri),
             }
         }
     }
 
+    pub fn distrust(&mut self, uri: &str) {
+        self.doubtful.insert(uri::to_path(uri));
+    }
+
+    pub fn distrust_all(&mut self) {
+        self.doubtful.extend(self.open.keys().cloned());
+    }
+
+    /// An edit that was made for another text than the editor's would destroy the user's work.
+    pub fn check_editable(&self, document: &Document) -> Result<(), String> {
+        let path = uri::to_path(&document.uri);
+        if !self.doubtful.contains(&path) {
+            return Ok(());
+        }
+        Err(format!("an edit of {} could not be read: close it and open it again", path.display()))
+    }
+
     pub fn close(&mut self, uri: &str) {
         self.open.remove(&uri::to_path(uri));
+        self.doubtful.remove(&uri::to_path(uri));
         self.saved.clear();
     }
 

@@ -100,6 +100,7 @@ impl<'image> Translator<'_, 'image, '_> {
     }
 
     fn inline(&mut self, function: &'image Function, site: &CallSite) {
+        self.linker.inlined.push(function.id);
         self.inline_budget -= function.code().map_or(0, |code| code.links.len());
         let (arguments, depth) = (self.arguments(site), self.add(self.frame().depth, -1));
         self.count_step();
@@ -203,8 +204,9 @@ impl<'image> Translator<'_, 'image, '_> {
         let class = self.load(Region::Runtime, I64, object, abi::OBJECT_CLASS);
         let mut table = self.load(Region::Runtime, I64, class, abi::CLASS_VIRTUAL_TABLE);
         if let Some(interface) = slot.interface {
-            let blocks = self.load(Region::Runtime, I64, class, abi::CLASS_INTERFACE_BLOCKS);
-            let block = self.load(Region::Runtime, I32, blocks, interface as i32 * 4);
+            let block = self.interface_block(class, interface);
+            let offset = std::mem::offset_of!(bpvm_vm::image::InterfaceBlock, start) as i32;
+            let block = self.load(Region::Runtime, I32, block, offset);
             let block = self.builder.ins().uextend(I64, block);
             table = self.indexed(table, block, SLOT_BYTES);
         }

@@ -1,7 +1,9 @@
 //! Conditions, as flags where one comparison does it and as branches where it takes several.
 
+use std::mem::offset_of;
+
 use bpvm_vm::bytecode::{Comparison, Condition, Register};
-use bpvm_vm::image::{FlatSlice, LinkedClass};
+use bpvm_vm::image::{FlatSlice, InterfaceBlock, LinkedClass};
 use bpvm_vm::machine::abi;
 use bpvm_vm::types::{ClassId, SlotKind};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
@@ -77,22 +79,30 @@ impl Translator<'_, '_, '_> {
 
     /// As `LinkedClass::is_a`: one entry of one of the class's tables.
     fn is_a(&mut self, class: Value, wanted: &LinkedClass, no: Block) -> Value {
-        let (table, index, order, entry) = match wanted.interface {
-            Some(interface) => (
-                abi::CLASS_INTERFACE_BLOCKS,
-                interface as usize,
-                IntCC::NotEqual,
-                LinkedClass::NO_BLOCK as usize,
-            ),
-            None => (abi::CLASS_ANCESTORS, wanted.depth(), IntCC::Equal, wanted.id.index()),
-        };
-        let length =
-            self.load(Region::Runtime, I64, class, table + FlatSlice::<u32>::LENGTH_OFFSET as i32);
-        let is_short = self.compare(IntCC::UnsignedLessThanOrEqual, length, index as i64);
+        if let Some(interface) = wanted.interface {
+            let block = self.interface_block(class, interface);
+            let offset = offset_of!(InterfaceBlock, interface) as i32;
+            let found = self.load(Region::Runtime, I32, block, offset);
+            return self.compare(IntCC::Equal, found, interface.into());
+        }
+        let length_offset = abi::CLASS_ANCESTORS + FlatSlice::<u32>::LENGTH_OFFSET as i32;
+        let length = self.load(Region::Runtime, I64, class, length_offset);
+        let is_short = self.compare(IntCC::UnsignedLessThanOrEqual, length, wanted.depth() as i64);
         self.leave_if(is_short, no);
-        let entries = self.load(Region::Runtime, I64, class, table);
-        let found = self.load(Region::Runtime, I32, entries, index as i32 * 4);
-        self.compare(order, found, entry as i64)
+        let ancestors = self.load(Region::Runtime, I64, class, abi::CLASS_ANCESTORS);
+        let found = self.load(Region::Runtime, I32, ancestors, wanted.depth() as i32 * 4);
+        self.compare(IntCC::Equal, found, wanted.id.index() as i64)
+    }
+
+    /// The place where a class has an interface, if it has it. See `InterfaceBlocks`.
+    pub(super) fn interface_block(&mut self, class: Value, interface: u32) -> Value {
+        let length_offset =
+            abi::CLASS_INTERFACE_BLOCKS + FlatSlice::<InterfaceBlock>::LENGTH_OFFSET as i32;
+        let length = self.load(Region::Runtime, I64, class, length_offset);
+        let (mask, number) = (self.add(length, -1), self.int(interface.into()));
+        let index = self.builder.ins().band(mask, number);
+        let places = self.load(Region::Runtime, I64, class, abi::CLASS_INTERFACE_BLOCKS);
+        self.indexed(places, index, size_of::<InterfaceBlock>())
     }
 
     pub(super) fn branch(&mut self, condition: &Condition, [yes, no]: [Block; 2]) {

@@ -25,10 +25,10 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{Block, BlockArg, FuncRef, InstBuilder, StackSlot, TrapCode, Value};
 use cranelift_frontend::{FunctionBuilder, Variable};
-use cranelift_module::{FuncId, Module};
 pub use entries::{Entry, deserves_buffered_entry, is_leaf};
 use frame::{Exit, Frame};
 
+use crate::arena::Symbol;
 use crate::generation::{Compiled, Linker, TOO_LARGE};
 use crate::shape::machine_type;
 use crate::stubs::{Stub, begin};
@@ -54,7 +54,7 @@ struct Translator<'a, 'image, 'builder> {
     usable: HashSet<Value>,
     /// How many more instructions may be inlined.
     inline_budget: usize,
-    imported: HashMap<FuncId, FuncRef>,
+    imported: HashMap<Symbol, FuncRef>,
     /// Why the function cannot be compiled after all.
     failure: Option<String>,
 }
@@ -241,6 +241,7 @@ impl<'image> Translator<'_, 'image, '_> {
                 self.last_of_block(instruction);
                 return false;
             }
+            (I::Pay { steps: 1 }, _) => self.count_step(),
             _ => self.run_shared(),
         }
         true
@@ -347,13 +348,8 @@ impl<'image> Translator<'_, 'image, '_> {
         self.go_on_in(after);
     }
 
-    fn import(&mut self, id: FuncId) -> FuncRef {
-        *self.imported.entry(id).or_insert_with(|| {
-            let imported = self.linker.module().declare_func_in_func(id, self.builder.func);
-            // A generation lies in one arena, so a relative call reaches all of it.
-            self.builder.func.dfg.ext_funcs[imported].colocated = true;
-            imported
-        })
+    fn import(&mut self, id: Symbol) -> FuncRef {
+        *self.imported.entry(id).or_insert_with(|| self.linker.arena.import(id, self.builder.func))
     }
 
     /// `None` after a failure, which also fails the whole function.

@@ -105,9 +105,9 @@ impl Translator<'_, '_, '_> {
                 let object = self.usable_object(object, slow);
                 if changes && path.needs_barrier {
                     let machine = self.machine();
-                    let is_marking =
-                        self.load(Region::Machine, I8, machine, abi::MACHINE_IS_MARKING);
-                    self.when(is_marking, true, |it| {
+                    let has_barrier =
+                        self.load(Region::Machine, I8, machine, abi::MACHINE_HAS_BARRIER);
+                    self.when(has_barrier, true, |it| {
                         it.call_helper(abi::barrier, [object, object])
                     });
                 }

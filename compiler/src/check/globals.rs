@@ -1,0 +1,74 @@
+//! Which global a name means, where several have it.
+
+use bpvm_vm::registry::{Global, Info};
+
+use super::Checker;
+use super::builtins::Builtin;
+use crate::diagnostic::mistake;
+use crate::source::Span;
+use crate::syntax::tree::Identifier;
+
+impl Checker<'_> {
+    /// The number of the load that the text is a part of.
+    pub(super) fn load_at(&self, span: Span) -> u32 {
+        self.files.at(span).load.unwrap_or(self.registry.load_count)
+    }
+
+    /// The globals of exactly this spelling, newest first.
+    fn globals_spelled<'s>(&'s self, name: &'s str) -> impl Iterator<Item = (Global, &'s Info)> {
+        let all = self.registry.globals_named(name);
+        all.map(|global| (global, self.registry.info(global)))
+            .filter(move |(_, info)| info.name.as_str() == name)
+    }
+
+    pub(super) fn has_global(&self, name: &str) -> bool {
+        self.globals_spelled(name).next().is_some()
+    }
+
+    /// The newest global of exactly this spelling that `select` takes. In a reload, one from a later
+    /// load than the name's own counts only if the name would otherwise mean nothing.
+    pub(super) fn global<T>(
+        &self,
+        name: Identifier<'_>,
+        select: impl Fn(Global) -> Option<T>,
+    ) -> Option<T> {
+        let mut later = None;
+        for (global, info) in self.globals_spelled(name.text) {
+            let Some(selected) = select(global) else { continue };
+            if info.load == 0 || info.load <= self.load_at(name.span) {
+                return Some(selected);
+            }
+            let hides_built_in = matches!(global, Global::Function(_) | Global::Struct(_))
+                && Builtin::named(name.text).is_some();
+            if !hides_built_in {
+                later = Some(selected);
+            }
+        }
+        later
+    }
+
+    /// Warns, once, if a call goes to another file's global where the library has a function.
+    pub(super) fn warn_of_takeover(&mut self, name: Identifier<'_>, global: Global) {
+        let info = self.registry.info(global);
+        let is_library_function =
+            |(other, info): (Global, &Info)| other.function().is_some() && info.is_library();
+        let takes_over = !info.is_native
+            && info.origin != self.files.at(name.span).name
+            && (self.globals_spelled(name.text).any(is_library_function)
+                || Builtin::named(name.text).is_some());
+        if !takes_over || !self.takeovers.insert(global) {
+            return;
+        }
+        let (text, caller) = (name.text, &self.files.at(name.span).name);
+        let mistake = match self.tree.items.iter().find(|item| item.name.text == text) {
+            Some(declaration) => mistake!(
+                declaration.name.span,
+                "this `{text}` takes the place of the library's, also where {caller} calls it"
+            ),
+            None => {
+                mistake!(name.span, "this is the `{text}` in {}, not the library's", info.origin)
+            }
+        };
+        self.diagnostics.warn(mistake.hint("unless that is meant, give it another name"));
+    }
+}

@@ -1,0 +1,138 @@
+//! The memory of one generation's code, and the links between its functions.
+//!
+//! Cranelift's own `JITModule` would do this too, but it logs each function at `Info`, which most
+//! games show, and it panics where it finds no symbol for a library call.
+#![expect(unsafe_code, reason = "machine code is copied to raw memory, and patched there")]
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{
+    self, ExtFuncData, ExternalName, FuncRef, LibCall, Signature, UserExternalName,
+};
+use cranelift_codegen::{CompiledCode, FinalizedRelocTarget};
+use cranelift_jit::{ArenaMemoryProvider, BranchProtection, JITMemoryKind, JITMemoryProvider};
+use region::Protection;
+
+use crate::generation::{Compiled, failed};
+
+/// Address space for a generation. In one piece, since calls reach only 2 GiB.
+const ARENA_BYTES: usize = 256 << 20;
+
+/// A function of an [`Arena`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Symbol(u32);
+
+pub struct Arena {
+    memory: ArenaMemoryProvider,
+    /// Each symbol's signature and, once it has code, its address.
+    functions: Vec<(Signature, Option<usize>)>,
+}
+
+impl Arena {
+    /// Fails where Cranelift would find out later by a panic, which not every host survives.
+    pub fn reserve() -> Compiled<Self> {
+        let no_memory = |error| format!("no memory could be reserved for code: {error}");
+        let page = region::alloc(1, Protection::READ_WRITE).map_err(no_memory)?;
+        // SAFETY: the page is our own, and nothing is in it.
+        unsafe { region::protect(page.as_ptr::<u8>(), 1, Protection::READ_EXECUTE) }
+            .map_err(|error| format!("executable memory is refused: {error}"))?;
+        let memory = ArenaMemoryProvider::new_with_size(ARENA_BYTES).map_err(no_memory)?;
+        Ok(Self { memory, functions: Vec::new() })
+    }
+
+    pub fn declare(&mut self, signature: Signature) -> Symbol {
+        self.functions.push((signature, None));
+        Symbol(self.functions.len() as u32 - 1)
+    }
+
+    /// Lets `caller` call a function.
+    pub fn import(&self, Symbol(index): Symbol, caller: &mut ir::Function) -> FuncRef {
+        let signature = caller.import_signature(self.functions[index as usize].0.clone());
+        let name = caller.declare_imported_user_function(UserExternalName { namespace: 0, index });
+        caller.import_function(ExtFuncData {
+            name: ExternalName::user(name),
+            signature,
+            // Other processors' relative calls do not reach across the arena.
+            colocated: cfg!(target_arch = "x86_64"),
+            patchable: false,
+        })
+    }
+
+    /// Gives a function its code, which may call only itself and the functions that have theirs.
+    pub fn define(
+        &mut self,
+        symbol: Symbol,
+        source: &ir::Function,
+        code: &CompiledCode,
+        least_alignment: u32,
+    ) -> Compiled<()> {
+        let mut bytes = code.code_buffer().to_vec();
+        let alignment = code.buffer.alignment.max(least_alignment).into();
+        let room = self.memory.allocate(bytes.len(), alignment, JITMemoryKind::Executable);
+        let room = room.map_err(failed)?;
+        let start = room.expose_provenance();
+        for relocation in code.buffer.relocs() {
+            let target = match &relocation.target {
+                FinalizedRelocTarget::Func(offset) => Some(start + *offset as usize),
+                FinalizedRelocTarget::ExternalName(ExternalName::User(name)) => {
+                    let callee = Symbol(source.params.user_named_funcs()[*name].index);
+                    if callee == symbol { Some(start) } else { self.address(callee) }
+                }
+                FinalizedRelocTarget::ExternalName(ExternalName::LibCall(call)) => helper(*call),
+                FinalizedRelocTarget::ExternalName(_) => None,
+            };
+            let target =
+                target.ok_or_else(|| failed(format_args!("{relocation:?} has no target")))?;
+            let (target, offset) = (target as i64 + relocation.addend, relocation.offset as usize);
+            match relocation.kind {
+                Reloc::Abs8 => bytes[offset..][..8].copy_from_slice(&target.to_le_bytes()),
+                Reloc::X86CallPCRel4 | Reloc::X86PCRel4 => {
+                    let distance =
+                        i32::try_from(target - (start + offset) as i64).map_err(failed)?;
+                    bytes[offset..][..4].copy_from_slice(&distance.to_le_bytes());
+                }
+                other => return Err(failed(format_args!("{other} cannot be linked"))),
+            }
+        }
+        // SAFETY: the room was made for so many bytes, and is writable until it is sealed.
+        unsafe { room.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        self.functions[symbol.0 as usize].1 = Some(start);
+        Ok(())
+    }
+
+    /// Makes the code that has been defined so far executable, and no longer writable.
+    pub fn seal(&mut self) -> Compiled<()> {
+        self.memory.finalize(BranchProtection::None).map_err(failed)
+    }
+
+    pub fn address(&self, symbol: Symbol) -> Option<usize> {
+        self.functions[symbol.0 as usize].1
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        // SAFETY: the VM stops its generator only while no machine code runs, and forgets every
+        // entry before it runs anything again.
+        unsafe { JITMemoryProvider::free_memory(&mut self.memory) };
+    }
+}
+
+/// What Cranelift calls where the processor has no instruction, as x86 before SSE4.1 for rounding.
+fn helper(call: LibCall) -> Option<usize> {
+    extern "C" fn floor(number: f64) -> f64 {
+        number.floor()
+    }
+    extern "C" fn ceil(number: f64) -> f64 {
+        number.ceil()
+    }
+    extern "C" fn trunc(number: f64) -> f64 {
+        number.trunc()
+    }
+    let function: extern "C" fn(f64) -> f64 = match call {
+        LibCall::FloorF64 => floor,
+        LibCall::CeilF64 => ceil,
+        LibCall::TruncF64 => trunc,
+        _ => return None,
+    };
+    Some((function as *const ()).expose_provenance())
+}

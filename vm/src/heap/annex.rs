@@ -1,0 +1,73 @@
+//! What a few large cells keep beside them, so that work on them does not grow with their size.
+//!
+//! No script can tell whether a cell has an annex: steps and the heap's tally do not depend on it,
+//! so a snapshot need not hold it. It is never larger than its cell, give or take a little.
+
+use std::ptr::NonNull;
+
+use super::listeners::ListenerIndex;
+use super::text_index::TextIndex;
+use super::{CellRef, Heap};
+
+pub(super) enum Annex {
+    /// An array's block begins so many bytes before its header.
+    Slack(usize),
+    Text(Box<TextIndex>),
+    Listeners(Box<ListenerIndex>),
+}
+
+/// Stands in a table's header, so that one test finds each cell that takes more work to free.
+pub(super) const TABLE_ANNEX: u32 = u32::MAX;
+
+#[derive(Default)]
+pub(super) struct Annexes {
+    /// By their numbers, less one.
+    all: Vec<Option<Annex>>,
+    free: Vec<u32>,
+}
+
+impl Annexes {
+    pub fn of(&mut self, cell: CellRef) -> Option<&mut Annex> {
+        self.all.get_mut((cell.annex() as usize).checked_sub(1)?)?.as_mut()
+    }
+
+    pub fn take(&mut self, cell: CellRef) -> Option<Annex> {
+        let annex = self.all.get_mut((cell.annex() as usize).checked_sub(1)?)?.take()?;
+        self.free.push(cell.annex());
+        cell.set_annex(0);
+        Some(annex)
+    }
+
+    /// The cell must have none.
+    pub fn give(&mut self, cell: CellRef, annex: Annex) {
+        assert_eq!(cell.annex(), 0);
+        let number = self.free.pop().unwrap_or_else(|| {
+            self.all.push(None);
+            u32::try_from(self.all.len()).expect("only large cells have annexes")
+        });
+        self.all[number as usize - 1] = Some(annex);
+        cell.set_annex(number);
+    }
+}
+
+impl Heap {
+    /// Frees what a dying cell of so many bytes has besides, and gives its block with its size.
+    ///
+    /// # Safety
+    /// Nothing may use the cell afterwards.
+    #[inline(never)]
+    pub(super) unsafe fn remove_annex(
+        &mut self,
+        cell: CellRef,
+        bytes: usize,
+    ) -> (NonNull<u8>, usize) {
+        if cell.annex() == TABLE_ANNEX {
+            self.bytes -= cell.layout().cost(cell.capacity()) - bytes;
+            // SAFETY: only a table has this number, and its head is initialised.
+            unsafe { cell.table_head().drop_in_place() };
+        }
+        let slack = if let Some(Annex::Slack(slack)) = self.annexes.take(cell) { slack } else { 0 };
+        // SAFETY: the block begins so far before the header, and so is not null.
+        (unsafe { NonNull::new_unchecked(cell.at::<u8>(0).sub(slack)) }, slack + bytes)
+    }
+}
