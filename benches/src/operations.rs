@@ -55,7 +55,7 @@ pub const OPERATIONS: &[OperationRow] = operations! {
     world_mixed_delay: 880, 200, "the same, where each actor has another delay";
     world_next_frame: 500, 200, "waking from `await NextFrame()` in a loop";
     world_spawn: 2000, 50, "`spawn(\"Name\")` and `destroy` of an actor that ticks";
-    state_snapshot: 1278, 20, "`snapshot`, for each waiting actor";
-    state_hash: 2821, 20, "`state_hash`, for each";
-    state_restore: 2477, 20, "`restore`, for each";
+    state_snapshot: 1278, 200, "`snapshot`, for each waiting actor";
+    state_hash: 2821, 200, "`state_hash`, for each";
+    state_restore: 2477, 200, "`restore`, for each";
 };

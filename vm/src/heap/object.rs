@@ -226,6 +226,12 @@ impl Objects {
         self.entries.len()
     }
 
+    /// In the order of their indices.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = ObjectRef> {
+        self.entries.iter().filter_map(|entry| entry.object)
+    }
+
     #[inline]
     pub fn at(&self, index: usize) -> Option<ObjectRef> {
         self.entries[index].object

@@ -24,6 +24,7 @@ const FORMAT: Format = Format { name: "snapshot", mark: *b"BPVMSNAP", version: 1
 /// A position here is a tag in files.
 pub(super) const STATES: [ObjectState; 3] =
     [ObjectState::Alive, ObjectState::Destroyed, ObjectState::Dead];
+const _: () = assert!(STATES[0] as u8 == 0 && STATES[1] as u8 == 1 && STATES[2] as u8 == 2);
 
 /// Every cell in the code's constants, with its type. A value that shares one does so again after
 /// a restore, so that the heap is as large as it was.
@@ -89,7 +90,7 @@ impl fmt::Debug for Snapshot {
 impl Machine {
     pub(super) fn all_objects(&self) -> Vec<ObjectRef> {
         let mut all = Vec::with_capacity(self.objects.count);
-        all.extend((0..self.objects.capacity()).filter_map(|index| self.objects.at(index)));
+        self.objects.iter().for_each(|object| all.push(object));
         all
     }
 
@@ -147,9 +148,7 @@ impl Machine {
             encoder.output.0.reserve(last + last / 16 + 1024);
             encoder.headers(&objects);
             encoder.all_waits()?;
-            for object in objects.into_iter().filter(|object| object.is_usable()) {
-                encoder.whole_object::<false>(object)?;
-            }
+            encoder.usable_objects(&objects)?;
             encoder.machine_state();
             let counts =
                 [pace.threshold, pace.since_slice, pace.halvings as usize, pace.host_bytes];
@@ -214,8 +213,7 @@ impl Encoder<'_> {
             // SAFETY: no more than seven numbers are written.
             unsafe {
                 cursor.count(class + 1);
-                let state = STATES.iter().position(|it| *it == object.state());
-                cursor.tag(state.unwrap_or_default() as u8);
+                cursor.tag(object.state() as u8);
                 // A default object's number comes round to zero.
                 cursor.number(object.number().wrapping_add(1));
                 self.object_at::<false>(&mut cursor, object.outer());
@@ -230,6 +228,17 @@ impl Encoder<'_> {
         }
         let held: Vec<_> = self.machine.held_objects().collect();
         self.object_list(held);
+    }
+
+    // Inlined, its loops would have too few registers.
+    #[inline(never)]
+    fn usable_objects(&mut self, objects: &[ObjectRef]) -> Result<()> {
+        for &object in objects {
+            if object.is_usable() {
+                self.whole_object::<false>(object)?;
+            }
+        }
+        Ok(())
     }
 
     fn object_list(&mut self, objects: Vec<ObjectRef>) {
