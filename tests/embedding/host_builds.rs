@@ -135,3 +135,31 @@ fn a_function_that_runs_inlined_counts_as_machine_code() -> bpvm::Result<()> {
     let interpreted = functions.iter().filter(|it| it.interpreted_because.is_some());
     Ok(assert_eq!(Vec::from_iter(interpreted.map(|it| &it.name)), ["Unused"]))
 }
+
+#[cfg(feature = "jit")]
+#[test]
+fn compiling_writes_nothing_to_the_games_log_at_info() -> bpvm::Result<()> {
+    struct Recorder(std::sync::Mutex<Vec<String>>);
+
+    impl log::Log for Recorder {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record<'_>) {
+            self.0.lock().unwrap().push(record.args().to_string());
+        }
+
+        fn flush(&self) {}
+    }
+
+    static RECORDER: Recorder = Recorder(std::sync::Mutex::new(Vec::new()));
+    log::set_logger(&RECORDER).unwrap();
+    log::set_max_level(log::LevelFilter::Info);
+    log::info!("the game starts");
+    let vm = &mut bpvm::Vm::builder().tier(bpvm::Tier::Jit).build()?;
+    vm.load_source("test.bp", "function Answer() -> int { return 42; }")?;
+    assert_eq!(run::<i64>(vm, "Answer")?, 42);
+    assert!(vm.statistics().functions.iter().all(|it| it.interpreted_because.is_none()));
+    Ok(assert_eq!(*RECORDER.0.lock().unwrap(), ["the game starts"]))
+}

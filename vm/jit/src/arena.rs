@@ -136,3 +136,48 @@ fn helper(call: LibCall) -> Option<usize> {
     };
     Some((function as *const ()).expose_provenance())
 }
+
+#[cfg(test)]
+mod tests {
+    use cranelift_codegen::control::ControlPlane;
+    use cranelift_codegen::ir::types::F64;
+    use cranelift_codegen::ir::{InstBuilder, Value};
+    use cranelift_codegen::{Context, settings};
+    use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+
+    use super::Arena;
+    use crate::shape::signature;
+
+    /// Runs one operation on the plainest processor of this architecture.
+    fn rounded(number: f64, round: fn(&mut FunctionBuilder<'_>, Value) -> Value) -> f64 {
+        let plainest = cranelift_native::builder_with_options(false).unwrap();
+        let isa = plainest.finish(settings::Flags::new(settings::builder())).unwrap();
+        let (mut context, mut variables) = (Context::new(), FunctionBuilderContext::new());
+        context.func.signature = signature(isa.default_call_conv(), [], [F64]);
+        let mut builder = FunctionBuilder::new(&mut context.func, &mut variables);
+        let block = builder.create_block();
+        builder.switch_to_block(block);
+        let number = builder.ins().f64const(number);
+        let result = round(&mut builder, number);
+        builder.ins().return_(&[result]);
+        builder.seal_all_blocks();
+        builder.finalize(isa.frontend_config());
+        context.compile(&*isa, &mut ControlPlane::default()).unwrap();
+        let code = context.compiled_code().unwrap();
+        assert_eq!(code.buffer.relocs().len(), usize::from(cfg!(target_arch = "x86_64")));
+
+        let mut arena = Arena::reserve().unwrap();
+        let symbol = arena.declare(context.func.signature.clone());
+        arena.define(symbol, &context.func, code, 16).and_then(|()| arena.seal()).unwrap();
+        let address = std::ptr::with_exposed_provenance::<()>(arena.address(symbol).unwrap());
+        // SAFETY: the code has this signature, and is sealed in an arena that outlives the call.
+        unsafe { std::mem::transmute::<*const (), extern "C" fn() -> f64>(address)() }
+    }
+
+    #[test]
+    fn rounding_works_on_a_processor_with_no_instruction_for_it() {
+        assert_eq!(rounded(-2.5, |builder, number| builder.ins().floor(number)), -3.0);
+        assert_eq!(rounded(2.25, |builder, number| builder.ins().ceil(number)), 3.0);
+        assert_eq!(rounded(-2.5, |builder, number| builder.ins().trunc(number)), -2.0);
+    }
+}
