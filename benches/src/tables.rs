@@ -32,7 +32,8 @@ pub fn all() -> Vec<Table> {
     };
     // The state has a table of its own.
     let operations = OPERATIONS.iter().filter(|row| !row.name.starts_with("state_")).map(|row| {
-        let runners: &[_] = if row.has_lua_twin { &[Auto, Luajit, Interp] } else { &[Auto, Interp] };
+        let runners: &[_] =
+            if row.has_lua_twin { &[Auto, Luajit, Interp] } else { &[Auto, Interp] };
         (row.name, row.title, runners)
     });
     vec![

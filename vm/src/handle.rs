@@ -234,7 +234,7 @@ impl<T> Receiver<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn is_object(self) -> bool {
+    pub(crate) fn is_object(&self) -> bool {
         matches!(self, Self::Object(_))
     }
 }

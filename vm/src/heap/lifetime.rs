@@ -315,11 +315,10 @@ impl Machine {
     /// The object must still have its struct, which is not used again.
     #[inline(always)]
     unsafe fn drop_struct(&mut self, object: ObjectRef) {
+        let Some(drop) = object.class().memory.native.drop else { return };
         // SAFETY: nothing borrows the struct, since a borrower has the object rooted and is within
         // a call.
-        if let Some(drop) = object.class().memory.native.drop
-            && let Err(error) = guarded(|| Ok(unsafe { drop(object.at(HOST)) }))
-        {
+        if let Err(error) = guarded(|| Ok(unsafe { drop(object.at(HOST)) })) {
             self.report_failed_drop(object, error);
         }
     }

@@ -47,7 +47,7 @@ impl CellRef {
     pub unsafe fn search_for_listener(self) -> (usize, bool) {
         let length = self.length();
         let from_both_ends =
-            |turn: usize| if turn % 2 == 0 { turn / 2 } else { length - 1 - turn / 2 };
+            |turn: usize| if turn.is_multiple_of(2) { turn / 2 } else { length - 1 - turn / 2 };
         // SAFETY: both functions ask the same.
         let hears =
             |position| unsafe { self.listener_at(position) }.is_some_and(Self::is_listening);

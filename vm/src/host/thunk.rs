@@ -103,10 +103,10 @@ impl<'call> FFrame<'call> {
     #[inline(always)]
     pub unsafe fn wide<W: Wide>(&self, offset: usize, is_indirect: bool) -> W {
         let slots = self.parameters.wrapping_add(offset);
-        // SAFETY: the buffer holds all of the function's inputs.
         W::from_slot(if is_indirect {
             slots.expose_provenance() as Slot
         } else {
+            // SAFETY: the buffer holds all of the function's inputs.
             unsafe { *slots }
         })
     }

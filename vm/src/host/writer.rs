@@ -316,8 +316,8 @@ impl Sink for Writer<'_> {
     #[inline(always)]
     fn some_object(&mut self, handle: Obj) -> Result<()> {
         debug_assert!(matches!(self.leaf(), Type::Object(_)));
-        // SAFETY: the value that is written is of the slots' type, so this slot is a reference.
         let &Type::Object(wanted) = self.leaf() else {
+            // SAFETY: the value that is written is of the slots' type, so this slot is a reference.
             unsafe { std::hint::unreachable_unchecked() }
         };
         let found = self.machine.find_quickly(handle.key);

@@ -94,9 +94,9 @@ pub fn into_script(mut vm: Vm, name: &str) -> Result<Option<Operation>, Failure>
                 bpvm::Result::<_>::Ok(total + i64::from(place.x == 0.0))
             })
         }
-        "event" => repeated(move |_| {
-            soldier.on_touched(&mut vm, damage, source, direction).map(|()| true)
-        }),
+        "event" => {
+            repeated(move |_| soldier.on_touched(&mut vm, damage, source, direction).map(|()| true))
+        }
         "delegate" => {
             let counter = class.find_function("Counter")?;
             let counter = counter.typed::<(), Delegate<(f32, Obj<Actor>)>>()?;
