@@ -67,14 +67,17 @@ fn a_long_body_and_wide_values_cost_more_than_a_step_a_pass() {
         "struct Wide {{ {fields} }}
         function Short() {{ var _Sum = 1; for Pass in 0..100 {{ {} }} }}
         function Long() {{ var _Sum = 1; for Pass in 0..100 {{ {} }} }}
+        function Remainders() {{ var _Sum = 1; for _Pass in 0..100 {{ {} }} }}
         function Copies() {{ var _All = [Wide(), Wide()]; for _Pass in 0..100 {{ _All[0] = _All[1]; }} }}",
         "_Sum = _Sum * 3 + Pass;".repeat(20),
         "_Sum = _Sum * 3 + Pass;".repeat(1280),
+        "_Sum = _Sum % 7;".repeat(1280),
     );
     in_every_tier(&Module::new(), &script, |vm| {
         let mut steps_a_pass = |name| run::<()>(vm, name).map(|()| vm.statistics().steps / 100);
         assert_eq!(steps_a_pass("Short")?, 1);
-        assert!(steps_a_pass("Long")? >= 20 && steps_a_pass("Copies")? >= 3);
+        assert!(steps_a_pass("Long")? >= 20 && steps_a_pass("Copies")? >= 6);
+        assert!(steps_a_pass("Remainders")? >= 40);
         Ok(())
     });
 }

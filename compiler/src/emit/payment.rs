@@ -47,7 +47,8 @@ fn weight(instruction: &Instruction) -> usize {
         | I::Strengthen { .. }
         | I::Join { .. }
         | I::Listen { .. } => HEAVY,
-        I::Geometry { .. } | I::Int { operation: IntOperation::Divide, .. } => 4,
+        I::Geometry { .. }
+        | I::Int { operation: IntOperation::Divide | IntOperation::Remainder, .. } => 4,
         I::Float { operation: FloatOperation::Remainder, .. } => HEAVY,
         I::Pay { .. } => 0,
         _ => 1,
@@ -77,7 +78,7 @@ impl Unpaid {
 impl Emitter<'_> {
     /// Adds what an instruction does with each slot of a wide value.
     pub(super) fn weigh(&mut self, ty: &Type) {
-        self.unpaid.here += self.registry.width(ty) / 4;
+        self.unpaid.here += self.registry.width(ty) / 2;
     }
 
     /// Must not come between the start of a wait and the instruction that takes it.
