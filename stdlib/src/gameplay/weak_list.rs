@@ -31,7 +31,12 @@ impl<T> WeakList<T> {
         self.limit = self.limit.saturating_sub(4);
         if self.is_due_for_pruning() {
             self.prune(is_kept);
-            self.items.shrink_to(self.limit);
+            if self.items.capacity() > 2 * self.limit {
+                // Shrunk in place, each list's remnant would strand the large block behind it.
+                let mut smaller = Vec::with_capacity(self.limit);
+                smaller.append(&mut self.items);
+                self.items = smaller;
+            }
         }
     }
 
@@ -85,7 +90,11 @@ mod tests {
     fn a_list_that_all_have_left_gives_its_memory_back() {
         let mut list = WeakList::default();
         (0..3000).for_each(|item| list.add(item, |_| true));
-        (0..3000).for_each(|gone| list.note_departure(|item| *item > gone));
-        assert!(list.items.capacity() < 100, "{}", list.items.capacity());
+        for gone in 0..3000 {
+            let (block, capacity) = (list.as_ptr(), list.capacity());
+            list.note_departure(|item| *item > gone);
+            assert!(list.capacity() == capacity || list.as_ptr() != block, "it shrank in place");
+        }
+        assert!(list.capacity() < 100, "{}", list.capacity());
     }
 }

@@ -165,8 +165,19 @@ macro_rules! trim {
     )*};
 }
 
+impl<T> Trim for Vec<T> {
+    fn trim(&mut self) -> &mut Self {
+        if self.capacity() / 4 > self.len() + 4 {
+            // Shrunk in place, each remnant would strand the large block behind it.
+            let mut smaller = Vec::with_capacity(2 * self.len());
+            smaller.append(self);
+            *self = smaller;
+        }
+        self
+    }
+}
+
 trim! {
-    [T] Vec<T>;
     [K: Eq + Hash, V, S: BuildHasher] HashMap<K, V, S>;
     [K: Eq + Hash, S: BuildHasher] HashSet<K, S>;
     [K, V, S] IndexMap<K, V, S>;
