@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use bpvm::__private::{Decoder, Encoder};
+use bpvm::__private::{Decoder, Encoder, move_to_smaller_block};
 use bpvm::{Result, Stored};
 
 #[derive(Clone)]
@@ -32,10 +32,7 @@ impl<T> WeakList<T> {
         if self.is_due_for_pruning() {
             self.prune(is_kept);
             if self.items.capacity() > 2 * self.limit {
-                // Shrunk in place, each list's remnant would strand the large block behind it.
-                let mut smaller = Vec::with_capacity(self.limit);
-                smaller.append(&mut self.items);
-                self.items = smaller;
+                move_to_smaller_block(&mut self.items, self.limit);
             }
         }
     }

@@ -124,7 +124,7 @@ impl CreateOptions {
 
 impl Machine {
     fn live_objects(&self) -> impl Iterator<Item = ObjectRef> {
-        let all = (0..self.objects.capacity()).filter_map(|index| self.objects.at(index));
+        let all = self.objects.iter();
         all.filter(|object| !self.collector.is_condemned(*object))
     }
 

@@ -152,12 +152,21 @@ trait Trim {
     }
 }
 
+/// As `shrink_to`, but into a new block: shrunk in place, a list's remnant would strand the large
+/// block behind it.
+pub fn move_to_smaller_block<T>(list: &mut Vec<T>, capacity: usize) {
+    let mut smaller = Vec::with_capacity(capacity);
+    smaller.append(list);
+    *list = smaller;
+}
+
 macro_rules! trim {
-    ($([$($generics:tt)*] $ty:ty;)*) => {$(
+    ($([$($generics:tt)*] $ty:ty: $shrink:path;)*) => {$(
         impl<$($generics)*> Trim for $ty {
             fn trim(&mut self) -> &mut Self {
                 if self.capacity() / 4 > self.len() + 4 {
-                    self.shrink_to(2 * self.len());
+                    let capacity = 2 * self.len();
+                    $shrink(self, capacity);
                 }
                 self
             }
@@ -165,23 +174,12 @@ macro_rules! trim {
     )*};
 }
 
-impl<T> Trim for Vec<T> {
-    fn trim(&mut self) -> &mut Self {
-        if self.capacity() / 4 > self.len() + 4 {
-            // Shrunk in place, each remnant would strand the large block behind it.
-            let mut smaller = Vec::with_capacity(2 * self.len());
-            smaller.append(self);
-            *self = smaller;
-        }
-        self
-    }
-}
-
 trim! {
-    [K: Eq + Hash, V, S: BuildHasher] HashMap<K, V, S>;
-    [K: Eq + Hash, S: BuildHasher] HashSet<K, S>;
-    [K, V, S] IndexMap<K, V, S>;
-    [K, S] IndexSet<K, S>;
+    [T] Vec<T>: move_to_smaller_block;
+    [K: Eq + Hash, V, S: BuildHasher] HashMap<K, V, S>: Self::shrink_to;
+    [K: Eq + Hash, S: BuildHasher] HashSet<K, S>: Self::shrink_to;
+    [K, V, S] IndexMap<K, V, S>: Self::shrink_to;
+    [K, S] IndexSet<K, S>: Self::shrink_to;
 }
 
 impl<K, V> Trim for BTreeMap<K, V> {}

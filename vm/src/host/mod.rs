@@ -30,6 +30,7 @@ mod writer;
 pub use access::{HostAccess, HostEntry, HostForm, HostList, HostMap, HostType, access_of};
 pub use arguments::{Argument, Arguments, NativeResult, Outcome, Ref};
 pub use borrowed::{Borrowed, HeldSlice, IndexedText};
+pub use containers::move_to_smaller_block;
 pub(crate) use contexts::Contexts;
 pub use convert::{Footprint, Half, Shape, Sink, Source, Wide};
 pub(crate) use dynamic::{read_value, write_value};

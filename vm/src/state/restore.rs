@@ -137,8 +137,8 @@ impl Machine {
             self.singletons.iter().find(|it| it.0 == *ty).map(|(_, new)| (*old, *new))
         });
         let singletons: Vec<_> = singletons.collect();
-        let others = (0..old.objects.capacity()).filter_map(|index| {
-            let before = old.objects.at(index).filter(|it| !it.class().memory.is_all_stored)?;
+        let others = old.objects.iter().filter(|it| !it.class().memory.is_all_stored);
+        let others = others.filter_map(|before| {
             let after = self.objects.find(before.index(), old.objects.generation(before))?;
             (!singletons.iter().any(|it| it.0 == before || it.1 == after))
                 .then_some((before, after))
