@@ -40,6 +40,7 @@ pub const OPERATIONS: &[OperationRow] = operations! {
     call_by_position: 200, 200, "the same, set by position", lua;
     call_text_by_position: 420, 200, "`process_event` of `(&str) -> int`";
     call_slice_by_position: 770, 200, "`process_event` of `(&[f32]) -> f32`";
+    call_ref_by_position: 450, 200, "`process_event` with a `ref` and an `out`";
     native_method: 50, 500, "script calls a `&mut self` native, `(Vec3) -> f32`", lua;
     native_runtime: 90, 500, "a native that takes `&mut Runtime` and `Obj<Self>`", lua;
     native_context: 30, 500, "a native with a `#[context]`", lua;
@@ -50,6 +51,7 @@ pub const OPERATIONS: &[OperationRow] = operations! {
     native_slice: 135, 500, "a native that takes `&[f32]`, of four";
     native_out: 50, 500, "a native with an `out Vec3`";
     native_text_result: 400, 500, "a native that gives `&str`";
+    native_slice_result: 400, 500, "a native that gives `&[f32]`, of four";
     world_tick: 90, 500, "`Tick` of `Location += Velocity * DeltaSeconds`, two classes in turn", lua;
     world_delay: 500, 200, "waking from `await Delay(…)` in a loop";
     world_mixed_delay: 880, 200, "the same, where each actor has another delay";

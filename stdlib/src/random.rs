@@ -2,6 +2,8 @@
 
 use bpvm::{Error, FaultKind, Random, Result, Runtime, UStruct, ufunctions};
 
+#[cold]
+#[inline(never)]
 fn empty_range(min: impl std::fmt::Debug, max: impl std::fmt::Debug) -> Error {
     Error::new(FaultKind::OutOfRange, format!("there is no number from {min:?} to {max:?}"))
 }
@@ -13,6 +15,7 @@ fn int_between(random: &mut Random, min: i64, max: i64) -> Result<i64> {
     Ok(min.wrapping_add_unsigned(random.up_to(max.abs_diff(min))))
 }
 
+#[inline(always)]
 fn float_between(random: &mut Random, min: f64, max: f64) -> Result<f64> {
     if !(min.is_finite() && max.is_finite() && min <= max) {
         return Err(empty_range(min, max));

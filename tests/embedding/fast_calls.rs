@@ -54,6 +54,11 @@ const SCRIPT: &str = r#"
         function Length(Line: string) -> int { return Line.Len(); }
         function Keep(Line: string) { Heard = Line; }
         function Grow(Line: string) -> string { var Copy = Line; Copy += "!"; return Line + Copy; }
+        function Tally(Damage: float, Source: Dummy, ref Count: int, out Push: Vector) -> string {
+            Count += 1;
+            Push.Y += 1;
+            return OnHit(Damage, Source, Push) ? "hit" : "missed";
+        }
     }
     blueprint Stranger {}"#;
 
@@ -75,6 +80,8 @@ fn ways(vm: &mut Vm) -> Result<Vec<(&'static str, Way)>> {
     let mut hit_params = hit.params();
     let mut cry_params = cry.params();
     let mut each_params = each.params();
+    let tally = class.find_function("Tally")?;
+    let mut tally_params = tally.params();
     let ways: [(_, Way); _] = [
         ("typed", Box::new(move |vm, it, damage, by| typed.call(vm, it, (damage, by, Vec3::Y)))),
         ("event", Box::new(|vm, it, damage, by| it.on_hit(vm, damage, by, Vec3::Y))),
@@ -123,6 +130,17 @@ fn ways(vm: &mut Vm) -> Result<Vec<(&'static str, Way)>> {
                 each_params.set_at(0, &[damage][..])?.set_at(1, by)?;
                 vm.process_event(it, &each, &mut each_params)?;
                 each_params.return_value()
+            }),
+        ),
+        (
+            "buffer with a `ref`, an `out` and a text result",
+            Box::new(move |vm, it, damage, by| {
+                tally_params.set_at(0, damage)?.set_at(1, by)?.set_at(2, 5)?.set_at(3, Vec3::X)?;
+                let outcome = vm.process_event(it, &tally, &mut tally_params);
+                let written = (tally_params.get("Count")?, tally_params.get("Push")?);
+                assert_eq!(written, if outcome.is_ok() { (6, Vec3::Y) } else { (5, Vec3::X) });
+                outcome?;
+                Ok(tally_params.return_value::<String>()? == "hit")
             }),
         ),
     ];

@@ -162,3 +162,25 @@ fn the_core_library_needs_no_framework() -> Result<()> {
     assert_eq!(crate::run::<f64>(&mut vm, "Ring")?, 1.0);
     Ok(assert_fails(vm.tick(0.1), ErrorKind::NotFound, "`with_stdlib`"))
 }
+
+#[test]
+fn many_delays_end_in_the_order_of_their_times_and_then_of_their_starts() -> bpvm::Result<()> {
+    // A short frame, and one so long that its times have to be compared.
+    for unit in [0.0001, 0.01] {
+        let script = format!(
+            "blueprint Race {{
+                var Order: Array<int>;
+                event Run(Number: int) {{ await Delay((1 + Number * 37 % 100) * {unit}); Order.Add(Number); }}
+                override event Construct() {{ for Number in 0..500 {{ Run(Number); }} }}
+            }}"
+        );
+        let mut vm = bpvm::Vm::builder().with_stdlib().build()?;
+        vm.load_source("race.bp", &script)?;
+        let race = vm.create("Race")?;
+        vm.tick(unit * 101.0)?;
+        let mut expected: Vec<i64> = (0..500).collect();
+        expected.sort_by_key(|number| number * 37 % 100);
+        assert_eq!(vm.get_property(&race, "Order")?.to::<Vec<i64>>()?, expected);
+    }
+    Ok(())
+}

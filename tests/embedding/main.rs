@@ -16,6 +16,7 @@ mod host_types;
 mod latent;
 #[path = "../common/leaks.rs"]
 mod leaks;
+mod lent_values;
 mod lifetime;
 mod limits;
 mod loading;

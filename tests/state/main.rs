@@ -10,6 +10,7 @@ mod reload_waits;
 mod saves;
 mod slots;
 mod snapshots;
+mod survivors;
 #[cfg(feature = "watch")]
 mod watch;
 

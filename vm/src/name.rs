@@ -32,6 +32,37 @@ pub fn fold_case(text: &str) -> String {
     UniCase::new(text).to_folded_case()
 }
 
+/// Compares up to 16 bytes with two loads from each side, which may overlap. For text this short
+/// a call of `memcmp` would cost several times as much. Gives `None` for longer text.
+#[inline(always)]
+pub(crate) fn same_short_bytes(left: &[u8], right: &[u8]) -> Option<bool> {
+    #[inline(always)]
+    fn have_same_ends<const WIDTH: usize>(left: &[u8], right: &[u8]) -> bool {
+        left.first_chunk::<WIDTH>() == right.first_chunk()
+            && left.last_chunk::<WIDTH>() == right.last_chunk()
+    }
+    if left.len() != right.len() {
+        return Some(false);
+    }
+    match left.len() {
+        8..=16 => Some(have_same_ends::<8>(left, right)),
+        4..8 => Some(have_same_ends::<4>(left, right)),
+        2..4 => Some(have_same_ends::<2>(left, right)),
+        0..2 => Some(left.first() == right.first()),
+        _ => None,
+    }
+}
+
+/// Whether the first bytes of two names already show that the names differ.
+#[inline(always)]
+pub(crate) fn begin_differently(left: &[u8], right: &[u8]) -> bool {
+    const CASE_BIT: u8 = b'a' - b'A';
+    match (left.first(), right.first()) {
+        (Some(own), Some(other)) => (own | other).is_ascii() && (own ^ other) & !CASE_BIT != 0,
+        _ => false,
+    }
+}
+
 /// Compares bytes for as long as they are the same or are ASCII, which is nearly always to the end.
 #[inline]
 pub(crate) fn same_name(left: &str, right: &str) -> bool {
@@ -102,15 +133,17 @@ impl<T: Copy> BySpelling<T> {
     /// Longer names are not kept, so that this holds little memory.
     const LONGEST: usize = 64;
 
+    #[inline(always)]
+    fn position(spelling: &str) -> usize {
+        let bytes = spelling.as_bytes();
+        let Some(last) = bytes.len().checked_sub(1) else { return 0 };
+        (usize::from(bytes[0]) * 5 + usize::from(bytes[last]) + bytes.len() * 9) % PLACES
+    }
+
     /// The place for a spelling, and whether that has it now.
     #[inline(always)]
     fn place(&mut self, spelling: &str) -> (&mut Option<(Name, T)>, bool) {
-        let bytes = spelling.as_bytes();
-        let ends = bytes
-            .first()
-            .zip(bytes.last())
-            .map_or(0, |(first, last)| usize::from(*first) * 5 + usize::from(*last));
-        let place = &mut self.0[(ends + bytes.len() * 9) % PLACES];
+        let place = &mut self.0[Self::position(spelling)];
         let is_there = place.as_ref().is_some_and(|(name, _)| name.as_str() == spelling);
         (place, is_there)
     }
@@ -137,8 +170,14 @@ impl<T: Copy> BySpelling<T> {
 }
 
 impl BySpelling<()> {
-    /// A name with this spelling. Sharing one is much cheaper than allocating it.
+    /// The name with this spelling, if it is short and has lately been shared.
     #[inline(always)]
+    pub fn recent(&self, spelling: &str) -> Option<&Name> {
+        let (name, ()) = self.0[Self::position(spelling)].as_ref()?;
+        same_short_bytes(name.as_bytes(), spelling.as_bytes())?.then_some(name)
+    }
+
+    /// A name with this spelling. Sharing one is much cheaper than allocating it.
     pub fn share(&mut self, spelling: &str) -> Name {
         match self.place(spelling) {
             (Some((name, ())), true) => name.clone(),

@@ -2,7 +2,7 @@
 //! Communications of the ACM 31(10).
 //!
 //! Adding an entry appends it to the bucket for its time. When time reaches a bucket, what is due
-//! in it is sorted, which takes one pass if it was added in order. A heap takes what fits no bucket.
+//! in it is sorted, by radix unless it was added in order. A heap takes what fits no bucket.
 
 use std::collections::{BinaryHeap, VecDeque};
 
@@ -38,6 +38,24 @@ fn bucket_number(microseconds: i64) -> usize {
     (microseconds as u64 >> BUCKET_BITS) as usize
 }
 
+/// Sorts entries, most of which are due within a few frames of `start`.
+fn sort(entries: &mut [Entry], start: i64) {
+    /// Fewer are sorted more quickly by comparing them.
+    const FEWEST_FOR_RADIX_SORT: usize = 100;
+    let is_sorted = |entries: &[Entry]| entries.is_sorted_by_key(Entry::key);
+    if is_sorted(entries) {
+        return;
+    }
+    if entries.len() >= FEWEST_FOR_RADIX_SORT {
+        radsort::sort_by_key(entries, |entry| entry.microseconds.wrapping_sub(start) as u16);
+        // That is all, unless the frame is very long, or a timer has come round to tie with another.
+        if is_sorted(entries) {
+            return;
+        }
+    }
+    entries.sort_unstable_by_key(Entry::key);
+}
+
 impl Calendar {
     #[inline(always)]
     pub fn push(&mut self, entry: Entry) {
@@ -66,7 +84,8 @@ impl Calendar {
     /// Lets [`first`](Self::first) see every entry up to this microsecond.
     pub fn gather(&mut self, microseconds: i64) {
         let microseconds = microseconds.max(self.gathered_to);
-        let first = bucket_number(std::mem::replace(&mut self.gathered_to, microseconds));
+        let start = std::mem::replace(&mut self.gathered_to, microseconds);
+        let first = bucket_number(start);
         let spanned = bucket_number(microseconds).wrapping_sub(first).saturating_add(1);
         let is_due = |entry: &Entry| entry.microseconds <= microseconds;
         let mut due = Vec::from(std::mem::take(&mut self.gathered));
@@ -88,7 +107,7 @@ impl Calendar {
         for entry in std::mem::take(&mut self.unfiled) {
             if is_due(&entry) { due.push(entry) } else { self.push(entry) }
         }
-        due.sort_unstable_by_key(Entry::key);
+        sort(&mut due, start);
         self.gathered = due.into();
     }
 

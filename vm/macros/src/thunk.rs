@@ -49,7 +49,7 @@ pub fn entries(
     let on_cancel = match on_cancel.zip(signature.token()) {
         Some((path, token)) => quote_spanned! {path.span()=>
             ::core::option::Option::Some(|runtime, key| {
-                ::bpvm::__private::NativeResult::into_output(#path(runtime, <#token>::from_key(key)))
+                ::bpvm::__private::NativeResult::hold(#path(runtime, <#token>::from_key(key)))
             })
         },
         None => quote!(::core::option::Option::None),
@@ -146,11 +146,11 @@ impl<'a> Entries<'a> {
             _ => None,
         });
         let span = self.signature.output.span();
-        let into_output = quote_spanned!(span=> ::bpvm::__private::NativeResult::into_output);
+        let hold = quote_spanned!(span=> ::bpvm::__private::NativeResult::hold);
         quote!({
             #borrows
             #context
-            #into_output(#callee(#(#arguments),*))
+            #hold(#callee(#(#arguments),*))
         })
     }
 
@@ -187,13 +187,17 @@ impl<'a> Entries<'a> {
             signature.token().map(|ty| quote!(let __token = <#ty>::from_key(__call.wait());));
         let (call, reach) = (self.call(callee), self.reach());
         // Spanned so that a latent native which returns a value is told there.
-        let give =
-            quote_spanned!(signature.output.span()=> ::bpvm::Result::<#result>::Ok(__result?));
+        let give = match signature.token() {
+            Some(_) => {
+                quote_spanned!(signature.output.span()=> ::bpvm::Result::<()>::Ok(__result?))
+            }
+            None => quote!(__result),
+        };
         quote! {
             #[allow(unused_mut, unused_unsafe, non_snake_case, clippy::too_many_arguments, clippy::needless_question_mark)]
             unsafe extern "C" fn #name #header {
                 #if_unready
-                unsafe { ::bpvm::__private::call_directly(__machine, #reach, #slots, #[inline(always)] |__call| {
+                unsafe { ::bpvm::__private::call_directly::<#result, _>(__machine, #reach, #slots, #[inline(always)] |__call| {
                     #token
                     #(#reads)*
                     #this

@@ -21,6 +21,18 @@ pub(super) struct Dispatcher {
     pub signature: Linked<Function>,
 }
 
+/// The object and the method of a delegate that still listens, and has no arguments bound.
+///
+/// # Safety
+/// The slot must be a delegate.
+#[inline(always)]
+unsafe fn plain_listener(delegate: Slot) -> Option<(ObjectRef, Linked<Function>)> {
+    // SAFETY: a delegate is a counted slot, and its list has a count of it.
+    let listener = unsafe { CellRef::from_slot(delegate) }?;
+    let object = listener.receiver()?;
+    (listener.is_listening() && listener.bound().len() == 1).then(|| (object, listener.function()))
+}
+
 impl Machine {
     pub(super) fn dispatcher(&mut self, id: PropertyId) -> Result<Dispatcher> {
         let signature = self.listener_function(id)?;
@@ -35,11 +47,9 @@ impl Machine {
     /// The handle's object, if it is usable and has the dispatcher.
     #[inline(always)]
     fn sender(&mut self, handle: Obj, dispatcher: Dispatcher) -> Result<ObjectRef> {
-        match self.find_quickly(handle.key) {
-            Some(object) if object.class().is_surely_a(dispatcher.owner) && object.is_usable() => {
-                Ok(object)
-            }
-            _ => self.unusual_sender(handle, dispatcher.id),
+        match self.find_receiver(handle, dispatcher.owner) {
+            Some(object) => Ok(object),
+            None => self.unusual_sender(handle, dispatcher.id),
         }
     }
 
@@ -132,12 +142,39 @@ impl Machine {
         dispatcher: Dispatcher,
         buffer: *mut Slot,
     ) -> Result<()> {
-        // SAFETY: that slot is an array of delegates which take the arguments. It is held and pinned
-        // as it is now, so that listeners may bind and unbind while it is walked.
+        // SAFETY: that slot is an array of delegates which take the arguments.
         unsafe {
             let Some(list) = CellRef::from_slot(*sender.at(dispatcher.offset)) else {
                 return Ok(());
             };
+            // One listener needs no walk, and so no hold on the list.
+            if let [only] = list.delegates()
+                && let Some((object, function)) = plain_listener(*only)
+            {
+                self.pins.push((sender.to_slot(), SlotKind::Object));
+                *buffer = object.to_slot();
+                return match self.enter_unrooted(&function, buffer) {
+                    Ok(()) => Ok(()),
+                    failed => self.report_unless_limit(failed),
+                };
+            }
+            self.call_several_listeners(sender, list, dispatcher, buffer)
+        }
+    }
+
+    /// # Safety
+    /// As for `call_listeners`, and the list must be the sender's.
+    #[inline(never)]
+    unsafe fn call_several_listeners(
+        &mut self,
+        sender: ObjectRef,
+        list: CellRef,
+        dispatcher: Dispatcher,
+        buffer: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the list is held and pinned as it is now, so that listeners may bind and unbind
+        // while it is walked.
+        unsafe {
             let pins = self.pins.len();
             // Each listener's object takes the sender's place in the buffer.
             self.pins.extend([

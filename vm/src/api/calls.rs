@@ -25,6 +25,16 @@ pub(super) struct Resolved {
 }
 
 impl Machine {
+    /// The handle's object, if it is sure at a glance to be usable and of this class.
+    #[inline(always)]
+    pub(super) fn find_receiver(&self, handle: Obj, class: ClassId) -> Option<ObjectRef> {
+        let object = self.find_quickly(handle.key)?;
+        if !object.class().is_surely_a(class) || !object.is_usable() {
+            return None;
+        }
+        Some(object)
+    }
+
     /// Resolves a call of a function of this edition, if nothing about it is unusual.
     #[inline(always)]
     pub(super) fn follow_route(&self, route: &Route, target: Receiver<Obj>) -> Option<Resolved> {
@@ -32,10 +42,7 @@ impl Machine {
             return (route.owner == ClassId::NONE)
                 .then_some(Resolved { callee: route.function, object: Receiver::Global });
         };
-        let object = self.find_quickly(target.key)?;
-        if !object.class().is_surely_a(route.owner) || !object.is_usable() {
-            return None;
-        }
+        let object = self.find_receiver(target, route.owner)?;
         // SAFETY: the class is the route's owner, and both are of this edition.
         let callee = unsafe { route.callee(&object.class()) };
         Some(Resolved { callee, object: Receiver::Object(object) })
@@ -244,18 +251,19 @@ impl Machine {
                 if A::FOOTPRINT.has_objects && (A::FOOTPRINT.is_counted || A::IS_ANY_WRITTEN_BACK) {
                     machine.pins.truncate(pins);
                 }
-                let frame = &mut FFrame::at_parameters(machine, function, parameters);
                 if let Err(error) = called {
-                    A::release(frame);
+                    A::release(&mut FFrame::at_parameters(machine, function, parameters));
                     return Err(error);
                 }
                 let taken = guarded(
                     #[inline(always)]
                     || {
+                        let frame = &mut FFrame::at_parameters(machine, function, parameters);
                         A::read_back(&mut passed, frame)?;
                         R::take(&mut frame.reader(result, R::GIVEN))
                     },
                 );
+                let frame = &mut FFrame::at_parameters(machine, function, parameters);
                 frame.release(result, R::GIVEN);
                 A::release(frame);
                 taken

@@ -6,7 +6,7 @@ use crate::error::{ErrorKind, Result, error};
 use crate::handle::Receiver;
 use crate::hint::rarely;
 use crate::host::{Arguments, FFrame, Outcome};
-use crate::image::{Function, Linked, Route};
+use crate::image::{Function, Linked};
 use crate::value::{DelegateValue, Value};
 
 impl Runtime {
@@ -72,15 +72,21 @@ impl Runtime {
             return None;
         }
         let function: &Function = image.functions.get(delegate.function.index())?;
-        let target = match delegate.bound[..] {
-            [] => Receiver::Global,
-            [Value::Object(object)] => Receiver::Object(object),
-            _ => return None,
-        };
-        if !A::fit(registry, function) || !R::fits_result(function.plan(registry).result.as_ref()) {
+        let plan = function.plan(registry);
+        if !function.written.is_empty()
+            || !A::fit(&plan.parameters)
+            || !R::fits_result(plan.result.as_ref())
+        {
             return None;
         }
-        self.machine.follow_route(&Route::exact(function), target)
+        let object = match (&delegate.bound[..], function.definition.owner) {
+            ([Value::Object(handle)], Some(owner)) => {
+                Receiver::Object(self.machine.find_receiver(*handle, owner)?)
+            }
+            ([], None) => Receiver::Global,
+            _ => return None,
+        };
+        Some(Resolved { callee: Linked::to(function), object })
     }
 
     #[inline(never)]

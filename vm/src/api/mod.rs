@@ -11,6 +11,7 @@ mod dispatchers;
 mod engine;
 mod events;
 mod import;
+mod lending;
 mod objects;
 mod params;
 mod paths;

@@ -1,14 +1,16 @@
 //! The reflected parameter buffer that `process_event` takes.
 
+use std::sync::Arc;
+
 use super::UFunction;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::hint::rarely;
 use crate::host::{
-    Argument, FlatSink, HostType, Packed, PlannedParameter, Position, Shape, about_argument,
-    read_value, write_value,
+    Argument, FlatSink, HostType, LendingPlan, ObjectSlot, Packed, PlannedParameter, Position,
+    Shape, about_argument, read_value, write_value,
 };
 use crate::registry::Field;
-use crate::types::Type;
+use crate::types::{Slot, Type};
 use crate::value::{IntoValue, Value};
 
 /// The arguments and the result of one function, by name. It can be used for many calls, and
@@ -29,7 +31,11 @@ pub struct Params {
     /// With no result, one that no Rust type fits.
     result_shape: Shape,
     /// As in the plan, once no parameter is missing.
-    pub(super) objects_in_place: Option<Box<[crate::host::ObjectSlot]>>,
+    pub(super) objects_in_place: Option<Box<[ObjectSlot]>>,
+    /// The same.
+    pub(super) lending: Option<Arc<LendingPlan>>,
+    /// What the `ref` and `out` arguments were before the call, in case it fails.
+    pub(super) overwritten: Vec<Slot>,
 }
 
 impl UFunction {
@@ -49,6 +55,8 @@ impl UFunction {
             result: plan.default_result.clone(),
             result_shape: plan.result.clone().unwrap_or(Shape::Script),
             objects_in_place: plan.objects_in_place.clone().filter(|_| missing == 0),
+            lending: plan.lending.clone().filter(|_| missing == 0),
+            overwritten: vec![0; self.linked().written.len()],
         }
     }
 }
@@ -144,6 +152,7 @@ impl Params {
             self.missing -= 1;
             if self.missing == 0 {
                 self.objects_in_place.clone_from(&plan.objects_in_place);
+                self.lending.clone_from(&plan.lending);
             }
         }
     }

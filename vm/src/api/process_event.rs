@@ -6,9 +6,9 @@ use crate::error::{Error, ErrorKind, Result, error};
 use crate::handle::{Obj, Receiver, Target};
 use crate::heap::{ObjectRef, copy_slots};
 use crate::hint::rarely;
-use crate::host::{FFrame, Footprint, Part, Position, Sink, Writer, about_argument};
-use crate::image::Function;
-use crate::machine::{HostCall, Machine};
+use crate::host::{FFrame, Footprint, Part, Position, about_argument};
+use crate::image::{Function, Linked};
+use crate::machine::Machine;
 use crate::types::Slot;
 
 impl Runtime {
@@ -30,7 +30,8 @@ impl Runtime {
                 // SAFETY: the buffer is for this function in this edition, and has just been made ready.
                 return unsafe { self.machine.call_in_place(resolved, params) };
             }
-            return rarely(resolved, |resolved| self.machine.call_with_params(resolved, params));
+            std::hint::cold_path();
+            return self.machine.call_with_params(resolved, params);
         }
         rarely(target, |target| self.process_unusual_event(target, function, params))
     }
@@ -106,73 +107,27 @@ impl Machine {
         Ok(())
     }
 
-    /// The same for parameters with text, which is lent for the call. It opens its own scope.
-    ///
-    /// # Safety
-    /// The parameters must be the callee's, with none missing, and the slots be its plan's
-    /// `texts_in_place`.
-    #[inline(always)]
-    unsafe fn call_in_place_lending(
-        &mut self,
-        Resolved { callee, object }: Resolved,
-        params: &mut Params,
-        part_slots: &[usize],
-    ) -> Result<()> {
-        self.open_scope()?;
-        let buffer = params.begin_buffer(object);
-        let parts = &params.buffer.parts;
-        let arguments = buffer.wrapping_add(object.is_object().into());
-        // SAFETY: the buffer is as in `call_in_place`. The slots of its parts are zero between
-        // calls, so the collector may look at any time. Each part is written as its own leaf, which
-        // runs none of the host's code, and so cannot panic.
-        unsafe {
-            let call = HostCall::new(self, &callee, buffer);
-            call.link(self);
-            let mut outcome = Ok(());
-            for (slot, part) in part_slots.iter().zip(parts) {
-                let leaf = callee.leaves.as_ptr().add(slot - 1);
-                let mut writer = Writer::at(self, arguments.add(slot - 1), leaf, false);
-                let written = match part {
-                    Part::Text(text) => writer.lending(true).text(text),
-                    Part::Object(handle) => writer.object(*handle),
-                    _ => Ok(()),
-                };
-                if let Err(error) = written {
-                    outcome = Err(params.about_slot(*slot, error));
-                    break;
-                }
-            }
-            if outcome.is_ok() {
-                outcome = self.enter(&callee, buffer);
-            }
-            call.unlink(self);
-            for (slot, part) in part_slots.iter().zip(parts) {
-                let bits = arguments.add(slot - 1).replace(0);
-                if let Part::Text(_) = part {
-                    self.heap.take_back_text(bits);
-                }
-            }
-            self.close_scope(outcome)?;
-            params.keep_result(&callee, buffer);
-        }
-        Ok(())
-    }
-
     /// The parameters must be laid out for this edition of the callee.
-    #[inline(never)]
+    #[inline(always)]
     fn call_with_params(&mut self, resolved: Resolved, params: &mut Params) -> Result<()> {
-        let function = params.function.route.function.get();
-        if let Some(slots) = &function.plan(&self.image().registry).texts_in_place
-            && params.missing == 0
-        {
+        match params.lending {
             // SAFETY: the plan is that of the parameters' function, whose overrides have the same.
-            return unsafe { self.call_in_place_lending(resolved, params, slots) };
+            Some(_) => unsafe {
+                self.call_lending(&resolved.callee, resolved.object.object(), params)
+            },
+            None => self.call_with_copied_params(resolved.callee, resolved.object.object(), params),
         }
-        self.call_with_copied_params(resolved, params)
     }
 
     #[inline(never)]
-    fn call_with_copied_params(&mut self, resolved: Resolved, params: &mut Params) -> Result<()> {
+    fn call_with_copied_params(
+        &mut self,
+        callee: Linked<Function>,
+        object: Option<ObjectRef>,
+        params: &mut Params,
+    ) -> Result<()> {
+        let resolved =
+            Resolved { callee, object: object.map_or(Receiver::Global, Receiver::Object) };
         refuse_latent(params.function.linked())?;
         self.call(resolved, params, |it, frame| it.fill(frame), |it, frame| it.read_back(frame))
     }
@@ -181,7 +136,7 @@ impl Machine {
 impl Params {
     /// Gives its own slots as a function's buffer, which begins with the object if there is one.
     #[inline(always)]
-    fn begin_buffer(&mut self, object: Receiver<ObjectRef>) -> *mut Slot {
+    pub(super) fn begin_buffer(&mut self, object: Receiver<ObjectRef>) -> *mut Slot {
         let slots = self.buffer.slots.as_mut_ptr();
         let Receiver::Object(object) = object else { return slots.wrapping_add(1) };
         // SAFETY: a plan's buffer always has a slot for an object.
@@ -192,7 +147,7 @@ impl Params {
     /// # Safety
     /// The buffer must be its own, and the callee have left a flat result in it.
     #[inline(always)]
-    unsafe fn keep_result(&mut self, callee: &Function, buffer: *const Slot) {
+    pub(super) unsafe fn keep_result(&mut self, callee: &Function, buffer: *const Slot) {
         let result = self.result.slots.as_mut_ptr();
         let width = self.result.slots.len();
         // SAFETY: both have as many slots for the result as it fills, but at least one.
@@ -207,7 +162,7 @@ impl Params {
 
     /// Names the argument that has this slot of the buffer.
     #[cold]
-    fn about_slot(&self, slot: usize, error: Error) -> Error {
+    pub(super) fn about_slot(&self, slot: usize, error: Error) -> Error {
         let begun = self.parameters.partition_point(|it| it.position.slot <= slot);
         about_argument(error, &self.parameters[begun.saturating_sub(1)].name)
     }

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 
 use super::annex::Annexes;
 use super::blocks::Blocks;
-use super::lent::LentTexts;
+use super::lent::LentCells;
 use super::{CellKind, CellLayout};
 use crate::error::{Error, Result, error};
 use crate::fault::FaultKind;
@@ -188,7 +188,7 @@ pub(crate) struct Heap {
     /// Up to this size, allocating needs no collection first.
     pub unchecked_bytes: usize,
     pub blocks: Blocks,
-    pub lent: LentTexts,
+    pub lent: LentCells,
     pub(super) annexes: Annexes,
     /// Cells whose count has reached zero. A list, since delegates nest without limit.
     dying: Vec<CellRef>,
@@ -285,7 +285,15 @@ impl Heap {
     /// The cell's count must have reached zero.
     #[inline(never)]
     pub unsafe fn free(&mut self, cell: CellRef) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the count has reached zero.
+        unsafe { self.free_inline(cell) }
+    }
+
+    /// # Safety
+    /// As for [`free`](Self::free).
+    #[inline(always)]
+    pub unsafe fn free_inline(&mut self, cell: CellRef) {
+        // SAFETY: nothing refers to the cell.
         unsafe {
             match cell.layout().has_counted {
                 true => self.free_with_contents(cell),

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{CellKind, CellRef, length_of, text_of, text_steps};
 use crate::error::Result;
 use crate::machine::Machine;
-use crate::name::same_name;
+use crate::name::{begin_differently, same_name, same_short_bytes};
 use crate::types::{Slot, SlotKind};
 
 /// Pairs of cells still to compare. A list, since delegates nest without limit.
@@ -132,6 +132,27 @@ impl Machine {
             })
         }
     }
+}
+
+/// As [`Machine::compare_text`], where that takes no loop and no call.
+///
+/// # Safety
+/// The slots must be two strings or two names.
+#[inline(always)]
+pub(crate) unsafe fn compare_short_text(left: Slot, right: Slot) -> Option<(bool, usize)> {
+    // SAFETY: both are text, which nothing changes meanwhile.
+    let (cell, _, own, other) = unsafe {
+        (CellRef::from_slot(left)?, CellRef::from_slot(right)?, text_of(left), text_of(right))
+    };
+    let (own, other) = (own.as_bytes(), other.as_bytes());
+    if own.len() == other.len() && same_short_bytes(own, other)? {
+        return Some((true, text_steps(own.len())));
+    }
+    if cell.layout().kind == CellKind::Name {
+        return begin_differently(own, other)
+            .then(|| (false, text_steps(own.len().max(other.len()))));
+    }
+    Some((false, if own.len() == other.len() { text_steps(own.len()) } else { 0 }))
 }
 
 /// Compares what lies in the slots themselves, and leaves pairs of cells for later.

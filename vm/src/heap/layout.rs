@@ -34,6 +34,13 @@ pub(crate) struct CellLayout {
     pub is_traced: bool,
 }
 
+/// The steps that work on an element of so many bytes costs: one, or more for a very wide one.
+#[inline(always)]
+pub(crate) fn steps_per_element(bytes: usize) -> usize {
+    const BYTES_PER_STEP: usize = 256;
+    1 + bytes / BYTES_PER_STEP
+}
+
 impl CellLayout {
     fn new(kind: CellKind, slots: Box<[SlotKind]>, stride: usize, head: usize) -> Self {
         Self {
@@ -73,11 +80,10 @@ impl CellLayout {
         self.bytes(capacity).saturating_add(capacity.saturating_mul(index))
     }
 
-    /// The steps that work on so many elements costs: one each, or more for very wide ones.
+    /// The steps that work on so many elements costs.
     #[inline]
     pub fn steps(&self, elements: usize) -> usize {
-        const BYTES_PER_STEP: usize = 256;
-        elements.saturating_mul(1 + self.stride / BYTES_PER_STEP)
+        elements.saturating_mul(steps_per_element(self.stride))
     }
 
     /// The kinds of a table's key.
@@ -98,6 +104,8 @@ pub(crate) struct Layouts {
     by_type: HashMap<Type, Linked<CellLayout>>,
     /// Arrays of one-slot elements, by the elements' kind. They are common, and need no hashing.
     arrays: [Linked<CellLayout>; 6],
+    /// Arrays of structs, by the struct's id, once they have been asked for.
+    struct_arrays: Vec<Option<Linked<CellLayout>>>,
     all: indexmap::IndexSet<std::sync::Arc<CellLayout>>,
 }
 
@@ -116,12 +124,13 @@ impl Layouts {
             name: Linked::to(&*name),
             arrays: arrays.each_ref().map(|layout| Linked::to(&**layout)),
             by_type: HashMap::default(),
+            struct_arrays: Vec::new(),
             all: [string, name].into_iter().chain(arrays).collect(),
         }
     }
 
     /// The layout of a string, a name or a container.
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, registry: &Registry, ty: &Type) -> Linked<CellLayout> {
         let Type::Array(element) = ty else { return self.look_up(registry, ty) };
         let kind = match **element {
@@ -131,8 +140,17 @@ impl Layouts {
             Type::Object(_) => SlotKind::Object,
             Type::String | Type::Name => SlotKind::Cell,
             Type::Delegate(_) => SlotKind::TracedCell,
+            Type::Struct(id) if let Some(Some(layout)) = self.struct_arrays.get(id.index()) => {
+                return *layout;
+            }
             _ => return self.look_up(registry, ty),
         };
+        self.array_of(kind)
+    }
+
+    /// The layout of an array whose elements are one slot of this kind, and no struct.
+    #[inline(always)]
+    pub fn array_of(&self, kind: SlotKind) -> Linked<CellLayout> {
         self.arrays[kind as usize]
     }
 
@@ -154,11 +172,18 @@ impl Layouts {
         let (index, _) = self.all.insert_full(layout.into());
         let layout = Linked::to(&*self.all[index]);
         self.by_type.insert(ty.clone(), layout);
+        if let Type::Array(element) = ty
+            && let Type::Struct(id) = **element
+        {
+            self.struct_arrays.resize(self.struct_arrays.len().max(id.index() + 1), None);
+            self.struct_arrays[id.index()] = Some(layout);
+        }
         layout
     }
 
     /// After a failed load, whose type ids will be given out again.
     pub fn forget_types(&mut self) {
         self.by_type.clear();
+        self.struct_arrays.clear();
     }
 }

@@ -1,4 +1,4 @@
-//! Cells for the short strings and names that the host passes to scripts.
+//! Cells for the short strings, names and arrays of numbers that the host passes to scripts.
 //!
 //! Such an argument nearly always dies with its call. So a cell of each size is kept for the
 //! purpose, outside the heap's tally, and becomes an ordinary one only if the script keeps it.
@@ -8,34 +8,56 @@ use std::ptr::NonNull;
 
 use super::blocks::Blocks;
 use super::cell::refused_by_system;
+use super::text::fill_with_text;
 use super::{CELL_HEADER_BYTES, CellHeader, CellLayout, CellRef, Heap, text_steps};
 use crate::error::Result;
 use crate::image::Linked;
 use crate::machine::Machine;
 use crate::types::{SLOT_BYTES, Slot};
 
-/// For text of up to 64 bytes.
-const SIZES: usize = 8;
-
-/// By how many slots the text fills, less one. A cell that is not lent out has a count of zero.
+/// Each is listed by how many slots its contents fill, less one. A cell that is not lent out has a
+/// count of zero.
 #[derive(Default)]
-pub(crate) struct LentTexts([Option<CellRef>; SIZES]);
+pub(crate) struct LentCells {
+    /// Text this short never gets an annex.
+    texts: [Option<CellRef>; 8],
+    /// Elements this narrow cost one step each.
+    arrays: [Option<CellRef>; 24],
+}
 
-/// Empty text, which has no cell, wraps to a size that there is not.
+/// Which of the two lists a cell is lent from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lent {
+    Text,
+    /// Its elements are bools, numbers, enums, or structs of those.
+    Array,
+}
+
+/// An empty value, which has no cell, wraps to a size that there is not.
 #[inline(always)]
 fn size_for(bytes: usize) -> usize {
     bytes.wrapping_sub(1) / SLOT_BYTES
 }
 
-/// The same block that any other text of this size would have.
+/// The same block that any other cell of this size would have.
 fn block_of(size: usize) -> Layout {
     Layout::array::<Slot>(CELL_HEADER_BYTES / SLOT_BYTES + size + 1).expect("the size is small")
 }
 
-impl LentTexts {
+impl LentCells {
+    /// Where the cell for so many bytes is kept, unless they are none or too many.
+    #[inline(always)]
+    fn place(&mut self, lent: Lent, bytes: usize) -> Option<&mut Option<CellRef>> {
+        match lent {
+            Lent::Text => self.texts.get_mut(size_for(bytes)),
+            Lent::Array => self.arrays.get_mut(size_for(bytes)),
+        }
+    }
+
     /// No call may be under way.
     pub fn give_back(&mut self, blocks: &mut Blocks) {
-        for (size, cell) in std::mem::take(&mut self.0).into_iter().enumerate() {
+        let Self { texts, arrays } = std::mem::take(self);
+        for (size, cell) in texts.into_iter().enumerate().chain(arrays.into_iter().enumerate()) {
             if let Some(block) = cell.and_then(|cell| NonNull::new(cell.at(0))) {
                 // SAFETY: the block was taken with this layout, and is not lent out.
                 unsafe { blocks.give_back(block, block_of(size)) };
@@ -45,78 +67,118 @@ impl LentTexts {
 }
 
 impl Machine {
-    /// Text with one count, if it is short and a cell is at hand. That count must be given up
-    /// with [`Heap::take_back_text`], and so the text must be a by-value argument.
+    /// A kept cell with one count, and with its steps paid, if one is at hand. Its contents have
+    /// yet to be written.
     #[inline(always)]
-    pub(crate) fn lend_text(&mut self, layout: Linked<CellLayout>, text: &str) -> Option<Slot> {
-        let (length, steps) = (text.len(), text_steps(text.len()));
-        let cell = (*self.heap.lent.0.get(size_for(length))?)?;
-        if cell.count() != 0 || !self.has_fuel_for(steps) {
+    fn lend_cell(
+        &mut self,
+        lent: Lent,
+        layout: Linked<CellLayout>,
+        length: usize,
+        bytes: usize,
+    ) -> Option<CellRef> {
+        let cell = (*self.heap.lent.place(lent, bytes)?)?;
+        let steps = if lent == Lent::Text { text_steps(length) } else { length };
+        if cell.count() != 0 || self.fuel < steps as i64 {
             return None;
         }
         self.fuel -= steps as i64;
-        // SAFETY: nothing uses the cell, and it has room for text of this size.
-        unsafe {
-            cell.at::<CellHeader>(0)
-                .write(CellHeader { length, ..CellHeader::new(layout, length) });
-            cell.at::<u8>(CELL_HEADER_BYTES).copy_from_nonoverlapping(text.as_ptr(), length);
+        let header = CellHeader { length, ..CellHeader::new(layout, length) };
+        // SAFETY: the cell is not lent out, so nothing uses it.
+        unsafe { cell.at::<CellHeader>(0).write(header) };
+        Some(cell)
+    }
+
+    /// Sees to it that `lend_cell` succeeds, unless the cell of this size is lent out or there is
+    /// no such size. Whether an argument is counted must not depend on which cells happen to be
+    /// kept, or a restored world would differ.
+    fn prepare_to_lend_cell(&mut self, lent: Lent, bytes: usize, steps: usize) -> Result<()> {
+        let Some(&mut kept) = self.heap.lent.place(lent, bytes) else { return Ok(()) };
+        if kept.is_some_and(|cell| cell.count() != 0) {
+            return Ok(());
         }
+        self.secure_fuel_for(steps)?;
+        if let Some(place @ None) = self.heap.lent.place(lent, bytes) {
+            let block = self.heap.blocks.take(block_of(size_for(bytes)));
+            let block = block.ok_or_else(|| refused_by_system(bytes))?;
+            let header = CellHeader { count: 0, ..CellHeader::new(self.layouts.string, 0) };
+            // SAFETY: the block is new, aligned, and larger than a header.
+            unsafe {
+                block.cast().write(header);
+                *place = CellRef::from_slot(block.as_ptr().expose_provenance() as Slot);
+            }
+        }
+        Ok(())
+    }
+
+    /// Text with one count, if it is short and a cell is at hand. That count must be given up
+    /// with [`Heap::take_back`], and so the text must be a by-value argument.
+    #[inline(always)]
+    pub(crate) fn lend_text(&mut self, layout: Linked<CellLayout>, text: &str) -> Option<Slot> {
+        let cell = self.lend_cell(Lent::Text, layout, text.len(), text.len())?;
+        // SAFETY: the cell has just been lent, and has room for text of this size.
+        unsafe { fill_with_text(cell, text) };
         Some(cell.to_slot())
     }
 
-    /// Gives text that [`lend_text`](Self::lend_text) has refused, lent if it can be. Whether it is
-    /// counted must not depend on which cells happen to be kept, or a restored world would differ.
+    /// Gives text that [`lend_text`](Self::lend_text) has refused, lent if it can be.
     pub(crate) fn lend_text_slowly(
         &mut self,
         layout: Linked<CellLayout>,
         text: &str,
     ) -> Result<Slot> {
-        let (size, steps) = (size_for(text.len()), text_steps(text.len()));
-        if self.heap.lent.0.get(size).is_none_or(|kept| kept.is_some_and(|cell| cell.count() != 0))
-        {
-            return self.new_text(layout, text);
-        }
-        self.secure_fuel_for(steps)?;
-        if self.heap.lent.0[size].is_none() {
-            let block = self
-                .heap
-                .blocks
-                .take(block_of(size))
-                .ok_or_else(|| refused_by_system(text.len()))?;
-            // SAFETY: the block is new, aligned, and larger than a header.
-            unsafe {
-                block.cast().write(CellHeader { count: 0, ..CellHeader::new(layout, 0) });
-                self.heap.lent.0[size] =
-                    CellRef::from_slot(block.as_ptr().expose_provenance() as Slot);
-            }
-        }
-        Ok(self.lend_text(layout, text).expect("there is a cell, and the fuel for it"))
+        self.prepare_to_lend_cell(Lent::Text, text.len(), text_steps(text.len()))?;
+        self.lend_text(layout, text).map_or_else(|| self.new_text(layout, text), Ok)
+    }
+
+    /// The same for an array whose elements fill so many bytes, and have yet to be written.
+    #[inline(always)]
+    pub(crate) fn lend_array(
+        &mut self,
+        layout: Linked<CellLayout>,
+        length: usize,
+        bytes: usize,
+    ) -> Option<CellRef> {
+        self.lend_cell(Lent::Array, layout, length, bytes)
+    }
+
+    /// Gives an array that [`lend_array`](Self::lend_array) has refused, lent if it can be.
+    pub(crate) fn lend_array_slowly(
+        &mut self,
+        layout: Linked<CellLayout>,
+        length: usize,
+    ) -> Result<CellRef> {
+        let bytes = length.saturating_mul(layout.stride);
+        self.prepare_to_lend_cell(Lent::Array, bytes, length)?;
+        let lent = self.lend_array(layout, length, bytes);
+        lent.map_or_else(|| self.allocate_paid_array(layout, length), Ok)
     }
 }
 
 impl Heap {
-    /// Gives up a count of text that may have been lent.
+    /// Gives up a count of a cell that may have been lent from this list.
     ///
     /// # Safety
-    /// The slot must be a string or a name, and its count the caller's to give up.
+    /// The slot must be of a counted kind, and its count the caller's to give up.
     #[inline(always)]
-    pub unsafe fn take_back_text(&mut self, slot: Slot) {
-        // SAFETY: text is counted, and the caller has a count of it.
+    pub unsafe fn take_back(&mut self, lent: Lent, slot: Slot) {
+        // SAFETY: the slot is counted, and the caller has a count of it.
         let Some(cell) = (unsafe { CellRef::from_slot(slot) }) else { return };
-        if self.lent.0.get(size_for(cell.length())) == Some(&Some(cell)) && cell.count() == 1 {
+        let stride = if lent == Lent::Text { 1 } else { cell.layout().stride };
+        let bytes = cell.capacity() * stride;
+        if self.lent.place(lent, bytes).is_some_and(|kept| *kept == Some(cell)) && cell.count() == 1
+        {
             return cell.set_count(0);
         }
-        // SAFETY: as above.
-        unsafe { self.take_back_any_text(cell) };
+        // SAFETY: the caller has a count of the cell.
+        unsafe { self.take_back_any(lent, cell, bytes) };
     }
 
     #[inline(never)]
-    unsafe fn take_back_any_text(&mut self, cell: CellRef) {
-        if let Some(kept) =
-            self.lent.0.get_mut(size_for(cell.length())).filter(|kept| **kept == Some(cell))
-        {
+    unsafe fn take_back_any(&mut self, lent: Lent, cell: CellRef, bytes: usize) {
+        if let Some(kept) = self.lent.place(lent, bytes).filter(|kept| **kept == Some(cell)) {
             *kept = None;
-            self.add(CELL_HEADER_BYTES + cell.capacity());
+            self.add(CELL_HEADER_BYTES + bytes);
         }
         // SAFETY: the cell is an ordinary one by now, and the caller has a count of it.
         unsafe { self.release(cell.to_slot()) };

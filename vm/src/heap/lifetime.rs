@@ -1,5 +1,7 @@
 //! Creating, destroying and freeing objects.
 
+use std::ops::Range;
+
 use super::cell::refused_by_system;
 use super::{
     OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects, copy_slots, retain,
@@ -36,6 +38,17 @@ pub(crate) unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
             memory.counted.iter().for_each(|offset| _ = retain(*object.at(*offset)));
         }
     }
+}
+
+/// Puts `Default` into an object's Rust struct.
+///
+/// # Safety
+/// The memory must be for this class, and hold no struct.
+#[inline(always)]
+unsafe fn initialise_struct(object: ObjectRef, class: &LinkedClass) -> Result<()> {
+    // SAFETY: the struct lies within the object's block, aligned.
+    let outcome = guarded(|| Ok(unsafe { (class.memory.native.initialise)(object.at(HOST)) }));
+    outcome.map_err(|error| error.about(format_args!("creating `{}`", class.name())))
 }
 
 impl Machine {
@@ -173,6 +186,28 @@ impl Machine {
         Ok(object)
     }
 
+    /// As [`allocate_at`](Self::allocate_at) with a struct, in the memory of an object of another
+    /// table, and with that one's class and index. The slots that are not counted keep their bits.
+    ///
+    /// # Safety
+    /// What the object held must have been moved out, and its references must be written over
+    /// before anything follows them. After an error its memory holds nothing.
+    #[inline(always)]
+    pub(crate) unsafe fn renew_object(&mut self, object: ObjectRef) -> Result<()> {
+        let (class, index) = (object.class().get(), object.index());
+        self.reserve(class.memory.allocation.size() + Objects::ENTRY_BYTES)?;
+        // SAFETY: the memory is for this class, and holds nothing.
+        unsafe {
+            for offset in &class.memory.counted {
+                *object.at::<Slot>(*offset) = 0;
+            }
+            initialise_struct(object, class)?;
+            self.write_header(object, index, class, None, ObjectRef::TEMPLATE);
+        }
+        self.objects.insert_at(index as usize, object);
+        Ok(())
+    }
+
     /// Makes an object dead whose Rust struct has moved away, or has never been there.
     #[inline]
     pub(crate) fn forget_struct(&mut self, object: ObjectRef) {
@@ -218,11 +253,9 @@ impl Machine {
         // SAFETY: the header, the struct and the slots lie within the block, aligned.
         unsafe {
             let object = ObjectRef(start.add(memory.prefix).cast());
-            if has_struct
-                && let Err(error) = guarded(|| Ok((memory.native.initialise)(object.at(HOST))))
-            {
+            if has_struct && let Err(error) = initialise_struct(object, class) {
                 self.heap.blocks.give_back(start, memory.allocation);
-                return Err(error.about(format_args!("creating `{}`", class.name())));
+                return Err(error);
             }
             zero_slots(start.as_ptr().cast(), memory.prefix / SLOT_BYTES);
             zero_slots(
@@ -341,17 +374,23 @@ impl Machine {
         }
     }
 
-    /// Frees every object, and leaves the table as it is.
+    /// Frees every object, and leaves the table as it is. The memory of those that lie at the
+    /// `borrowed` addresses is not given back.
     ///
     /// # Safety
     /// Nothing may use the objects, or look into the table, afterwards.
-    pub(crate) unsafe fn free_listed_objects(&mut self) {
+    pub(crate) unsafe fn free_listed_objects(&mut self, borrowed: Range<usize>) {
         for index in 0..self.objects.capacity() {
             if let Some(object) = self.objects.at(index) {
                 // SAFETY: freeing an object looks at no other.
                 unsafe {
                     self.drop_contents(object);
-                    self.give_back_object(object);
+                    if borrowed.contains(&object.0.addr().get()) {
+                        self.heap.bytes -=
+                            object.class().memory.allocation.size() + Objects::ENTRY_BYTES;
+                    } else {
+                        self.give_back_object(object);
+                    }
                 }
             }
         }

@@ -29,8 +29,10 @@ pub(crate) use cell::{
 };
 pub use collector::CollectorStress;
 pub(crate) use collector::{Collector, Pace};
+pub(crate) use compare::compare_short_text;
 pub(crate) use delegate::{DELEGATE_BOUND, DelegateHead};
-pub(crate) use layout::{CellKind, CellLayout, Layouts};
+pub(crate) use layout::{CellKind, CellLayout, Layouts, steps_per_element};
+pub(crate) use lent::Lent;
 pub(crate) use lifetime::{ClassState, OBJECT_BYTES_PER_STEP, copy_defaults};
 pub(crate) use object::{OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects};
 pub(crate) use text::{text_of, text_steps};

@@ -131,6 +131,20 @@ impl ObjectRef {
         self.0.as_ptr().wrapping_byte_offset(bytes as isize).cast()
     }
 
+    /// The start of its memory, which has room for some things before the header.
+    #[inline(always)]
+    pub fn block(self) -> *mut u8 {
+        self.at::<u8>(0).wrapping_sub(self.class().memory.prefix)
+    }
+
+    /// # Safety
+    /// `block` must be a copy of this object's, aligned as that is.
+    #[inline(always)]
+    pub unsafe fn in_block(self, block: *mut u8) -> Self {
+        // SAFETY: the copy has its header at the same offset.
+        Self(unsafe { NonNull::new_unchecked(block.add(self.class().memory.prefix).cast()) })
+    }
+
     /// The host's struct, if it is still there and is, or begins with, a `T`.
     #[inline(always)]
     pub fn host<T: NativeClass>(self) -> Option<NonNull<T>> {
@@ -305,6 +319,12 @@ impl Objects {
     pub(super) fn insert_at(&mut self, index: usize, object: ObjectRef) {
         assert!(self.entries[index].object.replace(object).is_none());
         self.count += 1;
+    }
+
+    /// Lists an object in place of the one that has its index.
+    #[inline(always)]
+    pub fn replace(&mut self, object: ObjectRef) {
+        self.entries[object.index() as usize].object = Some(object);
     }
 
     /// Moves an object with no name and no waits to an entry that is vacant but not free.

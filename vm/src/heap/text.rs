@@ -30,6 +30,33 @@ pub(crate) unsafe fn text_of<'a>(slot: Slot) -> &'a str {
     }
 }
 
+/// Copies text into a cell. Up to 32 bytes take two moves, which may overlap; a call of `memcpy`
+/// would cost several times as much.
+///
+/// # Safety
+/// The cell must have room for the text, and nothing else may be using it.
+#[inline(always)]
+pub(super) unsafe fn fill_with_text(cell: CellRef, text: &str) {
+    #[inline(always)]
+    unsafe fn copy_ends<const WIDTH: usize>(from: *const u8, to: *mut u8, length: usize) {
+        // SAFETY: both have `length` bytes, which is at least `WIDTH`.
+        unsafe {
+            to.copy_from_nonoverlapping(from, WIDTH);
+            to.add(length - WIDTH).copy_from_nonoverlapping(from.add(length - WIDTH), WIDTH);
+        }
+    }
+    let (from, to) = (text.as_ptr(), cell.at::<u8>(CELL_HEADER_BYTES));
+    // SAFETY: the cell has room for so many bytes, and does not hold the text already.
+    unsafe {
+        match text.len() {
+            length @ 8..=16 => copy_ends::<8>(from, to, length),
+            length @ 17..=32 => copy_ends::<16>(from, to, length),
+            length @ 4..8 => copy_ends::<4>(from, to, length),
+            length => to.copy_from_nonoverlapping(from, length),
+        }
+    }
+}
+
 impl CellRef {
     /// The cell must be unshared text with room.
     #[inline]
@@ -65,9 +92,7 @@ impl Machine {
         let cell = self.allocate_short_cell(layout, (text.len(), bytes), text_steps(text.len()))?;
         cell.set_length(text.len());
         // SAFETY: the cell is new, and has room.
-        unsafe {
-            cell.at::<u8>(CELL_HEADER_BYTES).copy_from_nonoverlapping(text.as_ptr(), text.len())
-        };
+        unsafe { fill_with_text(cell, text) };
         Some(cell.to_slot())
     }
 

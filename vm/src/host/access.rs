@@ -29,6 +29,9 @@ pub unsafe trait HostType: Clone + Send + 'static {
     type Wide: Wide;
     #[doc(hidden)]
     const FOOTPRINT: Footprint;
+    /// What is known of it as an argument of the host's, which may be more.
+    #[doc(hidden)]
+    const AS_ARGUMENT: Footprint = Self::FOOTPRINT;
     /// Whether its memory is that of an element of a script's array.
     #[doc(hidden)]
     const IS_LIKE_AN_ELEMENT: bool = false;

@@ -2,11 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::{FFrame, Footprint, HostType, NativeClass, Shape, Sink, Source, TypeSpec, Wide};
+use super::{FFrame, Footprint, HostType, PlannedParameter, Shape, Sink, Source, TypeSpec, Wide};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::handle::{Obj, Root};
-use crate::image::Function;
-use crate::registry::Registry;
 use crate::types::Slot;
 use crate::value::{IntoValue, Value};
 
@@ -54,7 +51,7 @@ macro_rules! arguments {
         unsafe impl<$($generics)*> Argument for $ty {
             type Passed<'a> = $passed_type;
 
-            const PASSED: Footprint = <$host as HostType>::FOOTPRINT;
+            const PASSED: Footprint = <$host as HostType>::AS_ARGUMENT;
 
             fn type_spec() -> TypeSpec {
                 <$host as HostType>::spec()
@@ -89,7 +86,7 @@ arguments! {
         value: passed.into_value(),
     }
     [T: HostType] &[T] as Vec<T>, &'a [T], |passed, sink| {
-        write: sink.elements(passed.iter(), |element, sink| element.to_script(sink)),
+        write: sink.slice(passed),
         value: passed.into_value(),
     }
     [T: HostType] Ref<T> as T, &'a mut T, |passed, sink| {
@@ -127,9 +124,9 @@ pub trait Arguments: sealed::Tuple {
     /// Each parameter's type, and whether it is written back.
     #[doc(hidden)]
     fn specs() -> Vec<(TypeSpec, bool)>;
-    /// Whether these are, one for one, the function's parameters, and none is written back.
+    /// Whether these are of the parameters' types, one for one, and none is written back.
     #[doc(hidden)]
-    fn fit(registry: &Registry, function: &Function) -> bool;
+    fn fit(parameters: &[PlannedParameter]) -> bool;
     /// The frame's function must have these parameters. Unless a cell is written too, which may
     /// collect, objects are not pinned.
     #[doc(hidden)]
@@ -160,10 +157,8 @@ macro_rules! tuples {
             }
 
             #[inline(always)]
-            fn fit(registry: &Registry, function: &Function) -> bool {
-                let parameters = &function.plan(registry).parameters;
+            fn fit(parameters: &[PlannedParameter]) -> bool {
                 !Self::IS_ANY_WRITTEN_BACK
-                    && function.written.is_empty()
                     && parameters.len() == <[u8]>::len(&[$($index),*])
                     $(&& $name::fits_parameter(&parameters[$index].shape))*
             }
@@ -172,8 +167,9 @@ macro_rules! tuples {
             unsafe fn write(passed: &Self::Passed<'_>, frame: &mut FFrame<'_>) -> Result<()> {
                 let mut offset = 0;
                 $(
-                    if !($name::IS_WRITTEN_BACK && frame.reset_if_out(($index, offset), $name::PASSED)?) {
-                        let lends = $name::PASSED.is_text() && !$name::IS_WRITTEN_BACK;
+                    // SAFETY: the parameter of this type begins where those before it end.
+                    if !($name::IS_WRITTEN_BACK && unsafe { frame.reset_if_out(($index, offset), $name::PASSED) }?) {
+                        let lends = $name::PASSED.lent().is_some() && !$name::IS_WRITTEN_BACK;
                         // SAFETY: the parameter of this type begins where those before it end, and
                         // `release` takes back what is lent.
                         let writer = &mut unsafe { frame.argument_writer(offset, Self::FOOTPRINT).lending(lends) };
@@ -321,57 +317,6 @@ unsafe impl<T: HostType> Outcome for T {
 }
 
 #[cold]
-fn about_result(error: Error) -> Error {
+pub(super) fn about_result(error: Error) -> Error {
     error.about("the result")
-}
-
-/// What a native may return.
-#[diagnostic::on_unimplemented(
-    message = "a native function cannot return `{Self}` to a script",
-    label = "not a host type",
-    note = "return a host type, `&str`, `&[T]`, `()`, or a `Result` of one of these"
-)]
-pub trait NativeResult {
-    /// What the script gets.
-    type Output: Outcome;
-
-    /// Ends any borrow of the object, and turns an error into a fault.
-    fn into_output(self) -> Result<Self::Output>;
-}
-
-macro_rules! native_results {
-    ($([$($generics:tt)*] $ty:ty => $output:ty, $convert:expr;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<$($generics)*> NativeResult for $ty {
-            type Output = $output;
-
-            #[inline(always)]
-            fn into_output(self) -> Result<$output> {
-                Ok($convert(self))
-            }
-        }
-    )*};
-}
-
-native_results! {
-    [] () => (), std::convert::identity;
-    [T: HostType] T => T, std::convert::identity;
-    [] &str => String, str::to_owned;
-    [T: HostType] &[T] => Vec<T>, <[T]>::to_vec;
-    [T: NativeClass] Root<T> => Obj<T>, |root: Self| *root;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: NativeResult, E: Into<Box<dyn std::error::Error>>> NativeResult for Result<T, E> {
-    type Output = T::Output;
-
-    #[inline(always)]
-    fn into_output(self) -> Result<T::Output> {
-        self.map_err(|error| native_error(error.into()))?.into_output()
-    }
-}
-
-#[cold]
-fn native_error(error: Box<dyn std::error::Error>) -> Error {
-    Error::from_native(&*error)
 }

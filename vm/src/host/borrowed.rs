@@ -3,10 +3,11 @@
 use std::borrow::Borrow;
 use std::mem::{MaybeUninit, needs_drop};
 
-use super::{Footprint, HostType, NativeCall, Reader, Source, TypeSpec, Wide, about_argument};
+use super::{Footprint, HostType, NativeCall, Reader, TypeSpec, Wide, about_argument};
 use crate::error::Result;
-use crate::heap::{CellRef, TextIndex, length_of, text_of};
-use crate::types::Slot;
+use crate::heap::{CELL_HEADER_BYTES, CellRef, TextIndex, length_of, steps_per_element, text_of};
+use crate::machine::Machine;
+use crate::types::{SLOT_BYTES, Slot};
 
 /// What a native may take by shared reference.
 ///
@@ -131,23 +132,33 @@ unsafe impl<T: HostType> Borrowed for [T] {
             call.machine().charge(elements.len())?;
             return Ok(HeldSlice(Held::InPlace(elements)));
         }
-        // SAFETY: the slot is an array of `T`s, which the caller keeps as it is.
-        let mut reader = unsafe { Reader::of(call.machine(), &array, Footprint::CELL, false) };
-        // SAFETY: as above.
+        // SAFETY: the slot is an array, which the caller keeps as it is.
         let length = unsafe { length_of(array) };
-        let read = if length <= FEW && T::FOOTPRINT.is_flat && !needs_drop::<T>() {
-            let mut few = [const { MaybeUninit::uninit() }; FEW];
-            let add = |count: &mut usize, reader: &mut Reader<'_>| {
-                few[*count % FEW].write(T::from_script(reader)?);
-                *count += 1;
-                Ok(())
-            };
-            reader.rows(|_| 0, add).map(|count| HeldSlice(Held::Few(few, count)))
-        } else {
-            Vec::from_script(&mut reader).map(|all| HeldSlice(Held::Many(all)))
-        };
-        read.map_err(|error| about_argument(error, name))
+        if length > FEW || !T::FOOTPRINT.is_flat || needs_drop::<T>() {
+            // SAFETY: its elements are `T`s.
+            return unsafe { copy_all(call.machine(), array, name) }
+                .map(|all| HeldSlice(Held::Many(all)));
+        }
+        call.machine().charge(length * steps_per_element(T::FOOTPRINT.slots * SLOT_BYTES))?;
+        let mut few = [const { MaybeUninit::uninit() }; FEW];
+        let first = std::ptr::with_exposed_provenance(array as usize + CELL_HEADER_BYTES);
+        // SAFETY: so many flat elements follow the cell's header. Only bools are packed, and those
+        // are lent in place.
+        let mut reader = unsafe { Reader::of(call.machine(), first, T::FOOTPRINT, false) };
+        for element in &mut few[..length] {
+            element.write(T::from_script(&mut reader).map_err(|it| about_argument(it, name))?);
+        }
+        Ok(HeldSlice(Held::Few(few, length)))
     }
+}
+
+/// # Safety
+/// The slot must be an array of `T`s, which stays as it is.
+#[inline(never)]
+unsafe fn copy_all<T: HostType>(machine: &mut Machine, array: Slot, name: &str) -> Result<Vec<T>> {
+    // SAFETY: the one slot is read as its own type.
+    let mut reader = unsafe { Reader::of(machine, &array, Footprint::CELL, false) };
+    Vec::from_script(&mut reader).map_err(|error| about_argument(error, name))
 }
 
 /// A string argument whose characters can be counted, and found by position, in constant time.

@@ -50,6 +50,7 @@ fn key_if_it_fits<K: HostType>(mut key: Reader<'_>) -> Result<Option<K>> {
 unsafe impl<T: HostType> HostType for Vec<T> {
     type Wide = Slot;
     const FOOTPRINT: Footprint = Footprint::CELL;
+    const AS_ARGUMENT: Footprint = Footprint::of_array(T::FOOTPRINT);
 
     #[inline(always)]
     fn fits(shape: &Shape) -> bool {
@@ -70,7 +71,7 @@ unsafe impl<T: HostType> HostType for Vec<T> {
 
     #[inline]
     fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
-        sink.elements(self.iter(), |element, sink| element.to_script(sink))
+        sink.slice(self)
     }
 
     #[inline]

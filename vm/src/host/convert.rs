@@ -7,11 +7,13 @@
 
 use std::any::TypeId;
 
+use super::HostType;
 use crate::error::Result;
 use crate::handle::{Class, Obj, VmId};
+use crate::heap::Lent;
 use crate::name::Name;
 use crate::registry::{Global, Registry};
-use crate::types::{Slot, Type};
+use crate::types::{Slot, SlotKind, Type};
 use crate::value::DelegateValue;
 
 /// Takes a value's slots in order. Each method fills one.
@@ -43,6 +45,12 @@ pub trait Sink: Sized {
         items: impl ExactSizeIterator<Item = T>,
         write: impl FnMut(T, &mut Self) -> Result<()>,
     ) -> Result<()>;
+
+    /// The same for elements that lie in a row.
+    #[inline(always)]
+    fn slice<T: HostType>(&mut self, items: &[T]) -> Result<()> {
+        self.elements(items.iter(), |element, sink| element.to_script(sink))
+    }
 
     /// A map. `write` is called twice for each entry.
     fn entries<T: Copy>(
@@ -117,12 +125,20 @@ pub struct Footprint {
     pub has_objects: bool,
     /// Whether it is one struct.
     pub is_struct: bool,
+    /// Whether it is one array that is known to have flat elements.
+    pub is_flat_array: bool,
 }
 
 impl Footprint {
     /// No value.
-    pub const NOTHING: Self =
-        Self { slots: 0, is_flat: true, is_counted: false, has_objects: false, is_struct: false };
+    pub const NOTHING: Self = Self {
+        slots: 0,
+        is_flat: true,
+        is_counted: false,
+        has_objects: false,
+        is_struct: false,
+        is_flat_array: false,
+    };
     /// A bool, a number or an enum.
     pub const SCALAR: Self = Self { slots: 1, ..Self::NOTHING };
     /// A class or a weak reference.
@@ -135,15 +151,27 @@ impl Footprint {
     /// to compile in order to be refused with a clear error.
     pub const CELL: Self = Self { has_objects: true, ..Self::TEXT };
 
-    /// Whether it is one string or one name.
-    pub const fn is_text(self) -> bool {
-        self.is_counted && !self.has_objects && !self.is_struct && self.slots == 1
+    /// An array of such elements as an argument of the host's, where they may be asked.
+    pub const fn of_array(element: Self) -> Self {
+        if element.is_flat { Self { is_flat_array: true, ..Self::TEXT } } else { Self::CELL }
+    }
+
+    /// The kind of kept cell that it may be lent in, as a by-value argument of the host's.
+    #[inline(always)]
+    pub(crate) const fn lent(self) -> Option<Lent> {
+        if self.is_flat_array {
+            Some(Lent::Array)
+        } else if self.is_counted && !self.has_objects && !self.is_struct && self.slots == 1 {
+            Some(Lent::Text)
+        } else {
+            None
+        }
     }
 
     /// These values, one after another.
     pub const fn of_row(values: &[Self]) -> Self {
         let [first, rest @ ..] = values else { return Self::NOTHING };
-        let mut row = Self { is_struct: false, ..*first };
+        let mut row = Self { is_struct: false, is_flat_array: false, ..*first };
         let mut index = 0;
         while index < rest.len() {
             row.slots += rest[index].slots;
@@ -224,6 +252,9 @@ pub trait Wide: Copy {
     /// one, so whoever gets it has to look for the pending fault.
     const FAULTED: Self;
 
+    /// The kind of a flat slot that travels so, unless it is a bool.
+    const FLAT_KIND: SlotKind;
+
     /// The slot's value.
     fn from_slot(slot: Slot) -> Self;
     /// The value's slot.
@@ -232,6 +263,7 @@ pub trait Wide: Copy {
 
 impl Wide for Slot {
     const FAULTED: Self = crate::machine::abi::NATIVE_FAULTED as Self;
+    const FLAT_KIND: SlotKind = SlotKind::Bits;
 
     #[inline(always)]
     fn from_slot(slot: Slot) -> Self {
@@ -246,6 +278,7 @@ impl Wide for Slot {
 
 impl Wide for f64 {
     const FAULTED: Self = Self::NAN;
+    const FLAT_KIND: SlotKind = SlotKind::Float;
 
     #[inline(always)]
     fn from_slot(slot: Slot) -> Self {

@@ -15,7 +15,8 @@
 use std::ptr::NonNull;
 
 use super::{
-    Footprint, HostType, NativeClass, Outcome, Reader, WaitKey, Wide, Writer, about_argument,
+    Footprint, HostType, NativeClass, Outcome, Reader, StandsFor, WaitKey, Wide, Writer,
+    about_argument,
 };
 use crate::api::Runtime;
 use crate::error::{Error, ErrorKind, Result, error, guarded};
@@ -67,11 +68,11 @@ pub struct NativeCall<'a> {
 /// The caller must have put in order what `reach` needs, and set the machine's `native_leaves` if
 /// any of the result or of the `ref` parameters is not flat. `R` must be the result's type.
 #[inline(always)]
-pub unsafe fn call_directly<R: Outcome>(
+pub unsafe fn call_directly<R: Outcome, Held: StandsFor<R>>(
     machine: &mut Machine,
     reach: Reach,
     parameter_slots: usize,
-    native: impl FnOnce(&mut NativeCall<'_>) -> Result<R>,
+    native: impl FnOnce(&mut NativeCall<'_>) -> Result<Held>,
 ) -> R::Returned {
     // Read first, since the native may call others.
     let leaves = machine.native_leaves;
@@ -87,7 +88,7 @@ pub unsafe fn call_directly<R: Outcome>(
                 machine.insist_on_limits(Ok(()))?;
             }
             // SAFETY: the result's leaves follow the parameters', and it is an `R`.
-            unsafe { give(machine, &result, leaves.wrapping_add(parameter_slots)) }
+            unsafe { give::<R>(machine, &result, leaves.wrapping_add(parameter_slots)) }
         },
     );
     if reach >= Reach::Heap {
@@ -101,7 +102,7 @@ pub unsafe fn call_directly<R: Outcome>(
 #[inline(always)]
 unsafe fn give<R: Outcome>(
     machine: &mut Machine,
-    result: &R,
+    result: &impl StandsFor<R>,
     leaves: *const Type,
 ) -> Result<R::Returned> {
     let Footprint { slots: width, is_struct, is_counted, .. } = R::GIVEN;
@@ -115,7 +116,7 @@ unsafe fn give<R: Outcome>(
         }
         let written = guarded(
             #[inline(always)]
-            || result.give(&mut Writer::at(machine, slots, leaves, is_counted)),
+            || result.write(&mut Writer::at(machine, slots, leaves, is_counted)),
         );
         if let Err(error) = written {
             if is_counted {

@@ -5,7 +5,7 @@
 //! wants them. Each other slot is left empty, and has a [`Part`] that holds the host's form of its
 //! value. Writing over a value uses its parts' memory again.
 
-use super::{Half, Sink, Source};
+use super::{Half, HostType, Sink, Source};
 use crate::error::Result;
 use crate::handle::{Class, Obj, VmId};
 use crate::registry::Registry;
@@ -229,6 +229,30 @@ impl Sink for Packer<'_> {
             }
             Ok(length)
         })
+    }
+
+    #[inline(always)]
+    fn slice<T: HostType>(&mut self, items: &[T]) -> Result<()> {
+        if !T::FOOTPRINT.is_flat {
+            return self.elements(items.iter(), |element, sink| element.to_script(sink));
+        }
+        self.rows(
+            #[inline(always)]
+            |packer| {
+                let Packed { slots, vm, .. } = packer.packed;
+                let needed = items.len() * T::FOOTPRINT.slots;
+                if slots.len() < needed {
+                    std::hint::cold_path();
+                    slots.resize(needed, 0);
+                }
+                for (item, row) in
+                    items.iter().zip(slots[..needed].chunks_exact_mut(T::FOOTPRINT.slots))
+                {
+                    item.to_script(&mut FlatSink { slots: row.iter_mut(), vm: *vm })?;
+                }
+                Ok(items.len())
+            },
+        )
     }
 }
 

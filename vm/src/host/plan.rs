@@ -1,13 +1,15 @@
 //! What the host needs in order to call a function whose types it learns only at run time. It is
 //! worked out once for each function, when it is first asked for.
 
+use std::sync::Arc;
+
 use super::Shape;
 use super::dynamic::write_value;
 use super::packed::{Packed, Position};
 use crate::image::Function;
 use crate::name::Name;
 use crate::registry::{PropertyFlags, Registry};
-use crate::types::{ClassId, Type};
+use crate::types::{ClassId, Slot, Type};
 
 pub(crate) struct Plan {
     pub parameters: Box<[PlannedParameter]>,
@@ -20,18 +22,36 @@ pub(crate) struct Plan {
     /// If a copy of `buffer` can itself be given to the function, the slot and the class of each of
     /// its parts. All of them are then references to objects.
     pub objects_in_place: Option<Box<[ObjectSlot]>>,
-    /// Otherwise the slot of each part, if the same holds but for some parts that are text.
-    pub texts_in_place: Option<Box<[usize]>>,
+    /// Otherwise how to make that copy ready, if it still can be given to the function.
+    pub lending: Option<Arc<LendingPlan>>,
+}
+
+/// What a call has to do to a parameter buffer that has text, flat arrays, flat `ref` or `out`
+/// arguments, or a result that is not flat.
+pub(crate) struct LendingPlan {
+    /// For each of the buffer's parts, its position among the function's leaves, and what it is.
+    pub parts: Box<[(usize, LentPart)]>,
+    /// Each slot of the buffer that the function may change, with what it starts as for an `out`.
+    pub written: Box<[(usize, Option<Slot>)]>,
+    pub has_flat_result: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum LentPart {
+    Object,
+    Text,
+    /// An array of elements that fill so many flat slots, and are not packed.
+    Array(usize),
 }
 
 /// The position of a reference in a buffer, and its class.
 pub(crate) type ObjectSlot = (usize, ClassId);
 
 #[derive(Clone)]
-pub(crate) struct PlannedParameter {
+pub struct PlannedParameter {
     pub name: Name,
     pub shape: Shape,
-    pub position: Position,
+    pub(crate) position: Position,
     pub is_out: bool,
     /// Whether a call needs a value that has not been given.
     pub is_missing: bool,
@@ -65,31 +85,72 @@ impl Plan {
             write_value(registry, ty, &registry.default_value(ty), packer).expect(FITS);
         }
         default_result.slots.resize(function.outputs.len().max(1), 0);
-        let parts = parts_in_place(function, result_slot - 1);
-        let as_object = |slot: &usize| match function.leaves[slot - 1] {
-            Type::Object(class) => Some((*slot, class)),
-            _ => None,
-        };
-        let objects_in_place = parts.as_ref().and_then(|all| all.iter().map(as_object).collect());
+        let lending = LendingPlan::new(registry, function, &parameters, &buffer);
+        let objects_in_place = lending.as_ref().and_then(|plan| plan.only_objects(function));
         Self {
             parameters: parameters.into(),
             result: definition.result.as_ref().map(|ty| Shape::of(registry, ty)),
             buffer,
             default_result,
-            texts_in_place: parts.filter(|_| Option::is_none(&objects_in_place)),
+            lending: lending.map(Arc::new),
             objects_in_place,
         }
     }
 }
 
-/// The slots of a buffer's parts, if a call can work in that buffer itself. It can if they are all
-/// objects or text, and it changes nothing but a flat result.
-fn parts_in_place(function: &Function, arguments: usize) -> Option<Box<[usize]>> {
-    let (arguments, result) = function.leaves.split_at(arguments);
-    if function.is_latent() || !function.written.is_empty() || !result.iter().all(Type::is_scalar) {
-        return None;
+impl LendingPlan {
+    /// `None` if the function cannot work in a parameter buffer's own slots.
+    fn new(
+        registry: &Registry,
+        function: &Function,
+        parameters: &[PlannedParameter],
+        defaults: &Packed,
+    ) -> Option<Self> {
+        if function.is_latent() {
+            return None;
+        }
+        let mut parts = Vec::new();
+        let mut written = Vec::new();
+        for (parameter, field) in parameters.iter().zip(&function.definition.parameters) {
+            for (slot, leaf) in (parameter.position.slot..).zip(registry.leaves(&field.ty)) {
+                match (field.is_written_back(), leaf.is_scalar()) {
+                    (false, true) => {}
+                    (false, false) => parts.push((slot - 1, LentPart::of(registry, leaf)?)),
+                    (true, true) => {
+                        written.push((slot, parameter.is_out.then(|| defaults.slots[slot])))
+                    }
+                    (true, false) => return None,
+                }
+            }
+        }
+        let result = &function.leaves[function.leaves.len() - function.outputs.len()..];
+        let has_flat_result = result.iter().all(Type::is_scalar);
+        Some(Self { parts: parts.into(), written: written.into(), has_flat_result })
     }
-    let parts = (1..).zip(arguments).filter(|(_, leaf)| !leaf.is_scalar());
-    let is_simple = |leaf: &Type| matches!(leaf, Type::Object(_) | Type::String | Type::Name);
-    parts.map(|(slot, leaf)| is_simple(leaf).then_some(slot)).collect()
+
+    /// The slot and the class of each part, if a call has to see to nothing but objects.
+    fn only_objects(&self, function: &Function) -> Option<Box<[ObjectSlot]>> {
+        if !self.written.is_empty() || !self.has_flat_result {
+            return None;
+        }
+        let as_object = |(leaf, _): &(usize, LentPart)| match function.leaves[*leaf] {
+            Type::Object(class) => Some((leaf + 1, class)),
+            _ => None,
+        };
+        self.parts.iter().map(as_object).collect()
+    }
+}
+
+impl LentPart {
+    fn of(registry: &Registry, leaf: &Type) -> Option<Self> {
+        match leaf {
+            Type::Object(_) => Some(Self::Object),
+            Type::String | Type::Name => Some(Self::Text),
+            Type::Array(element) if **element != Type::Bool => {
+                let leaves = registry.leaves(element);
+                leaves.iter().all(Type::is_scalar).then_some(Self::Array(leaves.len()))
+            }
+            _ => None,
+        }
+    }
 }

@@ -133,8 +133,22 @@ impl Source for Reader<'_> {
 
     #[inline(always)]
     fn name(&mut self) -> Result<Name> {
-        let text = self.paid_text()?;
-        Ok(self.machine.recent_names.share(text))
+        // SAFETY: the value is read as its own type, so this slot is text. It stays during `'a`.
+        let text = unsafe { text_of(*self.slots) };
+        let steps = text_steps(text.len());
+        if !self.is_for_field
+            && let Some(name) = self.machine.recent_names.recent(text)
+            && self.machine.has_fuel_for(steps)
+            && self.machine.bytes_copied + text.len() <= self.machine.limits.heap_bytes
+        {
+            let name = name.clone();
+            self.machine.fuel -= steps as i64;
+            self.machine.bytes_copied += text.len();
+            self.slots = self.slots.wrapping_add(1);
+            return Ok(name);
+        }
+        self.slots = self.slots.wrapping_add(1);
+        self.machine.copy_name(text, self.is_for_field)
     }
 
     #[inline(always)]
@@ -217,15 +231,30 @@ impl Source for Reader<'_> {
     /// The host's copy shares nothing, so it can be far larger than the value is in script.
     #[inline(always)]
     fn count_copy(&mut self, bytes: usize) -> Result<()> {
-        let machine = &mut *self.machine;
-        machine.bytes_copied = machine.bytes_copied.saturating_add(bytes);
-        if self.is_for_field && bytes > 0 {
-            machine.reserve(machine.bytes_copied)?;
+        self.machine.count_copy(bytes, self.is_for_field)
+    }
+}
+
+impl Machine {
+    #[inline(always)]
+    fn count_copy(&mut self, bytes: usize, is_for_field: bool) -> Result<()> {
+        self.bytes_copied = self.bytes_copied.saturating_add(bytes);
+        if is_for_field && bytes > 0 {
+            self.reserve(self.bytes_copied)?;
         }
-        if machine.bytes_copied > machine.limits.heap_bytes {
-            return Err(too_large_a_copy(machine.limits.heap_bytes));
+        if self.bytes_copied > self.limits.heap_bytes {
+            return Err(too_large_a_copy(self.limits.heap_bytes));
         }
         Ok(())
+    }
+
+    /// The host's copy of a name that is long, or new, or read near a limit.
+    #[cold]
+    #[inline(never)]
+    fn copy_name(&mut self, text: &str, is_for_field: bool) -> Result<Name> {
+        self.count_copy(text.len(), is_for_field)?;
+        self.charge(text_steps(text.len()))?;
+        Ok(self.recent_names.share(text))
     }
 }
 

@@ -206,18 +206,21 @@ impl<'call> FFrame<'call> {
     /// As for [`release`](Self::release).
     #[inline(always)]
     pub(crate) unsafe fn release_argument(&mut self, offset: usize, footprint: Footprint) {
-        // SAFETY: text is one slot.
+        // SAFETY: what may be lent is one counted slot.
         unsafe {
-            match footprint.is_text() {
-                true => self.machine.heap.take_back_text(*self.parameters.add(offset)),
-                false => self.release(offset, footprint),
+            match footprint.lent() {
+                Some(lent) => self.machine.heap.take_back(lent, *self.parameters.add(offset)),
+                None => self.release(offset, footprint),
             }
         }
     }
 
     /// Starts an `out` argument at its type's default, and says whether the parameter is one.
+    ///
+    /// # Safety
+    /// The parameter at this index must begin at the offset, and have the footprint.
     #[inline(always)]
-    pub(crate) fn reset_if_out(
+    pub(crate) unsafe fn reset_if_out(
         &mut self,
         (index, offset): (usize, usize),
         footprint: Footprint,
@@ -228,13 +231,12 @@ impl<'call> FFrame<'call> {
         let registry = &self.machine.image().registry;
         let plan = self.function.plan(registry);
         if footprint.is_flat {
-            let default = &plan.buffer.slots[1 + offset..][..footprint.slots];
-            // SAFETY: the parameter is flat, and fills so many slots.
+            // SAFETY: the parameter is flat, and fills so many slots here and in the plan's buffer,
+            // which has one more slot before them all.
             unsafe {
-                self.parameters
-                    .add(offset)
-                    .copy_from_nonoverlapping(default.as_ptr(), default.len())
-            };
+                let default = plan.buffer.slots.as_ptr().add(1 + offset);
+                self.parameters.add(offset).copy_from_nonoverlapping(default, footprint.slots);
+            }
             return Ok(true);
         }
         let parameter = &plan.parameters[index];

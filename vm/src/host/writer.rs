@@ -3,14 +3,14 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::dynamic::write_value;
-use super::{Half, Sink};
+use super::{Half, HostType, Sink, Wide};
 use crate::error::{Error, ErrorKind, Result, error, guarded};
 use crate::fault::FaultKind;
 use crate::handle::{Class, Obj, ObjectKey, VmId};
-use crate::heap::{CELL_HEADER_BYTES, CellLayout, ObjectRef};
+use crate::heap::{CELL_HEADER_BYTES, CellLayout, CellRef, Lent, ObjectRef};
 use crate::image::{Linked, LinkedClass};
 use crate::machine::Machine;
-use crate::types::{ClassId, Slot, Type};
+use crate::types::{ClassId, SLOT_BYTES, Slot, SlotKind, Type};
 use crate::value::{DelegateValue, Value};
 
 /// Slots that are waiting for values of known types.
@@ -21,9 +21,9 @@ pub struct Writer<'a> {
     leaves: *const Type,
     /// Whether the objects that are written have to be pinned.
     pins: bool,
-    /// An object that nothing roots yet, and that has to outlive the allocation of text.
+    /// An object that nothing roots yet, and that has to outlive the allocation of a cell.
     receiver: Option<ObjectRef>,
-    /// Whether the one value is text that is only lent to a call.
+    /// Whether the one value is text or a flat array that is only lent to a call.
     lends: bool,
 }
 
@@ -52,15 +52,15 @@ impl<'a> Writer<'a> {
         Self { machine, slots, leaves, pins, receiver: None, lends: false }
     }
 
-    /// Keeps the object alive while text is written, at no cost unless the collector runs.
+    /// Keeps the object alive while text or a flat array is written, at no cost unless the collector runs.
     #[inline(always)]
     pub(crate) fn sparing(self, receiver: Option<ObjectRef>) -> Self {
         Self { receiver, ..self }
     }
 
     /// # Safety
-    /// If it `lends`, the one value must be a string or a name, whose slot holds no count yet. It
-    /// must be given up with `take_back_text`.
+    /// If it `lends`, the one value must be text or a container of flat elements, whose slot holds
+    /// no count yet. It must be given up with `take_back`.
     #[inline(always)]
     pub(crate) unsafe fn lending(self, lends: bool) -> Self {
         Self { lends, ..self }
@@ -179,6 +179,24 @@ impl<'a> Writer<'a> {
                     Ok(())
                 },
             )
+        }
+    }
+
+    /// A cell for so many flat elements, which have yet to be written. It has one count.
+    #[inline(always)]
+    fn flat_array(
+        &mut self,
+        layout: Linked<CellLayout>,
+        length: usize,
+        bytes: usize,
+    ) -> Result<CellRef> {
+        let quick = match self.lends {
+            true => self.machine.lend_array(layout, length, bytes),
+            false => self.machine.allocate_short_array(layout, length),
+        };
+        match quick {
+            Some(cell) => Ok(cell),
+            None => self.machine.new_array_sparing(self.receiver, self.lends, layout, length),
         }
     }
 
@@ -398,6 +416,61 @@ impl Sink for Writer<'_> {
         }
     }
 
+    /// Flat elements need no VM, so they go into their cell in one tight loop.
+    #[inline(always)]
+    fn slice<T: HostType>(&mut self, items: &[T]) -> Result<()> {
+        let write = |element: &T, writer: &mut Self| element.to_script(writer);
+        if !T::FOOTPRINT.is_flat {
+            return self.elements(items.iter(), write);
+        }
+        if !matches!(self.leaf(), Type::Array(_)) {
+            std::hint::cold_path();
+            let (slots, leaves) = (self.slots, self.leaves);
+            self.advance();
+            // SAFETY: the writer was made for this slot, and has now passed it by.
+            return unsafe { self.machine.write_set(self.receiver, slots, leaves, items) };
+        }
+        if items.is_empty() {
+            // SAFETY: zero is an empty array.
+            unsafe { self.put_cell(0) };
+            return Ok(());
+        }
+        let width = T::FOOTPRINT.slots;
+        let stride = if T::IS_LIKE_AN_ELEMENT { size_of::<T>() } else { width * SLOT_BYTES };
+        let registry = &self.machine.image().registry;
+        let layout = match T::FOOTPRINT.is_struct {
+            true => self.machine.layouts.of(registry, self.leaf()),
+            false if stride == 1 => self.machine.layouts.array_of(SlotKind::Bool),
+            false => self.machine.layouts.array_of(T::Wide::FLAT_KIND),
+        };
+        debug_assert!(layout == self.machine.layouts.of(registry, self.leaf()));
+        debug_assert_eq!(stride, layout.stride);
+        let cell = self.flat_array(layout, items.len(), items.len() * stride)?;
+        // SAFETY: the slot is an array of `T`s, and the cell has room for them all. It has one
+        // count, which goes into the slot or is given up.
+        unsafe {
+            let first = cell.at::<Slot>(CELL_HEADER_BYTES);
+            if T::IS_LIKE_AN_ELEMENT {
+                first.cast::<T>().copy_from_nonoverlapping(items.as_ptr(), items.len());
+            } else {
+                for (index, item) in items.iter().enumerate() {
+                    let element = first.add(index * width);
+                    let mut writer = Writer::at(self.machine, element, std::ptr::null(), false);
+                    if let Err(error) = item.to_script(&mut writer) {
+                        self.machine.heap.take_back(Lent::Array, cell.to_slot());
+                        return Err(error);
+                    }
+                }
+            }
+            cell.set_length(items.len());
+            match self.lends {
+                true => self.bits(cell.to_slot()),
+                false => self.put_cell(cell.to_slot()),
+            }
+        }
+        Ok(())
+    }
+
     fn entries<T: Copy>(
         &mut self,
         entries: impl ExactSizeIterator<Item = T>,
@@ -434,6 +507,17 @@ impl Machine {
         Ok(object)
     }
 
+    /// Keeps an object that nothing roots yet alive through work that may collect.
+    fn sparing<T>(&mut self, spared: Option<ObjectRef>, work: impl FnOnce(&mut Self) -> T) -> T {
+        let pins = self.pins.len();
+        if let Some(object) = spared {
+            self.pin(object);
+        }
+        let outcome = work(self);
+        self.pins.truncate(pins);
+        outcome
+    }
+
     #[cold]
     fn new_text_sparing(
         &mut self,
@@ -442,14 +526,41 @@ impl Machine {
         layout: Linked<CellLayout>,
         text: &str,
     ) -> Result<Slot> {
-        let pins = self.pins.len();
-        if let Some(object) = spared {
-            self.pin(object);
-        }
-        let cell =
-            if lends { self.lend_text_slowly(layout, text) } else { self.new_text(layout, text) };
-        self.pins.truncate(pins);
-        cell
+        self.sparing(spared, |machine| match lends {
+            true => machine.lend_text_slowly(layout, text),
+            false => machine.new_text(layout, text),
+        })
+    }
+
+    #[inline(never)]
+    pub(crate) fn new_array_sparing(
+        &mut self,
+        spared: Option<ObjectRef>,
+        lends: bool,
+        layout: Linked<CellLayout>,
+        length: usize,
+    ) -> Result<CellRef> {
+        self.sparing(spared, |machine| match lends {
+            true => machine.lend_array_slowly(layout, length),
+            false => machine.allocate_paid_array(layout, length),
+        })
+    }
+
+    /// # Safety
+    /// As for [`Writer::at`], with a slot for a set of these flat elements.
+    #[inline(never)]
+    unsafe fn write_set<T: HostType>(
+        &mut self,
+        spared: Option<ObjectRef>,
+        slot: *mut Slot,
+        leaf: *const Type,
+        items: &[T],
+    ) -> Result<()> {
+        self.sparing(spared, |machine| {
+            // SAFETY: the slot is of the leaf's type, and owns its count.
+            let mut writer = unsafe { Writer::at(machine, slot, leaf, false) };
+            writer.elements(items.iter(), |element, writer| element.to_script(writer))
+        })
     }
 
     fn check_class(&self, class: &LinkedClass, wanted: ClassId) -> Result<()> {

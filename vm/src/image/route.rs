@@ -37,17 +37,6 @@ impl Route {
         }
     }
 
-    /// To this very function.
-    #[inline(always)]
-    pub fn exact(function: &Function) -> Self {
-        Self {
-            function: Linked::to(function),
-            owner: function.definition.owner.unwrap_or(ClassId::NONE),
-            position: -1,
-            interface_slot: None,
-        }
-    }
-
     /// What runs for an object of this class.
     ///
     /// # Safety

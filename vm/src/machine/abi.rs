@@ -187,8 +187,8 @@ pub extern "C" fn catch(machine: &mut Machine, _: usize, _: usize) {
 /// # Safety
 /// `cell` must be a cell whose count has just reached zero.
 pub unsafe extern "C" fn free(machine: &mut Machine, cell: usize, _: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { CellRef::from_slot(cell as Slot).into_iter().for_each(|cell| machine.heap.free(cell)) }
+    // SAFETY: it is a cell, and so not zero, and it has no counts left.
+    unsafe { machine.heap.free_inline(CellRef::from_slot(cell as Slot).unwrap_unchecked()) }
 }
 
 /// Gives up a count.
@@ -276,9 +276,20 @@ pub unsafe extern "C" fn fall_asleep(
 /// # Safety
 /// Both must be of one of those types.
 pub unsafe extern "C" fn compare_text(machine: &Machine, left: Slot, right: Slot) -> usize {
-    // SAFETY: both functions ask the same.
-    let (is_equal, steps) = unsafe { machine.compare_text(left, right) };
-    steps << 1 | usize::from(is_equal)
+    /// Apart, so that the usual case saves no registers.
+    #[inline(never)]
+    unsafe extern "C" fn compare_any(machine: &Machine, left: Slot, right: Slot) -> usize {
+        // SAFETY: both are text, of one kind.
+        let (is_equal, steps) = unsafe { machine.compare_text(left, right) };
+        steps << 1 | usize::from(is_equal)
+    }
+    // SAFETY: both are text, of one kind.
+    unsafe {
+        match crate::heap::compare_short_text(left, right) {
+            Some((is_equal, steps)) => steps << 1 | usize::from(is_equal),
+            None => compare_any(machine, left, right),
+        }
+    }
 }
 
 /// The address of a key's value, or zero. It counts no steps.

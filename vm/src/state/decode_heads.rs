@@ -67,7 +67,6 @@ pub(super) struct Form<'a> {
     may_be_task: bool,
     /// Whether it is neither a join nor a failure, which have more to be seen to.
     is_plain: bool,
-    pub may_be_in_ring: bool,
     pub is_waiting_native: bool,
     /// For a waiting frame whose values can be read by steps.
     pub frame: Option<&'a FrameSteps>,
@@ -92,14 +91,14 @@ impl<'a> Forms<'a> {
     }
 
     #[inline(always)]
-    fn find(&mut self, key: FormKey, matching: &'a Matching) -> Result<u32> {
+    fn find(&mut self, key: FormKey, matching: &'a Matching) -> Result<(u32, &Form<'a>)> {
         let place = key.function.wrapping_mul(5).wrapping_add(key.detail);
         let recent = &mut self.recent[place as usize % RECENT_FORMS];
-        if self.all.get(*recent as usize).is_none_or(|form| form.key != key) {
-            *recent = self.all.len() as u32;
-            self.all.push(Form::new(key.tags, key.detail, key.function, matching)?);
+        if self.all.get(*recent as usize).is_some_and(|form| form.key == key) {
+            return Ok((*recent, &self.all[*recent as usize]));
         }
-        Ok(*recent)
+        *recent = self.all.len() as u32;
+        Ok((*recent, self.all.push_mut(Form::new(key.tags, key.detail, key.function, matching)?)))
     }
 }
 
@@ -157,7 +156,6 @@ impl<'a> Form<'a> {
             admits_object: [false, true].map(|it| !is_waiting || can_wait(kind, heir, it)),
             may_be_task: is_waiting && is_call,
             is_plain: !is_join && state != State::Stopped(Ending::Failed),
-            may_be_in_ring: is_waiting,
             is_waiting_native: is_waiting && kind == Kind::Native,
             frame: frame.filter(|_| slots > 0),
         })
@@ -209,27 +207,28 @@ fn adopt(
 }
 
 impl<'a> Decoder<'a> {
-    /// Makes the waits, with zero in their slots and in no rings. Gives each with its form.
+    /// Makes the waits, with zero in their slots and in no rings. Gives each with its form, and
+    /// whether it may belong in a ring.
     pub(super) fn wait_heads(
         &mut self,
         numbering: &Numbering,
         forms: &mut Forms<'a>,
-    ) -> Result<Vec<(WaitIndex, u32)>> {
+    ) -> Result<Vec<(WaitIndex, u32, bool)>> {
         let generations = &numbering.generations[..];
+        require(generations.len() < u32::MAX as usize, "a table is too long")?;
         let mut all = Vec::with_capacity(generations.len());
         let mut last_arms = LastArms::default();
         let mut joined = Vec::new();
         // A copy, which the optimiser can keep in registers.
         let mut input = self.input;
-        for _ in 0..numbering.used().count() {
+        for _ in 0..numbering.generations.iter().filter(|generation| **generation != 0).count() {
             let position = input.index(generations.len())?;
             let index = WaitIndex::at(position).filter(|_| generations[position] != 0);
             let index = index.ok_or_else(|| damaged("a wait is not in the table"))?;
             let parent = input.optional(generations.len())?.and_then(WaitIndex::at);
             let state = input.tag(STATES.len())?;
             let order = input.narrow()?;
-            let number = forms.find(FormKey::read(&mut input, state)?, self.matching)?;
-            let form = forms.get(number);
+            let (number, form) = forms.find(FormKey::read(&mut input, state)?, self.matching)?;
             let object = match Reference::read(&mut input, self.objects.len(), self.stale_objects)?
             {
                 Reference::Entry(object) => self.objects[object],
@@ -256,7 +255,7 @@ impl<'a> Decoder<'a> {
                 self.finish_head(index, &mut joined)?;
                 input.position = self.input.position;
             }
-            all.push((index, number));
+            all.push((index, number, object.is_some() || !form.is_plain));
         }
         self.input.position = input.position;
         let waits = &self.machine.waits;

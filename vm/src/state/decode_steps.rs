@@ -15,7 +15,7 @@ impl Decoder<'_> {
     /// `walk` reads a part that its step cannot.
     ///
     /// # Safety
-    /// The steps must be for what lies at `base`. That must be new: its slots zero, and its Rust
+    /// The steps must be for what lies at `base`. That must be new: its counted slots zero, and its Rust
     /// fields borrowed by nothing.
     #[inline(always)]
     pub(super) unsafe fn follow_steps(

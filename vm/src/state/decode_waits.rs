@@ -35,9 +35,9 @@ impl<'a> Decoder<'a> {
                 self.machine.ensure_in_ring(index);
             }
         }
-        for (index, form) in all {
+        for (index, form, may_be_in_ring) in all {
             let form = forms.get(form);
-            if form.may_be_in_ring {
+            if may_be_in_ring {
                 self.machine.ensure_in_ring(index);
             }
             self.wait_values(index, form)?;

@@ -30,6 +30,7 @@ mod schema;
 mod snapshot;
 mod steps;
 mod stored;
+mod survivors;
 mod unreflected;
 mod wait_pairs;
 mod wire;

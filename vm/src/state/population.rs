@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Encoder;
 use super::numbering::{Numbering, Spent};
+use super::survivors::Survivors;
 use crate::error::Result;
 use crate::heap::{ClassState, ObjectRef, Objects};
 use crate::limits::Limits;
@@ -69,11 +70,11 @@ impl Machine {
     }
 
     /// Frees a population that nothing refers to. No script runs, and no native is told.
-    pub(super) fn discard(&mut self, mut population: Population) {
+    pub(super) fn discard(&mut self, mut population: Population, survivors: &Survivors) {
         self.swap_population(&mut population);
         self.free_all_waits();
         // SAFETY: only the population's own objects refer to them, and its table is dropped next.
-        unsafe { self.free_listed_objects() };
+        unsafe { self.free_listed_objects(survivors.addresses()) };
         self.swap_population(&mut population);
     }
 

@@ -11,6 +11,7 @@ use super::mismatch::{Mismatch, MismatchKind, Mismatches};
 use super::numbering::Numbering;
 use super::population::{Both, Population};
 use super::schema::Role;
+use super::survivors::Survivors;
 use super::wire::Input;
 use super::{Decoder, Encoder, Purpose};
 use crate::bytecode::Program;
@@ -133,7 +134,7 @@ impl Machine {
                 machine.swap_population(&mut other);
                 machine.swap_edition(edition);
             }
-            machine.discard(other);
+            machine.discard(other, &Survivors::default());
             components
         });
         self.start_compiling();
@@ -168,7 +169,7 @@ impl Machine {
                 guarded(|| machine.make_default_objects(machine.image().registry.class_ids()));
             machine.swap_population(&mut other);
             machine.swap_edition(edition);
-            machine.discard(other);
+            machine.discard(other, &Survivors::default());
             outcome
         })
     }

@@ -8,11 +8,12 @@ use super::mismatch::Mismatches;
 use super::numbering::Numbering;
 use super::population::{Both, Population};
 use super::snapshot::{Contents, STATES, Snapshot};
+use super::survivors::Survivors;
 use super::unreflected::Treatment;
 use super::wire::{Input, damaged, require};
 use super::{Decoder, Purpose};
 use crate::error::{ErrorKind, Result, error, guarded};
-use crate::heap::{ObjectRef, ObjectState, Pace};
+use crate::heap::{ObjectRef, ObjectState, Objects, Pace};
 use crate::machine::Machine;
 use crate::random::Random;
 
@@ -23,6 +24,12 @@ struct Remainder {
     held: Vec<ObjectRef>,
     pace: Pace,
     limit_faults: u64,
+}
+
+/// The objects that were there before the restore.
+struct Old<'a> {
+    objects: &'a mut Objects,
+    survivors: &'a mut Survivors,
 }
 
 impl Machine {
@@ -51,12 +58,17 @@ impl Machine {
 
         let (pace, limit_faults) = self.quietly(self.limits.heap_bytes, |machine| {
             machine.swap_population(&mut other);
-            let outcome = guarded(|| machine.read_population(snapshot, &matching, numberings));
+            let mut survivors = Survivors::for_table(&other.objects);
+            let old = Old { objects: &mut other.objects, survivors: &mut survivors };
+            let outcome = guarded(|| machine.read_population(snapshot, &matching, numberings, old));
             match &outcome {
                 Ok(remainder) => machine.take_over(&other, remainder, is_own),
-                Err(_) => machine.swap_population(&mut other),
+                Err(_) => {
+                    machine.swap_population(&mut other);
+                    survivors.undo(&mut machine.objects, &mut other.objects);
+                }
             }
-            machine.discard(other);
+            machine.discard(other, &survivors);
             outcome.map(|remainder| (remainder.pace, remainder.limit_faults))
         })?;
         self.limit_fault_count = limit_faults;
@@ -68,11 +80,12 @@ impl Machine {
         snapshot: &Contents,
         matching: &Matching,
         numberings: &Both<Numbering>,
+        old: Old<'_>,
     ) -> Result<Remainder> {
         let (constants, mut mismatches) = (self.constant_cells(), Mismatches::default());
         let mut decoder = Decoder::new(self, matching, Input::new(&snapshot.body), &mut mismatches);
         (decoder.constants, decoder.stale_objects) = (constants, &numberings[0].stale);
-        let usable = decoder.headers(&numberings[0])?;
+        let usable = decoder.headers(&numberings[0], old)?;
         let held = decoder.object_list()?;
         decoder.all_waits(&numberings[1])?;
         let mut owners = Vec::new();
@@ -133,8 +146,10 @@ impl Machine {
             self.roots.push((guard.clone(), object));
         }
         // A singleton is the same one in any VM.
-        let singletons = old.singletons.iter().filter_map(|(ty, old)| {
-            self.singletons.iter().find(|it| it.0 == *ty).map(|(_, new)| (*old, *new))
+        let singletons = old.singletons.iter().filter_map(|(ty, listed)| {
+            let (_, after) = self.singletons.iter().find(|it| it.0 == *ty)?;
+            // If it has survived, only the table knows where its old contents are.
+            Some((old.objects.at(listed.index() as usize)?, *after))
         });
         let singletons: Vec<_> = singletons.collect();
         let others = old.objects.iter().filter(|it| !it.class().memory.is_all_stored);
@@ -161,7 +176,11 @@ impl Machine {
 
 impl Decoder<'_> {
     /// Makes the objects, and gives those that have members to read, with their old classes.
-    fn headers(&mut self, numbering: &Numbering) -> Result<Vec<(usize, Option<ObjectRef>)>> {
+    fn headers(
+        &mut self,
+        numbering: &Numbering,
+        old: Old<'_>,
+    ) -> Result<Vec<(usize, Option<ObjectRef>)>> {
         self.objects = vec![None; numbering.generations.len()];
         let mut usable = Vec::with_capacity(self.objects.len());
         // Each object that is a part of another, with that one.
@@ -194,7 +213,15 @@ impl Decoder<'_> {
                     !is_usable || found.class.definition.is_concrete()
                 };
                 require(may_be, "an object cannot be as it is")?;
-                let object = self.machine.allocate_at(index, &found.class, is_usable)?;
+                let object = match old.objects.find(index as u32, numbering.generations[index]) {
+                    Some(object)
+                        if is_usable && object.is_usable() && object.class() == found.class =>
+                    {
+                        old.survivors.renew(self.machine, old.objects, object)?;
+                        object
+                    }
+                    _ => self.machine.allocate_at(index, &found.class, is_usable)?,
+                };
                 object.set_identity(number, state);
                 self.machine.set_rooted(object, is_rooted);
                 name.into_iter().for_each(|name| self.machine.objects.rename(object, name.into()));
@@ -202,15 +229,17 @@ impl Decoder<'_> {
                     self.machine.classes[found.class.id.index()].default_object = Some(object);
                 }
                 self.objects[index] = Some(object);
-            } else if !is_template {
+                if is_usable {
+                    usable.push((class, Some(object)));
+                }
+            } else if is_template {
+                usable.extend(is_usable.then_some((class, None)));
+            } else {
                 let name = &self.matching.schema.classes[class].label.name;
                 return Err(error!(
                     ErrorKind::Incompatible,
                     "the snapshot has a `{name:.200}`, and this VM no such class"
                 ));
-            }
-            if is_usable {
-                usable.push((class, self.objects[index]));
             }
         }
         self.input.position = input.position;

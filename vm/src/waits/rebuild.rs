@@ -1,6 +1,6 @@
 //! What snapshots and reloads need in order to put waits together again.
 
-use super::table::Wait;
+use super::table::{FreeEntries, Wait};
 use super::{Kind, State, WaitIndex, Waits};
 use crate::error::Result;
 use crate::image::{Function, Linked};
@@ -20,12 +20,13 @@ impl Waits {
     }
 
     pub fn free(&self) -> impl Iterator<Item = u32> {
-        self.free.iter().map(|index| index.position() as u32)
+        self.free.rest.iter().chain(&self.free.woken).map(|index| index.position() as u32)
     }
 
     /// The entries must be vacant.
     pub fn set_free(&mut self, free: &[u32]) {
-        self.free = free.iter().filter_map(|position| WaitIndex::at(*position as usize)).collect();
+        let rest = free.iter().filter_map(|position| WaitIndex::at(*position as usize)).collect();
+        self.free = FreeEntries { rest, woken: None };
     }
 }
 

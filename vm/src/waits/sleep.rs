@@ -24,27 +24,37 @@ impl Machine {
         if !self.has_room_for(cost(0)) {
             return None;
         }
-        let index = self.waits.free.pop()?;
+        let index = match self.waits.free.woken.take() {
+            Some(index) => index,
+            None => self.blank_native_wait()?,
+        };
         self.heap.add(cost(0));
         let order = self.waits.count.wrapping_add(1);
         self.waits.count = order;
         // SAFETY: the index is from the table's own list.
         let wait = unsafe { &mut *self.waits.entry(index) };
+        wait.state = State::Running;
+        wait.mark = self.collector.cycle as u8;
+        wait.order = order;
+        wait.parent = None;
+        wait.function = Some(Linked::to(function));
+        wait.object = object;
         let generation = wait.generation;
-        let mark = self.collector.cycle as u8;
-        *wait = Wait {
-            generation,
-            mark,
-            order,
-            function: Some(Linked::to(function)),
-            object,
-            ..Wait::RUNNING_NATIVE
-        };
         if object.is_some() {
             self.enter_ring(index);
         }
         self.waits.token = index.with_generation(generation);
         Some(self.waits.token)
+    }
+
+    /// Takes a free entry, and sets it up for a native with no slots.
+    #[inline(always)]
+    fn blank_native_wait(&mut self) -> Option<WaitIndex> {
+        let index = self.waits.free.rest.pop()?;
+        // SAFETY: the index is from the table's own list.
+        let wait = unsafe { &mut *self.waits.entry(index) };
+        *wait = Wait { generation: wait.generation, ..Wait::RUNNING_NATIVE };
+        Some(index)
     }
 
     /// Does all of `after_latent_native` and of the `Suspend` that follows, but for moving the
@@ -104,7 +114,9 @@ impl Machine {
             if is_on_object || self.collector.is_marking() {
                 self.prepare_unusual_waking(index, parent);
             }
-            self.vacate_wait(index);
+            if self.vacate_wait(index) {
+                self.waits.free.push_woken(index);
+            }
             let outer = self.waits.agenda.len();
             let outcome = self.run_frame(parent, function, number, true);
             // SAFETY: as above.

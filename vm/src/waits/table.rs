@@ -145,10 +145,47 @@ pub(crate) struct Resuming {
     pub slots: *mut Slot,
 }
 
+/// The entries that are not in use, as a stack.
+#[derive(Default)]
+pub(super) struct FreeEntries {
+    pub rest: Vec<WaitIndex>,
+    /// The top of the stack, if that is the entry of the native whose frame was woken last. It is
+    /// still set up for a native with no slots. So when the frame sleeps again, as a loop does, no
+    /// entry is made: the frame has kept its own, and this one is armed again.
+    pub woken: Option<WaitIndex>,
+}
+
+impl FreeEntries {
+    #[inline(always)]
+    fn last(&self) -> Option<WaitIndex> {
+        self.woken.or_else(|| self.rest.last().copied())
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<WaitIndex> {
+        self.woken.take().or_else(|| self.rest.pop())
+    }
+
+    #[inline(always)]
+    fn push(&mut self, index: WaitIndex) {
+        if let Some(woken) = self.woken.take() {
+            self.rest.push(woken);
+        }
+        self.rest.push(index);
+    }
+
+    #[inline(always)]
+    pub fn push_woken(&mut self, index: WaitIndex) {
+        if let Some(earlier) = self.woken.replace(index) {
+            self.rest.push(earlier);
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Waits {
     pub(super) all: Vec<Wait>,
-    pub(super) free: Vec<WaitIndex>,
+    pub(super) free: FreeEntries,
     /// How many have been made, wrapping.
     pub count: u32,
     pub faults: HashMap<WaitIndex, Error>,
@@ -414,7 +451,7 @@ impl Machine {
         function: Option<&Function>,
         object: Option<ObjectRef>,
     ) -> Result<WaitIndex> {
-        let reused = self.waits.free.last().copied();
+        let reused = self.waits.free.last();
         let index = reused.or_else(|| WaitIndex::at(self.waits.all.len())).ok_or_else(too_many)?;
         // A collection frees no waits, so the entry stays free meanwhile.
         let slots = self.allocate_wait(function)?;
@@ -470,20 +507,24 @@ impl Machine {
         self.before_wait_changes(index);
         // SAFETY: the entry is vacated at once.
         unsafe { self.heap.release_slots_of(&self.waits[index]) };
-        self.vacate_wait(index);
+        if self.vacate_wait(index) {
+            self.waits.free.push(index);
+        }
     }
 
-    /// Frees the entry of a wait that has no slots, and that the collector need not scan.
+    /// Frees the entry of a wait that has no slots, and that the collector need not scan. Says
+    /// whether the entry has a generation left, and so can be used again.
     #[inline(always)]
-    pub(super) fn vacate_wait(&mut self, index: WaitIndex) {
+    pub(super) fn vacate_wait(&mut self, index: WaitIndex) -> bool {
         self.heap.bytes -= cost(0);
         // SAFETY: the index is this table's.
         let wait = unsafe { &mut *self.waits.entry(index) };
         wait.state = State::Free;
-        if let Some(generation) = self.waits.spent.after(index.position(), wait.generation) {
-            wait.generation = generation;
-            self.waits.free.push(index);
-        }
+        let Some(generation) = self.waits.spent.after(index.position(), wait.generation) else {
+            return false;
+        };
+        wait.generation = generation;
+        true
     }
 
     pub(super) fn empty_wait(&mut self, index: WaitIndex) {
@@ -502,7 +543,7 @@ impl Machine {
                 unsafe { self.heap.release_slots_of(&wait) };
             }
         }
-        self.waits.free.clear();
+        self.waits.free = FreeEntries::default();
     }
 
     /// Where the ring that a wait belongs in begins.

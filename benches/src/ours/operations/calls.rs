@@ -67,6 +67,14 @@ pub fn into_script(mut vm: Vm, name: &str) -> Result<Option<Operation>, Failure>
                 params.return_value::<f32>().map(|weight| weight > 4.0)
             })
         }
+        "ref_by_position" => {
+            let report = class.find_function("Report")?;
+            let mut params = report.params();
+            repeated(move |total| {
+                vm.process_event(soldier, &report, params.set_at(0, total)?)?;
+                params.get::<i64>("Total")
+            })
+        }
         "struct" => {
             let suffer = class.find_function("Suffer")?.typed::<(Blow,), Vec3>()?;
             let blow = black_box(Blow { damage, push: direction, element: Element::Fire });

@@ -94,4 +94,9 @@ impl Body {
     fn rank(&self) -> &str {
         if self.health > 0.0 { "captain" } else { "private" }
     }
+
+    #[ufunction(pure)]
+    fn armour(&self) -> &[f32] {
+        std::hint::black_box(&[1.0, 2.0, 3.0, 4.0][..])
+    }
 }
