@@ -1,7 +1,7 @@
 //! What the `bp` command needs beyond the public API. None of it is stable.
 
 use bpvm_compiler::{Compilation, Outline, Test, compile_tests};
-use bpvm_vm::registry::Registry;
+use bpvm_model::registry::Registry;
 
 pub use crate::files::{
     DECLARATIONS, SCRIPT, files_in, has_ending, identity, is_file_with, is_hidden, read_text,

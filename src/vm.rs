@@ -5,7 +5,7 @@ use std::path::Path;
 
 use bpvm_compiler::{Compilation, compile};
 use bpvm_vm::Engine;
-use bpvm_vm::tiers::CodeGenerator;
+use bpvm_vm::exec::CodeGenerator;
 
 use crate::files::read_scripts;
 use crate::loads::Loads;

@@ -1,7 +1,7 @@
 //! Bounds on what a little text can make the compiler copy. Without them, each of forty lines could
 //! double the last. Each is a fixed amount, and one more for each byte of source.
 
-use bpvm_vm::Value;
+use bpvm_model::Value;
 
 /// Values, or bytes of text by the eight, that are copied out of constants and defaults.
 pub const COPIED_VALUES: usize = 4 << 20;
@@ -25,7 +25,7 @@ impl Budget {
 }
 
 pub fn weight(value: &Value) -> usize {
-    1 + bpvm_vm::with_stack(|| match value {
+    1 + bpvm_model::with_stack(|| match value {
         Value::String(text) => text.len() / 8,
         Value::Name(name) => name.len() / 8,
         Value::Array(items) | Value::Set(items) => items.iter().map(weight).sum(),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use bpvm_vm::Location;
+use bpvm_model::Location;
 
 use crate::source::{Files, MAX_SOURCE_BYTES, Span};
 
@@ -121,7 +121,7 @@ impl Mistake {
 
     /// Hints at the candidate that `wanted` is closest to, if one is close.
     pub fn suggest<'a>(self, wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
-        match bpvm_vm::closest_name(wanted, candidates) {
+        match bpvm_model::closest_name(wanted, candidates) {
             Some(name) => self.hint(format!("did you mean `{name}`?")),
             None => self,
         }

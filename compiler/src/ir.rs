@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::{
+use bpvm_model::Value;
+use bpvm_model::bytecode::{
     Comparison, ContainerOperation, Dispatch, FloatOperation, IntOperation, UnaryOperation,
 };
-use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Type};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
 
 use crate::source::Span;
 
@@ -29,7 +29,7 @@ pub struct Body {
 }
 
 pub struct Local {
-    pub name: bpvm_vm::Name,
+    pub name: bpvm_model::Name,
     pub ty: Type,
     /// Whether nothing ever changes it once it has its value.
     pub is_fixed: bool,

@@ -17,8 +17,8 @@ mod source;
 mod syntax;
 mod testing;
 
-use bpvm_vm::bytecode::Program;
-use bpvm_vm::registry::Registry;
+use bpvm_model::bytecode::Program;
+use bpvm_model::registry::Registry;
 pub use diagnostic::{Diagnostic, Severity};
 pub use format::{FormatError, format};
 pub use outline::{Outline, compile_declarations};
@@ -36,7 +36,7 @@ pub struct Compilation {
 /// Compiles files as one program, which may use all that `registry` has.
 pub fn compile(registry: &Registry, sources: &[Source]) -> Compilation {
     // Once for the whole, or on a short stack each function would move to another by itself.
-    bpvm_vm::with_stack(|| compile_on_this_stack(registry, sources))
+    bpvm_model::with_stack(|| compile_on_this_stack(registry, sources))
 }
 
 fn compile_on_this_stack(registry: &Registry, sources: &[Source]) -> Compilation {

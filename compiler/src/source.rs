@@ -89,7 +89,7 @@ impl Span {
 pub(crate) struct File<'s> {
     pub name: Arc<str>,
     /// The name without its folder and ending.
-    pub module: bpvm_vm::Name,
+    pub module: bpvm_model::Name,
     pub text: &'s str,
     /// The offset of its first byte.
     pub start: u32,

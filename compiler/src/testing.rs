@@ -1,7 +1,7 @@
 //! Compiling a program with its `test` blocks.
 
-use bpvm_vm::Location;
-use bpvm_vm::registry::{FunctionFlags, Global, Info, Registry};
+use bpvm_model::Location;
+use bpvm_model::registry::{FunctionFlags, Global, Info, Registry};
 
 use crate::source::{Purpose, Source};
 use crate::{Compilation, compile};

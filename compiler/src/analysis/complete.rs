@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use bpvm_vm::registry::{ClassFlags, FunctionFlags, Global, Member, Visibility};
-use bpvm_vm::types::{ClassId, EnumId, Type};
+use bpvm_model::registry::{ClassFlags, FunctionFlags, Global, Member, Visibility};
+use bpvm_model::types::{ClassId, EnumId, Type};
 use foldhash::HashSet;
 
 use super::index::{Base, Focus, Symbol};

@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use bpvm_vm::Value;
-use bpvm_vm::registry::{
+use bpvm_model::Value;
+use bpvm_model::registry::{
     ClassFlags, Field, FunctionFlags, Info, Member, PropertyFlags, Visibility,
 };
-use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Type};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
 
 use super::Pass;
 use super::index::{Symbol, parameters};

@@ -1,8 +1,8 @@
 //! What the checker records for an editor: the meaning of each name, and what is around a cursor.
 
-use bpvm_vm::Name;
-use bpvm_vm::registry::{Field, Global, Member, Registry};
-use bpvm_vm::types::{ClassId, ConstantId, EnumId, FunctionId, PropertyId, StructId, Type};
+use bpvm_model::Name;
+use bpvm_model::registry::{Field, Global, Member, Registry};
+use bpvm_model::types::{ClassId, ConstantId, EnumId, FunctionId, PropertyId, StructId, Type};
 use foldhash::HashMap;
 
 use crate::source::Span;

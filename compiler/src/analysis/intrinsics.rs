@@ -1,6 +1,6 @@
 //! What editors show of the functions that the compiler itself knows, which have no reflection data.
 
-use bpvm_vm::types::Type;
+use bpvm_model::types::Type;
 
 use super::index::Symbol;
 
@@ -80,7 +80,7 @@ pub fn documentation(symbol: &Symbol) -> Option<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use bpvm_vm::bytecode::ContainerOperation;
+    use bpvm_model::bytecode::ContainerOperation;
 
     use super::*;
     use crate::check::Builtin;

@@ -15,7 +15,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use bpvm_vm::registry::Registry;
+use bpvm_model::registry::Registry;
 pub use complete::{Completion, Completions};
 pub use describe::{Description, Kind};
 use index::{Focus, Index, Symbol};

@@ -1,7 +1,7 @@
 //! Renaming, which is refused unless the program means the same afterwards.
 
-use bpvm_vm::registry::Member;
-use bpvm_vm::types::FunctionId;
+use bpvm_model::registry::Member;
+use bpvm_model::types::FunctionId;
 use foldhash::{HashMap, HashSet};
 
 use super::index::{Symbol, parameters};

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use bpvm_vm::bytecode::ContainerOperation;
-use bpvm_vm::registry::{Field, FunctionFlags, Member, PropertyFlags, Storage};
-use bpvm_vm::types::{ClassId, FunctionId, Type};
+use bpvm_model::bytecode::ContainerOperation;
+use bpvm_model::registry::{Field, FunctionFlags, Member, PropertyFlags, Storage};
+use bpvm_model::types::{ClassId, FunctionId, Type};
 
 use super::index::{Symbol, parameters};
 use super::{Analysis, Cursor, Pass, intrinsics};

@@ -1,9 +1,9 @@
 //! `.Member` and `[Index]`, who may use a member, and what may be assigned to.
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::Dispatch;
-use bpvm_vm::registry::{FunctionFlags, Global, Member, PropertyFlags, Storage, Visibility};
-use bpvm_vm::types::{ClassId, EnumId, FunctionId, PropertyId, Type};
+use bpvm_model::Value;
+use bpvm_model::bytecode::Dispatch;
+use bpvm_model::registry::{FunctionFlags, Global, Member, PropertyFlags, Storage, Visibility};
+use bpvm_model::types::{ClassId, EnumId, FunctionId, PropertyId, Type};
 
 use super::Checker;
 use super::builtins::Builtin;

@@ -1,8 +1,8 @@
 //! Turns `Text = Text + More` into `Text += More`, which does not copy what is there.
 
-use bpvm_vm::Value;
-use bpvm_vm::registry::Storage;
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::registry::Storage;
+use bpvm_model::types::Type;
 
 use super::Checker;
 use crate::ir::{self, Changes, Kind, Piece};
@@ -36,7 +36,7 @@ impl Checker<'_> {
 
     /// Whether two paths lead to one place, and run no code on the way.
     fn is_same_place(&self, left: &ir::Expression, right: &ir::Expression) -> bool {
-        bpvm_vm::with_stack(|| match (&left.kind, &right.kind) {
+        bpvm_model::with_stack(|| match (&left.kind, &right.kind) {
             (Kind::Local(left), Kind::Local(right)) => left == right,
             (Kind::Constant(left), Kind::Constant(right)) => {
                 matches!(**left, Value::Int(_) | Value::String(_) | Value::Name(_) | Value::Enum(_))

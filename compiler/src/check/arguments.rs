@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::Value;
-use bpvm_vm::registry::{Field, PropertyFlags};
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::registry::{Field, PropertyFlags};
+use bpvm_model::types::Type;
 
 use super::Checker;
 use super::types::all;
@@ -15,7 +15,7 @@ use crate::syntax::tree::{Argument, Identifier, Passing};
 
 /// Something that takes an argument.
 pub(super) struct Parameter {
-    pub name: bpvm_vm::Name,
+    pub name: bpvm_model::Name,
     pub ty: Type,
     flags: PropertyFlags,
     pub default: Option<Arc<Value>>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::registry::{Info, PropertyFlags};
+use bpvm_model::registry::{Info, PropertyFlags};
 
 use super::natives::native_attribute;
 use super::{Checker, Declared};

@@ -1,7 +1,7 @@
 //! The functions that become instructions, or whose types no native's signature could express.
 
-use bpvm_vm::bytecode::{FloatOperation, IntOperation, UnaryOperation};
-use bpvm_vm::types::Type;
+use bpvm_model::bytecode::{FloatOperation, IntOperation, UnaryOperation};
+use bpvm_model::types::Type;
 
 use super::Checker;
 use super::calls::{Called, Site};

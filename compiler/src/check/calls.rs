@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::Dispatch;
-use bpvm_vm::registry::{FunctionFlags, Global, Member, PropertyFlags};
-use bpvm_vm::types::{ClassId, FunctionId, StructId, Type};
+use bpvm_model::Value;
+use bpvm_model::bytecode::Dispatch;
+use bpvm_model::registry::{FunctionFlags, Global, Member, PropertyFlags};
+use bpvm_model::types::{ClassId, FunctionId, StructId, Type};
 
 use super::Checker;
 use super::arguments::Parameter;

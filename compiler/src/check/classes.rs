@@ -1,7 +1,7 @@
 //! Inheritance: parents, overrides and components.
 
-use bpvm_vm::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags, Visibility};
-use bpvm_vm::types::{ClassId, FunctionId, Type};
+use bpvm_model::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags, Visibility};
+use bpvm_model::types::{ClassId, FunctionId, Type};
 use foldhash::{HashMap, HashSet};
 
 use super::declare::duplicate;
@@ -214,7 +214,7 @@ impl<'a> Checker<'a> {
         let mut parts =
             self.registry[class].parent.map(|parent| (parent, 0)).into_iter().chain(components);
         let count = parts.try_fold(0usize, |count, (part, itself)| {
-            let inner = bpvm_vm::with_stack(|| self.count_components(part, counts))?;
+            let inner = bpvm_model::with_stack(|| self.count_components(part, counts))?;
             Some(count.saturating_add(inner).saturating_add(itself))
         });
         // A cycle is reported once, for the class at which it was found.

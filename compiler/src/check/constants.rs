@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::registry::{Field, Global, PropertyFlags};
-use bpvm_vm::types::{EnumId, StructId, Type};
-use bpvm_vm::{Name, Value};
+use bpvm_model::registry::{Field, Global, PropertyFlags};
+use bpvm_model::types::{EnumId, StructId, Type};
+use bpvm_model::{Name, Value};
 use foldhash::HashMap;
 
 use super::declare::duplicate;

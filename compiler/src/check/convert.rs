@@ -1,8 +1,8 @@
 //! Implicit conversions, and finding one type for several expressions.
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::UnaryOperation;
-use bpvm_vm::types::{ClassId, Type};
+use bpvm_model::Value;
+use bpvm_model::bytecode::UnaryOperation;
+use bpvm_model::types::{ClassId, Type};
 
 use super::Checker;
 use super::types::all;

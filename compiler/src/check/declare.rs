@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::Value;
-use bpvm_vm::registry::{
+use bpvm_model::Value;
+use bpvm_model::registry::{
     ClassDefinition, ClassFlags, ConstantDefinition, EnumDefinition, Field, FunctionDefinition,
     FunctionFlags, Global, Info, Member, PropertyDefinition, PropertyFlags, Storage,
     StructDefinition, Visibility,
 };
-use bpvm_vm::types::{ClassId, ConstantId, FunctionId, Type};
+use bpvm_model::types::{ClassId, ConstantId, FunctionId, Type};
 
 use super::natives::{has_attribute, native_class_flags};
 use super::{Checker, Declared, Progress};

@@ -1,7 +1,7 @@
 //! `default`, and the arguments of a component, which are defaults too.
 
-use bpvm_vm::registry::{PropertyFlags, Storage};
-use bpvm_vm::types::{ClassId, PropertyId, Type};
+use bpvm_model::registry::{PropertyFlags, Storage};
+use bpvm_model::types::{ClassId, PropertyId, Type};
 use foldhash::HashSet;
 
 use super::{Checker, Declared};

@@ -1,9 +1,9 @@
 //! Expressions: the way in, names, and the forms that need no file of their own.
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::Dispatch;
-use bpvm_vm::registry::Global;
-use bpvm_vm::types::{ClassId, ConstantId, EnumId, Type};
+use bpvm_model::Value;
+use bpvm_model::bytecode::Dispatch;
+use bpvm_model::registry::Global;
+use bpvm_model::types::{ClassId, ConstantId, EnumId, Type};
 
 use super::Checker;
 use super::builtins::Builtin;
@@ -24,7 +24,7 @@ impl<'a> Checker<'a> {
     ) -> Checked<ir::Expression> {
         self.note_scope(self.tree[id].span, hint);
         let before = self.scope.changes;
-        let mut expression = bpvm_vm::with_stack(|| self.unmeasured(id, hint))?;
+        let mut expression = bpvm_model::with_stack(|| self.unmeasured(id, hint))?;
         let after = self.scope.changes;
         expression.changes = Changes {
             locals: after.locals > before.locals,

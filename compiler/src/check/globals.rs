@@ -1,6 +1,6 @@
 //! Which global a name means, where several have it.
 
-use bpvm_vm::registry::{Global, Info};
+use bpvm_model::registry::{Global, Info};
 
 use super::Checker;
 use super::builtins::Builtin;

@@ -1,7 +1,7 @@
 //! Numbers, strings and container literals.
 
-use bpvm_vm::Value;
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::types::Type;
 use foldhash::HashSet;
 
 use super::Checker;

@@ -1,7 +1,7 @@
 //! `while`, `for`, `break` and `continue`.
 
-use bpvm_vm::Value;
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::types::Type;
 
 use super::Checker;
 use super::scope::Binding;

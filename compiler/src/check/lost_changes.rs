@@ -3,8 +3,8 @@
 //! Structs and containers are values, so `var Copy = Log["a"]; Copy.Kills += 1;` leaves `Log` as it
 //! was. Whoever comes from a language with references expects otherwise, and gets no fault.
 
-use bpvm_vm::bytecode::ContainerOperation;
-use bpvm_vm::types::Type;
+use bpvm_model::bytecode::ContainerOperation;
+use bpvm_model::types::Type;
 
 use super::Checker;
 use super::scope::Scope;

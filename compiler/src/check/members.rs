@@ -1,8 +1,8 @@
 //! The types of properties, and the signatures of functions and dispatchers.
 
-use bpvm_vm::Name;
-use bpvm_vm::registry::{Field, FunctionFlags, Member, PropertyFlags};
-use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Type};
+use bpvm_model::Name;
+use bpvm_model::registry::{Field, FunctionFlags, Member, PropertyFlags};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
 use foldhash::HashMap;
 
 use super::declare::duplicate;

@@ -1,9 +1,9 @@
 //! `Value.Method(…)`: objects' functions, containers, dispatchers, and natives that extend a type.
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::{Comparison, ContainerOperation, Dispatch};
-use bpvm_vm::registry::{Member, PropertyFlags};
-use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Signature, Type};
+use bpvm_model::Value;
+use bpvm_model::bytecode::{Comparison, ContainerOperation, Dispatch};
+use bpvm_model::registry::{Member, PropertyFlags};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Signature, Type};
 
 use super::Checker;
 use super::access::reads_defaults;

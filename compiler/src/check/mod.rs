@@ -31,9 +31,9 @@ mod test_blocks;
 mod types;
 mod waiting;
 
-use bpvm_vm::bytecode::Program;
-use bpvm_vm::registry::{FunctionFlags, Global, Member, Registry};
-use bpvm_vm::types::{ClassId, FunctionId};
+use bpvm_model::bytecode::Program;
+use bpvm_model::registry::{FunctionFlags, Global, Member, Registry};
+use bpvm_model::types::{ClassId, FunctionId};
 pub(crate) use builtins::Builtin;
 use foldhash::{HashMap, HashSet};
 use scope::{Context, Scope};
@@ -172,12 +172,12 @@ impl<'a> Checker<'a> {
     /// Checks something in a scope of its own.
     fn within<T>(&mut self, scope: Scope<'a>, check: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.scope, scope);
-        let outcome = bpvm_vm::with_stack(|| check(self));
+        let outcome = bpvm_model::with_stack(|| check(self));
         self.scope = outer;
         outcome
     }
 
-    fn check_bodies(&mut self) -> Vec<(FunctionId, bpvm_vm::bytecode::Bytecode)> {
+    fn check_bodies(&mut self) -> Vec<(FunctionId, bpvm_model::bytecode::Bytecode)> {
         let mut bodies = Vec::new();
         for (id, declaration) in std::mem::take(&mut self.functions) {
             let DeclarationKind::Function(function) = &declaration.kind else { continue };

@@ -1,10 +1,10 @@
 //! Declaration files. What they declare becomes what registering the real natives would have made.
 
-use bpvm_vm::Name;
-use bpvm_vm::registry::{
+use bpvm_model::Name;
+use bpvm_model::registry::{
     ClassFlags, Field, FunctionDefinition, FunctionFlags, Global, Member, PropertyFlags, Storage,
 };
-use bpvm_vm::types::{ClassId, FunctionId, PropertyId, Type};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
 use foldhash::HashSet;
 
 use super::declare::duplicate;

@@ -1,7 +1,7 @@
 //! Telling an editor what each name means. While compiling there is no index, and this does nothing.
 
-use bpvm_vm::registry::{Global, Member};
-use bpvm_vm::types::Type;
+use bpvm_model::registry::{Global, Member};
+use bpvm_model::types::Type;
 
 use super::calls::Site;
 use super::methods::Receiver;

@@ -2,9 +2,9 @@
 
 use std::hash::{Hash, Hasher};
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::{Comparison, FloatOperation, IntOperation, UnaryOperation};
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::bytecode::{Comparison, FloatOperation, IntOperation, UnaryOperation};
+use bpvm_model::types::Type;
 use foldhash::{HashMap, HashSet};
 
 use super::Checker;

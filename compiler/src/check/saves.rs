@@ -1,7 +1,7 @@
 //! Warns of a `SaveGame`'s properties that no save game can hold.
 
-use bpvm_vm::registry::{Field, PropertyFlags};
-use bpvm_vm::types::{ClassId, PropertyId, StructId, Type};
+use bpvm_model::registry::{Field, PropertyFlags};
+use bpvm_model::types::{ClassId, PropertyId, StructId, Type};
 use foldhash::HashSet;
 
 use super::Checker;
@@ -34,7 +34,7 @@ impl Checker<'_> {
     fn unsaved_in_field(&self, field: &Field, seen: &mut HashSet<StructId>) -> Option<Type> {
         let is_exempt =
             field.flags.intersects(PropertyFlags::TRANSIENT | PropertyFlags::DISPATCHER);
-        if is_exempt { None } else { bpvm_vm::with_stack(|| self.unsaved_in(&field.ty, seen)) }
+        if is_exempt { None } else { bpvm_model::with_stack(|| self.unsaved_in(&field.ty, seen)) }
     }
 
     /// A part of the type that is left out of a save game. `seen` has the structs that have none.

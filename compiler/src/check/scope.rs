@@ -1,7 +1,7 @@
 //! What is in scope, and checking a function's body in it.
 
-use bpvm_vm::registry::{FunctionFlags, Member};
-use bpvm_vm::types::{ClassId, FunctionId, Type};
+use bpvm_model::registry::{FunctionFlags, Member};
+use bpvm_model::types::{ClassId, FunctionId, Type};
 use foldhash::HashMap;
 
 use super::Checker;
@@ -139,7 +139,7 @@ impl<'a> Checker<'a> {
     /// Forgets, afterwards, the locals that `check` declares.
     pub(super) fn scoped<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.scope.names.len();
-        let outcome = bpvm_vm::with_stack(|| check(self));
+        let outcome = bpvm_model::with_stack(|| check(self));
         for name in self.scope.names.drain(outer..) {
             self.scope.visible.remove(name);
         }

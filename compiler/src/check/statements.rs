@@ -1,9 +1,9 @@
 //! Statements. Each check also says whether the code after the statement can be reached.
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::Comparison;
-use bpvm_vm::registry::FunctionFlags;
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::bytecode::Comparison;
+use bpvm_model::registry::FunctionFlags;
+use bpvm_model::types::Type;
 use foldhash::HashSet;
 
 use super::Checker;
@@ -358,5 +358,5 @@ impl<'a> Checker<'a> {
 enum CaseKey {
     Int(i64),
     Text(String),
-    Name(bpvm_vm::Name),
+    Name(bpvm_model::Name),
 }

@@ -1,9 +1,9 @@
 //! `test` blocks. Each is checked like an event, so that it cannot rot, but has code only in a
 //! program that is compiled for its tests.
 
-use bpvm_vm::bytecode::Bytecode;
-use bpvm_vm::registry::{FunctionDefinition, FunctionFlags};
-use bpvm_vm::types::FunctionId;
+use bpvm_model::bytecode::Bytecode;
+use bpvm_model::registry::{FunctionDefinition, FunctionFlags};
+use bpvm_model::types::FunctionId;
 
 use super::scope::{Context, Scope};
 use super::{Checker, Declared};

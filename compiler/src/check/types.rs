@@ -1,7 +1,7 @@
 //! From a type's spelling to the type. Only types are looked up here.
 
-use bpvm_vm::registry::{Global, MAX_NESTING};
-use bpvm_vm::types::{ClassId, Type};
+use bpvm_model::registry::{Global, MAX_NESTING};
+use bpvm_model::types::{ClassId, Type};
 
 use super::{Checker, Progress};
 use crate::diagnostic::{Checked, Reported, mistake};
@@ -43,7 +43,7 @@ impl Checker<'_> {
     /// A delegate does not hold its parameters, so there a struct may mention itself.
     fn type_within(&mut self, id: TypeId, is_in_delegate: bool) -> Checked<Type> {
         let node = &self.tree[id];
-        bpvm_vm::with_stack(|| match &node.kind {
+        bpvm_model::with_stack(|| match &node.kind {
             TypeName::Error => Err(Reported),
             TypeName::Function(parameters, result) => {
                 let parameters =

@@ -1,7 +1,7 @@
 //! `await`, `start` and `select`.
 
-use bpvm_vm::registry::FunctionFlags;
-use bpvm_vm::types::Type;
+use bpvm_model::registry::FunctionFlags;
+use bpvm_model::types::Type;
 
 use super::Checker;
 use super::methods::Receiver;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::{ContainerOperation, Dispatch, GeometryOperation, Instruction, Register};
-use bpvm_vm::registry::{FunctionFlags, PropertyFlags};
-use bpvm_vm::types::{ClassId, FunctionId, PropertyId};
+use bpvm_model::Value;
+use bpvm_model::bytecode::{
+    ContainerOperation, Dispatch, GeometryOperation, Instruction, Register,
+};
+use bpvm_model::registry::{FunctionFlags, PropertyFlags};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId};
 
 use super::Emitter;
 use super::places::Purpose;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::{Comparison, Condition, Instruction, Label, Operand, Register};
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::bytecode::{Comparison, Condition, Instruction, Label, Operand, Register};
+use bpvm_model::types::Type;
 
 use super::Emitter;
 use crate::ir::{Expression, Kind, Question};
@@ -20,7 +20,7 @@ impl Emitter<'_> {
                 self.emit(Instruction::Jump { target })
             }
             Kind::Constant(_) => {}
-            Kind::Not(operand) => bpvm_vm::with_stack(|| self.branch(operand, !wanted, target)),
+            Kind::Not(operand) => bpvm_model::with_stack(|| self.branch(operand, !wanted, target)),
             Kind::Logical(is_and, operands) => {
                 // One operand decides an `&&` by being false, and an `||` by being true.
                 let after = self.label();
@@ -31,7 +31,7 @@ impl Emitter<'_> {
                     } else {
                         (!is_and, decided)
                     };
-                    bpvm_vm::with_stack(|| self.branch(operand, wanted, target));
+                    bpvm_model::with_stack(|| self.branch(operand, wanted, target));
                 }
                 self.bind(after);
             }
@@ -76,7 +76,7 @@ impl Emitter<'_> {
     fn test(&mut self, expression: &Expression) -> Test {
         match &expression.kind {
             Kind::Not(operand) => {
-                let (condition, expected) = bpvm_vm::with_stack(|| self.test(operand));
+                let (condition, expected) = bpvm_model::with_stack(|| self.test(operand));
                 (condition, !expected)
             }
             Kind::Check(question, operand) => {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::{Instruction, Operand, Part, Register};
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::bytecode::{Instruction, Operand, Part, Register};
+use bpvm_model::from_value::FromValue;
+use bpvm_model::types::Type;
 
 use super::Emitter;
 use super::places::Purpose;
@@ -181,7 +182,7 @@ impl Emitter<'_> {
                 let holders = values.iter().filter(|(_, it)| !matches!(it, Value::Struct(_)));
                 self.budget.spend(holders.map(|(_, value)| weight(value) - 1).sum());
                 for ((_, value), field) in values.iter().zip(&self.registry[*id].fields) {
-                    bpvm_vm::with_stack(|| {
+                    bpvm_model::with_stack(|| {
                         self.constant(&Arc::new(value.clone()), &field.ty, register)
                     });
                     register = register.plus(self.registry.width(&field.ty));
@@ -311,7 +312,7 @@ impl Emitter<'_> {
     }
 }
 
-fn operand<T: bpvm_vm::HostType>(constant: Option<&Value>, register: Register) -> Operand<T> {
+fn operand<T: FromValue>(constant: Option<&Value>, register: Register) -> Operand<T> {
     constant
         .and_then(|value| value.to().ok())
         .map_or(Operand::Register(register), Operand::Constant)

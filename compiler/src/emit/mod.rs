@@ -14,9 +14,9 @@ mod statements;
 mod wait_points;
 mod waits;
 
-use bpvm_vm::bytecode::{Bytecode, Handler, Instruction, Label, MAX_REGISTERS, Register};
-use bpvm_vm::registry::{FunctionDefinition, FunctionFlags, Registry};
-use bpvm_vm::types::Type;
+use bpvm_model::bytecode::{Bytecode, Handler, Instruction, Label, MAX_REGISTERS, Register};
+use bpvm_model::registry::{FunctionDefinition, FunctionFlags, Registry};
+use bpvm_model::types::Type;
 use foldhash::HashMap;
 use payment::Unpaid;
 use resumption::WaitSite;
@@ -131,7 +131,7 @@ impl Emitter<'_> {
         // The checker has seen that no path ends here, but the verifier cannot know its reasons.
         if self.is_reachable {
             let message = self.text("the function ended without a result");
-            self.emit(Instruction::Fail { kind: bpvm_vm::FaultKind::Native, message });
+            self.emit(Instruction::Fail { kind: bpvm_model::FaultKind::Native, message });
         }
         self.pay_for_frame();
         if let Some((task, wait)) = self.task.zip(wait) {
@@ -294,7 +294,7 @@ impl Emitter<'_> {
 
     fn with_temporaries<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.temporaries.len();
-        let outcome = bpvm_vm::with_stack(|| emit(self));
+        let outcome = bpvm_model::with_stack(|| emit(self));
         while self.temporaries.len() > outer
             && let Some((register, ty)) = self.temporaries.pop()
         {

@@ -4,8 +4,8 @@
 //! path this adds up what the instructions weigh, and where a step's worth has come together, it
 //! has the code pay. So the budget of steps bounds the time, however long a body is.
 
-use bpvm_vm::bytecode::{FloatOperation, Instruction, IntOperation, Label, Part, Step};
-use bpvm_vm::types::Type;
+use bpvm_model::bytecode::{FloatOperation, Instruction, IntOperation, Label, Part, Step};
+use bpvm_model::types::Type;
 
 use super::Emitter;
 

@@ -1,10 +1,10 @@
 //! Places: a path's object and indices are evaluated once, and the path is walked at each use.
 
-use bpvm_vm::bytecode::{
+use bpvm_model::bytecode::{
     ContainerOperation, Dispatch, Instruction, Place, PlaceRoot, Register, Step,
 };
-use bpvm_vm::registry::Storage;
-use bpvm_vm::types::{FunctionId, PropertyId, Type};
+use bpvm_model::registry::Storage;
+use bpvm_model::types::{FunctionId, PropertyId, Type};
 
 use super::Emitter;
 use super::statements::whole;
@@ -85,15 +85,16 @@ impl Emitter<'_> {
                 return Prepared::of_registers(copy, expression);
             }
             Kind::Field(base, index) => {
-                let mut place = bpvm_vm::with_stack(|| self.prepare(base, later, purpose));
+                let mut place = bpvm_model::with_stack(|| self.prepare(base, later, purpose));
                 let first =
                     place.registers().map(|first| first.plus(self.field_offset(&base.ty, *index)));
                 place.root = first.map_or(place.root, PlaceRoot::Register);
                 (place, first.is_none().then_some(Step::Field(*index as u16)))
             }
             Kind::Element(base, index) => {
-                let place =
-                    bpvm_vm::with_stack(|| self.prepare(base, later.and(index.changes), purpose));
+                let place = bpvm_model::with_stack(|| {
+                    self.prepare(base, later.and(index.changes), purpose)
+                });
                 let index = self.value(index, later.locals);
                 (
                     place,

@@ -1,10 +1,10 @@
 //! Makes a body with waits a state machine: works out what each wait saves, and puts the jumps
 //! back to the waits at its start.
 
-use bpvm_vm::bytecode::{
+use bpvm_model::bytecode::{
     Bytecode, Comparison, Condition, Effect, Instruction, Label, Operand, Register,
 };
-use bpvm_vm::registry::{FunctionDefinition, Registry};
+use bpvm_model::registry::{FunctionDefinition, Registry};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
@@ -24,7 +24,7 @@ pub(super) struct WaitSite {
     pub span: crate::source::Span,
     /// The same for every arm. A plain `await` has one.
     pub arms: Vec<crate::source::Span>,
-    pub awaited: bpvm_vm::Name,
+    pub awaited: bpvm_model::Name,
     pub held: Vec<super::wait_points::Held>,
 }
 

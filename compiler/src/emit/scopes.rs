@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use bpvm_vm::Value;
-use bpvm_vm::bytecode::{Comparison, Condition, Instruction, Label, Local, Operand, Register};
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::bytecode::{Comparison, Condition, Instruction, Label, Local, Operand, Register};
+use bpvm_model::types::Type;
 
 use super::Emitter;
 use crate::ir::{Block, LocalId};
@@ -67,7 +67,7 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn scoped(&mut self, emit: impl FnOnce(&mut Self)) {
         let outside = self.cleanups.len();
-        bpvm_vm::with_stack(|| emit(self));
+        bpvm_model::with_stack(|| emit(self));
         self.close_scope(outside);
     }
 

@@ -1,11 +1,11 @@
 //! Statements.
 
-use bpvm_vm::FaultKind;
-use bpvm_vm::bytecode::{
+use bpvm_model::FaultKind;
+use bpvm_model::bytecode::{
     Comparison, Condition, ContainerOperation, Instruction, IntOperation, Label, Operand, Part,
     Place, PlaceRoot, Register, Step,
 };
-use bpvm_vm::types::Type;
+use bpvm_model::types::Type;
 
 use super::Emitter;
 use super::calls::changes_of;

@@ -1,8 +1,8 @@
 //! Describes each wait, so that code which is waiting can go on in an edited function.
 
-use bpvm_vm::Name;
-use bpvm_vm::bytecode::{KeptValue, Register, WaitLandmarks, WaitPoint};
-use bpvm_vm::types::Type;
+use bpvm_model::Name;
+use bpvm_model::bytecode::{KeptValue, Register, WaitLandmarks, WaitPoint};
+use bpvm_model::types::Type;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};

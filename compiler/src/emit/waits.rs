@@ -1,8 +1,8 @@
 //! Starting waits, and the two ends of each: where the function returns, and where it comes back.
 
-use bpvm_vm::Name;
-use bpvm_vm::bytecode::{Comparison, Condition, Instruction, Label, Operand, Register};
-use bpvm_vm::types::Type;
+use bpvm_model::Name;
+use bpvm_model::bytecode::{Comparison, Condition, Instruction, Label, Operand, Register};
+use bpvm_model::types::Type;
 
 use super::Emitter;
 use super::resumption::WaitSite;

@@ -114,7 +114,7 @@ impl<'a> Layout<'a> {
     fn statements(&mut self, range: Range<usize>, depth: usize) {
         for statement in self.split(range, |at| begins_statement(self.pieces, at)) {
             self.begin_line(statement.start, depth);
-            bpvm_vm::with_stack(|| self.item(statement, depth));
+            bpvm_model::with_stack(|| self.item(statement, depth));
         }
     }
 
@@ -209,7 +209,7 @@ impl<'a> Layout<'a> {
                 || self.column + self.width(at..reach) > LINE_WIDTH
             {
                 let outer = self.depths[self.line_start].unwrap_or(0);
-                bpvm_vm::with_stack(|| self.elements(at, outer + 1));
+                bpvm_model::with_stack(|| self.elements(at, outer + 1));
                 self.begin_line(close, outer);
                 self.place(close..close + 1);
             } else {

@@ -1,10 +1,10 @@
 //! Writing a game's natives as a declaration file.
 
-use bpvm_vm::registry::{
+use bpvm_model::registry::{
     ClassFlags, Field, FunctionFlags, Global, Info, Member, PropertyFlags, Registry, Storage,
 };
-use bpvm_vm::types::{ClassId, FunctionId, Type};
-use bpvm_vm::{Name, Value};
+use bpvm_model::types::{ClassId, FunctionId, Type};
+use bpvm_model::{Name, Value};
 use foldhash::{HashMap, HashSet};
 
 use super::stored::{STORED_AS, stored_type};

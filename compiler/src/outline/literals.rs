@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use bpvm_vm::Value;
-use bpvm_vm::registry::Field;
-use bpvm_vm::types::Type;
+use bpvm_model::Value;
+use bpvm_model::registry::Field;
+use bpvm_model::types::Type;
 
 use super::Outline;
 
@@ -27,7 +27,7 @@ impl Outline {
     /// No constant gives an object, a delegate or a handle, so these come out as their types' defaults.
     pub(super) fn literal(&self, value: &Value, ty: &Type) -> String {
         let list = |items: Vec<String>| format!("[{}]", items.join(", "));
-        bpvm_vm::with_stack(|| match (value, ty) {
+        bpvm_model::with_stack(|| match (value, ty) {
             (Value::Bool(truth), _) => truth.to_string(),
             (Value::Int(number), _) => number.to_string(),
             (Value::Float(number), _) if number.is_nan() => "0.0 / 0.0".to_owned(),

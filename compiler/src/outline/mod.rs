@@ -4,11 +4,11 @@ mod file;
 mod literals;
 mod stored;
 
-use bpvm_vm::Value;
-use bpvm_vm::registry::{
+use bpvm_model::Value;
+use bpvm_model::registry::{
     ClassFlags, Field, FunctionFlags, Global, Member, PropertyFlags, Registry, Storage, Visibility,
 };
-use bpvm_vm::types::{ClassId, ConstantId, FunctionId, PropertyId};
+use bpvm_model::types::{ClassId, ConstantId, FunctionId, PropertyId};
 use foldhash::{HashMap, HashSet};
 pub(crate) use literals::quoted;
 pub(crate) use stored::{STORED_AS, check_stored, is_integer_type};

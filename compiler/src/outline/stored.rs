@@ -1,8 +1,8 @@
 //! `@Stored("u8")`: the narrow integer that a host keeps a property in, and that a `default` must fit.
 
-use bpvm_vm::registry::{Info, PropertyDefinition, Storage};
-use bpvm_vm::types::Type;
-use bpvm_vm::{Result, Value};
+use bpvm_model::registry::{Info, PropertyDefinition, Storage};
+use bpvm_model::types::Type;
+use bpvm_model::{Result, Value};
 
 /// Its key in a declared property's metadata. With the space, no `@Meta` can have it.
 pub(crate) const STORED_AS: &str = "Stored as";

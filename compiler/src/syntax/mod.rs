@@ -23,7 +23,7 @@ type Recovered<'s> = (ErrorRecovery<u32, Token<'s>, Infallible>, Span);
 
 /// Recovery looks through the parser's stack for each token that it drops, so the stack is kept
 /// short: no legal program has nearly this many brackets and prefix operators open at once.
-const MOST_OPEN_TOKENS: usize = 8 * bpvm_vm::registry::MAX_NESTING;
+const MOST_OPEN_TOKENS: usize = 8 * bpvm_model::registry::MAX_NESTING;
 
 pub(crate) fn parse<'s>(files: &Files<'s>, diagnostics: &mut Diagnostics) -> Tree<'s> {
     let mut tree = Tree::default();
@@ -64,7 +64,7 @@ fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Ve
     let whole_file = Span::new(file.start, file.start + file.text.len() as u32);
     if let Some(span) = tree.too_deep.take().or(nesting.too_deep) {
         skip(files, tree, whole_file);
-        let limit = bpvm_vm::registry::MAX_NESTING;
+        let limit = bpvm_model::registry::MAX_NESTING;
         return vec![
             mistake!(span, "this is nested more than {limit} deep")
                 .hint("move a part into a variable or a function"),

@@ -3,7 +3,7 @@
 
 use std::ops::Index;
 
-use bpvm_vm::registry::MAX_NESTING;
+use bpvm_model::registry::MAX_NESTING;
 
 use crate::source::Span;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use bpvm::{FunctionFlags, Name, PropertyFlags, Visibility};
 use bpvm_compiler::Outline;
-use bpvm_vm::registry::{Global, Info, Member, Registry, Storage};
-use bpvm_vm::types::{ClassId, FunctionId, Type};
+use bpvm_model::registry::{Global, Info, Member, Registry, Storage};
+use bpvm_model::types::{ClassId, FunctionId, Type};
 
 use super::markdown::{code, paragraphs, plain};
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bpvm_vm::fold_case;
+use bpvm_model::fold_case;
 use clap::Args;
 
 use crate::arguments::Scripts;

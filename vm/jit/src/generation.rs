@@ -2,11 +2,10 @@
 #![expect(unsafe_code, reason = "this is where addresses become entries")]
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use bpvm_model::types::FunctionId;
+use bpvm_vm::exec::Job;
 use bpvm_vm::image::{Function, Image};
-use bpvm_vm::tiers::Job;
-use bpvm_vm::types::FunctionId;
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Signature;
@@ -99,7 +98,7 @@ impl<'a> Generation<'a> {
         let outcome = match self.has_panicked {
             true => Err(PANICKED.to_owned()),
             false => {
-                catch_unwind(AssertUnwindSafe(|| self.linker.compile(jobs))).unwrap_or_else(|_| {
+                bpvm_platform::catch_panic(|| self.linker.compile(jobs)).unwrap_or_else(|_| {
                     self.has_panicked = true;
                     Err(PANICKED.to_owned())
                 })

@@ -13,10 +13,10 @@ mod translate;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
+use bpvm_vm::exec::{CodeGenerator, Job};
 use bpvm_vm::image::Image;
-use bpvm_vm::tiers::{CodeGenerator, Job};
 use generation::{Generation, Platform};
 
 /// Compiles a VM's functions with Cranelift.
@@ -48,10 +48,9 @@ impl Worker {
         let ((requests, received), is_stopping) =
             (mpsc::channel(), Arc::new(AtomicBool::new(false)));
         let stop = is_stopping.clone();
-        let builder =
-            thread::Builder::new().name("bpvm-jit".to_owned()).stack_size(Self::STACK_BYTES);
-        let thread = builder
-            .spawn(move || work(Generation::new(platform, &image, machine), &received, &stop))?;
+        let thread = bpvm_platform::spawn_worker("bpvm-jit", Self::STACK_BYTES, move || {
+            work(Generation::new(platform, &image, machine), &received, &stop)
+        })?;
         Ok(Self { requests, is_stopping, thread })
     }
 }

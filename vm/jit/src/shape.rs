@@ -4,8 +4,8 @@
 //! inputs that are written back. After a fault the fuel that it gives is negative, and the real
 //! one is in the machine.
 
+use bpvm_model::types::SlotKind;
 use bpvm_vm::image::Function;
-use bpvm_vm::types::SlotKind;
 use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{AbiParam, Signature, Type};
 use cranelift_codegen::isa::CallConv;

@@ -56,12 +56,12 @@ pub fn entries(
     };
     let reach = entries.reach();
     let body = quote! {
-        ::bpvm::__private::NativeBody {
-            thunk: Self::#thunk_name,
-            direct: ::core::option::Option::Some((Self::#direct_name as *const ()).expose_provenance()),
-            reach: #reach,
-            on_cancel: #on_cancel,
-        }
+        ::bpvm::__private::NativeBody::new(
+            Self::#thunk_name,
+            (Self::#direct_name as *const ()).expose_provenance(),
+            #reach,
+            #on_cancel,
+        )
     };
     (functions, body)
 }

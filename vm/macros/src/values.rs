@@ -6,8 +6,8 @@ use syn::{Data, DeriveInput, Error, Fields, Result};
 
 use crate::attributes::{Options, field_spec, forbid_generics, host_type, own_members, register};
 
-/// Implements `HostType` with these items, and `Register`.
-fn host_type_impl(input: &DeriveInput, items: TokenStream) -> TokenStream {
+/// Implements `HostType` with these items, `FromValue` with this body, and `Register`.
+fn host_type_impl(input: &DeriveInput, items: TokenStream, from_value: TokenStream) -> TokenStream {
     let name = &input.ident;
     let registration = register(
         name,
@@ -25,6 +25,13 @@ fn host_type_impl(input: &DeriveInput, items: TokenStream) -> TokenStream {
             }
 
             #items
+        }
+
+        #[automatically_derived]
+        impl ::bpvm::__private::FromValue for #name {
+            fn from_value(value: &::bpvm::Value) -> ::bpvm::Result<Self> {
+                #from_value
+            }
         }
 
         #registration
@@ -70,7 +77,11 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
         to_script.push(conversion("to_script"));
         from_script.push(conversion("from_script"));
         to_value.push(as_value);
-        from_value.push(conversion("from_value"));
+        from_value.push(if options.has("hidden") {
+            conversion("from_value")
+        } else {
+            quote!(::bpvm::Value::to::<#ty>)
+        });
         access.push(options.access_of(ty));
         specs.push(field_spec(options.info(&name), quote!(#host::spec()), flags, Some(default)));
         names.push(name);
@@ -115,15 +126,6 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
             ]))
         }
 
-        fn from_value(value: &::bpvm::Value) -> ::bpvm::Result<Self> {
-            ::bpvm::__private::check_fields(value, #struct_name, &[#(#names),*])?;
-            let mut _made = <Self as ::core::default::Default>::default();
-            #(if let ::core::option::Option::Some(field) = value.field(#names) {
-                _made.#idents = #from_value(field)?;
-            })*
-            ::core::result::Result::Ok(_made)
-        }
-
         fn trace(&self, _visit: &mut dyn ::core::ops::FnMut(::bpvm::Obj)) {
             #(#hosts::trace(&self.#idents, _visit);)*
         }
@@ -132,7 +134,15 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
             0 #(+ #hosts::owned_bytes(&self.#idents))*
         }
     };
-    Ok(host_type_impl(input, items))
+    let from_value = quote! {
+        ::bpvm::__private::check_fields(value, #struct_name, &[#(#names),*])?;
+        let mut _made = <Self as ::core::default::Default>::default();
+        #(if let ::core::option::Option::Some(field) = value.field(#names) {
+            _made.#idents = #from_value(field)?;
+        })*
+        ::core::result::Result::Ok(_made)
+    };
+    Ok(host_type_impl(input, items, from_value))
 }
 
 pub fn derive_enum(input: &DeriveInput) -> Result<TokenStream> {
@@ -192,11 +202,10 @@ pub fn derive_enum(input: &DeriveInput) -> Result<TokenStream> {
         fn to_value(&self) -> ::bpvm::Result<::bpvm::Value> {
             ::core::result::Result::Ok(::bpvm::Value::Enum(::bpvm::Name::new(match self { #(Self::#idents => #names),* })))
         }
-
-        fn from_value(value: &::bpvm::Value) -> ::bpvm::Result<Self> {
-            let position = ::bpvm::__private::find_entry(value, #enum_name, &[#(#names),*])?;
-            ::core::result::Result::Ok(::core::clone::Clone::clone(&[#(Self::#idents),*][position]))
-        }
     };
-    Ok(host_type_impl(input, items))
+    let from_value = quote! {
+        let position = ::bpvm::__private::find_enum_entry(value, #enum_name, &[#(#names),*])?;
+        ::core::result::Result::Ok(::core::clone::Clone::clone(&[#(Self::#idents),*][position]))
+    };
+    Ok(host_type_impl(input, items, from_value))
 }

@@ -4,14 +4,17 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use bpvm_model::error::Result;
+use bpvm_model::handle::Obj;
+use bpvm_model::types::FunctionId;
+
 use super::calls::Resolved;
-use super::{Runtime, TypedFunction, UFunction};
-use crate::error::Result;
-use crate::handle::{Handle, Obj, Receiver, Target};
-use crate::heap::{OBJECT_HEADER_BYTES, ObjectRef};
-use crate::host::{Arguments, NativeClass, Outcome};
-use crate::image::{Function, Image, Linked};
-use crate::types::FunctionId;
+use super::reflect::UFunction;
+use super::runtime::Runtime;
+use super::typed::TypedFunction;
+use crate::exec::{Arguments, Handle, Outcome, Receiver, Target};
+use crate::heap::ObjectRef;
+use crate::image::{Function, Image, Linked, NativeClass, OBJECT_HEADER_BYTES};
 
 /// A [`TypedFunction`] with an object of class `T`. It remembers where the object is and which
 /// override it has, so that a call checks next to nothing. It does not keep the object alive, and

@@ -1,14 +1,14 @@
 //! Broadcasting a dispatcher from the host.
 
-use super::Runtime;
-use crate::error::{ErrorKind, Result, error, guarded};
-use crate::handle::{Handle, Obj, Receiver};
+use bpvm_model::error::{ErrorKind, Result, error, guarded};
+use bpvm_model::handle::Obj;
+use bpvm_model::types::{ClassId, PropertyId, Slot, SlotKind};
+use bpvm_model::value::Value;
+
+use super::runtime::Runtime;
+use crate::exec::{Arguments, FFrame, Handle, HostCall, Machine, Receiver};
 use crate::heap::{CellRef, ObjectRef, retain};
-use crate::host::{Arguments, FFrame};
 use crate::image::{Function, Linked};
-use crate::machine::{HostCall, Machine};
-use crate::types::{ClassId, PropertyId, Slot, SlotKind};
-use crate::value::Value;
 
 /// All that a broadcast needs to know of a dispatcher.
 #[derive(Clone, Copy)]

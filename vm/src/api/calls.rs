@@ -3,15 +3,15 @@
 
 use std::mem::MaybeUninit;
 
-use super::{Runtime, UFunction};
-use crate::error::{ErrorKind, Result, error, guarded};
-use crate::handle::{Handle, Obj, Receiver};
+use bpvm_model::error::{ErrorKind, Result, error, guarded};
+use bpvm_model::handle::Obj;
+use bpvm_model::types::{ClassId, Slot};
+
+use super::reflect::UFunction;
+use super::runtime::Runtime;
+use crate::exec::{Arguments, FFrame, Handle, HostCall, Machine, Outcome, Receiver, rarely};
 use crate::heap::{ObjectRef, zero_slots};
-use crate::hint::rarely;
-use crate::host::{Arguments, FFrame, Outcome};
-use crate::image::{Function, Image, Linked, Route};
-use crate::machine::{HostCall, Machine};
-use crate::types::{ClassId, FunctionId, Slot};
+use crate::image::{Function, Linked, Route};
 
 /// A buffer with no more slots than this lies on the thread's stack.
 const SMALL_BUFFER: usize = 32;
@@ -300,19 +300,6 @@ impl Machine {
                 || A::write(passed, frame),
             )
         }
-    }
-}
-
-impl Image {
-    /// The nearest of the functions that `function` overrides, or itself, that objects of the
-    /// target's class have. So a handle found on one class also works on its siblings.
-    #[cold]
-    fn shared_original(&self, function: FunctionId, class: ClassId) -> Option<FunctionId> {
-        let definition = &self.registry[function];
-        if definition.owner.is_some_and(|owner| self.registry.is_a(class, owner)) {
-            return Some(function);
-        }
-        definition.overrides.iter().find_map(|original| self.shared_original(*original, class))
     }
 }
 

@@ -1,13 +1,16 @@
 //! Calling a function from a line of text.
 
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::handle::Obj;
+use bpvm_model::registry::PropertyFlags;
+use bpvm_model::types::Type;
+use bpvm_model::value::Value;
+
 use super::import::Importer;
-use super::{Params, Runtime, UFunction};
-use crate::error::{ErrorKind, Result, error};
-use crate::handle::{Obj, Target};
-use crate::host::about_argument;
-use crate::registry::PropertyFlags;
-use crate::types::Type;
-use crate::value::Value;
+use super::params::Params;
+use super::reflect::UFunction;
+use super::runtime::Runtime;
+use crate::exec::{Target, about_argument};
 
 impl Runtime {
     /// Runs a console line such as `Say "hello there" 3`: the name of one of the object's

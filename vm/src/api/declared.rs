@@ -1,12 +1,14 @@
 //! Natives that are only declared: scripts are checked against them without their host.
 
-use super::Engine;
-use crate::bytecode::Program;
-use crate::error::{ErrorKind, Result, error};
-use crate::fault::FaultKind;
-use crate::host::{FFrame, NativeBody};
-use crate::registry::{FunctionFlags, PropertyDefinition, Registry, Storage};
-use crate::types::{FunctionId, Type};
+use bpvm_model::bytecode::Program;
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::registry::{FunctionFlags, Native, PropertyDefinition, Registry, Storage};
+use bpvm_model::types::{FunctionId, Type};
+
+use super::engine::Engine;
+use crate::exec::FFrame;
+use crate::image::NativeBody;
 
 impl Engine {
     /// Adds natives that were compiled from declarations against [`registry`](Self::registry): all
@@ -30,7 +32,7 @@ impl Engine {
         for id in registry.function_ids().skip(old.functions.len()) {
             let has_body =
                 !registry[id].flags.intersects(FunctionFlags::ABSTRACT | FunctionFlags::EMPTY_BODY);
-            registry[id].native = has_body.then(|| NativeBody::of_thunk(missing_host));
+            registry[id].native = has_body.then(|| Native::new(NativeBody::of_thunk(missing_host)));
         }
         self.machine.add_natives(|_| Ok(registry.clone()))
     }

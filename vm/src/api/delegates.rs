@@ -1,13 +1,12 @@
 //! Calling a delegate that the host holds.
 
-use super::Runtime;
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::value::{DelegateValue, Value};
+
 use super::calls::Resolved;
-use crate::error::{ErrorKind, Result, error};
-use crate::handle::Receiver;
-use crate::hint::rarely;
-use crate::host::{Arguments, FFrame, Outcome};
+use super::runtime::Runtime;
+use crate::exec::{Arguments, FFrame, Outcome, Receiver, rarely};
 use crate::image::{Function, Linked};
-use crate::value::{DelegateValue, Value};
 
 impl Runtime {
     /// Calls a delegate. As in script, arguments that its function has no use for are ignored.

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use super::Runtime;
-use crate::error::{ErrorKind, Result, error};
-use crate::handle::{Handle, Obj};
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::handle::Obj;
+use bpvm_model::registry::{FunctionDefinition, Member, Native, PropertyDefinition, PropertyFlags};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Slot, Type};
+use bpvm_model::value::{DelegateValue, Value};
+
+use super::runtime::Runtime;
+use crate::exec::{
+    Delegate, FFrame, Handle, Listener, Machine, RustType, Target, Writer, class_of_rust_type,
+    link_function,
+};
 use crate::heap::{ArrayPlace, CellRef, ObjectRef};
-use crate::host::{Delegate, FFrame, Listener, NativeBody, RustType, Writer};
-use crate::image::{Function, Linked};
-use crate::machine::Machine;
-use crate::registry::{FunctionDefinition, Member, PropertyDefinition, PropertyFlags};
-use crate::types::{ClassId, FunctionId, PropertyId, Slot, Type};
-use crate::value::{DelegateValue, Value};
+use crate::image::{Function, Linked, NativeBody};
 
 /// A closure that is bound to a dispatcher. Dropping this leaves it bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,16 +73,16 @@ impl Machine {
             closure.map_or(Ok(()), |closure| closure(runtime, &arguments))
         }
         let registry = &self.image.registry;
-        let listener_class = registry.class_of_rust_type(RustType::of::<Listener>())?;
+        let listener_class = class_of_rust_type(registry, RustType::of::<Listener>())?;
         let function = self.listener_functions.entry(dispatcher).or_insert_with(|| {
             let definition = FunctionDefinition {
                 info: registry[dispatcher].field.info.clone(),
                 owner: Some(listener_class),
                 parameters: registry[dispatcher].parameters.clone(),
-                native: Some(NativeBody::of_thunk(call_closure)),
+                native: Some(Native::new(NativeBody::of_thunk(call_closure))),
                 ..FunctionDefinition::default()
             };
-            Arc::new(Function::new(registry, FunctionId::UNLISTED, Arc::new(definition)))
+            Arc::new(link_function(registry, FunctionId::UNLISTED, Arc::new(definition)))
         });
         Ok(Linked::to(function))
     }
@@ -97,7 +100,8 @@ impl Runtime {
         self.with_object(object, |machine, object| {
             let (image, id) =
                 (machine.image(), machine.find_dispatcher(object.class().id, dispatcher)?);
-            let class = image.class(image.registry.class_of_rust_type(RustType::of::<Listener>())?);
+            let class =
+                image.class(class_of_rust_type(&image.registry, RustType::of::<Listener>())?);
             let holder = machine.copy_template(class, None, None, false)?;
             let handle: Obj<Listener> = machine.handle_of(holder);
             Self::of(machine).get_mut(handle)?.closure = Some(Arc::new(listener));
@@ -184,7 +188,7 @@ impl Runtime {
     }
 
     /// A delegate to a function of an object or, with `None`, to a global function.
-    pub fn delegate(&self, target: impl crate::Target, function: &str) -> Result<DelegateValue> {
+    pub fn delegate(&self, target: impl Target, function: &str) -> Result<DelegateValue> {
         let (function, bound) = match target.target() {
             Some(object) => {
                 (self.class_of(object)?.find_function(function)?, vec![Value::Object(object)])

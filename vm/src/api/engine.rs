@@ -3,17 +3,19 @@
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use super::Runtime;
-use crate::bytecode::Program;
-use crate::error::Result;
-use crate::handle::Obj;
+use bpvm_model::bytecode::Program;
+use bpvm_model::error::Result;
+use bpvm_model::handle::{Obj, Object};
+use bpvm_model::registry::Registry;
+
+use super::runtime::Runtime;
+use super::tasks::Task;
+use crate::exec::{
+    CodeGenerator, FaultHandler, Limits, Listener, Machine, Module, Profile, Profiler, TextHandler,
+    Tier, Tiering,
+};
 use crate::heap::CollectorStress;
-use crate::host::{Listener, Module, Object};
-use crate::limits::Limits;
-use crate::machine::{FaultHandler, Machine, TextHandler};
-use crate::registry::Registry;
 use crate::state::{Migration, Snapshot};
-use crate::tiers::{CodeGenerator, Tier, Tiering};
 
 /// A VM without a compiler. `bpvm::Vm` adds one.
 // Not a `Box`, which would claim to be the only pointer: machine code has one too.
@@ -26,8 +28,7 @@ unsafe impl Send for Engine {}
 impl Default for Engine {
     fn default() -> Self {
         let mut engine = Self(NonNull::from(Box::leak(Box::new(Machine::new()))));
-        let core =
-            Module::new().register::<Object>().register::<Listener>().register::<super::Task>();
+        let core = Module::new().register::<Object>().register::<Listener>().register::<Task>();
         engine.add_module(&core).expect("the core classes are valid");
         engine
     }
@@ -165,5 +166,23 @@ impl Drop for Engine {
     fn drop(&mut self) {
         // SAFETY: it came from a box, and is not used again.
         drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+impl Engine {
+    /// Begins a profile, in place of any that is running. Drops the machine code made so far.
+    pub fn start_profiling(&mut self) {
+        self.machine.stop_compiling();
+        self.machine.profiler = Some(Box::new(Profiler::new()));
+        self.machine.start_compiling();
+    }
+
+    /// Ends the profile, if one is running, and drops the machine code made for it.
+    pub fn stop_profiling(&mut self) -> Option<Profile> {
+        let profile = self.machine.profiler.as_ref()?.profile();
+        self.machine.stop_compiling();
+        self.machine.profiler = None;
+        self.machine.start_compiling();
+        Some(profile)
     }
 }

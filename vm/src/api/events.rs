@@ -4,17 +4,15 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
+use bpvm_model::error::Result;
+use bpvm_model::handle::Obj;
 use foldhash::HashMap;
 
-use super::Runtime;
 use super::broadcast::Dispatcher;
+use super::runtime::Runtime;
 use super::typed::check_signature;
-use crate::error::Result;
-use crate::handle::{Obj, Receiver};
-use crate::hint::rarely;
-use crate::host::{Arguments, NativeClass, Outcome, RustType};
-use crate::image::Route;
-use crate::machine::Machine;
+use crate::exec::{Arguments, Machine, Outcome, Receiver, RustType, class_of_rust_type, rarely};
+use crate::image::{NativeClass, Route};
 
 #[derive(Default)]
 pub(crate) struct NativeMembers {
@@ -135,7 +133,7 @@ impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
             self,
             |machine| {
                 let image = machine.image();
-                let class = image.registry.class_of_rust_type(RustType::of::<T>())?;
+                let class = class_of_rust_type(&image.registry, RustType::of::<T>())?;
                 let function = image.function(image.find_method(class, self.name)?);
                 check_signature::<A, R>(&image.registry, function)?;
                 Ok(Route::dispatching(image, function))
@@ -177,7 +175,7 @@ impl<T: NativeClass, A: Arguments> NativeDispatcher<T, A> {
             self,
             |machine| {
                 let registry = &machine.image().registry;
-                let class = registry.class_of_rust_type(RustType::of::<T>())?;
+                let class = class_of_rust_type(registry, RustType::of::<T>())?;
                 let dispatcher = machine.dispatcher(machine.find_dispatcher(class, self.name)?)?;
                 check_signature::<A, ()>(registry, &dispatcher.signature)?;
                 Ok(dispatcher)

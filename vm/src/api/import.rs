@@ -1,15 +1,16 @@
 //! Reading values back from their printed form. The expected type says what may come next.
 
-use super::reflect::find_global;
-use super::{Runtime, UType};
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::handle::Obj;
-use crate::host::{Reader, Writer};
-use crate::image::Image;
-use crate::machine::Machine;
-use crate::registry::{Global, MAX_NESTING};
-use crate::types::{StructId, Type};
-use crate::value::{DelegateValue, Value};
+use bpvm_model::error::{Error, ErrorKind, Result, error};
+use bpvm_model::handle::Obj;
+use bpvm_model::registry::{Global, MAX_NESTING};
+use bpvm_model::types::{ClassId, StructId, Type};
+use bpvm_model::value::{DelegateValue, Value};
+use bpvm_platform::with_stack;
+
+use super::reflect::UType;
+use super::runtime::Runtime;
+use crate::exec::{Machine, Reader, Writer};
+use crate::image::{Image, find_global};
 
 fn is_word_letter(letter: char) -> bool {
     // Identifiers may hold combining marks, which are not alphanumeric.
@@ -136,7 +137,7 @@ impl<'a> Importer<'a> {
         if self.depth > 2 * MAX_NESTING {
             return Err(error!(ErrorKind::Syntax, "the value is nested too deeply"));
         }
-        let value = crate::with_stack(|| self.unguarded_value(ty));
+        let value = with_stack(|| self.unguarded_value(ty));
         self.depth -= 1;
         value
     }
@@ -185,7 +186,7 @@ impl<'a> Importer<'a> {
         })
     }
 
-    fn object(&self, name: &str) -> Result<(Obj, crate::types::ClassId)> {
+    fn object(&self, name: &str) -> Result<(Obj, ClassId)> {
         let machine = self.machine.ok_or_else(|| {
             error!(ErrorKind::Syntax, "a class's path cannot name the object `{name}`")
         })?;

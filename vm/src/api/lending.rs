@@ -4,14 +4,13 @@
 //! The function still works in the slots of the [`Params`]. The slots of the text and the arrays,
 //! which are zero between calls, hold lent cells meanwhile.
 
-use super::Params;
-use crate::error::{Result, guarded};
-use crate::handle::Receiver;
-use crate::heap::{CELL_HEADER_BYTES, Lent, ObjectRef};
-use crate::host::{Footprint, LendingPlan, LentPart, Part, Position, Reader, Sink, Writer};
-use crate::image::Function;
-use crate::machine::{HostCall, Machine};
-use crate::types::{SLOT_BYTES, Slot, Type};
+use bpvm_model::error::{Result, guarded};
+use bpvm_model::types::{SLOT_BYTES, Slot, Type};
+
+use super::params::Params;
+use crate::exec::{Footprint, HostCall, Machine, Reader, Receiver, Sink, Writer};
+use crate::heap::{Lent, ObjectRef};
+use crate::image::{CELL_HEADER_BYTES, Function, LendingPlan, LentPart, Part, Position};
 
 impl Machine {
     /// Makes the call, in a scope of its own.

@@ -1,5 +1,4 @@
 //! The host's face of the VM. Nothing here lets safe code break memory safety.
-#![expect(unsafe_code, reason = "this is where checked handles become untagged slots")]
 
 mod bound;
 mod broadcast;
@@ -28,10 +27,10 @@ pub use engine::Engine;
 pub(crate) use events::NativeMembers;
 pub use events::{NativeDispatcher, NativeEvent};
 pub use objects::{ClassSelector, CreateOptions};
-pub use params::{Params, Setting};
+pub use params::Params;
+pub(crate) use params::Setting;
 pub use paths::{PropertyPath, TypedProperty};
 pub use reflect::{FProperty, TypeKind, UClass, UEnum, UEnumEntry, UFunction, UStruct, UType};
 pub use runtime::Runtime;
 pub use tasks::Task;
-pub(crate) use typed::Direction;
 pub use typed::TypedFunction;

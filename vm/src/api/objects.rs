@@ -3,18 +3,19 @@
 use std::any::{TypeId, type_name};
 use std::sync::Arc;
 
+use bpvm_model::error::{Error, ErrorKind, Result, error};
+use bpvm_model::handle::{Class, Obj};
+use bpvm_model::name::{Name, same_name};
+use bpvm_model::registry::Global;
+use bpvm_model::types::ClassId;
+use bpvm_model::value::Value;
+
 use super::import::is_identifier;
-use super::reflect::find_global;
-use super::{Runtime, UClass};
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::handle::{Class, Handle, Obj, Root, Sealed};
+use super::reflect::UClass;
+use super::runtime::Runtime;
+use crate::exec::{Handle, IntoValue, Machine, Root, RustType, Sealed, class_of_rust_type};
 use crate::heap::ObjectRef;
-use crate::host::{NativeClass, RustType};
-use crate::machine::Machine;
-use crate::name::{Name, same_name};
-use crate::registry::Global;
-use crate::types::ClassId;
-use crate::value::{IntoValue, Value};
+use crate::image::{NativeClass, OBJECT_HEADER_BYTES, find_global};
 
 /// Anything that names a class: its name, a [`UClass`] or a [`Class`].
 pub trait ClassSelector: Sealed {
@@ -201,7 +202,7 @@ impl Runtime {
 
     /// Creates an object of a registered Rust class.
     pub fn create_native<T: NativeClass>(&mut self) -> Result<Root<T>> {
-        let class = self.machine.image.registry.class_of_rust_type(RustType::of::<T>())?;
+        let class = class_of_rust_type(&self.machine.image.registry, RustType::of::<T>())?;
         self.create_object(class, &CreateOptions::new(), |_, _| Ok(()))
     }
 
@@ -250,7 +251,7 @@ impl Runtime {
         if class.has_struct::<T>() {
             return Ok(class.id);
         }
-        let wanted = image.class(image.registry.class_of_rust_type(RustType::of::<T>())?);
+        let wanted = image.class(class_of_rust_type(&image.registry, RustType::of::<T>())?);
         if !class.is_a(wanted) {
             let (class, wanted) = (class.name(), wanted.name());
             return Err(error!(ErrorKind::WrongClass, "`{class}` is not a `{wanted}`"));
@@ -294,7 +295,7 @@ impl Runtime {
         self.machine.before_change(object);
         // SAFETY: the object is a `T` that still has its struct, and nothing else can
         // reach it while the runtime is borrowed.
-        Ok(unsafe { &mut *object.at(crate::heap::OBJECT_HEADER_BYTES as i32) })
+        Ok(unsafe { &mut *object.at(OBJECT_HEADER_BYTES as i32) })
     }
 
     /// Borrows the [`singleton`](Self::singleton)'s struct, if it has been created.
@@ -302,7 +303,7 @@ impl Runtime {
     pub fn get_singleton<T: NativeClass>(&self) -> Option<&T> {
         // SAFETY: a listed object is a `T` that has not been destroyed, and nothing can change it
         // while the runtime is borrowed.
-        Some(unsafe { &*self.find_singleton::<T>()?.at(crate::heap::OBJECT_HEADER_BYTES as i32) })
+        Some(unsafe { &*self.find_singleton::<T>()?.at(OBJECT_HEADER_BYTES as i32) })
     }
 
     #[cold]
@@ -315,7 +316,7 @@ impl Runtime {
 
     #[cold]
     fn create_singleton<T: NativeClass>(&mut self) -> Result<Obj<T>> {
-        let class = self.machine.image.registry.class_of_rust_type(RustType::of::<T>())?;
+        let class = class_of_rust_type(&self.machine.image.registry, RustType::of::<T>())?;
         let root = self.create_object(class, &CreateOptions::new(), |runtime, object: Obj<T>| {
             let object = runtime.machine.resolve(object.key)?;
             Ok(runtime.machine.singletons.push((TypeId::of::<T>(), object)))
@@ -472,7 +473,7 @@ impl Runtime {
     pub fn cast<T: NativeClass>(&self, object: impl Handle) -> Result<Obj<T>> {
         let (key, image) = (object.handle().key, &self.machine.image);
         let (object, wanted) =
-            (self.machine.peek(key)?, image.registry.class_of_rust_type(RustType::of::<T>())?);
+            (self.machine.peek(key)?, class_of_rust_type(&image.registry, RustType::of::<T>())?);
         if object.class().is_a(image.class(wanted)) {
             Ok(Obj::from_key(key))
         } else {

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::UFunction;
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::hint::rarely;
-use crate::host::{
-    Argument, FlatSink, HostType, LendingPlan, ObjectSlot, Packed, PlannedParameter, Position,
-    Shape, about_argument, read_value, write_value,
+use bpvm_model::error::{Error, ErrorKind, Result, error};
+use bpvm_model::registry::Field;
+use bpvm_model::types::{Slot, Type};
+use bpvm_model::value::Value;
+
+use super::reflect::UFunction;
+use crate::exec::{
+    Argument, FlatSink, HostType, IntoValue, about_argument, rarely, read_value, write_value,
 };
-use crate::registry::Field;
-use crate::types::{Slot, Type};
-use crate::value::{IntoValue, Value};
+use crate::image::{LendingPlan, ObjectSlot, Packed, PlannedParameter, Position, Shape};
 
 /// The arguments and the result of one function, by name. It can be used for many calls, and
 /// allocates only when an argument is longer than any before it.

@@ -3,17 +3,18 @@
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::Direction;
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::handle::Class;
+use bpvm_model::registry::Info;
+use bpvm_model::types::Type;
+use bpvm_model::value::Value;
+
 use super::properties::{Segment, parse_next};
-use super::{FProperty, Runtime, UClass, UType};
-use crate::error::{ErrorKind, Result, error};
-use crate::handle::Handle;
+use super::reflect::{FProperty, UClass, UType};
+use super::runtime::Runtime;
+use crate::exec::{Direction, Handle, HostType, IntoValue, Machine, check_spec};
 use crate::heap::ObjectRef;
-use crate::host::HostType;
 use crate::image::Image;
-use crate::machine::Machine;
-use crate::types::Type;
-use crate::value::{IntoValue, Value};
 
 /// A path from the objects of one class, looked up once.
 #[derive(Clone)]
@@ -26,13 +27,13 @@ pub struct PropertyPath {
 
 /// What a path is looked up by again, after a reload.
 struct Origin {
-    class: crate::Class,
+    class: Class,
     text: String,
     latest: Mutex<Option<PropertyPath>>,
 }
 
 impl Origin {
-    fn new(class: crate::Class, text: &str) -> Arc<Self> {
+    fn new(class: Class, text: &str) -> Arc<Self> {
         Arc::new(Self { class, text: text.to_owned(), latest: Mutex::default() })
     }
 }
@@ -90,7 +91,7 @@ impl PropertyPath {
     /// A handle that gets and sets the value at its end as a Rust type.
     pub fn typed<T: HostType>(&self) -> Result<TypedProperty<T>> {
         let checked =
-            self.image.registry.check_spec(&T::spec(), &self.last().ty, Direction::FromScript);
+            check_spec(&self.image.registry, &T::spec(), &self.last().ty, Direction::FromScript);
         checked.map_err(|error| error.about(format_args!("`{}`", self.name())))?;
         Ok(TypedProperty { path: self.clone(), ty: PhantomData })
     }
@@ -115,7 +116,7 @@ impl PropertyPath {
             .map(|id| &class.image.registry[id].field.info)
             .map(|info| (info.name.as_str(), info));
         let is_native = old[self.segments[0].property].field.info.is_native;
-        let first = crate::registry::Info::heir(infos, first.trim(), is_native).unwrap_or(first);
+        let first = Info::heir(infos, first.trim(), is_native).unwrap_or(first);
         let stale = |problem: &str| {
             error!(ErrorKind::StaleHandle, "a reload has changed `{text}`: {problem}")
         };

@@ -1,15 +1,17 @@
 //! Calls with a [`Params`].
 
+use bpvm_model::error::{Error, ErrorKind, Result, error};
+use bpvm_model::handle::Obj;
+use bpvm_model::types::Slot;
+
 use super::calls::{Resolved, refuse_latent};
-use super::{Params, Runtime, Task, UFunction};
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::handle::{Obj, Receiver, Target};
+use super::params::Params;
+use super::reflect::UFunction;
+use super::runtime::Runtime;
+use super::tasks::Task;
+use crate::exec::{FFrame, Footprint, Machine, Receiver, Target, about_argument, rarely};
 use crate::heap::{ObjectRef, copy_slots};
-use crate::hint::rarely;
-use crate::host::{FFrame, Footprint, Part, Position, about_argument};
-use crate::image::{Function, Linked};
-use crate::machine::Machine;
-use crate::types::Slot;
+use crate::image::{Function, Linked, Part, Position};
 
 impl Runtime {
     /// Calls a function or an event with a parameter buffer, on an object or, if it is global, on

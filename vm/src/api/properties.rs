@@ -5,20 +5,19 @@
 
 use std::sync::OnceLock;
 
+use bpvm_model::bytecode::{MAX_REGISTERS, Place, PlaceRoot, Register, Step};
+use bpvm_model::error::{ErrorKind, Result, error, guarded};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::registry::{PropertyFlags, Storage};
+use bpvm_model::types::{ClassId, PropertyId, Slot, SlotKind, Type};
+use bpvm_model::value::Value;
 use smallvec::{SmallVec, smallvec};
 
-use super::Runtime;
 use super::import::Importer;
-use crate::bytecode::{Place, PlaceRoot, Register, Step};
-use crate::error::{ErrorKind, Result, error, guarded};
-use crate::handle::Handle;
+use super::runtime::Runtime;
+use crate::exec::{Handle, IntoValue, Machine, Reader, Registers, Source, Writer};
 use crate::heap::ObjectRef;
-use crate::host::{Reader, Source, Writer};
 use crate::image::{Image, Path};
-use crate::machine::{Machine, Registers};
-use crate::registry::{PropertyFlags, Storage};
-use crate::types::{ClassId, PropertyId, Slot, SlotKind, Type};
-use crate::value::{IntoValue, Value};
 
 /// A property, and the way from it through structs and containers.
 pub(super) struct Segment {
@@ -78,7 +77,7 @@ impl Segment {
                 importer.need("]")?;
                 segment.kinds.extend(registry.slot_kinds(operand_type));
             }
-            if segment.kinds.len() > crate::bytecode::MAX_REGISTERS {
+            if segment.kinds.len() > MAX_REGISTERS {
                 return Err(error!(ErrorKind::Syntax, "the path is too long"));
             }
             segment.steps.push(step);
@@ -252,7 +251,7 @@ impl Machine {
         let next =
             self.get_segment(object, segment, |reader| Ok(reader.object()))?.ok_or_else(|| {
                 let name = &self.image.registry[segment.property].field.info.name;
-                error!(crate::FaultKind::NoneAccess, "the path leads through none, at `{name}`")
+                error!(FaultKind::NoneAccess, "the path leads through none, at `{name}`")
             })?;
         self.peek(next.key)
     }

@@ -3,13 +3,11 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::bytecode::disassemble;
-use crate::error::{ErrorKind, Result, error};
+use bpvm_model::bytecode::disassemble;
+use bpvm_model::error::{ErrorKind, Result, error};
+
+use crate::exec::{InterruptHandle, Limits, Machine, Random, Statistics};
 use crate::image::Image;
-use crate::limits::{InterruptHandle, Limits};
-use crate::machine::Machine;
-use crate::random::Random;
-use crate::tiers::Statistics;
 
 /// Everything that can be done with a VM while scripts may be running. `Vm` derefs to it, and a
 /// native that calls back into scripts takes it as its first parameter.

@@ -3,18 +3,16 @@
 use std::cmp::Reverse;
 
 use bpvm_macros::ufunctions;
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::fault::StackEntry;
+use bpvm_model::handle::{Obj, VmId};
+use bpvm_model::name::Name;
+use bpvm_model::types::Slot;
+use bpvm_model::value::{TaskValue, Value};
 
-use super::Runtime;
-use crate::error::{ErrorKind, Result, error};
-use crate::fault::StackEntry;
-use crate::handle::{Obj, VmId};
-use crate::host::Reader;
+use super::runtime::Runtime;
+use crate::exec::{Kind, Machine, Reader, State, WaitId, WaitIndex};
 use crate::image::{Function, Linked};
-use crate::machine::Machine;
-use crate::name::Name;
-use crate::types::Slot;
-use crate::value::Value;
-use crate::waits::{Kind, State, WaitId, WaitIndex};
 
 /// An event or a latent call that runs beside the code that started it. The default has ended.
 /// To any VM but the one that it came from, it is a foreign handle and is not running.
@@ -35,9 +33,7 @@ impl Task {
     /// Its wait, unless that is another VM's than this one.
     #[inline(always)]
     pub(crate) fn id_in(self, vm: Option<VmId>) -> Result<WaitId> {
-        if self.vm.is_some() && self.vm != vm {
-            return Err(error!(ErrorKind::ForeignHandle, "the task belongs to another VM"));
-        }
+        TaskValue { id: self.id.0, vm: self.vm }.check_owner(vm)?;
         Ok(self.id)
     }
 

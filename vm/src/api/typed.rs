@@ -2,56 +2,15 @@
 
 use std::marker::PhantomData;
 
-use super::{Runtime, UFunction};
-use crate::error::{ErrorKind, Result, error};
-use crate::handle::{Handle, Obj, Receiver, Target};
-use crate::hint::rarely;
-use crate::host::{Arguments, Outcome, TypeSpec};
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::handle::Obj;
+use bpvm_model::registry::Registry;
+
+use super::calls::refuse_latent;
+use super::reflect::UFunction;
+use super::runtime::Runtime;
+use crate::exec::{Arguments, Direction, Handle, Outcome, Receiver, Target, check_spec, rarely};
 use crate::image::Function;
-use crate::registry::Registry;
-use crate::types::Type;
-
-/// Which way a value goes between a Rust type and a script type.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Direction {
-    ToScript,
-    /// Also for a value that goes both ways.
-    FromScript,
-}
-
-impl Registry {
-    /// Checks that a Rust type can stand for a script type. Rust cannot name a script's class, so
-    /// a handle may be typed as a parent of it; what goes to the script is checked at each call.
-    pub(crate) fn check_spec(
-        &self,
-        spec: &TypeSpec,
-        script: &Type,
-        direction: Direction,
-    ) -> Result<()> {
-        let rust = self.resolve_spec(spec)?;
-        if self.stands_for(&rust, script, direction) {
-            return Ok(());
-        }
-        let (script, rust) = (self.type_name(script), self.type_name(&rust));
-        Err(error!(ErrorKind::WrongType, "it is `{script}`, but the Rust type stands for `{rust}`"))
-    }
-
-    fn stands_for(&self, rust: &Type, script: &Type, direction: Direction) -> bool {
-        let fits = |rust, script| self.stands_for(rust, script, direction);
-        match (rust, script) {
-            (Type::Array(rust), Type::Array(script)) | (Type::Set(rust), Type::Set(script)) => {
-                fits(rust, script)
-            }
-            (Type::Map(rust), Type::Map(script)) => {
-                fits(&rust.0, &script.0) && fits(&rust.1, &script.1)
-            }
-            _ => {
-                self.is_assignable(script, rust)
-                    || direction == Direction::ToScript && self.is_assignable(rust, script)
-            }
-        }
-    }
-}
 
 /// A function whose signature has been checked, once, against Rust types.
 pub struct TypedFunction<A, R = ()> {
@@ -72,7 +31,7 @@ pub(super) fn check_signature<A: Arguments, R: Outcome>(
     registry: &Registry,
     function: &Function,
 ) -> Result<()> {
-    super::calls::refuse_latent(function)?;
+    refuse_latent(function)?;
     let (definition, specs) = (&function.definition, A::specs());
     if specs.len() != definition.parameters.len() {
         let (wanted, given) = (definition.parameters.len(), specs.len());
@@ -91,15 +50,14 @@ pub(super) fn check_signature<A: Arguments, R: Outcome>(
                 ErrorKind::WrongType,
                 "it is not `ref` or `out`, but its Rust type is `Ref<T>`"
             )),
-            (true, true) => registry.check_spec(&spec, &parameter.ty, Direction::FromScript),
-            (false, false) => registry.check_spec(&spec, &parameter.ty, Direction::ToScript),
+            (true, true) => check_spec(registry, &spec, &parameter.ty, Direction::FromScript),
+            (false, false) => check_spec(registry, &spec, &parameter.ty, Direction::ToScript),
         };
         checked
             .map_err(|error| error.about(format_args!("parameter `{}`", parameter.info.name)))?;
     }
     match (&definition.result, R::spec()) {
-        (Some(ty), Some(spec)) => registry
-            .check_spec(&spec, ty, Direction::FromScript)
+        (Some(ty), Some(spec)) => check_spec(registry, &spec, ty, Direction::FromScript)
             .map_err(|it| it.about("the result")),
         (None, None) => Ok(()),
         (Some(_), None) => {

@@ -5,9 +5,9 @@
 
 use std::ptr::NonNull;
 
+use super::cell::{CellRef, Heap};
 use super::listeners::ListenerIndex;
 use super::text_index::TextIndex;
-use super::{CellRef, Heap};
 
 pub(super) enum Annex {
     /// An array's block begins so many bytes before its header.

@@ -3,15 +3,16 @@
 use std::cmp::Ordering;
 use std::ptr;
 
+use bpvm_model::error::{Result, error, guarded};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::name::compare_names;
+use bpvm_model::types::{Slot, SlotKind};
 use fixedbitset::FixedBitSet;
 
-use super::{CellKind, CellLayout, CellRef, length_of, text_of, text_steps};
-use crate::error::{Result, error, guarded};
-use crate::fault::FaultKind;
-use crate::image::Linked;
-use crate::machine::Machine;
-use crate::name::compare_names;
-use crate::types::{Slot, SlotKind};
+use super::cell::{CellRef, length_of};
+use super::text::{text_of, text_steps};
+use crate::exec::Machine;
+use crate::image::{CellKind, CellLayout, Linked};
 
 /// A slot that holds an array.
 #[derive(Clone, Copy)]

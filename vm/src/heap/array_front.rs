@@ -6,11 +6,12 @@
 
 use std::alloc::Layout;
 
+use bpvm_model::error::Result;
+use bpvm_model::types::{SLOT_BYTES, Slot};
+
 use super::annex::Annex;
-use super::cell::refused_by_system;
-use super::{CELL_HEADER_BYTES, CellRef, Heap};
-use crate::error::Result;
-use crate::types::{SLOT_BYTES, Slot};
+use super::cell::{CellRef, Heap, refused_by_system};
+use crate::image::CELL_HEADER_BYTES;
 
 impl Heap {
     fn slack_of(&mut self, cell: CellRef) -> usize {

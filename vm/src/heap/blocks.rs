@@ -1,7 +1,8 @@
 //! The memory behind cells, objects and waits: the system's, with small blocks kept by size for
 //! reuse. Each block is an allocation of its own, so no pattern of use can strand a page.
 
-use std::alloc::{self, Layout};
+use std::alloc;
+use std::alloc::Layout;
 use std::ptr::NonNull;
 
 const GRAIN: usize = 8;

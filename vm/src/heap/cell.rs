@@ -1,17 +1,19 @@
 //! Counted cells: allocating, sharing, copying on write, and freeing.
 
 use std::alloc::Layout;
-use std::ptr::{self, NonNull};
+use std::ptr;
+use std::ptr::NonNull;
+
+use bpvm_model::error::{Error, Result, error};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind, Type};
 
 use super::annex::Annexes;
 use super::blocks::Blocks;
 use super::lent::LentCells;
-use super::{CellKind, CellLayout};
-use crate::error::{Error, Result, error};
-use crate::fault::FaultKind;
-use crate::image::Linked;
-use crate::machine::Machine;
-use crate::types::{SLOT_BYTES, Slot, SlotKind};
+use super::text::text_steps;
+use crate::exec::Machine;
+use crate::image::{CELL_HEADER_BYTES, CellKind, CellLayout, Linked};
 
 #[repr(C)]
 pub(crate) struct CellHeader {
@@ -34,7 +36,7 @@ impl CellHeader {
     }
 }
 
-pub(crate) const CELL_HEADER_BYTES: usize = size_of::<CellHeader>();
+const _: () = assert!(size_of::<CellHeader>() == CELL_HEADER_BYTES);
 
 /// A live cell.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -376,7 +378,7 @@ impl Machine {
     ///
     /// # Safety
     /// `slots` must hold a value of this type, or zeroes, and own its counts.
-    pub(crate) unsafe fn clear_value(&mut self, slots: *mut Slot, ty: &crate::types::Type) {
+    pub(crate) unsafe fn clear_value(&mut self, slots: *mut Slot, ty: &Type) {
         // SAFETY: those are the types of the value's slots.
         unsafe { self.release_leaves(slots, self.image().registry.leaves(ty)) };
     }
@@ -385,11 +387,7 @@ impl Machine {
     ///
     /// # Safety
     /// The slots must be of these types, or zero, and own their counts.
-    pub(crate) unsafe fn release_leaves(
-        &mut self,
-        slots: *mut Slot,
-        leaves: &[crate::types::Type],
-    ) {
+    pub(crate) unsafe fn release_leaves(&mut self, slots: *mut Slot, leaves: &[Type]) {
         for (index, leaf) in leaves.iter().enumerate() {
             // SAFETY: there is a slot for each leaf, and a counted one has a count to give up.
             unsafe {
@@ -499,7 +497,7 @@ impl Machine {
         self.charge(if layout.kind == CellKind::Array {
             layout.steps(kept)
         } else {
-            super::text_steps(kept)
+            text_steps(kept)
         })?;
         let cell = self.allocate_cell(layout, capacity)?;
         // SAFETY: both cells have this layout, the new one has room, and the copies get counts.

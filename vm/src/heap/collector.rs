@@ -10,14 +10,15 @@
 
 use std::sync::Arc;
 
+use bpvm_model::error::{Result, error};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::handle::VmId;
+use bpvm_model::types::{Slot, SlotKind};
+
+use super::cell::{CellRef, retain};
+use super::object::ObjectRef;
 use super::watch::Watch;
-use super::{CellRef, ObjectRef, retain};
-use crate::error::{Result, error};
-use crate::fault::FaultKind;
-use crate::handle::VmId;
-use crate::machine::Machine;
-use crate::types::{Slot, SlotKind};
-use crate::waits::WaitIndex;
+use crate::exec::{Machine, WaitIndex};
 
 /// A heap this small is not worth a collection.
 const SMALLEST_THRESHOLD: usize = 1 << 20;

@@ -1,12 +1,14 @@
 //! Equality by content, at one step for each element or 8 bytes of text.
 
+use bpvm_model::error::Result;
+use bpvm_model::name::{begin_differently, same_name, same_short_bytes};
+use bpvm_model::types::{Slot, SlotKind};
 use smallvec::SmallVec;
 
-use super::{CellKind, CellRef, length_of, text_of, text_steps};
-use crate::error::Result;
-use crate::machine::Machine;
-use crate::name::{begin_differently, same_name, same_short_bytes};
-use crate::types::{Slot, SlotKind};
+use super::cell::{CellRef, length_of};
+use super::text::{text_of, text_steps};
+use crate::exec::Machine;
+use crate::image::CellKind;
 
 /// Pairs of cells still to compare. A list, since delegates nest without limit.
 type Pending = SmallVec<[(CellRef, CellRef); 8]>;

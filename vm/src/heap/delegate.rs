@@ -1,10 +1,12 @@
 //! Delegates: a function with its leading inputs, the object first.
 
-use super::{CELL_HEADER_BYTES, CellKind, CellRef, ObjectRef, retain};
-use crate::error::Result;
-use crate::image::{Function, Linked};
-use crate::machine::{Callee, Machine};
-use crate::types::{SLOT_BYTES, Slot};
+use bpvm_model::error::Result;
+use bpvm_model::types::{SLOT_BYTES, Slot};
+
+use super::cell::{CellRef, retain};
+use super::object::ObjectRef;
+use crate::exec::{Callee, Machine};
+use crate::image::{CELL_HEADER_BYTES, CellKind, DELEGATE_HEAD_BYTES, Function, Linked};
 
 pub(crate) struct DelegateHead {
     pub function: Linked<Function>,
@@ -14,9 +16,11 @@ pub(crate) struct DelegateHead {
     pub has_object: bool,
 }
 
+const _: () = assert!(size_of::<DelegateHead>() <= DELEGATE_HEAD_BYTES);
+
 /// Where a delegate's bound slots begin.
-pub(crate) const DELEGATE_BOUND: usize =
-    CELL_HEADER_BYTES + size_of::<DelegateHead>().next_multiple_of(SLOT_BYTES);
+pub(crate) const BOUND_SLOTS_OFFSET: usize =
+    CELL_HEADER_BYTES + DELEGATE_HEAD_BYTES.next_multiple_of(SLOT_BYTES);
 
 impl CellRef {
     #[inline(always)]
@@ -36,7 +40,7 @@ impl CellRef {
     #[inline]
     pub fn bound<'a>(self) -> &'a [Slot] {
         // SAFETY: that many slots are initialised.
-        unsafe { std::slice::from_raw_parts(self.at(DELEGATE_BOUND), self.length()) }
+        unsafe { std::slice::from_raw_parts(self.at(BOUND_SLOTS_OFFSET), self.length()) }
     }
 
     /// The elements of an array of delegates.
@@ -55,7 +59,7 @@ impl CellRef {
         // SAFETY: a method's first input is an object, which the delegate keeps alive.
         unsafe {
             let has_object = (*self.delegate_head()).has_object;
-            has_object.then(|| ObjectRef::from_slot(*self.at(DELEGATE_BOUND)))?
+            has_object.then(|| ObjectRef::from_slot(*self.at(BOUND_SLOTS_OFFSET)))?
         }
     }
 

@@ -6,14 +6,14 @@
 use std::alloc::Layout;
 use std::ptr::NonNull;
 
+use bpvm_model::error::Result;
+use bpvm_model::types::{SLOT_BYTES, Slot};
+
 use super::blocks::Blocks;
-use super::cell::refused_by_system;
-use super::text::fill_with_text;
-use super::{CELL_HEADER_BYTES, CellHeader, CellLayout, CellRef, Heap, text_steps};
-use crate::error::Result;
-use crate::image::Linked;
-use crate::machine::Machine;
-use crate::types::{SLOT_BYTES, Slot};
+use super::cell::{CellHeader, CellRef, Heap, refused_by_system};
+use super::text::{fill_with_text, text_steps};
+use crate::exec::Machine;
+use crate::image::{CELL_HEADER_BYTES, CellLayout, Linked};
 
 /// Each is listed by how many slots its contents fill, less one. A cell that is not lent out has a
 /// count of zero.

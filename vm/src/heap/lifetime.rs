@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::cell::refused_by_system;
-use super::{
-    OBJECT_HEADER_BYTES, ObjectHeader, ObjectRef, ObjectState, Objects, copy_slots, retain,
-    zero_slots,
-};
-use crate::error::{ErrorKind, Result, error, guarded};
-use crate::image::{Linked, LinkedClass};
-use crate::machine::Machine;
-use crate::types::{SLOT_BYTES, Slot};
+use bpvm_model::error::{Error, ErrorKind, Result, error, guarded};
+use bpvm_model::types::{SLOT_BYTES, Slot};
+use bpvm_platform::with_stack;
+
+use super::cell::{copy_slots, refused_by_system, retain, zero_slots};
+use super::object::{ObjectHeader, ObjectRef, ObjectState, Objects};
+use super::text::text_steps;
+use crate::exec::Machine;
+use crate::image::{Linked, LinkedClass, OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES};
 
 /// What a VM keeps for each class besides its layout.
 #[derive(Default)]
@@ -19,9 +19,6 @@ pub(crate) struct ClassState {
     pub default_object: Option<ObjectRef>,
     pub next_number: u64,
 }
-
-/// Creating an object costs a step for each so many bytes, so most cost none.
-pub(crate) const OBJECT_BYTES_PER_STEP: usize = 512;
 
 const HOST: i32 = OBJECT_HEADER_BYTES as i32;
 
@@ -109,7 +106,7 @@ impl Machine {
         let host_bytes = template.map_or(0, ObjectRef::host_bytes);
         if host_bytes > 0 {
             self.reserve(host_bytes)?;
-            self.charge(super::text_steps(host_bytes))?;
+            self.charge(text_steps(host_bytes))?;
         }
         let object = self.allocate_object(class, outer, is_template)?;
         if host_bytes > 0 {
@@ -159,7 +156,7 @@ impl Machine {
             for offset in offsets {
                 let Some(part) = ObjectRef::from_slot(*template.at(*offset)) else { continue };
                 self.charge(1)?;
-                let copy = crate::with_stack(|| {
+                let copy = with_stack(|| {
                     self.copy_template(&part.class(), Some(part), Some(object), is_template)
                 })?;
                 *object.at(*offset) = copy.to_slot();
@@ -357,7 +354,7 @@ impl Machine {
     }
 
     #[cold]
-    fn report_failed_drop(&mut self, object: ObjectRef, error: crate::Error) {
+    fn report_failed_drop(&mut self, object: ObjectRef, error: Error) {
         let name = self.objects.name(object);
         self.report(error.about(format_args!("dropping {name}")));
     }

@@ -5,15 +5,17 @@
 
 use std::hash::{BuildHasher, Hasher};
 
+use bpvm_model::error::{Result, error};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::types::{Slot, SlotKind};
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::annex::Annex;
-use super::{ArrayPlace, CellKind, CellRef};
-use crate::error::{Result, error};
-use crate::fault::FaultKind;
-use crate::machine::Machine;
-use crate::types::{Slot, SlotKind};
+use super::array::ArrayPlace;
+use super::cell::CellRef;
+use crate::exec::Machine;
+use crate::image::CellKind;
 
 /// A shorter list is searched, and tidied at each change.
 const LONGEST_UNINDEXED: usize = 16;

@@ -1,25 +1,20 @@
 //! Objects: their header, and the table through which the host's handles find them.
 
-use std::fmt;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
+use std::{fmt, ptr};
 
+use bpvm_model::error::{Error, ErrorKind, Result, error};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::handle::{Obj, ObjectKey, VmId};
+use bpvm_model::name::Name;
+use bpvm_model::types::{Slot, SlotKind};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
 use super::cell::header_fields;
-use crate::error::{ErrorKind, Result, error};
-use crate::fault::FaultKind;
-use crate::handle::{Obj, ObjectKey, VmId};
-use crate::host::NativeClass;
-use crate::image::{Linked, LinkedClass};
-use crate::machine::Machine;
-use crate::name::Name;
+use crate::exec::{Machine, WaitIndex};
+use crate::image::{Linked, LinkedClass, NativeClass, OBJECT_HEADER_BYTES};
 use crate::state::Spent;
-use crate::types::{Slot, SlotKind};
-use crate::waits::WaitIndex;
-
-/// Also the strictest alignment that a host's struct may have.
-pub(crate) const OBJECT_HEADER_BYTES: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -402,7 +397,7 @@ impl Machine {
     }
 
     #[cold]
-    fn lost_handle(&self, vm: VmId) -> crate::Error {
+    fn lost_handle(&self, vm: VmId) -> Error {
         if vm == self.id {
             error!(ErrorKind::StaleHandle, "the handle is stale: its object has been collected")
         } else {
@@ -465,7 +460,7 @@ impl Machine {
     }
 
     #[cold]
-    pub(crate) fn unusable(&self, object: Option<ObjectRef>, member: &str) -> crate::Error {
+    pub(crate) fn unusable(&self, object: Option<ObjectRef>, member: &str) -> Error {
         match object {
             Some(object) => self.destroyed(object, member),
             None => error!(FaultKind::NoneAccess, "cannot use `{member}` of none"),
@@ -473,14 +468,8 @@ impl Machine {
     }
 
     #[cold]
-    pub(crate) fn destroyed(&self, object: ObjectRef, member: &str) -> crate::Error {
+    pub(crate) fn destroyed(&self, object: ObjectRef, member: &str) -> Error {
         let name = self.objects.name(object);
         error!(FaultKind::Destroyed, "cannot use `{member}` of {name}, which has been destroyed")
-    }
-}
-
-impl ObjectKey {
-    pub(crate) fn to_weak(self) -> Slot {
-        Slot::from(self.generation) << 32 | Slot::from(self.index)
     }
 }

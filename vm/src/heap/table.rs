@@ -6,21 +6,23 @@
 
 use std::hash::{BuildHasher, Hasher};
 
+use bpvm_model::error::Result;
+use bpvm_model::types::{Slot, SlotKind};
 use hashbrown::HashTable;
 
 use super::annex::TABLE_ANNEX;
-use super::cell::refused_by_system;
-use super::{CELL_HEADER_BYTES, CellKind, CellLayout, CellRef, length_of, retain, text_steps};
-use crate::error::Result;
-use crate::image::Linked;
-use crate::machine::Machine;
-use crate::types::{Slot, SlotKind};
+use super::cell::{CellRef, length_of, refused_by_system, retain};
+use super::text::text_steps;
+use crate::exec::Machine;
+use crate::image::{CELL_HEADER_BYTES, CellKind, CellLayout, Linked, TABLE_HEAD_BYTES};
 
 pub(super) struct TableHead {
     index: HashTable<u32>,
     /// How many positions have been used, gaps included.
     positions: usize,
 }
+
+const _: () = assert!(size_of::<TableHead>() <= TABLE_HEAD_BYTES);
 
 /// Set in every hash, and in no gap. The index uses the lowest and the highest bits.
 const IN_USE: u64 = 1 << 40;

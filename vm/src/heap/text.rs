@@ -2,17 +2,19 @@
 
 use std::hash::{BuildHasher, Hasher};
 
-use super::{CELL_HEADER_BYTES, CellKind, CellLayout, CellRef};
-use crate::error::Result;
-use crate::image::Linked;
-use crate::machine::Machine;
-use crate::name::hash_name;
-use crate::types::Slot;
+use bpvm_model::error::Result;
+use bpvm_model::name::hash_name;
+use bpvm_model::types::Slot;
+
+use super::cell::{CellRef, length_of};
+use crate::exec::Machine;
+use crate::exec::abi::TEXT_BYTES_PER_STEP;
+use crate::image::{CELL_HEADER_BYTES, CellKind, CellLayout, Linked};
 
 /// The steps that work on this much text costs.
 #[inline]
 pub(crate) fn text_steps(bytes: usize) -> usize {
-    bytes / crate::machine::abi::TEXT_BYTES_PER_STEP
+    bytes / TEXT_BYTES_PER_STEP
 }
 
 /// # Safety
@@ -135,7 +137,7 @@ impl Machine {
         }
         // SAFETY: the caller's promise; `unshare` makes the room.
         unsafe {
-            let length = super::length_of(*place).saturating_add(text.len());
+            let length = length_of(*place).saturating_add(text.len());
             let cell = self.unshare(place, self.layouts.string, length)?;
             self.charge(text_steps(text.len()))?;
             cell.append_text(text).set_detail(0);

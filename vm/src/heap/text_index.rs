@@ -1,8 +1,10 @@
 //! Finding a character of a long string by its position, without reading all that is before it.
 
+use bpvm_model::types::Slot;
+
 use super::annex::Annex;
-use super::{CellRef, Heap, text_of};
-use crate::types::Slot;
+use super::cell::{CellRef, Heap};
+use super::text::text_of;
 
 /// Shorter text is quicker to read than to index. Lent text, which has no annex, is shorter too.
 const LONGEST_UNINDEXED: usize = 128;

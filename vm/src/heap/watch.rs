@@ -2,13 +2,13 @@
 //! them. This borrows the collector's write barrier, which slows other changes, so it lasts only
 //! until the outermost call ends. That also keeps it out of snapshots.
 
+use bpvm_model::error::Result;
+use bpvm_model::handle::Obj;
 use foldhash::HashSet;
 
-use super::ObjectRef;
+use super::object::ObjectRef;
 use crate::api::Runtime;
-use crate::error::Result;
-use crate::handle::{Handle, Obj};
-use crate::machine::Machine;
+use crate::exec::{Handle, Machine};
 
 #[derive(Default)]
 pub(super) struct Watch {

@@ -1,24 +1,22 @@
-//! A class's memory layout and dispatch tables.
+//! A linked class: its lineage and its dispatch tables.
 //!
-//! An object is its header, then the host's struct, then the script's slots, parent's first.
-//! A native class's dispatchers lie before the header, where no native child's struct can reach.
+//! Each class has its own copy of all that it inherits, so that a virtual call and a test of an
+//! object's class each take constant time, however deep the hierarchy is.
 
-use std::alloc::Layout;
 use std::any::TypeId;
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 use std::sync::Arc;
 
-use super::interfaces::{InterfaceBlock, InterfaceBlocks};
-use super::{Function, Image, Linked};
-use crate::heap::{OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES};
-use crate::host::{NativeClass, NativeInstance};
-use crate::registry::{
-    ClassDefinition, FunctionFlags, HostField, MAX_NESTING, PropertyFlags, Storage,
-};
-use crate::state::{Treatment, Unreflected};
-use crate::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES, SlotKind, Type};
+use bpvm_model::registry::{ClassDefinition, FunctionFlags, MAX_NESTING};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES};
 
-const LARGEST_OBJECT_BYTES: usize = 1 << 24;
+use super::Image;
+use super::erased::NativeClass;
+use super::function::Function;
+use super::interfaces::{InterfaceBlock, InterfaceBlocks};
+use super::linked::Linked;
+use super::object_layout::Memory;
+
 /// Each class has its own copy of what it inherits, so a little text can ask for a great many.
 const MOST_TABLE_ENTRIES: usize = 1 << 24;
 const SUPERTYPE_PLACES: usize = 256;
@@ -73,39 +71,6 @@ pub struct LinkedClass {
     supertypes: [ClassId; SUPERTYPE_PLACES],
     pub(crate) definition: Arc<ClassDefinition>,
     pub(crate) memory: Memory,
-}
-
-/// What is where in an object. Offsets are bytes from the header.
-#[derive(Clone)]
-pub(crate) struct Memory {
-    pub native: NativeInstance,
-    /// The Rust types that the host's struct begins with, from `Object` down.
-    pub rust_types: Vec<TypeId>,
-    pub allocation: Layout,
-    /// Whether its objects can be created, and are only a header and a few slots with no components.
-    pub is_plain: bool,
-    /// Bytes before the header.
-    pub prefix: usize,
-    pub slots_start: usize,
-    pub slots_end: usize,
-    pub counted: Vec<i32>,
-    pub traced: Vec<(i32, SlotKind)>,
-    /// The traced slots that are not counted.
-    pub references: Vec<i32>,
-    /// Those that lie after the header.
-    pub dispatchers: Vec<i32>,
-    pub components: Vec<i32>,
-    pub host_fields: Vec<HostField>,
-    /// Those that are only numbers and bools, as runs of bytes that can be copied as they are.
-    pub plain_host_bytes: Vec<Range<usize>>,
-    /// All the others.
-    pub cloned_host_fields: Vec<HostField>,
-    pub traced_host_fields: Vec<HostField>,
-    /// Those that can hold memory of their own.
-    pub owning_host_fields: Vec<HostField>,
-    pub unreflected: Arc<[Unreflected]>,
-    /// Whether all of those are declared `stored`.
-    pub is_all_stored: bool,
 }
 
 impl LinkedClass {
@@ -318,69 +283,6 @@ impl Image {
         }
         Ok(())
     }
-
-    fn lay_out(&mut self, id: ClassId, parent: Option<&Memory>) -> Result<Memory, String> {
-        let registry = &self.registry;
-        let definition = &registry[id];
-        let mut memory = match (parent, definition.native) {
-            (Some(parent), _) => parent.clone(),
-            (None, native) => Memory::root(native.ok_or("is not native")?),
-        };
-        if let Some(native) = definition.native {
-            memory.native = native;
-            memory.rust_types.push(native.rust_type);
-            memory.slots_start = (OBJECT_HEADER_BYTES + native.size).next_multiple_of(SLOT_BYTES);
-            memory.slots_end = memory.slots_start;
-            let own = definition
-                .unreflected
-                .iter()
-                .map(|it| Unreflected { offset: OBJECT_HEADER_BYTES + it.offset, ..it.clone() });
-            memory.unreflected = memory.unreflected.iter().cloned().chain(own).collect();
-            memory.is_all_stored = memory
-                .unreflected
-                .iter()
-                .all(|field| matches!(field.treatment, Treatment::Stored(..)));
-        }
-        for property_id in definition.properties() {
-            let property = &registry[property_id];
-            if property.owner != id || definition.is_interface() {
-                return Err(format!("cannot have `{}`", property.field.info.name));
-            }
-            let (ty, flags) = (&property.field.ty, property.field.flags);
-            self.offsets[property_id.index()] = match property.storage {
-                Storage::Accessor { .. } => continue,
-                Storage::Host(field) => {
-                    let field = HostField { offset: OBJECT_HEADER_BYTES + field.offset, ..field };
-                    memory.add_host_field(field);
-                    memory.traced_host_fields.extend(registry.is_traced(ty).then_some(field));
-                    let can_own = registry.slot_kinds(ty).any(SlotKind::is_counted);
-                    memory.owning_host_fields.extend(can_own.then_some(field));
-                    field.offset as i32
-                }
-                Storage::Script => {
-                    let kinds: Vec<_> = registry.slot_kinds(ty).collect();
-                    let offset = memory.add_slots(&kinds, definition.native.is_some())?;
-                    if flags.contains(PropertyFlags::DISPATCHER) && ty.is_counted() && offset > 0 {
-                        memory.dispatchers.push(offset);
-                    }
-                    if flags.contains(PropertyFlags::COMPONENT) && matches!(ty, Type::Object(_)) {
-                        memory.components.push(offset);
-                    }
-                    offset
-                }
-            };
-        }
-        let align = memory.native.align.max(SLOT_BYTES);
-        memory.prefix = memory.prefix.next_multiple_of(align);
-        memory.allocation = Layout::from_size_align(memory.prefix + memory.slots_end, align)
-            .map_err(|error| error.to_string())?;
-        memory.is_plain = definition.is_concrete()
-            && memory.rust_types.len() == 1
-            && memory.prefix == 0
-            && memory.slots_end < OBJECT_BYTES_PER_STEP
-            && memory.components.is_empty();
-        Ok(memory)
-    }
 }
 
 struct Tables {
@@ -391,63 +293,5 @@ struct Tables {
 impl Tables {
     fn start_of(&self, interface: u32) -> Option<u32> {
         self.blocks.iter().find(|block| block.interface == interface).map(|block| block.start)
-    }
-}
-
-impl Memory {
-    fn root(native: NativeInstance) -> Self {
-        Self {
-            native,
-            rust_types: Vec::new(),
-            allocation: Layout::new::<()>(),
-            is_plain: false,
-            prefix: 0,
-            slots_start: 0,
-            slots_end: 0,
-            counted: Vec::new(),
-            traced: Vec::new(),
-            references: Vec::new(),
-            dispatchers: Vec::new(),
-            components: Vec::new(),
-            host_fields: Vec::new(),
-            plain_host_bytes: Vec::new(),
-            cloned_host_fields: Vec::new(),
-            traced_host_fields: Vec::new(),
-            owning_host_fields: Vec::new(),
-            unreflected: Arc::default(),
-            is_all_stored: true,
-        }
-    }
-
-    fn add_host_field(&mut self, field: HostField) {
-        self.host_fields.push(field);
-        if !field.access.is_copy() {
-            return self.cloned_host_fields.push(field);
-        }
-        let size = field.access.size();
-        match self.plain_host_bytes.last_mut() {
-            Some(run) if run.end == field.offset => run.end += size,
-            _ => self.plain_host_bytes.push(field.offset..field.offset + size),
-        }
-    }
-
-    fn add_slots(&mut self, kinds: &[SlotKind], before_header: bool) -> Result<i32, String> {
-        let bytes = kinds.len() * SLOT_BYTES;
-        if self.prefix + self.slots_end + bytes > LARGEST_OBJECT_BYTES {
-            return Err("is too large".to_owned());
-        }
-        let first = if before_header {
-            self.prefix += bytes;
-            -(self.prefix as i32)
-        } else {
-            self.slots_end += bytes;
-            (self.slots_end - bytes) as i32
-        };
-        for (offset, kind) in (first..).step_by(SLOT_BYTES).zip(kinds) {
-            self.counted.extend(kind.is_counted().then_some(offset));
-            self.references.extend((*kind == SlotKind::Object).then_some(offset));
-            self.traced.extend(kind.is_traced().then_some((offset, *kind)));
-        }
-        Ok(first)
     }
 }

@@ -2,15 +2,15 @@
 
 use std::sync::OnceLock;
 
-use super::{Function, Image, Linked, Path, PathEnd, SavedRegisters, VirtualSlot, WaitLayout};
-use crate::bytecode::{
-    Bytecode, ContainerOperation, Dispatch, Flow, Instruction, Place, PlaceRoot, Register,
-};
-use crate::error::Result;
-use crate::heap::CellLayout;
-use crate::interpreter::{INLINE_ARGUMENTS, Op, lower};
-use crate::machine::{FRAME_HEADER_SLOTS, Machine};
-use crate::types::{FunctionId, Slot, SlotKind, Type};
+use bpvm_model::bytecode::{Bytecode, ContainerOperation, Flow, Instruction, Register};
+use bpvm_model::types::{Slot, SlotKind};
+
+use super::cell_layout::CellLayout;
+use super::class::VirtualSlot;
+use super::function::Function;
+use super::linked::Linked;
+use super::path::{Path, PathEnd};
+use super::waiting::SavedRegisters;
 
 /// A script function's body, ready to run in either tier.
 pub struct Code {
@@ -27,7 +27,7 @@ pub struct Code {
     /// The registers that are not parameters and are read as pointers or saved: zero at the start.
     pub(crate) zeroed: Box<[Register]>,
     pub(crate) frame_slots: usize,
-    pub(super) flow: OnceLock<Flow>,
+    pub(crate) flow: OnceLock<Flow>,
 }
 
 /// What the linker resolved for one instruction.
@@ -97,105 +97,29 @@ impl Code {
     }
 }
 
-impl Machine {
-    /// `bytecode` must be verified against `function`, which is in the machine's image.
-    pub(crate) fn link_code(&mut self, function: &Function, bytecode: Bytecode) -> Result<Code> {
-        let image = self.image.clone();
-        let registry = &image.registry;
-        let kinds: Box<[_]> =
-            bytecode.registers.iter().flat_map(|ty| registry.slot_kinds(ty)).collect();
-        // A reload may call any latent function from a frame on the heap.
-        if bytecode.is_resumable() || function.is_latent() {
-            function.give_wait_layout(WaitLayout::of_script(function, &bytecode, &kinds));
-        }
-        let links = bytecode.instructions.iter().enumerate().map(|(position, it)| match it {
-            Instruction::Suspend { saved, .. } | Instruction::Restore { saved, .. } => {
-                Ok(Link::Saved(function.wait_layout().link(position, saved).into()))
-            }
-            _ => self.link(&image, &bytecode, it),
-        });
-        let links = links.collect::<Result<_>>()?;
-        let locals = || (function.inputs.len()..kinds.len()).map(|index| Register(index as u16));
-        // A wait may save a register that has no value yet, and must save the same in each tier.
-        let starts_as_zero = |register: &Register| {
-            !bytecode.registers[register.index()].is_scalar()
-                || bytecode.is_resumable() && function.wait_layout().slot_of(*register).is_some()
-        };
-        let mut code = Code {
-            owned: locals().filter(|register| kinds[register.index()].is_counted()).collect(),
-            zeroed: locals().filter(starts_as_zero).collect(),
-            frame_slots: FRAME_HEADER_SLOTS
-                + kinds.len().max(function.buffer_slots()).max(INLINE_ARGUMENTS),
-            ops: Box::default(),
-            flow: OnceLock::new(),
-            bytecode,
-            kinds,
-            links,
-        };
-        code.ops = lower(function, &code);
-        Ok(code)
-    }
-
-    fn link(&mut self, image: &Image, code: &Bytecode, instruction: &Instruction) -> Result<Link> {
-        let registry = &image.registry;
-        let type_of = |register: Register| &code.registers[register.index()];
-        let site =
-            |function: Option<(FunctionId, Dispatch)>, arguments, result: Option<Register>| {
-                let function = function.map(|(id, dispatch)| (image.function(id), dispatch));
-                let overridable = function.filter(|(_, dispatch)| *dispatch == Dispatch::Virtual);
-                Link::Call(Box::new(CallSite {
-                    arguments,
-                    result: result.unwrap_or(Register(0)),
-                    slot: overridable.and_then(|(function, _)| function.virtual_slot()),
-                    function: function.map(|(function, _)| Linked::to(function)),
-                }))
-            };
-        let spread = |arguments: &[Register], types: &mut dyn Iterator<Item = Type>| {
-            let slots = |(first, ty): (&Register, Type)| {
-                let first = *first;
-                (0..registry.width(&ty)).map(move |slot| first.plus(slot))
-            };
-            arguments.iter().zip(types).flat_map(slots).collect()
-        };
-        let spread_for_delegate =
-            |delegate: Register, arguments: &[Register]| match type_of(delegate) {
-                Type::Delegate(signature) => {
-                    spread(arguments, &mut signature.parameters.iter().cloned())
-                }
-                _ => Box::default(),
-            };
-        Ok(match instruction {
-            Instruction::Constant { result, value } => {
-                Link::Constant(self.constant(value, type_of(*result))?)
-            }
-            Instruction::Call { function, dispatch, arguments, result } => {
-                let slots = spread(arguments, &mut registry[*function].inputs().map(|(ty, _)| ty));
-                site(Some((*function, *dispatch)), slots, *result)
-            }
-            Instruction::Delegate { result, function, dispatch, object }
-            | Instruction::Started { result, function, dispatch, object } => {
-                site(Some((*function, *dispatch)), object.as_slice().into(), Some(*result))
-            }
-            Instruction::Invoke { delegate, arguments, result } => {
-                site(None, spread_for_delegate(*delegate, arguments), *result)
-            }
-            Instruction::With { result, delegate, arguments } => {
-                site(None, spread_for_delegate(*delegate, arguments), Some(*result))
-            }
-            Instruction::Load { place, .. }
-            | Instruction::Store { place, .. }
-            | Instruction::Length { place, .. }
-            | Instruction::Container { place, .. } => {
-                let Place {
-                    root: PlaceRoot::Register(root) | PlaceRoot::Property(root, _), ..
-                } = place;
-                Link::Path(Box::new(Path::link(image, &mut self.layouts, place, type_of(*root))))
-            }
-            Instruction::Collect { result, .. } | Instruction::Format { result, .. } => {
-                Link::Layout(self.layouts.of(registry, type_of(*result)))
-            }
-            Instruction::Equal { ty, .. } => Link::Kinds(registry.slot_kinds(ty).collect()),
-            _ => Link::None,
-        })
-    }
+/// The interpreter's form of an instruction. Its step says what the operands mean.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Op {
+    /// The address of the function that runs it.
+    pub handler: usize,
+    pub operands: Operands,
 }
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Operands {
+    /// The result, or what a store stores.
+    pub value: Register,
+    pub first: Register,
+    pub second: Register,
+    pub third: Register,
+    /// A jump in ops, or a distance in bytes.
+    pub offset: i32,
+    /// A stride, a width, an index or a flag.
+    pub number: u32,
+    /// A constant's bits, or the address of something linked.
+    pub constant: Slot,
+}
+
+const _: () = assert!(size_of::<Op>() <= 32);

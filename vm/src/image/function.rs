@@ -2,15 +2,17 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Code, VirtualSlot, WaitLayout};
-use crate::bytecode::{Effect, Flow};
-use crate::fault::{Location, StackEntry};
-use crate::heap::CellLayout;
-use crate::host::Plan;
-use crate::machine::entries::plain_entry;
-use crate::registry::{FunctionDefinition, FunctionFlags, PropertyFlags, Registry};
-use crate::tiers::MachineCode;
-use crate::types::{ClassId, FunctionId, SlotKind, Type};
+use bpvm_model::bytecode::{Effect, Flow};
+use bpvm_model::fault::{Location, StackEntry};
+use bpvm_model::registry::{FunctionDefinition, FunctionFlags, PropertyFlags, Registry};
+use bpvm_model::types::{ClassId, FunctionId, SlotKind, Type};
+
+use super::cell_layout::CellLayout;
+use super::class::VirtualSlot;
+use super::code::Code;
+use super::machine_code::{MachineCode, NativeBody};
+use super::plan::Plan;
+use super::waiting::WaitLayout;
 
 /// A linked function. Its buffer is the object if it has one, the parameters, then the result.
 pub struct Function {
@@ -28,6 +30,8 @@ pub struct Function {
     pub written: Box<[usize]>,
     /// Whether it may be called on a destroyed object, as `Destroy` may.
     pub accepts_destroyed: bool,
+    /// Its entries, if it is a native with a body.
+    pub native: Option<NativeBody>,
     /// What the JIT has made of it.
     pub machine_code: MachineCode,
     /// Whether it overrides any.
@@ -48,7 +52,7 @@ pub struct Function {
     slot: OnceLock<VirtualSlot>,
     code: OnceLock<Code>,
     wait_layout: OnceLock<WaitLayout>,
-    plan: OnceLock<Plan>,
+    pub(crate) plan: OnceLock<Plan>,
 }
 
 impl Function {
@@ -56,6 +60,8 @@ impl Function {
         registry: &Registry,
         id: FunctionId,
         definition: Arc<FunctionDefinition>,
+        native: Option<NativeBody>,
+        machine_code: MachineCode,
     ) -> Self {
         let (mut inputs, mut written, mut starts) = (Vec::new(), Vec::new(), Vec::new());
         for (ty, is_written_back) in definition.inputs() {
@@ -91,7 +97,8 @@ impl Function {
             written: written.into(),
             accepts_destroyed: definition.owner == Some(ClassId::OBJECT)
                 && !definition.flags.contains(FunctionFlags::OVERRIDABLE),
-            machine_code: MachineCode::new(plain_entry(&definition)),
+            native,
+            machine_code,
             parameter_slots: starts[usize::from(definition.owner.is_some())..].into(),
             delegate_layout: CellLayout::delegate(&inputs),
             inputs: inputs.into(),
@@ -130,12 +137,6 @@ impl Function {
         let mut given_back =
             self.written.iter().copied().chain(self.inputs.len()..self.buffer_slots());
         given_back.any(|slot| !self.leaves[slot - first].is_scalar()).then_some(&self.leaves)
-    }
-
-    /// The registry must be that of an image which has the function.
-    #[inline(always)]
-    pub(crate) fn plan(&self, registry: &Registry) -> &Plan {
-        self.plan.get_or_init(|| Plan::new(registry, self))
     }
 
     /// Where overrides of it are found, if it can have any.
@@ -179,7 +180,7 @@ impl Function {
     /// The flow analysis of its code, made when the collector or the JIT first needs it.
     pub fn flow(&self, registry: &Registry) -> &Flow {
         let code = self.expect_code();
-        code.flow.get_or_init(|| Flow::analyse(registry, self, code))
+        code.flow.get_or_init(|| Flow::analyse(registry, &self.definition, &code.bytecode))
     }
 
     /// Its entry in a fault's stack; natives have no position.

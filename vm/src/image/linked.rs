@@ -1,10 +1,9 @@
 //! References between the parts of an image, which form cycles and share one lifetime.
-#![expect(unsafe_code, reason = "the borrow checker cannot see that lifetime")]
 
 use std::ops::Deref;
 use std::ptr::NonNull;
 
-use crate::types::Slot;
+use bpvm_model::types::Slot;
 
 /// A reference to something that is never moved or freed while the VM's code or heap is in use:
 /// a class, a function, a part of a function's code, or a layout.

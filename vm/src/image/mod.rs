@@ -3,31 +3,55 @@
 //! An image never changes. Loading makes a new one that shares all of the old, so everything in
 //! it lives until a reload, and the JIT's thread can read it while scripts run.
 
+mod cell_layout;
 mod class;
 mod code;
+mod erased;
 mod function;
 mod interfaces;
 mod linked;
+mod lookup;
+mod machine_code;
+mod object_layout;
 mod path;
+mod plan;
 mod route;
 mod waiting;
 
 use std::sync::Arc;
 
+use bpvm_model::registry::Registry;
+use bpvm_model::types::{ClassId, FunctionId, PropertyId};
+use bpvm_model::value::{DelegateValue, Value};
+pub(crate) use cell_layout::{
+    CELL_HEADER_BYTES, CellKind, CellLayout, DELEGATE_HEAD_BYTES, Layouts, TABLE_HEAD_BYTES,
+    steps_per_element,
+};
 pub use class::{FlatSlice, LinkedClass, VirtualSlot};
 pub use code::{CallSite, Code, Link};
+pub(crate) use code::{Op, Operands};
+pub(crate) use erased::{
+    Copied, HostAccess, HostList, HostMap, InSlot, Opaque, Revive, Scalar, Store, Unreflected,
+};
+pub use erased::{HostForm, HostScalar, NativeClass, NativeInstance, Treatment};
 pub use function::Function;
 pub use interfaces::InterfaceBlock;
 pub(crate) use linked::Linked;
+pub(crate) use lookup::{find_global, try_find_global};
+pub(crate) use machine_code::MachineCode;
+pub use machine_code::{NativeBody, Reach};
+pub(crate) use object_layout::{
+    HostField, NativeStruct, OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES,
+};
 pub(crate) use path::flatten;
 pub use path::{Hop, Path, PathEnd};
+pub use plan::Shape;
+pub(crate) use plan::{
+    LendingPlan, LentPart, ObjectSlot, Packed, Part, Plan, PlannedParameter, Position,
+};
 pub(crate) use route::Route;
 pub use waiting::SavedRegisters;
 pub(crate) use waiting::WaitLayout;
-
-use crate::registry::Registry;
-use crate::types::{ClassId, FunctionId, PropertyId};
-use crate::value::{DelegateValue, Value};
 
 /// Everything that one VM has linked.
 #[derive(Clone)]

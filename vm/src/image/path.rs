@@ -1,11 +1,12 @@
 //! A place with its offsets, strides and host accessors worked out.
 
-use super::{Image, Linked};
-use crate::bytecode::{Place, PlaceRoot, Register, Step};
-use crate::heap::{CellLayout, Layouts};
-use crate::host::{HostAccess, HostForm, HostList, HostMap, HostScalar};
-use crate::registry::Storage;
-use crate::types::{SLOT_BYTES, SlotKind, Type};
+use bpvm_model::bytecode::{Place, PlaceRoot, Register, Step};
+use bpvm_model::types::{SLOT_BYTES, SlotKind, Type};
+
+use super::Image;
+use super::cell_layout::{CellLayout, Layouts};
+use super::erased::{HostAccess, HostForm, HostList, HostMap, HostScalar};
+use super::linked::Linked;
 
 /// A linked [`Place`].
 pub struct Path {
@@ -96,9 +97,7 @@ impl Path {
         let (mut ty, mut offset, mut host) = (root_type, 0, None);
         if let PlaceRoot::Property(_, id) = place.root {
             (ty, offset) = (&registry[id].field.ty, image.offset(id));
-            if let Storage::Host(field) = registry[id].storage {
-                host = Some(field.access);
-            }
+            host = image.host_field(id).map(|field| field.access);
         }
         let is_watched =
             matches!(place.root, PlaceRoot::Property(_, id) if registry.is_watched(id));

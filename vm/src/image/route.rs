@@ -1,8 +1,11 @@
 //! The short way from a function that the host holds to the override for an object.
-#![expect(unsafe_code, reason = "a bounds check is much of what a dispatch costs")]
 
-use super::{Function, Image, Linked, LinkedClass, VirtualSlot};
-use crate::types::ClassId;
+use bpvm_model::types::ClassId;
+
+use super::Image;
+use super::class::{LinkedClass, VirtualSlot};
+use super::function::Function;
+use super::linked::Linked;
 
 /// All that a call from the host usually needs to know of its function, worked out beforehand.
 #[derive(Clone, Copy)]

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use super::Function;
-use crate::bytecode::{Bytecode, Instruction, KeptValue, Register, WaitPoint};
-use crate::registry::FunctionFlags;
-use crate::types::{SlotKind, Type};
+use bpvm_model::bytecode::{Bytecode, Instruction, KeptValue, Register, WaitPoint};
+use bpvm_model::registry::FunctionFlags;
+use bpvm_model::types::{SlotKind, Type};
+
+use super::code::Link;
+use super::function::Function;
 
 /// The slots of a wait. For a script function they are its buffer, and then a slot for each
 /// register that any of its waits saves; those that the current wait does not save are zero.
@@ -46,7 +48,7 @@ impl WaitLayout {
         Self::of_buffer(function)
     }
 
-    pub(super) fn of_script(function: &Function, code: &Bytecode, kinds: &[SlotKind]) -> Self {
+    pub(crate) fn of_script(function: &Function, code: &Bytecode, kinds: &[SlotKind]) -> Self {
         let (mut saved, mut positions) = (Vec::new(), Vec::new());
         for (position, instruction) in code.instructions.iter().enumerate() {
             if let Instruction::Suspend { saved: more, .. }
@@ -75,7 +77,7 @@ impl WaitLayout {
         Some(self.kinds.len() - self.saved.len() + index)
     }
 
-    pub(super) fn link(&self, position: usize, saved: &[Register]) -> SavedRegisters {
+    pub(crate) fn link(&self, position: usize, saved: &[Register]) -> SavedRegisters {
         let with_slot = |register: &Register| {
             self.slot_of(*register).map(|slot| (*register, slot, self.kinds[slot]))
         };
@@ -118,7 +120,7 @@ impl Function {
     /// Where the wait keeps a register, if it does.
     #[inline]
     pub(crate) fn slot_at_wait(&self, wait: u32, register: Register) -> Option<usize> {
-        let super::Link::Saved(saved) = &self.code()?.links[self.position_of_wait(wait)] else {
+        let Link::Saved(saved) = &self.code()?.links[self.position_of_wait(wait)] else {
             return None;
         };
         let index = saved.registers.binary_search_by_key(&register.0, |it| it.0.0).ok()?;

@@ -1,17 +1,17 @@
 //! What cannot live through a reload. It ends first, under the code that it was made for, so that
 //! its `EndPlay` and its `defer` blocks run.
 
+use bpvm_model::bytecode::KeptValue;
+use bpvm_model::error::{Error, Result};
+use bpvm_model::types::Type;
+
 use super::catalog::Catalog;
 use super::matching::{ClassMatch, Matching};
 use super::mismatch::{MismatchKind, Mismatches};
 use super::schema::Role;
-use crate::bytecode::KeptValue;
-use crate::error::{Error, Result};
+use crate::exec::{Kind, Machine, WaitIndex};
 use crate::heap::ObjectRef;
 use crate::image::LinkedClass;
-use crate::machine::Machine;
-use crate::types::Type;
-use crate::waits::{Kind, WaitIndex};
 
 #[derive(Default)]
 pub(super) struct Casualties {

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use bpvm_model::registry::{Field, Registry};
+use bpvm_model::types::{ClassId, FunctionId, Type};
+use bpvm_platform::with_stack;
 use foldhash::HashMap;
 
 use super::Purpose;
@@ -11,11 +14,8 @@ use super::schema::{
     StructShape, WaitShape,
 };
 use super::steps::{FrameSteps, Steps};
-use super::unreflected::{Store, Treatment};
-use crate::image::{Function, Image, Linked};
-use crate::machine::Machine;
-use crate::registry::{Field, Registry};
-use crate::types::{ClassId, FunctionId, Type};
+use crate::exec::Machine;
+use crate::image::{Function, Image, Linked, Store, Treatment};
 
 pub(super) struct ClassEntry {
     /// Its place in the schema.
@@ -85,7 +85,7 @@ impl Catalog {
     }
 
     fn shape(&mut self, registry: &Registry, ty: &Type) -> Shape {
-        let mut part = |ty| crate::with_stack(|| self.shape(registry, ty));
+        let mut part = |ty| with_stack(|| self.shape(registry, ty));
         match ty {
             Type::Bool => Shape::Bool,
             Type::Int => Shape::Int,
@@ -132,7 +132,7 @@ impl Catalog {
     }
 
     fn member(&mut self, registry: &Registry, label: Label, ty: &Type) -> Member {
-        Member { label, role: Role::Value, shape: crate::with_stack(|| self.shape(registry, ty)) }
+        Member { label, role: Role::Value, shape: with_stack(|| self.shape(registry, ty)) }
     }
 
     #[inline(always)]

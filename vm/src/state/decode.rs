@@ -4,6 +4,11 @@ use std::fmt;
 use std::mem::Discriminant;
 use std::sync::Arc;
 
+use bpvm_model::error::{Result, error, guarded};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::handle::{Class, ObjectKey};
+use bpvm_model::types::{ClassId, Slot, SlotKind, Type};
+use bpvm_platform::with_stack;
 use foldhash::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
@@ -12,18 +17,12 @@ use super::matching::Matching;
 use super::mismatch::{MismatchKind, Mismatches};
 use super::numbering::{Key, Numbering};
 use super::place::{Home, Place};
-use super::schema::{Member, Shape};
+use super::schema::{Member, Role, Shape};
 use super::snapshot::ConstantCells;
 use super::wire::{Input, damaged, require};
-use crate::error::{Result, error, guarded};
-use crate::fault::FaultKind;
-use crate::handle::{Class, ObjectKey};
+use crate::exec::{Machine, Reader, WaitId, Writer};
 use crate::heap::ObjectRef;
-use crate::host::{HostAccess, HostScalar, Reader, Writer};
-use crate::image::LinkedClass;
-use crate::machine::Machine;
-use crate::types::{ClassId, Slot, SlotKind, Type};
-use crate::waits::WaitId;
+use crate::image::{HostAccess, HostScalar, LinkedClass, Opaque};
 
 const STEPS_PER_MISMATCH: usize = 200;
 
@@ -255,7 +254,7 @@ impl<'a> Decoder<'a> {
             }
             (Shape::Struct(number), _) => {
                 // SAFETY: the caller's promise.
-                return crate::with_stack(|| unsafe { self.fields(*number, slots) });
+                return with_stack(|| unsafe { self.fields(*number, slots) });
             }
             (_, &(Type::Object(wanted) | Type::Weak(wanted))) => {
                 let is_weak = matches!(ty, Type::Weak(_));
@@ -365,9 +364,9 @@ impl<'a> Decoder<'a> {
             Shape::Task => self.wait().map(drop),
             Shape::Struct(number) => match &*schema.structs[*number].fields {
                 [] => self.input.take(1).map(drop),
-                fields => crate::with_stack(|| self.skip_all(fields)),
+                fields => with_stack(|| self.skip_all(fields)),
             },
-            _ => crate::with_stack(|| self.skip_cell(shape)),
+            _ => with_stack(|| self.skip_cell(shape)),
         }
     }
 
@@ -401,7 +400,7 @@ impl<'a> Decoder<'a> {
                 continue;
             };
             // SAFETY: the function is for this field of the object's class.
-            let outcome = unsafe { revive(object.at(field.offset as i32), self) };
+            let outcome = unsafe { revive(object.at(field.offset as i32), Opaque::new(self)) };
             outcome.map_err(|error| error.about(format_args!("`{}`", field.name)))?;
         }
         Ok(())
@@ -428,14 +427,14 @@ impl<'a> Decoder<'a> {
         // SAFETY: the place is one of the object's class, and nothing borrows the object's struct.
         unsafe {
             match &place.home {
-                Home::Slots if place.role == super::schema::Role::Component => {
+                Home::Slots if place.role == Role::Component => {
                     // A save game's components are found by their owners, and never set.
                     match self.matching.purpose {
                         Purpose::Save => self.skip(shape),
                         _ => self.value(shape, ty, at.cast()).map(drop),
                     }
                 }
-                Home::Slots if place.role == super::schema::Role::Dispatcher => {
+                Home::Slots if place.role == Role::Dispatcher => {
                     self.listeners(shape, ty, at.cast())
                 }
                 Home::Slots => self.value(shape, ty, at.cast()).map(drop),
@@ -479,17 +478,18 @@ impl<'a> Decoder<'a> {
         // SAFETY: the field is of this type, and so is the scratch. The objects in it are rooted.
         self.with_scratch(ty, |decoder, slots| unsafe {
             if matches!(ty, Type::Struct(_))
-                && access.load(at, Writer::new(decoder.machine, slots, ty)).is_err()
+                && access
+                    .load(at, Opaque::new(&mut Writer::new(decoder.machine, slots, ty)))
+                    .is_err()
             {
                 decoder.reset(slots, ty)?;
             }
             if !decoder.value(shape, ty, slots)? {
                 return Ok(());
             }
-            match decoder
-                .machine
-                .fill_host_field(|machine| access.store(at, Reader::for_field(machine, slots)))
-            {
+            match decoder.machine.fill_host_field(|machine| {
+                access.store(at, Opaque::new(&mut Reader::for_field(machine, slots)))
+            }) {
                 Err(error) if !error.is_limit() => decoder.mismatch(error.message()).map(drop),
                 outcome => outcome,
             }

@@ -1,19 +1,21 @@
 //! Reading strings, containers and delegates. Each reader gives a cell with one count for its
 //! caller, or `None` for a value that does not fit.
 
+use bpvm_model::error::{Result, guarded};
+use bpvm_model::types::{Slot, SlotKind, Type};
+use bpvm_platform::with_stack;
 use smallvec::smallvec;
 
-use super::decode::Scratch;
+use super::decode::{Decoder, Scratch};
 use super::encode::tag;
 use super::matching::FunctionMatch;
 use super::schema::{FunctionRole, Shape};
 use super::wire::{damaged, require};
-use super::{Decoder, Purpose};
-use crate::error::{Result, guarded};
+use super::{Purpose, check_delegate_depth};
+use crate::api::Runtime;
+use crate::exec::{Kind, WaitId};
 use crate::heap::{ArrayPlace, CellRef, ObjectRef, retain};
 use crate::image::{Function, Linked};
-use crate::types::{Slot, SlotKind, Type};
-use crate::waits::{Kind, WaitId};
 
 impl<'a> Decoder<'a> {
     fn is_exact(&self) -> bool {
@@ -26,7 +28,7 @@ impl<'a> Decoder<'a> {
         let tag = if is_exact { self.input.narrow()? } else { tag::UNSHARED };
         let position = match tag {
             tag::EMPTY => return Ok(Some(0)),
-            tag::UNSHARED => return crate::with_stack(|| self.contents(shape, ty)),
+            tag::UNSHARED => return with_stack(|| self.contents(shape, ty)),
             tag::SHARED => start,
             again => again - tag::AGAIN,
         };
@@ -54,7 +56,7 @@ impl<'a> Decoder<'a> {
             return outcome;
         }
         let constant = self.input.optional(usize::MAX - 1)?;
-        let Some(mut slot) = crate::with_stack(|| self.contents(shape, ty))? else {
+        let Some(mut slot) = with_stack(|| self.contents(shape, ty))? else {
             return Ok(None);
         };
         // SAFETY: both cells are of this type. The constant's count is the code's.
@@ -208,7 +210,7 @@ impl<'a> Decoder<'a> {
         }
         // Two names in an older snapshot can be one by a newer Unicode, and it still has to open.
         let [owner, member] = self.subject;
-        crate::Runtime::of(self.machine).warn(&format!("`{owner}.{member}`: {PROBLEM}"));
+        Runtime::of(self.machine).warn(&format!("`{owner}.{member}`: {PROBLEM}"));
         Ok(())
     }
 
@@ -234,7 +236,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn within_delegate<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        super::check_delegate_depth(self.depth)?;
+        check_delegate_depth(self.depth)?;
         self.depth += 1;
         read(self).inspect(|_| self.depth -= 1)
     }

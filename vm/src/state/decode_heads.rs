@@ -3,20 +3,19 @@
 //! A world has many waits, in few forms. So what does not differ between two of one form is looked
 //! up and checked only for the first.
 
+use bpvm_model::error::{Error, Result};
+use bpvm_model::fault::{Fault, Location, StackEntry};
 use foldhash::HashMap;
 
-use super::Decoder;
-use super::decode::Reference;
+use super::decode::{Decoder, Reference};
 use super::encode_waits::{FAULTS, STATES};
 use super::matching::Matching;
 use super::numbering::Numbering;
 use super::schema::FunctionRole;
 use super::steps::FrameSteps;
 use super::wire::{Input, damaged, require};
-use crate::error::{Error, Result};
-use crate::fault::{Fault, Location, StackEntry};
+use crate::exec::{Ending, Kind, State, WaitIndex, Waits};
 use crate::image::{Function, Linked};
-use crate::waits::{Ending, Kind, State, WaitIndex, Waits};
 
 const OUT_OF_ORDER: &str = "the waits are out of order";
 const RECENT_FORMS: usize = 64;
@@ -170,9 +169,7 @@ fn can_wait(kind: Kind, function: Option<Linked<Function>>, has_object: bool) ->
                 && (wait > 0 || function.is_latent())
                 && function.is_method() == has_object
         }
-        (Kind::Native, Some(function)) => {
-            function.is_latent() && function.definition.native.is_some()
-        }
+        (Kind::Native, Some(function)) => function.is_latent() && function.native.is_some(),
         (Kind::Listener { .. }, Some(_)) => has_object,
         (Kind::Join { .. } | Kind::Select { .. }, None) => !has_object,
         _ => false,

@@ -2,14 +2,15 @@
 
 use std::mem::{Discriminant, discriminant};
 
-use super::Decoder;
+use bpvm_model::error::Result;
+use bpvm_model::types::{ClassId, SLOT_BYTES, Slot, Type};
+
+use super::decode::Decoder;
 use super::encode::tag;
 use super::steps::{StepKind, Steps};
 use super::wire::{Input, damaged};
-use crate::error::Result;
 use crate::heap::retain;
-use crate::host::HostScalar;
-use crate::types::{ClassId, SLOT_BYTES, Slot, Type};
+use crate::image::HostScalar;
 
 impl Decoder<'_> {
     /// `walk` reads a part that its step cannot.

@@ -1,16 +1,16 @@
 //! Reading the waits into an empty table: first their heads, and then what each holds.
 
-use super::Decoder;
+use bpvm_model::error::Result;
+use bpvm_model::types::{Slot, SlotKind, Type};
+
+use super::decode::Decoder;
 use super::decode_heads::{Form, Forms};
 use super::matching::FunctionMatch;
 use super::numbering::Numbering;
 use super::schema::Shape;
 use super::wire::{damaged, require};
-use crate::error::Result;
-use crate::heap::ObjectRef;
-use crate::host::Writer;
-use crate::types::{Slot, SlotKind, Type};
-use crate::waits::{Ending, Kind, State, Wait, WaitIndex};
+use crate::exec::{Ending, Kind, State, Wait, WaitIndex, Writer};
+use crate::heap::{CellRef, ObjectRef};
 
 /// Code takes it for granted that its own object is there.
 ///
@@ -106,7 +106,7 @@ impl<'a> Decoder<'a> {
                     .ok_or_else(|| damaged("a listener has no wait"))?;
                 self.value(&Shape::Delegate, &ty, slots)?;
                 // The collector does not look into this slot.
-                let cell = crate::heap::CellRef::from_slot(*slots);
+                let cell = CellRef::from_slot(*slots);
                 let is_own = cell
                     .is_some_and(|cell| cell.function() == found.function && cell.length() == 1);
                 return require(is_own, "a wait has another's listener");

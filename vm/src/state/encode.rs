@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use bpvm_model::error::{Result, guarded};
+use bpvm_model::handle::ObjectKey;
+use bpvm_model::types::{ClassId, Slot, SlotKind, StructId, Type};
+use bpvm_platform::with_stack;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Purpose;
 use super::catalog::Catalog;
 use super::hash::Reach;
 use super::numbering::Key;
@@ -15,13 +18,10 @@ use super::save::check_size;
 use super::schema::{FunctionRole, Role};
 use super::snapshot::ConstantCells;
 use super::wire::{MOST_NUMBER_BYTES, Output, hashed_float};
-use crate::error::Result;
-use crate::handle::ObjectKey;
+use super::{Purpose, check_delegate_depth, spelled};
+use crate::exec::{Machine, Reader, WaitId, Writer};
 use crate::heap::{ArrayPlace, CellRef, ObjectRef, text_of};
-use crate::host::{HostAccess, HostScalar, Reader, Writer};
-use crate::image::{Linked, LinkedClass};
-use crate::machine::Machine;
-use crate::types::{ClassId, Slot, SlotKind, StructId, Type};
+use crate::image::{HostAccess, HostScalar, Linked, LinkedClass, Opaque};
 
 /// What comes before a string, a container or a delegate, except in a save game.
 pub(super) mod tag {
@@ -181,10 +181,8 @@ impl<'a> Encoder<'a> {
                 Type::Bool => self.output.flag(bits != 0),
                 Type::Int | Type::Enum(_) => self.output.int(bits as i64),
                 Type::Float => self.float(bits),
-                Type::Struct(_) if self.catalog.is_task(ty) => {
-                    self.wait(crate::waits::WaitId(bits))
-                }
-                Type::Struct(id) => crate::with_stack(|| self.fields(slots, *id))?,
+                Type::Struct(_) if self.catalog.is_task(ty) => self.wait(WaitId(bits)),
+                Type::Struct(id) => with_stack(|| self.fields(slots, *id))?,
                 Type::Object(_) => self.object(ObjectRef::from_slot(bits)),
                 Type::Weak(_) if bits == 0 => self.object(None),
                 Type::Weak(_) => self.weak(self.machine.weak_key(bits)),
@@ -225,7 +223,7 @@ impl<'a> Encoder<'a> {
         // Where there are no tags, this is a length of zero.
         let Some(cell) = cell else { return Ok(self.output.count(tag::EMPTY)) };
         // SAFETY: the caller's promise.
-        let contents = |it: &mut Self| crate::with_stack(|| unsafe { it.contents(cell, ty) });
+        let contents = |it: &mut Self| with_stack(|| unsafe { it.contents(cell, ty) });
         if self.purpose() == Purpose::Save {
             self.machine.charge(
                 1 + cell.length() / if matches!(ty, Type::String | Type::Name) { 8 } else { 1 },
@@ -279,7 +277,7 @@ impl<'a> Encoder<'a> {
                 Type::Map(entry) => (&entry.0, Some(&entry.1)),
                 Type::Set(element) => (&**element, None),
                 Type::Delegate(_) => {
-                    super::check_delegate_depth(self.delegate_depth)?;
+                    check_delegate_depth(self.delegate_depth)?;
                     self.delegate_depth += 1;
                     return self.delegate(cell).inspect(|()| self.delegate_depth -= 1);
                 }
@@ -344,7 +342,7 @@ impl<'a> Encoder<'a> {
         unsafe { self.follow_steps::<IS_HASH>(&entry.steps, object.at(0), walk)? };
         for (offset, store) in &entry.stored {
             // SAFETY: the function is for this field, and no call is under way to borrow it.
-            unsafe { store(object.at(*offset), self) };
+            unsafe { store(object.at(*offset), Opaque::new(self)) };
         }
         Ok(())
     }
@@ -370,8 +368,8 @@ impl<'a> Encoder<'a> {
             if !self.machine.equal(ours, theirs, &kinds)? {
                 return Ok(false);
             }
-            let [ours, theirs] = [ours, theirs]
-                .map(|it| super::spelled(Reader::new(self.machine, it).value(&place.ty)));
+            let [ours, theirs] =
+                [ours, theirs].map(|it| spelled(Reader::new(self.machine, it).value(&place.ty)));
             Ok(ours.is_some() && ours == theirs)
         }
     }
@@ -411,7 +409,7 @@ impl<'a> Encoder<'a> {
         // SAFETY: the field is of this type. The copy is made for its type, and cleared afterwards.
         unsafe {
             let outcome =
-                crate::error::guarded(|| access.load(at, Writer::new(self.machine, slots, ty)))
+                guarded(|| access.load(at, Opaque::new(&mut Writer::new(self.machine, slots, ty))))
                     .and_then(|()| self.value(slots, ty));
             self.machine.clear_value(slots, ty);
             outcome

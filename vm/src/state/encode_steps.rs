@@ -1,13 +1,14 @@
 //! Writing by [`Steps`].
 
-use super::encode::tag;
+use bpvm_model::error::Result;
+use bpvm_model::types::Slot;
+
+use super::Purpose;
+use super::encode::{Encoder, tag};
 use super::steps::{StepKind, Steps};
 use super::wire::Cursor;
-use super::{Encoder, Purpose};
-use crate::error::Result;
 use crate::heap::ObjectRef;
-use crate::host::HostScalar;
-use crate::types::Slot;
+use crate::image::HostScalar;
 
 impl Encoder<'_> {
     /// `walk` writes a part that its step cannot. This is not for a save game.

@@ -1,17 +1,17 @@
 //! Writing the waits: first their trees, and then what each holds.
 
+use bpvm_model::error::Result;
+use bpvm_model::fault::{Fault, FaultKind};
+use bpvm_model::types::{Slot, Type};
 use smallvec::SmallVec;
 
+use super::Purpose;
 use super::catalog::{Catalog, FunctionEntry};
+use super::encode::Encoder;
 use super::steps::FrameSteps;
 use super::wire::{Cursor, MOST_NUMBER_BYTES, Output};
-use super::{Encoder, Purpose};
-use crate::error::Result;
-use crate::fault::{Fault, FaultKind};
+use crate::exec::{Ending, Kind, Machine, State, Wait, WaitId, WaitIndex, Waits};
 use crate::image::{Function, Linked};
-use crate::machine::Machine;
-use crate::types::{Slot, Type};
-use crate::waits::{Ending, Kind, State, Wait, WaitId, WaitIndex, Waits};
 
 /// A position here is a tag in files.
 pub(super) const STATES: [State; 4] = [

@@ -1,13 +1,14 @@
 //! The state hash. It knows objects by class and number, and leaves out garbage, so that it does
 //! not depend on when the collector has run, or on rollbacks.
 
+use bpvm_model::error::Result;
 use fixedbitset::FixedBitSet;
 
+use super::Purpose;
 use super::catalog::Catalog;
-use super::{Encoder, Purpose};
-use crate::error::Result;
+use super::encode::Encoder;
+use crate::exec::Machine;
 use crate::heap::ObjectRef;
-use crate::machine::Machine;
 
 /// The objects that a hash has come to.
 ///

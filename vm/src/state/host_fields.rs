@@ -1,11 +1,13 @@
 //! What a reload does to Rust properties, which stay where they are.
 
+use bpvm_model::registry::Registry;
+use bpvm_model::types::{PropertyId, Type};
+
 use super::mismatch::{MismatchKind, Mismatches};
+use super::spelled;
+use crate::exec::{Machine, Writer};
 use crate::heap::ObjectRef;
-use crate::host::Writer;
-use crate::machine::Machine;
-use crate::registry::{HostField, Registry, Storage};
-use crate::types::{PropertyId, Type};
+use crate::image::{HostField, Opaque};
 
 /// Both objects must be usable, and have the field.
 pub(super) fn copy_field(field: &HostField, from: ObjectRef, to: ObjectRef) {
@@ -15,7 +17,7 @@ pub(super) fn copy_field(field: &HostField, from: ObjectRef, to: ObjectRef) {
 
 fn value_of(field: &HostField, object: ObjectRef) -> Option<String> {
     // SAFETY: as for `copy_field`.
-    super::spelled(unsafe { field.access.value(object.at(field.offset as i32)) })
+    spelled(unsafe { field.access.value(object.at(field.offset as i32)) })
 }
 
 /// What a reload has to do to the Rust properties of the objects that share two templates.
@@ -42,11 +44,9 @@ impl FieldPlan {
         let defaults =
             class.memory.host_fields.iter().map(|field| (*field, value_of(field, before)));
         let properties = registry.lineage(class.id).flat_map(|class| registry[class].properties());
-        let naming = properties.filter_map(|id| match registry[id].storage {
-            Storage::Host(field) if can_name_code(registry, &registry[id].field.ty) => {
-                Some((HostField { offset: image.offset(id) as usize, ..field }, id))
-            }
-            _ => None,
+        let naming = properties.filter_map(|id| {
+            let field = image.host_field(id)?;
+            can_name_code(registry, &registry[id].field.ty).then_some((field, id))
         });
         Self {
             changed: defaults.filter(|(field, old)| *old != value_of(field, after)).collect(),
@@ -69,9 +69,10 @@ impl FieldPlan {
             let property = &machine.image().registry[*id].field;
             // SAFETY: the object has the field, which is of this type.
             let outcome = machine.with_value(&property.ty, |machine, slots, _| unsafe {
-                field
-                    .access
-                    .load(object.at(field.offset as i32), Writer::new(machine, slots, &property.ty))
+                field.access.load(
+                    object.at(field.offset as i32),
+                    Opaque::new(&mut Writer::new(machine, slots, &property.ty)),
+                )
             });
             if let Some(error) = outcome.err().filter(|error| !error.is_limit()) {
                 copy_field(field, template, object);

@@ -1,11 +1,11 @@
 //! A save game as JSON, and back. Only the spelling changes, so both forms load by the same rules.
 
+use bpvm_model::error::{Error, ErrorKind, Result, error};
 use serde_json::{Map, Value as Json, json};
 
-use super::save::{FORMAT, Header};
+use super::save::{FORMAT, Header, check_size};
 use super::schema::{ClassShape, EnumShape, Label, Member, Role, Schema, Shape, StructShape};
 use super::wire::{Input, Output};
-use crate::error::{Error, ErrorKind, Result, error};
 
 const KIND: &str = "bpvm save game";
 /// `serde_json` reads 128 levels. A map takes two, and the file's frame a few.
@@ -230,7 +230,7 @@ impl<'a> Keyed<'a> {
                 given.get(key).map_or(Ok(()), |value| self.write(output, &property.shape, value));
             written.map_err(|error| error.about(format_args!("`{key}`")))?;
         }
-        super::save::check_size(output.0.len())?;
+        check_size(output.0.len())?;
         Ok(Header { class, outer, component: component.transpose()? })
     }
 }
@@ -253,7 +253,7 @@ fn described(key: &str, label: &Label, what: &str, value: Json) -> Json {
     entry
 }
 
-pub(super) fn from_save(mut input: Input<'_>) -> Result<String> {
+pub(super) fn save_to_json(mut input: Input<'_>) -> Result<String> {
     let schema = Schema::read(&mut input)?;
     let (keyed, headers) = (Keyed::new(&schema), Header::read_all(&mut input, &schema)?);
     let mut objects = Vec::new();
@@ -362,7 +362,7 @@ fn parse_schema(types: &Json) -> Result<Schema> {
     Ok(schema)
 }
 
-pub(super) fn to_save(text: &str) -> Result<Vec<u8>> {
+pub(super) fn json_to_save(text: &str) -> Result<Vec<u8>> {
     let file: Json = serde_json::from_str(text.strip_prefix('\u{FEFF}').unwrap_or(text))
         .map_err(|error| invalid(format_args!("the save game is not valid JSON: {error}")))?;
     let version = file["version"].as_u64().filter(|_| file["format"] == KIND);

@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use bpvm_model::bytecode::KeptValue;
+use bpvm_model::name::Name;
+use bpvm_model::registry::{Field, Info, PropertyFlags, Registry};
+use bpvm_model::types::{EnumId, StructId, Type};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -12,14 +16,9 @@ use super::schema::{
     ClassShape, EnumShape, FunctionRole, FunctionShape, Member, Role, Schema, Shape, StructShape,
 };
 use super::steps::{FrameSteps, Steps, is_numeric};
-use super::unreflected::{Revive, Treatment, Unreflected};
 use super::wait_pairs::{Version, pair_waits};
-use crate::bytecode::KeptValue;
-use crate::image::{Function, Image, Linked, LinkedClass};
-use crate::machine::Machine;
-use crate::name::Name;
-use crate::registry::{Field, Info, PropertyFlags, Registry};
-use crate::types::{EnumId, StructId, Type};
+use crate::exec::Machine;
+use crate::image::{Function, Image, Linked, LinkedClass, Revive, Treatment, Unreflected};
 
 pub(super) struct EnumMatch {
     pub id: EnumId,

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
+use bpvm_model::error::{Error, ErrorKind, error};
 use indexmap::IndexMap;
-
-use crate::error::{Error, ErrorKind, error};
 
 /// What a [`Mismatch`] has cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,7 +3,6 @@
 //! All four are one walk. An `Encoder` writes values, and a `Catalog` describes their types by name
 //! in a `Schema`. A `Matching` pairs a schema with the program that is loaded, and a `Decoder`
 //! follows it. The decoder trusts nothing that it reads.
-#![expect(unsafe_code, reason = "objects and waiting frames are untagged slots")]
 
 mod casualties;
 mod catalog;
@@ -37,6 +36,8 @@ mod wire;
 
 use std::sync::Arc;
 
+use bpvm_model::error::{Error, ErrorKind, Result};
+use bpvm_model::value::Value;
 pub use decode::Decoder;
 pub use encode::Encoder;
 pub use mismatch::{Mismatch, MismatchKind};
@@ -45,21 +46,19 @@ pub use reload::Migration;
 pub use save::{Loaded, MAX_SAVE_BYTES};
 pub use snapshot::Snapshot;
 pub use stored::Stored;
-pub use unreflected::Treatment;
-pub(crate) use unreflected::Unreflected;
 
 /// Delegates may be fixed as each other's arguments without end, and each level takes stack.
-fn check_delegate_depth(depth: usize) -> crate::Result<()> {
+fn check_delegate_depth(depth: usize) -> Result<()> {
     const DEEPEST: usize = 50_000;
     if depth >= DEEPEST {
         let message = format!("delegates are nested more than {DEEPEST} deep");
-        return Err(crate::Error::new(crate::ErrorKind::TooLarge, message));
+        return Err(Error::new(ErrorKind::TooLarge, message));
     }
     Ok(())
 }
 
 /// Tells apart what `==` does not: the sign of a zero, a name's case, and a map's order.
-fn spelled(value: crate::Result<crate::Value>) -> Option<String> {
+fn spelled(value: Result<Value>) -> Option<String> {
     value.ok().map(|value| format!("{value:?}"))
 }
 

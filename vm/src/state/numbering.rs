@@ -3,10 +3,10 @@
 //! Values refer to entries by index alone. So the same bytes can bring back a VM's own handles, or
 //! be given new generations in another VM, where no handle from before may find them.
 
+use bpvm_model::error::Result;
 use indexmap::IndexSet;
 
 use super::wire::{Input, Output, require};
-use crate::error::Result;
 
 /// For each entry, a generation that no later one may be at or below. Restoring takes a table back
 /// in time, and this is what keeps the handles from the time between stale.

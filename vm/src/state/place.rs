@@ -1,11 +1,11 @@
 //! Where an object keeps each of its properties.
 
+use bpvm_model::registry::{PropertyFlags, Storage};
+use bpvm_model::types::{ClassId, PropertyId, Type};
+
 use super::Purpose;
 use super::schema::Role;
-use crate::host::{HostAccess, HostScalar};
-use crate::image::{Image, flatten};
-use crate::registry::{PropertyFlags, Storage};
-use crate::types::{ClassId, PropertyId, Type};
+use crate::image::{HostAccess, HostScalar, Image, flatten};
 
 #[derive(Clone)]
 pub(super) struct Place {
@@ -41,7 +41,9 @@ impl Place {
             let home = match registry[id].storage {
                 _ if purpose == Purpose::Save && !registry.is_saved(field) => return None,
                 Storage::Script => Home::Slots,
-                Storage::Host(field) if purpose != Purpose::Reload => home(field.access, purpose),
+                Storage::Host(_) if purpose != Purpose::Reload => {
+                    home(image.host_field(id)?.access, purpose)
+                }
                 _ => return None,
             };
             Some(Self { id, offset: image.offset(id), ty: field.ty.clone(), role, home })

@@ -4,14 +4,14 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-use super::Encoder;
+use bpvm_model::error::Result;
+use bpvm_platform::with_stack;
+
+use super::encode::Encoder;
 use super::numbering::{Numbering, Spent};
 use super::survivors::Survivors;
-use crate::error::Result;
+use crate::exec::{InterruptHandle, Limits, Machine, Waits};
 use crate::heap::{ClassState, ObjectRef, Objects};
-use crate::limits::Limits;
-use crate::machine::Machine;
-use crate::waits::Waits;
 
 pub(super) struct Population {
     pub objects: Objects,
@@ -106,7 +106,7 @@ impl Machine {
             self.bury_destroyed();
         }
         let (limits, limit_faults, pace) = (self.limits, self.limit_fault_count, self.pace());
-        let interrupt = std::mem::replace(&mut self.interrupt, crate::InterruptHandle::new());
+        let interrupt = std::mem::replace(&mut self.interrupt, InterruptHandle::new());
         let was_marking = self.collector.is_marking();
         self.collector.set_marking(false);
         self.collector.is_suspended = true;
@@ -115,7 +115,7 @@ impl Machine {
             heap_bytes: self.heap.bytes.saturating_add(room),
             ..limits
         });
-        let outcome = crate::with_stack(|| self.scope(work));
+        let outcome = with_stack(|| self.scope(work));
         self.collector.is_suspended = false;
         self.collector.set_marking(was_marking);
         (self.interrupt, self.limit_fault_count) = (interrupt, limit_faults);

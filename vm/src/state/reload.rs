@@ -1,10 +1,18 @@
 //! Replacing all scripts under a running world. The world is written as for a snapshot, and read
 //! back into the new classes; each Rust struct then moves over as it is.
 
+use bpvm_model::bytecode::Program;
+use bpvm_model::error::{ErrorKind, Result, error, guarded};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::handle::Obj;
+use bpvm_platform::with_stack;
 use foldhash::HashMap;
 
+use super::Purpose;
 use super::casualties::Casualties;
 use super::catalog::Catalog;
+use super::decode::Decoder;
+use super::encode::Encoder;
 use super::host_fields::{FieldPlan, copy_field};
 use super::matching::Matching;
 use super::mismatch::{Mismatch, MismatchKind, Mismatches};
@@ -13,14 +21,9 @@ use super::population::{Both, Population};
 use super::schema::Role;
 use super::survivors::Survivors;
 use super::wire::Input;
-use super::{Decoder, Encoder, Purpose};
-use crate::bytecode::Program;
-use crate::error::{ErrorKind, Result, error, guarded};
-use crate::fault::FaultKind;
-use crate::handle::Obj;
-use crate::heap::{OBJECT_HEADER_BYTES, ObjectRef, ObjectState};
-use crate::image::{Linked, LinkedClass};
-use crate::machine::{Edition, Machine};
+use crate::exec::{Edition, Machine};
+use crate::heap::{ObjectRef, ObjectState, copy_defaults};
+use crate::image::{Linked, LinkedClass, OBJECT_HEADER_BYTES};
 
 /// What ends may begin more that has to end. After so many rounds, no script runs.
 const POLITE_ROUNDS: usize = 8;
@@ -179,7 +182,7 @@ impl Machine {
         let as_component = object.outer().and_then(|outer| {
             let offsets = &outer.class().get().memory.components;
             let offset = offsets.iter().find(|it| outer.component_at(**it) == Some(object))?;
-            crate::with_stack(|| self.template_of(outer)).component_at(*offset)
+            with_stack(|| self.template_of(outer)).component_at(*offset)
         });
         as_component
             .filter(|it| it.class() == object.class())
@@ -249,7 +252,7 @@ impl Arrival<'_> {
                 let after = after.unwrap_or_else(|| machine.defaults(&class));
                 self.moved.push((old, new, [before, after]));
                 // SAFETY: the two are of one class, and the new one's slots are zero.
-                unsafe { crate::heap::copy_defaults(after, new) };
+                unsafe { copy_defaults(after, new) };
                 class
                     .memory
                     .components

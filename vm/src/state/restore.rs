@@ -2,20 +2,20 @@
 
 use std::sync::{Arc, PoisonError};
 
-use super::decode::Reference;
+use bpvm_model::error::{ErrorKind, Result, error, guarded};
+
+use super::Purpose;
+use super::decode::{Decoder, Reference};
 use super::matching::Matching;
 use super::mismatch::Mismatches;
 use super::numbering::Numbering;
 use super::population::{Both, Population};
 use super::snapshot::{Contents, STATES, Snapshot};
 use super::survivors::Survivors;
-use super::unreflected::Treatment;
 use super::wire::{Input, damaged, require};
-use super::{Decoder, Purpose};
-use crate::error::{ErrorKind, Result, error, guarded};
+use crate::exec::{Machine, Random};
 use crate::heap::{ObjectRef, ObjectState, Objects, Pace};
-use crate::machine::Machine;
-use crate::random::Random;
+use crate::image::Treatment;
 
 /// What is set only once nothing can fail.
 struct Remainder {
@@ -265,8 +265,10 @@ impl Decoder<'_> {
         self.machine.waits.count = self.input.narrow()?;
         let holds_destroyed = self.input.flag()?;
         for object in self.object_list()? {
-            let (native, singletons) =
-                (object.class().definition.native, &mut self.machine.singletons);
+            let (native, singletons) = (
+                object.class().definition.native.is_some().then(|| object.class().memory.native),
+                &mut self.machine.singletons,
+            );
             let ty = native
                 .map(|it| it.rust_type)
                 .filter(|ty| object.is_valid() && singletons.iter().all(|it| it.0 != *ty));

@@ -1,16 +1,20 @@
 //! Save games: one object, and the plain objects that it reaches.
 
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::registry::ClassFlags;
+
+use super::Purpose;
 use super::catalog::Catalog;
+use super::decode::Decoder;
+use super::encode::Encoder;
+use super::json::{json_to_save, save_to_json};
 use super::matching::Matching;
 use super::mismatch::{Mismatch, MismatchKind, Mismatches};
 use super::schema::{Role, Schema};
 use super::wire::{Format, Input, Output, require};
-use super::{Decoder, Encoder, Purpose, json};
 use crate::api::Runtime;
-use crate::error::{ErrorKind, Result, error};
-use crate::handle::{Handle, Root};
+use crate::exec::{Handle, Machine, Root};
 use crate::heap::{ObjectRef, text_steps};
-use crate::machine::Machine;
 
 pub(super) const FORMAT: Format = Format { name: "save game", mark: *b"BPVMSAVE", version: 1 };
 
@@ -76,7 +80,7 @@ impl Runtime {
 
     /// The same as [`save_object`](Self::save_object), as JSON for people and tools.
     pub fn save_object_json(&mut self, object: impl Handle) -> Result<String> {
-        let text = json::from_save(FORMAT.open(&self.save_object(object)?)?)?;
+        let text = save_to_json(FORMAT.open(&self.save_object(object)?)?)?;
         self.charge_steps(text_steps(text.len()))?;
         check_size(text.len()).map(|()| text)
     }
@@ -94,7 +98,7 @@ impl Runtime {
     /// The same as [`load_object`](Self::load_object), from JSON.
     pub fn load_object_json(&mut self, text: &str) -> Result<Loaded> {
         check_size(text.len())?;
-        self.load_object(&json::to_save(text)?)
+        self.load_object(&json_to_save(text)?)
     }
 }
 
@@ -223,8 +227,7 @@ impl Decoder<'_> {
             let name = &self.matching.schema.classes[header.class].label.name;
             let class = self.matching.classes[header.class].as_ref().map(|found| found.class);
             let class = class.filter(|class| {
-                let is_hidden =
-                    class.definition.flags.contains(crate::registry::ClassFlags::HIDDEN);
+                let is_hidden = class.definition.flags.contains(ClassFlags::HIDDEN);
                 class.definition.is_concrete()
                     && !is_hidden
                     && (index == 0 || registry.is_plain(class.id))

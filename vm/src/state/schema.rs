@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use bpvm_model::bytecode::WaitLandmarks;
+use bpvm_model::error::Result;
+use bpvm_model::name::Name;
+use bpvm_model::registry::{Info, MAX_NESTING};
+use bpvm_platform::with_stack;
+
 use super::wire::{Input, Output, damaged, require};
-use crate::bytecode::WaitLandmarks;
-use crate::error::Result;
-use crate::name::Name;
-use crate::registry::{Info, MAX_NESTING};
 
 /// How a value is written. References say what they refer to themselves.
 #[derive(Clone, PartialEq)]
@@ -151,7 +153,7 @@ fn write_shape(output: &mut Output, shape: &Shape) {
         simple => (simple.simple().unwrap_or_default(), None, &[]),
     };
     [tag].into_iter().chain(number).for_each(|number| output.count(number));
-    parts.iter().for_each(|part| crate::with_stack(|| write_shape(output, part)));
+    parts.iter().for_each(|part| with_stack(|| write_shape(output, part)));
 }
 
 fn write_members(output: &mut Output, members: &[Member]) {
@@ -222,7 +224,7 @@ impl Schema {
 
     /// The shape as scripts would spell it, as far as it says.
     pub fn spell(&self, shape: &Shape) -> String {
-        crate::with_stack(|| match shape {
+        with_stack(|| match shape {
             Shape::Enum(number) => format!("{:.100}", self.enums[*number].label.name),
             Shape::Struct(number) => format!("{:.100}", self.structs[*number].label.name),
             Shape::Array(element) => format!("Array<{}>", self.spell(element)),
@@ -253,7 +255,7 @@ impl SchemaReader {
     fn shape(&self, input: &mut Input<'_>, depth: usize) -> Result<Shape> {
         require(depth <= MAX_NESTING, "a type is nested too deeply")?;
         let tag = input.narrow()?;
-        let mut part = || crate::with_stack(|| self.shape(input, depth + 1));
+        let mut part = || with_stack(|| self.shape(input, depth + 1));
         Ok(match tag {
             0..10 => Shape::SIMPLE[tag].0.clone(),
             10 => Shape::Enum(input.index(self.schema.enums.len())?),

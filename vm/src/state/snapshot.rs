@@ -3,21 +3,21 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use bpvm_model::error::{ErrorKind, Result, error};
+use bpvm_model::name::Name;
+use bpvm_model::types::{ClassId, Slot, Type};
 use indexmap::IndexMap;
 
+use super::Purpose;
 use super::catalog::Catalog;
+use super::encode::Encoder;
 use super::numbering::Numbering;
 use super::population::Both;
 use super::schema::Schema;
-use super::unreflected::{Copied, Treatment};
 use super::wire::{Format, MOST_NUMBER_BYTES};
-use super::{Encoder, Purpose};
-use crate::error::{ErrorKind, Result, error};
+use crate::exec::{Listener, Machine};
 use crate::heap::{CellRef, ObjectRef, ObjectState};
-use crate::host::Listener;
-use crate::machine::Machine;
-use crate::name::Name;
-use crate::types::{Slot, Type};
+use crate::image::{Copied, Treatment};
 
 const FORMAT: Format = Format { name: "snapshot", mark: *b"BPVMSNAP", version: 1 };
 
@@ -254,7 +254,7 @@ impl Encoder<'_> {
         self.object_list(self.machine.singletons.iter().map(|(_, object)| *object).collect());
         self.object_list(self.machine.destroyed.clone());
         let image = self.machine.image();
-        let is_counted = |id: &crate::types::ClassId| {
+        let is_counted = |id: &ClassId| {
             let is_hosts =
                 image.class(*id).memory.native.rust_type == std::any::TypeId::of::<Listener>();
             self.machine.classes[id.index()].next_number > 0

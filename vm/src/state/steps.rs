@@ -5,11 +5,12 @@
 
 use std::mem::{Discriminant, discriminant};
 
+use bpvm_model::registry::Registry;
+use bpvm_model::types::{ClassId, SLOT_BYTES, Type};
+use bpvm_platform::with_stack;
+
 use super::place::{Home, Place};
-use crate::host::{HostAccess, HostScalar};
-use crate::image::Function;
-use crate::registry::Registry;
-use crate::types::{ClassId, SLOT_BYTES, Type};
+use crate::image::{Function, HostAccess, HostScalar};
 
 #[derive(Clone, Copy)]
 pub(super) struct Step {
@@ -58,7 +59,7 @@ pub(super) fn is_numeric(registry: &Registry, ty: &Type) -> bool {
         Type::Struct(id) => {
             let fields = &registry[*id].fields;
             let are_numeric = || fields.iter().all(|field| is_numeric(registry, &field.ty));
-            *ty != registry.task_type() && !fields.is_empty() && crate::with_stack(are_numeric)
+            *ty != registry.task_type() && !fields.is_empty() && with_stack(are_numeric)
         }
         _ => false,
     }

@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, VecDequ
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
+use bpvm_model::error::Result;
+use bpvm_model::handle::{Class, Obj, WeakObj};
+use bpvm_model::name::Name;
+use bpvm_model::registry::MAX_NESTING;
+use bpvm_platform::with_stack;
 use glam::{DQuat, DVec2, DVec3, Quat, Vec2, Vec3, Vec3A};
 use indexmap::{IndexMap, IndexSet};
 
+use super::Purpose;
+use super::decode::Decoder;
+use super::encode::Encoder;
 use super::wire::{damaged, require};
-use super::{Decoder, Encoder};
-use crate::api::{Direction, Task};
-use crate::error::Result;
-use crate::handle::{Class, Obj, WeakObj};
-use crate::host::{Color, Latent, Outcome, Transform, WaitKey};
-use crate::name::Name;
-use crate::random::Random;
-use crate::registry::MAX_NESTING;
+use crate::api::Task;
+use crate::exec::{Color, Direction, Latent, Outcome, Random, Transform, WaitKey, check_spec};
 
 /// A Rust type for fields that are declared `#[ustate(stored)]`.
 ///
@@ -53,7 +55,7 @@ impl Encoder<'_> {
     /// Whether this is for the state hash, which is never read back.
     #[inline]
     pub fn is_hashing(&self) -> bool {
-        self.purpose() == super::Purpose::Hash
+        self.purpose() == Purpose::Hash
     }
 
     /// Which of an enum's variants follows.
@@ -126,7 +128,7 @@ impl Decoder<'_> {
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         require(self.depth < MAX_NESTING, "a stored field is nested too deeply")?;
         self.depth += 1;
-        let outcome = crate::with_stack(|| read(self));
+        let outcome = with_stack(|| read(self));
         self.depth -= 1;
         outcome
     }
@@ -272,7 +274,7 @@ impl<T: Outcome> Stored for Latent<T> {
         let function = machine.pending_native(id).and_then(|index| machine.waits[index].function);
         let fits = function.is_none_or(|function| match (T::spec(), &function.definition.result) {
             (Some(spec), Some(ty)) => {
-                machine.image.registry.check_spec(&spec, ty, Direction::ToScript).is_ok()
+                check_spec(&machine.image.registry, &spec, ty, Direction::ToScript).is_ok()
             }
             (spec, ty) => spec.is_none() && ty.is_none(),
         });

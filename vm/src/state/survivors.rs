@@ -6,9 +6,11 @@
 
 use std::mem::MaybeUninit;
 
-use crate::error::Result;
-use crate::heap::{OBJECT_HEADER_BYTES, ObjectRef, Objects};
-use crate::machine::Machine;
+use bpvm_model::error::Result;
+
+use crate::exec::Machine;
+use crate::heap::{ObjectRef, Objects};
+use crate::image::OBJECT_HEADER_BYTES;
 
 /// As strictly aligned as any object.
 #[derive(Clone, Copy)]

@@ -6,9 +6,8 @@
 
 use std::ops::Range;
 
+use bpvm_model::bytecode::WaitLandmarks;
 use foldhash::{HashMap, HashSet};
-
-use crate::bytecode::WaitLandmarks;
 
 /// One version of a function.
 pub(super) struct Version<'a> {

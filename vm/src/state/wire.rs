@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use crate::error::{Error, ErrorKind, Result, error};
+use bpvm_model::error::{Error, ErrorKind, Result, error};
 
 #[cold]
 #[inline(never)]

@@ -71,9 +71,9 @@ fn flat(document: &Document, query: &str) -> Vec<Value> {
         [(global, "")].into_iter().chain(members)
     });
     let matches = all.filter(|(heading, _)| {
-        let name = bpvm_vm::fold_case(&heading.name);
+        let name = bpvm_model::fold_case(&heading.name);
         let mut letters = name.chars();
-        bpvm_vm::fold_case(query).chars().all(|wanted| letters.any(|it| it == wanted))
+        bpvm_model::fold_case(query).chars().all(|wanted| letters.any(|it| it == wanted))
     });
     let symbols = matches.map(|(heading, owner)| {
         json!({

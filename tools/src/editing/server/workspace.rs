@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use bpvm::__tooling::{DECLARATIONS, has_ending, read_text};
 use bpvm_compiler::analysis::Analysis;
-use bpvm_vm::registry::Registry;
+use bpvm_model::registry::Registry;
 use lsp_types::TextDocumentContentChangeEvent;
 
 use super::document::{Document, Units};

@@ -1,7 +1,7 @@
 //! Scalar operations. Each gives what `apply` in the VM gives, and none can trap.
 
-use bpvm_vm::bytecode::{FloatOperation, IntOperation, Operand, Register, UnaryOperation};
-use bpvm_vm::machine::abi;
+use bpvm_model::bytecode::{FloatOperation, IntOperation, Operand, Register, UnaryOperation};
+use bpvm_vm::exec::abi;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Value};

@@ -1,9 +1,9 @@
 //! Calls: inlined, direct, or through a virtual table.
 
-use bpvm_vm::bytecode::{Operand, Register};
+use bpvm_model::bytecode::{Operand, Register};
+use bpvm_model::types::{SLOT_BYTES, Type};
+use bpvm_vm::exec::abi;
 use bpvm_vm::image::{CallSite, Function, VirtualSlot};
-use bpvm_vm::machine::abi;
-use bpvm_vm::types::{SLOT_BYTES, Type};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Inst, InstBuilder, Value};
@@ -27,7 +27,7 @@ impl<'image> Translator<'_, 'image, '_> {
         let slot = site.slot.filter(|_| self.linker.overrides.contains_key(&function.id));
         let is_script = function.code().is_some() || slot.is_some();
         let direct_native = DirectNative::of(function);
-        let is_empty = function.definition.native.is_none() && function.outputs.is_empty();
+        let is_empty = function.native.is_none() && function.outputs.is_empty();
         let is_profiled = self.frame().function.machine_code.is_profiled();
         if function.buffer_slots() > WIDEST_BUFFER || is_profiled {
             return self.run_shared();

@@ -2,10 +2,10 @@
 
 use std::mem::offset_of;
 
-use bpvm_vm::bytecode::{Comparison, Condition, Register};
+use bpvm_model::bytecode::{Comparison, Condition, Register};
+use bpvm_model::types::{ClassId, SlotKind};
+use bpvm_vm::exec::abi;
 use bpvm_vm::image::{FlatSlice, InterfaceBlock, LinkedClass};
-use bpvm_vm::machine::abi;
-use bpvm_vm::types::{ClassId, SlotKind};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{I8, I32, I64};
 use cranelift_codegen::ir::{Block, InstBuilder, Value};

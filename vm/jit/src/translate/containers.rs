@@ -1,9 +1,9 @@
 //! The container methods that take constant time, where nothing has to be copied or grown.
 
-use bpvm_vm::bytecode::{ContainerOperation, Register};
+use bpvm_model::bytecode::{ContainerOperation, Register};
+use bpvm_model::types::SlotKind;
+use bpvm_vm::exec::abi;
 use bpvm_vm::image::Path;
-use bpvm_vm::machine::abi;
-use bpvm_vm::types::SlotKind;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};

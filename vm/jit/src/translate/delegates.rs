@@ -1,8 +1,8 @@
 //! Calling a delegate, and finding out whether a dispatcher's listener still hears.
 
-use bpvm_vm::bytecode::{Effect, Register};
+use bpvm_model::bytecode::{Effect, Register};
+use bpvm_vm::exec::abi;
 use bpvm_vm::image::CallSite;
-use bpvm_vm::machine::abi;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I8, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};

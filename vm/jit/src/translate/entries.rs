@@ -1,11 +1,8 @@
 //! The ways into a function's code.
 
-use bpvm_vm::bytecode::Instruction;
-use bpvm_vm::host::Reach;
-use bpvm_vm::image::Function;
-use bpvm_vm::machine::abi;
-use bpvm_vm::machine::entries::{enter_slowly, enter_slowly_rooting};
-use bpvm_vm::tiers::BufferedEntry;
+use bpvm_model::bytecode::Instruction;
+use bpvm_vm::exec::{BufferedEntry, abi, enter_slowly, enter_slowly_rooting};
+use bpvm_vm::image::{Function, Reach};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value};
@@ -47,8 +44,7 @@ pub fn is_leaf(linker: &Linker<'_>, function: &Function) -> bool {
     code.bytecode.instructions.iter().enumerate().all(|(position, instruction)| match instruction {
         Instruction::Call { function, .. } => {
             let callee = linker.image.function(*function);
-            let stays_out =
-                callee.definition.native.is_some_and(|native| native.reach < Reach::Heap);
+            let stays_out = callee.native.is_some_and(|native| native.reach < Reach::Heap);
             stays_out && !callee.is_latent() && !linker.overrides.contains_key(function)
         }
         _ => !code.may_collect(position),

@@ -1,8 +1,8 @@
 //! Leaving a function: by `Return`, or by a fault. A fault's stack is built as it unwinds, so
 //! calls that succeed keep no record of themselves.
 
-use bpvm_vm::bytecode::Register;
-use bpvm_vm::machine::abi;
+use bpvm_model::bytecode::Register;
+use bpvm_vm::exec::abi;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, Value};
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use bpvm_vm::bytecode::{Effect, Flow, Instruction, Label, PlaceRoot, Register};
+use bpvm_model::bytecode::{Effect, Flow, Instruction, Label, PlaceRoot, Register};
+use bpvm_model::registry::Registry;
+use bpvm_model::types::SlotKind;
+use bpvm_vm::exec::abi;
 use bpvm_vm::image::{Code, Function, Link};
-use bpvm_vm::machine::abi;
-use bpvm_vm::registry::Registry;
-use bpvm_vm::types::SlotKind;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Value};

@@ -1,6 +1,6 @@
 //! Vector methods, in the same order of operations as `GeometryOperation::apply`.
 
-use bpvm_vm::bytecode::{GeometryOperation, Register};
+use bpvm_model::bytecode::{GeometryOperation, Register};
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::{InstBuilder, Value};
 

@@ -3,9 +3,9 @@
 //! Cranelift saves registers on entry whether or not the path taken needs them, so a function that
 //! returns at once still pays for its largest path. The caller can test such a clause itself.
 
-use bpvm_vm::bytecode::{Condition, Instruction, Operand, Register};
+use bpvm_model::bytecode::{Condition, Instruction, Operand, Register};
+use bpvm_model::types::Slot;
 use bpvm_vm::image::{CallSite, Code, Function, Link};
-use bpvm_vm::types::Slot;
 
 /// A function's first instruction, where that is a branch and one way leads straight to a return.
 /// All registers are the caller's.

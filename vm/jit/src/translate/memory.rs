@@ -1,7 +1,7 @@
 //! Loads and stores, and reference counts.
 
-use bpvm_vm::machine::abi;
-use bpvm_vm::types::SlotKind;
+use bpvm_model::types::SlotKind;
+use bpvm_vm::exec::abi;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AliasRegionData, InstBuilder, MemFlagsData, Type, Value};

@@ -18,9 +18,9 @@ mod waits;
 
 use std::collections::{HashMap, HashSet};
 
-use bpvm_vm::bytecode::{Instruction, Label, Register};
+use bpvm_model::bytecode::{Instruction, Label, Register};
+use bpvm_model::types::{Slot, SlotKind, Type};
 use bpvm_vm::image::{Function, Link};
-use bpvm_vm::types::{Slot, SlotKind, Type};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{Block, BlockArg, FuncRef, InstBuilder, StackSlot, TrapCode, Value};

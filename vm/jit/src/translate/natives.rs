@@ -1,10 +1,9 @@
 //! Calling a native's direct entry, as the VM's `host/native.rs` describes it.
 
-use bpvm_vm::bytecode::Register;
-use bpvm_vm::host::Reach;
-use bpvm_vm::image::{CallSite, Function};
-use bpvm_vm::machine::abi;
-use bpvm_vm::types::Type;
+use bpvm_model::bytecode::Register;
+use bpvm_model::types::Type;
+use bpvm_vm::exec::abi;
+use bpvm_vm::image::{CallSite, Function, Reach};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{
@@ -26,7 +25,7 @@ pub struct DirectNative<'image> {
 
 impl<'image> DirectNative<'image> {
     pub fn of(function: &'image Function) -> Option<Self> {
-        let body = function.definition.native?;
+        let body = function.native?;
         if function.is_latent() && function.has_wait_slots() {
             return None;
         }

@@ -1,9 +1,8 @@
 //! Properties and array elements, read and written in place.
 
-use bpvm_vm::bytecode::{PlaceRoot, Register};
-use bpvm_vm::host::HostScalar;
-use bpvm_vm::image::{Hop, Path, PathEnd};
-use bpvm_vm::machine::abi;
+use bpvm_model::bytecode::{PlaceRoot, Register};
+use bpvm_vm::exec::abi;
+use bpvm_vm::image::{Hop, HostScalar, Path, PathEnd};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};

@@ -1,7 +1,8 @@
 //! Calling on the VM's own code, and showing it the frames that it needs to see.
 
-use bpvm_vm::bytecode::{Effect, Register};
-use bpvm_vm::machine::abi::{self, Helper};
+use bpvm_model::bytecode::{Effect, Register};
+use bpvm_vm::exec::abi;
+use bpvm_vm::exec::abi::Helper;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, StackSlotData, StackSlotKind, Value};

@@ -1,9 +1,9 @@
 //! The usual way of a function from one wait to the next. Its first wait, a wait that has a result
 //! or has failed, and cancellation are all left to shared code.
 
-use bpvm_vm::bytecode::{Instruction, Label, Register};
+use bpvm_model::bytecode::{Instruction, Label, Register};
+use bpvm_vm::exec::abi;
 use bpvm_vm::image::{CallSite, Link, SavedRegisters};
-use bpvm_vm::machine::abi;
 use cranelift_codegen::ir::Value;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{FProperty, UFunction};
-use crate::error::{Error, Result};
-use crate::handle::Class;
+use bpvm_model::error::Result;
+use bpvm_model::handle::Class;
+use bpvm_model::registry::{ClassFlags, Info, Member};
+use bpvm_model::types::ClassId;
+
+use super::function::UFunction;
+use super::property::FProperty;
 use crate::image::Image;
-use crate::registry::{ClassFlags, Info, Member};
-use crate::types::{ClassId, FunctionId, PropertyId};
 
 /// A class or an interface, native or script.
 #[derive(Clone)]
@@ -102,36 +104,5 @@ impl UClass {
     /// The function or event with this name, whatever its case.
     pub fn find_function(&self, name: &str) -> Result<UFunction> {
         self.image.find_method(self.id, name).map(|id| UFunction::new(self.image.clone(), id))
-    }
-}
-
-impl Image {
-    pub(crate) fn find_member<Id>(
-        &self,
-        class: ClassId,
-        what: &str,
-        name: &str,
-        select: impl Fn(Member) -> Option<Id>,
-    ) -> Result<Id> {
-        let registry = &self.registry;
-        registry.members_named(class, name).find_map(&select).ok_or_else(|| {
-            let members = registry.supertypes(class).flat_map(|class| &registry[class].members);
-            let others = members
-                .filter(|(_, member)| select(**member).is_some())
-                .map(|(name, _)| name.as_str());
-            Error::not_found(
-                format_args!("`{}` has no {what}", registry[class].info.name),
-                name,
-                others,
-            )
-        })
-    }
-
-    pub(crate) fn find_property(&self, class: ClassId, name: &str) -> Result<PropertyId> {
-        self.find_member(class, "property", name, Member::property)
-    }
-
-    pub(crate) fn find_method(&self, class: ClassId, name: &str) -> Result<FunctionId> {
-        self.find_member(class, "function", name, Member::function)
     }
 }

@@ -3,10 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{FProperty, UClass, UType};
+use bpvm_model::registry::{FunctionFlags, Info, Visibility};
+use bpvm_model::types::{FunctionId, SLOT_BYTES};
+
+use super::class::UClass;
+use super::property::FProperty;
+use super::values::UType;
 use crate::image::{Function, Image, Route};
-use crate::registry::{FunctionFlags, Info, Visibility};
-use crate::types::{FunctionId, SLOT_BYTES};
 
 /// A function or an event, native or script. Prints as its signature.
 #[derive(Clone)]

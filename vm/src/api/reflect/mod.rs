@@ -8,16 +8,16 @@ mod values;
 
 use std::sync::Arc;
 
+use bpvm_model::error::Result;
+use bpvm_model::registry::Global;
 pub use class::UClass;
 pub use function::UFunction;
 pub use property::FProperty;
 pub use values::{TypeKind, UEnum, UEnumEntry, UStruct, UType};
 
-use super::Runtime;
-use crate::error::{Error, Result};
-use crate::host::{NativeClass, RustType};
-use crate::image::Image;
-use crate::registry::Global;
+use super::runtime::Runtime;
+use crate::exec::{RustType, class_of_rust_type};
+use crate::image::{Image, NativeClass, find_global, try_find_global};
 
 /// The accessors that every handle has, over its `info()`.
 macro_rules! described {
@@ -88,7 +88,7 @@ same_if_ids_are!(UClass: handle, UFunction: qualified_name, UStruct: name, UEnum
 macro_rules! constructors {
     ($($handle:ident: $id:ident),*) => {$(
         impl $handle {
-            fn new(image: Arc<Image>, id: crate::types::$id) -> Self {
+            fn new(image: Arc<Image>, id: bpvm_model::types::$id) -> Self {
                 Self { image, id }
             }
         }
@@ -96,33 +96,6 @@ macro_rules! constructors {
 }
 
 constructors!(UClass: ClassId, UStruct: StructId, UEnum: EnumId);
-
-/// Finds a global by `Name` or `Module.Name`, whatever the case; a script's before a library's.
-fn try_find_global<Id>(image: &Image, name: &str, select: fn(Global) -> Option<Id>) -> Option<Id> {
-    let registry = &image.registry;
-    let (module, plain) =
-        name.rsplit_once('.').map_or((None, name), |(module, plain)| (Some(module), plain));
-    let is_in_module =
-        |global: &Global| module.is_none_or(|module| registry.info(*global).module == module);
-    registry.globals_named(plain).filter(is_in_module).find_map(select)
-}
-
-pub(super) fn find_global<Id>(
-    image: &Image,
-    what: &str,
-    name: &str,
-    select: fn(Global) -> Option<Id>,
-) -> Result<Id> {
-    let registry = &image.registry;
-    try_find_global(image, name, select).ok_or_else(|| {
-        let others = registry.globals().filter(|global| select(*global).is_some());
-        Error::not_found(
-            format_args!("there is no {what}"),
-            name,
-            others.map(|it| registry.info(it).name.as_str()),
-        )
-    })
-}
 
 macro_rules! globals {
     ($($find:ident, $list:ident, $what:literal: $select:ident => $handle:ident;)*) => {
@@ -161,6 +134,6 @@ impl Runtime {
     /// The class of a registered Rust struct.
     pub fn native_class<T: NativeClass>(&self) -> Result<UClass> {
         let image = self.machine.image.clone();
-        image.registry.class_of_rust_type(RustType::of::<T>()).map(|id| UClass { image, id })
+        class_of_rust_type(&image.registry, RustType::of::<T>()).map(|id| UClass { image, id })
     }
 }

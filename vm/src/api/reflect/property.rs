@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{UClass, UType};
+use bpvm_model::registry::{Field, Info, PropertyDefinition, PropertyFlags, Storage, Visibility};
+use bpvm_model::types::{PropertyId, SLOT_BYTES};
+use bpvm_model::value::Value;
+
+use super::class::UClass;
+use super::values::UType;
 use crate::image::Image;
-use crate::registry::{Field, Info, PropertyDefinition, PropertyFlags, Storage, Visibility};
-use crate::types::{PropertyId, SLOT_BYTES};
-use crate::value::Value;
 
 /// A class's property, a struct's field, or a parameter.
 #[derive(Clone)]
@@ -87,7 +89,9 @@ impl FProperty {
     /// The bytes that it takes where it is stored.
     pub fn size(&self) -> usize {
         match self.definition().map(|definition| definition.storage) {
-            Some(Storage::Host(field)) => field.access.size(),
+            _ if let Some(field) = self.id.and_then(|id| self.image.host_field(id)) => {
+                field.access.size()
+            }
             Some(Storage::Accessor { .. }) => 0,
             _ => self.image.registry.width(&self.field.ty) * SLOT_BYTES,
         }

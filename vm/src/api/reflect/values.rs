@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{FProperty, UClass};
-use crate::error::Result;
+use bpvm_model::error::Result;
+use bpvm_model::registry::Info;
+use bpvm_model::types::{EnumId, SLOT_BYTES, StructId, Type};
+use bpvm_model::value::Value;
+
+use super::class::UClass;
+use super::property::FProperty;
 use crate::image::Image;
-use crate::registry::Info;
-use crate::types::{EnumId, SLOT_BYTES, StructId, Type};
-use crate::value::Value;
 
 /// A struct, native or script.
 #[derive(Clone)]

@@ -1,0 +1,242 @@
+//! Finding definitions by the names that they had in an earlier program.
+
+use std::sync::Arc;
+
+use super::{ClassDefinition, FunctionDefinition, FunctionFlags, Global, Info, Member, Registry};
+use crate::error::{ErrorKind, Result, error};
+use crate::handle::{Class, ClassKey};
+use crate::name::{Name, same_name};
+use crate::types::{ClassId, EnumId, FunctionId, StructId};
+
+impl Info {
+    /// What `@RenamedFrom` says.
+    pub fn former_names(&self) -> impl Iterator<Item = &str> {
+        self.metadata.iter().filter(|(key, _)| key == "RenamedFrom").map(|(_, name)| &**name)
+    }
+
+    /// The first candidate that still has this name; or else one that was renamed from it; or else
+    /// one that has moved between Rust and script.
+    pub fn heir<'a, Id>(
+        candidates: impl Iterator<Item = (Id, &'a Self)>,
+        name: &str,
+        is_native: bool,
+    ) -> Option<Id> {
+        let rank = |info: &Self| match info.name == name {
+            true => Some(if info.is_native == is_native { 0 } else { 2 }),
+            false => info.former_names().any(|former| same_name(former, name)).then_some(1),
+        };
+        let ranked = candidates.filter_map(|(id, info)| Some((rank(info)?, id)));
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, id)| id)
+    }
+}
+
+/// The numbers in `Class` handles. Unlike ids, they outlast a reload.
+#[derive(Clone, Default)]
+pub(super) struct ClassNumbers {
+    by_id: Vec<u32>,
+    ids: Vec<Option<ClassId>>,
+    /// Those of earlier programs' classes, for the next classes of their names.
+    vacant: foldhash::HashMap<Name, u32>,
+    /// Those of the last program's script classes.
+    last: foldhash::HashMap<Name, u32>,
+}
+
+impl Registry {
+    /// Adds a class, without giving it a place in any namespace.
+    pub fn add_class(&mut self, definition: ClassDefinition) -> ClassId {
+        let (info, numbers) = (&definition.info, &mut self.class_numbers);
+        let names = [info.name.as_str()].into_iter().chain(info.former_names());
+        let number = names
+            .filter(|_| !info.is_native)
+            .find_map(|name| numbers.vacant.remove(&Name::new(name)))
+            .unwrap_or_else(|| {
+                numbers.ids.push(None);
+                numbers.ids.len() as u32 - 1
+            });
+        numbers.by_id.push(number);
+        let id = self.push_class(definition);
+        *self.class_numbers.ids[number as usize].insert(id)
+    }
+
+    /// The class as a value.
+    #[inline]
+    pub fn class_handle(&self, id: ClassId) -> Class {
+        Class::from_key(ClassKey { vm: self.vm, number: self.class_numbers.by_id[id.index()] })
+    }
+
+    pub fn removed_class(&self) -> Class {
+        Class::from_key(ClassKey { vm: self.vm, number: u32::MAX })
+    }
+
+    /// The class that a handle names.
+    #[inline]
+    pub fn class_of_handle<T>(&self, class: Class<T>) -> Result<ClassId> {
+        if class.key.vm != self.vm {
+            return Err(error!(ErrorKind::ForeignHandle, "the class belongs to another VM"));
+        }
+        let id = self.class_numbers.ids.get(class.key.number as usize).copied().flatten();
+        id.ok_or_else(|| error!(ErrorKind::StaleHandle, "a reload has removed the class"))
+    }
+
+    /// These natives, as the base of the program that is to replace the scripts in `current`.
+    pub fn succeeding(&self, current: &Self) -> Self {
+        let old = &current.class_numbers;
+        let mut numbers = ClassNumbers {
+            by_id: Vec::new(),
+            ids: vec![None; old.ids.len()],
+            vacant: old.vacant.clone(),
+            last: Default::default(),
+        };
+        // Natives are in the same order in both, whatever scripts came between them.
+        for (definition, &number) in current.classes.iter().zip(&old.by_id) {
+            if definition.info.is_native {
+                numbers.ids[number as usize] = Some(ClassId::at(numbers.by_id.len()));
+                numbers.by_id.push(number);
+            } else {
+                numbers.vacant.insert(definition.info.name.clone(), number);
+                numbers.last.insert(definition.info.name.clone(), number);
+            }
+        }
+        assert_eq!(numbers.by_id.len(), self.classes.len(), "a native class is missing");
+        Self {
+            class_numbers: numbers,
+            edition: current.edition.wrapping_add(1),
+            load_count: current.load_count,
+            ..self.clone()
+        }
+    }
+
+    /// Looks among `all` only if the name is not simply still there.
+    fn once_named<'a, Id>(
+        &self,
+        (name, is_native): (&str, bool),
+        select: fn(Global) -> Option<Id>,
+        all: impl Iterator<Item = (Id, &'a Info)>,
+    ) -> Option<Id> {
+        let mut same =
+            self.globals_named(name).filter(|global| self.info(*global).is_native == is_native);
+        same.find_map(select).or_else(|| Info::heir(all, name, is_native))
+    }
+
+    pub fn class_once_named(&self, name: &str, is_native: bool) -> Option<ClassId> {
+        self.once_named(
+            (name, is_native),
+            Global::class,
+            self.class_ids().map(|id| (id, &self[id].info)),
+        )
+    }
+
+    /// What a class of the last program has become. Its objects go where its handles have gone.
+    pub fn class_succeeding(&self, name: &str, is_native: bool) -> Option<ClassId> {
+        let ClassNumbers { last, ids, .. } = &self.class_numbers;
+        let number = last.get(&Name::new(name)).filter(|_| !is_native);
+        number
+            .map_or_else(|| self.class_once_named(name, is_native), |number| ids[*number as usize])
+    }
+
+    pub fn struct_once_named(&self, name: &str, is_native: bool) -> Option<StructId> {
+        self.once_named(
+            (name, is_native),
+            Global::structure,
+            self.struct_ids().map(|id| (id, &self[id].info)),
+        )
+    }
+
+    pub fn enum_once_named(&self, name: &str, is_native: bool) -> Option<EnumId> {
+        self.once_named(
+            (name, is_native),
+            Global::enumeration,
+            self.enum_ids().map(|id| (id, &self[id].info)),
+        )
+    }
+
+    /// Its name; for a method of a value, which is in no namespace, with its type's.
+    pub fn lasting_name(&self, function: &FunctionDefinition) -> Name {
+        match function
+            .parameters
+            .first()
+            .filter(|_| function.flags.contains(FunctionFlags::EXTENSION))
+        {
+            Some(receiver) => {
+                format!("{}.{}", self.type_name(&receiver.ty), function.info.name).into()
+            }
+            None => function.info.name.clone(),
+        }
+    }
+
+    pub fn function_once_named(
+        &self,
+        owner: Option<ClassId>,
+        name: &str,
+        is_native: bool,
+    ) -> Option<FunctionId> {
+        let described = |id: FunctionId| (id, &self[id].info);
+        if name.contains('.') {
+            return self.function_ids().find(|id| self.lasting_name(&self[*id]) == name);
+        }
+        let Some(owner) = owner else {
+            let all = self.globals().filter_map(Global::function).map(described);
+            return self.once_named((name, is_native), Global::function, all);
+        };
+        let own = self[owner].member(name).and_then(|(_, member)| Member::function(member));
+        own.or_else(|| {
+            let all = self.supertypes(owner).flat_map(|class| self[class].functions());
+            Info::heir(all.map(described), name, is_native)
+        })
+    }
+
+    /// The same, by `Class.Function` or a global function's name.
+    pub fn function_once_called(
+        &self,
+        qualified: &Arc<str>,
+        is_native: bool,
+    ) -> Result<FunctionId> {
+        let found = match qualified.split_once('.') {
+            Some((owner, name)) => (self.class_once_named(owner, is_native))
+                .and_then(|owner| self.function_once_named(Some(owner), name, is_native)),
+            None => self.function_once_named(None, qualified, is_native),
+        };
+        found.ok_or_else(|| error!(ErrorKind::StaleHandle, "a reload has removed `{qualified}`"))
+    }
+
+    /// Whether a type of an earlier program means the same to the host as one of this program.
+    pub fn is_still(
+        &self,
+        new: &crate::types::Type,
+        (earlier, old): (&Self, &crate::types::Type),
+    ) -> bool {
+        use crate::types::Type::{Array, Class, Delegate, Enum, Map, Object, Set, Struct, Weak};
+        let same = |new, old| self.is_still(new, (earlier, old));
+        match (new, old) {
+            (Enum(new), Enum(old)) => {
+                // A parameter buffer holds an entry's number.
+                let (info, new_entries) = (&earlier[*old].info, &self[*new].entries);
+                self.enum_once_named(&info.name, info.is_native) == Some(*new)
+                    && earlier[*old]
+                        .entries
+                        .iter()
+                        .all(|(name, it)| new_entries.get(name).is_some_and(|new| new.1 == it.1))
+            }
+            (Struct(new), Struct(old)) => {
+                self.struct_once_named(&earlier[*old].info.name, earlier[*old].info.is_native)
+                    == Some(*new)
+            }
+            (Object(new), Object(old)) | (Weak(new), Weak(old)) | (Class(new), Class(old)) => {
+                self.class_handle(*new) == earlier.class_handle(*old)
+            }
+            (Array(new), Array(old)) | (Set(new), Set(old)) => same(new, old),
+            (Map(new), Map(old)) => same(&new.0, &old.0) && same(&new.1, &old.1),
+            (Delegate(new), Delegate(old)) => {
+                new.parameters.len() == old.parameters.len()
+                    && new.result.is_some() == old.result.is_some()
+                    && new
+                        .parameters
+                        .iter()
+                        .chain(&new.result)
+                        .zip(old.parameters.iter().chain(&old.result))
+                        .all(|(new, old)| same(new, old))
+            }
+            _ => new == old,
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! What machine code knows of the VM: where things lie, and the functions that it may call.
+//!
+//! Machine code keeps the fuel and the depth in registers. Before it calls a helper it stores
+//! them in the machine, and afterwards it reloads the fuel and looks for a pending fault.
+
+use std::mem::offset_of;
+
+use bpvm_model::bytecode::FloatOperation;
+use bpvm_model::error::{Result, guarded};
+use bpvm_model::types::{SLOT_BYTES, Slot};
+
+use super::Machine;
+use super::budget::MACHINE_CODE_SLICE;
+use super::frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader};
+use super::waits::WaitId;
+use crate::heap::{
+    BOUND_SLOTS_OFFSET, CellHeader, CellRef, DelegateHead, ObjectHeader, ObjectRef, ObjectState,
+    compare_short_text,
+};
+use crate::image::{CELL_HEADER_BYTES, Function, Linked, LinkedClass};
+
+macro_rules! offsets {
+    ($($(#[$doc:meta])* $name:ident = $value:expr;)*) => {$(
+        $(#[$doc])*
+        pub const $name: i32 = $value as i32;
+    )*};
+}
+
+offsets! {
+    /// In the machine: steps left in this slice.
+    MACHINE_FUEL = offset_of!(Machine, fuel);
+    /// In the machine: calls that may still be nested.
+    MACHINE_DEPTH = offset_of!(Machine, depth);
+    /// In the machine: the lowest stack pointer at which a compiled function may start.
+    MACHINE_STACK_LIMIT = offset_of!(Machine, thread_stack.limit);
+    /// In the machine: non-zero while a fault unwinds.
+    MACHINE_PENDING = offset_of!(Machine, pending);
+    /// In the machine: the function that [`enter`] calls.
+    MACHINE_CALLEE = offset_of!(Machine, callee);
+    /// In the machine: the innermost frame with roots.
+    MACHINE_TOP_FRAME = offset_of!(Machine, top_frame);
+    /// In the machine: a byte that is set while the write barrier is needed.
+    MACHINE_HAS_BARRIER = offset_of!(Machine, collector.has_barrier);
+    /// In the machine: the types of the slots of the native that is about to be called.
+    MACHINE_NATIVE_LEAVES = offset_of!(Machine, native_leaves);
+    /// In the machine: the slots of a struct that a native has just given.
+    MACHINE_NATIVE_RESULT = offset_of!(Machine, native_result);
+    /// In the machine: the id of the frame that the function being entered goes on from, or zero.
+    /// Whoever reads this and the next two makes them zero.
+    MACHINE_RESUMING_FRAME = offset_of!(Machine, waits.resuming.frame);
+    /// In the machine: the number of the wait that this frame is at.
+    MACHINE_RESUMING_WAIT = offset_of!(Machine, waits.resuming.wait);
+    /// In the machine: this frame's slots if `Restore` need only move them, and otherwise zero.
+    MACHINE_RESUMING_SLOTS = offset_of!(Machine, waits.resuming.slots);
+    /// In the machine: what the latent call that has just returned is waiting in, or zero.
+    MACHINE_SUSPENDED = offset_of!(Machine, waits.suspended);
+    /// In a frame: the next frame with roots.
+    FRAME_CALLER = offset_of!(FrameHeader, caller);
+    /// In a frame: its function.
+    FRAME_FUNCTION = offset_of!(FrameHeader, function);
+    /// In a frame: its position, from `Code::position_address`.
+    FRAME_POSITION = offset_of!(FrameHeader, op);
+    /// In a frame: its first register.
+    FRAME_REGISTERS = FRAME_HEADER_SLOTS * SLOT_BYTES;
+    /// In a cell: its count.
+    CELL_COUNT = offset_of!(CellHeader, count);
+    /// In a cell: its length.
+    CELL_LENGTH = offset_of!(CellHeader, length);
+    /// In a cell: its capacity.
+    CELL_CAPACITY = offset_of!(CellHeader, capacity);
+    /// In an array's cell: the first element.
+    CELL_ELEMENTS = CELL_HEADER_BYTES;
+    /// In a delegate's cell: its function.
+    DELEGATE_FUNCTION = CELL_HEADER_BYTES + offset_of!(DelegateHead, function);
+    /// In a delegate's cell: a byte that is set once it has been unbound.
+    DELEGATE_IS_UNBOUND = CELL_HEADER_BYTES + offset_of!(DelegateHead, is_unbound);
+    /// In a delegate's cell: a byte that is 1 if its first bound slot is its object, or else 0.
+    DELEGATE_HAS_OBJECT = CELL_HEADER_BYTES + offset_of!(DelegateHead, has_object);
+    /// In a delegate's cell: its first bound slot. The cell's length says how many there are.
+    DELEGATE_BOUND = BOUND_SLOTS_OFFSET;
+    /// In an object: its class.
+    OBJECT_CLASS = offset_of!(ObjectHeader, class);
+    /// In an object: a byte, zero until it is destroyed and [`STATE_DEAD`] once it is unusable.
+    OBJECT_STATE = offset_of!(ObjectHeader, state);
+    /// The state of an object whose members are gone.
+    STATE_DEAD = ObjectState::Dead;
+    /// In a class: a flat slice of 32-bit class ids, from `Object` down.
+    CLASS_ANCESTORS = offset_of!(LinkedClass, ancestors);
+    /// In a class: a flat slice of 32-bit positions in the virtual table, by interface number.
+    CLASS_INTERFACE_BLOCKS = offset_of!(LinkedClass, interface_blocks);
+    /// In a class: a flat slice of functions.
+    CLASS_VIRTUAL_TABLE = offset_of!(LinkedClass, virtual_table);
+    /// In a function: its compiled entry with arguments in registers, or zero.
+    FUNCTION_DIRECT_ENTRY = offset_of!(Function, machine_code.direct);
+    /// In a function: the same, also while it is profiled.
+    FUNCTION_COMPILED_ENTRY = offset_of!(Function, machine_code.compiled_direct);
+}
+
+/// What a native's direct entry gives after a fault, unless it gives a float: then it is a NaN.
+pub const NATIVE_FAULTED: i64 = i32::MIN as i64;
+
+/// What `Suspend` gives when the function has to return and wait.
+pub const SUSPENDED: Slot = -1i64 as Slot;
+
+/// Machine code runs only with this much of the call depth to spare, so that the calls that it
+/// has inlined need no check of their own. Closer to the limit, the interpreter goes on.
+pub const DEEPEST_INLINING: usize = 4;
+
+/// Work on text costs a step for each so many bytes.
+pub const TEXT_BYTES_PER_STEP: usize = 8;
+
+/// Reads as a cell with no counts and no elements, for loads that need no test for zero.
+pub static EMPTY_CELL: [usize; 3] = [0; 3];
+
+const _: () = assert!(CELL_COUNT < 24 && CELL_LENGTH < 24 && CELL_CAPACITY < 24);
+
+/// A helper: it takes the machine and two words, and leaves any fault pending.
+pub type Helper = unsafe extern "C" fn(&mut Machine, usize, usize);
+
+impl Machine {
+    #[inline(always)]
+    fn leave_pending(&mut self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.pending = Some(error);
+        }
+    }
+}
+
+/// Runs a frame's current instruction in shared code.
+///
+/// # Safety
+/// `frame` must be the address of a frame as `Machine::execute` needs it.
+pub unsafe extern "C" fn execute(machine: &mut Machine, frame: usize, _: usize) {
+    // SAFETY: the caller's promise.
+    let outcome = unsafe {
+        let frame: Frame =
+            std::mem::transmute(std::ptr::with_exposed_provenance_mut::<Slot>(frame));
+        machine.execute(frame)
+    };
+    machine.leave_pending(outcome);
+}
+
+/// Calls the machine's callee in whichever tier can run it now.
+///
+/// # Safety
+/// The callee must be set, and `buffer` be the address of a buffer as `Machine::enter` needs it.
+pub unsafe extern "C" fn enter(machine: &mut Machine, buffer: usize, _: usize) {
+    // A slice that ends at a compiled function's door is followed by a long one.
+    let mut outcome = if machine.fuel == 0 && machine.spare_steps > 0 {
+        machine.refuel(MACHINE_CODE_SLICE)
+    } else {
+        Ok(())
+    };
+    if let (Ok(()), Some(callee)) = (&outcome, machine.callee.take()) {
+        let buffer = std::ptr::with_exposed_provenance_mut(buffer);
+        // SAFETY: the buffer is the callee's. Compiled code that is near a limit has just handed
+        // this call over, so only the profiler's entry is taken without a look at the limits.
+        outcome = unsafe {
+            match callee.machine_code.is_profiled() {
+                true => machine.enter(&callee, buffer),
+                false => machine.enter_slowly(&callee, buffer),
+            }
+        };
+    }
+    machine.leave_pending(outcome);
+}
+
+/// Follows a step that has overdrawn the fuel.
+pub extern "C" fn poll(machine: &mut Machine, _: usize, _: usize) {
+    let outcome = machine.refuel(MACHINE_CODE_SLICE);
+    machine.leave_pending(outcome);
+}
+
+/// Adds a frame to the pending fault's stack.
+///
+/// # Safety
+/// `function` must be the address of a function of this VM.
+pub unsafe extern "C" fn trace(machine: &mut Machine, function: usize, position: usize) {
+    // SAFETY: the caller's promise.
+    let function = unsafe { &*std::ptr::with_exposed_provenance::<Function>(function) };
+    machine.pending = machine.pending.take().map(|error| Machine::trace(error, function, position));
+}
+
+/// Holds the pending fault for a handler, unless it is a limit fault.
+pub extern "C" fn catch(machine: &mut Machine, _: usize, _: usize) {
+    machine.held.extend(machine.pending.take_if(|error| !error.is_limit()));
+}
+
+/// Frees a cell.
+///
+/// # Safety
+/// `cell` must be a cell whose count has just reached zero.
+pub unsafe extern "C" fn free(machine: &mut Machine, cell: usize, _: usize) {
+    // SAFETY: it is a cell, and so not zero, and it has no counts left.
+    unsafe { machine.heap.free_inline(CellRef::from_slot(cell as Slot).unwrap_unchecked()) }
+}
+
+/// Gives up a count.
+///
+/// # Safety
+/// `cell` must be zero, or a cell of which the caller has a count.
+pub unsafe extern "C" fn release(machine: &mut Machine, cell: usize, _: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { machine.heap.release(cell as Slot) }
+}
+
+/// The write barrier.
+///
+/// # Safety
+/// `object` must be a live object.
+pub unsafe extern "C" fn barrier(machine: &mut Machine, object: usize, _: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { ObjectRef::from_slot(object as Slot) }
+        .into_iter()
+        .for_each(|it| machine.before_change(it));
+}
+
+/// Creates an object if that can neither collect nor fault, and otherwise gives zero.
+///
+/// # Safety
+/// `class` must be a class value.
+pub unsafe extern "C" fn instantiate(machine: &mut Machine, class: Slot) -> Slot {
+    // SAFETY: the caller's promise.
+    let class = unsafe { Linked::<LinkedClass>::from_slot(class) };
+    class.and_then(|class| machine.instantiate_quickly(&class)).map_or(0, ObjectRef::to_slot)
+}
+
+/// Makes the wait for a global latent native that is about to be called, and gives its id. Where
+/// that could collect or fault, it does nothing and gives zero.
+///
+/// # Safety
+/// The function must be such a native, without wait slots.
+pub unsafe extern "C" fn open_wait(machine: &mut Machine, function: &Function) -> Slot {
+    machine.open_native_wait(function, None).unwrap_or_default().0
+}
+
+/// The same for a method.
+///
+/// # Safety
+/// As for [`open_wait`], and `object` must be the call's rooted object.
+pub unsafe extern "C" fn open_wait_on(
+    machine: &mut Machine,
+    function: &Function,
+    object: Slot,
+) -> Slot {
+    // SAFETY: the slot is an object that is rooted.
+    let object = unsafe { ObjectRef::from_slot(object) };
+    machine.open_native_wait(function, object).unwrap_or_default().0
+}
+
+/// Follows the call of the native whose wait has this id, and may run scripts.
+pub extern "C" fn close_wait(machine: &mut Machine, id: usize, _: usize) {
+    if let Some(index) = machine.waits.find(WaitId(id as Slot)) {
+        let called = machine.pending.take().map_or(Ok(()), Err);
+        let outcome = guarded(|| machine.after_latent_native(index, called));
+        machine.pending = machine.insist_on_limits(outcome).err();
+    }
+}
+
+/// Stands for [`close_wait`] and for the `Suspend` after it, in a frame that was resumed. Gives the
+/// address of the slots for its registers, or zero if it has done nothing.
+///
+/// # Safety
+/// `native` must be the wait of the call that has just returned.
+pub unsafe extern "C" fn fall_asleep(
+    machine: &mut Machine,
+    native: Slot,
+    function: &Function,
+    task: Slot,
+    wait: usize,
+) -> usize {
+    // SAFETY: both functions ask the same.
+    let slots = unsafe { machine.fall_asleep(WaitId(native), function, WaitId(task), wait as u32) };
+    slots.map_or(0, <*mut Slot>::expose_provenance)
+}
+
+/// Compares two strings or two names. The lowest bit says whether they are equal, and the rest
+/// how many steps that has cost.
+///
+/// # Safety
+/// Both must be of one of those types.
+pub unsafe extern "C" fn compare_text(machine: &Machine, left: Slot, right: Slot) -> usize {
+    /// Apart, so that the usual case saves no registers.
+    #[inline(never)]
+    unsafe extern "C" fn compare_any(machine: &Machine, left: Slot, right: Slot) -> usize {
+        // SAFETY: both are text, of one kind.
+        let (is_equal, steps) = unsafe { machine.compare_text(left, right) };
+        steps << 1 | usize::from(is_equal)
+    }
+    // SAFETY: both are text, of one kind.
+    unsafe {
+        match compare_short_text(left, right) {
+            Some((is_equal, steps)) => steps << 1 | usize::from(is_equal),
+            None => compare_any(machine, left, right),
+        }
+    }
+}
+
+/// The address of a key's value, or zero. It counts no steps.
+///
+/// # Safety
+/// `table` must be a map or a set that is not zero, and `key` a key for it that is one slot.
+pub unsafe extern "C" fn find_value(machine: &mut Machine, table: Slot, key: Slot) -> usize {
+    // SAFETY: the caller's promise.
+    let value = unsafe { machine.find_value(CellRef::from_slot(table).unwrap_unchecked(), key) };
+    value.map_or(0, <*mut Slot>::expose_provenance)
+}
+
+/// `%` on floats, for which processors have no instruction.
+pub extern "C" fn float_remainder(left: f64, right: f64) -> f64 {
+    FloatOperation::Remainder.apply(left, right)
+}

@@ -1,0 +1,289 @@
+//! The one calling convention: a buffer of slots goes to a thunk, bytecode or machine code.
+
+use bpvm_model::bytecode::Instruction;
+use bpvm_model::error::{Error, Result, error, guarded};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::types::Slot;
+
+use super::Machine;
+use super::frame::Registers;
+use super::host::{FFrame, Writer};
+use crate::heap::{CellRef, ObjectRef, copy_slots};
+use crate::image::{CallSite, Function, Linked};
+
+/// What a call has resolved to.
+#[derive(Clone, Copy)]
+pub(crate) struct Callee<'a> {
+    pub function: &'a Function,
+    /// The leading inputs that a delegate supplies.
+    pub bound: &'a [Slot],
+}
+
+impl Callee<'_> {
+    /// Fills the callee's inputs, moving `ref` values out of the caller's registers.
+    ///
+    /// # Safety
+    /// `site` must be what resolved to this, `registers` its frame's, and `inputs` have room.
+    #[inline(always)]
+    pub unsafe fn pass(self, site: &CallSite, registers: Registers, inputs: *mut Slot) {
+        let function = self.function;
+        // SAFETY: the caller's promise, and the verifier has matched arguments to inputs.
+        unsafe {
+            copy_slots(self.bound.as_ptr(), inputs, self.bound.len());
+            for (slot, register) in (self.bound.len()..function.inputs.len()).zip(&site.arguments) {
+                *inputs.add(slot) = *registers.at(*register);
+            }
+            for slot in function.written.iter().filter(|slot| function.inputs[**slot].is_counted())
+            {
+                *registers.at(site.arguments[*slot]) = 0;
+            }
+        }
+    }
+}
+
+impl CallSite {
+    /// What is called, unless the call's object is `none` or gone.
+    ///
+    /// # Safety
+    /// The site must name a function, and `registers` be those of its frame.
+    #[inline(always)]
+    pub(crate) unsafe fn callee<'a>(&self, registers: Registers) -> Option<Callee<'a>> {
+        // SAFETY: the caller's promise; a method's first argument is an object of its class.
+        unsafe {
+            let mut function = self.function.unwrap_unchecked().get();
+            if function.is_method() {
+                let object = ObjectRef::from_slot(*registers.at(*self.arguments.first()?))?;
+                if !object.is_usable() && !function.accepts_destroyed {
+                    return None;
+                }
+                function = self.slot.map_or(function, |slot| object.class().dispatch(slot).get());
+            }
+            Some(Callee { function, bound: &[] })
+        }
+    }
+
+    /// Moves `ref` values back.
+    ///
+    /// # Safety
+    /// As for [`Callee::pass`], which must have filled `inputs`.
+    #[inline(always)]
+    pub(crate) unsafe fn take_back(
+        &self,
+        function: &Function,
+        registers: Registers,
+        inputs: *const Slot,
+    ) {
+        for slot in &function.written {
+            // SAFETY: the caller's promise.
+            unsafe { *registers.at(self.arguments[*slot]) = *inputs.add(*slot) };
+        }
+    }
+}
+
+impl Machine {
+    /// Checks a call's object and finds the override for it.
+    ///
+    /// # Safety
+    /// `site` must name a function, and `registers` be those of its frame.
+    #[inline(always)]
+    pub(crate) unsafe fn resolve_call<'a>(
+        &self,
+        site: &CallSite,
+        registers: Registers,
+    ) -> Result<Callee<'a>> {
+        // SAFETY: the caller's promise; only a method's call can fail, on its first argument.
+        unsafe {
+            site.callee(registers).ok_or_else(|| {
+                let name = &site.function.unwrap_unchecked().get().definition.info.name;
+                self.unusable(ObjectRef::from_slot(*registers.at(site.arguments[0])), name)
+            })
+        }
+    }
+
+    /// # Safety
+    /// The slot must be a delegate that stays alive during `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn resolve_delegate<'a>(&self, delegate: Slot) -> Result<Callee<'a>> {
+        // SAFETY: the caller's promise.
+        let Some(cell) = (unsafe { CellRef::from_slot(delegate) }) else {
+            return Err(error!(FaultKind::NoneAccess, "cannot call a delegate that is none"));
+        };
+        let name = &cell.function().get().definition.info.name;
+        cell.callee().ok_or_else(|| self.unusable(cell.receiver(), name))
+    }
+
+    /// Makes a call from a frame through a buffer.
+    ///
+    /// # Safety
+    /// As for [`Callee::pass`]; the frame must be linked.
+    #[inline]
+    pub(crate) unsafe fn call_from(
+        &mut self,
+        site: &CallSite,
+        registers: Registers,
+        callee: Callee<'_>,
+    ) -> Result<()> {
+        let function = callee.function;
+        // SAFETY: the caller's promise. The result's counts move from the buffer to the frame.
+        self.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
+            callee.pass(site, registers, buffer);
+            let outcome = machine.enter(function, buffer);
+            site.take_back(function, registers, buffer);
+            outcome?;
+            for (slot, kind) in function.outputs.iter().enumerate() {
+                let old = registers
+                    .at(site.result)
+                    .add(slot)
+                    .replace(*buffer.add(function.inputs.len() + slot));
+                if kind.is_counted() {
+                    machine.heap.release(old);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Calls a delegate on the runtime's own behalf, and gives the first slot of a plain result.
+    ///
+    /// # Safety
+    /// The delegate must be rooted, and `arguments` give rooted values of its parameters.
+    pub(crate) unsafe fn call_delegate(
+        &mut self,
+        delegate: Slot,
+        arguments: impl Iterator<Item = Slot>,
+    ) -> Result<Slot> {
+        // SAFETY: the caller's promise.
+        let Callee { function, bound } = unsafe { self.resolve_delegate(delegate)? };
+        // SAFETY: as above. The result is released here, as nobody takes it.
+        self.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
+            let inputs = bound.iter().copied().chain(arguments).take(function.inputs.len());
+            inputs.enumerate().for_each(|(slot, value)| *buffer.add(slot) = value);
+            machine.enter(function, buffer)?;
+            let result = buffer.add(function.inputs.len());
+            let first = if function.outputs.is_empty() { 0 } else { *result };
+            machine.heap.clear(result, &function.outputs);
+            Ok(first)
+        })
+    }
+
+    /// Ends a call that the runtime has made on a script's behalf.
+    pub(crate) fn report_unless_limit(&mut self, outcome: Result<()>) -> Result<()> {
+        /// Putting a fault into words takes about as long as so many steps may.
+        const STEPS_PER_FAULT: usize = 32;
+        match outcome {
+            Err(error) if !error.is_limit() => {
+                self.report(error);
+                self.charge(STEPS_PER_FAULT)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Calls exactly this function, in whichever tier has it, and counts the call. Afterwards the
+    /// result's slots own their counts, or are zero if the call failed.
+    ///
+    /// # Safety
+    /// `buffer` must hold the function's inputs, with a usable object, and have room for its
+    /// result. By-value inputs must be rooted, and `ref` inputs must own their counts.
+    #[inline(always)]
+    pub(crate) unsafe fn enter(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
+        // SAFETY: the entry is this function's, and asks what this does.
+        unsafe { function.machine_code.entry()(self, buffer, function) }.map_or(Ok(()), Err)
+    }
+
+    /// As [`enter`](Self::enter), for a caller that has not rooted the by-value inputs.
+    #[inline(always)]
+    pub(crate) unsafe fn enter_unrooted(
+        &mut self,
+        function: &Function,
+        buffer: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the entry is this function's, and asks what this does.
+        unsafe { function.machine_code.rooting_entry()(self, buffer, function) }.map_or(Ok(()), Err)
+    }
+
+    /// Does all that [`enter`](Self::enter) does, with its promises, and near any limit too. It
+    /// passes the profiler's entry by.
+    pub(crate) unsafe fn enter_slowly(
+        &mut self,
+        function: &Function,
+        buffer: *mut Slot,
+    ) -> Result<()> {
+        if !self.is_within_known_stack() {
+            // SAFETY: it is the same call, with the same promises.
+            return self
+                .find_room(&mut |machine| unsafe { machine.enter_slowly(function, buffer) });
+        }
+        // Volatile, as in `copy_slots`.
+        for slot in function.inputs.len()..function.buffer_slots() {
+            // SAFETY: the caller's promise.
+            unsafe { buffer.add(slot).write_volatile(0) };
+        }
+        let Some(code) = function.code() else {
+            self.charge(1)?;
+            // SAFETY: the caller's promise.
+            return unsafe { self.call_native(function, buffer) };
+        };
+        self.count_call()?;
+        if let Some(entry) = function.machine_code.compiled_entry()
+            && self.has_room_for_machine_code()
+        {
+            // Machine code counts the call itself, and is now known to be allowed it.
+            self.fuel += 1;
+            // SAFETY: the entry is this function's, and asks what this does.
+            return unsafe { entry(self, buffer, function) }.map_or(Ok(()), Err);
+        }
+        self.warm(function, 1);
+        let depth = self.depth;
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { self.interpret(Linked::to(function), code, buffer) };
+        self.depth = depth;
+        outcome
+    }
+
+    unsafe fn call_native(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
+        self.note_activity();
+        let pins = self.pins.len();
+        // SAFETY: the buffer is this function's, and its result's slots are zero.
+        let outcome = unsafe {
+            let result = buffer.add(function.inputs.len());
+            let outcome = guarded(|| match (&function.native, &function.definition.result) {
+                (Some(native), _) if function.is_latent() => {
+                    self.call_latent_native(function, buffer, |machine| {
+                        let frame = &mut FFrame::new(machine, function, buffer);
+                        let outcome = guarded(|| native.thunk()(frame));
+                        machine.insist_on_limits(outcome)
+                    })
+                }
+                (Some(native), _) => native.thunk()(&mut FFrame::new(self, function, buffer)),
+                (None, Some(ty)) => {
+                    // The caller has let go of these. A thunk pins their objects as it reads them.
+                    self.pins.extend(
+                        function
+                            .written
+                            .iter()
+                            .map(|slot| (*buffer.add(*slot), function.inputs[*slot])),
+                    );
+                    Writer::new(self, result, ty).default(ty)
+                }
+                (None, None) => Ok(()),
+            });
+            let outcome = self.insist_on_limits(outcome);
+            if outcome.is_err() {
+                self.heap.clear(result, &function.outputs);
+            }
+            outcome
+        };
+        self.pins.truncate(pins);
+        outcome.map_err(|error| error.leaving(function.stack_entry(0)))
+    }
+
+    /// Adds a script frame to a fault's stack, unless the frame is only raising it again.
+    #[cold]
+    pub(crate) fn trace(error: Error, function: &Function, position: usize) -> Error {
+        match function.code().map(|code| &code.bytecode.instructions[position]) {
+            Some(Instruction::Rethrow {}) => error,
+            _ => error.leaving(function.stack_entry(position)),
+        }
+    }
+}

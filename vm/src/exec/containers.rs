@@ -1,0 +1,344 @@
+//! The `Container` instruction, on script containers and on the host's.
+
+use bpvm_model::bytecode::ContainerOperation;
+use bpvm_model::bytecode::ContainerOperation::*;
+use bpvm_model::error::{Result, error};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::types::{Slot, Type};
+
+use super::Machine;
+use super::frame::Registers;
+use super::host::{HostEntry, Reader, Writer};
+use super::places::Purpose;
+use crate::heap::{ArrayPlace, CellRef, checked_index, retain, text_of, text_steps};
+use crate::image::{CellKind, CellLayout, HostAccess, HostForm, Linked, Opaque, Path, PathEnd};
+
+/// The first slots of an operation's two arguments. Those that it does not have are never read.
+type Arguments = [*mut Slot; 2];
+
+// The arguments and the result are slots of the types in the operation's signature, as the
+// verifier has checked, and no argument borrows the container's own count. That is why these
+// are unsafe.
+impl Machine {
+    #[inline]
+    pub(super) unsafe fn container(
+        &mut self,
+        operation: ContainerOperation,
+        path: &Path,
+        registers: Registers,
+        arguments: Arguments,
+        result: *mut Slot,
+    ) -> Result<()> {
+        let purpose = if operation.mutates() { Purpose::Change } else { Purpose::Read };
+        // SAFETY: the caller's promise, and the path says how its end is stored.
+        unsafe {
+            let address = self.walk(path, path.hops.len(), registers, purpose)?;
+            let PathEnd::Host(access) = path.end else {
+                return self.on_script_container(
+                    operation,
+                    path,
+                    address.cast(),
+                    arguments,
+                    result,
+                );
+            };
+            self.on_host_container(operation, path, (address, access), arguments, result)
+                .map_err(|error| self.about_property(path, error))
+        }
+    }
+
+    #[inline]
+    unsafe fn on_script_container(
+        &mut self,
+        operation: ContainerOperation,
+        path: &Path,
+        place: *mut Slot,
+        arguments: Arguments,
+        result: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise. Only a string has no layout in its path.
+        unsafe {
+            match path.layout {
+                None => self.append_text(place, text_of(*arguments[0])),
+                Some(layout) if layout.kind == CellKind::Array => {
+                    self.on_array(operation, ArrayPlace::new(place, layout), arguments, result)
+                }
+                Some(layout) => {
+                    self.on_table(operation, (place, layout), &path.ty, arguments, result)
+                }
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn on_array(
+        &mut self,
+        operation: ContainerOperation,
+        array: ArrayPlace,
+        [first, second]: Arguments,
+        result: *mut Slot,
+    ) -> Result<()> {
+        let length = array.length();
+        // SAFETY: the caller's promise. A dispatcher's elements are delegates.
+        unsafe {
+            let listener =
+                |index| CellRef::from_slot(*array.lend(index)).filter(|it| it.is_listening());
+            match operation {
+                Add => array.push(self, first)?,
+                AddUnique => {
+                    let is_new = array.find(self, first)?.is_none();
+                    if is_new {
+                        array.push(self, first)?;
+                    }
+                    *result = is_new.into();
+                }
+                Append => array.append(self, *first)?,
+                Clear => array.resize(self, 0, first)?,
+                Contains => *result = array.find(self, first)?.is_some().into(),
+                Find => *result = array.find(self, first)?.map_or(Slot::MAX, |index| index as Slot),
+                Insert => array.insert(self, *first, second)?,
+                IsValidIndex => *result = (*first < length as Slot).into(),
+                Last | Pop => array.last(self, result, operation == Pop)?,
+                Remove => {
+                    *result = array
+                        .remove_where(self, |machine, element| {
+                            machine.equal(element, first, array.kinds())
+                        })?
+                        .into();
+                }
+                RemoveAt | RemoveAtSwap => array.remove_at(self, *first, operation == RemoveAt)?,
+                Resize => array.resize(self, *first, second)?,
+                Reverse => array.reverse(self)?,
+                Shuffle => array.shuffle(self)?,
+                Sort => array.sort(self)?,
+                SortBy => array.sort_by(self, |machine, left, right| {
+                    let slots = |value: *const Slot| {
+                        (0..array.kinds().len()).map(move |slot| *value.add(slot))
+                    };
+                    Ok(machine.call_delegate(*first, slots(left).chain(slots(right)))? != 0)
+                })?,
+                Swap => array.swap(
+                    self,
+                    checked_index(*first, length)?,
+                    checked_index(*second, length)?,
+                )?,
+                Bind => self.bind(array, *first)?,
+                Unbind => self.unbind(array, *first)?,
+                UnbindAll => self.unbind_where(array, |_, _| Ok(true))?,
+                ForgetDeaf => self.forget_deaf(array)?,
+                IsBound => {
+                    let (looks, is_bound) =
+                        array.cell().map_or((0, false), |list| list.search_for_listener());
+                    self.charge(looks)?;
+                    *result = is_bound.into();
+                }
+                Listener => {
+                    let delegate =
+                        listener(checked_index(*first, length)?).map_or(0, CellRef::to_slot);
+                    self.heap.replace(result, retain(delegate));
+                }
+                _ => unreachable!("arrays have no `{operation:?}`"),
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn on_table(
+        &mut self,
+        operation: ContainerOperation,
+        (place, layout): (*mut Slot, Linked<CellLayout>),
+        ty: &Type,
+        [first, second]: Arguments,
+        result: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise. What is built holds only what its operands root.
+        unsafe {
+            let cell = CellRef::from_slot(*place);
+            match operation {
+                Add => *result = self.insert_entry(place, layout, first)?.1.into(),
+                Clear => self.heap.replace(place, 0),
+                Contains => *result = self.find_entry(*place, first)?.is_some().into(),
+                Remove => *result = self.remove_entry(place, layout, first)?.into(),
+                Get => {
+                    let found = self.find_entry(*place, first)?.zip(cell);
+                    self.heap.assign(
+                        result,
+                        found.map_or(second, |(at, cell)| cell.value_at(at)),
+                        layout.value(),
+                    );
+                }
+                NextEntry => {
+                    let next = cell.and_then(|cell| cell.next_entry(*first as usize));
+                    *result = next.map_or(Slot::MAX, |position| position as Slot);
+                }
+                KeyAt | ValueAt => {
+                    let position = *first as usize;
+                    let Some(cell) = cell.filter(|cell| cell.has_entry_at(position)) else {
+                        return Err(error!(
+                            FaultKind::OutOfRange,
+                            "there is no entry at {position}"
+                        ));
+                    };
+                    match operation {
+                        KeyAt => self.heap.assign(result, cell.key_at(position), layout.key()),
+                        _ => self.heap.assign(result, cell.value_at(position), layout.value()),
+                    }
+                }
+                Keys | Values | ToArray => {
+                    let list_type = operation.signature(ty).and_then(|signature| signature.result);
+                    let list_layout = self
+                        .layouts
+                        .of(&self.image.registry, &list_type.expect("it gives an array"));
+                    let built = self.build(|machine, list| {
+                        let (Some(cell), list) = (cell, ArrayPlace::new(list, list_layout)) else {
+                            return Ok(());
+                        };
+                        list.reserve(machine, cell.length())?;
+                        machine.charge(layout.steps(cell.length()))?;
+                        let part =
+                            if operation == Values { CellRef::value_at } else { CellRef::key_at };
+                        cell.live_positions().try_for_each(|at| list.push(machine, part(cell, at)))
+                    })?;
+                    self.heap.replace(result, built);
+                }
+                _ => {
+                    let built = self.build(|machine, set| {
+                        machine.combine_sets(operation, [*place, *first], set, layout)
+                    })?;
+                    self.heap.replace(result, built);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn combine_sets(
+        &mut self,
+        operation: ContainerOperation,
+        sets: [Slot; 2],
+        result: *mut Slot,
+        layout: Linked<CellLayout>,
+    ) -> Result<()> {
+        // SAFETY: the caller gives two sets with this layout, and an empty slot for a third.
+        unsafe {
+            let sources = &sets[..if operation == Union { 2 } else { 1 }];
+            for cell in sources.iter().filter_map(|set| CellRef::from_slot(*set)) {
+                self.charge(layout.steps(cell.length()))?;
+                for key in cell.live_positions().map(|position| cell.key_at(position)) {
+                    if operation == Union
+                        || self.find_entry(sets[1], key)?.is_some() == (operation == Intersection)
+                    {
+                        self.insert_entry(result, layout, key)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What is O(1) in script is done in place. The rest is done on a copy, which is stored back.
+    unsafe fn on_host_container(
+        &mut self,
+        operation: ContainerOperation,
+        path: &Path,
+        (address, access): (*mut u8, &dyn HostAccess),
+        arguments @ [first, second]: Arguments,
+        result: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise; `address` holds the host type behind `access`.
+        unsafe {
+            match (access.form(), &path.ty, operation) {
+                (HostForm::Text, ..) => {
+                    let text = text_of(*first);
+                    self.reserve(text.len())?;
+                    self.charge(text_steps(text.len()))?;
+                    self.add_host_bytes(text.len());
+                    (*address.cast::<String>()).push_str(text);
+                }
+                (HostForm::List(list), _, Add) => {
+                    self.fill_host_field(|machine| {
+                        list.push(address, Opaque::new(&mut Reader::for_field(machine, first)))
+                    })?;
+                }
+                (HostForm::List(list), _, IsValidIndex) => {
+                    *result = (*first < list.length(address) as Slot).into()
+                }
+                (HostForm::List(list), _, RemoveAtSwap) => {
+                    list.swap_remove(address, checked_index(*first, list.length(address))?);
+                }
+                (HostForm::List(list), Type::Array(element), Last | Pop)
+                    if list.length(address) > 0 =>
+                {
+                    let last = list.length(address) - 1;
+                    self.load_host(
+                        list.element(),
+                        list.element_at(address, last),
+                        element,
+                        result,
+                    )?;
+                    if operation == Pop {
+                        list.swap_remove(address, last);
+                    }
+                }
+                (HostForm::Map(set), Type::Set(_), Add) => {
+                    let insert = |machine: &mut Self| {
+                        set.insert(address, Opaque::new(&mut HostEntry::new(machine, first, first)))
+                    };
+                    *result = self.fill_host_field(insert)?.into();
+                }
+                (HostForm::Map(map), Type::Map(entry), Get) => {
+                    match map.find(address, Opaque::new(&mut Reader::new(self, first)))? {
+                        Some(value) => self.load_host(map.value(), value, &entry.1, result)?,
+                        None => self.heap.assign(
+                            result,
+                            second,
+                            path.layout.map_or(&[], |it| it.get().value()),
+                        ),
+                    }
+                }
+                (HostForm::Map(map), _, Contains | Remove) => {
+                    let mut reader = Reader::new(self, first);
+                    let key = Opaque::new(&mut reader);
+                    let found = if operation == Remove {
+                        map.remove(address, key)?
+                    } else {
+                        map.find(address, key)?.is_some()
+                    };
+                    *result = found.into();
+                }
+                _ => {
+                    // A change's result is at most a bool. It waits until the store has worked.
+                    let mut flag = 0;
+                    let early_result = if operation.mutates() { &raw mut flag } else { result };
+                    let copy = self.build(|machine, copy| {
+                        access.load(
+                            address,
+                            Opaque::new(&mut Writer::new(machine, copy, &path.ty)),
+                        )?;
+                        machine.on_script_container(
+                            operation,
+                            path,
+                            copy,
+                            arguments,
+                            early_result,
+                        )?;
+                        if operation.mutates() {
+                            machine.fill_host_field(|machine| {
+                                access.store(
+                                    address,
+                                    Opaque::new(&mut Reader::for_field(machine, copy)),
+                                )
+                            })?;
+                        }
+                        Ok(())
+                    })?;
+                    self.heap.release(copy);
+                    if matches!(operation, AddUnique | Remove) {
+                        *result = flag;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,295 @@
+//! The instructions that neither tier runs itself, and all that fault.
+
+use bpvm_model::bytecode::{Condition, Instruction, Operand, Register};
+use bpvm_model::error::{Error, Result, error, guarded};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::types::{ClassId, Slot, SlotKind};
+
+use super::Machine;
+use super::frame::Frame;
+use crate::heap::{ArrayPlace, CellRef, CollectorStress, ObjectRef, text_of};
+use crate::image::{CellKind, CellLayout, Code, Link, Linked, LinkedClass};
+
+impl Machine {
+    /// Runs the frame's current instruction, which must not be a jump or a return.
+    ///
+    /// # Safety
+    /// The frame must hold the instruction's operands. If the instruction may collect, the frame
+    /// must also be linked, and hold its roots.
+    pub(crate) unsafe fn execute(&mut self, frame: Frame) -> Result<()> {
+        let code = frame.function().code().expect("a frame belongs to a script function");
+        let position = code.position_of(frame.header().op);
+        if self.collector.stress == CollectorStress::AlwaysMarking && code.may_collect(position) {
+            self.keep_marking_half_done();
+        }
+        let pins = self.pins.len();
+        // SAFETY: the caller's promise. Host types' `Clone`, `Hash` and `Drop` run in here.
+        let outcome = guarded(|| unsafe { self.execute_at(frame, code, position) });
+        self.pins.truncate(pins);
+        outcome
+    }
+
+    unsafe fn execute_at(&mut self, frame: Frame, code: &Code, position: usize) -> Result<()> {
+        use Instruction as I;
+        let registers = frame.registers();
+        // SAFETY: the verifier has checked each operand's type, and the linker made each link.
+        unsafe {
+            match (&code.bytecode.instructions[position], &code.links[position]) {
+                (I::Int { operation, result, left, right }, _) => {
+                    let left = frame.get(*left) as i64;
+                    let right = match *right {
+                        Operand::Register(right) => frame.get(right) as i64,
+                        Operand::Constant(right) => right,
+                    };
+                    let Some(value) = operation.apply(left, right) else {
+                        return Err(error!(
+                            FaultKind::DivideByZero,
+                            "cannot divide {left} by zero"
+                        ));
+                    };
+                    frame.set(*result, value as Slot);
+                }
+                (&I::Geometry { operation, width, result, left, right }, _) => {
+                    let (left, right) = (frame.at(left), frame.at(right));
+                    let value = match width {
+                        2 => &operation.apply::<2>(*left.cast(), *right.cast())[..],
+                        _ => &operation.apply::<3>(*left.cast(), *right.cast()),
+                    };
+                    let width = operation.result_width(value.len());
+                    frame.at(result).copy_from(value.as_ptr().cast(), width);
+                }
+                (I::Equal { result, left, right, .. }, Link::Kinds(kinds)) => {
+                    frame
+                        .set(*result, self.equal(frame.at(*left), frame.at(*right), kinds)?.into());
+                }
+                (I::Order { result, left, right }, _) => {
+                    let order = self.order_text(frame.get(*left), frame.get(*right))?;
+                    frame.set(*result, order as i64 as Slot);
+                }
+                (I::Call { .. }, Link::Call(site)) => {
+                    self.call_from(site, registers, self.resolve_call(site, registers)?)?;
+                }
+                (I::Invoke { delegate, .. }, Link::Call(site)) => {
+                    self.call_from(site, registers, self.resolve_delegate(frame.get(*delegate))?)?;
+                }
+                (I::Fail { kind, message }, _) => {
+                    return Err(Error::new(*kind, text_of(frame.get(*message))));
+                }
+                (I::Report {}, _) => {
+                    if let Some(error) = self.held.pop() {
+                        self.report_unless_limit(Err(error))?;
+                    }
+                }
+                (I::Pay { steps }, _) => self.charge(*steps as usize)?,
+                (I::Rethrow {}, _) => {
+                    let nothing = || error!(FaultKind::Native, "there is no fault to raise again");
+                    return Err(self.held.pop().unwrap_or_else(nothing));
+                }
+                (I::Load { result, .. }, Link::Path(path)) => {
+                    self.load(path, registers, frame.at(*result))?
+                }
+                (I::Store { value, .. }, Link::Path(path)) => {
+                    self.store(path, registers, frame.at(*value))?
+                }
+                (I::Length { result, .. }, Link::Path(path)) => {
+                    frame.set(*result, self.length(path, registers)? as Slot);
+                }
+                (I::Container { operation, arguments, result, .. }, Link::Path(path)) => {
+                    let operand =
+                        |index: usize| arguments.get(index).map_or(registers.0, |it| frame.at(*it));
+                    let result = result.map_or(registers.0, |result| frame.at(result));
+                    self.container(*operation, path, registers, [operand(0), operand(1)], result)?;
+                }
+                (I::Collect { result, items }, Link::Layout(layout)) => {
+                    let built = self.build(|machine, place| {
+                        machine.collect_items(frame, *layout, items, place)
+                    })?;
+                    self.heap.replace(frame.at(*result), built);
+                }
+                (I::Format { result, parts }, Link::Layout(layout)) => {
+                    let text = self.format(parts, registers, *layout)?;
+                    self.heap.replace(frame.at(*result), text);
+                }
+                (I::Delegate { result, .. }, Link::Call(site)) => {
+                    let function = Linked::to(self.resolve_call(site, registers)?.function);
+                    let delegate = self
+                        .new_delegate(function, site.arguments.iter().map(|it| frame.get(*it)))?;
+                    self.heap.replace(frame.at(*result), delegate);
+                }
+                (I::With { result, delegate, .. }, Link::Call(site)) => {
+                    let Some(old) = CellRef::from_slot(frame.get(*delegate)) else {
+                        return Err(error!(FaultKind::NoneAccess, "cannot use `With` of none"));
+                    };
+                    let added = site.arguments.iter().map(|register| frame.get(*register));
+                    let delegate = self
+                        .new_delegate(old.function(), old.bound().iter().copied().chain(added))?;
+                    self.heap.replace(frame.at(*result), delegate);
+                }
+                (instruction, link) => self.execute_on_object(frame, code, instruction, link)?,
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn execute_on_object(
+        &mut self,
+        frame: Frame,
+        code: &Code,
+        instruction: &Instruction,
+        link: &Link,
+    ) -> Result<()> {
+        use Instruction as I;
+        // SAFETY: the verifier has checked each operand's type.
+        unsafe {
+            let class_in = |register: Register, purpose: &str| {
+                Linked::<LinkedClass>::from_slot(frame.get(register)).ok_or_else(|| {
+                    error!(FaultKind::NoneAccess, "cannot {purpose} a class that is none")
+                })
+            };
+            let object_in = |register: Register| ObjectRef::from_slot(frame.get(register));
+            match *instruction {
+                I::New { result, class } => {
+                    frame.set(
+                        result,
+                        self.instantiate(class_in(class, "create")?.get(), None)?.to_slot(),
+                    );
+                }
+                I::Construct { object, creator } => {
+                    let object = self.usable(frame.get(object), "Construct")?;
+                    self.construct(object, creator.and_then(object_in))?
+                }
+                I::Narrow { result, source, class } => {
+                    let kind = code.kinds[source.index()];
+                    self.check_all_are(frame.get(source), kind, class)?;
+                    self.heap.assign(frame.at(result), frame.at(source), &[kind]);
+                }
+                I::Defaults { result, class } => {
+                    frame.set(
+                        result,
+                        self.defaults(class_in(class, "read the defaults of")?.get()).to_slot(),
+                    );
+                }
+                I::Cast { result, source, class } => {
+                    let value = frame.get(source);
+                    frame.set(
+                        result,
+                        if self.is(value, code.kinds[source.index()], class) { value } else { 0 },
+                    );
+                }
+                I::Weaken { result, source } => {
+                    frame.set(result, object_in(source).map_or(0, |it| self.weaken(it)))
+                }
+                I::Strengthen { result, source } => {
+                    frame.set(
+                        result,
+                        self.strengthen(frame.get(source)).map_or(0, ObjectRef::to_slot),
+                    );
+                }
+                _ => self.execute_wait(frame, instruction, link)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The frame must hold the condition's operands.
+    #[inline]
+    pub(crate) unsafe fn test(&self, frame: Frame, condition: &Condition) -> bool {
+        // SAFETY: the caller's promise, and the verifier has checked their types.
+        unsafe {
+            let float = |register| f64::from_bits(frame.get(register));
+            match *condition {
+                Condition::Set(source) => frame.get(source) != 0,
+                Condition::Same(left, right) => frame.get(left) == frame.get(right),
+                Condition::Valid(object) => {
+                    ObjectRef::from_slot(frame.get(object)).is_some_and(ObjectRef::is_valid)
+                }
+                Condition::Is(source, class) => frame.function().code().is_some_and(|code| {
+                    self.is(frame.get(source), code.kinds[source.index()], class)
+                }),
+                Condition::Int(comparison, left, right) => {
+                    let right = match right {
+                        Operand::Register(right) => frame.get(right) as i64,
+                        Operand::Constant(right) => right,
+                    };
+                    comparison.holds(frame.get(left) as i64, right)
+                }
+                Condition::Float(comparison, left, right) => {
+                    let right = match right {
+                        Operand::Register(right) => float(right),
+                        Operand::Constant(right) => right,
+                    };
+                    comparison.holds(float(left), right)
+                }
+            }
+        }
+    }
+
+    /// The slot is an object if its kind says so, and otherwise a class.
+    unsafe fn is(&self, slot: Slot, kind: SlotKind, wanted: ClassId) -> bool {
+        // SAFETY: the caller's promise.
+        let class = unsafe {
+            match kind {
+                SlotKind::Object => {
+                    ObjectRef::from_slot(slot).filter(|it| it.is_valid()).map(ObjectRef::class)
+                }
+                _ => Linked::<LinkedClass>::from_slot(slot),
+            }
+        };
+        class.is_some_and(|class| class.is_a(self.image.class(wanted)))
+    }
+
+    /// The slot is an object if its kind says so, and otherwise an array of them.
+    unsafe fn check_all_are(&self, slot: Slot, kind: SlotKind, wanted: ClassId) -> Result<()> {
+        let wanted = self.image.class(wanted);
+        // SAFETY: the caller's promise.
+        let stranger = unsafe {
+            let stranger = |slot| ObjectRef::from_slot(slot).filter(|it| !it.class().is_a(wanted));
+            match kind {
+                SlotKind::Object => stranger(slot),
+                _ => CellRef::from_slot(slot).and_then(|array| {
+                    (0..array.length()).find_map(|index| stranger(*array.element(index)))
+                }),
+            }
+        };
+        stranger.map_or(Ok(()), |object| {
+            let (name, wanted) = (self.objects.name(object), wanted.name());
+            Err(error!(FaultKind::Native, "the native gave {name}, which is not a `{wanted}`"))
+        })
+    }
+
+    /// Builds a container in a slot of its own, and frees it if that fails. Nothing roots that
+    /// slot, so the objects that go into it must be rooted elsewhere.
+    pub(crate) fn build(
+        &mut self,
+        fill: impl FnOnce(&mut Self, *mut Slot) -> Result<()>,
+    ) -> Result<Slot> {
+        let mut built = 0;
+        let outcome = guarded(|| fill(self, &raw mut built));
+        // SAFETY: the slot owns whatever was put into it.
+        outcome.map(|()| built).inspect_err(|_| unsafe { self.heap.release(built) })
+    }
+
+    unsafe fn collect_items(
+        &mut self,
+        frame: Frame,
+        layout: Linked<CellLayout>,
+        items: &[Register],
+        place: *mut Slot,
+    ) -> Result<()> {
+        self.charge(items.len())?;
+        // SAFETY: the items are the container's elements, or its keys and values in turn.
+        unsafe {
+            if layout.kind == CellKind::Array {
+                let array = ArrayPlace::new(place, layout);
+                array.reserve(self, items.len())?;
+                return items.iter().try_for_each(|item| array.push(self, frame.at(*item)));
+            }
+            for entry in items.chunks(if layout.value().is_empty() { 1 } else { 2 }) {
+                let (value, _) = self.insert_entry(place, layout, frame.at(entry[0]))?;
+                self.heap.assign(value, frame.at(entry[entry.len() - 1]), layout.value());
+            }
+        }
+        Ok(())
+    }
+}

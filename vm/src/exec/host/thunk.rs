@@ -1,0 +1,326 @@
+//! A call's parameter buffer, as an exec thunk sees it and as the host fills it.
+
+use bpvm_model::error::{Error, Result};
+use bpvm_model::types::{Slot, Type};
+use bpvm_model::value::Value;
+
+use super::access::HostType;
+use super::arguments::Outcome;
+use super::convert::{Footprint, Wide};
+use super::latent::WaitKey;
+use super::reader::Reader;
+use super::writer::Writer;
+use crate::api::Runtime;
+use crate::exec::Machine;
+use crate::heap::{ObjectRef, copy_slots};
+use crate::image::{Function, NativeBody, Reach};
+
+/// Calls a Rust function with the frame's arguments, and writes what it gives. The frame must be for
+/// that function.
+type Thunk = unsafe fn(&mut FFrame<'_>) -> Result<()>;
+
+/// Tells a latent native that one of its waits has been cancelled.
+type OnCancel = fn(&mut Runtime, WaitKey) -> Result<()>;
+
+impl NativeBody {
+    /// For a native that the macros have written a thunk and a direct entry for.
+    pub fn new(thunk: Thunk, direct: usize, reach: Reach, on_cancel: Option<OnCancel>) -> Self {
+        let on_cancel = on_cancel.map(|function| (function as *const ()).expose_provenance());
+        Self {
+            thunk: (thunk as *const ()).expose_provenance(),
+            direct: Some(direct),
+            reach,
+            on_cancel,
+        }
+    }
+
+    /// For one of the VM's own natives, which have no direct entry.
+    pub(crate) fn of_thunk(thunk: fn(&mut FFrame<'_>) -> Result<()>) -> Self {
+        Self {
+            thunk: (thunk as *const ()).expose_provenance(),
+            direct: None,
+            reach: Reach::Runtime,
+            on_cancel: None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn thunk(&self) -> Thunk {
+        // SAFETY: the two functions above are all that make a body, and both store such an address.
+        unsafe { std::mem::transmute::<usize, Thunk>(self.thunk) }
+    }
+
+    pub(crate) fn on_cancel(&self) -> Option<OnCancel> {
+        // SAFETY: only `new` stores an address there, and it is that of such a function.
+        self.on_cancel.map(|address| unsafe { std::mem::transmute::<usize, OnCancel>(address) })
+    }
+}
+
+/// One call: its function, its object and its parameter buffer. Exec thunks are given one.
+///
+/// An `offset` counts slots from the first parameter. The result follows the last.
+pub struct FFrame<'call> {
+    machine: &'call mut Machine,
+    function: &'call Function,
+    /// A method's object lies just before them.
+    parameters: *mut Slot,
+    /// That object, while the host fills the buffer and nothing roots it.
+    receiver: Option<ObjectRef>,
+}
+
+/// Names the parameter in an error from converting its argument.
+#[cold]
+pub fn about_argument(error: Error, name: &str) -> Error {
+    error.about(format_args!("argument `{name}`"))
+}
+
+#[cold]
+fn about_parameter(error: Error, function: &Function, index: usize) -> Error {
+    about_argument(error, &function.definition.parameters[index].info.name)
+}
+
+impl<'call> FFrame<'call> {
+    /// # Safety
+    /// `buffer` must be the function's, and outlive `'call`. Its counted slots, and any that are
+    /// read, must hold valid values or zeroes. Its result and whatever is written must own their
+    /// counts; its other inputs must stay alive.
+    #[inline(always)]
+    pub(crate) unsafe fn new(
+        machine: &'call mut Machine,
+        function: &'call Function,
+        buffer: *mut Slot,
+    ) -> Self {
+        Self {
+            machine,
+            function,
+            parameters: buffer.wrapping_add(function.is_method().into()),
+            receiver: None,
+        }
+    }
+
+    /// # Safety
+    /// As for [`new`](Self::new), with the address of the buffer's first parameter.
+    #[inline(always)]
+    pub(crate) unsafe fn at_parameters(
+        machine: &'call mut Machine,
+        function: &'call Function,
+        parameters: *mut Slot,
+    ) -> Self {
+        Self { machine, function, parameters, receiver: None }
+    }
+
+    /// The machine, the function, and the first parameter's slot.
+    #[inline(always)]
+    pub(crate) fn parts(&mut self) -> (&mut Machine, &'call Function, *mut Slot) {
+        (self.machine, self.function, self.parameters)
+    }
+
+    /// A method's object.
+    #[inline(always)]
+    pub fn object(&self) -> Slot {
+        debug_assert!(self.function.is_method());
+        // SAFETY: only a method's thunk asks, and its buffer begins with the object.
+        unsafe { *self.parameters.sub(1) }
+    }
+
+    /// An argument as a direct entry takes it: by its address if `is_indirect`.
+    ///
+    /// # Safety
+    /// A parameter must begin at the offset.
+    #[inline(always)]
+    pub unsafe fn wide<W: Wide>(&self, offset: usize, is_indirect: bool) -> W {
+        let slots = self.parameters.wrapping_add(offset);
+        W::from_slot(if is_indirect {
+            slots.expose_provenance() as Slot
+        } else {
+            // SAFETY: the buffer holds all of the function's inputs.
+            unsafe { *slots }
+        })
+    }
+
+    /// The machine, made ready for the function's direct entry.
+    #[inline(always)]
+    pub fn machine(&mut self) -> &mut Machine {
+        self.machine.native_leaves = self.function.leaves.as_ptr();
+        self.machine
+    }
+
+    /// Takes what a direct entry has given.
+    ///
+    /// # Safety
+    /// `R` must be what it gives, and the result's slots begin at the offset and hold no counts.
+    #[inline(always)]
+    pub unsafe fn finish<R: Outcome>(&mut self, offset: usize, given: R::Returned) -> Result<()> {
+        if self.machine.pending.is_some() {
+            return self.machine.pending.take().map_or(Ok(()), Err);
+        }
+        let result = self.parameters.wrapping_add(offset);
+        // SAFETY: the result's counts move into the buffer.
+        unsafe {
+            match R::GIVEN {
+                Footprint { slots: 0, .. } => {}
+                Footprint { is_struct: false, .. } => *result = given.to_slot(),
+                Footprint { slots, .. } => copy_slots(self.machine.native_result(), result, slots),
+            }
+        }
+        Ok(())
+    }
+
+    /// Inlined, so that the frame need not be in memory.
+    #[inline(always)]
+    pub(crate) fn about(&self, index: usize, error: Error) -> Error {
+        about_parameter(error, self.function, index)
+    }
+
+    /// # Safety
+    /// Only a value of the type that begins at the offset may be written. Unless it `pins`, the
+    /// caller roots its objects before the collector can next run.
+    #[inline(always)]
+    pub(crate) unsafe fn writer(&mut self, offset: usize, pins: bool) -> Writer<'_> {
+        let leaves = self.function.leaves.as_ptr().wrapping_add(offset);
+        // SAFETY: the leaves are those of the slots, which own their counts.
+        unsafe { Writer::at(self.machine, self.parameters.wrapping_add(offset), leaves, pins) }
+    }
+
+    /// A writer for one of the host's arguments, which together have this footprint.
+    ///
+    /// # Safety
+    /// As for [`writer`](Self::writer).
+    #[inline(always)]
+    pub(crate) unsafe fn argument_writer(&mut self, offset: usize, all: Footprint) -> Writer<'_> {
+        let receiver = self.receiver;
+        // SAFETY: both functions ask the same.
+        unsafe { self.writer(offset, all.is_counted) }.sparing(receiver)
+    }
+
+    /// Has [`argument_writer`](Self::argument_writer) spare the object.
+    #[inline(always)]
+    pub(crate) fn sparing(self, receiver: Option<ObjectRef>) -> Self {
+        Self { receiver, ..self }
+    }
+
+    /// # Safety
+    /// Only a value of the type that begins at the offset may be read, which has this footprint.
+    #[inline(always)]
+    pub(crate) unsafe fn reader(&mut self, offset: usize, footprint: Footprint) -> Reader<'_> {
+        // SAFETY: the buffer keeps its values while the frame is borrowed.
+        unsafe { Reader::of(self.machine, self.parameters.wrapping_add(offset), footprint, true) }
+    }
+
+    /// Gives up a value's counts.
+    ///
+    /// # Safety
+    /// A value with this footprint, or zeroes, must begin at the offset and own its counts. It is
+    /// not used again.
+    #[inline(always)]
+    pub(crate) unsafe fn release(&mut self, offset: usize, footprint: Footprint) {
+        let slots = self.parameters.wrapping_add(offset);
+        // SAFETY: a value that is counted and no struct is one cell. The leaves tell a struct's.
+        unsafe {
+            match footprint {
+                Footprint { is_counted: false, .. } => {}
+                Footprint { is_struct: false, .. } => self.machine.heap.release(*slots),
+                Footprint { slots: width, .. } => {
+                    self.machine.release_leaves(slots, &self.function.leaves[offset..][..width]);
+                }
+            }
+        }
+    }
+
+    /// The same for a by-value argument of the host's, which may have been lent.
+    ///
+    /// # Safety
+    /// As for [`release`](Self::release).
+    #[inline(always)]
+    pub(crate) unsafe fn release_argument(&mut self, offset: usize, footprint: Footprint) {
+        // SAFETY: what may be lent is one counted slot.
+        unsafe {
+            match footprint.lent() {
+                Some(lent) => self.machine.heap.take_back(lent, *self.parameters.add(offset)),
+                None => self.release(offset, footprint),
+            }
+        }
+    }
+
+    /// Starts an `out` argument at its type's default, and says whether the parameter is one.
+    ///
+    /// # Safety
+    /// The parameter at this index must begin at the offset, and have the footprint.
+    #[inline(always)]
+    pub(crate) unsafe fn reset_if_out(
+        &mut self,
+        (index, offset): (usize, usize),
+        footprint: Footprint,
+    ) -> Result<bool> {
+        if self.function.outs & 1 << index == 0 {
+            return Ok(false);
+        }
+        let registry = &self.machine.image().registry;
+        let plan = self.function.plan(registry);
+        if footprint.is_flat {
+            // SAFETY: the parameter is flat, and fills so many slots here and in the plan's buffer,
+            // which has one more slot before them all.
+            unsafe {
+                let default = plan.buffer.slots.as_ptr().add(1 + offset);
+                self.parameters.add(offset).copy_from_nonoverlapping(default, footprint.slots);
+            }
+            return Ok(true);
+        }
+        let parameter = &plan.parameters[index];
+        let leaves = registry.leaves(self.type_of(index));
+        let receiver = self.receiver;
+        // SAFETY: the default is copied by the parameter's own leaves.
+        let writer = &mut unsafe { self.writer(offset, true) }.sparing(receiver);
+        plan.buffer.unpacker(parameter.position).copy(registry, leaves, writer).map(|()| true)
+    }
+
+    #[inline(always)]
+    fn type_of(&self, index: usize) -> &'call Type {
+        &self.function.definition.parameters[index].ty
+    }
+
+    /// Where a parameter begins or, after the last, the result.
+    #[inline(always)]
+    pub(crate) fn offset_of(&self, index: usize) -> usize {
+        let function = self.function;
+        let slot = function.parameter_slots.get(index).copied().unwrap_or(function.inputs.len());
+        slot - usize::from(function.is_method())
+    }
+
+    /// A copy of an argument.
+    ///
+    /// # Safety
+    /// The parameter's type must have been checked against `T`.
+    pub(crate) unsafe fn argument<T: HostType>(&mut self, index: usize) -> Result<T> {
+        // SAFETY: the slots at a parameter's offset are of its type.
+        let read = T::from_script(&mut unsafe { self.reader(self.offset_of(index), T::FOOTPRINT) });
+        read.map_err(|error| self.about(index, error))
+    }
+
+    pub(crate) fn argument_values(&mut self) -> Result<Vec<Value>> {
+        let count = self.function.parameter_slots.len();
+        let read = |index| {
+            let ty = self.type_of(index);
+            // SAFETY: the argument is read as its parameter's type.
+            let value = unsafe { self.reader(self.offset_of(index), Footprint::CELL) }.value(ty);
+            value.map_err(|error| self.about(index, error))
+        };
+        (0..count).map(read).collect()
+    }
+
+    /// Fills in a parameter of a call from the host.
+    pub(crate) fn write_value(&mut self, index: usize, value: &Value) -> Result<()> {
+        let ty = self.type_of(index);
+        // SAFETY: the value is checked against its parameter's type as it is written.
+        let written = unsafe { self.writer(self.offset_of(index), true) }.value(ty, value);
+        written.map_err(|error| self.about(index, error))
+    }
+
+    /// A copy of the result, if the function gives one.
+    pub(crate) fn result_value(&mut self) -> Result<Option<Value>> {
+        let offset = self.offset_of(self.function.parameter_slots.len());
+        let Some(ty) = &self.function.definition.result else { return Ok(None) };
+        // SAFETY: the result is read as its own type.
+        unsafe { self.reader(offset, Footprint::CELL) }.value(ty).map(Some)
+    }
+}

@@ -1,0 +1,258 @@
+//! Linking new definitions into a VM: all of them, or none.
+
+use std::sync::Arc;
+
+use bpvm_model::bytecode::{Bytecode, Program, verify};
+use bpvm_model::error::{Error, ErrorKind, Result, error};
+use bpvm_model::registry::{FunctionFlags, PropertyFlags, Registry, Storage};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Slot, Type};
+use bpvm_model::value::Value;
+use bpvm_platform::with_stack;
+use foldhash::HashMap;
+
+use super::Machine;
+use super::entries::link_function;
+use super::host::Writer;
+use super::limits::Limits;
+use crate::heap::{ClassState, ObjectRef};
+use crate::image::{Image, LinkedClass};
+
+/// The counted constants of all loaded code.
+#[derive(Default)]
+pub(crate) struct Constants {
+    pub cells: Vec<(Slot, Type)>,
+    /// During a load, so that equal text is one cell and compares by address.
+    shared: HashMap<(Type, ConstantKey), Slot>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum ConstantKey {
+    Text(String),
+    Address(usize),
+}
+
+pub(super) fn refused(reason: impl std::fmt::Display) -> Error {
+    error!(ErrorKind::Load, "{reason}")
+}
+
+pub(super) fn check_scripts_only(old: &Registry, new: &Registry) -> Result<()> {
+    // Offsets into host structs and thunks are trusted, so only registration may add them.
+    let adds_natives = new.classes.iter().skip(old.classes.len()).any(|it| it.native.is_some())
+        || new.functions.iter().skip(old.functions.len()).any(|it| it.native.is_some())
+        || (new.properties.iter().skip(old.properties.len()))
+            .any(|it| !matches!(it.storage, Storage::Script));
+    if new.vm != old.vm || !new.extends(old) || adds_natives || new.rust_types != old.rust_types {
+        return Err(refused("the program was not compiled for this VM as it is now"));
+    }
+    Ok(())
+}
+
+impl Machine {
+    /// Links a compiled program. No call may be under way.
+    pub(crate) fn install(&mut self, program: Program) -> Result<()> {
+        check_scripts_only(&self.image.registry, &program.registry)?;
+        self.extend(program)
+    }
+
+    /// Links whatever the program's registry adds to the VM's. No call may be under way.
+    pub(crate) fn extend(&mut self, Program { registry, bodies }: Program) -> Result<()> {
+        let image = link_definitions(&self.image, registry, &bodies).map_err(refused)?;
+        // Machine code assumes that it knows every override.
+        self.stop_compiling();
+        let previous = std::mem::replace(&mut self.image, Arc::new(image));
+        self.forget_what_was_found();
+        let constants = self.constants.cells.len();
+        self.classes.resize_with(self.image.classes.len(), ClassState::default);
+
+        let limits = self.limits;
+        self.set_limits(Limits { steps: u64::MAX, ..limits });
+        let outcome = self.scope(|machine| {
+            machine.link_bodies(bodies)?;
+            machine.make_default_objects(
+                machine.image().registry.class_ids().skip(previous.classes.len()),
+            )
+        });
+        self.set_limits(limits);
+        self.state_cache = Default::default();
+
+        if outcome.is_err() {
+            self.classes.truncate(previous.classes.len());
+            self.collect_everything();
+            self.release_constants(constants);
+            self.layouts.forget_types();
+            self.image = previous;
+            self.forget_what_was_found();
+        }
+        self.start_compiling();
+        outcome.map_err(refused)
+    }
+
+    /// Within a scope, and with the bodies' image in place.
+    pub(super) fn link_bodies(&mut self, bodies: Vec<(FunctionId, Bytecode)>) -> Result<()> {
+        let outcome = bodies.into_iter().try_for_each(|(id, bytecode)| {
+            let function = self.image().function(id);
+            let code = self.link_code(function, bytecode);
+            code.map(|code| function.give_code(code))
+                .map_err(|it| it.about(format_args!("`{}`", function.name)))
+        });
+        self.constants.shared = HashMap::default();
+        outcome
+    }
+
+    /// Within a scope. Passes over those that are there.
+    pub(crate) fn make_default_objects(
+        &mut self,
+        mut classes: impl Iterator<Item = ClassId>,
+    ) -> Result<()> {
+        classes.try_for_each(|class| self.default_object(class, 0).map(drop))
+    }
+
+    /// The bits of a constant. The VM keeps a counted one alive for as long as the code.
+    pub(crate) fn constant(&mut self, value: &Arc<Value>, ty: &Type) -> Result<Slot> {
+        if let Some(bits) = self.image.registry.scalar_bits(value, ty) {
+            return bits;
+        }
+        // Longer text is known by its address, so that each use does not cost its length.
+        const LONGEST_SHARED_TEXT: usize = 256;
+        let key = match &**value {
+            Value::String(text) if text.len() < LONGEST_SHARED_TEXT => {
+                ConstantKey::Text(text.clone())
+            }
+            Value::Name(name) if name.len() < LONGEST_SHARED_TEXT => {
+                ConstantKey::Text(name.to_string())
+            }
+            _ => ConstantKey::Address(Arc::as_ptr(value).addr()),
+        };
+        let key = (ty.clone(), key);
+        if let Some(slot) = self.constants.shared.get(&key) {
+            return Ok(*slot);
+        }
+        let mut slot = 0;
+        // SAFETY: a register's type fills one slot, which owns nothing yet.
+        unsafe { Writer::new(self, &raw mut slot, ty) }.value(ty, value)?;
+        self.constants.cells.extend(ty.is_counted().then(|| (slot, ty.clone())));
+        self.constants.shared.insert(key, slot);
+        Ok(slot)
+    }
+
+    pub(crate) fn release_constants(&mut self, first: usize) {
+        for (slot, _) in self.constants.cells.split_off(first) {
+            // SAFETY: the list held a count of each, for code that will not run again.
+            unsafe { self.heap.release(slot) };
+        }
+    }
+
+    /// A class's default object, made first if need be, after its parent's and its components'.
+    fn default_object(&mut self, id: ClassId, depth: usize) -> Result<ObjectRef> {
+        if let Some(object) = self.classes[id.index()].default_object {
+            return Ok(object);
+        }
+        let class = self.image().class(id);
+        if depth > self.classes.len() {
+            return Err(refused(format_args!(
+                "the components of `{}` nest without end",
+                class.name()
+            )));
+        }
+        let object = with_stack(|| self.make_default_object(class, depth))?;
+        self.classes[id.index()].default_object = Some(object);
+        Ok(object)
+    }
+
+    fn make_default_object(&mut self, class: &LinkedClass, depth: usize) -> Result<ObjectRef> {
+        let (image, definition) = (self.image(), &class.definition);
+        let parent =
+            definition.parent.map(|parent| self.default_object(parent, depth + 1)).transpose()?;
+        let object = self.copy_template(class, parent, None, true)?;
+        self.pin(object);
+        for id in definition.properties() {
+            let (field, storage) = (&image.registry[id].field, image.registry[id].storage);
+            let value = match field.ty {
+                Type::Object(component) if field.flags.contains(PropertyFlags::COMPONENT) => {
+                    let template = self.default_object(component, depth + 1)?;
+                    let copy = self.copy_template(
+                        image.class(component),
+                        Some(template),
+                        Some(object),
+                        true,
+                    )?;
+                    Value::Object(self.handle_of(copy))
+                }
+                _ if matches!(storage, Storage::Script) => image.registry.initial_value(field),
+                _ => continue,
+            };
+            self.set_default(object, &[id], &value)?;
+        }
+        definition
+            .defaults
+            .iter()
+            .try_for_each(|(path, value)| self.set_default(object, path, value))?;
+        Ok(object)
+    }
+
+    /// Sets the last property of `path`, on the component that the others lead to.
+    fn set_default(
+        &mut self,
+        mut object: ObjectRef,
+        path: &[PropertyId],
+        value: &Value,
+    ) -> Result<()> {
+        let (image, class) = (self.image(), object.class());
+        for (index, id) in path.iter().enumerate() {
+            let (property, offset) = (&image.registry[*id], image.offset(*id));
+            let is_stored = !matches!(property.storage, Storage::Accessor { .. });
+            if !is_stored || !object.class().is_a(image.class(property.owner)) {
+                break;
+            }
+            if index + 1 == path.len() {
+                let outcome = self.set_whole_property(object, *id, value);
+                return outcome
+                    .map_err(|error| error.about(format_args!("a default of `{}`", class.name())));
+            }
+            let position = object.class().memory.components.iter().position(|it| *it == offset);
+            let Some(component) = position.and_then(|position| object.components().nth(position))
+            else {
+                break;
+            };
+            object = component;
+        }
+        Err(refused(format_args!("a default of `{}` names none of its properties", class.name())))
+    }
+}
+
+/// The image with the registry's additions, their bodies verified but not yet linked.
+pub(super) fn link_definitions(
+    old: &Image,
+    registry: Registry,
+    bodies: &[(FunctionId, Bytecode)],
+) -> Result<Image, String> {
+    for definition in &registry.structs[old.registry.structs.len()..] {
+        let leaves = definition.fields.iter().flat_map(|field| registry.leaves(&field.ty));
+        let is_traced = definition.fields.iter().any(|field| registry.is_traced(&field.ty));
+        let is_laid_out = definition.fields.is_empty() || leaves.eq(&definition.leaves);
+        if definition.leaves.is_empty() || !is_laid_out || is_traced != definition.is_traced {
+            return Err(format!("the struct `{}` is not laid out", definition.info.name));
+        }
+    }
+    let mut image = Image { registry, ..old.clone() };
+    let registry = &image.registry;
+    for id in registry.function_ids().skip(old.functions.len()) {
+        image.functions.push(Arc::new(link_function(
+            registry,
+            id,
+            registry.functions[id.index()].clone(),
+        )));
+    }
+    image.link_classes()?;
+    let registry = &image.registry;
+    for (id, bytecode) in bodies {
+        let has_no_body = FunctionFlags::ABSTRACT | FunctionFlags::EMPTY_BODY;
+        if id.index() < old.functions.len() || registry[*id].flags.intersects(has_no_body) {
+            return Err(format!("`{}` cannot be given a body", registry.qualified_name(*id)));
+        }
+        verify(registry, &registry[*id], bytecode).map_err(|reason| {
+            format!("invalid bytecode in `{}`: {reason}", registry.qualified_name(*id))
+        })?;
+    }
+    Ok(image)
+}

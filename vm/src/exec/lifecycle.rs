@@ -1,0 +1,124 @@
+//! The events that the VM raises as an object begins and ends.
+
+use bpvm_model::error::{Error, Result};
+use smallvec::{SmallVec, smallvec};
+
+use super::Machine;
+use crate::heap::ObjectRef;
+use crate::image::VirtualSlot;
+
+/// `Object`'s events, in the order in which it declares them, which is that of their slots.
+#[derive(Clone, Copy)]
+enum Event {
+    Construct,
+    BeforeConstruct,
+    AfterConstruct,
+    BeforeDestroy,
+    PostLoad,
+}
+
+impl Machine {
+    /// Both objects must be rooted. A fault is reported, unless it is a limit fault.
+    #[inline(always)]
+    fn raise(&mut self, event: Event, object: ObjectRef, other: Option<ObjectRef>) -> Result<()> {
+        let function =
+            object.class().dispatch(VirtualSlot { interface: None, index: event as u32 });
+        if function.is_empty || !object.is_usable() {
+            return Ok(());
+        }
+        let mut buffer = [object.to_slot(), other.map_or(0, ObjectRef::to_slot)];
+        // SAFETY: each event takes its object and at most one other, and gives nothing.
+        let outcome = unsafe { self.enter(&function, buffer.as_mut_ptr()) };
+        if outcome.is_ok() { outcome } else { self.report_unless_limit(outcome) }
+    }
+
+    /// Finishes a rooted object that has its properties.
+    #[inline]
+    pub(crate) fn construct(
+        &mut self,
+        object: ObjectRef,
+        creator: Option<ObjectRef>,
+    ) -> Result<()> {
+        self.begin_construction(object, creator)?;
+        self.raise(Event::AfterConstruct, object, None)
+    }
+
+    #[inline]
+    pub(crate) fn begin_construction(
+        &mut self,
+        object: ObjectRef,
+        creator: Option<ObjectRef>,
+    ) -> Result<()> {
+        self.raise(Event::BeforeConstruct, object, creator)?;
+        if object.class().memory.components.is_empty() {
+            return self.raise(Event::Construct, object, None);
+        }
+        self.construct_parts(object)
+    }
+
+    /// Tells a save game's objects that they have their values, the one that was saved last; and
+    /// ends the construction of those that are not components.
+    pub(crate) fn finish_loading(
+        &mut self,
+        made: &[ObjectRef],
+        all: &[Option<ObjectRef>],
+    ) -> Result<()> {
+        all.iter()
+            .flatten()
+            .rev()
+            .try_for_each(|object| self.raise(Event::PostLoad, *object, None))?;
+        made.iter().try_for_each(|object| self.raise(Event::AfterConstruct, *object, None))
+    }
+
+    pub(crate) fn construct_parts(&mut self, object: ObjectRef) -> Result<()> {
+        for component in object.components() {
+            self.with_room(|machine| machine.construct_parts(component))?;
+        }
+        self.raise(Event::Construct, object, None)
+    }
+
+    /// Ends a rooted object and its components, and then their waits. Default objects cannot be
+    /// destroyed. With a limit fault, given or met, they are still ended, but no script runs.
+    pub(crate) fn destroy(&mut self, object: ObjectRef, mut limit: Option<Error>) -> Result<()> {
+        if object.class().memory.components.is_empty() {
+            return self.destroy_alone(object, limit);
+        }
+        let mut ending: SmallVec<[ObjectRef; 4]> = SmallVec::new();
+        let mut found: SmallVec<[ObjectRef; 4]> = smallvec![object];
+        while let Some(next) = found.pop() {
+            if next.is_template() || next.is_ending() {
+                continue;
+            }
+            ending.push(next);
+            limit = self.begin_ending(next, limit);
+            let first = found.len();
+            found.extend(next.components());
+            found[first..].reverse();
+        }
+        ending.iter().for_each(|object| self.mark_destroyed(*object));
+        self.settle_after(limit, |machine| {
+            ending.iter().for_each(|object| machine.end_waits_of(*object));
+        })
+    }
+
+    /// The same for an object with no components, which needs no lists.
+    #[inline(always)]
+    fn destroy_alone(&mut self, object: ObjectRef, limit: Option<Error>) -> Result<()> {
+        if object.is_template() || object.is_ending() {
+            return limit.map_or(Ok(()), Err);
+        }
+        let limit = self.begin_ending(object, limit);
+        self.mark_destroyed(object);
+        if self.objects.first_wait(object).is_none() {
+            return limit.map_or(Ok(()), Err);
+        }
+        self.settle_after(limit, |machine| machine.end_waits_of(object))
+    }
+
+    /// Gives the limit fault that there was, or that the object's own end has met.
+    #[inline(always)]
+    fn begin_ending(&mut self, object: ObjectRef, limit: Option<Error>) -> Option<Error> {
+        object.begin_ending();
+        limit.or_else(|| self.raise(Event::BeforeDestroy, object, None).err())
+    }
+}

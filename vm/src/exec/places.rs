@@ -1,0 +1,241 @@
+//! Walking a path to read, write or measure what is at its end.
+
+use bpvm_model::bytecode::PlaceRoot;
+use bpvm_model::error::{Error, Result, error, guarded};
+use bpvm_model::fault::FaultKind;
+use bpvm_model::types::{Slot, SlotKind, Type};
+use smallvec::{SmallVec, smallvec};
+
+use super::Machine;
+use super::frame::Registers;
+use super::host::{HostEntry, Reader, Writer};
+use crate::heap::{CellRef, checked_index, length_of};
+use crate::image::{Hop, HostAccess, HostForm, HostScalar, Opaque, Path, PathEnd};
+
+/// Why a path is walked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Read,
+    /// Every container on the way is made unshared.
+    Change,
+}
+
+// Each of these takes a linked path, and registers that hold its operands and root its object or
+// container. That is why they are unsafe.
+impl Machine {
+    /// The address at the end of a path's first `hops` hops.
+    #[inline]
+    pub(super) unsafe fn walk(
+        &mut self,
+        path: &Path,
+        hops: usize,
+        registers: Registers,
+        purpose: Purpose,
+    ) -> Result<*mut u8> {
+        // SAFETY: the caller's promise. Each hop leads to a value of the next hop's type.
+        unsafe {
+            let mut address: *mut u8 = match path.root {
+                PlaceRoot::Register(register) => {
+                    registers.at(register).byte_offset(path.offset as isize).cast()
+                }
+                PlaceRoot::Property(object, property) => {
+                    let name = &self.image().registry[property].field.info.name;
+                    let object = self.usable(*registers.at(object), name)?;
+                    if purpose == Purpose::Change && path.needs_barrier {
+                        self.before_change(object);
+                    }
+                    object.at(path.offset)
+                }
+            };
+            for (hop, offset) in &path.hops[..hops] {
+                address = self.hop(hop, address, registers, purpose)?.offset(*offset as isize);
+            }
+            Ok(address)
+        }
+    }
+
+    #[inline]
+    unsafe fn hop(
+        &mut self,
+        hop: &Hop,
+        address: *mut u8,
+        registers: Registers,
+        purpose: Purpose,
+    ) -> Result<*mut u8> {
+        let place = address.cast::<Slot>();
+        // SAFETY: `address` holds the hop's container, in script or host form as the hop says.
+        unsafe {
+            match hop {
+                Hop::Element { index, .. } => {
+                    let index = checked_index(*registers.at(*index), length_of(*place))?;
+                    let mut cell = CellRef::from_slot(*place).unwrap_unchecked();
+                    if purpose == Purpose::Change && !self.before_element_changes(cell, index) {
+                        cell = self.unshare(place, cell.layout(), 0)?;
+                    }
+                    Ok(cell.element(index).cast())
+                }
+                Hop::Entry(key, key_type, layout) => {
+                    if purpose == Purpose::Change && *place != 0 {
+                        self.unshare_table(place, *layout, 0)?;
+                    }
+                    match self
+                        .find_entry(*place, registers.at(*key))?
+                        .zip(CellRef::from_slot(*place))
+                    {
+                        Some((position, cell)) => Ok(cell.value_at(position).cast()),
+                        None => Err(self.missing_key(registers.at(*key), key_type)),
+                    }
+                }
+                Hop::HostElement(index, list) => Ok(list.element_at(
+                    address,
+                    checked_index(*registers.at(*index), list.length(address))?,
+                )),
+                Hop::HostEntry(key, key_type, map) => {
+                    let found =
+                        map.find(address, Opaque::new(&mut Reader::new(self, registers.at(*key))))?;
+                    found.ok_or_else(|| self.missing_key(registers.at(*key), key_type))
+                }
+            }
+        }
+    }
+
+    #[cold]
+    unsafe fn missing_key(&mut self, key: *const Slot, ty: &Type) -> Error {
+        // SAFETY: the caller gives a value of this type.
+        let key = unsafe { self.describe(key, ty) };
+        error!(FaultKind::MissingKey, "the map has no key {key}")
+    }
+
+    /// `result` must be slots of the path's type that own their counts.
+    #[inline]
+    pub(crate) unsafe fn load(
+        &mut self,
+        path: &Path,
+        registers: Registers,
+        result: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise, and the path says how its end is stored.
+        unsafe {
+            let address = self.walk(path, path.hops.len(), registers, Purpose::Read)?;
+            let outcome = match &path.end {
+                PathEnd::Slots => Ok(self.heap.assign(result, address.cast(), &path.kinds)),
+                PathEnd::Host(access) => self.load_host(*access, address, &path.ty, result),
+                PathEnd::Scalars(scalars) => {
+                    let load = |(offset, scalar): &(i32, HostScalar)| {
+                        scalar.load(address.offset(*offset as isize))
+                    };
+                    let value = scalars.iter().map(load).collect::<Result<SmallVec<[Slot; 8]>>>();
+                    value.map(|value| result.copy_from(value.as_ptr(), value.len()))
+                }
+            };
+            outcome.map_err(|error| self.about_property(path, error))
+        }
+    }
+
+    /// Converts a host value on the side, so that a fault halfway leaves the result as it was.
+    pub(super) unsafe fn load_host(
+        &mut self,
+        access: &dyn HostAccess,
+        address: *const u8,
+        ty: &Type,
+        result: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the caller gives the host type behind `access`, and slots of type `ty`.
+        self.with_value(ty, |machine, value, kinds| unsafe {
+            access.load(address, Opaque::new(&mut Writer::new(machine, value, ty)))?;
+            machine.heap.assign(result, value, kinds);
+            Ok(())
+        })
+    }
+
+    /// Lends zeroed slots for one value, and releases what is left in them. Nothing roots them.
+    pub(crate) fn with_value<T>(
+        &mut self,
+        ty: &Type,
+        body: impl FnOnce(&mut Self, *mut Slot, &[SlotKind]) -> Result<T>,
+    ) -> Result<T> {
+        let kinds: SmallVec<[SlotKind; 16]> = self.image.registry.slot_kinds(ty).collect();
+        let mut value: SmallVec<[Slot; 8]> = smallvec![0; kinds.len()];
+        let slots = value.as_mut_ptr();
+        let outcome = guarded(|| body(self, slots, &kinds));
+        // SAFETY: the slots own whatever was put into them.
+        unsafe { self.heap.clear(slots, &kinds) };
+        outcome
+    }
+
+    /// `value` must be rooted slots of the path's type.
+    #[inline]
+    pub(crate) unsafe fn store(
+        &mut self,
+        path: &Path,
+        registers: Registers,
+        value: *const Slot,
+    ) -> Result<()> {
+        let hops = path.hops.len() - usize::from(path.ends_at_key);
+        // SAFETY: the caller's promise, and the path says how its end is stored.
+        unsafe {
+            let address = self.walk(path, hops, registers, Purpose::Change)?;
+            let outcome = match (path.hops.get(hops), &path.end) {
+                (Some((Hop::Entry(key, _, layout), _)), _) => {
+                    let (place, _) =
+                        self.insert_entry(address.cast(), *layout, registers.at(*key))?;
+                    Ok(self.heap.assign(place, value, &path.kinds))
+                }
+                (Some((Hop::HostEntry(key, _, map), _)), _) => self.fill_host_field(|machine| {
+                    map.insert(
+                        address,
+                        Opaque::new(&mut HostEntry::new(machine, registers.at(*key), value)),
+                    )
+                    .map(drop)
+                }),
+                (_, PathEnd::Slots) => Ok(self.heap.assign(address.cast(), value, &path.kinds)),
+                (_, PathEnd::Host(access)) => self.fill_host_field(|machine| {
+                    access.store(address, Opaque::new(&mut Reader::for_field(machine, value)))
+                }),
+                (_, PathEnd::Scalars(scalars)) => {
+                    let parts =
+                        || scalars.iter().enumerate().map(|(slot, part)| (part, *value.add(slot)));
+                    parts().try_for_each(|((_, scalar), bits)| scalar.check(bits)).map(|()| {
+                        parts().for_each(|((offset, scalar), bits)| {
+                            scalar.store(address.offset(*offset as isize), bits)
+                        });
+                    })
+                }
+            };
+            outcome.map_err(|error| self.about_property(path, error))
+        }
+    }
+
+    /// Counts what `fill` copies into a Rust property towards the heap.
+    pub(crate) fn fill_host_field<T>(
+        &mut self,
+        fill: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.bytes_copied = 0;
+        fill(self).inspect(|_| self.add_host_bytes(self.bytes_copied))
+    }
+
+    pub(crate) unsafe fn length(&mut self, path: &Path, registers: Registers) -> Result<usize> {
+        // SAFETY: the caller's promise; the verifier has seen a container at the end.
+        unsafe {
+            let address = self.walk(path, path.hops.len(), registers, Purpose::Read)?;
+            let PathEnd::Host(access) = path.end else { return Ok(length_of(*address.cast())) };
+            Ok(match access.form() {
+                HostForm::List(list) => list.length(address),
+                HostForm::Map(map) => map.length(address),
+                _ => unreachable!("a host type's form follows its type"),
+            })
+        }
+    }
+
+    /// Names the host's field in an error from converting to or from it.
+    #[cold]
+    pub(super) fn about_property(&self, path: &Path, error: Error) -> Error {
+        match path.root {
+            PlaceRoot::Property(_, property) => {
+                error.about(format_args!("`{}`", self.image.registry[property].field.info.name))
+            }
+            PlaceRoot::Register(_) => error,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What snapshots and reloads need in order to put waits together again.
+
+use bpvm_model::error::Result;
+
+use super::frames::out_of_order;
+use super::table::{FreeEntries, Kind, State, Wait, WaitIndex, Waits};
+use crate::exec::Machine;
+use crate::image::{Function, Linked};
+use crate::state::Spent;
+
+impl Waits {
+    /// None of its entries is in use, or on the free list.
+    pub fn vacant(generations: impl Iterator<Item = u32>, spent: Spent) -> Self {
+        let wait = |generation| Wait { generation, state: State::Free, ..Wait::RUNNING_NATIVE };
+        Self { all: generations.map(wait).collect(), spent, ..Self::default() }
+    }
+
+    /// Each entry's generation, and whether it is in use.
+    pub fn generations(&self) -> impl ExactSizeIterator<Item = (u32, bool)> {
+        self.all.iter().map(|wait| (wait.generation, wait.state != State::Free))
+    }
+
+    pub fn free(&self) -> impl Iterator<Item = u32> {
+        self.free.rest.iter().chain(&self.free.woken).map(|index| index.position() as u32)
+    }
+
+    /// The entries must be vacant.
+    pub fn set_free(&mut self, free: &[u32]) {
+        let rest = free.iter().filter_map(|position| WaitIndex::at(*position as usize)).collect();
+        self.free = FreeEntries { rest, woken: None };
+    }
+}
+
+impl Machine {
+    /// Puts a wait into an entry, unless that is in use. It has as many slots as the function's
+    /// waits have, and is linked to nothing yet. The collector must be suspended.
+    #[inline(always)]
+    pub(crate) fn new_wait_at(
+        &mut self,
+        index: WaitIndex,
+        state: State,
+        function: Option<Linked<Function>>,
+        slots: usize,
+    ) -> Result<Option<&mut Wait>> {
+        debug_assert_eq!(slots, function.map_or(0, |it| it.wait_layout().kinds.len()));
+        if self.waits[index].state != State::Free {
+            return Ok(None);
+        }
+        let slots = self.allocate_wait_slots(slots)?;
+        let wait = &mut self.waits[index];
+        (wait.state, wait.mark) = (state, self.collector.cycle as u8);
+        (wait.function, wait.slots) = (function, slots);
+        Ok(Some(wait))
+    }
+
+    #[inline(always)]
+    pub(crate) fn ensure_in_ring(&mut self, index: WaitIndex) {
+        let wait = &self.waits[index];
+        let belongs_in_one = wait.object.is_some() || matches!(wait.kind, Kind::Join { .. });
+        if wait.ring.is_none() && belongs_in_one && !wait.has_stopped() {
+            self.enter_ring(index);
+        }
+    }
+
+    /// Takes a frame away from its awaiter, and postpones a call with the same arguments in its place.
+    pub(crate) fn replace_with_fresh_call(&mut self, old: WaitIndex) -> Result<()> {
+        let Wait { function, object, parent, order, slots, .. } = self.waits[old];
+        let (function, parent) = function.zip(parent).ok_or_else(out_of_order)?;
+        let new =
+            self.new_wait(Kind::Frame { wait: 0 }, State::Waiting, Some(&function), object)?;
+        // SAFETY: both are frames of one function, and so begin with its inputs.
+        unsafe { self.heap.assign(self.waits[new].slots, slots, &function.inputs) };
+        let waits = &mut self.waits;
+        let before = waits.children(parent).find(|child| waits[*child].sibling == Some(old));
+        match before {
+            Some(before) => waits[before].sibling = Some(new),
+            None => waits[parent].child = Some(new),
+        }
+        (waits[new].parent, waits[new].sibling) =
+            (waits[old].parent.take(), waits[old].sibling.take());
+        waits[new].order = order;
+        Ok(waits.postponed.push(waits.id(new)))
+    }
+}

@@ -1,0 +1,86 @@
+//! `select`. Starting an arm runs script code, which may end the arms before it; so the `select`
+//! is there to hear of that from the start.
+
+use bpvm_model::error::{Error, Result};
+
+use super::frames::out_of_order;
+use super::table::{Ending, Kind, State, WaitIndex};
+use crate::exec::Machine;
+
+impl Machine {
+    pub(super) fn open_select(&mut self) -> Result<()> {
+        let select = self.new_wait(Kind::Select { winner: None }, State::Running, None, None)?;
+        Ok(self.waits.open_selects.push(select))
+    }
+
+    /// Takes what has just been started as an arm, and says whether an arm has finished by now.
+    pub(super) fn add_arm(&mut self, arm: u32) -> Result<bool> {
+        let select = *self.waits.open_selects.last().ok_or_else(out_of_order)?;
+        let child = self.take_suspended();
+        if let Some(child) = child {
+            self.waits[child].order = arm;
+            self.waits.adopt(select, child);
+        }
+        let is_decided =
+            |machine: &Self| machine.waits[select].kind != Kind::Select { winner: None };
+        self.settle(|machine| match child.map(|child| (child, machine.waits[child].state)) {
+            Some((_, State::Stopped(Ending::Cancelled))) => {}
+            None | Some((_, State::Stopped(_))) => machine.decide_select(select, arm),
+            Some((child, _)) if is_decided(machine) => machine.cancel(child),
+            Some(_) => {}
+        })?;
+        Ok(is_decided(self))
+    }
+
+    /// Makes the `select` what its function is about to wait for.
+    pub(super) fn close_select(&mut self) -> Result<()> {
+        let select = self.end_opening()?;
+        if self.waits.children(select).all(|arm| self.waits[arm].has_stopped()) {
+            self.mark_stopped(select, Ending::Finished);
+        }
+        self.waits.suspended = self.waits.id(select);
+        Ok(())
+    }
+
+    /// Cancels the arms so far, after a fault in starting the next.
+    pub(super) fn abandon_select(&mut self, limit: Option<Error>) -> Result<()> {
+        let select = self.end_opening()?;
+        self.settle_after(limit, |machine| machine.cancel(select))
+    }
+
+    fn end_opening(&mut self) -> Result<WaitIndex> {
+        let select = self.waits.open_selects.pop().ok_or_else(out_of_order)?;
+        self.waits[select].state = State::Waiting;
+        Ok(select)
+    }
+
+    /// If the wait is a `select` and this arm is the first to finish, cancels the others.
+    #[inline]
+    pub(super) fn decide_select(&mut self, index: WaitIndex, arm: u32) {
+        if let Kind::Select { winner: winner @ None } = &mut self.waits[index].kind {
+            *winner = Some(arm);
+            let mut next = self.waits[index].child;
+            while let Some(other) = next {
+                next = self.waits[other].sibling;
+                self.cancel(other);
+            }
+        }
+    }
+
+    /// Frees a `select` that has stopped, all but the arm that decides how. That is the last one
+    /// if all were dropped, and has no wait if it finished as it was started.
+    pub(super) fn take_winner(&mut self, select: WaitIndex) -> (u32, Option<WaitIndex>) {
+        let Kind::Select { winner } = self.waits[select].kind else { return (0, None) };
+        let (mut next, mut kept) = (self.waits[select].child.take(), None);
+        while let Some(arm) = next {
+            next = self.waits[arm].sibling.take();
+            if winner.map_or(next.is_none(), |winner| winner == self.waits[arm].order) {
+                kept = Some(arm);
+            } else {
+                self.free_wait(arm);
+            }
+        }
+        self.free_wait(select);
+        (winner.unwrap_or(0), kept)
+    }
+}

@@ -1,0 +1,365 @@
+//! The host's Rust types with their types erased: how to make a class's struct, and how to read and
+//! write its fields where they lie.
+//!
+//! The image has to hold these, since linked code points at them. But converting a value needs a running
+//! VM, which this layer does not know. So the functions that convert take an [`Opaque`] borrow, which
+//! only the layer that implements them can look into.
+
+use std::any::{Any, TypeId};
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use bpvm_model::error::Result;
+use bpvm_model::from_value::does_not_fit;
+use bpvm_model::handle::Obj;
+use bpvm_model::name::Name;
+use bpvm_model::types::Slot;
+use bpvm_model::value::Value;
+
+use super::object_layout::OBJECT_HEADER_BYTES;
+
+/// A mutable borrow of something whose type belongs to a higher layer.
+pub struct Opaque<'a> {
+    address: NonNull<()>,
+    /// The checked mode compares this with the type that is asked for.
+    #[cfg(debug_assertions)]
+    type_name: &'static str,
+    borrow: PhantomData<&'a mut ()>,
+}
+
+impl<'a> Opaque<'a> {
+    #[inline(always)]
+    pub(crate) fn new<T>(target: &'a mut T) -> Self {
+        Self {
+            address: NonNull::from(target).cast(),
+            #[cfg(debug_assertions)]
+            type_name: std::any::type_name::<T>(),
+            borrow: PhantomData,
+        }
+    }
+
+    /// # Safety
+    /// It must have been made from a `T`.
+    #[inline(always)]
+    pub(crate) unsafe fn get<T>(self) -> &'a mut T {
+        #[cfg(debug_assertions)]
+        assert_eq!(self.type_name, std::any::type_name::<T>());
+        // SAFETY: the address is that of a `T`, which is borrowed exclusively for `'a`.
+        unsafe { self.address.cast().as_mut() }
+    }
+}
+
+/// A Rust struct that is a class of objects. Derive it with `UClass`.
+///
+/// # Safety
+/// The struct must begin with its parent's, `DEPTH` be one more than its parent's, and
+/// `IS_INTERFACE` be as it is registered.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a class",
+    label = "derive `UClass` for it"
+)]
+pub unsafe trait NativeClass: Default + Send + 'static {
+    #[doc(hidden)]
+    const DEPTH: usize;
+    /// The objects that implement an interface do not have its struct.
+    #[doc(hidden)]
+    const IS_INTERFACE: bool = false;
+}
+
+/// How to make and end a class's struct.
+#[derive(Clone, Copy)]
+pub struct NativeInstance {
+    pub(crate) rust_type: TypeId,
+    pub(crate) size: usize,
+    pub(crate) align: usize,
+    pub(crate) initialise: unsafe fn(*mut u8),
+    pub(crate) drop: Option<unsafe fn(*mut u8)>,
+}
+
+impl NativeInstance {
+    /// For a class whose struct is a `T`.
+    pub const fn of<T: NativeClass>() -> Self {
+        const {
+            assert!(
+                align_of::<T>() <= OBJECT_HEADER_BYTES,
+                "a class may be aligned to at most 32 bytes"
+            )
+        };
+        // SAFETY: the heap calls these with room for a `T`, once each, in this order.
+        let [initialise, drop]: [unsafe fn(*mut u8); 2] = unsafe {
+            [|at| at.cast::<T>().write(T::default()), |at| at.cast::<T>().drop_in_place()]
+        };
+        let drop = if std::mem::needs_drop::<T>() { Some(drop) } else { None };
+        Self {
+            rust_type: TypeId::of::<T>(),
+            size: size_of::<T>(),
+            align: align_of::<T>(),
+            initialise,
+            drop,
+        }
+    }
+}
+
+/// How a host value can be worked on where it lies.
+pub enum HostForm {
+    /// Only by converting all of it.
+    Whole,
+    /// It is a number or a bool.
+    Scalar(HostScalar),
+    /// It is a `String`.
+    Text,
+    /// It is a struct with a field at each of these offsets.
+    Struct(Vec<(usize, &'static dyn HostAccess)>),
+    /// It is a `Vec`.
+    List(&'static dyn HostList),
+    /// It is a map or a set.
+    Map(&'static dyn HostMap),
+}
+
+/// A host type, erased. Every `at` must point to a valid value of that type, which nothing
+/// else borrows. Each opaque `reader`, `key` and `element` must be a `Reader` of the matching
+/// script type, each `writer` a `Writer`, and each `entry` a `HostEntry`.
+#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
+pub trait HostAccess: Sync {
+    /// The type's form.
+    fn form(&self) -> HostForm;
+    /// The type's size in bytes.
+    fn size(&self) -> usize;
+    /// Whether it is known to be `Copy`. A game's own struct may have a `Clone` that does more.
+    fn is_copy(&self) -> bool;
+    /// The function that checks whether the type can hold a value.
+    fn value_check(&self) -> fn(&Value) -> Result<()>;
+    /// Converts to script form.
+    unsafe fn load(&self, at: *const u8, writer: Opaque<'_>) -> Result<()>;
+    /// Converts from script form, and changes nothing if that fails.
+    unsafe fn store(&self, at: *mut u8, reader: Opaque<'_>) -> Result<()>;
+    /// An owned copy.
+    unsafe fn value(&self, at: *const u8) -> Result<Value>;
+    /// Whether it is sure to be zero in script form.
+    unsafe fn is_empty(&self, at: *const u8) -> bool;
+    /// Clones one value over another.
+    unsafe fn copy(&self, from: *const u8, at: *mut u8);
+    /// Visits the objects that it keeps alive.
+    unsafe fn trace(&self, at: *const u8, visit: &mut dyn FnMut(Obj));
+    /// The memory that it holds outside itself.
+    unsafe fn owned_bytes(&self, at: *const u8) -> usize;
+}
+
+/// A `Vec`, erased. As for [`HostAccess`], and every index must be in range.
+#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
+pub trait HostList: Sync {
+    /// The elements' type.
+    fn element(&self) -> &'static dyn HostAccess;
+    /// How many elements it has.
+    unsafe fn length(&self, at: *const u8) -> usize;
+    /// An element's address.
+    unsafe fn element_at(&self, at: *mut u8, index: usize) -> *mut u8;
+    /// Adds an element.
+    unsafe fn push(&self, at: *mut u8, element: Opaque<'_>) -> Result<()>;
+    /// Removes an element, and puts the last in its place.
+    unsafe fn swap_remove(&self, at: *mut u8, index: usize);
+}
+
+/// A map or a set, erased. As for [`HostAccess`].
+#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
+pub trait HostMap: Sync {
+    /// The values' type; for a set, the elements'.
+    fn value(&self) -> &'static dyn HostAccess;
+    /// How many entries it has.
+    unsafe fn length(&self, at: *const u8) -> usize;
+    /// The address of a key's value; for a set, some address if it has the key.
+    unsafe fn find(&self, at: *mut u8, key: Opaque<'_>) -> Result<Option<*mut u8>>;
+    /// Adds or replaces an entry, and says whether it is new.
+    unsafe fn insert(&self, at: *mut u8, entry: Opaque<'_>) -> Result<bool>;
+    /// Removes an entry, and says whether there was one.
+    unsafe fn remove(&self, at: *mut u8, key: Opaque<'_>) -> Result<bool>;
+}
+
+/// A Rust number or bool.
+pub(crate) trait Scalar: Sized {
+    /// `f64` for floats, and `i64` for the rest.
+    type Wide;
+    /// Fails if the value does not fit.
+    fn from_wide(wide: Self::Wide) -> Result<Self>;
+    /// Fails for an unsigned integer above `MaxInt`.
+    fn to_wide(self) -> Result<Self::Wide>;
+}
+
+impl Scalar for bool {
+    type Wide = i64;
+
+    #[inline(always)]
+    fn from_wide(wide: i64) -> Result<Self> {
+        Ok(wide != 0)
+    }
+
+    #[inline(always)]
+    fn to_wide(self) -> Result<i64> {
+        Ok(self.into())
+    }
+}
+
+macro_rules! integers {
+    ($($ty:ident)*) => {$(
+        impl Scalar for $ty {
+            type Wide = i64;
+
+            #[inline(always)]
+            fn from_wide(wide: i64) -> Result<Self> {
+                Self::try_from(wide).map_err(|_| does_not_fit(wide, stringify!($ty)))
+            }
+
+            #[inline(always)]
+            fn to_wide(self) -> Result<i64> {
+                i64::try_from(self).map_err(|_| does_not_fit(self, "int"))
+            }
+        }
+    )*};
+}
+
+integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
+
+macro_rules! floats {
+    ($($ty:ident)*) => {$(
+        impl Scalar for $ty {
+            type Wide = f64;
+
+            #[inline(always)]
+            fn from_wide(wide: f64) -> Result<Self> {
+                Ok(wide as Self)
+            }
+
+            #[inline(always)]
+            fn to_wide(self) -> Result<f64> {
+                Ok(self.into())
+            }
+        }
+    )*};
+}
+
+floats!(f32 f64);
+
+/// The two types that scalars have in script.
+pub(crate) trait InSlot: Sized {
+    fn from_slot(slot: Slot) -> Self;
+    fn to_slot(self) -> Slot;
+}
+
+impl InSlot for i64 {
+    #[inline(always)]
+    fn from_slot(slot: Slot) -> Self {
+        slot as Self
+    }
+
+    #[inline(always)]
+    fn to_slot(self) -> Slot {
+        self as Slot
+    }
+}
+
+impl InSlot for f64 {
+    #[inline(always)]
+    fn from_slot(slot: Slot) -> Self {
+        Self::from_bits(slot)
+    }
+
+    #[inline(always)]
+    fn to_slot(self) -> Slot {
+        self.to_bits()
+    }
+}
+
+macro_rules! host_scalars {
+    ($($variant:ident: $ty:ident,)*) => {
+        /// A Rust scalar that is read and written in place.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum HostScalar {
+            $(#[doc = concat!("`", stringify!($ty), "`.")] $variant,)*
+        }
+
+        impl HostScalar {
+            /// # Safety
+            /// `at` must point to a value of this type.
+            #[inline(always)]
+            pub(crate) unsafe fn load(self, at: *const u8) -> Result<Slot> {
+                match self {
+                    // SAFETY: the caller's promise.
+                    $(Self::$variant => unsafe { *at.cast::<$ty>() }.to_wide().map(InSlot::to_slot),)*
+                }
+            }
+
+            /// Checks that the script's value fits.
+            #[inline(always)]
+            pub(crate) fn check(self, bits: Slot) -> Result<()> {
+                match self {
+                    $(Self::$variant => $ty::from_wide(InSlot::from_slot(bits)).map(drop),)*
+                }
+            }
+
+            /// Stores the value if it fits.
+            ///
+            /// # Safety
+            /// `at` must point to a value of this type that nothing borrows.
+            #[inline(always)]
+            pub(crate) unsafe fn store(self, at: *mut u8, bits: Slot) {
+                match self {
+                    $(Self::$variant => if let Ok(value) = $ty::from_wide(InSlot::from_slot(bits)) {
+                        // SAFETY: the caller's promise.
+                        unsafe { *at.cast::<$ty>() = value }
+                    })*
+                }
+            }
+        }
+    };
+}
+
+host_scalars! {
+    Bool: bool, I8: i8, I16: i16, I32: i32, I64: i64, U8: u8, U16: u16, U32: u32, U64: u64,
+    F32: f32, F64: f64,
+}
+
+/// A Rust field that is not a property.
+#[derive(Clone)]
+pub(crate) struct Unreflected {
+    /// `Class.field`.
+    pub(crate) name: Name,
+    /// Bytes from the start of the struct, or once it is linked, from the object's header.
+    pub(crate) offset: usize,
+    pub(crate) size: usize,
+    pub(crate) treatment: Treatment,
+}
+
+pub(crate) type Copied = Box<dyn Any + Send>;
+
+pub(crate) type Store = unsafe fn(*const u8, Opaque<'_>);
+pub(crate) type Revive = unsafe fn(*mut u8, Opaque<'_>) -> Result<()>;
+
+/// What `#[ustate(…)]` says. Each function takes the field's address, which nothing may borrow.
+#[derive(Clone, Copy)]
+pub enum Treatment {
+    /// Nothing.
+    Undeclared,
+    /// It stays as it is.
+    Kept,
+    /// Takes a clone, and puts a clone of that back.
+    Cloned(unsafe fn(*const u8) -> Copied, unsafe fn(*mut u8, &dyn Any)),
+    /// Writes it to an opaque `Encoder`, and reads it back from an opaque `Decoder`.
+    Stored(Store, Revive),
+}
+
+impl Treatment {
+    /// For a field of this type.
+    pub fn cloned<T: Clone + Send + 'static>() -> Self {
+        // SAFETY: whoever calls these promises that the address holds a `T`.
+        unsafe {
+            Self::Cloned(
+                |at| Box::new((*at.cast::<T>()).clone()),
+                |at, copy| {
+                    copy.downcast_ref::<T>()
+                        .into_iter()
+                        .for_each(|it| (*at.cast::<T>()).clone_from(it))
+                },
+            )
+        }
+    }
+}

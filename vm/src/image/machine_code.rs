@@ -1,0 +1,160 @@
+//! The ways into a function: a native's entries, and the machine code that a script function has so far.
+//!
+//! They are plain addresses here, because their signatures name the machine. The code generator's thread
+//! writes them while scripts run, so they are atomic. Each call goes through `entry`, whatever the tier,
+//! and so needs no test of whether there is machine code.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// How much of the VM a native can touch. The less, the less its caller has to put in order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// It counts no steps and allocates nothing, so it needs neither the fuel nor the roots.
+    Nothing,
+    /// Reading its arguments may count steps.
+    Steps,
+    /// Writing its result or a `ref` argument may also allocate, and so collect.
+    Heap,
+    /// It takes the runtime, and so may do anything.
+    Runtime,
+}
+
+/// The addresses of a native function's entries.
+#[derive(Clone, Copy)]
+pub struct NativeBody {
+    /// Its exec thunk, which takes a parameter buffer.
+    pub(crate) thunk: usize,
+    /// Its direct entry, which takes arguments in registers. The VM's own natives have none.
+    pub direct: Option<usize>,
+    /// What that entry's caller has to put in order.
+    pub reach: Reach,
+    /// What tells a latent native that one of its waits has been cancelled.
+    pub(crate) on_cancel: Option<usize>,
+}
+
+/// A function's machine code, written by the code generator and read by the VM.
+pub struct MachineCode {
+    pub(crate) direct: AtomicUsize,
+    /// Always a `BufferedEntry`, so that a call needs no test.
+    pub(crate) entry: AtomicUsize,
+    /// The same for a caller that has not rooted the inputs. Code that cannot collect needs no other.
+    pub(crate) rooting_entry: AtomicUsize,
+    /// What those two are while there is no machine code.
+    plain_entries: [usize; 2],
+    /// What the code generator has made, or zero. `direct` and `entry` have the same, but for a
+    /// function that is profiled.
+    pub(crate) compiled_direct: AtomicUsize,
+    pub(crate) compiled_entry: AtomicUsize,
+    /// Whether a call from the interpreter has to take `entry`: it is compiled, or profiled.
+    pub(crate) is_outside_interpreter: AtomicBool,
+    /// One more than its index in the running profile, or zero.
+    pub(crate) profile_number: AtomicU32,
+    pub(crate) heat: AtomicU32,
+    details: Mutex<Details>,
+}
+
+#[derive(Default)]
+struct Details {
+    /// Each loop that has been asked for, with its entry once there is one.
+    pub(crate) loops: Vec<(usize, Option<usize>)>,
+    pub(crate) refusal: Option<String>,
+    /// Whether other functions' machine code has a copy of it.
+    pub(crate) is_inlined: bool,
+}
+
+impl MachineCode {
+    pub(crate) fn new(entry: usize, rooting_entry: usize) -> Self {
+        Self {
+            direct: AtomicUsize::new(0),
+            entry: AtomicUsize::new(entry),
+            rooting_entry: AtomicUsize::new(rooting_entry),
+            plain_entries: [entry, rooting_entry],
+            compiled_direct: AtomicUsize::new(0),
+            compiled_entry: AtomicUsize::new(0),
+            is_outside_interpreter: AtomicBool::new(false),
+            profile_number: AtomicU32::new(0),
+            heat: AtomicU32::new(0),
+            details: Mutex::default(),
+        }
+    }
+
+    fn details(&self) -> MutexGuard<'_, Details> {
+        self.details.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Says that it runs as a part of a caller's machine code, where it gathers no more heat.
+    pub fn note_inlined(&self) {
+        self.details().is_inlined = true;
+    }
+
+    /// Whether the function's code must leave each call to the VM, so that it is timed. This
+    /// stays the same for a whole generation.
+    pub fn is_profiled(&self) -> bool {
+        self.profile_index().is_some()
+    }
+
+    pub(crate) fn profile_index(&self) -> Option<usize> {
+        (self.profile_number.load(Ordering::Relaxed) as usize).checked_sub(1)
+    }
+
+    /// Why the code generator has refused the function, if it has.
+    pub(crate) fn refusal(&self) -> Option<String> {
+        self.details().refusal.clone()
+    }
+
+    /// Whether any of the function runs as machine code: all of it, a loop, or a copy in a caller.
+    pub(crate) fn has_any_code(&self) -> bool {
+        let details = self.details();
+        self.compiled_entry.load(Ordering::Acquire) != 0
+            || details.is_inlined
+            || details.loops.iter().any(|it| it.1.is_some())
+    }
+
+    /// Notes that the loop at this position is wanted. Says whether it should now be compiled, which
+    /// is so only the first time.
+    pub(crate) fn request_loop(&self, position: usize) -> bool {
+        /// Each entry into a loop is a whole compilation of the function.
+        const MOST_LOOP_ENTRIES: usize = 8;
+        let mut details = self.details();
+        let has_room = details.loops.len() < MOST_LOOP_ENTRIES && details.refusal.is_none();
+        if !has_room || details.loops.iter().any(|it| it.0 == position) {
+            return false;
+        }
+        details.loops.push((position, None));
+        true
+    }
+
+    /// `None` if the loop has not been asked for, and otherwise its address once it has one.
+    pub(crate) fn loop_address(&self, position: usize) -> Option<Option<usize>> {
+        self.details().loops.iter().find(|it| it.0 == position).map(|it| it.1)
+    }
+
+    pub(crate) fn set_loop_address(&self, position: usize, address: usize) {
+        if let Some(entry) = self.details().loops.iter_mut().find(|it| it.0 == position) {
+            entry.1 = Some(address);
+        }
+    }
+
+    /// Records why the function stays interpreted.
+    pub fn refuse(&self, reason: String) {
+        self.details().refusal = Some(reason);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_compiled(&self) -> bool {
+        self.is_outside_interpreter.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn forget(&self) {
+        self.direct.store(0, Ordering::Relaxed);
+        self.entry.store(self.plain_entries[0], Ordering::Relaxed);
+        self.rooting_entry.store(self.plain_entries[1], Ordering::Relaxed);
+        self.compiled_direct.store(0, Ordering::Relaxed);
+        self.compiled_entry.store(0, Ordering::Relaxed);
+        self.is_outside_interpreter.store(false, Ordering::Relaxed);
+        self.profile_number.store(0, Ordering::Relaxed);
+        self.heat.store(0, Ordering::Relaxed);
+        *self.details() = Details::default();
+    }
+}
