@@ -36,14 +36,14 @@ pub mod stable {
     pub use glam;
 
     pub use crate::api::{
-        Batch, Binding, BoundFunction, ClassSelector, CreateOptions, FProperty, Params,
-        PropertyPath, Runtime, Task, TypeKind, TypedFunction, TypedProperty, UClass, UEnum,
-        UEnumEntry, UFunction, UStruct, UType,
+        Binding, ClassSelector, CreateOptions, FProperty, PropertyPath, TypeKind, TypedProperty,
+        UClass, UEnum, UEnumEntry, UStruct, UType,
     };
     pub use crate::exec::{
-        Argument, Arguments, Color, Delegate, FunctionProfile, FunctionStatistics, Handle,
-        HostType, InterruptHandle, IntoValue, Latent, Limits, Module, Outcome, Profile, Random,
-        Ref, Register, Root, Statistics, Target, Tier, Transform,
+        Argument, Arguments, Batch, BoundFunction, Color, Delegate, FunctionProfile,
+        FunctionStatistics, Handle, HostType, InterruptHandle, IntoValue, Latent, Limits, Module,
+        Outcome, Params, Profile, Random, Ref, Register, Root, Runtime, Statistics, Target, Task,
+        Tier, Transform, TypedFunction, UFunction,
     };
     pub use crate::image::NativeClass;
     pub use crate::state::{Loaded, MAX_SAVE_BYTES, Mismatch, MismatchKind, Snapshot, Stored};
@@ -55,13 +55,13 @@ pub mod __private {
     pub use bpvm_model::from_value::{FromValue, check_fields, find_enum_entry};
     pub use inventory;
 
-    pub use crate::api::{NativeDispatcher, NativeEvent};
     pub use crate::exec::{
         Borrowed, ClassSpec, Declared, EnumSpec, FFrame, FieldSpec, Footprint, FunctionSpec,
-        IndexedText, InfoSpec, Item, LatentResult, LentDelegate, Machine, Members, NativeResult,
-        NoMembers, Registration, Role, RustType, Sealed, Sink, Source, StructSpec, TypeSpec,
-        access_of, call_directly, hidden_access_of, hidden_from_script, hidden_from_value,
-        hidden_to_script, hidden_to_value, move_to_smaller_block,
+        IndexedText, InfoSpec, Item, LatentResult, LentDelegate, Machine, Members,
+        NativeDispatcher, NativeEvent, NativeResult, NoMembers, Registration, Role, RustType,
+        Sealed, Sink, Source, StructSpec, TypeSpec, access_of, call_directly, hidden_access_of,
+        hidden_from_script, hidden_from_value, hidden_to_script, hidden_to_value,
+        move_to_smaller_block,
     };
     pub use crate::image::{HostForm, NativeBody, NativeInstance, Reach, Shape, Treatment};
     pub use crate::state::{Decoder, Encoder};

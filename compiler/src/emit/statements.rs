@@ -195,7 +195,7 @@ impl<'a> Emitter<'a> {
             target: done,
         });
         self.clear(listeners, &target.ty);
-        self.operate(ContainerOperation::ForgetDeaf, &place, Vec::new(), None);
+        self.operate(ContainerOperation::RemoveDeadListeners, &place, Vec::new(), None);
         self.bind(done);
     }
 

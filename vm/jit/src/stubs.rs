@@ -1,8 +1,8 @@
 //! The small functions between registers and buffers, and around helpers.
 
 use bpvm_model::types::SLOT_BYTES;
-use bpvm_vm::exec::abi::Helper;
-use bpvm_vm::exec::{BufferedEntry, abi, enter_slowly};
+use bpvm_vm::exec::abi;
+use bpvm_vm::exec::abi::{BufferedEntry, Helper, enter_slowly};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{

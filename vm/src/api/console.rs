@@ -7,10 +7,7 @@ use bpvm_model::types::Type;
 use bpvm_model::value::Value;
 
 use super::import::Importer;
-use super::params::Params;
-use super::reflect::UFunction;
-use super::runtime::Runtime;
-use crate::exec::{Target, about_argument};
+use crate::exec::{Params, Runtime, Target, UFunction, about_argument};
 
 impl Runtime {
     /// Runs a console line such as `Say "hello there" 3`: the name of one of the object's
@@ -20,7 +17,7 @@ impl Runtime {
     /// parameters are left out. The buffer that comes back has those and the result. A latent
     /// function is started.
     pub fn call_by_name(&mut self, target: impl Target, line: &str) -> Result<Params> {
-        let mut importer = Importer::new(&self.machine.image, Some(&self.machine), line);
+        let mut importer = Importer::new(&self.machine.image(), Some(&self.machine), line);
         let (function, target) =
             self.command(target.target(), importer.word("a function's name")?)?;
         let mut params = function.params();

@@ -15,7 +15,7 @@ impl Engine {
     /// of them, or none. Their properties lie in script slots, and their functions fault.
     pub fn add_declarations(&mut self, Program { mut registry, bodies }: Program) -> Result<()> {
         let old = self.registry();
-        if self.machine.has_scripts() {
+        if self.machine.edition.has_scripts() {
             return Err(error!(ErrorKind::WrongOrder, "declarations are loaded before any script"));
         }
         let is_declared = registry.vm == old.vm

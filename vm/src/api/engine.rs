@@ -1,33 +1,44 @@
 //! The owner of a machine. What only it can do happens while no frame is live.
 
 use std::ops::{Deref, DerefMut};
-use std::ptr::NonNull;
 
 use bpvm_model::bytecode::Program;
 use bpvm_model::error::Result;
 use bpvm_model::handle::{Obj, Object};
 use bpvm_model::registry::Registry;
 
-use super::runtime::Runtime;
-use super::tasks::Task;
 use crate::exec::{
-    CodeGenerator, FaultHandler, Limits, Listener, Machine, Module, Profile, Profiler, TextHandler,
-    Tier, Tiering,
+    CodeGenerator, FaultHandler, Limits, Listener, Machine, Module, OwnedMachine, Profile, Runtime,
+    Task, TextHandler, Tier,
 };
 use crate::heap::CollectorStress;
-use crate::state::{Migration, Snapshot};
+use crate::state::{Migration, Snapshot, Snapshots, reload};
 
 /// A VM without a compiler. `bpvm::Vm` adds one.
-// Not a `Box`, which would claim to be the only pointer: machine code has one too.
-pub struct Engine(NonNull<Machine>);
+pub struct Engine {
+    owned: OwnedMachine,
+    snapshots: Snapshots,
+}
 
-// SAFETY: no counted cell or object pointer ever leaves the machine, host structs and handlers
-// are `Send`, and contexts are listed only while the machine is borrowed.
-unsafe impl Send for Engine {}
+impl Deref for Engine {
+    type Target = Runtime;
+
+    #[inline(always)]
+    fn deref(&self) -> &Runtime {
+        &self.owned
+    }
+}
+
+impl DerefMut for Engine {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Runtime {
+        &mut self.owned
+    }
+}
 
 impl Default for Engine {
     fn default() -> Self {
-        let mut engine = Self(NonNull::from(Box::leak(Box::new(Machine::new()))));
+        let mut engine = Self { owned: OwnedMachine::new(), snapshots: Snapshots::default() };
         let core = Module::new().register::<Object>().register::<Listener>().register::<Task>();
         engine.add_module(&core).expect("the core classes are valid");
         engine
@@ -37,7 +48,7 @@ impl Default for Engine {
 impl Engine {
     /// Everything that is defined so far, for the compiler.
     pub fn registry(&self) -> &Registry {
-        &self.machine.image.registry
+        &self.machine.image().registry
     }
 
     /// Adds native types and functions: all of them, or none.
@@ -54,19 +65,19 @@ impl Engine {
     /// The order of the texts does not matter.
     pub fn add_source_text(&mut self, text: &str) {
         let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
-        self.machine.fingerprint = self.machine.fingerprint.wrapping_add(hash);
+        self.snapshots.add_source(hash);
     }
 
     /// The natives alone, for compiling a program that is to replace all scripts.
     pub fn registry_for_reload(&self) -> Registry {
-        self.machine.registry_for_reload()
+        self.machine.edition.registry_for_reload()
     }
 
     /// Puts such a program in place of the scripts, and moves the world over to it.
     // The context is a parameter, since a closure that got the engine could move it, and the loan, away.
     pub fn reload<C: 'static>(&mut self, program: Program, context: &mut C) -> Result<Migration> {
-        let outcome = self.with_context(context, |runtime| runtime.machine.reload(program));
-        outcome.inspect(|_| self.machine.fingerprint = 0)
+        let outcome = self.with_context(context, |runtime| reload(&mut runtime.machine, program));
+        outcome.inspect(|_| self.snapshots = Snapshots::default())
     }
 
     /// Runs `Construct` on a component that a reload has added.
@@ -75,39 +86,37 @@ impl Engine {
         component: Obj,
         context: &mut C,
     ) -> Result<()> {
-        self.with_context(context, |it| it.with_object(component, Machine::construct_parts))
+        self.with_context(context, |it| it.machine.with_object(component, Machine::construct_parts))
     }
 
     /// Gives any error to the fault handler, a limit fault too.
     pub fn report_any(&mut self, outcome: Result<()>) {
-        outcome.unwrap_or_else(|error| self.machine.report(error));
+        outcome.unwrap_or_else(|error| self.machine.handlers.report(error));
     }
 
     /// Takes a snapshot.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
-        self.machine.snapshot()
+        self.snapshots.take(&mut self.owned.machine)
     }
 
     /// Restores a snapshot: all of it, or none.
     pub fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
-        self.machine.restore_snapshot(snapshot)
+        self.snapshots.restore(&mut self.owned.machine, snapshot)
     }
 
     /// A hash of all that can be reached.
     pub fn state_hash(&mut self) -> Result<u64> {
-        self.machine.state_hash()
+        self.snapshots.hash(&mut self.owned.machine)
     }
 
     /// Chooses how scripts run. Without a generator they are interpreted, whatever the tier.
     pub fn set_tier(&mut self, tier: Tier, generator: Option<Box<dyn CodeGenerator>>) {
-        self.machine.stop_compiling();
-        self.machine.tiering = Tiering { tier, generator, ..Tiering::default() };
-        self.machine.start_compiling();
+        self.machine.set_tier(tier, generator);
     }
 
     /// Waits until what has turned hot so far is compiled.
     pub fn finish_compiling(&mut self) {
-        self.machine.tiering.generator.iter_mut().for_each(|generator| generator.wait());
+        self.machine.finish_compiling();
     }
 
     /// Sets the limits for the calls to come.
@@ -117,72 +126,66 @@ impl Engine {
 
     /// Sets where `Print` goes.
     pub fn on_print(&mut self, handler: TextHandler) {
-        self.machine.on_print = handler;
+        self.machine.handlers.on_print = handler;
     }
 
     /// Sets where `Warn` goes.
     pub fn on_warn(&mut self, handler: TextHandler) {
-        self.machine.on_warn = handler;
+        self.machine.handlers.on_warn = handler;
     }
 
     /// Sets where reported faults go.
     pub fn on_fault(&mut self, handler: FaultHandler) {
-        self.machine.on_fault = handler;
+        self.machine.handlers.on_fault = handler;
     }
 
     /// Makes the `auto` tier enter every loop in mid-call, for tests.
     pub fn enter_every_loop(&mut self) {
-        self.machine.tiering.enters_every_loop = true;
-        let limits = self.limits();
-        self.machine.set_limits(limits);
+        self.machine.enter_every_loop();
+    }
+
+    /// How often a call has gone over to machine code in the middle of a loop, for tests.
+    pub fn loops_entered(&self) -> u64 {
+        self.machine.loops_entered()
     }
 
     /// Makes the collector run far too often, for tests.
     pub fn set_collector_stress(&mut self, stress: CollectorStress) {
-        self.machine.collector.stress = stress;
-        self.machine.update_unchecked_bytes();
-    }
-}
-
-impl Deref for Engine {
-    type Target = Runtime;
-
-    #[inline(always)]
-    fn deref(&self) -> &Runtime {
-        // SAFETY: the engine owns the machine, and is borrowed for as long as the result.
-        unsafe { &*Runtime::pointer(self.0.as_ptr()) }
-    }
-}
-
-impl DerefMut for Engine {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut Runtime {
-        // SAFETY: as for `deref`.
-        unsafe { &mut *Runtime::pointer(self.0.as_ptr()) }
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        // SAFETY: it came from a box, and is not used again.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+        self.machine.set_collector_stress(stress);
     }
 }
 
 impl Engine {
     /// Begins a profile, in place of any that is running. Drops the machine code made so far.
     pub fn start_profiling(&mut self) {
-        self.machine.stop_compiling();
-        self.machine.profiler = Some(Box::new(Profiler::new()));
-        self.machine.start_compiling();
+        self.machine.start_profiling();
     }
 
     /// Ends the profile, if one is running, and drops the machine code made for it.
     pub fn stop_profiling(&mut self) -> Option<Profile> {
-        let profile = self.machine.profiler.as_ref()?.profile();
-        self.machine.stop_compiling();
-        self.machine.profiler = None;
-        self.machine.start_compiling();
-        Some(profile)
+        self.machine.stop_profiling()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Engine, Object};
+
+    #[test]
+    fn a_suspended_collector_frees_nothing_however_it_is_asked() {
+        let mut engine = Engine::default();
+        let garbage = *engine.create_native::<Object>().unwrap();
+        // Enough for a slice to begin a collection.
+        engine.machine.add_host_bytes(4 << 20);
+        engine.machine.collector.set_suspended(true);
+        for _ in 0..4 {
+            engine.machine.collect_slice();
+            engine.machine.keep_marking_half_done();
+            engine.machine.collect_everything();
+        }
+        assert!(engine.is_valid(garbage));
+        engine.machine.collector.set_suspended(false);
+        engine.machine.collect_slice();
+        assert!(!engine.is_valid(garbage));
     }
 }

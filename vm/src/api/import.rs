@@ -8,8 +8,8 @@ use bpvm_model::value::{DelegateValue, Value};
 use bpvm_platform::with_stack;
 
 use super::reflect::UType;
-use super::runtime::Runtime;
-use crate::exec::{Machine, Reader, Writer};
+use crate::exec::{Machine, Runtime};
+use crate::heap::ValueRef;
 use crate::image::{Image, find_global};
 
 fn is_word_letter(letter: char) -> bool {
@@ -274,50 +274,18 @@ fn escaped(letters: &mut std::str::Chars<'_>) -> Option<char> {
     }
 }
 
-impl Machine {
-    /// A value as `Print` shows it.
-    ///
-    /// # Safety
-    /// `value` must be a rooted value of this type.
-    pub(super) unsafe fn export(&mut self, value: *const u64, ty: &Type) -> Result<String> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match ty {
-                Type::String | Type::Name => Reader::new(self, value).value(ty)?.to(),
-                _ => self.print_quoted(value, ty),
-            }
-        }
-    }
-
-    /// A string or a name on its own prints without quotes, and so is taken as it stands.
-    pub(super) fn import(&self, text: &str, ty: &Type) -> Result<Value> {
-        if let Type::String | Type::Name = ty {
-            return Ok(Value::String(text.to_owned()));
-        }
-        let mut importer = Importer::new(&self.image, Some(self), text);
-        let value = importer.value(ty)?;
-        importer.finish().map(|()| value)
-    }
-}
-
 impl Runtime {
     /// A value of this type in the language's printed form, as `Print` shows it, but with the hidden
     /// fields of structs too.
     pub fn export_text(&mut self, value: &Value, ty: &UType) -> Result<String> {
-        self.through_slots(value, ty, |machine, slots| {
-            // SAFETY: `through_slots` gives such a value.
-            unsafe { machine.export(slots, &ty.ty) }
-        })
+        self.through_slots(value, ty, Machine::export)
     }
 
     /// Reads what [`export_text`](Self::export_text) writes. A struct's name and its fields'
     /// names may be left out, as may fields that keep their defaults, unless those are hidden.
     pub fn import_text(&mut self, text: &str, ty: &UType) -> Result<Value> {
         self.check_owns(&ty.image, "the type")?;
-        self.through_slots(&self.machine.import(text, &ty.ty)?, ty, |machine, slots| {
-            // SAFETY: `through_slots` gives such a value.
-            unsafe { Reader::new(machine, slots) }.value(&ty.ty)
-        })
+        self.through_slots(&import_value(&self.machine, text, &ty.ty)?, ty, Machine::read_value)
     }
 
     /// Lends a value in script form, which checks it and fills in what it leaves out.
@@ -325,15 +293,24 @@ impl Runtime {
         &mut self,
         value: &Value,
         ty: &UType,
-        body: impl FnOnce(&mut Machine, *const u64) -> Result<T>,
+        body: impl FnOnce(&mut Machine, ValueRef<'_>) -> Result<T>,
     ) -> Result<T> {
         self.check_owns(&ty.image, "the type")?;
         self.machine.scope(|machine| {
-            machine.with_value(&ty.ty, |machine, slots, _| {
-                // SAFETY: the slots are for this type.
-                unsafe { Writer::new(machine, slots, &ty.ty) }.value(&ty.ty, value)?;
-                body(machine, slots)
+            machine.with_scratch(&ty.ty, |machine, scratch| {
+                machine.write_value(scratch, value)?;
+                body(machine, scratch.get())
             })
         })
     }
+}
+
+/// A string or a name on its own prints without quotes, and so is taken as it stands.
+pub(super) fn import_value(machine: &Machine, text: &str, ty: &Type) -> Result<Value> {
+    if let Type::String | Type::Name = ty {
+        return Ok(Value::String(text.to_owned()));
+    }
+    let mut importer = Importer::new(&machine.image(), Some(machine), text);
+    let value = importer.value(ty)?;
+    importer.finish().map(|()| value)
 }

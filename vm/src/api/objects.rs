@@ -1,7 +1,6 @@
 //! Creating, finding, borrowing and destroying objects.
 
-use std::any::{TypeId, type_name};
-use std::sync::Arc;
+use std::any::TypeId;
 
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::handle::{Class, Obj};
@@ -12,10 +11,11 @@ use bpvm_model::value::Value;
 
 use super::import::is_identifier;
 use super::reflect::UClass;
-use super::runtime::Runtime;
-use crate::exec::{Handle, IntoValue, Machine, Root, RustType, Sealed, class_of_rust_type};
+use crate::exec::{
+    Handle, IntoValue, Machine, Root, Runtime, RustType, Sealed, class_of_rust_type,
+};
 use crate::heap::ObjectRef;
-use crate::image::{NativeClass, OBJECT_HEADER_BYTES, find_global};
+use crate::image::NativeClass;
 
 /// Anything that names a class: its name, a [`UClass`] or a [`Class`].
 pub trait ClassSelector: Sealed {
@@ -31,11 +31,7 @@ impl<T> Sealed for Class<T> {}
 impl ClassSelector for &str {
     #[inline]
     fn select(self, runtime: &Runtime) -> Result<Class> {
-        let Machine { image, class_names, .. } = &runtime.machine;
-        class_names.borrow_mut().find(self, || {
-            find_global(image, "class", self, Global::class)
-                .map(|id| image.registry.class_handle(id))
-        })
+        runtime.machine.edition.class_named(self)
     }
 }
 
@@ -93,7 +89,7 @@ impl CreateOptions {
     /// Gives the outer. The handles in here have to outlast the allocation of the new object.
     fn check_and_pin(&self, machine: &mut Machine) -> Result<Option<ObjectRef>> {
         if let Some(name) = &self.name {
-            machine.check_free_name(name)?;
+            check_free_name(machine, name)?;
         }
         let outer = self.outer.map(|outer| machine.resolve(outer.key)).transpose()?;
         if let Some(outer) = outer {
@@ -117,81 +113,21 @@ impl CreateOptions {
             )?;
         }
         if let Some(name) = &self.name {
-            machine.objects.rename(object, name.clone());
+            machine.population.objects.rename(object, name.clone());
         }
         Ok(())
-    }
-}
-
-impl Machine {
-    fn live_objects(&self) -> impl Iterator<Item = ObjectRef> {
-        let all = self.objects.iter();
-        all.filter(|object| !self.collector.is_condemned(*object))
-    }
-
-    /// The object that prints as `name`, whatever its case; a valid one before a destroyed one.
-    pub(super) fn object_named(&self, name: &str) -> Result<ObjectRef> {
-        let number = name.rsplit_once('_').and_then(|(_, number)| number.parse().ok());
-        let may_match = |it: &ObjectRef| {
-            it.is_renamed()
-                || it.is_template() && it.outer().is_none()
-                || Some(it.number()) == number
-        };
-        let is_match =
-            |object: &ObjectRef| same_name(&self.objects.name(*object).to_string(), name);
-        let found =
-            self.live_objects().filter(may_match).filter(is_match).min_by_key(|it| !it.is_valid());
-        found.ok_or_else(|| Error::not_found("there is no object", name, []))
-    }
-
-    fn check_free_name(&self, name: &str) -> Result<()> {
-        let is_reserved = same_name(name, "none")
-            || name.starts_with("Default__")
-            || name.rsplit_once('_').is_some_and(|(class, number)| {
-                number.parse::<u64>().is_ok()
-                    && self
-                        .image
-                        .registry
-                        .globals_named(class)
-                        .any(|it| matches!(it, Global::Class(_)))
-            });
-        if !is_identifier(name) || is_reserved {
-            return Err(error!(
-                ErrorKind::Syntax,
-                "`{name}` cannot be given to an object as its name"
-            ));
-        }
-        match self.object_named(name) {
-            Ok(other) if other.is_valid() => {
-                Err(error!(ErrorKind::Syntax, "another object is named `{name}`"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub(crate) fn root<T>(&mut self, object: ObjectRef) -> Root<T> {
-        if !self.unclaimed_roots.is_empty() {
-            self.unclaimed_roots.remove(&object.index());
-        }
-        if self.roots.len() == self.roots.capacity() {
-            self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
-            self.roots.reserve(self.roots.len());
-        }
-        let guard = Arc::new(());
-        self.roots.push((guard.clone(), object));
-        Root { object: self.handle_of(object), guard }
     }
 }
 
 impl Runtime {
     #[inline(always)]
     fn class_id(&self, class: impl ClassSelector) -> Result<ClassId> {
-        self.machine.image.registry.class_of_handle(class.select(self)?)
+        self.machine.image().registry.class_of_handle(class.select(self)?)
     }
 
     /// The reflection data of a class.
     pub fn class(&self, class: impl ClassSelector) -> Result<UClass> {
-        self.class_id(class).map(|id| UClass { image: self.machine.image.clone(), id })
+        self.class_id(class).map(|id| UClass { image: self.machine.edition.shared_image(), id })
     }
 
     /// Creates an object, as `new` does. It lives at least as long as the [`Root`]. A fault in
@@ -202,7 +138,7 @@ impl Runtime {
 
     /// Creates an object of a registered Rust class.
     pub fn create_native<T: NativeClass>(&mut self) -> Result<Root<T>> {
-        let class = class_of_rust_type(&self.machine.image.registry, RustType::of::<T>())?;
+        let class = class_of_rust_type(&self.machine.image().registry, RustType::of::<T>())?;
         self.create_object(class, &CreateOptions::new(), |_, _| Ok(()))
     }
 
@@ -241,12 +177,12 @@ impl Runtime {
     /// The class, typed as a Rust class or interface that it is.
     pub fn cast_class<T: NativeClass>(&self, class: impl ClassSelector) -> Result<Class<T>> {
         let class = self.child_class::<T>(class)?;
-        Ok(Class::from_key(self.machine.image.registry.class_handle(class).key))
+        Ok(Class::from_key(self.machine.image().registry.class_handle(class).key))
     }
 
     #[inline(always)]
     fn child_class<T: NativeClass>(&self, class: impl ClassSelector) -> Result<ClassId> {
-        let image = &self.machine.image;
+        let image = &self.machine.image();
         let class = image.class(self.class_id(class)?);
         if class.has_struct::<T>() {
             return Ok(class.id);
@@ -259,27 +195,11 @@ impl Runtime {
         Ok(class.id)
     }
 
-    #[inline(always)]
-    fn find_singleton<T: NativeClass>(&self) -> Option<ObjectRef> {
-        // The library's world is the first, and is asked for several times in each of its natives.
-        if let Some((ty, object)) = self.machine.singletons.first()
-            && *ty == TypeId::of::<T>()
-        {
-            return Some(*object);
-        }
-        self.find_later_singleton(TypeId::of::<T>())
-    }
-
-    #[cold]
-    fn find_later_singleton(&self, wanted: TypeId) -> Option<ObjectRef> {
-        self.machine.singletons.iter().find(|(ty, _)| *ty == wanted).map(|(_, object)| *object)
-    }
-
     /// The VM's one object of a Rust class. It is created when there is none, and lives until it
     /// is destroyed.
     #[inline]
     pub fn singleton<T: NativeClass>(&mut self) -> Result<Obj<T>> {
-        match self.find_singleton::<T>() {
+        match self.machine.find_singleton::<T>() {
             Some(object) => Ok(Obj::from_key(self.machine.key_of(object))),
             None => self.create_singleton(),
         }
@@ -288,38 +208,30 @@ impl Runtime {
     /// Borrows the [`singleton`](Self::singleton)'s struct, more quickly than by its handle.
     #[inline(always)]
     pub fn singleton_mut<T: NativeClass>(&mut self) -> Result<&mut T> {
-        let object = match self.find_singleton::<T>() {
-            Some(object) => object,
-            None => self.create_listed_singleton::<T>()?,
-        };
-        self.machine.before_change(object);
-        // SAFETY: the object is a `T` that still has its struct, and nothing else can
-        // reach it while the runtime is borrowed.
-        Ok(unsafe { &mut *object.at(OBJECT_HEADER_BYTES as i32) })
+        self.machine
+            .singleton_struct_mut(|machine| Self::of(machine).create_listed_singleton::<T>())
     }
 
     /// Borrows the [`singleton`](Self::singleton)'s struct, if it has been created.
     #[inline]
     pub fn get_singleton<T: NativeClass>(&self) -> Option<&T> {
-        // SAFETY: a listed object is a `T` that has not been destroyed, and nothing can change it
-        // while the runtime is borrowed.
-        Some(unsafe { &*self.find_singleton::<T>()?.at(OBJECT_HEADER_BYTES as i32) })
+        self.machine.singleton_struct()
     }
 
     #[cold]
     fn create_listed_singleton<T: NativeClass>(&mut self) -> Result<ObjectRef> {
         let created = self.create_singleton::<T>()?;
-        // Its `Construct` may have destroyed it.
-        self.get(created)?;
+
         self.machine.peek(created.key)
     }
 
     #[cold]
     fn create_singleton<T: NativeClass>(&mut self) -> Result<Obj<T>> {
-        let class = class_of_rust_type(&self.machine.image.registry, RustType::of::<T>())?;
+        let class = class_of_rust_type(&self.machine.image().registry, RustType::of::<T>())?;
         let root = self.create_object(class, &CreateOptions::new(), |runtime, object: Obj<T>| {
             let object = runtime.machine.resolve(object.key)?;
-            Ok(runtime.machine.singletons.push((TypeId::of::<T>(), object)))
+            runtime.machine.population.add_singleton(object);
+            Ok(())
         });
         root.map(|root| *root)
     }
@@ -346,7 +258,7 @@ impl Runtime {
             #[inline(always)]
             |machine| {
                 let outer = options.map_or(Ok(None), |options| options.check_and_pin(machine))?;
-                let object = machine.instantiate(machine.image().class(class), outer)?;
+                let object = machine.instantiate(machine.linked_image().class(class), outer)?;
                 let kept = keep(machine, object);
                 let handle = Obj::from_key(machine.key_of(object));
                 if let Some(options) = options {
@@ -383,7 +295,7 @@ impl Runtime {
 
     /// A class's default object. New objects start as copies of it, so changing it changes them.
     pub fn default_object(&self, class: impl ClassSelector) -> Result<Obj> {
-        let class = self.machine.image.class(self.class_id(class)?);
+        let class = self.machine.image().class(self.class_id(class)?);
         Ok(Obj::from_key(self.machine.key_of(self.machine.defaults(class))))
     }
 
@@ -406,7 +318,7 @@ impl Runtime {
     /// The object's class.
     pub fn class_of(&self, object: impl Handle) -> Result<UClass> {
         let id = self.machine.peek(object.handle().key)?.class().id;
-        Ok(UClass { image: self.machine.image.clone(), id })
+        Ok(UClass { image: self.machine.edition.shared_image(), id })
     }
 
     /// The object's class as a plain handle, which is quicker to get.
@@ -414,7 +326,7 @@ impl Runtime {
     #[inline]
     pub fn class_handle_of(&self, object: impl Handle) -> Result<Class> {
         let id = self.machine.peek(object.handle().key)?.class().id;
-        Ok(self.machine.image.registry.class_handle(id))
+        Ok(self.machine.image().registry.class_handle(id))
     }
 
     /// Whether the object is there, and its class declares any components.
@@ -430,7 +342,7 @@ impl Runtime {
     pub fn name_of(&self, object: impl Handle) -> Result<String> {
         self.machine
             .peek(object.handle().key)
-            .map(|object| self.machine.objects.name(object).to_string())
+            .map(|object| self.machine.population.objects.name(object).to_string())
     }
 
     /// The object that this one is a part of: for a component, its owner.
@@ -461,7 +373,8 @@ impl Runtime {
     /// The valid objects of a class and its children, by class and then oldest first. Among them
     /// may be garbage that has not been collected yet.
     pub fn objects_of(&mut self, class: impl ClassSelector) -> Result<Vec<Obj>> {
-        let class = self.machine.image().class(self.class_id(class)?);
+        let image = self.machine.linked_image();
+        let class = image.class(self.class_id(class)?);
         let is_wanted =
             |it: &ObjectRef| it.is_valid() && !it.is_template() && it.class().is_a(class);
         let mut found: Vec<_> = self.machine.live_objects().filter(is_wanted).collect();
@@ -471,19 +384,19 @@ impl Runtime {
 
     /// The handle, typed as a Rust class or interface that its object is.
     pub fn cast<T: NativeClass>(&self, object: impl Handle) -> Result<Obj<T>> {
-        let (key, image) = (object.handle().key, &self.machine.image);
+        let (key, image) = (object.handle().key, &self.machine.image());
         let (object, wanted) =
             (self.machine.peek(key)?, class_of_rust_type(&image.registry, RustType::of::<T>())?);
         if object.class().is_a(image.class(wanted)) {
             Ok(Obj::from_key(key))
         } else {
-            Err(self.no_struct::<T>(object))
+            Err(self.machine.no_struct::<T>(object))
         }
     }
 
     /// The same as [`cast`](Self::cast), for where another class is no error.
     pub fn try_cast<T: NativeClass>(&self, object: impl Handle) -> Option<Obj<T>> {
-        let (key, image) = (object.handle().key, &self.machine.image);
+        let (key, image) = (object.handle().key, &self.machine.image());
         let class = self.machine.find(key)?.class();
         let is_one = match T::IS_INTERFACE {
             true => {
@@ -494,44 +407,64 @@ impl Runtime {
         is_one.then(|| Obj::from_key(key))
     }
 
-    #[cold]
-    pub(super) fn no_struct<T>(&self, object: ObjectRef) -> Error {
-        if !object.is_usable() {
-            return self.machine.destroyed(object, type_name::<T>());
-        }
-        error!(
-            ErrorKind::WrongClass,
-            "{} is not a `{}`",
-            self.machine.objects.name(object),
-            type_name::<T>()
-        )
-    }
-
     /// Borrows an object's Rust struct.
     #[inline(always)]
     pub fn get<H: Handle<Class: NativeClass>>(&self, object: H) -> Result<&H::Class> {
         let object = self.machine.peek(object.handle().key)?;
-        let host = object.host::<H::Class>().ok_or_else(|| self.no_struct::<H::Class>(object))?;
-        // SAFETY: nothing can change or free the object while the runtime is borrowed.
-        Ok(unsafe { host.as_ref() })
+        self.machine.host_struct(object).ok_or_else(|| self.machine.no_struct::<H::Class>(object))
     }
 
     /// Borrows an object's Rust struct, if the object [`is_valid`](Self::is_valid).
     #[inline(always)]
     pub fn get_valid<H: Handle<Class: NativeClass>>(&self, object: H) -> Option<&H::Class> {
         let object = self.machine.find(object.handle().key).filter(|object| object.is_valid())?;
-        // SAFETY: nothing can change or free the object while the runtime is borrowed.
-        object.host::<H::Class>().map(|host| unsafe { host.as_ref() })
+        self.machine.host_struct(object)
     }
 
     /// Borrows an object's Rust struct, to change it.
     #[inline(always)]
     pub fn get_mut<H: Handle<Class: NativeClass>>(&mut self, object: H) -> Result<&mut H::Class> {
         let object = self.machine.peek(object.handle().key)?;
-        let mut host =
-            object.host::<H::Class>().ok_or_else(|| self.no_struct::<H::Class>(object))?;
-        self.machine.before_change(object);
-        // SAFETY: nothing else can reach the object while the runtime is borrowed.
-        Ok(unsafe { host.as_mut() })
+        self.machine.host_struct_mut(object)
+    }
+}
+
+impl Runtime {
+    /// Has the next change to an object noted: one by Rust, or a script's to a `watched` property.
+    /// A call must be under way.
+    #[doc(hidden)]
+    pub fn watch(&mut self, object: impl Handle) -> Result<()> {
+        let object = self.machine.peek(object.handle().key)?;
+        self.machine.watch(object);
+        Ok(())
+    }
+
+    /// The watched objects that have changed since this was last asked. `None` if nothing has been
+    /// watched in this outermost call, so that anything may have.
+    #[doc(hidden)]
+    pub fn take_changed(&mut self) -> Option<Vec<Obj>> {
+        self.machine.collector.take_changed()
+    }
+}
+
+fn check_free_name(machine: &Machine, name: &str) -> Result<()> {
+    let is_reserved = same_name(name, "none")
+        || name.starts_with("Default__")
+        || name.rsplit_once('_').is_some_and(|(class, number)| {
+            number.parse::<u64>().is_ok()
+                && machine
+                    .image()
+                    .registry
+                    .globals_named(class)
+                    .any(|it| matches!(it, Global::Class(_)))
+        });
+    if !is_identifier(name) || is_reserved {
+        return Err(error!(ErrorKind::Syntax, "`{name}` cannot be given to an object as its name"));
+    }
+    match machine.object_named(name) {
+        Ok(other) if other.is_valid() => {
+            Err(error!(ErrorKind::Syntax, "another object is named `{name}`"))
+        }
+        _ => Ok(()),
     }
 }

@@ -9,10 +9,9 @@ use bpvm_model::registry::Info;
 use bpvm_model::types::Type;
 use bpvm_model::value::Value;
 
-use super::properties::{Segment, parse_next};
+use super::properties::parse_next;
 use super::reflect::{FProperty, UClass, UType};
-use super::runtime::Runtime;
-use crate::exec::{Direction, Handle, HostType, IntoValue, Machine, check_spec};
+use crate::exec::{Direction, Handle, HostType, IntoValue, Machine, Runtime, Segment, check_spec};
 use crate::heap::ObjectRef;
 use crate::image::Image;
 
@@ -46,7 +45,7 @@ impl UClass {
         let origin = Origin::new(self.handle(), path);
         while let Some(current) = class {
             let (segment, has_more) = parse_next(&self.image, None, current, &mut path)?;
-            class = if let (Type::Object(next), true) = (&segment.ty, has_more) {
+            class = if let (Type::Object(next), true) = (segment.ty(), has_more) {
                 Some(*next)
             } else {
                 None
@@ -80,18 +79,18 @@ impl PropertyPath {
     }
 
     fn name(&self) -> &str {
-        &self.image.registry[self.last().property].field.info.name
+        &self.image.registry[self.last().property()].field.info.name
     }
 
     /// The type at its end.
     pub fn ty(&self) -> UType {
-        UType { image: self.image.clone(), ty: self.last().ty.clone() }
+        UType { image: self.image.clone(), ty: self.last().ty().clone() }
     }
 
     /// A handle that gets and sets the value at its end as a Rust type.
     pub fn typed<T: HostType>(&self) -> Result<TypedProperty<T>> {
         let checked =
-            check_spec(&self.image.registry, &T::spec(), &self.last().ty, Direction::FromScript);
+            check_spec(&self.image.registry, &T::spec(), self.last().ty(), Direction::FromScript);
         checked.map_err(|error| error.about(format_args!("`{}`", self.name())))?;
         Ok(TypedProperty { path: self.clone(), ty: PhantomData })
     }
@@ -115,14 +114,14 @@ impl PropertyPath {
         let infos = properties
             .map(|id| &class.image.registry[id].field.info)
             .map(|info| (info.name.as_str(), info));
-        let is_native = old[self.segments[0].property].field.info.is_native;
-        let first = Info::heir(infos, first.trim(), is_native).unwrap_or(first);
+        let is_native = old[self.segments[0].property()].field.info.is_native;
+        let first = Info::find_renamed(infos, first.trim(), is_native).unwrap_or(first);
         let stale = |problem: &str| {
             error!(ErrorKind::StaleHandle, "a reload has changed `{text}`: {problem}")
         };
         let path =
             class.find_path(&format!("{first}{rest}")).map_err(|error| stale(error.message()))?;
-        if !path.image.registry.is_still(&path.last().ty, (old, &self.last().ty)) {
+        if !path.image.registry.is_still(path.last().ty(), (old, self.last().ty())) {
             return Err(stale(&format!("it was `{}`, and is `{}` now", self.ty(), path.ty())));
         }
         Ok(latest.insert(path).clone())
@@ -137,7 +136,7 @@ impl PropertyPath {
         if !runtime.owns(&self.image) {
             return self.renewed(runtime)?.at_end(runtime, object, body);
         }
-        runtime.with_object(object, |machine, object| {
+        runtime.machine.with_object(object, |machine, object| {
             let mut leading = self.segments[..self.segments.len() - 1].iter();
             let object =
                 leading.try_fold(object, |object, segment| machine.follow(object, segment))?;
@@ -148,7 +147,7 @@ impl PropertyPath {
     /// The value at its end.
     pub fn get(&self, runtime: &mut Runtime, object: impl Handle) -> Result<Value> {
         self.at_end(runtime, object, |machine, object, segment| {
-            machine.get_segment(object, segment, |reader| reader.value(&segment.ty))
+            machine.get_segment(object, segment)
         })
     }
 
@@ -161,7 +160,7 @@ impl PropertyPath {
     ) -> Result<()> {
         let value = value.into_value()?;
         self.at_end(runtime, object, |machine, object, segment| {
-            machine.set_segment(object, segment, |writer| writer.value(&segment.ty, &value))
+            machine.set_segment(object, segment, &value)
         })
     }
 }
@@ -183,14 +182,14 @@ impl<T: HostType> TypedProperty<T> {
     /// Its value in an object.
     pub fn get(&self, runtime: &mut Runtime, object: impl Handle) -> Result<T> {
         self.path.at_end(runtime, object, |machine, object, segment| {
-            machine.get_segment(object, segment, |reader| T::from_script(reader))
+            machine.get_typed_segment(object, segment)
         })
     }
 
     /// Sets it in an object.
     pub fn set(&self, runtime: &mut Runtime, object: impl Handle, value: T) -> Result<()> {
         self.path.at_end(runtime, object, |machine, object, segment| {
-            machine.set_segment(object, segment, |it| value.to_script(it))
+            machine.set_typed_segment(object, segment, &value)
         })
     }
 }

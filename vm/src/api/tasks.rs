@@ -2,62 +2,20 @@
 
 use std::cmp::Reverse;
 
-use bpvm_macros::ufunctions;
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::fault::StackEntry;
-use bpvm_model::handle::{Obj, VmId};
+use bpvm_model::handle::Obj;
 use bpvm_model::name::Name;
-use bpvm_model::types::Slot;
-use bpvm_model::value::{TaskValue, Value};
+use bpvm_model::value::Value;
 
-use super::runtime::Runtime;
-use crate::exec::{Kind, Machine, Reader, State, WaitId, WaitIndex};
+use crate::exec::{Kind, Machine, Runtime, State, Task};
+use crate::heap::WaitIndex;
 use crate::image::{Function, Linked};
 
-/// An event or a latent call that runs beside the code that started it. The default has ended.
-/// To any VM but the one that it came from, it is a foreign handle and is not running.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Task {
-    pub(crate) id: WaitId,
-    /// The default is of no VM.
-    pub(crate) vm: Option<VmId>,
-}
-
-#[ufunctions(value)]
 impl Task {
-    #[inline(always)]
-    pub(crate) fn of(vm: VmId, id: WaitId) -> Self {
-        Self { id, vm: (id != WaitId::default()).then_some(vm) }
-    }
-
-    /// Its wait, unless that is another VM's than this one.
-    #[inline(always)]
-    pub(crate) fn id_in(self, vm: Option<VmId>) -> Result<WaitId> {
-        TaskValue { id: self.id.0, vm: self.vm }.check_owner(vm)?;
-        Ok(self.id)
-    }
-
-    #[inline(always)]
-    fn find(self, machine: &Machine) -> Option<WaitIndex> {
-        machine.waits.find_task(self.id).filter(|_| self.vm.is_none_or(|vm| vm == machine.id))
-    }
-
-    /// Stops it at its wait, or at its next one if it is running, and runs its `defer` blocks.
-    #[ufunction]
-    pub fn cancel(self, runtime: &mut Runtime) -> Result<()> {
-        runtime.cancel_tasks(&[self])
-    }
-
-    /// Whether it has neither ended nor been cancelled.
-    #[ufunction(pure)]
-    #[inline]
-    pub fn is_running(self, runtime: &Runtime) -> bool {
-        self.find(&runtime.machine).is_some_and(|index| runtime.machine.waits[index].is_pending())
-    }
-
     /// The object whose function it is, while it runs.
     pub fn object(self, runtime: &Runtime) -> Option<Obj> {
-        let object = runtime.machine.waits[self.find(&runtime.machine)?].object?;
+        let object = runtime.machine.population.waits[self.find(&runtime.machine)?].object?;
         Some(Obj::from_key(runtime.machine.key_of(object)))
     }
 
@@ -78,19 +36,17 @@ impl Task {
     }
 
     fn frames(self, machine: &Machine) -> Vec<WaitingFrame> {
-        let chain = std::iter::successors(self.find(machine), |index| machine.waits[*index].child);
+        let chain = std::iter::successors(self.find(machine), |index| {
+            machine.population.waits[*index].child
+        });
         let frame = |index| {
-            let wait = &machine.waits[index];
+            let wait = &machine.population.waits[index];
             let (Some(function), Kind::Frame { wait: number }, State::Waiting) =
-                (wait.function, wait.kind, wait.state)
+                (wait.function(), wait.kind, wait.state)
             else {
                 return None;
             };
-            Some(WaitingFrame {
-                function,
-                position: function.position_of_wait(number),
-                slots: wait.slots,
-            })
+            Some(WaitingFrame { function, position: function.position_of_wait(number), index })
         };
         let mut frames: Vec<_> = chain.map_while(frame).collect();
         frames.reverse();
@@ -103,25 +59,29 @@ impl Task {
 struct WaitingFrame {
     function: Linked<Function>,
     position: usize,
-    slots: *const Slot,
+    index: WaitIndex,
 }
 
 impl WaitingFrame {
     fn locals(self, machine: &mut Machine) -> Result<Vec<(Name, Value)>> {
-        let (function, layout) = (self.function.get(), self.function.wait_layout());
+        let function = self.function;
+        let layout = function.wait_layout();
         let all = function.code().into_iter().flat_map(|code| &code.bytecode.locals);
         let mut locals = Vec::new();
         // The table lists a local where its scope ends, and so the innermost first.
         for local in all.filter(|local| local.scope.contains(&(self.position as u32))).rev() {
-            let (first, last) = (local.register, machine.image.registry.width(&local.ty) - 1);
+            let (first, last) = (local.register, machine.image().registry.width(&local.ty) - 1);
             let slot = match layout.slot_of(first) {
                 _ if first.index() + last < function.inputs.len() => first.index(),
                 Some(slot) if layout.slot_of(first.plus(last)) == Some(slot + last) => slot,
                 _ => continue,
             };
-            // SAFETY: these slots are those of the local's registers, in a row. Reading runs no
-            // script, so the frame stays as it is.
-            let value = unsafe { Reader::new(machine, self.slots.add(slot)) }.value(&local.ty)?;
+            let value = machine.population.waits[self.index].slots.value(
+                &machine.image().registry,
+                slot,
+                &local.ty,
+            );
+            let value = machine.read_value(value.get())?;
             locals.push((local.name.clone(), value));
         }
         Ok(locals)
@@ -131,7 +91,7 @@ impl WaitingFrame {
 impl Runtime {
     /// Each event that waits and each latent call that was started, in the order of their first waits.
     pub fn tasks(&self) -> Vec<Task> {
-        let waits = &self.machine.waits;
+        let waits = &self.machine.population.waits;
         let is_running = |it: &WaitIndex| waits.is_task(*it) && waits[*it].is_pending();
         let mut running: Vec<_> = waits.indices().filter(is_running).collect();
         running.sort_by_key(|index| Reverse(waits.count.wrapping_sub(waits[*index].order)));
@@ -140,22 +100,14 @@ impl Runtime {
 
     /// Cancels tasks together, so that none of them goes on because another has stopped.
     pub fn cancel_tasks(&mut self, tasks: &[Task]) -> Result<()> {
-        for task in tasks {
-            task.id_in(Some(self.machine.id))?;
-        }
-        let cancel_all = |machine: &mut Machine| {
-            for task in tasks {
-                task.find(machine).into_iter().for_each(|index| machine.cancel(index));
-            }
-        };
-        self.machine.scope(|machine| machine.settle(cancel_all))
+        self.machine.cancel_tasks(tasks)
     }
 
     /// The task that was resumed last and has not waited again, if a native is called from one.
     #[doc(hidden)]
     #[inline]
     pub fn resumed_task(&self) -> Option<Task> {
-        let waits = &self.machine.waits;
+        let waits = &self.machine.population.waits;
         waits.lineage(waits.running?).last().map(|index| Task::of(self.machine.id, waits.id(index)))
     }
 
@@ -173,6 +125,6 @@ impl Runtime {
     #[inline]
     #[doc(hidden)]
     pub fn has_postponed(&self) -> bool {
-        !self.machine.waits.postponed.is_empty()
+        !self.machine.population.waits.postponed.is_empty()
     }
 }

@@ -4,20 +4,25 @@
 //! them in the machine, and afterwards it reloads the fuel and looks for a pending fault.
 
 use std::mem::offset_of;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bpvm_model::bytecode::FloatOperation;
-use bpvm_model::error::{Result, guarded};
-use bpvm_model::types::{SLOT_BYTES, Slot};
+use bpvm_model::error::{Error, Result, guarded};
+use bpvm_model::registry::{FunctionDefinition, FunctionFlags, Registry};
+use bpvm_model::types::{FunctionId, SLOT_BYTES, Slot};
 
 use super::Machine;
-use super::budget::MACHINE_CODE_SLICE;
-use super::frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader};
+use super::budget::{Budget, MACHINE_CODE_QUANTUM};
+use super::frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, HostCall};
+use super::host::FFrame;
+use super::stack_guard::StackGuard;
 use super::waits::WaitId;
 use crate::heap::{
-    BOUND_SLOTS_OFFSET, CellHeader, CellRef, DelegateHead, ObjectHeader, ObjectRef, ObjectState,
-    compare_short_text,
+    BOUND_SLOTS_OFFSET, BYTES_OF_TEXT_PER_STEP, CellHeader, CellRef, Collector, DelegateHead,
+    ObjectHeader, ObjectRef, ObjectState, TableRef, compare_any_text, compare_short_text,
 };
-use crate::image::{CELL_HEADER_BYTES, Function, Linked, LinkedClass};
+use crate::image::{CELL_HEADER_BYTES, Function, Linked, LinkedClass, MachineCode, NativeBody};
 
 macro_rules! offsets {
     ($($(#[$doc:meta])* $name:ident = $value:expr;)*) => {$(
@@ -27,33 +32,33 @@ macro_rules! offsets {
 }
 
 offsets! {
-    /// In the machine: steps left in this slice.
-    MACHINE_FUEL = offset_of!(Machine, fuel);
+    /// In the machine: steps left in this quantum.
+    MACHINE_FUEL = offset_of!(Machine, budget) + Budget::FUEL_OFFSET;
     /// In the machine: calls that may still be nested.
-    MACHINE_DEPTH = offset_of!(Machine, depth);
+    MACHINE_DEPTH = offset_of!(Machine, budget) + Budget::DEPTH_OFFSET;
     /// In the machine: the lowest stack pointer at which a compiled function may start.
-    MACHINE_STACK_LIMIT = offset_of!(Machine, thread_stack.limit);
+    MACHINE_STACK_LIMIT = offset_of!(Machine, stack_guard) + StackGuard::LIMIT_OFFSET;
     /// In the machine: non-zero while a fault unwinds.
-    MACHINE_PENDING = offset_of!(Machine, pending);
+    MACHINE_PENDING = offset_of!(Machine, call.pending);
     /// In the machine: the function that [`enter`] calls.
-    MACHINE_CALLEE = offset_of!(Machine, callee);
+    MACHINE_CALLEE = offset_of!(Machine, call.callee);
     /// In the machine: the innermost frame with roots.
-    MACHINE_TOP_FRAME = offset_of!(Machine, top_frame);
+    MACHINE_TOP_FRAME = offset_of!(Machine, call.top_frame);
     /// In the machine: a byte that is set while the write barrier is needed.
-    MACHINE_HAS_BARRIER = offset_of!(Machine, collector.has_barrier);
+    MACHINE_HAS_BARRIER = offset_of!(Machine, collector) + Collector::BARRIER_OFFSET;
     /// In the machine: the types of the slots of the native that is about to be called.
-    MACHINE_NATIVE_LEAVES = offset_of!(Machine, native_leaves);
+    MACHINE_NATIVE_LEAVES = offset_of!(Machine, call.native_leaves);
     /// In the machine: the slots of a struct that a native has just given.
     MACHINE_NATIVE_RESULT = offset_of!(Machine, native_result);
     /// In the machine: the id of the frame that the function being entered goes on from, or zero.
     /// Whoever reads this and the next two makes them zero.
-    MACHINE_RESUMING_FRAME = offset_of!(Machine, waits.resuming.frame);
+    MACHINE_RESUMING_FRAME = offset_of!(Machine, population.waits.resuming.frame);
     /// In the machine: the number of the wait that this frame is at.
-    MACHINE_RESUMING_WAIT = offset_of!(Machine, waits.resuming.wait);
+    MACHINE_RESUMING_WAIT = offset_of!(Machine, population.waits.resuming.wait);
     /// In the machine: this frame's slots if `Restore` need only move them, and otherwise zero.
-    MACHINE_RESUMING_SLOTS = offset_of!(Machine, waits.resuming.slots);
+    MACHINE_RESUMING_SLOTS = offset_of!(Machine, population.waits.resuming.slots);
     /// In the machine: what the latent call that has just returned is waiting in, or zero.
-    MACHINE_SUSPENDED = offset_of!(Machine, waits.suspended);
+    MACHINE_SUSPENDED = offset_of!(Machine, population.waits.suspended);
     /// In a frame: the next frame with roots.
     FRAME_CALLER = offset_of!(FrameHeader, caller);
     /// In a frame: its function.
@@ -107,7 +112,7 @@ pub const SUSPENDED: Slot = -1i64 as Slot;
 pub const DEEPEST_INLINING: usize = 4;
 
 /// Work on text costs a step for each so many bytes.
-pub const TEXT_BYTES_PER_STEP: usize = 8;
+pub const TEXT_BYTES_PER_STEP: usize = BYTES_OF_TEXT_PER_STEP;
 
 /// Reads as a cell with no counts and no elements, for loads that need no test for zero.
 pub static EMPTY_CELL: [usize; 3] = [0; 3];
@@ -121,7 +126,7 @@ impl Machine {
     #[inline(always)]
     fn leave_pending(&mut self, outcome: Result<()>) {
         if let Err(error) = outcome {
-            self.pending = Some(error);
+            self.call.pending = Some(error);
         }
     }
 }
@@ -145,13 +150,13 @@ pub unsafe extern "C" fn execute(machine: &mut Machine, frame: usize, _: usize) 
 /// # Safety
 /// The callee must be set, and `buffer` be the address of a buffer as `Machine::enter` needs it.
 pub unsafe extern "C" fn enter(machine: &mut Machine, buffer: usize, _: usize) {
-    // A slice that ends at a compiled function's door is followed by a long one.
-    let mut outcome = if machine.fuel == 0 && machine.spare_steps > 0 {
-        machine.refuel(MACHINE_CODE_SLICE)
+    // A quantum that ends at a compiled function's door is followed by a long one.
+    let mut outcome = if machine.budget.is_between_quanta() {
+        machine.budget.refuel(MACHINE_CODE_QUANTUM)
     } else {
         Ok(())
     };
-    if let (Ok(()), Some(callee)) = (&outcome, machine.callee.take()) {
+    if let (Ok(()), Some(callee)) = (&outcome, machine.call.callee.take()) {
         let buffer = std::ptr::with_exposed_provenance_mut(buffer);
         // SAFETY: the buffer is the callee's. Compiled code that is near a limit has just handed
         // this call over, so only the profiler's entry is taken without a look at the limits.
@@ -167,7 +172,7 @@ pub unsafe extern "C" fn enter(machine: &mut Machine, buffer: usize, _: usize) {
 
 /// Follows a step that has overdrawn the fuel.
 pub extern "C" fn poll(machine: &mut Machine, _: usize, _: usize) {
-    let outcome = machine.refuel(MACHINE_CODE_SLICE);
+    let outcome = machine.budget.refuel(MACHINE_CODE_QUANTUM);
     machine.leave_pending(outcome);
 }
 
@@ -178,12 +183,13 @@ pub extern "C" fn poll(machine: &mut Machine, _: usize, _: usize) {
 pub unsafe extern "C" fn trace(machine: &mut Machine, function: usize, position: usize) {
     // SAFETY: the caller's promise.
     let function = unsafe { &*std::ptr::with_exposed_provenance::<Function>(function) };
-    machine.pending = machine.pending.take().map(|error| Machine::trace(error, function, position));
+    machine.call.pending =
+        machine.call.pending.take().map(|error| Machine::trace(error, function, position));
 }
 
 /// Holds the pending fault for a handler, unless it is a limit fault.
 pub extern "C" fn catch(machine: &mut Machine, _: usize, _: usize) {
-    machine.held.extend(machine.pending.take_if(|error| !error.is_limit()));
+    machine.call.held_faults.extend(machine.call.pending.take_if(|error| !error.is_limit()));
 }
 
 /// Frees a cell.
@@ -210,9 +216,9 @@ pub unsafe extern "C" fn release(machine: &mut Machine, cell: usize, _: usize) {
 /// `object` must be a live object.
 pub unsafe extern "C" fn barrier(machine: &mut Machine, object: usize, _: usize) {
     // SAFETY: the caller's promise.
-    unsafe { ObjectRef::from_slot(object as Slot) }
-        .into_iter()
-        .for_each(|it| machine.before_change(it));
+    if let Some(object) = unsafe { ObjectRef::from_slot(object as Slot) } {
+        machine.before_change(object);
+    }
 }
 
 /// Creates an object if that can neither collect nor fault, and otherwise gives zero.
@@ -250,27 +256,24 @@ pub unsafe extern "C" fn open_wait_on(
 
 /// Follows the call of the native whose wait has this id, and may run scripts.
 pub extern "C" fn close_wait(machine: &mut Machine, id: usize, _: usize) {
-    if let Some(index) = machine.waits.find(WaitId(id as Slot)) {
-        let called = machine.pending.take().map_or(Ok(()), Err);
+    if let Some(index) = machine.population.waits.find(WaitId(id as Slot)) {
+        let called = machine.call.pending.take().map_or(Ok(()), Err);
         let outcome = guarded(|| machine.after_latent_native(index, called));
-        machine.pending = machine.insist_on_limits(outcome).err();
+        machine.call.pending = machine.insist_on_limits(outcome).err();
     }
 }
 
 /// Stands for [`close_wait`] and for the `Suspend` after it, in a frame that was resumed. Gives the
 /// address of the slots for its registers, or zero if it has done nothing.
-///
-/// # Safety
-/// `native` must be the wait of the call that has just returned.
-pub unsafe extern "C" fn fall_asleep(
+
+pub extern "C" fn fall_asleep(
     machine: &mut Machine,
     native: Slot,
     function: &Function,
     task: Slot,
     wait: usize,
 ) -> usize {
-    // SAFETY: both functions ask the same.
-    let slots = unsafe { machine.fall_asleep(WaitId(native), function, WaitId(task), wait as u32) };
+    let slots = machine.fall_asleep(WaitId(native), function, WaitId(task), wait as u32);
     slots.map_or(0, <*mut Slot>::expose_provenance)
 }
 
@@ -279,19 +282,19 @@ pub unsafe extern "C" fn fall_asleep(
 ///
 /// # Safety
 /// Both must be of one of those types.
-pub unsafe extern "C" fn compare_text(machine: &Machine, left: Slot, right: Slot) -> usize {
+pub unsafe extern "C" fn compare_text(_: &Machine, left: Slot, right: Slot) -> usize {
     /// Apart, so that the usual case saves no registers.
     #[inline(never)]
-    unsafe extern "C" fn compare_any(machine: &Machine, left: Slot, right: Slot) -> usize {
+    unsafe extern "C" fn compare_any(left: Slot, right: Slot) -> usize {
         // SAFETY: both are text, of one kind.
-        let (is_equal, steps) = unsafe { machine.compare_text(left, right) };
+        let (is_equal, steps) = unsafe { compare_any_text(left, right) };
         steps << 1 | usize::from(is_equal)
     }
     // SAFETY: both are text, of one kind.
     unsafe {
         match compare_short_text(left, right) {
             Some((is_equal, steps)) => steps << 1 | usize::from(is_equal),
-            None => compare_any(machine, left, right),
+            None => compare_any(left, right),
         }
     }
 }
@@ -302,11 +305,192 @@ pub unsafe extern "C" fn compare_text(machine: &Machine, left: Slot, right: Slot
 /// `table` must be a map or a set that is not zero, and `key` a key for it that is one slot.
 pub unsafe extern "C" fn find_value(machine: &mut Machine, table: Slot, key: Slot) -> usize {
     // SAFETY: the caller's promise.
-    let value = unsafe { machine.find_value(CellRef::from_slot(table).unwrap_unchecked(), key) };
+    let value =
+        unsafe { machine.heap.find_value(TableRef::from_slot(table).unwrap_unchecked(), key) };
     value.map_or(0, <*mut Slot>::expose_provenance)
 }
 
 /// `%` on floats, for which processors have no instruction.
 pub extern "C" fn float_remainder(left: f64, right: f64) -> f64 {
     FloatOperation::Remainder.apply(left, right)
+}
+
+// The entries that are written in Rust, for functions that have no machine code.
+
+/// Links a function, with the quickest entry that needs no machine code.
+pub(crate) fn link_function(
+    registry: &Registry,
+    id: FunctionId,
+    definition: Arc<FunctionDefinition>,
+) -> Function {
+    let native = definition.native.as_ref().and_then(|it| it.get::<NativeBody>()).copied();
+    let is_direct = native.is_some_and(|native| native.direct.is_some())
+        && !definition.flags.contains(FunctionFlags::LATENT);
+    let entry = if is_direct { enter_native } else { enter_slowly };
+    let machine_code = MachineCode::new(address_of(entry), address_of(enter_rooting));
+    Function::new(registry, id, definition, native, machine_code)
+}
+
+/// Runs any function, near any limit too.
+///
+/// # Safety
+/// As for `Machine::enter`.
+pub unsafe extern "C" fn enter_slowly(
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    // SAFETY: both functions ask the same.
+    unsafe { machine.enter_slowly(function, buffer) }.err()
+}
+
+/// The same, for a leaf that was entered with its inputs not rooted.
+///
+/// # Safety
+/// As for `Machine::enter_unrooted`.
+pub unsafe extern "C" fn enter_slowly_rooting(
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    // SAFETY: both functions ask the same.
+    unsafe { with_roots(enter_slowly, machine, buffer, function) }
+}
+
+/// Roots the inputs, and takes the function's own entry.
+pub(crate) unsafe extern "C" fn enter_rooting(
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    // SAFETY: both functions ask the same.
+    unsafe { with_roots(function.machine_code.entry(), machine, buffer, function) }
+}
+
+/// # Safety
+/// As for `Machine::enter_unrooted`, and the entry must run the function.
+#[inline(always)]
+unsafe fn with_roots(
+    entry: BufferedEntry,
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    let call = HostCall::new(machine, function, buffer);
+    // SAFETY: the buffer holds the inputs, and no entry unwinds.
+    let fault = unsafe {
+        call.link(machine);
+        entry(machine, buffer, function)
+    };
+    call.unlink(machine);
+    fault
+}
+
+/// For a native with a direct entry, which guards against panics and sees to its own pins.
+unsafe extern "C" fn enter_native(
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    // SAFETY: only a native has this entry, and the buffer is for it.
+    unsafe {
+        if !machine.budget.can_spend(1) || !machine.is_within_known_stack() {
+            return enter_slowly(machine, buffer, function);
+        }
+        machine.budget.spend(1);
+        let thunk = function.native.as_ref().unwrap_unchecked().thunk();
+        let error = thunk(&mut FFrame::new(machine, function, buffer)).err()?;
+        Some(leave_native(error, buffer, function))
+    }
+}
+
+#[cold]
+unsafe fn leave_native(error: Error, buffer: *mut Slot, function: &Function) -> Error {
+    // SAFETY: the buffer has these slots, and a thunk that fails has written none of them.
+    unsafe { buffer.add(function.inputs.len()).write_bytes(0, function.outputs.len()) };
+    error.leaving(function.stack_entry(0))
+}
+
+/// Calls the function that it is given with a buffer, as `Machine::enter` does, and gives any fault.
+/// It leaves the machine's depth as it found it.
+pub type BufferedEntry = unsafe extern "C" fn(&mut Machine, *mut Slot, &Function) -> Option<Error>;
+
+/// Takes over an interpreter's registers, and gives them back at a `Return`, whose position it
+/// gives, or when a fault leaves the function.
+pub type LoopEntry = unsafe extern "C" fn(&mut Machine, *mut Slot) -> usize;
+
+fn address_of(entry: BufferedEntry) -> usize {
+    (entry as *const ()).expose_provenance()
+}
+
+impl MachineCode {
+    /// # Safety
+    /// The addresses must be this function's direct entry and a [`BufferedEntry`] for it, and
+    /// stay valid until the generator is stopped. If the latter `is_leaf`, the collector must not
+    /// run in it before the inputs have been rooted.
+    pub unsafe fn install(&self, direct: usize, buffered: usize, is_leaf: bool) {
+        self.compiled_direct.store(direct, Ordering::Release);
+        self.compiled_entry.store(buffered, Ordering::Release);
+        if !self.is_profiled() {
+            self.direct.store(direct, Ordering::Release);
+            self.entry.store(buffered, Ordering::Release);
+            if is_leaf {
+                self.rooting_entry.store(buffered, Ordering::Release);
+            }
+            self.is_outside_interpreter.store(true, Ordering::Release);
+        }
+    }
+
+    /// Has every call take the profiler's entry, as if that were machine code. So no call has to ask
+    /// whether a profile is running. It comes before the code generator is started.
+    pub(crate) fn divert_to_profiler(&self, index: u32) {
+        self.profile_number.store(index + 1, Ordering::Relaxed);
+        self.entry.store(address_of(profiled_entry), Ordering::Release);
+        self.is_outside_interpreter.store(true, Ordering::Release);
+    }
+
+    /// # Safety
+    /// The address must be a [`LoopEntry`] of this function at this position, and stay valid
+    /// until the generator is stopped.
+    pub unsafe fn install_loop(&self, position: usize, address: usize) {
+        self.set_loop_address(position, address);
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(&self) -> BufferedEntry {
+        // SAFETY: only such entries are stored there, and each is replaced before its code is freed.
+        unsafe { std::mem::transmute::<usize, BufferedEntry>(self.entry.load(Ordering::Acquire)) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn rooting_entry(&self) -> BufferedEntry {
+        // SAFETY: only such entries are stored there, and each is replaced before its code is freed.
+        unsafe {
+            std::mem::transmute::<usize, BufferedEntry>(self.rooting_entry.load(Ordering::Acquire))
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn compiled_entry(&self) -> Option<BufferedEntry> {
+        let address = self.compiled_entry.load(Ordering::Acquire);
+        // SAFETY: it is zero, which is `None`, or an entry whose code has not been freed.
+        unsafe { std::mem::transmute::<usize, Option<BufferedEntry>>(address) }
+    }
+
+    /// The entry into the loop at this position, once that has been compiled.
+    pub(crate) fn loop_entry(&self, position: usize) -> Option<LoopEntry> {
+        let address = self.loop_address(position)??;
+        // SAFETY: only `install_loop` stores an address there, and the list is emptied before the code is freed.
+        Some(unsafe { std::mem::transmute::<usize, LoopEntry>(address) })
+    }
+}
+
+/// Runs a function, and tells the profiler.
+unsafe extern "C" fn profiled_entry(
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    // SAFETY: an entry is given what `enter_slowly` needs.
+    machine.profiled(function, |machine| unsafe { machine.enter_slowly(function, buffer) }).err()
 }

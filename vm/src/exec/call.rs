@@ -8,8 +8,8 @@ use bpvm_model::types::Slot;
 use super::Machine;
 use super::frame::Registers;
 use super::host::{FFrame, Writer};
-use crate::heap::{CellRef, ObjectRef, copy_slots};
-use crate::image::{CallSite, Function, Linked};
+use crate::heap::{DelegateRef, ObjectRef, Traced, copy_slots};
+use crate::image::{CallSite, Function, Linked, VirtualSlot};
 
 /// What a call has resolved to.
 #[derive(Clone, Copy)]
@@ -20,6 +20,19 @@ pub(crate) struct Callee<'a> {
 }
 
 impl Callee<'_> {
+    /// What a delegate calls, unless its object is gone.
+    ///
+    /// # Safety
+    /// The delegate must stay alive for as long as the result is used.
+    #[inline]
+    pub unsafe fn of(delegate: DelegateRef) -> Option<Self> {
+        // SAFETY: a delegate's bound slots never change, and its function outlives it.
+        let (function, bound) =
+            unsafe { (delegate.function().as_ref(), &*std::ptr::from_ref(delegate.bound())) };
+        (delegate.receiver().is_none_or(ObjectRef::is_usable) || function.accepts_destroyed)
+            .then_some(Callee { function, bound })
+    }
+
     /// Fills the callee's inputs, moving `ref` values out of the caller's registers.
     ///
     /// # Safety
@@ -50,13 +63,14 @@ impl CallSite {
     pub(crate) unsafe fn callee<'a>(&self, registers: Registers) -> Option<Callee<'a>> {
         // SAFETY: the caller's promise; a method's first argument is an object of its class.
         unsafe {
-            let mut function = self.function.unwrap_unchecked().get();
+            let mut function = self.function.unwrap_unchecked().as_ref();
             if function.is_method() {
                 let object = ObjectRef::from_slot(*registers.at(*self.arguments.first()?))?;
                 if !object.is_usable() && !function.accepts_destroyed {
                     return None;
                 }
-                function = self.slot.map_or(function, |slot| object.class().dispatch(slot).get());
+                function =
+                    self.slot.map_or(function, |slot| object.class().dispatch(slot).as_ref());
             }
             Some(Callee { function, bound: &[] })
         }
@@ -94,7 +108,7 @@ impl Machine {
         // SAFETY: the caller's promise; only a method's call can fail, on its first argument.
         unsafe {
             site.callee(registers).ok_or_else(|| {
-                let name = &site.function.unwrap_unchecked().get().definition.info.name;
+                let name = &site.function.unwrap_unchecked().definition.info.name;
                 self.unusable(ObjectRef::from_slot(*registers.at(site.arguments[0])), name)
             })
         }
@@ -105,11 +119,12 @@ impl Machine {
     #[inline(always)]
     pub(crate) unsafe fn resolve_delegate<'a>(&self, delegate: Slot) -> Result<Callee<'a>> {
         // SAFETY: the caller's promise.
-        let Some(cell) = (unsafe { CellRef::from_slot(delegate) }) else {
+        let Some(cell) = (unsafe { DelegateRef::from_slot(delegate) }) else {
             return Err(error!(FaultKind::NoneAccess, "cannot call a delegate that is none"));
         };
-        let name = &cell.function().get().definition.info.name;
-        cell.callee().ok_or_else(|| self.unusable(cell.receiver(), name))
+        // SAFETY: the delegate stays alive during `'a`.
+        unsafe { Callee::of(cell) }
+            .ok_or_else(|| self.unusable(cell.receiver(), &cell.function().definition.info.name))
     }
 
     /// Makes a call from a frame through a buffer.
@@ -172,7 +187,7 @@ impl Machine {
         const STEPS_PER_FAULT: usize = 32;
         match outcome {
             Err(error) if !error.is_limit() => {
-                self.report(error);
+                self.handlers.report(error);
                 self.charge(STEPS_PER_FAULT)
             }
             outcome => outcome,
@@ -224,26 +239,26 @@ impl Machine {
             // SAFETY: the caller's promise.
             return unsafe { self.call_native(function, buffer) };
         };
-        self.count_call()?;
+        self.budget.count_call()?;
         if let Some(entry) = function.machine_code.compiled_entry()
             && self.has_room_for_machine_code()
         {
             // Machine code counts the call itself, and is now known to be allowed it.
-            self.fuel += 1;
+            self.budget.refund(1);
             // SAFETY: the entry is this function's, and asks what this does.
             return unsafe { entry(self, buffer, function) }.map_or(Ok(()), Err);
         }
         self.warm(function, 1);
-        let depth = self.depth;
+        let depth = self.budget.depth();
         // SAFETY: the caller's promise.
         let outcome = unsafe { self.interpret(Linked::to(function), code, buffer) };
-        self.depth = depth;
+        self.budget.set_depth(depth);
         outcome
     }
 
     unsafe fn call_native(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
         self.note_activity();
-        let pins = self.pins.len();
+        let pins = self.roots.pin_count();
         // SAFETY: the buffer is this function's, and its result's slots are zero.
         let outcome = unsafe {
             let result = buffer.add(function.inputs.len());
@@ -258,12 +273,9 @@ impl Machine {
                 (Some(native), _) => native.thunk()(&mut FFrame::new(self, function, buffer)),
                 (None, Some(ty)) => {
                     // The caller has let go of these. A thunk pins their objects as it reads them.
-                    self.pins.extend(
-                        function
-                            .written
-                            .iter()
-                            .map(|slot| (*buffer.add(*slot), function.inputs[*slot])),
-                    );
+                    for slot in &function.written {
+                        self.roots.pin(Traced::new(*buffer.add(*slot), function.inputs[*slot]));
+                    }
                     Writer::new(self, result, ty).default(ty)
                 }
                 (None, None) => Ok(()),
@@ -274,7 +286,7 @@ impl Machine {
             }
             outcome
         };
-        self.pins.truncate(pins);
+        self.roots.unpin_to(pins);
         outcome.map_err(|error| error.leaving(function.stack_entry(0)))
     }
 
@@ -285,5 +297,36 @@ impl Machine {
             Some(Instruction::Rethrow {}) => error,
             _ => error.leaving(function.stack_entry(position)),
         }
+    }
+}
+
+/// `Object`'s events, in the order in which it declares them, which is that of their slots.
+#[derive(Clone, Copy)]
+pub(super) enum LifecycleEvent {
+    Construct,
+    BeforeConstruct,
+    AfterConstruct,
+    BeforeDestroy,
+    PostLoad,
+}
+
+impl Machine {
+    /// Calls one of `Object`'s events. Both objects must be rooted. A fault is reported, unless it is a limit fault.
+    #[inline(always)]
+    pub(super) fn raise(
+        &mut self,
+        event: LifecycleEvent,
+        object: ObjectRef,
+        other: Option<ObjectRef>,
+    ) -> Result<()> {
+        let function =
+            object.class().dispatch(VirtualSlot { interface: None, index: event as u32 });
+        if function.is_empty || !object.is_usable() {
+            return Ok(());
+        }
+        let mut buffer = [object.to_slot(), other.map_or(0, ObjectRef::to_slot)];
+        // SAFETY: each event takes its object and at most one other, and gives nothing.
+        let outcome = unsafe { self.enter(&function, buffer.as_mut_ptr()) };
+        if outcome.is_ok() { outcome } else { self.report_unless_limit(outcome) }
     }
 }

@@ -9,8 +9,12 @@ use bpvm_model::types::{Slot, Type};
 use super::Machine;
 use super::frame::Registers;
 use super::host::{HostEntry, Reader, Writer};
-use super::places::Purpose;
-use crate::heap::{ArrayPlace, CellRef, checked_index, retain, text_of, text_steps};
+use super::places::Access;
+use crate::heap::{
+    ArrayPlace, DelegateRef, TableRef, append_text, bind_listener, checked_index, find_entry,
+    insert_entry, remove_dead_listeners, remove_entry, retain, text_of, text_steps,
+    unbind_listener, unbind_where, values_equal,
+};
 use crate::image::{CellKind, CellLayout, HostAccess, HostForm, Linked, Opaque, Path, PathEnd};
 
 /// The first slots of an operation's two arguments. Those that it does not have are never read.
@@ -29,10 +33,10 @@ impl Machine {
         arguments: Arguments,
         result: *mut Slot,
     ) -> Result<()> {
-        let purpose = if operation.mutates() { Purpose::Change } else { Purpose::Read };
+        let intent = if operation.mutates() { Access::Change } else { Access::Read };
         // SAFETY: the caller's promise, and the path says how its end is stored.
         unsafe {
-            let address = self.walk(path, path.hops.len(), registers, purpose)?;
+            let address = self.walk(path, path.hops.len(), registers, intent)?;
             let PathEnd::Host(access) = path.end else {
                 return self.on_script_container(
                     operation,
@@ -59,7 +63,7 @@ impl Machine {
         // SAFETY: the caller's promise. Only a string has no layout in its path.
         unsafe {
             match path.layout {
-                None => self.append_text(place, text_of(*arguments[0])),
+                None => append_text(self, place, text_of(*arguments[0])),
                 Some(layout) if layout.kind == CellKind::Array => {
                     self.on_array(operation, ArrayPlace::new(place, layout), arguments, result)
                 }
@@ -82,7 +86,7 @@ impl Machine {
         // SAFETY: the caller's promise. A dispatcher's elements are delegates.
         unsafe {
             let listener =
-                |index| CellRef::from_slot(*array.lend(index)).filter(|it| it.is_listening());
+                |index| DelegateRef::from_slot(*array.lend(index)).filter(|it| it.is_listening());
             match operation {
                 Add => array.push(self, first)?,
                 AddUnique => {
@@ -102,14 +106,14 @@ impl Machine {
                 Remove => {
                     *result = array
                         .remove_where(self, |machine, element| {
-                            machine.equal(element, first, array.kinds())
+                            values_equal(machine, element, first, array.kinds())
                         })?
                         .into();
                 }
                 RemoveAt | RemoveAtSwap => array.remove_at(self, *first, operation == RemoveAt)?,
                 Resize => array.resize(self, *first, second)?,
                 Reverse => array.reverse(self)?,
-                Shuffle => array.shuffle(self)?,
+                Shuffle => array.shuffle(self, |machine, most| machine.random.up_to(most))?,
                 Sort => array.sort(self)?,
                 SortBy => array.sort_by(self, |machine, left, right| {
                     let slots = |value: *const Slot| {
@@ -122,10 +126,10 @@ impl Machine {
                     checked_index(*first, length)?,
                     checked_index(*second, length)?,
                 )?,
-                Bind => self.bind(array, *first)?,
-                Unbind => self.unbind(array, *first)?,
-                UnbindAll => self.unbind_where(array, |_, _| Ok(true))?,
-                ForgetDeaf => self.forget_deaf(array)?,
+                Bind => bind_listener(self, array, *first)?,
+                Unbind => unbind_listener(self, array, *first)?,
+                UnbindAll => unbind_where(self, array, |_, _| Ok(true))?,
+                RemoveDeadListeners => remove_dead_listeners(self, array)?,
                 IsBound => {
                     let (looks, is_bound) =
                         array.cell().map_or((0, false), |list| list.search_for_listener());
@@ -134,7 +138,7 @@ impl Machine {
                 }
                 Listener => {
                     let delegate =
-                        listener(checked_index(*first, length)?).map_or(0, CellRef::to_slot);
+                        listener(checked_index(*first, length)?).map_or(0, |it| it.to_slot());
                     self.heap.replace(result, retain(delegate));
                 }
                 _ => unreachable!("arrays have no `{operation:?}`"),
@@ -153,14 +157,14 @@ impl Machine {
     ) -> Result<()> {
         // SAFETY: the caller's promise. What is built holds only what its operands root.
         unsafe {
-            let cell = CellRef::from_slot(*place);
+            let cell = TableRef::from_slot(*place);
             match operation {
-                Add => *result = self.insert_entry(place, layout, first)?.1.into(),
+                Add => *result = insert_entry(self, place, layout, first)?.1.into(),
                 Clear => self.heap.replace(place, 0),
-                Contains => *result = self.find_entry(*place, first)?.is_some().into(),
-                Remove => *result = self.remove_entry(place, layout, first)?.into(),
+                Contains => *result = find_entry(self, *place, first)?.is_some().into(),
+                Remove => *result = remove_entry(self, place, layout, first)?.into(),
                 Get => {
-                    let found = self.find_entry(*place, first)?.zip(cell);
+                    let found = find_entry(self, *place, first)?.zip(cell);
                     self.heap.assign(
                         result,
                         found.map_or(second, |(at, cell)| cell.value_at(at)),
@@ -186,9 +190,7 @@ impl Machine {
                 }
                 Keys | Values | ToArray => {
                     let list_type = operation.signature(ty).and_then(|signature| signature.result);
-                    let list_layout = self
-                        .layouts
-                        .of(&self.image.registry, &list_type.expect("it gives an array"));
+                    let list_layout = self.layout_of(&list_type.expect("it gives an array"));
                     let built = self.build(|machine, list| {
                         let (Some(cell), list) = (cell, ArrayPlace::new(list, list_layout)) else {
                             return Ok(());
@@ -196,7 +198,7 @@ impl Machine {
                         list.reserve(machine, cell.length())?;
                         machine.charge(layout.steps(cell.length()))?;
                         let part =
-                            if operation == Values { CellRef::value_at } else { CellRef::key_at };
+                            if operation == Values { TableRef::value_at } else { TableRef::key_at };
                         cell.live_positions().try_for_each(|at| list.push(machine, part(cell, at)))
                     })?;
                     self.heap.replace(result, built);
@@ -222,13 +224,13 @@ impl Machine {
         // SAFETY: the caller gives two sets with this layout, and an empty slot for a third.
         unsafe {
             let sources = &sets[..if operation == Union { 2 } else { 1 }];
-            for cell in sources.iter().filter_map(|set| CellRef::from_slot(*set)) {
+            for cell in sources.iter().filter_map(|set| TableRef::from_slot(*set)) {
                 self.charge(layout.steps(cell.length()))?;
                 for key in cell.live_positions().map(|position| cell.key_at(position)) {
                     if operation == Union
-                        || self.find_entry(sets[1], key)?.is_some() == (operation == Intersection)
+                        || find_entry(self, sets[1], key)?.is_some() == (operation == Intersection)
                     {
-                        self.insert_entry(result, layout, key)?;
+                        insert_entry(self, result, layout, key)?;
                     }
                 }
             }
@@ -292,7 +294,7 @@ impl Machine {
                         None => self.heap.assign(
                             result,
                             second,
-                            path.layout.map_or(&[], |it| it.get().value()),
+                            path.layout.as_deref().map_or(&[], CellLayout::value),
                         ),
                     }
                 }

@@ -1,102 +1,144 @@
-//! One program with all that has been linked for it. A reload builds a second, and swaps the two.
+//! An edition: one program, with all that has been linked or looked up for it.
+//!
+//! Loading more scripts extends the edition, and ids keep their meaning. A reload builds a second edition
+//! beside the first and swaps the two, so nothing that was worked out for the old code can outlive it.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use bpvm_model::bytecode::Program;
 use bpvm_model::error::{ErrorKind, Result, error, guarded};
-use bpvm_model::registry::{PropertyFlags, Registry};
+use bpvm_model::handle::Class;
+use bpvm_model::name::BySpelling;
+use bpvm_model::registry::{Global, PropertyFlags, Registry};
 use bpvm_model::types::{FunctionId, PropertyId};
 use foldhash::HashMap;
 
 use super::Machine;
-use super::install::{Constants, check_scripts_only, link_definitions, refused};
-use crate::image::{Function, Image, Linked};
+use super::constants::Constants;
+use super::inbound::NativeMembers;
+use super::install::{check_scripts_only, link_definitions, refused};
+use crate::image::{Function, Image, Linked, find_global};
 
 pub(crate) struct Edition {
-    pub image: Arc<Image>,
-    constants: Constants,
-    awaiter_functions: HashMap<PropertyId, Arc<Function>>,
+    /// The address of the image's identity, by which a handle is known to be of this edition.
+    identity: usize,
+    image: Arc<Image>,
+    /// The image without any scripts.
+    natives: Arc<Image>,
+    pub constants: Constants,
+    /// For each dispatcher, the function behind the closures that the host binds to it.
     listener_functions: HashMap<PropertyId, Arc<Function>>,
+    /// For each dispatcher, the function behind an `await` of it.
+    awaiter_functions: HashMap<PropertyId, Arc<Function>>,
+    /// What the functions of earlier editions, which the host's handles name, have become.
+    successors: RefCell<HashMap<(u32, FunctionId), Linked<Function>>>,
+    /// The classes that the host has lately asked for by name.
+    class_names: RefCell<BySpelling<Class>>,
+    pub(super) native_members: NativeMembers,
 }
 
-/// What the functions of earlier editions, which the host's handles name, have become.
-pub(crate) type Heirs = std::cell::RefCell<HashMap<(u32, FunctionId), Linked<Function>>>;
+impl Edition {
+    pub(super) fn new(image: Arc<Image>, natives: Arc<Image>) -> Self {
+        Self {
+            identity: image.identity_address(),
+            image,
+            natives,
+            constants: Constants::default(),
+            listener_functions: HashMap::default(),
+            awaiter_functions: HashMap::default(),
+            successors: RefCell::default(),
+            class_names: RefCell::default(),
+            native_members: NativeMembers::default(),
+        }
+    }
 
-impl Machine {
+    #[inline(always)]
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
+    /// The image, for a handle to keep.
+    #[inline(always)]
+    pub fn shared_image(&self) -> Arc<Image> {
+        self.image.clone()
+    }
+
+    #[inline(always)]
+    pub fn identity(&self) -> usize {
+        self.identity
+    }
+
+    /// Puts an image with more or fewer definitions in place, and gives the one before.
+    pub(super) fn replace_image(&mut self, image: Arc<Image>) -> Arc<Image> {
+        self.identity = image.identity_address();
+        self.native_members = NativeMembers::default();
+        self.class_names = RefCell::default();
+        std::mem::replace(&mut self.image, image)
+    }
+
     /// What a program that replaces all scripts is compiled against.
-    pub(crate) fn registry_for_reload(&self) -> Registry {
+    pub fn registry_for_reload(&self) -> Registry {
         self.natives.registry.succeeding(&self.image.registry)
     }
 
-    pub(crate) fn has_scripts(&self) -> bool {
+    pub fn has_scripts(&self) -> bool {
         !Arc::ptr_eq(&self.natives, &self.image)
     }
 
-    /// Adds natives to the VM, and to the base of the programs to come. No call may be under way.
-    pub(crate) fn add_natives(
-        &mut self,
-        add: impl Fn(&Registry) -> Result<Registry>,
-    ) -> Result<()> {
-        let apart = match self.has_scripts() {
-            false => None,
-            true => {
-                let mut natives = self.natives.registry.clone();
-                natives.load_count = self.image.registry.load_count;
-                Some(link_definitions(&self.natives, add(&natives)?, &[]).map_err(refused)?)
-            }
-        };
-        self.extend(Program { registry: add(&self.image.registry)?, bodies: Vec::new() })?;
-        Ok(self.natives = apart.map_or_else(|| self.image.clone(), Arc::new))
+    /// The class with this name. Games spawn by name, so the recent answers are kept.
+    #[inline]
+    pub fn class_named(&self, name: &str) -> Result<Class> {
+        self.class_names.borrow_mut().find(name, || {
+            find_global(&self.image, "class", name, Global::class)
+                .map(|id| self.image.registry.class_handle(id))
+        })
     }
 
-    /// Links code, and makes no objects.
-    pub(crate) fn link_edition(
+    pub(super) fn listener_function(
         &mut self,
-        Program { registry, bodies }: Program,
-    ) -> Result<Edition> {
-        check_scripts_only(&self.natives.registry, &registry)?;
-        let image = link_definitions(&self.natives, registry, &bodies).map_err(refused)?;
-        let image = Arc::new(Image { identity: Arc::default(), ..image });
-        let (constants, awaiter_functions, listener_functions) = Default::default();
-        let mut edition = Edition { image, constants, awaiter_functions, listener_functions };
-        self.swap_edition(&mut edition);
-        let outcome = guarded(|| self.link_bodies(bodies));
-        if outcome.is_err() {
-            self.release_constants(0);
-        }
-        self.swap_edition(&mut edition);
-        outcome.map(|()| edition).map_err(refused)
+        dispatcher: PropertyId,
+        make: impl FnOnce(&Registry) -> Function,
+    ) -> Linked<Function> {
+        Linked::to(
+            self.listener_functions
+                .entry(dispatcher)
+                .or_insert_with(|| Arc::new(make(&self.image.registry))),
+        )
     }
 
-    /// No script may run while the objects are another edition's.
-    pub(crate) fn swap_edition(&mut self, other: &mut Edition) {
-        std::mem::swap(&mut self.image, &mut other.image);
-        std::mem::swap(&mut self.constants, &mut other.constants);
-        std::mem::swap(&mut self.awaiter_functions, &mut other.awaiter_functions);
-        std::mem::swap(&mut self.listener_functions, &mut other.listener_functions);
-        self.layouts.forget_types();
-        self.forget_what_was_found();
-        (self.state_cache, self.heirs) = Default::default();
+    pub(super) fn awaiter_function(
+        &mut self,
+        dispatcher: PropertyId,
+        make: impl FnOnce(&Registry) -> Function,
+    ) -> Linked<Function> {
+        Linked::to(
+            self.awaiter_functions
+                .entry(dispatcher)
+                .or_insert_with(|| Arc::new(make(&self.image.registry))),
+        )
+    }
+
+    /// The dispatcher that one of those two kinds of function was made for.
+    pub fn dispatcher_of(&self, function: &Function) -> Option<PropertyId> {
+        let mut all = self.awaiter_functions.iter().chain(&self.listener_functions);
+        all.find(|(_, other)| std::ptr::eq(&***other, function)).map(|(id, _)| *id)
     }
 
     /// The function that stands for one of an earlier edition, if it takes and gives the same.
     #[cold]
-    pub(crate) fn heir_of<'call>(
-        &self,
-        earlier: &Image,
-        function: &Function,
-    ) -> Result<&'call Function> {
+    pub fn successor_of(&self, earlier: &Image, function: &Function) -> Result<Linked<Function>> {
         let key = (earlier.registry.edition, function.id);
-        if let Some(heir) = self.heirs.borrow().get(&key) {
-            return Ok(heir.get());
+        if let Some(successor) = self.successors.borrow().get(&key) {
+            return Ok(*successor);
         }
-        let (image, old) = (self.image(), &function.definition);
+        let (image, old) = (&self.image, &function.definition);
         let registry = &image.registry;
-        let heir =
+        let successor =
             image.function(registry.function_once_called(&function.name, old.info.is_native)?);
-        let (new, passing) = (&heir.definition, PropertyFlags::REF | PropertyFlags::OUT);
+        let (new, passing) = (&successor.definition, PropertyFlags::REF | PropertyFlags::OUT);
         let same = |new, old| registry.is_still(new, (&earlier.registry, old));
-        let is_same = heir.is_latent() == function.is_latent()
+        let is_same = successor.is_latent() == function.is_latent()
             && new.parameters.len() == old.parameters.len()
             && new.parameters.iter().zip(&old.parameters).all(|(new, old)| {
                 same(&new.ty, &old.ty) && new.flags & passing == old.flags & passing
@@ -106,15 +148,75 @@ impl Machine {
                 (new, old) => new.is_none() && old.is_none(),
             };
         if !is_same {
-            let (old, new) =
-                (earlier.registry.signature_text(function.id), registry.signature_text(heir.id));
+            let (old, new) = (
+                earlier.registry.signature_text(function.id),
+                registry.signature_text(successor.id),
+            );
             let change = if old == new { "its types".to_owned() } else { format!("it to `{new}`") };
             return Err(error!(
                 ErrorKind::StaleHandle,
                 "the handle is for `{old}`, but a reload has changed {change}"
             ));
         }
-        self.heirs.borrow_mut().insert(key, Linked::to(heir));
-        Ok(heir)
+        self.successors.borrow_mut().insert(key, Linked::to(successor));
+        Ok(Linked::to(successor))
+    }
+}
+
+impl Machine {
+    /// Adds natives to the VM, and to the base of the programs to come. No call may be under way.
+    pub(crate) fn add_natives(
+        &mut self,
+        add: impl Fn(&Registry) -> Result<Registry>,
+    ) -> Result<()> {
+        let mut without_scripts = None;
+        if self.edition.has_scripts() {
+            let mut natives = self.edition.natives.registry.clone();
+            natives.load_count = self.edition.image().registry.load_count;
+            without_scripts = Some(
+                link_definitions(&self.edition.natives, add(&natives)?, &[]).map_err(refused)?,
+            );
+        }
+        self.extend(Program {
+            registry: add(&self.edition.image().registry)?,
+            bodies: Vec::new(),
+        })?;
+        self.edition.natives =
+            without_scripts.map_or_else(|| self.edition.shared_image(), Arc::new);
+        Ok(())
+    }
+
+    /// Links a program that is to replace all scripts. It makes no objects.
+    pub(crate) fn link_edition(
+        &mut self,
+        Program { registry, bodies }: Program,
+    ) -> Result<Edition> {
+        let natives = self.edition.natives.clone();
+        check_scripts_only(&natives.registry, &registry)?;
+        let image = link_definitions(&natives, registry, &bodies).map_err(refused)?;
+        let mut edition =
+            Edition::new(Arc::new(Image { identity: Arc::default(), ..image }), natives);
+        self.swap_edition(&mut edition);
+        let outcome = guarded(|| self.link_bodies(bodies));
+        self.swap_edition(&mut edition);
+        match outcome {
+            Ok(()) => Ok(edition),
+            Err(error) => {
+                self.discard_edition(edition);
+                Err(refused(error))
+            }
+        }
+    }
+
+    /// No script may run while the objects are another edition's.
+    pub(crate) fn swap_edition(&mut self, other: &mut Edition) {
+        std::mem::swap(&mut self.edition, other);
+        self.heap.layouts.forget_types();
+        self.population.end_lease();
+    }
+
+    /// Drops an edition of which no object, wait or machine code is left.
+    pub(crate) fn discard_edition(&mut self, mut edition: Edition) {
+        edition.constants.release_from(&mut self.heap, 0);
     }
 }

@@ -7,7 +7,10 @@ use bpvm_model::types::{ClassId, Slot, SlotKind};
 
 use super::Machine;
 use super::frame::Frame;
-use crate::heap::{ArrayPlace, CellRef, CollectorStress, ObjectRef, text_of};
+use crate::heap::{
+    ArrayPlace, CellRef, CollectorStress, DelegateRef, ObjectRef, ValueRef, insert_entry,
+    new_delegate, order_text, text_of, values_equal,
+};
 use crate::image::{CellKind, CellLayout, Code, Link, Linked, LinkedClass};
 
 impl Machine {
@@ -17,15 +20,16 @@ impl Machine {
     /// The frame must hold the instruction's operands. If the instruction may collect, the frame
     /// must also be linked, and hold its roots.
     pub(crate) unsafe fn execute(&mut self, frame: Frame) -> Result<()> {
-        let code = frame.function().code().expect("a frame belongs to a script function");
+        let function = frame.function();
+        let code = function.code().expect("a frame belongs to a script function");
         let position = code.position_of(frame.header().op);
-        if self.collector.stress == CollectorStress::AlwaysMarking && code.may_collect(position) {
+        if self.collector.stress() == CollectorStress::AlwaysMarking && code.may_collect(position) {
             self.keep_marking_half_done();
         }
-        let pins = self.pins.len();
+        let pins = self.roots.pin_count();
         // SAFETY: the caller's promise. Host types' `Clone`, `Hash` and `Drop` run in here.
         let outcome = guarded(|| unsafe { self.execute_at(frame, code, position) });
-        self.pins.truncate(pins);
+        self.roots.unpin_to(pins);
         outcome
     }
 
@@ -59,11 +63,13 @@ impl Machine {
                     frame.at(result).copy_from(value.as_ptr().cast(), width);
                 }
                 (I::Equal { result, left, right, .. }, Link::Kinds(kinds)) => {
-                    frame
-                        .set(*result, self.equal(frame.at(*left), frame.at(*right), kinds)?.into());
+                    frame.set(
+                        *result,
+                        values_equal(self, frame.at(*left), frame.at(*right), kinds)?.into(),
+                    );
                 }
                 (I::Order { result, left, right }, _) => {
-                    let order = self.order_text(frame.get(*left), frame.get(*right))?;
+                    let order = order_text(self, frame.get(*left), frame.get(*right))?;
                     frame.set(*result, order as i64 as Slot);
                 }
                 (I::Call { .. }, Link::Call(site)) => {
@@ -76,14 +82,14 @@ impl Machine {
                     return Err(Error::new(*kind, text_of(frame.get(*message))));
                 }
                 (I::Report {}, _) => {
-                    if let Some(error) = self.held.pop() {
+                    if let Some(error) = self.call.held_faults.pop() {
                         self.report_unless_limit(Err(error))?;
                     }
                 }
                 (I::Pay { steps }, _) => self.charge(*steps as usize)?,
                 (I::Rethrow {}, _) => {
                     let nothing = || error!(FaultKind::Native, "there is no fault to raise again");
-                    return Err(self.held.pop().unwrap_or_else(nothing));
+                    return Err(self.call.held_faults.pop().unwrap_or_else(nothing));
                 }
                 (I::Load { result, .. }, Link::Path(path)) => {
                     self.load(path, registers, frame.at(*result))?
@@ -107,22 +113,32 @@ impl Machine {
                     self.heap.replace(frame.at(*result), built);
                 }
                 (I::Format { result, parts }, Link::Layout(layout)) => {
-                    let text = self.format(parts, registers, *layout)?;
+                    let text = self.format(
+                        parts,
+                        |register, ty| ValueRef::new(registers.at(register), ty),
+                        *layout,
+                    )?;
                     self.heap.replace(frame.at(*result), text);
                 }
                 (I::Delegate { result, .. }, Link::Call(site)) => {
                     let function = Linked::to(self.resolve_call(site, registers)?.function);
-                    let delegate = self
-                        .new_delegate(function, site.arguments.iter().map(|it| frame.get(*it)))?;
+                    let delegate = new_delegate(
+                        self,
+                        function,
+                        site.arguments.iter().map(|it| frame.get(*it)),
+                    )?;
                     self.heap.replace(frame.at(*result), delegate);
                 }
                 (I::With { result, delegate, .. }, Link::Call(site)) => {
-                    let Some(old) = CellRef::from_slot(frame.get(*delegate)) else {
+                    let Some(old) = DelegateRef::from_slot(frame.get(*delegate)) else {
                         return Err(error!(FaultKind::NoneAccess, "cannot use `With` of none"));
                     };
                     let added = site.arguments.iter().map(|register| frame.get(*register));
-                    let delegate = self
-                        .new_delegate(old.function(), old.bound().iter().copied().chain(added))?;
+                    let delegate = new_delegate(
+                        self,
+                        old.function(),
+                        old.bound().iter().copied().chain(added),
+                    )?;
                     self.heap.replace(frame.at(*result), delegate);
                 }
                 (instruction, link) => self.execute_on_object(frame, code, instruction, link)?,
@@ -151,7 +167,7 @@ impl Machine {
                 I::New { result, class } => {
                     frame.set(
                         result,
-                        self.instantiate(class_in(class, "create")?.get(), None)?.to_slot(),
+                        self.instantiate(&*class_in(class, "create")?, None)?.to_slot(),
                     );
                 }
                 I::Construct { object, creator } => {
@@ -166,7 +182,7 @@ impl Machine {
                 I::Defaults { result, class } => {
                     frame.set(
                         result,
-                        self.defaults(class_in(class, "read the defaults of")?.get()).to_slot(),
+                        self.defaults(&*class_in(class, "read the defaults of")?).to_slot(),
                     );
                 }
                 I::Cast { result, source, class } => {
@@ -236,12 +252,12 @@ impl Machine {
                 _ => Linked::<LinkedClass>::from_slot(slot),
             }
         };
-        class.is_some_and(|class| class.is_a(self.image.class(wanted)))
+        class.is_some_and(|class| class.is_a(self.image().class(wanted)))
     }
 
     /// The slot is an object if its kind says so, and otherwise an array of them.
     unsafe fn check_all_are(&self, slot: Slot, kind: SlotKind, wanted: ClassId) -> Result<()> {
-        let wanted = self.image.class(wanted);
+        let wanted = self.image().class(wanted);
         // SAFETY: the caller's promise.
         let stranger = unsafe {
             let stranger = |slot| ObjectRef::from_slot(slot).filter(|it| !it.class().is_a(wanted));
@@ -253,7 +269,7 @@ impl Machine {
             }
         };
         stranger.map_or(Ok(()), |object| {
-            let (name, wanted) = (self.objects.name(object), wanted.name());
+            let (name, wanted) = (self.population.objects.name(object), wanted.name());
             Err(error!(FaultKind::Native, "the native gave {name}, which is not a `{wanted}`"))
         })
     }
@@ -286,7 +302,7 @@ impl Machine {
                 return items.iter().try_for_each(|item| array.push(self, frame.at(*item)));
             }
             for entry in items.chunks(if layout.value().is_empty() { 1 } else { 2 }) {
-                let (value, _) = self.insert_entry(place, layout, frame.at(entry[0]))?;
+                let (value, _) = insert_entry(self, place, layout, frame.at(entry[0]))?;
                 self.heap.assign(value, frame.at(entry[entry.len() - 1]), layout.value());
             }
         }

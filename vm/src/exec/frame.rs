@@ -5,9 +5,11 @@ use std::ptr::NonNull;
 use bpvm_model::bytecode::Register;
 use bpvm_model::error::{Result, error, guarded};
 use bpvm_model::fault::FaultKind;
-use bpvm_model::types::{SLOT_BYTES, Slot};
+use bpvm_model::registry::Registry;
+use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind};
 
-use super::Machine;
+use super::{CallState, Machine};
+use crate::heap::Traced;
 use crate::image::{Function, Linked, Op};
 
 /// Comes before a frame's registers. Machine code builds the same on the thread's stack, with
@@ -60,8 +62,8 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub fn function<'call>(self) -> &'call Function {
-        self.header().function.get()
+    pub fn function(self) -> Linked<Function> {
+        self.header().function
     }
 
     pub fn position(self) -> usize {
@@ -193,15 +195,78 @@ impl Machine {
         slots: usize,
         body: impl FnOnce(&mut Self, *mut Slot) -> Result<T>,
     ) -> Result<T> {
-        let before = (self.stack.top, self.stack.end, self.stack.current);
-        if !self.stack.fits(self.stack.top, slots) {
-            self.has_loose_ends = true;
-            self.stack.move_to_next_chunk(slots)?;
+        let before = (self.call.stack.top, self.call.stack.end, self.call.stack.current);
+        if !self.call.stack.fits(self.call.stack.top, slots) {
+            self.call.has_loose_ends = true;
+            self.call.stack.move_to_next_chunk(slots)?;
         }
-        let start = self.stack.top;
-        self.stack.top = start.wrapping_add(slots);
+        let start = self.call.stack.top;
+        self.call.stack.top = start.wrapping_add(slots);
         let outcome = guarded(|| body(self, start));
-        (self.stack.top, self.stack.end, self.stack.current) = before;
+        (self.call.stack.top, self.call.stack.end, self.call.stack.current) = before;
         outcome
+    }
+}
+
+/// A call from the host that is under way. It keeps the objects in its buffer alive, at a cost that
+/// does not grow with their number.
+pub(crate) struct HostCall {
+    outer: *const Self,
+    function: Linked<Function>,
+    buffer: *const Slot,
+}
+
+impl HostCall {
+    #[inline(always)]
+    pub fn new(machine: &Machine, function: &Function, buffer: *const Slot) -> Self {
+        Self { outer: machine.call.host_call, function: Linked::to(function), buffer }
+    }
+
+    /// # Safety
+    /// [`unlink`](Self::unlink) must follow, with no panic between. Whenever the collector can run
+    /// meanwhile, the buffer's by-value inputs must be values of the function's, or zero.
+    #[inline(always)]
+    pub unsafe fn link(&self, machine: &mut Machine) {
+        machine.call.host_call = self;
+    }
+
+    #[inline(always)]
+    pub fn unlink(&self, machine: &mut Machine) {
+        machine.call.host_call = self.outer;
+    }
+
+    /// The inputs that are passed by value. The others are the callee's to keep.
+    ///
+    /// # Safety
+    /// The call must be linked.
+    pub unsafe fn roots(&self) -> impl Iterator<Item = (Slot, SlotKind)> {
+        let inputs = self.function.inputs.iter().enumerate();
+        let traced = inputs.filter(|(slot, kind)| kind.is_traced() && self.function.is_lent(*slot));
+        // SAFETY: while the call is linked, its buffer holds these slots.
+        traced.map(|(slot, kind)| (unsafe { *self.buffer.add(slot) }, *kind))
+    }
+}
+
+impl CallState {
+    /// Calls `visit` with each root in the buffers of the host's calls, and in the frames.
+    pub(super) fn visit_roots(&self, registry: &Registry, mut visit: impl FnMut(Traced)) {
+        // SAFETY: a call stays linked only while its buffer holds its inputs. A frame is linked only
+        // while the registers that its flow analysis names hold live values of their kinds.
+        unsafe {
+            let mut next_call = self.host_call;
+            while let Some(call) = next_call.as_ref() {
+                for (slot, kind) in call.roots() {
+                    visit(Traced::new(slot, kind));
+                }
+                next_call = call.outer;
+            }
+            let mut next_frame = self.top_frame;
+            while let Some(frame) = next_frame {
+                for (register, kind) in frame.function().flow(registry).roots(frame.position()) {
+                    visit(Traced::new(frame.get(register), kind));
+                }
+                next_frame = frame.caller();
+            }
+        }
     }
 }

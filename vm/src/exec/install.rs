@@ -5,31 +5,15 @@ use std::sync::Arc;
 use bpvm_model::bytecode::{Bytecode, Program, verify};
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::registry::{FunctionFlags, PropertyFlags, Registry, Storage};
-use bpvm_model::types::{ClassId, FunctionId, PropertyId, Slot, Type};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
 use bpvm_model::value::Value;
 use bpvm_platform::with_stack;
-use foldhash::HashMap;
 
 use super::Machine;
-use super::entries::link_function;
-use super::host::Writer;
+use super::abi::link_function;
 use super::limits::Limits;
-use crate::heap::{ClassState, ObjectRef};
+use crate::heap::ObjectRef;
 use crate::image::{Image, LinkedClass};
-
-/// The counted constants of all loaded code.
-#[derive(Default)]
-pub(crate) struct Constants {
-    pub cells: Vec<(Slot, Type)>,
-    /// During a load, so that equal text is one cell and compares by address.
-    shared: HashMap<(Type, ConstantKey), Slot>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum ConstantKey {
-    Text(String),
-    Address(usize),
-}
 
 pub(super) fn refused(reason: impl std::fmt::Display) -> Error {
     error!(ErrorKind::Load, "{reason}")
@@ -50,38 +34,37 @@ pub(super) fn check_scripts_only(old: &Registry, new: &Registry) -> Result<()> {
 impl Machine {
     /// Links a compiled program. No call may be under way.
     pub(crate) fn install(&mut self, program: Program) -> Result<()> {
-        check_scripts_only(&self.image.registry, &program.registry)?;
+        check_scripts_only(&self.image().registry, &program.registry)?;
         self.extend(program)
     }
 
     /// Links whatever the program's registry adds to the VM's. No call may be under way.
     pub(crate) fn extend(&mut self, Program { registry, bodies }: Program) -> Result<()> {
-        let image = link_definitions(&self.image, registry, &bodies).map_err(refused)?;
+        let image = link_definitions(&self.image(), registry, &bodies).map_err(refused)?;
         // Machine code assumes that it knows every override.
         self.stop_compiling();
-        let previous = std::mem::replace(&mut self.image, Arc::new(image));
-        self.forget_what_was_found();
-        let constants = self.constants.cells.len();
-        self.classes.resize_with(self.image.classes.len(), ClassState::default);
+        self.population.set_class_count(image.classes.len());
+        self.population.end_lease();
+        let previous = self.edition.replace_image(Arc::new(image));
+        let constants = self.edition.constants.count();
 
-        let limits = self.limits;
+        let limits = self.budget.limits();
         self.set_limits(Limits { steps: u64::MAX, ..limits });
         let outcome = self.scope(|machine| {
             machine.link_bodies(bodies)?;
             machine.make_default_objects(
-                machine.image().registry.class_ids().skip(previous.classes.len()),
+                machine.linked_image().registry.class_ids().skip(previous.classes.len()),
             )
         });
         self.set_limits(limits);
-        self.state_cache = Default::default();
 
         if outcome.is_err() {
-            self.classes.truncate(previous.classes.len());
+            self.population.set_class_count(previous.classes.len());
             self.collect_everything();
-            self.release_constants(constants);
-            self.layouts.forget_types();
-            self.image = previous;
-            self.forget_what_was_found();
+            self.edition.constants.release_from(&mut self.heap, constants);
+            self.heap.layouts.forget_types();
+            self.edition.replace_image(previous);
+            self.population.end_lease();
         }
         self.start_compiling();
         outcome.map_err(refused)
@@ -90,12 +73,13 @@ impl Machine {
     /// Within a scope, and with the bodies' image in place.
     pub(super) fn link_bodies(&mut self, bodies: Vec<(FunctionId, Bytecode)>) -> Result<()> {
         let outcome = bodies.into_iter().try_for_each(|(id, bytecode)| {
-            let function = self.image().function(id);
+            let image = self.linked_image();
+            let function = image.function(id);
             let code = self.link_code(function, bytecode);
             code.map(|code| function.give_code(code))
                 .map_err(|it| it.about(format_args!("`{}`", function.name)))
         });
-        self.constants.shared = HashMap::default();
+        self.edition.constants.stop_sharing();
         outcome
     }
 
@@ -107,60 +91,26 @@ impl Machine {
         classes.try_for_each(|class| self.default_object(class, 0).map(drop))
     }
 
-    /// The bits of a constant. The VM keeps a counted one alive for as long as the code.
-    pub(crate) fn constant(&mut self, value: &Arc<Value>, ty: &Type) -> Result<Slot> {
-        if let Some(bits) = self.image.registry.scalar_bits(value, ty) {
-            return bits;
-        }
-        // Longer text is known by its address, so that each use does not cost its length.
-        const LONGEST_SHARED_TEXT: usize = 256;
-        let key = match &**value {
-            Value::String(text) if text.len() < LONGEST_SHARED_TEXT => {
-                ConstantKey::Text(text.clone())
-            }
-            Value::Name(name) if name.len() < LONGEST_SHARED_TEXT => {
-                ConstantKey::Text(name.to_string())
-            }
-            _ => ConstantKey::Address(Arc::as_ptr(value).addr()),
-        };
-        let key = (ty.clone(), key);
-        if let Some(slot) = self.constants.shared.get(&key) {
-            return Ok(*slot);
-        }
-        let mut slot = 0;
-        // SAFETY: a register's type fills one slot, which owns nothing yet.
-        unsafe { Writer::new(self, &raw mut slot, ty) }.value(ty, value)?;
-        self.constants.cells.extend(ty.is_counted().then(|| (slot, ty.clone())));
-        self.constants.shared.insert(key, slot);
-        Ok(slot)
-    }
-
-    pub(crate) fn release_constants(&mut self, first: usize) {
-        for (slot, _) in self.constants.cells.split_off(first) {
-            // SAFETY: the list held a count of each, for code that will not run again.
-            unsafe { self.heap.release(slot) };
-        }
-    }
-
     /// A class's default object, made first if need be, after its parent's and its components'.
     fn default_object(&mut self, id: ClassId, depth: usize) -> Result<ObjectRef> {
-        if let Some(object) = self.classes[id.index()].default_object {
+        if let Some(object) = self.population.default_object(id) {
             return Ok(object);
         }
-        let class = self.image().class(id);
-        if depth > self.classes.len() {
+        let image = self.linked_image();
+        let class = image.class(id);
+        if depth > self.image().classes.len() {
             return Err(refused(format_args!(
                 "the components of `{}` nest without end",
                 class.name()
             )));
         }
         let object = with_stack(|| self.make_default_object(class, depth))?;
-        self.classes[id.index()].default_object = Some(object);
+        self.population.set_default_object(object);
         Ok(object)
     }
 
     fn make_default_object(&mut self, class: &LinkedClass, depth: usize) -> Result<ObjectRef> {
-        let (image, definition) = (self.image(), &class.definition);
+        let (image, definition) = (self.linked_image(), &class.definition);
         let parent =
             definition.parent.map(|parent| self.default_object(parent, depth + 1)).transpose()?;
         let object = self.copy_template(class, parent, None, true)?;
@@ -197,7 +147,7 @@ impl Machine {
         path: &[PropertyId],
         value: &Value,
     ) -> Result<()> {
-        let (image, class) = (self.image(), object.class());
+        let (image, class) = (self.linked_image(), object.class());
         for (index, id) in path.iter().enumerate() {
             let (property, offset) = (&image.registry[*id], image.offset(*id));
             let is_stored = !matches!(property.storage, Storage::Accessor { .. });

@@ -4,34 +4,10 @@ use bpvm_model::error::{Error, Result};
 use smallvec::{SmallVec, smallvec};
 
 use super::Machine;
+use super::call::LifecycleEvent;
 use crate::heap::ObjectRef;
-use crate::image::VirtualSlot;
-
-/// `Object`'s events, in the order in which it declares them, which is that of their slots.
-#[derive(Clone, Copy)]
-enum Event {
-    Construct,
-    BeforeConstruct,
-    AfterConstruct,
-    BeforeDestroy,
-    PostLoad,
-}
 
 impl Machine {
-    /// Both objects must be rooted. A fault is reported, unless it is a limit fault.
-    #[inline(always)]
-    fn raise(&mut self, event: Event, object: ObjectRef, other: Option<ObjectRef>) -> Result<()> {
-        let function =
-            object.class().dispatch(VirtualSlot { interface: None, index: event as u32 });
-        if function.is_empty || !object.is_usable() {
-            return Ok(());
-        }
-        let mut buffer = [object.to_slot(), other.map_or(0, ObjectRef::to_slot)];
-        // SAFETY: each event takes its object and at most one other, and gives nothing.
-        let outcome = unsafe { self.enter(&function, buffer.as_mut_ptr()) };
-        if outcome.is_ok() { outcome } else { self.report_unless_limit(outcome) }
-    }
-
     /// Finishes a rooted object that has its properties.
     #[inline]
     pub(crate) fn construct(
@@ -40,7 +16,7 @@ impl Machine {
         creator: Option<ObjectRef>,
     ) -> Result<()> {
         self.begin_construction(object, creator)?;
-        self.raise(Event::AfterConstruct, object, None)
+        self.raise(LifecycleEvent::AfterConstruct, object, None)
     }
 
     #[inline]
@@ -49,9 +25,9 @@ impl Machine {
         object: ObjectRef,
         creator: Option<ObjectRef>,
     ) -> Result<()> {
-        self.raise(Event::BeforeConstruct, object, creator)?;
+        self.raise(LifecycleEvent::BeforeConstruct, object, creator)?;
         if object.class().memory.components.is_empty() {
-            return self.raise(Event::Construct, object, None);
+            return self.raise(LifecycleEvent::Construct, object, None);
         }
         self.construct_parts(object)
     }
@@ -66,15 +42,15 @@ impl Machine {
         all.iter()
             .flatten()
             .rev()
-            .try_for_each(|object| self.raise(Event::PostLoad, *object, None))?;
-        made.iter().try_for_each(|object| self.raise(Event::AfterConstruct, *object, None))
+            .try_for_each(|object| self.raise(LifecycleEvent::PostLoad, *object, None))?;
+        made.iter().try_for_each(|object| self.raise(LifecycleEvent::AfterConstruct, *object, None))
     }
 
     pub(crate) fn construct_parts(&mut self, object: ObjectRef) -> Result<()> {
         for component in object.components() {
             self.with_room(|machine| machine.construct_parts(component))?;
         }
-        self.raise(Event::Construct, object, None)
+        self.raise(LifecycleEvent::Construct, object, None)
     }
 
     /// Ends a rooted object and its components, and then their waits. Default objects cannot be
@@ -109,7 +85,7 @@ impl Machine {
         }
         let limit = self.begin_ending(object, limit);
         self.mark_destroyed(object);
-        if self.objects.first_wait(object).is_none() {
+        if self.population.objects.first_wait(object).is_none() {
             return limit.map_or(Ok(()), Err);
         }
         self.settle_after(limit, |machine| machine.end_waits_of(object))
@@ -119,6 +95,6 @@ impl Machine {
     #[inline(always)]
     fn begin_ending(&mut self, object: ObjectRef, limit: Option<Error>) -> Option<Error> {
         object.begin_ending();
-        limit.or_else(|| self.raise(Event::BeforeDestroy, object, None).err())
+        limit.or_else(|| self.raise(LifecycleEvent::BeforeDestroy, object, None).err())
     }
 }

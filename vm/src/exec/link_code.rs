@@ -15,7 +15,7 @@ use crate::image::{CallSite, Code, Function, Image, Link, Linked, Path, WaitLayo
 impl Machine {
     /// `bytecode` must be verified against `function`, which is in the machine's image.
     pub(crate) fn link_code(&mut self, function: &Function, bytecode: Bytecode) -> Result<Code> {
-        let image = self.image.clone();
+        let image = self.edition.shared_image();
         let registry = &image.registry;
         let kinds: Box<[_]> =
             bytecode.registers.iter().flat_map(|ty| registry.slot_kinds(ty)).collect();
@@ -104,10 +104,15 @@ impl Machine {
                 let Place {
                     root: PlaceRoot::Register(root) | PlaceRoot::Property(root, _), ..
                 } = place;
-                Link::Path(Box::new(Path::link(image, &mut self.layouts, place, type_of(*root))))
+                Link::Path(Box::new(Path::link(
+                    image,
+                    &mut self.heap.layouts,
+                    place,
+                    type_of(*root),
+                )))
             }
             Instruction::Collect { result, .. } | Instruction::Format { result, .. } => {
-                Link::Layout(self.layouts.of(registry, type_of(*result)))
+                Link::Layout(self.layout_of(type_of(*result)))
             }
             Instruction::Equal { ty, .. } => Link::Kinds(registry.slot_kinds(ty).collect()),
             _ => Link::None,

@@ -1,20 +1,25 @@
 //! Walking a path to read, write or measure what is at its end.
 
-use bpvm_model::bytecode::PlaceRoot;
-use bpvm_model::error::{Error, Result, error, guarded};
+use bpvm_model::bytecode::{Place, PlaceRoot};
+use bpvm_model::error::{Error, ErrorKind, Result, error, guarded};
 use bpvm_model::fault::FaultKind;
+use bpvm_model::registry::Storage;
 use bpvm_model::types::{Slot, SlotKind, Type};
 use smallvec::{SmallVec, smallvec};
 
 use super::Machine;
 use super::frame::Registers;
 use super::host::{HostEntry, Reader, Writer};
-use crate::heap::{CellRef, checked_index, length_of};
+use super::segments::{ACCESSOR_VALUE, SEGMENT_OBJECT, Segment};
+use crate::heap::{
+    CellRef, Mutator, ObjectRef, TableRef, ValueMut, ValueRef, checked_index, find_entry,
+    insert_entry, length_of, unshare, unshare_table,
+};
 use crate::image::{Hop, HostAccess, HostForm, HostScalar, Opaque, Path, PathEnd};
 
 /// Why a path is walked.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
+pub(super) enum Access {
     Read,
     /// Every container on the way is made unshared.
     Change,
@@ -30,7 +35,7 @@ impl Machine {
         path: &Path,
         hops: usize,
         registers: Registers,
-        purpose: Purpose,
+        intent: Access,
     ) -> Result<*mut u8> {
         // SAFETY: the caller's promise. Each hop leads to a value of the next hop's type.
         unsafe {
@@ -39,16 +44,16 @@ impl Machine {
                     registers.at(register).byte_offset(path.offset as isize).cast()
                 }
                 PlaceRoot::Property(object, property) => {
-                    let name = &self.image().registry[property].field.info.name;
+                    let name = &self.linked_image().registry[property].field.info.name;
                     let object = self.usable(*registers.at(object), name)?;
-                    if purpose == Purpose::Change && path.needs_barrier {
+                    if intent == Access::Change && path.needs_barrier {
                         self.before_change(object);
                     }
                     object.at(path.offset)
                 }
             };
             for (hop, offset) in &path.hops[..hops] {
-                address = self.hop(hop, address, registers, purpose)?.offset(*offset as isize);
+                address = self.hop(hop, address, registers, intent)?.offset(*offset as isize);
             }
             Ok(address)
         }
@@ -60,7 +65,7 @@ impl Machine {
         hop: &Hop,
         address: *mut u8,
         registers: Registers,
-        purpose: Purpose,
+        intent: Access,
     ) -> Result<*mut u8> {
         let place = address.cast::<Slot>();
         // SAFETY: `address` holds the hop's container, in script or host form as the hop says.
@@ -69,18 +74,17 @@ impl Machine {
                 Hop::Element { index, .. } => {
                     let index = checked_index(*registers.at(*index), length_of(*place))?;
                     let mut cell = CellRef::from_slot(*place).unwrap_unchecked();
-                    if purpose == Purpose::Change && !self.before_element_changes(cell, index) {
-                        cell = self.unshare(place, cell.layout(), 0)?;
+                    if intent == Access::Change && !self.before_element_changes(cell, index) {
+                        cell = unshare(self, place, cell.layout(), 0)?;
                     }
                     Ok(cell.element(index).cast())
                 }
                 Hop::Entry(key, key_type, layout) => {
-                    if purpose == Purpose::Change && *place != 0 {
-                        self.unshare_table(place, *layout, 0)?;
+                    if intent == Access::Change && *place != 0 {
+                        unshare_table(self, place, *layout, 0)?;
                     }
-                    match self
-                        .find_entry(*place, registers.at(*key))?
-                        .zip(CellRef::from_slot(*place))
+                    match find_entry(self, *place, registers.at(*key))?
+                        .zip(TableRef::from_slot(*place))
                     {
                         Some((position, cell)) => Ok(cell.value_at(position).cast()),
                         None => Err(self.missing_key(registers.at(*key), key_type)),
@@ -102,7 +106,7 @@ impl Machine {
     #[cold]
     unsafe fn missing_key(&mut self, key: *const Slot, ty: &Type) -> Error {
         // SAFETY: the caller gives a value of this type.
-        let key = unsafe { self.describe(key, ty) };
+        let key = unsafe { self.describe(ValueRef::new(key, ty)) };
         error!(FaultKind::MissingKey, "the map has no key {key}")
     }
 
@@ -116,7 +120,7 @@ impl Machine {
     ) -> Result<()> {
         // SAFETY: the caller's promise, and the path says how its end is stored.
         unsafe {
-            let address = self.walk(path, path.hops.len(), registers, Purpose::Read)?;
+            let address = self.walk(path, path.hops.len(), registers, Access::Read)?;
             let outcome = match &path.end {
                 PathEnd::Slots => Ok(self.heap.assign(result, address.cast(), &path.kinds)),
                 PathEnd::Host(access) => self.load_host(*access, address, &path.ty, result),
@@ -149,12 +153,12 @@ impl Machine {
     }
 
     /// Lends zeroed slots for one value, and releases what is left in them. Nothing roots them.
-    pub(crate) fn with_value<T>(
+    pub(super) fn with_value<T>(
         &mut self,
         ty: &Type,
         body: impl FnOnce(&mut Self, *mut Slot, &[SlotKind]) -> Result<T>,
     ) -> Result<T> {
-        let kinds: SmallVec<[SlotKind; 16]> = self.image.registry.slot_kinds(ty).collect();
+        let kinds: SmallVec<[SlotKind; 16]> = self.image().registry.slot_kinds(ty).collect();
         let mut value: SmallVec<[Slot; 8]> = smallvec![0; kinds.len()];
         let slots = value.as_mut_ptr();
         let outcome = guarded(|| body(self, slots, &kinds));
@@ -174,11 +178,11 @@ impl Machine {
         let hops = path.hops.len() - usize::from(path.ends_at_key);
         // SAFETY: the caller's promise, and the path says how its end is stored.
         unsafe {
-            let address = self.walk(path, hops, registers, Purpose::Change)?;
+            let address = self.walk(path, hops, registers, Access::Change)?;
             let outcome = match (path.hops.get(hops), &path.end) {
                 (Some((Hop::Entry(key, _, layout), _)), _) => {
                     let (place, _) =
-                        self.insert_entry(address.cast(), *layout, registers.at(*key))?;
+                        insert_entry(self, address.cast(), *layout, registers.at(*key))?;
                     Ok(self.heap.assign(place, value, &path.kinds))
                 }
                 (Some((Hop::HostEntry(key, _, map), _)), _) => self.fill_host_field(|machine| {
@@ -211,14 +215,14 @@ impl Machine {
         &mut self,
         fill: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.bytes_copied = 0;
-        fill(self).inspect(|_| self.add_host_bytes(self.bytes_copied))
+        self.copies.bytes = 0;
+        fill(self).inspect(|_| self.add_host_bytes(self.copies.bytes))
     }
 
     pub(crate) unsafe fn length(&mut self, path: &Path, registers: Registers) -> Result<usize> {
         // SAFETY: the caller's promise; the verifier has seen a container at the end.
         unsafe {
-            let address = self.walk(path, path.hops.len(), registers, Purpose::Read)?;
+            let address = self.walk(path, path.hops.len(), registers, Access::Read)?;
             let PathEnd::Host(access) = path.end else { return Ok(length_of(*address.cast())) };
             Ok(match access.form() {
                 HostForm::List(list) => list.length(address),
@@ -233,9 +237,102 @@ impl Machine {
     pub(super) fn about_property(&self, path: &Path, error: Error) -> Error {
         match path.root {
             PlaceRoot::Property(_, property) => {
-                error.about(format_args!("`{}`", self.image.registry[property].field.info.name))
+                error.about(format_args!("`{}`", self.image().registry[property].field.info.name))
             }
             PlaceRoot::Register(_) => error,
         }
+    }
+}
+
+impl Machine {
+    /// The object in a slot, or the fault for using its `member`.
+    ///
+    /// # Safety
+    /// As for [`ObjectRef::from_slot`].
+    #[inline]
+    pub(crate) unsafe fn usable(&self, slot: Slot, member: &str) -> Result<ObjectRef> {
+        // SAFETY: the caller's promise.
+        match unsafe { ObjectRef::from_slot(slot) } {
+            Some(object) if object.is_usable() => Ok(object),
+            other => Err(self.unusable(other, member)),
+        }
+    }
+}
+
+impl Machine {
+    /// Reads the end of a segment of a rooted object into `value`, or writes it from there. After a change, an
+    /// accessor's setter is called.
+    pub(super) fn walk_segment(
+        &mut self,
+        object: ObjectRef,
+        segment: &Segment,
+        intent: Access,
+        value: ValueMut<'_>,
+    ) -> Result<()> {
+        assert!(value.ty() == segment.ty());
+        let image = self.linked_image();
+        let property = &image.registry[segment.property()];
+        if !object.class().is_a(image.class(property.owner)) {
+            let (name, owner) =
+                (self.population.objects.name(object), image.class(property.owner).name());
+            return Err(error!(
+                ErrorKind::WrongClass,
+                "{name} has no `{owner}.{}`", property.field.info.name
+            ));
+        }
+        let (root, getter, setter) = match property.storage {
+            Storage::Accessor { getter, setter } => {
+                (PlaceRoot::Register(ACCESSOR_VALUE), Some(getter), setter)
+            }
+            _ => (PlaceRoot::Property(SEGMENT_OBJECT, segment.property()), None, None),
+        };
+        let path = segment.path.get_or_init(|| {
+            Path::link(
+                &image,
+                &mut self.heap.layouts,
+                &Place { root, steps: segment.steps.as_slice().into() },
+                &property.field.ty,
+            )
+        });
+        let mut slots: SmallVec<[Slot; 8]> = smallvec![0; segment.kinds.len()];
+        let registers = Registers(slots.as_mut_ptr());
+        // SAFETY: each register is written as the type that the path takes it for, and released
+        // at the end. The object and the accessor's value are the getter's and the setter's buffer.
+        unsafe {
+            *registers.at(SEGMENT_OBJECT) = object.to_slot();
+            let outcome = guarded(|| {
+                for (register, ty, value) in &segment.operands {
+                    Writer::new(self, registers.at(*register), ty).value(ty, value)?;
+                }
+                if let Some(getter) = getter {
+                    self.usable(object.to_slot(), &property.field.info.name)?;
+                    self.enter(image.function(getter), registers.0)?;
+                    // Reading the value pins the objects in it.
+                    if image.registry.is_traced(&property.field.ty) {
+                        Reader::new(self, registers.at(ACCESSOR_VALUE))
+                            .value(&property.field.ty)?;
+                    }
+                }
+                match intent {
+                    Access::Read => self.load(path, registers, value.slots())?,
+                    Access::Change => self.store(path, registers, value.slots())?,
+                }
+                setter
+                    .filter(|_| intent == Access::Change)
+                    .map_or(Ok(()), |setter| self.enter(image.function(setter), registers.0))
+            });
+            self.heap.clear(registers.0, &segment.kinds);
+            outcome
+        }
+    }
+
+    /// Lends a zeroed value, and releases what is left in it. Nothing roots it.
+    pub(crate) fn with_scratch<T>(
+        &mut self,
+        ty: &Type,
+        body: impl FnOnce(&mut Self, ValueMut<'_>) -> Result<T>,
+    ) -> Result<T> {
+        // SAFETY: the slots are zeroes for this type, and are released only after the body.
+        self.with_value(ty, |machine, slots, _| body(machine, unsafe { ValueMut::new(slots, ty) }))
     }
 }

@@ -26,42 +26,41 @@ impl Machine {
     /// The same, if that calls nothing. Otherwise it opens no scope.
     #[inline(always)]
     pub(crate) fn try_to_open_scope(&mut self) -> bool {
-        if self.nesting == 0 {
-            let is_usual = self.thread_stack.is_in_window();
+        if self.call.nesting == 0 {
+            let is_usual = self.stack_guard.is_in_window();
             if is_usual {
                 self.open_outermost_scope();
             } else {
                 // Or a slower way, with its deeper frames, could stay inside the old window for good.
-                self.thread_stack.close_window();
+                self.stack_guard.close_window();
             }
             return is_usual;
         }
-        if self.limit_fault.is_some() || !self.thread_stack.is_current() {
+        if self.budget.limit_fault().is_some() || !self.stack_guard.is_current() {
             return false;
         }
-        self.nesting += 1;
+        self.call.nesting += 1;
         true
     }
 
     #[inline(always)]
     fn open_outermost_scope(&mut self) {
-        (self.fuel, self.spare_steps) = self.first_slice;
-        self.interrupt.reset();
-        self.nesting = 1;
+        self.budget.open();
+        self.call.nesting = 1;
     }
 
     #[cold]
     fn open_unusual_scope(&mut self) -> Result<()> {
-        if self.nesting == 0 {
+        if self.call.nesting == 0 {
             self.open_stack_window();
             self.open_outermost_scope();
             return Ok(());
         }
-        if let Some(fault) = &self.limit_fault {
+        if let Some(fault) = self.budget.limit_fault() {
             return Err(fault.clone());
         }
         self.follow_stack();
-        self.nesting += 1;
+        self.call.nesting += 1;
         Ok(())
     }
 
@@ -71,28 +70,32 @@ impl Machine {
             Ok(value) => value,
             Err(error) => return Err(self.close_failed_scope(error)),
         };
-        self.nesting -= 1;
-        let is_usual = if self.nesting == 0 {
-            self.pins.clear();
-            !self.has_loose_ends
+        self.call.nesting -= 1;
+        let is_usual = if self.call.nesting == 0 {
+            self.roots.unpin_to(0);
+            !self.call.has_loose_ends
         } else {
-            self.limit_fault.is_none() && self.outer_stacks.is_empty()
+            self.budget.limit_fault().is_none() && !self.stack_guard.has_moved()
         };
         if !is_usual {
             self.finish_unusual_scope()?;
         }
-        debug_assert!(self.nesting > 0 || self.has_loose_ends || self.destroyed.is_empty());
+        debug_assert!(
+            self.call.nesting > 0
+                || self.call.has_loose_ends
+                || self.population.destroyed().is_empty()
+        );
         Ok(value)
     }
 
     #[cold]
     fn finish_unusual_scope(&mut self) -> Result<()> {
         // The host's own code in the body may have ignored a limit.
-        if let Some(limit) = self.limit_fault.clone() {
-            self.nesting += 1;
+        if let Some(limit) = self.budget.limit_fault().cloned() {
+            self.call.nesting += 1;
             return Err(self.close_failed_scope(limit));
         }
-        if self.nesting == 0 {
+        if self.call.nesting == 0 {
             self.tidy_after_call();
         } else {
             self.leave_other_stack();
@@ -102,39 +105,39 @@ impl Machine {
 
     #[cold]
     fn close_failed_scope(&mut self, error: Error) -> Error {
-        let error = self.limit_fault.clone().unwrap_or(error);
-        if self.nesting > 1 {
-            self.nesting -= 1;
+        let error = self.budget.limit_fault().cloned().unwrap_or(error);
+        if self.call.nesting > 1 {
+            self.call.nesting -= 1;
             self.leave_other_stack();
             self.remember_limit(&error);
             return error;
         }
-        self.limit_fault_count += u64::from(error.is_limit());
+        self.budget
+            .set_limit_fault_count(self.budget.limit_fault_count() + u64::from(error.is_limit()));
         self.drop_open_selects(&error);
-        self.nesting = 0;
-        self.pins.clear();
+        self.call.nesting = 0;
+        self.roots.unpin_to(0);
         self.tidy_after_call();
         error
     }
 
     fn tidy_after_call(&mut self) {
-        self.held.clear();
-        self.limit_fault = None;
-        self.depth = self.limits.call_depth.into();
-        self.stack.shrink();
+        self.call.held_faults.clear();
+        self.budget.tidy();
+        self.call.stack.shrink();
         self.forget_measured_stack();
-        self.stop_watching();
-        self.remember_delegate(None);
-        if !self.holds_destroyed {
-            self.bury_destroyed();
+        self.collector.stop_watching();
+        self.roots.forget_delegate(&mut self.heap);
+        if !self.population.holds_destroyed() {
+            self.release_destroyed();
         }
-        self.has_loose_ends = !self.destroyed.is_empty();
+        self.call.has_loose_ends = !self.population.destroyed().is_empty();
     }
 
     /// A scope for work that runs no script and no host code, and so needs no set-up in a native.
     #[inline]
     pub(crate) fn limited(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if self.nesting == 0 {
+        if self.call.nesting == 0 {
             return self.scope(work);
         }
         work(self).inspect_err(|error| self.remember_limit(error))
@@ -143,17 +146,17 @@ impl Machine {
     #[cold]
     pub(crate) fn remember_limit(&mut self, error: &Error) {
         if error.is_limit() {
-            self.limit_fault = Some(error.clone());
-            self.has_loose_ends = true;
+            self.budget.set_limit_fault(error.clone());
+            self.call.has_loose_ends = true;
         }
     }
 
     /// The limit fault that a native was shown, whatever the native then returned.
     #[inline(always)]
     pub(crate) fn insist_on_limits(&mut self, outcome: Result<()>) -> Result<()> {
-        if self.limit_fault.is_none() {
+        if self.budget.limit_fault().is_none() {
             return outcome;
         }
-        self.limit_fault.take().map_or(outcome, Err)
+        self.budget.take_limit_fault().map_or(outcome, Err)
     }
 }

@@ -2,41 +2,22 @@
 //! large the heap is.
 
 use std::fmt;
-use std::sync::atomic::Ordering;
 
 use super::Machine;
-use super::tiers::{HOT, Tier, Tiering};
 use crate::image::Function;
 
 impl Machine {
     pub(crate) fn statistics(&self) -> Statistics {
-        let status = |function: &Function| {
-            let (code, Tiering { tier, generator, failure, .. }) =
-                (&function.machine_code, &self.tiering);
-            if code.has_any_code() {
-                return None;
-            }
-            let refusal = code.refusal();
-            let reason = match &refusal {
-                Some(reason) => reason,
-                None if *tier == Tier::Interp => "the tier is `interp`",
-                None if let Some(reason) = failure => reason,
-                None if generator.is_none() => "this build has no `jit` feature",
-                None if code.heat.load(Ordering::Relaxed) >= HOT => "it is still being compiled",
-                None => "it has not run enough to be worth compiling",
-            };
-            Some(reason.to_owned())
-        };
         let entry = |function: &Function| FunctionStatistics {
             name: function.name.to_string(),
-            interpreted_because: status(function),
+            interpreted_because: self.tiering.why_interpreted(&function.machine_code),
         };
         Statistics {
-            functions: self.image.script_functions().map(entry).collect(),
-            steps: self.steps_used(),
-            heap_bytes: self.heap.bytes,
-            objects: self.objects.count,
-            collections: self.collector.cycle,
+            functions: self.image().script_functions().map(entry).collect(),
+            steps: self.budget.steps_used(),
+            heap_bytes: self.heap.bytes(),
+            objects: self.population.objects.count(),
+            collections: self.collector.cycle(),
         }
     }
 }

@@ -1,17 +1,17 @@
 //! Deciding what becomes machine code, and keeping track of what has.
 //!
 //! Nothing is counted on the interpreter's fast paths. A function warms up when it is entered
-//! from outside the interpreter, and when a slice of steps happens to end in it.
+//! from outside the interpreter, and when a quantum of steps happens to end in it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use bpvm_model::error::guarded;
 use bpvm_model::types::FunctionId;
 
 use super::Machine;
-use super::entries::LoopEntry;
-use crate::image::{Function, Image};
+use super::abi::LoopEntry;
+use super::profile::Profiler;
+use crate::image::{Function, Image, MachineCode};
 
 /// The heat at which a function is compiled. A call from outside the interpreter adds one.
 pub(crate) const HOT: u32 = 200;
@@ -58,21 +58,66 @@ pub trait CodeGenerator: Send {
 
 #[derive(Default)]
 pub(crate) struct Tiering {
-    pub tier: Tier,
-    pub generator: Option<Box<dyn CodeGenerator>>,
+    tier: Tier,
+    generator: Option<Box<dyn CodeGenerator>>,
     /// For tests: every loop is compiled at once and entered in mid-call, and nothing else is.
-    pub enters_every_loop: bool,
-    pub calls_out: u32,
+    enters_every_loop: bool,
+    calls_out: u32,
     /// Why the generator has been given up.
-    pub failure: Option<String>,
+    failure: Option<String>,
+    /// How often a call has gone over from the interpreter to machine code in a loop.
+    loops_entered: u64,
+    pub profiler: Option<Box<Profiler>>,
+}
+
+impl Tiering {
+    /// Why a function is interpreted; `None` if any of it runs as machine code.
+    pub fn why_interpreted(&self, code: &MachineCode) -> Option<String> {
+        if code.has_any_code() {
+            return None;
+        }
+        let refusal = code.refusal();
+        let reason = match &refusal {
+            Some(reason) => reason,
+            None if self.tier == Tier::Interp => "the tier is `interp`",
+            None if let Some(reason) = &self.failure => reason,
+            None if self.generator.is_none() => "this build has no `jit` feature",
+            None if code.heat.load(Ordering::Relaxed) >= HOT => "it is still being compiled",
+            None => "it has not run enough to be worth compiling",
+        };
+        Some(reason.to_owned())
+    }
 }
 
 impl Machine {
-    /// The length of the interpreter's slices of steps. They are short, because the end of one
-    /// is also its sample of what is hot.
-    #[inline(always)]
-    pub(crate) fn interpreter_slice(&self) -> u64 {
-        if self.tiering.enters_every_loop { 0 } else { 1000 }
+    /// Chooses how scripts run. No call may be under way.
+    pub(crate) fn set_tier(&mut self, tier: Tier, generator: Option<Box<dyn CodeGenerator>>) {
+        self.stop_compiling();
+        self.tiering = Tiering {
+            tier,
+            generator,
+            profiler: self.tiering.profiler.take(),
+            ..Tiering::default()
+        };
+        self.budget.sample_every_step(false);
+        self.start_compiling();
+    }
+
+    /// Waits until what has turned hot so far is compiled.
+    pub(crate) fn finish_compiling(&mut self) {
+        if let Some(generator) = &mut self.tiering.generator {
+            generator.wait();
+        }
+    }
+
+    /// Makes the `auto` tier enter every loop in mid-call, for tests.
+    pub(crate) fn enter_every_loop(&mut self) {
+        self.tiering.enters_every_loop = true;
+        self.budget.sample_every_step(true);
+    }
+
+    pub(crate) fn loops_entered(&self) -> u64 {
+        self.tiering.loops_entered
     }
 
     /// No machine code may be running.
@@ -80,8 +125,8 @@ impl Machine {
         if let Some(generator) = &mut self.tiering.generator {
             generator.stop();
         }
-        if self.tiering.generator.is_some() || self.profiler.is_some() {
-            self.image.functions.iter().for_each(|function| function.machine_code.forget());
+        if self.tiering.generator.is_some() || self.tiering.profiler.is_some() {
+            self.image().functions.iter().for_each(|function| function.machine_code.forget());
         }
     }
 
@@ -89,7 +134,7 @@ impl Machine {
         self.divert_calls_to_profiler();
         let address = std::ptr::from_mut(self).expose_provenance();
         if let Some(generator) = &mut self.tiering.generator {
-            generator.start(self.image.clone(), address);
+            generator.start(self.edition.shared_image(), address);
             if self.tiering.tier == Tier::Jit
                 && let Err(reason) = generator.compile_all()
             {
@@ -103,8 +148,7 @@ impl Machine {
     fn give_up_compiling(&mut self, reason: String) {
         let warning = format!("scripts will be interpreted, because {reason}");
         (self.tiering.generator, self.tiering.failure) = (None, Some(reason));
-        // If the handler panics, nobody is left to tell.
-        _ = guarded(|| Ok((self.on_warn)(&warning)));
+        self.handlers.warn(&warning);
     }
 
     /// Adds heat to a script function, and has it compiled as it turns hot.
@@ -134,7 +178,7 @@ impl Machine {
         submitted.unwrap_or_else(|reason| self.give_up_compiling(reason));
     }
 
-    /// A slice has ended at a call.
+    /// A quantum has ended at a call.
     #[cold]
     pub(crate) fn sample_call(&mut self, caller: &Function, callee: &Function) {
         if callee.code().is_some() {
@@ -143,18 +187,18 @@ impl Machine {
         self.warm(caller, SAMPLE_HEAT);
     }
 
-    /// The interpreter has called machine code, where nearly all slices then end. So that the
-    /// calling loop is sampled too, a slice is sometimes cut short.
+    /// The interpreter has called machine code, where nearly all quanta then end. So that the
+    /// calling loop is sampled too, a quantum is sometimes cut short.
     #[inline]
     pub(crate) fn after_machine_code(&mut self) {
         self.tiering.calls_out += 1;
         if self.tiering.calls_out == CALLS_PER_SAMPLE {
             self.tiering.calls_out = 0;
-            self.end_slice();
+            self.budget.end_quantum();
         }
     }
 
-    /// A slice has ended in the loop that starts at `position`. Gives its machine code, if any.
+    /// A quantum has ended in the loop that starts at `position`. Gives its machine code, if any.
     #[cold]
     pub(crate) fn sample_loop(
         &mut self,
@@ -167,10 +211,12 @@ impl Machine {
         let is_hot = function.machine_code.heat.load(Ordering::Relaxed) + SAMPLE_HEAT >= HOT;
         if is_hot || self.tiering.enters_every_loop {
             if function.machine_code.loop_address(position).is_some() {
-                return function
+                let entry = function
                     .machine_code
                     .loop_entry(position)
                     .filter(|_| self.has_room_for_machine_code());
+                self.tiering.loops_entered += u64::from(entry.is_some());
+                return entry;
             }
             if function.machine_code.request_loop(position) {
                 // Ahead of the whole function, since this call is waiting and no other may come.

@@ -3,10 +3,8 @@
 //! No script can tell whether a cell has an annex: steps and the heap's tally do not depend on it,
 //! so a snapshot need not hold it. It is never larger than its cell, give or take a little.
 
-use std::ptr::NonNull;
-
-use super::cell::{CellRef, Heap};
-use super::listeners::ListenerIndex;
+use super::cell::CellRef;
+use super::delegate::ListenerIndex;
 use super::text_index::TextIndex;
 
 pub(super) enum Annex {
@@ -47,27 +45,5 @@ impl Annexes {
         });
         self.all[number as usize - 1] = Some(annex);
         cell.set_annex(number);
-    }
-}
-
-impl Heap {
-    /// Frees what a dying cell of so many bytes has besides, and gives its block with its size.
-    ///
-    /// # Safety
-    /// Nothing may use the cell afterwards.
-    #[inline(never)]
-    pub(super) unsafe fn remove_annex(
-        &mut self,
-        cell: CellRef,
-        bytes: usize,
-    ) -> (NonNull<u8>, usize) {
-        if cell.annex() == TABLE_ANNEX {
-            self.bytes -= cell.layout().cost(cell.capacity()) - bytes;
-            // SAFETY: only a table has this number, and its head is initialised.
-            unsafe { cell.table_head().drop_in_place() };
-        }
-        let slack = if let Some(Annex::Slack(slack)) = self.annexes.take(cell) { slack } else { 0 };
-        // SAFETY: the block begins so far before the header, and so is not null.
-        (unsafe { NonNull::new_unchecked(cell.at::<u8>(0).sub(slack)) }, slack + bytes)
     }
 }

@@ -1,24 +1,25 @@
 //! Arrays: elements inline, bools packed into bytes, copied on write.
 
+use std::alloc::Layout;
 use std::cmp::Ordering;
 use std::ptr;
 
-use bpvm_model::error::{Result, error, guarded};
+use bpvm_model::error::{Result, error};
 use bpvm_model::fault::FaultKind;
-use bpvm_model::name::compare_names;
-use bpvm_model::types::{Slot, SlotKind};
-use fixedbitset::FixedBitSet;
+use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind};
 
-use super::cell::{CellRef, length_of};
-use super::text::{text_of, text_steps};
-use crate::exec::Machine;
-use crate::image::{CellKind, CellLayout, Linked};
+use super::annex::Annex;
+use super::cell::{CellRef, refused_by_system, unshare};
+use super::text::order_text;
+use super::value::values_equal;
+use super::{Heap, Mutator};
+use crate::image::{CELL_HEADER_BYTES, CellLayout, Linked};
 
 /// A slot that holds an array.
 #[derive(Clone, Copy)]
 pub(crate) struct ArrayPlace {
     place: *mut Slot,
-    layout: Linked<CellLayout>,
+    pub(super) layout: Linked<CellLayout>,
 }
 
 /// The element `index` of `length`, or the fault that says why there is none.
@@ -31,8 +32,18 @@ pub(crate) fn checked_index(index: Slot, length: usize) -> Result<usize> {
 }
 
 impl CellRef {
+    /// An array's element as slots, even if it is a packed bool.
+    #[inline]
+    pub(crate) fn lend_element(self, index: usize) -> *const Slot {
+        assert!(index < self.length(), "the index was checked");
+        if self.layout().stride == 1 {
+            return if self.packed()[index] == 0 { &0 } else { &1 };
+        }
+        self.element(index)
+    }
+
     /// The bytes of an array of bools.
-    pub(crate) fn packed<'a>(self) -> &'a [u8] {
+    pub(crate) fn packed(&self) -> &[u8] {
         assert_eq!(self.layout().stride, 1);
         // SAFETY: that many one-byte elements are initialised.
         unsafe { std::slice::from_raw_parts(self.element(0).cast(), self.length()) }
@@ -67,9 +78,9 @@ impl ArrayPlace {
     }
 
     #[inline(always)]
-    pub(super) fn unshared(self, machine: &mut Machine, length: usize) -> Result<CellRef> {
+    pub(super) fn unshared(self, mutator: &mut impl Mutator, length: usize) -> Result<CellRef> {
         // SAFETY: promised to `new`.
-        unsafe { machine.unshare(self.place, self.layout, length) }
+        unsafe { unshare(mutator, self.place, self.layout, length) }
     }
 
     /// Where a value's bytes begin once it is packed as an element.
@@ -79,38 +90,34 @@ impl ArrayPlace {
     }
 
     /// The kinds of an element's slots.
-    pub fn kinds<'vm>(self) -> &'vm [SlotKind] {
-        &self.layout.get().slots
+    pub fn kinds(&self) -> &[SlotKind] {
+        &self.layout.slots
     }
 
     /// Lends an element as slots, for as long as the array is not changed.
     #[inline]
     pub fn lend(self, index: usize) -> *const Slot {
-        let cell = self.cell().filter(|cell| index < cell.length()).expect("the index was checked");
-        if self.layout.stride == 1 {
-            return if cell.packed()[index] == 0 { &0 } else { &1 };
-        }
-        cell.element(index)
+        self.cell().expect("the index was checked").lend_element(index)
     }
 
     /// Makes room for more elements with one allocation.
-    pub fn reserve(self, machine: &mut Machine, more: usize) -> Result<()> {
+    pub fn reserve(self, mutator: &mut impl Mutator, more: usize) -> Result<()> {
         if more > 0 {
-            self.unshared(machine, self.length().saturating_add(more))?;
+            self.unshared(mutator, self.length().saturating_add(more))?;
         }
         Ok(())
     }
 
     #[inline]
-    pub unsafe fn push(self, machine: &mut Machine, value: *const Slot) -> Result<()> {
+    pub unsafe fn push(self, mutator: &mut impl Mutator, value: *const Slot) -> Result<()> {
         let length = self.length();
         let cell = match self.cell() {
             Some(cell)
-                if length < cell.capacity() && machine.before_element_changes(cell, length) =>
+                if length < cell.capacity() && mutator.before_element_changes(cell, length) =>
             {
                 cell
             }
-            _ => self.unshared(machine, length + 1)?,
+            _ => self.unshared(mutator, length + 1)?,
         };
         // SAFETY: no script shares the cell, and it has room.
         unsafe { cell.append_elements(self.as_element(value), 1) };
@@ -119,7 +126,7 @@ impl ArrayPlace {
 
     pub unsafe fn insert(
         self,
-        machine: &mut Machine,
+        mutator: &mut impl Mutator,
         index: Slot,
         value: *const Slot,
     ) -> Result<()> {
@@ -127,13 +134,13 @@ impl ArrayPlace {
         let index = if index == length as Slot { length } else { checked_index(index, length)? };
         if self.is_near_front(index) {
             // SAFETY: both functions ask the same.
-            return unsafe { self.insert_near_front(machine, index, value) };
+            return unsafe { self.insert_near_front(mutator, index, value) };
         }
-        self.reserve(machine, 1)?;
-        machine.charge(self.steps_to_move(length - index))?;
+        self.reserve(mutator, 1)?;
+        mutator.charge(self.steps_to_move(length - index))?;
         // SAFETY: the caller's promise.
-        unsafe { self.push(machine, value)? };
-        self.bytes(machine)?[index * self.layout.stride..].rotate_right(self.layout.stride);
+        unsafe { self.push(mutator, value)? };
+        self.bytes(mutator)?[index * self.layout.stride..].rotate_right(self.layout.stride);
         Ok(())
     }
 
@@ -152,38 +159,38 @@ impl ArrayPlace {
 
     unsafe fn insert_near_front(
         self,
-        machine: &mut Machine,
+        mutator: &mut impl Mutator,
         index: usize,
         value: *const Slot,
     ) -> Result<()> {
         let stride = self.layout.stride;
-        let cell = self.unshared(machine, 0)?;
+        let cell = self.unshared(mutator, 0)?;
         // A whole collection leaves the cell unshared.
-        machine.reserve(stride)?;
-        machine.charge(self.steps_to_move(index))?;
+        mutator.reserve(stride)?;
+        mutator.charge(self.steps_to_move(index))?;
         // SAFETY: the cell is unshared, its elements are whole slots, and the value is not in it.
-        unsafe { machine.heap.add_first(self.place, cell, value)? };
-        self.bytes(machine)?[..(index + 1) * stride].rotate_left(stride);
+        unsafe { mutator.heap_mut().add_first(self.place, cell, value)? };
+        self.bytes(mutator)?[..(index + 1) * stride].rotate_left(stride);
         Ok(())
     }
 
-    fn remove_near_front(self, machine: &mut Machine, index: usize) -> Result<()> {
+    fn remove_near_front(self, mutator: &mut impl Mutator, index: usize) -> Result<()> {
         let stride = self.layout.stride;
-        machine.charge(self.steps_to_move(index))?;
-        self.bytes(machine)?[..(index + 1) * stride].rotate_right(stride);
-        let cell = self.unshared(machine, 0)?;
+        mutator.charge(self.steps_to_move(index))?;
+        self.bytes(mutator)?[..(index + 1) * stride].rotate_right(stride);
+        let cell = self.unshared(mutator, 0)?;
         // SAFETY: the cell is unshared and not empty, and its elements are whole slots.
-        unsafe { machine.heap.remove_first(self.place, cell) };
+        unsafe { mutator.heap_mut().remove_first(self.place, cell) };
         Ok(())
     }
 
     /// `other` is an array of the same type, with a count that is not this one's.
-    pub unsafe fn append(self, machine: &mut Machine, other: Slot) -> Result<()> {
+    pub unsafe fn append(self, mutator: &mut impl Mutator, other: Slot) -> Result<()> {
         // SAFETY: the caller's promise; `unshared` makes the room.
         unsafe {
             let Some(other) = CellRef::from_slot(other) else { return Ok(()) };
-            let cell = self.unshared(machine, self.length() + other.length())?;
-            machine.charge(self.layout.steps(other.length()))?;
+            let cell = self.unshared(mutator, self.length() + other.length())?;
+            mutator.charge(self.layout.steps(other.length()))?;
             cell.append_elements(other.element(0).cast(), other.length());
         }
         Ok(())
@@ -191,7 +198,7 @@ impl ArrayPlace {
 
     pub unsafe fn resize(
         self,
-        machine: &mut Machine,
+        mutator: &mut impl Mutator,
         count: Slot,
         fill: *const Slot,
     ) -> Result<()> {
@@ -203,11 +210,11 @@ impl ArrayPlace {
         };
         let (count, length) = (usize::try_from(count).unwrap_or(usize::MAX), self.length());
         if count <= length {
-            machine.charge(self.layout.steps(length - count))?;
-            return self.truncate(machine, count);
+            mutator.charge(self.layout.steps(length - count))?;
+            return self.truncate(mutator, count);
         }
-        let cell = self.unshared(machine, count)?;
-        machine.charge(self.layout.steps(count - length))?;
+        let cell = self.unshared(mutator, count)?;
+        mutator.charge(self.layout.steps(count - length))?;
         // SAFETY: the cell is unshared and has room. Each copy doubles the filled stretch.
         unsafe {
             cell.append_elements(self.as_element(fill), 1);
@@ -219,24 +226,26 @@ impl ArrayPlace {
         Ok(())
     }
 
-    pub fn truncate(self, machine: &mut Machine, length: usize) -> Result<()> {
+    pub fn truncate(self, mutator: &mut impl Mutator, length: usize) -> Result<()> {
         let Some(old) = self.cell().filter(|cell| cell.length() > length) else { return Ok(()) };
         if length == 0 && old.count() > 1 {
             // SAFETY: promised to `new`.
-            unsafe { machine.heap.replace(self.place, 0) };
+            unsafe { mutator.heap_mut().replace(self.place, 0) };
             return Ok(());
         }
-        let cell = self.unshared(machine, 0)?;
-        // SAFETY: the elements that are cut off own these counts.
-        cell.each_counted(length..cell.length(), |slot| unsafe { machine.heap.release(slot) });
-        cell.set_length(length);
+        let cell = self.unshared(mutator, 0)?;
+        // SAFETY: the cell is unshared. The elements that are cut off own these counts, and are not used again.
+        unsafe {
+            cell.each_counted(length..cell.length(), |slot| mutator.heap_mut().release(slot));
+            cell.set_length(length);
+        }
         Ok(())
     }
 
     /// Copies the last element to `result`, and removes it if asked to.
     pub unsafe fn last(
         self,
-        machine: &mut Machine,
+        mutator: &mut impl Mutator,
         result: *mut Slot,
         removes: bool,
     ) -> Result<()> {
@@ -244,43 +253,48 @@ impl ArrayPlace {
             return Err(error!(FaultKind::OutOfRange, "the array is empty"));
         };
         if removes {
-            self.unshared(machine, 0)?;
+            self.unshared(mutator, 0)?;
         }
         // SAFETY: the caller gives slots of the element type that own their counts.
-        unsafe { machine.heap.assign(result, self.lend(index), &self.layout.slots) };
-        self.truncate(machine, index + usize::from(!removes))
+        unsafe { mutator.heap_mut().assign(result, self.lend(index), &self.layout.slots) };
+        self.truncate(mutator, index + usize::from(!removes))
     }
 
     /// The elements' bytes, to be rearranged whole elements at a time.
-    fn bytes<'a>(self, machine: &mut Machine) -> Result<&'a mut [u8]> {
+    pub(super) fn bytes(self, mutator: &mut impl Mutator) -> Result<&mut [u8]> {
         if self.length() == 0 {
             return Ok(&mut []);
         }
-        let cell = self.unshared(machine, 0)?;
+        let cell = self.unshared(mutator, 0)?;
         let bytes = cell.length() * self.layout.stride;
-        // SAFETY: the cell is unshared, and callers drop the slice before they touch it again.
+        // SAFETY: the cell is unshared, and nothing can free or move it while the mutator is borrowed.
         Ok(unsafe { std::slice::from_raw_parts_mut(cell.element(0).cast(), bytes) })
     }
 
-    pub fn remove_at(self, machine: &mut Machine, index: Slot, keeps_order: bool) -> Result<()> {
+    pub fn remove_at(
+        self,
+        mutator: &mut impl Mutator,
+        index: Slot,
+        keeps_order: bool,
+    ) -> Result<()> {
         let length = self.length();
         let index = checked_index(index, length)?;
         if keeps_order && self.is_near_front(index) {
-            return self.remove_near_front(machine, index);
+            return self.remove_near_front(mutator, index);
         }
         if keeps_order {
-            machine.charge(self.steps_to_move(length - index - 1))?;
-            self.bytes(machine)?[index * self.layout.stride..].rotate_left(self.layout.stride);
+            mutator.charge(self.steps_to_move(length - index - 1))?;
+            self.bytes(mutator)?[index * self.layout.stride..].rotate_left(self.layout.stride);
         } else {
-            self.swap(machine, index, length - 1)?;
+            self.swap(mutator, index, length - 1)?;
         }
-        self.truncate(machine, length - 1)
+        self.truncate(mutator, length - 1)
     }
 
     #[inline]
-    pub fn swap(self, machine: &mut Machine, first: usize, second: usize) -> Result<()> {
+    pub fn swap(self, mutator: &mut impl Mutator, first: usize, second: usize) -> Result<()> {
         assert!(first.max(second) < self.length(), "the indices were checked");
-        let cell = self.unshared(machine, 0)?;
+        let cell = self.unshared(mutator, 0)?;
         if first != second {
             let (first, second) = (cell.element(first).cast::<u8>(), cell.element(second).cast());
             // SAFETY: two different elements of an unshared array.
@@ -289,102 +303,27 @@ impl ArrayPlace {
         Ok(())
     }
 
-    pub fn reverse(self, machine: &mut Machine) -> Result<()> {
-        let length = self.length();
-        machine.charge(self.layout.steps(length))?;
-        (0..length / 2).try_for_each(|index| self.swap(machine, index, length - 1 - index))
-    }
-
-    pub fn shuffle(self, machine: &mut Machine) -> Result<()> {
-        machine.charge(self.layout.steps(self.length()))?;
-        (1..self.length()).rev().try_for_each(|index| {
-            let other = machine.random.up_to(index as u64) as usize;
-            self.swap(machine, index, other)
-        })
-    }
-
-    pub unsafe fn find(self, machine: &mut Machine, value: *const Slot) -> Result<Option<usize>> {
+    pub unsafe fn find(
+        self,
+        mutator: &mut impl Mutator,
+        value: *const Slot,
+    ) -> Result<Option<usize>> {
         for index in 0..self.length() {
-            machine.charge(self.layout.steps(1))?;
+            mutator.charge(self.layout.steps(1))?;
             // SAFETY: both are values of the element type.
-            if unsafe { machine.equal(self.lend(index), value, &self.layout.slots)? } {
+            if unsafe { values_equal(mutator, self.lend(index), value, &self.layout.slots)? } {
                 return Ok(Some(index));
             }
         }
         Ok(None)
     }
 
-    /// Removes the elements that `is_chosen`, and says whether there were any. It is asked about
-    /// all of them first, so that a fault in it changes nothing.
-    pub fn remove_where(
-        self,
-        machine: &mut Machine,
-        mut is_chosen: impl FnMut(&mut Machine, *const Slot) -> Result<bool>,
-    ) -> Result<bool> {
-        machine.charge(self.layout.steps(self.length()))?;
-        let mut chosen = FixedBitSet::with_capacity(self.length());
-        for index in 0..self.length() {
-            chosen.set(index, is_chosen(machine, self.lend(index))?);
-        }
-        let Some(mut kept) = chosen.minimum() else { return Ok(false) };
-        for index in (kept..self.length()).filter(|index| !chosen[*index]) {
-            self.swap(machine, kept, index)?;
-            kept += 1;
-        }
-        self.truncate(machine, kept).map(|()| true)
-    }
-
-    /// A stable merge sort that asks `less` about positions, and changes nothing if it faults.
-    /// Unlike the standard library's, it may be given an order that contradicts itself.
-    pub fn sort_by(
-        self,
-        machine: &mut Machine,
-        less: impl FnMut(&mut Machine, *const Slot, *const Slot) -> Result<bool>,
-    ) -> Result<()> {
-        // It counts for as long as it is held, since `less` may begin another sort.
-        let scratch = self.length().saturating_mul(2 * size_of::<usize>() + self.layout.stride);
-        machine.reserve(scratch)?;
-        machine.heap.bytes += scratch;
-        let outcome = guarded(|| self.merge_sort(machine, less));
-        machine.heap.bytes -= scratch;
-        outcome
-    }
-
-    fn merge_sort(
-        self,
-        machine: &mut Machine,
-        mut less: impl FnMut(&mut Machine, *const Slot, *const Slot) -> Result<bool>,
-    ) -> Result<()> {
-        let (length, stride) = (self.length(), self.layout.stride);
-        let (mut order, mut merged): (Vec<usize>, _) = ((0..length).collect(), Vec::new());
-        let mut width = 1;
-        while width < length {
-            machine.charge(self.layout.steps(length))?;
-            for pair in order.chunks(2 * width) {
-                let (mut left, mut right) = pair.split_at(width.min(pair.len()));
-                while let (Some(&first), Some(&second)) = (left.first(), right.first()) {
-                    let goes_first = less(machine, self.lend(second), self.lend(first))?;
-                    merged
-                        .extend(if goes_first { &mut right } else { &mut left }.split_off_first());
-                }
-                merged.extend(left.iter().chain(right));
-            }
-            std::mem::swap(&mut order, &mut merged);
-            merged.clear();
-            width *= 2;
-        }
-        let bytes = self.bytes(machine)?;
-        let unsorted = bytes.to_vec();
-        for (element, index) in bytes.chunks_exact_mut(stride).zip(order) {
-            element.copy_from_slice(&unsorted[index * stride..][..stride]);
-        }
-        Ok(())
-    }
-
     /// Sorts elements of one slot: numbers, with NaN last; strings; names, whatever their case.
-    pub fn sort(self, machine: &mut Machine) -> Result<()> {
+    /// # Safety
+    /// If the elements are counted, they must be strings or names.
+    pub unsafe fn sort(self, mutator: &mut impl Mutator) -> Result<()> {
         let kind = self.layout.slots[0];
-        self.sort_by(machine, |machine, left, right| {
+        self.sort_by(mutator, |mutator, left, right| {
             // SAFETY: both are elements, and the only counted ones that `Sort` takes are text.
             unsafe {
                 let (left, right) = (*left, *right);
@@ -393,7 +332,7 @@ impl ArrayPlace {
                         let (left, right) = (f64::from_bits(left), f64::from_bits(right));
                         left < right || right.is_nan() && !left.is_nan()
                     }
-                    SlotKind::Cell => machine.order_text(left, right)? == Ordering::Less,
+                    SlotKind::Cell => order_text(mutator, left, right)? == Ordering::Less,
                     _ => (left as i64) < right as i64,
                 })
             }
@@ -401,17 +340,125 @@ impl ArrayPlace {
     }
 }
 
-impl Machine {
+// Adding and removing near the front of a long array, in amortised constant time.
+//
+// Elements follow their header, so it is the header that moves, by one element. The room that is
+// left before it is the array's slack. The capacity changes with each move, and the slack is not
+// counted, so the heap's tally does not depend on how much there is.
+impl Heap {
+    fn slack_of(&mut self, cell: CellRef) -> usize {
+        if let Some(Annex::Slack(slack)) = self.annexes.of(cell) { *slack } else { 0 }
+    }
+
+    /// Notes the slack of a cell that has just moved, and gives the cell.
+    ///
     /// # Safety
-    /// The slots must be two strings or two names.
-    pub(crate) unsafe fn order_text(&mut self, left: Slot, right: Slot) -> Result<Ordering> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.charge(text_steps(length_of(left).min(length_of(right))))?;
-            let is_name =
-                CellRef::from_slot(left).is_some_and(|it| it.layout().kind == CellKind::Name);
-            let (left, right) = (text_of(left), text_of(right));
-            Ok(if is_name { compare_names(left, right) } else { left.cmp(right) })
+    /// `place` must have held the only count of the cell, whose header is now at `header`.
+    unsafe fn settle(&mut self, place: *mut Slot, header: *mut u8, slack: usize) -> CellRef {
+        // SAFETY: the header is that of a live cell, and the count moves with it.
+        let cell = unsafe {
+            *place = header.expose_provenance() as Slot;
+            CellRef::from_slot(*place).unwrap_unchecked()
+        };
+        self.annexes.take(cell);
+        if slack > 0 {
+            self.annexes.give(cell, Annex::Slack(slack));
         }
+        cell
+    }
+
+    /// Moves an array into a new block with so much slack, a whole number of slots.
+    ///
+    /// # Safety
+    /// `place` must hold the only count of the cell.
+    unsafe fn relocate(
+        &mut self,
+        place: *mut Slot,
+        cell: CellRef,
+        slack: usize,
+    ) -> Result<CellRef> {
+        let bytes = cell.layout().bytes(cell.capacity());
+        let old_slack = self.slack_of(cell);
+        let size = |slack: usize| Layout::from_size_align(slack + bytes, SLOT_BYTES).ok();
+        let refused = || refused_by_system(slack + bytes);
+        let old_size = size(old_slack).ok_or_else(refused)?;
+        let block = size(slack).and_then(|size| self.blocks.take(size)).ok_or_else(refused)?;
+        // SAFETY: the new block has room for the cell after its slack. The old one began its own
+        // slack before the header, and nothing refers to it any more.
+        unsafe {
+            let header = block.as_ptr().add(slack);
+            header.copy_from_nonoverlapping(cell.at(0), cell.layout().bytes(cell.length()));
+            let old_block = std::ptr::NonNull::new_unchecked(cell.at::<u8>(0).sub(old_slack));
+            self.blocks.give_back(old_block, old_size);
+            Ok(self.settle(place, header, slack))
+        }
+    }
+
+    /// The string or array, at the start of its block, so that the block can grow.
+    ///
+    /// # Safety
+    /// `place` must hold the only count of the cell.
+    pub(super) unsafe fn without_slack(
+        &mut self,
+        place: *mut Slot,
+        cell: CellRef,
+    ) -> Result<CellRef> {
+        // SAFETY: both functions ask the same.
+        if self.slack_of(cell) == 0 { Ok(cell) } else { unsafe { self.relocate(place, cell, 0) } }
+    }
+
+    /// Removes the first element, and releases its counts.
+    ///
+    /// # Safety
+    /// `place` must hold the only count of the cell, an array of whole slots that is not empty.
+    pub(super) unsafe fn remove_first(&mut self, place: *mut Slot, cell: CellRef) {
+        let layout = &*cell.layout();
+        let slack = self.slack_of(cell) + layout.stride;
+        self.bytes -= layout.stride;
+        // SAFETY: the element owns its counts. Once it is cleared, the header can lie over it, and
+        // stays aligned.
+        unsafe {
+            cell.set_length(cell.length() - 1);
+            cell.set_capacity(cell.capacity() - 1);
+            self.clear(cell.element(0), &layout.slots);
+            let header = cell.at::<u8>(layout.stride);
+            header.copy_from(cell.at(0), CELL_HEADER_BYTES);
+            let cell = self.settle(place, header, slack);
+            if slack > layout.bytes(cell.capacity()) {
+                // If the system has no other block, this one will do.
+                _ = self.relocate(place, cell, 0);
+            }
+        }
+    }
+
+    /// Puts a copy of a value before the first element. The heap must have room for one more.
+    ///
+    /// # Safety
+    /// `place` must hold the only count of the cell, an array of whole slots, and `value` be one of
+    /// its elements' type that does not lie in it.
+    pub(super) unsafe fn add_first(
+        &mut self,
+        place: *mut Slot,
+        mut cell: CellRef,
+        value: *const Slot,
+    ) -> Result<()> {
+        let layout = &*cell.layout();
+        // SAFETY: the slack has room for an element, into which the header moves. The element then
+        // lies where the header's end was, and is zeroed before it is assigned.
+        unsafe {
+            if self.slack_of(cell) < layout.stride {
+                cell = self.relocate(place, cell, (cell.capacity() / 2 + 1) * layout.stride)?;
+            }
+            let slack = self.slack_of(cell) - layout.stride;
+            let header = cell.at::<u8>(0).sub(layout.stride);
+            header.copy_from(cell.at(0), CELL_HEADER_BYTES);
+            let cell = self.settle(place, header, slack);
+            cell.set_length(cell.length() + 1);
+            cell.set_capacity(cell.capacity() + 1);
+            cell.element(0).write_bytes(0, layout.slots.len());
+            self.assign(cell.element(0), value, &layout.slots);
+        }
+        self.add(layout.stride);
+        Ok(())
     }
 }

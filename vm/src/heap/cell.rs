@@ -8,11 +8,10 @@ use bpvm_model::error::{Error, Result, error};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind, Type};
 
-use super::annex::Annexes;
-use super::blocks::Blocks;
-use super::lent::LentCells;
+use super::annex::{Annex, TABLE_ANNEX};
+use super::table::allocate_table;
 use super::text::text_steps;
-use crate::exec::Machine;
+use super::{Heap, Mutator};
 use crate::image::{CELL_HEADER_BYTES, CellKind, CellLayout, Linked};
 
 #[repr(C)]
@@ -42,21 +41,14 @@ const _: () = assert!(size_of::<CellHeader>() == CELL_HEADER_BYTES);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct CellRef(NonNull<CellHeader>);
 
+/// Writes a getter for each of these fields of a header.
 macro_rules! header_fields {
-    ($($field:ident $(/ $setter:ident)?: $ty:ty;)*) => {$(
+    ($($field:ident: $ty:ty;)*) => {$(
         #[inline(always)]
         pub fn $field(self) -> $ty {
-            // SAFETY: the cell is live, and no reference to its header is ever held.
+            // SAFETY: the header is live, and no reference to it is ever held.
             unsafe { (*self.0.as_ptr()).$field }
         }
-
-        $(
-            #[inline(always)]
-            pub(crate) fn $setter(self, value: $ty) {
-                // SAFETY: as for the getter.
-                unsafe { (*self.0.as_ptr()).$field = value }
-            }
-        )?
     )*};
 }
 pub(super) use header_fields;
@@ -75,12 +67,48 @@ impl CellRef {
     }
 
     header_fields! {
-        count / set_count: usize;
-        length / set_length: usize;
-        capacity / set_capacity: usize;
+        count: usize;
+        length: usize;
+        capacity: usize;
         layout: Linked<CellLayout>;
-        detail / set_detail: u32;
-        annex / set_annex: u32;
+        detail: u32;
+        annex: u32;
+    }
+
+    /// # Safety
+    /// It must be the number of counts that are held, and a cell with none must be freed or kept for lending.
+    #[inline(always)]
+    pub(super) unsafe fn set_count(self, count: usize) {
+        // SAFETY: the header is live, and no reference to it is ever held.
+        unsafe { (*self.0.as_ptr()).count = count }
+    }
+
+    /// # Safety
+    /// No script may share the cell. So many elements must be initialised, and own their counts.
+    #[inline(always)]
+    pub(crate) unsafe fn set_length(self, length: usize) {
+        // SAFETY: the header is live, and no reference to it is ever held.
+        unsafe { (*self.0.as_ptr()).length = length }
+    }
+
+    /// # Safety
+    /// The block must end after so many elements.
+    #[inline(always)]
+    pub(super) unsafe fn set_capacity(self, capacity: usize) {
+        // SAFETY: the header is live, and no reference to it is ever held.
+        unsafe { (*self.0.as_ptr()).capacity = capacity }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_detail(self, detail: u32) {
+        // SAFETY: the header is live, and no reference to it is ever held.
+        unsafe { (*self.0.as_ptr()).detail = detail }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_annex(self, annex: u32) {
+        // SAFETY: the header is live, and no reference to it is ever held.
+        unsafe { (*self.0.as_ptr()).annex = annex }
     }
 
     /// The address `bytes` into the cell.
@@ -96,12 +124,13 @@ impl CellRef {
     }
 
     /// How many rows of slots it has, removed entries included, and the kinds in each row.
-    pub(super) fn rows<'vm>(self) -> (usize, &'vm [SlotKind]) {
-        let layout = self.layout().get();
+    pub(super) fn rows(&self) -> (usize, &[SlotKind]) {
+        // SAFETY: a VM keeps each layout for as long as it has a cell with it.
+        let layout = unsafe { self.layout().as_ref() };
         match layout.kind {
             CellKind::String | CellKind::Name => (0, &[]),
             CellKind::Array => (self.length(), &layout.slots),
-            CellKind::Table => (self.positions(), &layout.slots),
+            CellKind::Table => (self.as_table().positions(), &layout.slots),
             CellKind::Delegate => (1, &layout.slots[..self.length()]),
         }
     }
@@ -138,9 +167,11 @@ pub(crate) unsafe fn length_of(slot: Slot) -> usize {
 /// The slot must be of a counted kind.
 #[inline(always)]
 pub(crate) unsafe fn retain(slot: Slot) -> Slot {
-    // SAFETY: the caller's promise.
-    if let Some(cell) = unsafe { CellRef::from_slot(slot) } {
-        cell.set_count(cell.count() + 1);
+    // SAFETY: the slot is a live cell or zero, and the caller holds the new count.
+    unsafe {
+        if let Some(cell) = CellRef::from_slot(slot) {
+            cell.set_count(cell.count() + 1);
+        }
     }
     slot
 }
@@ -180,49 +211,28 @@ pub(crate) unsafe fn zero_slots(slots: *mut Slot, width: usize) {
     }
 }
 
-/// The tally of script memory, and the means to give it back.
-#[derive(Default)]
-pub(crate) struct Heap {
-    /// Bytes in use, objects included.
-    pub bytes: usize,
-    /// Bytes ever allocated, wrapping. It paces the collector.
-    pub allocated: usize,
-    /// Up to this size, allocating needs no collection first.
-    pub unchecked_bytes: usize,
-    pub blocks: Blocks,
-    pub lent: LentCells,
-    pub(super) annexes: Annexes,
-    /// Cells whose count has reached zero. A list, since delegates nest without limit.
-    dying: Vec<CellRef>,
-}
-
 fn allocation(layout: &CellLayout, capacity: usize) -> Option<Layout> {
     Layout::from_size_align(layout.bytes(capacity), SLOT_BYTES).ok()
 }
 
-pub(super) fn refused_by_system(bytes: usize) -> Error {
+pub(crate) fn refused_by_system(bytes: usize) -> Error {
     error!(FaultKind::OutOfMemory, "the system refused {bytes} bytes")
 }
 
 impl Heap {
-    #[inline(always)]
-    pub fn add(&mut self, bytes: usize) {
-        self.bytes += bytes;
-        self.allocated = self.allocated.wrapping_add(bytes);
-    }
-
     /// Gives up a count.
     ///
     /// # Safety
     /// The slot must be of a counted kind, and its count the caller's to give up.
     #[inline(always)]
     pub unsafe fn release(&mut self, slot: Slot) {
-        // SAFETY: the caller's promise.
-        if let Some(cell) = unsafe { CellRef::from_slot(slot) } {
-            cell.set_count(cell.count() - 1);
-            if cell.count() == 0 {
-                // SAFETY: that was the last count.
-                unsafe { self.free(cell) }
+        // SAFETY: the slot is a live cell or zero, and one of its counts ends here. After the last, nothing refers to it.
+        unsafe {
+            if let Some(cell) = CellRef::from_slot(slot) {
+                cell.set_count(cell.count() - 1);
+                if cell.count() == 0 {
+                    self.free(cell);
+                }
             }
         }
     }
@@ -311,7 +321,8 @@ impl Heap {
             cell.each_counted(0..cell.rows().0, |slot| {
                 // SAFETY: the dying cell held a count of this one.
                 if let Some(inner) = unsafe { CellRef::from_slot(slot) } {
-                    inner.set_count(inner.count() - 1);
+                    // SAFETY: that count ends here, and a cell with none left is freed in a later round.
+                    unsafe { inner.set_count(inner.count() - 1) };
                     self.dying.extend((inner.count() == 0).then_some(inner));
                 }
             });
@@ -340,177 +351,6 @@ impl Heap {
     }
 }
 
-impl Machine {
-    /// An empty cell with one count. The caller initialises a table's or a delegate's head.
-    #[inline]
-    pub(super) fn allocate_cell(
-        &mut self,
-        layout: Linked<CellLayout>,
-        capacity: usize,
-    ) -> Result<CellRef> {
-        let cost = layout.cost(capacity);
-        self.reserve(cost)?;
-        let memory = allocation(&layout, capacity).and_then(|size| self.heap.blocks.take(size));
-        let header = memory.ok_or_else(|| refused_by_system(cost))?.cast();
-        // SAFETY: the memory is fresh, aligned and large enough.
-        unsafe { header.write(CellHeader::new(layout, capacity)) };
-        self.heap.add(cost);
-        Ok(CellRef(header))
-    }
-
-    /// A string, an array or a table with nothing in it, exactly this much room, and one count.
-    pub(crate) fn empty_cell(
-        &mut self,
-        layout: Linked<CellLayout>,
-        capacity: usize,
-    ) -> Result<Slot> {
-        assert_ne!(layout.kind, CellKind::Delegate);
-        let is_table = layout.kind == CellKind::Table;
-        if is_table {
-            self.allocate_table(layout, capacity)
-        } else {
-            self.allocate_cell(layout, capacity)
-        }
-        .map(CellRef::to_slot)
-    }
-
-    /// Releases a value's counts and leaves its slots zero.
-    ///
-    /// # Safety
-    /// `slots` must hold a value of this type, or zeroes, and own its counts.
-    pub(crate) unsafe fn clear_value(&mut self, slots: *mut Slot, ty: &Type) {
-        // SAFETY: those are the types of the value's slots.
-        unsafe { self.release_leaves(slots, self.image().registry.leaves(ty)) };
-    }
-
-    /// As [`clear_value`](Self::clear_value), by the type of each slot.
-    ///
-    /// # Safety
-    /// The slots must be of these types, or zero, and own their counts.
-    pub(crate) unsafe fn release_leaves(&mut self, slots: *mut Slot, leaves: &[Type]) {
-        for (index, leaf) in leaves.iter().enumerate() {
-            // SAFETY: there is a slot for each leaf, and a counted one has a count to give up.
-            unsafe {
-                let old = slots.add(index).replace(0);
-                self.heap.release(if leaf.is_counted() { old } else { 0 });
-            }
-        }
-    }
-
-    /// As `allocate_cell` for so few bytes after the header, and with the steps paid, if no limit
-    /// is near.
-    #[inline(always)]
-    pub(super) fn allocate_short_cell(
-        &mut self,
-        layout: Linked<CellLayout>,
-        (capacity, bytes): (usize, u8),
-        steps: usize,
-    ) -> Option<CellRef> {
-        let cost = CELL_HEADER_BYTES + usize::from(bytes);
-        let fuel = self.fuel - steps as i64;
-        if !self.has_room_for(cost) || fuel < 0 {
-            return None;
-        }
-        let header = self.heap.blocks.take_spare(cost)?.cast();
-        // SAFETY: the memory is unused, aligned and large enough.
-        unsafe { header.write(CellHeader::new(layout, capacity)) };
-        self.fuel = fuel;
-        self.heap.add(cost);
-        Some(CellRef(header))
-    }
-
-    /// As [`allocate_paid_array`](Self::allocate_paid_array), if it is short and no limit is near.
-    #[inline(always)]
-    pub(crate) fn allocate_short_array(
-        &mut self,
-        layout: Linked<CellLayout>,
-        length: usize,
-    ) -> Option<CellRef> {
-        let bytes = usize::from(u8::try_from(length).ok()?) * layout.stride;
-        self.allocate_short_cell(layout, (length, bytes.try_into().ok()?), length)
-    }
-
-    /// An empty array with room for so many elements, each paid for with a step.
-    #[inline(never)]
-    pub(crate) fn allocate_paid_array(
-        &mut self,
-        layout: Linked<CellLayout>,
-        length: usize,
-    ) -> Result<CellRef> {
-        self.reserve(layout.cost(length))?;
-        self.charge(layout.steps(length))?;
-        self.allocate_cell(layout, length)
-    }
-
-    /// Makes the array or string in a slot unshared, with room for `length`, and gives its cell.
-    ///
-    /// # Safety
-    /// `place` must own its count, have this layout, and be rooted.
-    #[inline]
-    pub(crate) unsafe fn unshare(
-        &mut self,
-        place: *mut Slot,
-        layout: Linked<CellLayout>,
-        length: usize,
-    ) -> Result<CellRef> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match CellRef::from_slot(*place) {
-                Some(cell) if cell.count() == 1 && cell.capacity() >= length => Ok(cell),
-                old => self.regrow(place, old, layout, length),
-            }
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn regrow(
-        &mut self,
-        place: *mut Slot,
-        old: Option<CellRef>,
-        layout: Linked<CellLayout>,
-        length: usize,
-    ) -> Result<CellRef> {
-        let kept = old.map_or(0, CellRef::length);
-        let mut capacity = length.max(kept);
-        if length > kept {
-            // Doubling, but never so far that spare room is what breaks the limit.
-            let headroom = self.limits.heap_bytes.saturating_sub(self.heap.bytes) / layout.stride;
-            capacity = capacity.max(kept + kept.max(4).min(headroom / 2));
-        }
-        if let Some(cell) = old.filter(|cell| cell.count() == 1) {
-            let added = layout.cost(capacity) - layout.cost(cell.capacity());
-            self.reserve(added)?;
-            // SAFETY: `place` is the only reference.
-            let cell = unsafe { self.heap.without_slack(place, cell)? };
-            let sizes = allocation(&layout, cell.capacity()).zip(allocation(&layout, capacity));
-            // SAFETY: `place` is the only reference, and a full collection leaves no other.
-            let memory = sizes
-                .and_then(|(old, new)| unsafe { self.heap.blocks.grow(cell.0.cast(), old, new) });
-            let cell = CellRef(memory.ok_or_else(|| refused_by_system(added))?.cast());
-            cell.set_capacity(capacity);
-            self.heap.add(added);
-            // SAFETY: the count moves with the cell.
-            unsafe { *place = cell.to_slot() };
-            return Ok(cell);
-        }
-        self.reserve(layout.cost(capacity))?;
-        self.charge(if layout.kind == CellKind::Array {
-            layout.steps(kept)
-        } else {
-            text_steps(kept)
-        })?;
-        let cell = self.allocate_cell(layout, capacity)?;
-        // SAFETY: both cells have this layout, the new one has room, and the copies get counts.
-        unsafe {
-            if let Some(old) = old {
-                cell.append_elements(old.element(0).cast(), kept);
-            }
-            self.heap.replace(place, cell.to_slot());
-        }
-        Ok(cell)
-    }
-}
-
 impl CellRef {
     /// Copies elements or text to the end.
     ///
@@ -529,5 +369,192 @@ impl CellRef {
             self.set_length(start + count);
             self.each_counted(start..start + count, |slot| _ = retain(slot));
         }
+    }
+}
+
+impl Heap {
+    /// As [`clear`](Self::clear), by the type of each slot.
+    ///
+    /// # Safety
+    /// The slots must be of these types, or zero, and own their counts.
+    pub(crate) unsafe fn release_leaves(&mut self, slots: *mut Slot, leaves: &[Type]) {
+        for (index, leaf) in leaves.iter().enumerate() {
+            // SAFETY: there is a slot for each leaf, and a counted one has a count to give up.
+            unsafe {
+                let old = slots.add(index).replace(0);
+                self.release(if leaf.is_counted() { old } else { 0 });
+            }
+        }
+    }
+}
+
+/// An empty cell with one count. The caller initialises a table's or a delegate's head.
+#[inline]
+pub(super) fn allocate_cell(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    capacity: usize,
+) -> Result<CellRef> {
+    let cost = layout.cost(capacity);
+    mutator.reserve(cost)?;
+    let memory =
+        allocation(&layout, capacity).and_then(|size| mutator.heap_mut().blocks.take(size));
+    let header = memory.ok_or_else(|| refused_by_system(cost))?.cast();
+    // SAFETY: the memory is fresh, aligned and large enough.
+    unsafe { header.write(CellHeader::new(layout, capacity)) };
+    mutator.heap_mut().add(cost);
+    Ok(CellRef(header))
+}
+
+/// A string, an array or a table with nothing in it, exactly this much room, and one count.
+pub(crate) fn empty_cell(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    capacity: usize,
+) -> Result<Slot> {
+    assert_ne!(layout.kind, CellKind::Delegate);
+    let is_table = layout.kind == CellKind::Table;
+    if is_table {
+        allocate_table(mutator, layout, capacity).map(|table| *table)
+    } else {
+        allocate_cell(mutator, layout, capacity)
+    }
+    .map(CellRef::to_slot)
+}
+
+/// As `allocate_cell` for so few bytes after the header, and with the steps paid, if no limit
+/// is near.
+#[inline(always)]
+pub(super) fn allocate_short_cell(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    (capacity, bytes): (usize, u8),
+    steps: usize,
+) -> Option<CellRef> {
+    let cost = CELL_HEADER_BYTES + usize::from(bytes);
+    if !mutator.heap().has_room_for(cost) || !mutator.can_spend(steps) {
+        return None;
+    }
+    let header = mutator.heap_mut().blocks.take_spare(cost)?.cast();
+    // SAFETY: the memory is unused, aligned and large enough.
+    unsafe { header.write(CellHeader::new(layout, capacity)) };
+    mutator.spend(steps);
+    mutator.heap_mut().add(cost);
+    Some(CellRef(header))
+}
+
+/// As [`allocate_paid_array`](Self::allocate_paid_array), if it is short and no limit is near.
+#[inline(always)]
+pub(crate) fn allocate_short_array(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    length: usize,
+) -> Option<CellRef> {
+    let bytes = usize::from(u8::try_from(length).ok()?) * layout.stride;
+    allocate_short_cell(mutator, layout, (length, bytes.try_into().ok()?), length)
+}
+
+/// An empty array with room for so many elements, each paid for with a step.
+#[inline(never)]
+pub(crate) fn allocate_paid_array(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    length: usize,
+) -> Result<CellRef> {
+    mutator.reserve(layout.cost(length))?;
+    mutator.charge(layout.steps(length))?;
+    allocate_cell(mutator, layout, length)
+}
+
+/// Makes the array or string in a slot unshared, with room for `length`, and gives its cell.
+///
+/// # Safety
+/// `place` must own its count, have this layout, and be rooted.
+#[inline]
+pub(crate) unsafe fn unshare(
+    mutator: &mut impl Mutator,
+    place: *mut Slot,
+    layout: Linked<CellLayout>,
+    length: usize,
+) -> Result<CellRef> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match CellRef::from_slot(*place) {
+            Some(cell) if cell.count() == 1 && cell.capacity() >= length => Ok(cell),
+            old => regrow(mutator, place, old, layout, length),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn regrow(
+    mutator: &mut impl Mutator,
+    place: *mut Slot,
+    old: Option<CellRef>,
+    layout: Linked<CellLayout>,
+    length: usize,
+) -> Result<CellRef> {
+    let kept = old.map_or(0, CellRef::length);
+    let mut capacity = length.max(kept);
+    if length > kept {
+        // Doubling, but never so far that spare room is what breaks the limit.
+        let headroom = mutator.heap().limit.saturating_sub(mutator.heap().bytes) / layout.stride;
+        capacity = capacity.max(kept + kept.max(4).min(headroom / 2));
+    }
+    if let Some(cell) = old.filter(|cell| cell.count() == 1) {
+        let added = layout.cost(capacity) - layout.cost(cell.capacity());
+        mutator.reserve(added)?;
+        // SAFETY: `place` is the only reference.
+        let cell = unsafe { mutator.heap_mut().without_slack(place, cell)? };
+        let sizes = allocation(&layout, cell.capacity()).zip(allocation(&layout, capacity));
+        // SAFETY: `place` is the only reference, and a full collection leaves no other.
+        let memory = sizes.and_then(|(old, new)| unsafe {
+            mutator.heap_mut().blocks.grow(cell.0.cast(), old, new)
+        });
+        let cell = CellRef(memory.ok_or_else(|| refused_by_system(added))?.cast());
+        mutator.heap_mut().add(added);
+        // SAFETY: the block now has room for so many, and the count moves with the cell.
+        unsafe {
+            cell.set_capacity(capacity);
+            *place = cell.to_slot();
+        }
+        return Ok(cell);
+    }
+    mutator.reserve(layout.cost(capacity))?;
+    mutator.charge(if layout.kind == CellKind::Array {
+        layout.steps(kept)
+    } else {
+        text_steps(kept)
+    })?;
+    let cell = allocate_cell(mutator, layout, capacity)?;
+    // SAFETY: both cells have this layout, the new one has room, and the copies get counts.
+    unsafe {
+        if let Some(old) = old {
+            cell.append_elements(old.element(0).cast(), kept);
+        }
+        mutator.heap_mut().replace(place, cell.to_slot());
+    }
+    Ok(cell)
+}
+
+impl Heap {
+    /// Frees what a dying cell of so many bytes has besides, and gives its block with its size.
+    ///
+    /// # Safety
+    /// Nothing may use the cell afterwards.
+    #[inline(never)]
+    pub(super) unsafe fn remove_annex(
+        &mut self,
+        cell: CellRef,
+        bytes: usize,
+    ) -> (NonNull<u8>, usize) {
+        if cell.annex() == TABLE_ANNEX {
+            self.bytes -= cell.layout().cost(cell.capacity()) - bytes;
+            // SAFETY: only a table has this number, and its head is initialised.
+            unsafe { cell.as_table().head().drop_in_place() };
+        }
+        let slack = if let Some(Annex::Slack(slack)) = self.annexes.take(cell) { slack } else { 0 };
+        // SAFETY: the block begins so far before the header, and so is not null.
+        (unsafe { NonNull::new_unchecked(cell.at::<u8>(0).sub(slack)) }, slack + bytes)
     }
 }

@@ -1,24 +1,21 @@
-//! A non-moving mark-and-sweep collector that works in slices, paced by allocation.
+//! The collector: incremental mark and sweep that never moves an object, paced by allocation.
 //!
-//! Marking finds what was reachable when it began. So new objects are born marked, and an object
-//! is scanned before its first change. Containers need no barrier: the marker holds a count of
-//! each one that it has yet to finish, and copy-on-write then leaves that one as it was, but for
-//! the elements that have passed `before_element_changes`.
+//! Marking is snapshot-at-the-beginning: it finds what was reachable when it began. So new objects are
+//! born marked, and the write barrier scans an object before its first change. Containers need no barrier.
+//! The marker holds a count of each one that it has yet to finish, and copy-on-write then leaves that one
+//! as it was, but for the elements that have passed `before_element_changes`.
 //!
-//! Slices run only where an instruction begins. In the middle of one, where a container may be
-//! taken to be unshared, only whole collections run, and they leave no counts behind.
+//! The work is done in slices, which run only where an instruction begins. In the middle of one, where a
+//! container may be taken to be unshared, only whole collections run, and they leave no counts behind.
 
-use std::sync::Arc;
-
-use bpvm_model::error::{Result, error};
-use bpvm_model::fault::FaultKind;
 use bpvm_model::handle::VmId;
 use bpvm_model::types::{Slot, SlotKind};
 
+use super::Heap;
 use super::cell::{CellRef, retain};
 use super::object::ObjectRef;
+use super::object_table::Objects;
 use super::watch::Watch;
-use crate::exec::{Machine, WaitIndex};
 
 /// A heap this small is not worth a collection.
 const SMALLEST_THRESHOLD: usize = 1 << 20;
@@ -45,16 +42,17 @@ pub enum CollectorStress {
 #[derive(Default)]
 pub(crate) struct Collector {
     /// Whether a change to an object has to pass the write barrier. Machine code reads this.
-    pub has_barrier: bool,
+    has_barrier: bool,
     is_marking: bool,
+    vm: u32,
     pub(super) watch: Option<Watch>,
     /// The VM's id while no collection is under way, or else zero. One comparison with a handle's then tells
     /// both that it is this VM's, and that the collector need not hear of its use.
-    pub idle_vm: u32,
+    idle_vm: u32,
     /// The next entry of the object table to sweep.
     sweeping: Option<usize>,
     /// Counts collections begun. Marks are relative to it, so none has to be cleared.
-    pub cycle: u64,
+    cycle: u64,
     /// How far marking has come in the root set and among the waits. There can be too many of
     /// either to mark at once.
     next_rooted: usize,
@@ -71,11 +69,10 @@ pub(crate) struct Collector {
     host_bytes: usize,
     /// The same, for the collection under way.
     next_host_bytes: usize,
-    /// How much has been looked at since the last whole collection began.
-    work_done: usize,
-    pub stress: CollectorStress,
+
+    stress: CollectorStress,
     /// Set while objects are being built that nothing roots yet. The heap limit is then final.
-    pub is_suspended: bool,
+    is_suspended: bool,
 }
 
 /// All that decides when the next collection begins, besides the size of the heap.
@@ -89,7 +86,7 @@ pub(crate) struct Pace {
 
 impl Collector {
     pub fn new(vm: VmId) -> Self {
-        Self { idle_vm: vm.number(), ..Self::default() }
+        Self { vm: vm.number(), idle_vm: vm.number(), ..Self::default() }
     }
 
     /// The mark of an object that is reached but not yet scanned.
@@ -99,7 +96,7 @@ impl Collector {
     }
 
     #[inline]
-    pub(super) fn black(&self) -> u8 {
+    pub fn black(&self) -> u8 {
         self.gray() | 1
     }
 
@@ -145,7 +142,7 @@ impl Collector {
     /// # Safety
     /// The slot must be a live value of this kind.
     #[inline]
-    unsafe fn reach(&mut self, slot: Slot, kind: SlotKind) {
+    unsafe fn reach_slot(&mut self, slot: Slot, kind: SlotKind) {
         // SAFETY: the caller's promise; the queue gets a count of its own.
         unsafe {
             if kind == SlotKind::Object {
@@ -163,376 +160,286 @@ impl Collector {
     }
 }
 
-impl Machine {
-    /// Checks that `bytes` more fit under the heap limit, collecting everything if they do not.
-    #[inline]
-    pub(crate) fn reserve(&mut self, bytes: usize) -> Result<()> {
-        if self.has_room_for(bytes) { Ok(()) } else { self.reserve_after_collecting(bytes) }
+/// A slot that the collector has to follow, with its kind.
+#[derive(Clone, Copy)]
+pub(crate) struct Traced(Slot, SlotKind);
+
+impl Traced {
+    /// # Safety
+    /// The slot must be zero or a value of this kind, which stays live for as long as this is kept.
+    #[inline(always)]
+    pub unsafe fn new(slot: Slot, kind: SlotKind) -> Self {
+        Self(slot, kind)
     }
 
     #[inline(always)]
-    pub(crate) fn has_room_for(&self, bytes: usize) -> bool {
-        // The heap is never half of all memory, so the sum cannot overflow.
-        bytes <= isize::MAX as usize && self.heap.bytes + bytes <= self.heap.unchecked_bytes
+    pub fn object(object: ObjectRef) -> Self {
+        Self(object.to_slot(), SlotKind::Object)
     }
 
-    /// Comes after a change of the heap limit, or of the collector's stress.
-    pub(crate) fn update_unchecked_bytes(&mut self) {
-        let is_stressed = self.collector.stress == CollectorStress::EveryAllocation;
-        self.heap.unchecked_bytes = if is_stressed { 0 } else { self.limits.heap_bytes };
-    }
-
-    /// Whether `bytes` more need neither a slice of collecting nor a whole collection first.
+    /// Something else has to hold a count of the cell.
     #[inline(always)]
-    pub(super) fn can_allocate_at_once(&self, bytes: usize) -> bool {
-        !self.is_slice_due()
-            && self.heap.bytes + bytes <= self.limits.heap_bytes
-            && self.collector.stress == CollectorStress::Off
+    pub fn cell(cell: CellRef) -> Self {
+        Self(cell.to_slot(), SlotKind::TracedCell)
     }
+}
+
+// What the machine asks on its fast paths.
+impl Collector {
+    /// Where machine code finds `has_barrier`.
+    pub const BARRIER_OFFSET: usize = std::mem::offset_of!(Self, has_barrier);
 
     #[inline(always)]
-    fn is_slice_due(&self) -> bool {
-        self.heap.allocated.wrapping_sub(self.collector.allocated_at_last_slice)
-            >= BYTES_PER_SLICE >> self.collector.halvings
+    pub fn has_barrier(&self) -> bool {
+        self.has_barrier
     }
 
-    #[cold]
-    fn reserve_after_collecting(&mut self, bytes: usize) -> Result<()> {
-        let is_needed = self.heap.bytes.saturating_add(bytes) > self.limits.heap_bytes;
-        let work = self.collect_everything();
-        let (used, limit) = (self.heap.bytes, self.limits.heap_bytes);
-        if used.saturating_add(bytes) > limit {
-            return Err(error!(
-                FaultKind::OutOfMemory,
-                "{bytes} more bytes would take the script heap past its limit of {limit}"
-            ));
-        }
-        // Or a script that keeps the heap nearly full could have it collected at each step.
-        self.charge(if is_needed { work } else { 0 })
-    }
-
-    #[inline]
-    pub(crate) fn add_host_bytes(&mut self, bytes: usize) {
-        self.heap.add(bytes);
-        self.collector.host_bytes += bytes;
-        self.collector.next_host_bytes += bytes;
-    }
-
-    /// The write barrier: comes before any change to an object's references.
-    #[inline]
-    pub(crate) fn before_change(&mut self, object: ObjectRef) {
-        if self.collector.has_barrier {
-            self.pass_barrier(object);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn pass_barrier(&mut self, object: ObjectRef) {
-        if self.needs_scanning(object) {
-            self.scan_object(object);
-        }
-        self.note_change(object);
-    }
-
-    /// Whether [`before_change`](Self::before_change) has anything to do.
+    /// Whether this is the VM's own id, and no collection is under way.
     #[inline(always)]
-    pub(crate) fn needs_barrier(&self, object: ObjectRef) -> bool {
-        self.collector.has_barrier && (self.needs_scanning(object) || self.is_watched(object))
+    pub fn is_idle_for(&self, vm: VmId) -> bool {
+        self.idle_vm == vm.number()
+    }
+
+    /// How many collections have begun.
+    pub fn cycle(&self) -> u64 {
+        self.cycle
+    }
+
+    /// The mark of a wait that is new, or that this collection has scanned.
+    #[inline(always)]
+    pub fn wait_mark(&self) -> u8 {
+        self.cycle as u8
     }
 
     #[inline(always)]
-    fn needs_scanning(&self, object: ObjectRef) -> bool {
-        self.collector.is_marking && object.mark() != self.collector.black()
+    pub fn stress(&self) -> CollectorStress {
+        self.stress
+    }
+
+    pub fn set_stress(&mut self, stress: CollectorStress) {
+        self.stress = stress;
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.is_suspended
+    }
+
+    pub fn set_suspended(&mut self, is_suspended: bool) {
+        self.is_suspended = is_suspended;
+    }
+
+    /// Whether marking is under way, and has yet to look into the object.
+    #[inline(always)]
+    pub fn needs_scanning(&self, object: ObjectRef) -> bool {
+        self.is_marking && object.mark() != self.black()
     }
 
     /// Whether an array is shared with the marker alone. If so, this is the barrier for one of its
     /// elements, which may then be changed in place: a copy of a large array would be a long pause.
     #[inline]
-    pub(crate) fn before_element_changes(&mut self, array: CellRef, index: usize) -> bool {
-        let collector = &mut self.collector;
+    pub fn before_element_changes(&mut self, array: CellRef, index: usize) -> bool {
         // The marker goes depth first, so an array that takes it a while is near the top.
         let is_held =
             |cells: &[(CellRef, usize)]| cells.iter().rev().take(16).any(|it| it.0 == array);
-        if array.count() != 2 || !is_held(&collector.cells) {
+        if array.count() != 2 || !is_held(&self.cells) {
             return false;
         }
         let (rows, kinds) = array.rows();
         for (slot, kind) in kinds.iter().enumerate().filter(|_| index < rows) {
             // SAFETY: the element is in use.
-            unsafe { collector.reach(*array.element(index).add(slot), *kind) };
+            unsafe { self.reach_slot(*array.element(index).add(slot), *kind) };
         }
         true
     }
+}
 
-    /// The same for a wait, before a value leaves its slots.
+// Pacing: when a slice runs, and when a collection begins.
+impl Collector {
     #[inline(always)]
-    pub(crate) fn before_wait_changes(&mut self, index: WaitIndex) {
-        if self.collector.is_marking && self.waits[index].mark != self.collector.cycle as u8 {
-            self.scan_wait(index);
-        }
+    pub fn is_slice_due(&self, heap: &Heap) -> bool {
+        heap.allocated.wrapping_sub(self.allocated_at_last_slice)
+            >= BYTES_PER_SLICE >> self.halvings
     }
 
-    /// Runs a slice if enough has been allocated since the last one.
+    /// Whether the heap has grown enough since the last collection for another to begin.
+    pub fn is_collection_due(&self, heap: &Heap) -> bool {
+        !self.is_marking
+            && self.sweeping.is_none()
+            && heap.bytes >= self.threshold.max(SMALLEST_THRESHOLD)
+    }
+
+    /// Notes that a slice runs now, and gives how much work it should do.
+    pub fn begin_slice(&mut self, heap: &Heap) -> usize {
+        self.allocated_at_last_slice = heap.allocated;
+        self.halvings = if heap.bytes > LARGEST_CACHED_HEAP { 2 } else { 0 };
+        WORK_PER_SLICE >> self.halvings
+    }
+
+    /// Counts what a script has put into a Rust property.
     #[inline]
-    pub(crate) fn collect_as_paced(&mut self) {
-        if self.is_slice_due() {
-            self.collect_slice();
+    pub fn add_host_bytes(&mut self, heap: &mut Heap, bytes: usize) {
+        heap.add(bytes);
+        self.host_bytes += bytes;
+        self.next_host_bytes += bytes;
+    }
+
+    pub fn pace(&self, heap: &Heap) -> Pace {
+        let since_slice = heap.allocated.wrapping_sub(self.allocated_at_last_slice);
+        Pace {
+            threshold: self.threshold,
+            since_slice,
+            halvings: self.halvings,
+            host_bytes: self.host_bytes,
         }
     }
 
-    /// Does a bounded amount of collecting, if the heap has grown enough to need any.
-    #[inline(never)]
-    pub(crate) fn collect_slice(&mut self) {
-        if self.collector.is_suspended {
-            return;
+    pub fn set_pace(&mut self, heap: &mut Heap, pace: Pace) {
+        heap.bytes = heap.bytes - self.host_bytes + pace.host_bytes;
+        self.threshold = pace.threshold;
+        self.halvings = pace.halvings;
+        self.host_bytes = pace.host_bytes;
+        self.allocated_at_last_slice = heap.allocated.wrapping_sub(pace.since_slice);
+    }
+}
+
+// The phases. The machine drives them, since only it knows the frames and the waits.
+impl Collector {
+    /// Makes every object white. The roots have to be reached next.
+    pub fn begin_marking(&mut self) {
+        self.begin_cycle();
+        self.next_rooted = 0;
+        self.next_wait = 0;
+        self.set_marking(true);
+    }
+
+    /// Begins a collection that marks nothing, and so frees every object.
+    pub fn condemn_all(&mut self) {
+        self.begin_cycle();
+        self.begin_sweeping();
+    }
+
+    fn begin_cycle(&mut self) {
+        self.idle_vm = 0;
+        self.cycle += 1;
+        self.next_host_bytes = 0;
+    }
+
+    #[inline]
+    pub fn reach(&mut self, Traced(slot, kind): Traced) {
+        // SAFETY: a traced slot is zero or a live value of its kind.
+        unsafe { self.reach_slot(slot, kind) }
+    }
+
+    /// Scans one thing that has been reached, or one block of the root set, within about so much work. Gives
+    /// the work that it took, or `None` if only the waits are left.
+    #[inline]
+    pub fn mark_next(&mut self, heap: &mut Heap, objects: &Objects, work: usize) -> Option<usize> {
+        // Containers come first, because a script that changes one while it is held here pays for a copy.
+        if let Some((cell, row)) = self.cells.pop() {
+            return Some(self.scan_cell(heap, cell, row, work));
         }
-        self.collector.allocated_at_last_slice = self.heap.allocated;
-        if !self.is_collecting()
-            && self.heap.bytes >= self.collector.threshold.max(SMALLEST_THRESHOLD)
-        {
-            self.begin_marking();
-        }
-        self.collector.halvings = if self.heap.bytes > LARGEST_CACHED_HEAP { 2 } else { 0 };
-        self.advance(WORK_PER_SLICE >> self.collector.halvings);
-    }
-
-    /// One turn of [`CollectorStress::AlwaysMarking`].
-    #[cold]
-    pub(crate) fn keep_marking_half_done(&mut self) {
-        if self.collector.is_suspended {
-            return;
-        }
-        self.advance(1);
-        if !self.collector.is_marking {
-            self.advance(usize::MAX);
-            self.begin_marking();
-        }
-    }
-
-    /// Frees everything that is unreachable now, and says how many things it has looked at.
-    pub(crate) fn collect_everything(&mut self) -> usize {
-        if self.collector.is_suspended {
-            return 0;
-        }
-        self.advance(usize::MAX);
-        self.collector.work_done = self.objects.count;
-        self.begin_marking();
-        self.advance(usize::MAX);
-        self.heap.blocks.release_spare();
-        self.collector.work_done
-    }
-
-    pub(crate) fn finish_collection(&mut self) {
-        self.advance(usize::MAX);
-    }
-
-    pub(crate) fn pace(&self) -> Pace {
-        let Collector { threshold, halvings, host_bytes, allocated_at_last_slice, .. } =
-            self.collector;
-        let since_slice = self.heap.allocated.wrapping_sub(allocated_at_last_slice);
-        Pace { threshold, since_slice, halvings, host_bytes }
-    }
-
-    pub(crate) fn set_pace(&mut self, Pace { threshold, since_slice, halvings, host_bytes }: Pace) {
-        let collector = &mut self.collector;
-        self.heap.bytes = self.heap.bytes - collector.host_bytes + host_bytes;
-        (collector.threshold, collector.halvings, collector.host_bytes) =
-            (threshold, halvings, host_bytes);
-        collector.allocated_at_last_slice = self.heap.allocated.wrapping_sub(since_slice);
-    }
-
-    /// Frees every object, reachable or not, as the VM ends.
-    pub(crate) fn free_all_objects(&mut self) {
-        self.advance(usize::MAX);
-        (self.collector.cycle, self.collector.next_host_bytes) = (self.collector.cycle + 1, 0);
-        (self.collector.sweeping, self.collector.idle_vm) = (Some(0), 0);
-        self.advance(usize::MAX);
-    }
-
-    fn is_collecting(&self) -> bool {
-        self.collector.is_marking || self.collector.sweeping.is_some()
-    }
-
-    fn begin_marking(&mut self) {
-        self.roots.retain(|(guard, _)| Arc::strong_count(guard) > 1);
-        self.end_lease();
-        let collector = &mut self.collector;
-        collector.idle_vm = 0;
-        (collector.cycle, collector.next_host_bytes) = (collector.cycle + 1, 0);
-        (collector.next_rooted, collector.next_wait) = (0, 0);
-        collector.set_marking(true);
-        let defaults = self.classes.iter().filter_map(|class| class.default_object);
-        let rooted = self.roots.iter().map(|(_, object)| *object);
-        defaults
-            .chain(rooted)
-            .chain(self.singletons.iter().map(|(_, object)| *object))
-            .chain(self.destroyed.iter().copied())
-            .for_each(|it| collector.keep(it));
-        // SAFETY: pins, and the roots of linked calls and frames, are live values of their kinds.
-        unsafe {
-            self.pins.iter().for_each(|(slot, kind)| collector.reach(*slot, *kind));
-            if let Some((_, delegate)) = self.recent_delegate {
-                collector.reach(delegate, SlotKind::TracedCell);
+        if let Some(object) = self.gray.pop() {
+            if self.needs_scanning(object) {
+                self.scan_object(objects, object);
             }
-            let mut call = self.host_call;
-            while let Some(found) = call.as_ref() {
-                for (slot, kind) in found.roots() {
-                    collector.reach(slot, kind);
-                }
-                call = found.outer;
-            }
-            let mut next = self.top_frame;
-            while let Some(frame) = next {
-                let flow = frame.function().flow(&self.image.registry);
-                for (register, kind) in flow.roots(frame.position()) {
-                    collector.reach(frame.get(register), kind);
-                }
-                next = frame.caller();
-            }
+            return Some(1 + object.class().memory.traced.len());
         }
+        (self.next_rooted * (usize::BITS as usize) < objects.capacity())
+            .then(|| self.scan_rooted_block(objects))
     }
 
-    fn advance(&mut self, mut work: usize) {
-        while self.collector.is_marking && work > 0 {
-            // Containers first: while one is held, a script that changes it pays for a copy.
-            let done = if let Some((cell, row)) = self.collector.cells.pop() {
-                self.scan_cell(cell, row, work)
-            } else if let Some(object) = self.collector.gray.pop() {
-                if self.needs_scanning(object) {
-                    self.scan_object(object);
-                }
-                1 + object.class().memory.traced.len()
-            } else if self.collector.next_rooted * (usize::BITS as usize) < self.objects.capacity()
-            {
-                self.scan_rooted_block()
-            } else if self.collector.next_wait < self.waits.capacity() {
-                let wait = self.waits.at(self.collector.next_wait);
-                self.collector.next_wait += 1;
-                wait.into_iter().for_each(|wait| self.before_wait_changes(wait));
-                1 + wait.map_or(0, |wait| self.waits[wait].kinds().len())
-            } else {
-                self.collector.set_marking(false);
-                self.collector.sweeping = Some(0);
-                0
-            };
-            work = work.saturating_sub(done);
-            self.collector.work_done = self.collector.work_done.wrapping_add(done);
-        }
-        if let Some(first) = self.collector.sweeping {
-            self.sweep(first, work);
-        }
+    /// The position of the next wait to scan, in a table of this size.
+    pub fn next_wait(&mut self, capacity: usize) -> Option<usize> {
+        let position = Some(self.next_wait).filter(|position| *position < capacity)?;
+        self.next_wait += 1;
+        Some(position)
     }
 
     #[cold]
     #[inline(never)]
-    fn scan_object(&mut self, object: ObjectRef) {
-        let (collector, objects) = (&mut self.collector, &self.objects);
-        object.set_mark(collector.black());
-        object.outer().into_iter().for_each(|outer| collector.keep(outer));
+    pub fn scan_object(&mut self, objects: &Objects, object: ObjectRef) {
+        object.set_mark(self.black());
+        if let Some(outer) = object.outer() {
+            self.keep(outer);
+        }
         if !object.is_usable() {
             return;
         }
-        collector.next_host_bytes += object.host_bytes();
-        let memory = &object.class().get().memory;
+        self.next_host_bytes += object.host_bytes();
+        let memory = &object.class().memory;
         // SAFETY: the layout says what is where. No `&mut` to the host's struct is live, as
         // whoever holds one cannot reach the VM.
         unsafe {
             for (offset, kind) in &memory.traced {
-                collector.reach(*object.at(*offset), *kind);
+                self.reach_slot(*object.at(*offset), *kind);
             }
             for field in &memory.traced_host_fields {
                 field.access.trace(object.at(field.offset as i32), &mut |handle| {
                     let key = handle.key;
-                    let found =
-                        objects.find(key.index, key.generation).filter(|_| key.vm == self.id);
-                    found.into_iter().for_each(|object| collector.keep(object));
+                    if let Some(found) = objects.find(key.index, key.generation)
+                        && key.vm.number() == self.vm
+                    {
+                        self.keep(found);
+                    }
                 });
             }
         }
     }
 
-    fn scan_rooted_block(&mut self) -> usize {
-        let first = self.collector.next_rooted * usize::BITS as usize;
-        let block =
-            self.objects.rooted.as_slice().get(self.collector.next_rooted).copied().unwrap_or(0);
-        self.collector.next_rooted += 1;
+    fn scan_rooted_block(&mut self, objects: &Objects) -> usize {
+        let first = self.next_rooted * usize::BITS as usize;
+        let block = objects.rooted_block(self.next_rooted);
+        self.next_rooted += 1;
         for bit in (0..usize::BITS as usize).filter(|bit| block >> bit & 1 == 1) {
-            self.objects.at(first + bit).into_iter().for_each(|it| self.collector.keep(it));
+            if let Some(object) = objects.at(first + bit) {
+                self.keep(object);
+            }
         }
         1 + block.count_ones() as usize
     }
 
-    #[inline(never)]
-    fn scan_wait(&mut self, index: WaitIndex) {
-        let wait = &mut self.waits[index];
-        wait.mark = self.collector.cycle as u8;
-        wait.object.into_iter().for_each(|object| self.collector.keep(object));
-        for (slot, kind) in wait.kinds().iter().enumerate() {
-            // SAFETY: a wait's slots hold live values of their kinds, or zero.
-            unsafe { self.collector.reach(*wait.slots.add(slot), *kind) };
-        }
-    }
-
-    fn scan_cell(&mut self, cell: CellRef, first: usize, work: usize) -> usize {
+    fn scan_cell(&mut self, heap: &mut Heap, cell: CellRef, first: usize, work: usize) -> usize {
         let (rows, kinds) = cell.rows();
         let end = rows.min(first.saturating_add(work));
         if end < rows {
-            self.collector.cells.push((cell, end));
+            self.cells.push((cell, end));
         }
         // SAFETY: the queue's count has kept the cell as it was, and is given up once, at the end.
         unsafe {
             for row in first..end {
                 for (slot, kind) in kinds.iter().enumerate() {
-                    self.collector.reach(*cell.element(row).add(slot), *kind);
+                    self.reach_slot(*cell.element(row).add(slot), *kind);
                 }
             }
             if end == rows {
-                self.heap.release(cell.to_slot());
+                heap.release(cell.to_slot());
             }
         }
         1 + end - first
     }
 
-    fn sweep(&mut self, first: usize, work: usize) {
-        let end = self.objects.capacity().min(first.saturating_add(work));
-        for index in first..end {
-            if let Some(object) = self.objects.at(index).filter(|it| self.collector.is_white(*it)) {
-                // SAFETY: marking did not reach it, and handles no longer resolve to it.
-                unsafe { self.free_object(object) };
-            }
-        }
-        self.collector.sweeping = (end < self.objects.capacity()).then_some(end);
-        if self.collector.sweeping.is_none() {
-            self.collector.idle_vm = self.id.number();
-            let Collector { host_bytes, next_host_bytes, .. } = &mut self.collector;
-            self.heap.bytes -= std::mem::replace(host_bytes, *next_host_bytes);
-            self.heap.bytes += *host_bytes;
-            self.collector.threshold = self.heap.bytes.saturating_mul(2);
-            self.heap.blocks.expect_churn(self.collector.threshold);
-        }
+    /// Comes once nothing is left to mark.
+    pub fn begin_sweeping(&mut self) {
+        self.set_marking(false);
+        self.sweeping = Some(0);
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use crate::{Engine, Object};
+    /// The entries of the table that so much work can sweep next, if sweeping is under way.
+    pub fn next_to_sweep(&self, objects: &Objects, work: usize) -> Option<std::ops::Range<usize>> {
+        let first = self.sweeping?;
+        Some(first..objects.capacity().min(first.saturating_add(work)))
+    }
 
-    #[test]
-    fn a_suspended_collector_frees_nothing_however_it_is_asked() {
-        let mut engine = Engine::default();
-        let garbage = *engine.create_native::<Object>().unwrap();
-        // Enough for a slice to begin a collection.
-        engine.machine.add_host_bytes(2 * super::SMALLEST_THRESHOLD);
-        engine.machine.collector.is_suspended = true;
-        for _ in 0..4 {
-            engine.machine.collect_slice();
-            engine.machine.keep_marking_half_done();
-            engine.machine.collect_everything();
+    /// Notes that the entries before `end` have been swept. After the last, the collection is over.
+    pub fn swept_up_to(&mut self, heap: &mut Heap, objects: &Objects, end: usize) {
+        self.sweeping = (end < objects.capacity()).then_some(end);
+        if self.sweeping.is_some() {
+            return;
         }
-        assert!(engine.is_valid(garbage));
-        engine.machine.collector.is_suspended = false;
-        engine.machine.collect_slice();
-        assert!(!engine.is_valid(garbage));
+        self.idle_vm = self.vm;
+        heap.bytes = heap.bytes - self.host_bytes + self.next_host_bytes;
+        self.host_bytes = self.next_host_bytes;
+        self.threshold = heap.bytes.saturating_mul(2);
+        heap.blocks.expect_churn(self.threshold);
     }
 }

@@ -10,9 +10,9 @@ use bpvm_model::error::Result;
 use bpvm_model::types::{SLOT_BYTES, Slot};
 
 use super::blocks::Blocks;
-use super::cell::{CellHeader, CellRef, Heap, refused_by_system};
-use super::text::{fill_with_text, text_steps};
-use crate::exec::Machine;
+use super::cell::{CellHeader, CellRef, allocate_paid_array, refused_by_system};
+use super::text::{fill_with_text, new_text, text_steps};
+use super::{Heap, Mutator};
 use crate::image::{CELL_HEADER_BYTES, CellLayout, Linked};
 
 /// Each is listed by how many slots its contents fill, less one. A cell that is not lent out has a
@@ -66,95 +66,6 @@ impl LentCells {
     }
 }
 
-impl Machine {
-    /// A kept cell with one count, and with its steps paid, if one is at hand. Its contents have
-    /// yet to be written.
-    #[inline(always)]
-    fn lend_cell(
-        &mut self,
-        lent: Lent,
-        layout: Linked<CellLayout>,
-        length: usize,
-        bytes: usize,
-    ) -> Option<CellRef> {
-        let cell = (*self.heap.lent.place(lent, bytes)?)?;
-        let steps = if lent == Lent::Text { text_steps(length) } else { length };
-        if cell.count() != 0 || self.fuel < steps as i64 {
-            return None;
-        }
-        self.fuel -= steps as i64;
-        let header = CellHeader { length, ..CellHeader::new(layout, length) };
-        // SAFETY: the cell is not lent out, so nothing uses it.
-        unsafe { cell.at::<CellHeader>(0).write(header) };
-        Some(cell)
-    }
-
-    /// Sees to it that `lend_cell` succeeds, unless the cell of this size is lent out or there is
-    /// no such size. Whether an argument is counted must not depend on which cells happen to be
-    /// kept, or a restored world would differ.
-    fn prepare_to_lend_cell(&mut self, lent: Lent, bytes: usize, steps: usize) -> Result<()> {
-        let Some(&mut kept) = self.heap.lent.place(lent, bytes) else { return Ok(()) };
-        if kept.is_some_and(|cell| cell.count() != 0) {
-            return Ok(());
-        }
-        self.secure_fuel_for(steps)?;
-        if let Some(place @ None) = self.heap.lent.place(lent, bytes) {
-            let block = self.heap.blocks.take(block_of(size_for(bytes)));
-            let block = block.ok_or_else(|| refused_by_system(bytes))?;
-            let header = CellHeader { count: 0, ..CellHeader::new(self.layouts.string, 0) };
-            // SAFETY: the block is new, aligned, and larger than a header.
-            unsafe {
-                block.cast().write(header);
-                *place = CellRef::from_slot(block.as_ptr().expose_provenance() as Slot);
-            }
-        }
-        Ok(())
-    }
-
-    /// Text with one count, if it is short and a cell is at hand. That count must be given up
-    /// with [`Heap::take_back`], and so the text must be a by-value argument.
-    #[inline(always)]
-    pub(crate) fn lend_text(&mut self, layout: Linked<CellLayout>, text: &str) -> Option<Slot> {
-        let cell = self.lend_cell(Lent::Text, layout, text.len(), text.len())?;
-        // SAFETY: the cell has just been lent, and has room for text of this size.
-        unsafe { fill_with_text(cell, text) };
-        Some(cell.to_slot())
-    }
-
-    /// Gives text that [`lend_text`](Self::lend_text) has refused, lent if it can be.
-    pub(crate) fn lend_text_slowly(
-        &mut self,
-        layout: Linked<CellLayout>,
-        text: &str,
-    ) -> Result<Slot> {
-        self.prepare_to_lend_cell(Lent::Text, text.len(), text_steps(text.len()))?;
-        self.lend_text(layout, text).map_or_else(|| self.new_text(layout, text), Ok)
-    }
-
-    /// The same for an array whose elements fill so many bytes, and have yet to be written.
-    #[inline(always)]
-    pub(crate) fn lend_array(
-        &mut self,
-        layout: Linked<CellLayout>,
-        length: usize,
-        bytes: usize,
-    ) -> Option<CellRef> {
-        self.lend_cell(Lent::Array, layout, length, bytes)
-    }
-
-    /// Gives an array that [`lend_array`](Self::lend_array) has refused, lent if it can be.
-    pub(crate) fn lend_array_slowly(
-        &mut self,
-        layout: Linked<CellLayout>,
-        length: usize,
-    ) -> Result<CellRef> {
-        let bytes = length.saturating_mul(layout.stride);
-        self.prepare_to_lend_cell(Lent::Array, bytes, length)?;
-        let lent = self.lend_array(layout, length, bytes);
-        lent.map_or_else(|| self.allocate_paid_array(layout, length), Ok)
-    }
-}
-
 impl Heap {
     /// Gives up a count of a cell that may have been lent from this list.
     ///
@@ -168,7 +79,8 @@ impl Heap {
         let bytes = cell.capacity() * stride;
         if self.lent.place(lent, bytes).is_some_and(|kept| *kept == Some(cell)) && cell.count() == 1
         {
-            return cell.set_count(0);
+            // SAFETY: the caller's count was the only one, and a kept cell with none is not lent out.
+            return unsafe { cell.set_count(0) };
         }
         // SAFETY: the caller has a count of the cell.
         unsafe { self.take_back_any(lent, cell, bytes) };
@@ -183,4 +95,101 @@ impl Heap {
         // SAFETY: the cell is an ordinary one by now, and the caller has a count of it.
         unsafe { self.release(cell.to_slot()) };
     }
+}
+
+/// A kept cell with one count, and with its steps paid, if one is at hand. Its contents have
+/// yet to be written.
+#[inline(always)]
+fn lend_cell(
+    mutator: &mut impl Mutator,
+    lent: Lent,
+    layout: Linked<CellLayout>,
+    length: usize,
+    bytes: usize,
+) -> Option<CellRef> {
+    let cell = (*mutator.heap_mut().lent.place(lent, bytes)?)?;
+    let steps = if lent == Lent::Text { text_steps(length) } else { length };
+    if cell.count() != 0 || !mutator.can_spend(steps) {
+        return None;
+    }
+    mutator.spend(steps);
+    let header = CellHeader { length, ..CellHeader::new(layout, length) };
+    // SAFETY: the cell is not lent out, so nothing uses it.
+    unsafe { cell.at::<CellHeader>(0).write(header) };
+    Some(cell)
+}
+
+/// Sees to it that `lend_cell` succeeds, unless the cell of this size is lent out or there is
+/// no such size. Whether an argument is counted must not depend on which cells happen to be
+/// kept, or a restored world would differ.
+fn prepare_to_lend_cell(
+    mutator: &mut impl Mutator,
+    lent: Lent,
+    bytes: usize,
+    steps: usize,
+) -> Result<()> {
+    let Some(&mut kept) = mutator.heap_mut().lent.place(lent, bytes) else { return Ok(()) };
+    if kept.is_some_and(|cell| cell.count() != 0) {
+        return Ok(());
+    }
+    mutator.prepare_to_spend(steps)?;
+    let heap = mutator.heap_mut();
+    if let Some(place @ None) = heap.lent.place(lent, bytes) {
+        let block = heap.blocks.take(block_of(size_for(bytes)));
+        let block = block.ok_or_else(|| refused_by_system(bytes))?;
+        let header = CellHeader { count: 0, ..CellHeader::new(heap.layouts.string, 0) };
+        // SAFETY: the block is new, aligned, and larger than a header.
+        unsafe {
+            block.cast().write(header);
+            *place = CellRef::from_slot(block.as_ptr().expose_provenance() as Slot);
+        }
+    }
+    Ok(())
+}
+
+/// Text with one count, if it is short and a cell is at hand. That count must be given up
+/// with [`Heap::take_back`], and so the text must be a by-value argument.
+#[inline(always)]
+pub(crate) fn lend_text(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    text: &str,
+) -> Option<Slot> {
+    let cell = lend_cell(mutator, Lent::Text, layout, text.len(), text.len())?;
+    // SAFETY: the cell has just been lent, and has room for text of this size.
+    unsafe { fill_with_text(cell, text) };
+    Some(cell.to_slot())
+}
+
+/// Gives text that [`lend_text`] has refused, lent if it can be.
+pub(crate) fn lend_text_slowly(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    text: &str,
+) -> Result<Slot> {
+    prepare_to_lend_cell(mutator, Lent::Text, text.len(), text_steps(text.len()))?;
+    lend_text(mutator, layout, text).map_or_else(|| new_text(mutator, layout, text), Ok)
+}
+
+/// The same for an array whose elements fill so many bytes, and have yet to be written.
+#[inline(always)]
+pub(crate) fn lend_array(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    length: usize,
+    bytes: usize,
+) -> Option<CellRef> {
+    lend_cell(mutator, Lent::Array, layout, length, bytes)
+}
+
+/// Gives an array that [`lend_array`] has refused, lent if it can be.
+pub(crate) fn lend_array_slowly(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    length: usize,
+) -> Result<CellRef> {
+    let bytes = length.saturating_mul(layout.stride);
+    prepare_to_lend_cell(mutator, Lent::Array, bytes, length)?;
+    let lent = lend_array(mutator, layout, length, bytes);
+    lent.map_or_else(|| allocate_paid_array(mutator, layout, length), Ok)
 }

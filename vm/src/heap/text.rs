@@ -1,20 +1,24 @@
 //! Strings and names: UTF-8 in a cell, with the hash cached.
 
+use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hasher};
 
 use bpvm_model::error::Result;
-use bpvm_model::name::hash_name;
+use bpvm_model::name::{begin_differently, compare_names, hash_name, same_name, same_short_bytes};
 use bpvm_model::types::Slot;
 
-use super::cell::{CellRef, length_of};
-use crate::exec::Machine;
-use crate::exec::abi::TEXT_BYTES_PER_STEP;
+use super::cell::{CellRef, allocate_cell, allocate_short_cell, length_of, unshare};
+use super::text_index::{LONGEST_UNINDEXED_TEXT, TextIndex};
+use super::{Heap, Mutator};
 use crate::image::{CELL_HEADER_BYTES, CellKind, CellLayout, Linked};
+
+/// Work on text costs a step for each so many bytes.
+pub(crate) const BYTES_OF_TEXT_PER_STEP: usize = 8;
 
 /// The steps that work on this much text costs.
 #[inline]
 pub(crate) fn text_steps(bytes: usize) -> usize {
-    bytes / TEXT_BYTES_PER_STEP
+    bytes / BYTES_OF_TEXT_PER_STEP
 }
 
 /// # Safety
@@ -65,86 +69,15 @@ impl CellRef {
     unsafe fn append_text(self, text: &str) -> Self {
         let end = self.at::<u8>(CELL_HEADER_BYTES + self.length());
         // SAFETY: the caller's promise.
-        unsafe { end.copy_from_nonoverlapping(text.as_ptr(), text.len()) };
-        self.set_length(self.length() + text.len());
+        unsafe {
+            end.copy_from_nonoverlapping(text.as_ptr(), text.len());
+            self.set_length(self.length() + text.len());
+        }
         self
     }
 }
 
-impl Machine {
-    /// A string or a name, with one count for the caller.
-    #[inline]
-    pub(crate) fn new_text(&mut self, layout: Linked<CellLayout>, text: &str) -> Result<Slot> {
-        if let Some(cell) = self.new_short_text(layout, text) {
-            return Ok(cell);
-        }
-        let cell = self.allocate_text(layout, text.len())?;
-        // SAFETY: the cell is new, and has room.
-        Ok(cell.map_or(0, |cell| unsafe { cell.append_text(text) }.to_slot()))
-    }
-
-    /// The same, if the text is short but not empty, and no limit is near.
-    #[inline(always)]
-    pub(crate) fn new_short_text(
-        &mut self,
-        layout: Linked<CellLayout>,
-        text: &str,
-    ) -> Option<Slot> {
-        let bytes = u8::try_from(text.len()).ok().filter(|bytes| *bytes > 0)?;
-        let cell = self.allocate_short_cell(layout, (text.len(), bytes), text_steps(text.len()))?;
-        cell.set_length(text.len());
-        // SAFETY: the cell is new, and has room.
-        unsafe { fill_with_text(cell, text) };
-        Some(cell.to_slot())
-    }
-
-    /// A cell with room for so many bytes, which are paid for. Empty text needs none.
-    fn allocate_text(
-        &mut self,
-        layout: Linked<CellLayout>,
-        bytes: usize,
-    ) -> Result<Option<CellRef>> {
-        if bytes == 0 {
-            return Ok(None);
-        }
-        self.reserve(layout.cost(bytes))?;
-        self.charge(text_steps(bytes))?;
-        self.allocate_cell(layout, bytes).map(Some)
-    }
-
-    /// Joins pieces into a string or a name with one allocation.
-    pub(crate) fn join_text<'a>(
-        &mut self,
-        layout: Linked<CellLayout>,
-        pieces: impl Iterator<Item = &'a str> + Clone,
-    ) -> Result<Slot> {
-        let length =
-            pieces.clone().fold(0, |length: usize, piece| length.saturating_add(piece.len()));
-        let Some(cell) = self.allocate_text(layout, length)? else { return Ok(0) };
-        for piece in pieces {
-            assert!(piece.len() <= length - cell.length(), "the pieces changed");
-            // SAFETY: the cell is new, and has room.
-            unsafe { cell.append_text(piece) };
-        }
-        Ok(cell.to_slot())
-    }
-
-    /// # Safety
-    /// `place` must be a rooted string that owns its count, and `text` not borrowed from that count.
-    pub(crate) unsafe fn append_text(&mut self, place: *mut Slot, text: &str) -> Result<()> {
-        if text.is_empty() {
-            return Ok(());
-        }
-        // SAFETY: the caller's promise; `unshare` makes the room.
-        unsafe {
-            let length = length_of(*place).saturating_add(text.len());
-            let cell = self.unshare(place, self.layouts.string, length)?;
-            self.charge(text_steps(text.len()))?;
-            cell.append_text(text).set_detail(0);
-        }
-        Ok(())
-    }
-
+impl Heap {
     /// # Safety
     /// The slot must be a string or a name.
     #[inline]
@@ -163,4 +96,230 @@ impl Machine {
         // A table's index uses both ends of a hash.
         u64::from(cell.detail()) * 0x1_0000_0001
     }
+}
+
+/// A string or a name, with one count for the caller.
+#[inline]
+pub(crate) fn new_text(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    text: &str,
+) -> Result<Slot> {
+    if let Some(cell) = new_short_text(mutator, layout, text) {
+        return Ok(cell);
+    }
+    let cell = allocate_text(mutator, layout, text.len())?;
+    // SAFETY: the cell is new, and has room.
+    Ok(cell.map_or(0, |cell| unsafe { cell.append_text(text) }.to_slot()))
+}
+
+/// The same, if the text is short but not empty, and no limit is near.
+#[inline(always)]
+pub(crate) fn new_short_text(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    text: &str,
+) -> Option<Slot> {
+    let bytes = u8::try_from(text.len()).ok().filter(|bytes| *bytes > 0)?;
+    let cell = allocate_short_cell(mutator, layout, (text.len(), bytes), text_steps(text.len()))?;
+    // SAFETY: the cell is new, and has room.
+    unsafe {
+        cell.set_length(text.len());
+        fill_with_text(cell, text);
+    }
+    Some(cell.to_slot())
+}
+
+/// A cell with room for so many bytes, which are paid for. Empty text needs none.
+fn allocate_text(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    bytes: usize,
+) -> Result<Option<CellRef>> {
+    if bytes == 0 {
+        return Ok(None);
+    }
+    mutator.reserve(layout.cost(bytes))?;
+    mutator.charge(text_steps(bytes))?;
+    allocate_cell(mutator, layout, bytes).map(Some)
+}
+
+/// Joins pieces into a string or a name with one allocation.
+pub(crate) fn join_text<'a>(
+    mutator: &mut impl Mutator,
+    layout: Linked<CellLayout>,
+    pieces: impl Iterator<Item = &'a str> + Clone,
+) -> Result<Slot> {
+    let length = pieces.clone().fold(0, |length: usize, piece| length.saturating_add(piece.len()));
+    let Some(cell) = allocate_text(mutator, layout, length)? else { return Ok(0) };
+    for piece in pieces {
+        assert!(piece.len() <= length - cell.length(), "the pieces changed");
+        // SAFETY: the cell is new, and has room.
+        unsafe { cell.append_text(piece) };
+    }
+    Ok(cell.to_slot())
+}
+
+/// # Safety
+/// `place` must be a rooted string that owns its count, and `text` not borrowed from that count.
+pub(crate) unsafe fn append_text(
+    mutator: &mut impl Mutator,
+    place: *mut Slot,
+    text: &str,
+) -> Result<()> {
+    if text.is_empty() {
+        return Ok(());
+    }
+    // SAFETY: the caller's promise; `unshare` makes the room.
+    unsafe {
+        let length = length_of(*place).saturating_add(text.len());
+        let cell = unshare(mutator, place, mutator.heap().layouts.string, length)?;
+        mutator.charge(text_steps(text.len()))?;
+        cell.append_text(text).set_detail(0);
+    }
+    Ok(())
+}
+
+#[inline]
+pub(super) unsafe fn same_text(left: Slot, right: Slot) -> bool {
+    // SAFETY: the caller gives two strings or two names.
+    unsafe {
+        let (Some(own), Some(other)) = (CellRef::from_slot(left), CellRef::from_slot(right)) else {
+            return length_of(left | right) == 0;
+        };
+        if own.layout().kind != CellKind::Name {
+            return text_of(left) == text_of(right);
+        }
+        // Hashes tell most names apart at once, but are not worth making for one comparison.
+        let have_hashes = own.detail() != 0 && other.detail() != 0;
+        (!have_hashes || own.detail() == other.detail()) && same_name(text_of(left), text_of(right))
+    }
+}
+
+/// Whether two strings or two names are equal, and the steps that comparing them costs.
+///
+/// # Safety
+/// Both must be of one of those types.
+#[inline(always)]
+pub(crate) unsafe fn compare_any_text(left: Slot, right: Slot) -> (bool, usize) {
+    // SAFETY: both are text, of one kind.
+    unsafe {
+        let (Some(own), Some(other)) = (CellRef::from_slot(left), CellRef::from_slot(right)) else {
+            return (length_of(left | right) == 0, 0);
+        };
+        // Two spellings of a name can differ in length.
+        if own.length() != other.length() && own.layout().kind != CellKind::Name {
+            return (false, 0);
+        }
+        (left == right || same_text(left, right), text_steps(own.length().max(other.length())))
+    }
+}
+
+/// As [`compare_any_text`], where that takes no loop and no call.
+///
+/// # Safety
+/// The slots must be two strings or two names.
+#[inline(always)]
+pub(crate) unsafe fn compare_short_text(left: Slot, right: Slot) -> Option<(bool, usize)> {
+    // SAFETY: both are text, which nothing changes meanwhile.
+    let (cell, _, own, other) = unsafe {
+        (CellRef::from_slot(left)?, CellRef::from_slot(right)?, text_of(left), text_of(right))
+    };
+    let (own, other) = (own.as_bytes(), other.as_bytes());
+    if own.len() == other.len() && same_short_bytes(own, other)? {
+        return Some((true, text_steps(own.len())));
+    }
+    if cell.layout().kind == CellKind::Name {
+        return begin_differently(own, other)
+            .then(|| (false, text_steps(own.len().max(other.len()))));
+    }
+    Some((false, if own.len() == other.len() { text_steps(own.len()) } else { 0 }))
+}
+
+/// # Safety
+/// The slots must be two strings or two names.
+pub(crate) unsafe fn order_text(
+    mutator: &mut impl Mutator,
+    left: Slot,
+    right: Slot,
+) -> Result<Ordering> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        mutator.charge(text_steps(length_of(left).min(length_of(right))))?;
+        let is_name = CellRef::from_slot(left).is_some_and(|it| it.layout().kind == CellKind::Name);
+        let (left, right) = (text_of(left), text_of(right));
+        Ok(if is_name { compare_names(left, right) } else { left.cmp(right) })
+    }
+}
+
+impl Heap {
+    /// A long string's index, which stays where it is until the string is changed or freed.
+    ///
+    /// # Safety
+    /// The slot must be a live string.
+    #[inline(always)]
+    pub unsafe fn text_index(&mut self, string: Slot) -> Option<&TextIndex> {
+        // SAFETY: a string is counted, and nothing changes it meanwhile.
+        let (cell, text) = unsafe { (CellRef::from_slot(string)?, text_of(string)) };
+        if text.len() <= LONGEST_UNINDEXED_TEXT {
+            None
+        } else {
+            self.index_of_long_text(cell, text)
+        }
+    }
+}
+
+/// A buffer on the stack in which short text is put together.
+pub(crate) struct ShortText {
+    bytes: [u8; 96],
+    length: usize,
+}
+
+impl ShortText {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { bytes: [0; _], length: 0 }
+    }
+
+    /// `None` if the text does not fit.
+    #[inline(always)]
+    pub fn push(&mut self, text: &str) -> Option<()> {
+        copy_text(text, self.bytes.get_mut(self.length..self.length + text.len())?);
+        self.length += text.len();
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn as_str(&self) -> &str {
+        // SAFETY: only whole `str`s have been copied into these bytes.
+        unsafe { str::from_utf8_unchecked(&self.bytes[..self.length]) }
+    }
+}
+
+/// Copies short text as two words that may overlap, which beats a call of `memcpy`.
+#[inline(always)]
+fn copy_text(text: &str, to: &mut [u8]) {
+    let from = text.as_bytes();
+    // Through integers, or the optimiser merges these copies into one such call.
+    macro_rules! both_ends {
+        ($word:ident) => {
+            if let (Some(first), Some(last)) = (from.first_chunk(), from.last_chunk()) {
+                let [first, last] = [first, last].map(|it| $word::from_ne_bytes(*it).to_ne_bytes());
+                if let Some(start) = to.first_chunk_mut() {
+                    *start = first;
+                }
+                if let Some(end) = to.last_chunk_mut() {
+                    *end = last;
+                }
+                return;
+            }
+        };
+    }
+    if from.len() > 16 {
+        return to.copy_from_slice(from);
+    }
+    both_ends!(u64);
+    both_ends!(u32);
+    both_ends!(u16);
+    both_ends!(u8);
 }

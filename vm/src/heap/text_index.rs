@@ -1,13 +1,11 @@
 //! Finding a character of a long string by its position, without reading all that is before it.
 
-use bpvm_model::types::Slot;
-
+use super::Heap;
 use super::annex::Annex;
-use super::cell::{CellRef, Heap};
-use super::text::text_of;
+use super::cell::CellRef;
 
 /// Shorter text is quicker to read than to index. Lent text, which has no annex, is shorter too.
-const LONGEST_UNINDEXED: usize = 128;
+pub(super) const LONGEST_UNINDEXED_TEXT: usize = 128;
 const CHARACTERS_PER_MARK: usize = 64;
 
 /// It is made on first use, and extended after text has been appended. Either is paid for by the
@@ -59,19 +57,8 @@ impl TextIndex {
 }
 
 impl Heap {
-    /// A long string's index, which stays where it is until the string is changed or freed.
-    ///
-    /// # Safety
-    /// The slot must be a live string.
-    #[inline(always)]
-    pub unsafe fn text_index(&mut self, string: Slot) -> Option<&TextIndex> {
-        // SAFETY: a string is counted, and nothing changes it meanwhile.
-        let (cell, text) = unsafe { (CellRef::from_slot(string)?, text_of(string)) };
-        if text.len() <= LONGEST_UNINDEXED { None } else { self.index_of_long_text(cell, text) }
-    }
-
     #[inline(never)]
-    fn index_of_long_text(&mut self, cell: CellRef, text: &str) -> Option<&TextIndex> {
+    pub(super) fn index_of_long_text(&mut self, cell: CellRef, text: &str) -> Option<&TextIndex> {
         if cell.annex() == 0 {
             self.annexes.give(cell, Annex::Text(Box::default()));
         }

@@ -2,13 +2,11 @@
 //! them. This borrows the collector's write barrier, which slows other changes, so it lasts only
 //! until the outermost call ends. That also keeps it out of snapshots.
 
-use bpvm_model::error::Result;
-use bpvm_model::handle::Obj;
+use bpvm_model::handle::{Obj, ObjectKey};
 use foldhash::HashSet;
 
+use super::collector::Collector;
 use super::object::ObjectRef;
-use crate::api::Runtime;
-use crate::exec::{Handle, Machine};
 
 #[derive(Default)]
 pub(super) struct Watch {
@@ -17,44 +15,33 @@ pub(super) struct Watch {
     changed: Vec<Obj>,
 }
 
-impl Machine {
-    #[inline(never)]
-    pub(super) fn is_watched(&self, object: ObjectRef) -> bool {
-        self.collector.watch.as_ref().is_some_and(|watch| watch.watched.contains(&object.index()))
+impl Collector {
+    /// Has the next change to this object noted.
+    pub fn watch(&mut self, object: ObjectRef) {
+        self.watch.get_or_insert_default().watched.insert(object.index());
+        self.update_barrier();
     }
 
-    pub(super) fn note_change(&mut self, object: ObjectRef) {
-        let key = self.key_of(object);
-        if let Some(watch) = &mut self.collector.watch
-            && watch.watched.remove(&object.index())
+    #[inline(never)]
+    pub fn is_watched(&self, object: ObjectRef) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.watched.contains(&object.index()))
+    }
+
+    pub fn note_change(&mut self, key: ObjectKey) {
+        if let Some(watch) = &mut self.watch
+            && watch.watched.remove(&key.index)
         {
             watch.changed.push(Obj::from_key(key));
         }
     }
 
-    pub(crate) fn stop_watching(&mut self) {
-        self.collector.watch = None;
-        self.collector.update_barrier();
-    }
-}
-
-impl Runtime {
-    /// Has the next change to an object noted: one by Rust, or a script's to a `watched` property.
-    /// A call must be under way.
-    #[doc(hidden)]
-    pub fn watch(&mut self, object: impl Handle) -> Result<()> {
-        let machine = &mut self.machine;
-        let index = machine.peek(object.handle().key)?.index();
-        machine.collector.watch.get_or_insert_default().watched.insert(index);
-        machine.collector.update_barrier();
-        machine.has_loose_ends = true;
-        Ok(())
-    }
-
-    /// The watched objects that have changed since this was last asked. `None` if nothing has been
-    /// watched in this outermost call, so that anything may have.
-    #[doc(hidden)]
+    /// The watched objects that have changed since this was last asked; `None` if none is watched.
     pub fn take_changed(&mut self) -> Option<Vec<Obj>> {
-        self.machine.collector.watch.as_mut().map(|watch| std::mem::take(&mut watch.changed))
+        self.watch.as_mut().map(|watch| std::mem::take(&mut watch.changed))
+    }
+
+    pub fn stop_watching(&mut self) {
+        self.watch = None;
+        self.update_barrier();
     }
 }

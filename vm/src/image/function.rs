@@ -39,6 +39,8 @@ pub struct Function {
     is_method: bool,
     /// Whether it is an event with no body.
     pub(crate) is_empty: bool,
+    /// The types of the object and the parameters.
+    pub(crate) input_types: Box<[Type]>,
     /// Each parameter's first slot.
     pub(crate) parameter_slots: Box<[usize]>,
     /// The type of each slot of its parameters and its result.
@@ -87,6 +89,7 @@ impl Function {
         Self {
             id,
             leaves: types.flat_map(|ty| registry.leaves(ty)).cloned().collect(),
+            input_types: definition.inputs().map(|(ty, _)| ty).collect(),
             is_empty: definition.flags.contains(FunctionFlags::EMPTY_BODY),
             is_override: !definition.overrides.is_empty(),
             is_method: definition.owner.is_some(),

@@ -12,7 +12,7 @@ pub(crate) struct Linked<T>(NonNull<T>);
 
 // SAFETY: it is a shared reference in all but lifetime.
 unsafe impl<T: Sync> Send for Linked<T> {}
-// SAFETY: as above.
+// SAFETY: it gives only shared access to its target.
 unsafe impl<T: Sync> Sync for Linked<T> {}
 
 impl<T> Linked<T> {
@@ -22,9 +22,13 @@ impl<T> Linked<T> {
         Self(NonNull::from(target))
     }
 
+    /// A borrow that outlasts this copy of the link.
+    ///
+    /// # Safety
+    /// The VM must keep the target during `'a`. It does for the whole of any call from the host.
     #[inline(always)]
-    pub fn get<'vm>(self) -> &'vm T {
-        // SAFETY: only a VM follows these, and it drops no target before its heap and its code.
+    pub unsafe fn as_ref<'a>(self) -> &'a T {
+        // SAFETY: the target is alive during `'a`, and nothing changes a part of an image.
         unsafe { self.0.as_ref() }
     }
 
@@ -59,6 +63,8 @@ impl<T> Deref for Linked<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        self.get()
+        // SAFETY: a VM drops the parts of an image only between calls, and only after all that has a link
+        // to one: its objects, its cells, its waits and its code.
+        unsafe { self.0.as_ref() }
     }
 }

@@ -3,7 +3,7 @@
 use bpvm_model::types::ClassId;
 
 use super::Image;
-use super::class::{LinkedClass, VirtualSlot};
+use super::class::VirtualSlot;
 use super::function::Function;
 use super::linked::Linked;
 
@@ -15,9 +15,9 @@ pub(crate) struct Route {
     /// [`ClassId::NONE`] for a global function.
     pub owner: ClassId,
     /// Its position in the virtual table of each such class, or else negative.
-    position: isize,
+    pub position: isize,
     /// For an interface's function, whose position differs from class to class.
-    interface_slot: Option<VirtualSlot>,
+    pub interface_slot: Option<VirtualSlot>,
 }
 
 impl Route {
@@ -38,19 +38,5 @@ impl Route {
             position: slot.filter(|it| it.interface.is_none()).map_or(-1, |it| it.index as isize),
             interface_slot: slot.filter(|slot| slot.interface.is_some()),
         }
-    }
-
-    /// What runs for an object of this class.
-    ///
-    /// # Safety
-    /// The class must be an [`owner`](Self::owner), in an image that has the function.
-    #[inline(always)]
-    pub unsafe fn callee(&self, class: &LinkedClass) -> Linked<Function> {
-        if self.position >= 0 {
-            // SAFETY: a class's virtual table begins with its parent's.
-            return unsafe { *class.virtual_table.get_unchecked(self.position as usize) };
-        }
-        std::hint::cold_path();
-        self.interface_slot.map_or(self.function, |slot| class.dispatch(slot))
     }
 }

@@ -14,6 +14,8 @@ use super::function::Function;
 #[derive(Default)]
 pub(crate) struct WaitLayout {
     pub kinds: Box<[SlotKind]>,
+    /// The type of each slot.
+    pub types: Box<[Type]>,
     pub result: Option<(Range<usize>, Type)>,
     /// The registers that have slots after the buffer, in order.
     pub saved: Box<[Register]>,
@@ -34,6 +36,13 @@ impl WaitLayout {
         let slots = function.inputs.len()..function.buffer_slots();
         Self {
             kinds: [&*function.inputs, &function.outputs].concat().into(),
+            types: function
+                .definition
+                .owner
+                .map(Type::Object)
+                .into_iter()
+                .chain(function.leaves.iter().cloned())
+                .collect(),
             result: function.definition.result.clone().map(|ty| (slots, ty)),
             ..Self::default()
         }
@@ -65,6 +74,12 @@ impl WaitLayout {
         let saved_kinds = saved.iter().map(|register| kinds[register.index()]);
         Self {
             kinds: buffer.kinds.iter().copied().chain(saved_kinds).collect(),
+            types: buffer
+                .types
+                .iter()
+                .chain(saved.iter().map(|it| &code.registers[it.index()]))
+                .cloned()
+                .collect(),
             saved: saved.into(),
             positions: positions.into(),
             ..buffer

@@ -5,12 +5,9 @@ use bpvm_model::bytecode::KeptValue;
 use bpvm_model::error::{Error, Result};
 use bpvm_model::types::Type;
 
-use super::catalog::Catalog;
-use super::matching::{ClassMatch, Matching};
-use super::mismatch::{MismatchKind, Mismatches};
-use super::schema::Role;
-use crate::exec::{Kind, Machine, WaitIndex};
-use crate::heap::ObjectRef;
+use super::codec::{Catalog, ClassMatch, Matching, MismatchKind, Mismatches, Role};
+use crate::exec::{Kind, Machine};
+use crate::heap::{ObjectRef, WaitIndex};
 use crate::image::LinkedClass;
 
 #[derive(Default)]
@@ -25,13 +22,13 @@ pub(super) struct Casualties {
 
 impl Matching {
     /// What objects of an old class become. They cannot change their Rust struct.
-    pub fn heir(
+    pub fn successor(
         &self,
         machine: &Machine,
         catalog: &mut Catalog,
         class: &LinkedClass,
     ) -> Option<&ClassMatch> {
-        let found = self.classes[catalog.class(machine.image(), class.id).number].as_ref()?;
+        let found = self.classes[catalog.class(&machine.image(), class.id).number].as_ref()?;
         (found.class.memory.rust_types == class.memory.rust_types).then_some(found)
     }
 }
@@ -41,11 +38,13 @@ impl Casualties {
     pub fn find(machine: &Machine, catalog: &mut Catalog, matching: &Matching) -> Self {
         let mut found = Self::default();
         for object in
-            machine.all_objects().into_iter().filter(|it| it.is_usable() && !it.is_template())
+            machine.population.objects.iter().filter(|it| it.is_usable() && !it.is_template())
         {
-            let heir = matching.heir(machine, catalog, &object.class());
-            match heir.filter(|heir| heir.class.definition.is_concrete()) {
-                Some(heir) => found.find_components(machine, catalog, matching, object, heir),
+            let successor = matching.successor(machine, catalog, &object.class());
+            match successor.filter(|successor| successor.class.definition.is_concrete()) {
+                Some(successor) => {
+                    found.find_components(machine, catalog, matching, object, successor)
+                }
                 None if object.is_valid() => {
                     found.objects.push((object, "the class is gone, abstract, or on another Rust class, so its objects were destroyed"));
                 }
@@ -54,7 +53,11 @@ impl Casualties {
         }
         // Objects take their waits along, so those are looked at once the objects are gone.
         if found.is_empty() {
-            let waits = machine.waits.indices().filter(|it| !machine.waits[*it].has_stopped());
+            let waits = machine
+                .population
+                .waits
+                .indices()
+                .filter(|it| !machine.population.waits[*it].has_stopped());
             found.waits = waits
                 .filter_map(|it| Some((it, is_lost(machine, catalog, matching, it)?)))
                 .collect();
@@ -68,18 +71,18 @@ impl Casualties {
         catalog: &mut Catalog,
         matching: &Matching,
         owner: ObjectRef,
-        heir: &ClassMatch,
+        successor: &ClassMatch,
     ) {
         if owner.class().memory.components.is_empty() {
             return;
         }
-        let entry = catalog.class(machine.image(), owner.class().id);
+        let entry = catalog.class(&machine.image(), owner.class().id);
         for (old, new) in
-            entry.places.iter().zip(&heir.places).filter(|it| it.0.role == Role::Component)
+            entry.places.iter().zip(&successor.places).filter(|it| it.0.role == Role::Component)
         {
             let Some(component) = owner.component_at(old.offset) else { continue };
             let class = matching
-                .heir(machine, catalog, &component.class())
+                .successor(machine, catalog, &component.class())
                 .map(|it| Type::Object(it.class.id));
             if new.as_ref().is_none_or(|new| Some(&new.ty) != class.as_ref()) {
                 self.components.push((owner, old.offset));
@@ -117,31 +120,27 @@ impl Casualties {
         }
         for (owner, offset) in self.components {
             machine.before_change(owner);
-            owner.set_component_at(offset, None);
+            owner.clear_component_at(offset);
         }
 
         let lost: foldhash::HashSet<_> = self.waits.iter().map(|it| it.0).collect();
         let mut cancelled = Vec::new();
         for (index, can_restart) in self.waits {
-            let waits = &machine.waits;
+            let waits = &machine.population.waits;
             let name = |index: WaitIndex| {
-                waits[index].function.map(|it| it.name.clone()).unwrap_or_default()
+                waits[index].function().map(|it| it.name.clone()).unwrap_or_default()
             };
             let (subject, task) = (name(index), waits.lineage(index).last().unwrap_or(index));
-            let message = match () {
-                () if waits.lineage(index).skip(1).any(|it| lost.contains(&it)) => continue,
-                () if task == index => {
-                    "its wait does not match the new code, so it was cancelled".to_owned()
-                }
-                () if can_restart => {
-                    "its wait does not match the new code, so it was cancelled and called again"
-                        .to_owned()
-                }
-                () => format!(
-                    "its wait does not match the new code, so it was cancelled, with `{}`",
-                    name(task)
-                ),
-            };
+            if waits.lineage(index).skip(1).any(|it| lost.contains(&it)) {
+                continue;
+            }
+            let mut message =
+                "its wait does not match the new code, so it was cancelled".to_owned();
+            if task != index && can_restart {
+                message += " and called again";
+            } else if task != index {
+                message += &format!(", with `{}`", name(task));
+            }
             let is_replaced =
                 task != index && can_restart && machine.replace_with_fresh_call(index).is_ok();
             cancelled.push(if is_replaced { index } else { task });
@@ -160,13 +159,14 @@ fn is_lost(
     matching: &Matching,
     index: WaitIndex,
 ) -> Option<bool> {
-    let wait = &machine.waits[index];
-    let Some(found) = &matching.functions[catalog.function(machine, &*wait.function?).number]
+    let wait = &machine.population.waits[index];
+    let Some(found) = &matching.functions[catalog.function(machine, &*wait.function()?).number]
     else {
         return Some(false);
     };
     let Kind::Frame { wait: number } = wait.kind else { return None };
-    let class = wait.object.and_then(|object| matching.heir(machine, catalog, &object.class()));
+    let class =
+        wait.object.and_then(|object| matching.successor(machine, catalog, &object.class()));
     let has_function = found
         .function
         .definition
@@ -179,9 +179,8 @@ fn is_lost(
         Some(old) => {
             has_function
                 && found.waits.get(old as usize).and_then(Option::as_ref).is_some_and(|pairs| {
-                    let old = wait
-                        .function
-                        .map_or(&[][..], |function| function.get().values_at_wait(number));
+                    let function = wait.function();
+                    let old = function.as_deref().map_or(&[][..], |it| it.values_at_wait(number));
                     let new = found.function.values_at_wait(pairs.number);
                     // A local's class may have changed to one that its object is not.
                     old.iter().zip(&pairs.values).all(|(old, new_index)| {
@@ -191,9 +190,9 @@ fn is_lost(
                         else {
                             return true;
                         };
-                        matching
-                            .heir(machine, catalog, &object.class())
-                            .is_none_or(|heir| heir.class.is_a(matching.image.class(*wanted)))
+                        matching.successor(machine, catalog, &object.class()).is_none_or(
+                            |successor| successor.class.is_a(matching.image.class(*wanted)),
+                        )
                     })
                 })
         }
@@ -204,11 +203,14 @@ fn is_lost(
 
 /// The valid object in a local of a waiting frame, if it holds one.
 fn kept_object(machine: &Machine, index: WaitIndex, value: &KeptValue) -> Option<ObjectRef> {
-    let wait = &machine.waits[index];
+    let wait = &machine.population.waits[index];
     let (Kind::Frame { wait: number }, Type::Object(_)) = (wait.kind, &value.ty) else {
         return None;
     };
-    let slot = wait.function?.slot_at_wait(number, value.register)?;
-    // SAFETY: the slot is that of a register which holds an object.
-    unsafe { ObjectRef::from_slot(*wait.slots.add(slot)) }.filter(|object| object.is_valid())
+    let slot = wait.function()?.slot_at_wait(number, value.register)?;
+    wait.slots
+        .value(&machine.image().registry, slot, &value.ty)
+        .get()
+        .object()
+        .filter(|object| object.is_valid())
 }

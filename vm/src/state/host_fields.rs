@@ -3,29 +3,21 @@
 use bpvm_model::registry::Registry;
 use bpvm_model::types::{PropertyId, Type};
 
-use super::mismatch::{MismatchKind, Mismatches};
-use super::spelled;
-use crate::exec::{Machine, Writer};
+use super::codec::{MismatchKind, Mismatches, spelled};
+use super::structs::StructField;
+use crate::exec::Machine;
 use crate::heap::ObjectRef;
-use crate::image::{HostField, Opaque};
-
-/// Both objects must be usable, and have the field.
-pub(super) fn copy_field(field: &HostField, from: ObjectRef, to: ObjectRef) {
-    // SAFETY: the caller has seen to that, and no call is under way to borrow either.
-    unsafe { field.access.copy(from.at(field.offset as i32), to.at(field.offset as i32)) }
-}
-
-fn value_of(field: &HostField, object: ObjectRef) -> Option<String> {
-    // SAFETY: as for `copy_field`.
-    spelled(unsafe { field.access.value(object.at(field.offset as i32)) })
-}
 
 /// What a reload has to do to the Rust properties of the objects that share two templates.
 pub(super) struct FieldPlan {
     /// The fields whose default has changed, each with its old one.
-    changed: Vec<(HostField, Option<String>)>,
+    changed: Vec<(StructField, Option<String>)>,
     /// Those that can name a class or a function, which may be gone.
-    naming: Vec<(HostField, PropertyId)>,
+    naming: Vec<(StructField, PropertyId)>,
+}
+
+fn value_of(field: &StructField, object: ObjectRef) -> Option<String> {
+    spelled(field.value(object))
 }
 
 fn can_name_code(registry: &Registry, ty: &Type) -> bool {
@@ -38,14 +30,13 @@ fn can_name_code(registry: &Registry, ty: &Type) -> bool {
 
 impl FieldPlan {
     pub(super) fn new(machine: &Machine, before: ObjectRef, after: ObjectRef) -> Self {
-        let (image, class) = (machine.image(), after.class());
+        let (image, class) = (machine.linked_image(), after.class());
         let registry = &image.registry;
         assert!(before.class().memory.rust_types == class.memory.rust_types);
-        let defaults =
-            class.memory.host_fields.iter().map(|field| (*field, value_of(field, before)));
+        let defaults = StructField::all(&class).map(|field| (field, value_of(&field, before)));
         let properties = registry.lineage(class.id).flat_map(|class| registry[class].properties());
         let naming = properties.filter_map(|id| {
-            let field = image.host_field(id)?;
+            let field = StructField::of(&image, &class, id)?;
             can_name_code(registry, &registry[id].field.ty).then_some((field, id))
         });
         Self {
@@ -63,19 +54,17 @@ impl FieldPlan {
     ) {
         for (field, _) in self.changed.iter().filter(|(field, old)| *old == value_of(field, object))
         {
-            copy_field(field, template, object);
+            field.copy(template, object);
         }
         for (field, id) in &self.naming {
-            let property = &machine.image().registry[*id].field;
-            // SAFETY: the object has the field, which is of this type.
-            let outcome = machine.with_value(&property.ty, |machine, slots, _| unsafe {
-                field.access.load(
-                    object.at(field.offset as i32),
-                    Opaque::new(&mut Writer::new(machine, slots, &property.ty)),
-                )
+            let property = &machine.linked_image().registry[*id].field;
+            let outcome = field.value(object).and_then(|value| {
+                machine.with_scratch(&property.ty, |machine, scratch| {
+                    machine.write_value(scratch, &value)
+                })
             });
             if let Some(error) = outcome.err().filter(|error| !error.is_limit()) {
-                copy_field(field, template, object);
+                field.copy(template, object);
                 mismatches.add(
                     MismatchKind::Value,
                     format_args!("{}.{}", object.class().name(), property.info.name),

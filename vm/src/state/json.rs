@@ -3,9 +3,10 @@
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use serde_json::{Map, Value as Json, json};
 
+use super::codec::{
+    ClassShape, EnumShape, Input, Label, Member, Output, Role, Schema, Shape, StructShape,
+};
 use super::save::{FORMAT, Header, check_size};
-use super::schema::{ClassShape, EnumShape, Label, Member, Role, Schema, Shape, StructShape};
-use super::wire::{Input, Output};
 
 const KIND: &str = "bpvm save game";
 /// `serde_json` reads 128 levels. A map takes two, and the file's frame a few.
@@ -253,7 +254,8 @@ fn described(key: &str, label: &Label, what: &str, value: Json) -> Json {
     entry
 }
 
-pub(super) fn save_to_json(mut input: Input<'_>) -> Result<String> {
+pub(crate) fn save_to_json(save: &[u8]) -> Result<String> {
+    let mut input = FORMAT.open(save)?;
     let schema = Schema::read(&mut input)?;
     let (keyed, headers) = (Keyed::new(&schema), Header::read_all(&mut input, &schema)?);
     let mut objects = Vec::new();
@@ -362,7 +364,7 @@ fn parse_schema(types: &Json) -> Result<Schema> {
     Ok(schema)
 }
 
-pub(super) fn json_to_save(text: &str) -> Result<Vec<u8>> {
+pub(crate) fn json_to_save(text: &str) -> Result<Vec<u8>> {
     let file: Json = serde_json::from_str(text.strip_prefix('\u{FEFF}').unwrap_or(text))
         .map_err(|error| invalid(format_args!("the save game is not valid JSON: {error}")))?;
     let version = file["version"].as_u64().filter(|_| file["format"] == KIND);

@@ -5,28 +5,35 @@ use bpvm_model::bytecode::Program;
 use bpvm_model::error::{ErrorKind, Result, error, guarded};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::handle::Obj;
+use bpvm_model::registry::Registry;
 use bpvm_platform::with_stack;
 use foldhash::HashMap;
 
-use super::Purpose;
 use super::casualties::Casualties;
-use super::catalog::Catalog;
-use super::decode::Decoder;
-use super::encode::Encoder;
-use super::host_fields::{FieldPlan, copy_field};
-use super::matching::Matching;
-use super::mismatch::{Mismatch, MismatchKind, Mismatches};
-use super::numbering::Numbering;
-use super::population::{Both, Population};
-use super::schema::Role;
-use super::survivors::Survivors;
-use super::wire::Input;
-use crate::exec::{Edition, Machine};
-use crate::heap::{ObjectRef, ObjectState, copy_defaults};
-use crate::image::{Linked, LinkedClass, OBJECT_HEADER_BYTES};
+use super::codec::{
+    Both, Catalog, Decoder, Encoder, Fields, Input, Matching, Mismatch, MismatchKind, Mismatches,
+    Numbering, Policy, Role, spent_generations, vacant_population,
+};
+use super::host_fields::FieldPlan;
+use super::structs::{StructField, Survivors, Transplants, dead_successor, discard};
+use crate::exec::{Edition, Machine, Population};
+use crate::heap::ObjectRef;
+use crate::image::{Linked, LinkedClass};
 
-/// What ends may begin more that has to end. After so many rounds, no script runs.
-const POLITE_ROUNDS: usize = 8;
+/// A reload keeps all that a snapshot does, but leaves out what is at its default, so that a changed default
+/// takes effect. Rust structs are moved rather than written, and what no longer fits is only reported.
+const POLICY: Policy = Policy {
+    fields: Fields::Script,
+    is_sparse: true,
+    must_fit: false,
+    is_trusted: true,
+    find_class: Registry::class_succeeding,
+    ..Policy::EVERYTHING
+};
+
+/// `EndPlay` can spawn actors of a removed class, so ending things is repeated until none is left. After so
+/// many rounds no script runs any more, and so the rounds come to an end.
+const ROUNDS_WITH_SCRIPTS: usize = 8;
 
 /// What a reload has done to the world.
 pub struct Migration {
@@ -55,173 +62,178 @@ struct Departure {
     classes: Vec<(usize, Vec<(usize, i32)>)>,
 }
 
-impl Machine {
-    /// No call may be under way. After an error the old scripts are in place.
-    pub(crate) fn reload(&mut self, program: Program) -> Result<Migration> {
-        // Garbage needs no new home, and its loss no report.
-        self.collect_everything();
-        let mut edition =
-            self.quietly(self.limits.heap_bytes, |machine| machine.link_edition(program))?;
-        let outcome = self.move_to(&mut edition);
-        // By now it is the old one, unless that has failed.
-        self.swap_edition(&mut edition);
-        self.release_constants(0);
-        self.swap_edition(&mut edition);
-        outcome.map_err(|error| error!(ErrorKind::Load, "{error}"))
-    }
+/// No call may be under way. After an error the old scripts are in place.
+pub(crate) fn reload(machine: &mut Machine, program: Program) -> Result<Migration> {
+    // Garbage needs no new home, and its loss no report.
+    machine.collect_everything();
+    let mut edition = machine
+        .with_collector_suspended(machine.budget.limits().heap_bytes, |machine| {
+            machine.link_edition(program)
+        })?;
+    let outcome = move_to(machine, &mut edition);
+    // By now it is the old one, unless that has failed.
+    machine.discard_edition(edition);
+    outcome.map_err(|error| error!(ErrorKind::Load, "{error}"))
+}
 
-    fn matched(&mut self, edition: &mut Edition, catalog: &Catalog) -> Matching {
-        self.swap_edition(edition);
-        let matching = Matching::new(self, catalog.schema.clone(), Purpose::Reload);
-        self.swap_edition(edition);
-        matching
-    }
+fn matched(machine: &mut Machine, edition: &mut Edition, catalog: &Catalog) -> Matching {
+    machine.swap_edition(edition);
+    let matching = Matching::new(machine, catalog.schema.clone(), POLICY);
+    machine.swap_edition(edition);
+    matching
+}
 
-    fn move_to(&mut self, edition: &mut Edition) -> Result<Migration> {
-        let (mut catalog, mut mismatches) =
-            (Catalog::new(&self.image, Purpose::Reload), Mismatches::default());
-        let image = self.image.clone();
-        image.registry.class_ids().for_each(|id| _ = catalog.class(&image, id));
-        let (mut room, mut round) = (self.limits.heap_bytes, 0);
-        let matching = loop {
-            for function in self.waits.indices().filter_map(|index| self.waits[index].function) {
-                catalog.function(self, &function);
-            }
-            let matching = self.matched(edition, &catalog);
-            let casualties = Casualties::find(self, &mut catalog, &matching);
-            if casualties.is_empty() {
-                break matching;
-            }
-            if round == 0 {
-                // Nothing ends until the last thing that could refuse the new scripts has been tried.
-                self.try_default_objects(edition)?;
-                self.check_room(&mut catalog, &matching)?;
-                room = usize::MAX;
-            }
-            let limit = (round >= POLITE_ROUNDS).then(|| {
-                error!(FaultKind::BudgetExceeded, "what a reload ends keeps making more to end")
-            });
-            if let Err(limit) =
-                self.scope(|machine| casualties.end(machine, limit, &mut mismatches))
-            {
-                self.report(limit);
-            }
-            self.collect_everything();
-            round += 1;
-        };
-
-        let departure =
-            self.quietly(usize::MAX, |machine| machine.depart(&matching, &mut catalog))?;
-        // Writing the world has added to the catalog.
-        let matching = self.matched(edition, &catalog);
-        self.stop_compiling();
-        let outcome = self.quietly(room, |machine| {
-            let mut other = Population::vacant(
-                &departure.numberings,
-                machine.spent(),
-                edition.image.classes.len(),
-            );
-            machine.swap_edition(edition);
-            machine.swap_population(&mut other);
-            let mut arrival = Arrival {
-                departure: &departure,
-                old: &other,
-                matching: &matching,
-                templates: HashMap::default(),
-                moved: Vec::new(),
-            };
-            let outcome = guarded(|| arrival.read(machine, &mut mismatches));
-            let components = outcome.map(|()| arrival.commit(machine, &mut mismatches));
-            if components.is_err() {
-                arrival.moved.iter().for_each(|(_, new, _)| machine.forget_struct(*new));
-                machine.swap_population(&mut other);
-                machine.swap_edition(edition);
-            }
-            machine.discard(other, &Survivors::default());
-            components
+fn move_to(machine: &mut Machine, edition: &mut Edition) -> Result<Migration> {
+    let (mut catalog, mut mismatches) =
+        (Catalog::new(&machine.image(), POLICY), Mismatches::default());
+    let image = machine.edition.shared_image();
+    image.registry.class_ids().for_each(|id| _ = catalog.class(&image, id));
+    let (mut room, mut round) = (machine.budget.limits().heap_bytes, 0);
+    let matching = loop {
+        for function in machine
+            .population
+            .waits
+            .indices()
+            .filter_map(|index| machine.population.waits[index].function())
+        {
+            catalog.function(machine, &function);
+        }
+        let matching = matched(machine, edition, &catalog);
+        let casualties = Casualties::find(machine, &mut catalog, &matching);
+        if casualties.is_empty() {
+            break matching;
+        }
+        if round == 0 {
+            // Nothing ends until the last thing that could refuse the new scripts has been tried.
+            try_default_objects(machine, edition)?;
+            check_room(machine, &mut catalog, &matching)?;
+            room = usize::MAX;
+        }
+        let limit = (round >= ROUNDS_WITH_SCRIPTS).then(|| {
+            error!(FaultKind::BudgetExceeded, "what a reload ends keeps making more to end")
         });
-        self.start_compiling();
-        outcome.map(|components| Migration { mismatches: mismatches.finish(), components })
-    }
+        if let Err(limit) = machine.scope(|machine| casualties.end(machine, limit, &mut mismatches))
+        {
+            machine.handlers.report(limit);
+        }
+        machine.collect_everything();
+        round += 1;
+    };
 
-    fn check_room(&self, catalog: &mut Catalog, matching: &Matching) -> Result<()> {
-        let heirs = self
-            .all_objects()
-            .into_iter()
-            .filter_map(|it| matching.heir(self, catalog, &it.class()));
-        let (bytes, limit) = (
-            heirs.map(|it| it.class.memory.allocation.size()).sum::<usize>(),
-            self.limits.heap_bytes,
+    let departure = machine
+        .with_collector_suspended(usize::MAX, |machine| depart(machine, &matching, &mut catalog))?;
+    // Writing the world has added to the catalog.
+    let matching = matched(machine, edition, &catalog);
+    machine.stop_compiling();
+    let outcome = machine.with_collector_suspended(room, |machine| {
+        let mut other = vacant_population(
+            &departure.numberings,
+            spent_generations(&machine.population),
+            edition.image().classes.len(),
         );
-        if bytes > limit {
-            return Err(error!(
-                FaultKind::OutOfMemory,
-                "the objects would take the script heap past its limit of {limit}"
-            ));
-        }
-        Ok(())
-    }
-
-    fn try_default_objects(&mut self, edition: &mut Edition) -> Result<()> {
-        self.quietly(self.limits.heap_bytes, |machine| {
-            let mut other =
-                Population::vacant(&Both::default(), Both::default(), edition.image.classes.len());
-            machine.swap_edition(edition);
-            machine.swap_population(&mut other);
-            let outcome =
-                guarded(|| machine.make_default_objects(machine.image().registry.class_ids()));
-            machine.swap_population(&mut other);
-            machine.swap_edition(edition);
-            machine.discard(other, &Survivors::default());
-            outcome
-        })
-    }
-
-    /// The default object, or the component of one, that an object began as a copy of.
-    fn template_of(&self, object: ObjectRef) -> ObjectRef {
-        let as_component = object.outer().and_then(|outer| {
-            let offsets = &outer.class().get().memory.components;
-            let offset = offsets.iter().find(|it| outer.component_at(**it) == Some(object))?;
-            with_stack(|| self.template_of(outer)).component_at(*offset)
-        });
-        as_component
-            .filter(|it| it.class() == object.class())
-            .unwrap_or_else(|| self.defaults(&object.class()))
-    }
-
-    fn depart(&mut self, matching: &Matching, catalog: &mut Catalog) -> Result<Departure> {
-        let (image, mut migrants) = (self.image(), Vec::new());
-        for old in self.all_objects().into_iter().filter(|it| !it.is_template()) {
-            let heir = matching
-                .heir(self, catalog, &old.class())
-                .filter(|it| it.class.definition.is_concrete());
-            let template = heir.filter(|_| old.is_usable()).map(|_| self.template_of(old));
-            // A reference to a destroyed object stays one, even if its class goes.
-            let mut lineage = image.registry.lineage(old.class().id);
-            let nearest = lineage.find_map(|id| matching.heir(self, catalog, image.class(id)));
-            let class = nearest.ok_or_else(|| error!(ErrorKind::Load, "`Object` is gone"))?.class;
-            migrants.push(Migrant {
-                old,
-                number: catalog.class(image, old.class().id).number,
-                class,
-                template,
-            });
-        }
-        let components = |id| {
-            let entry = catalog.class(image, id);
-            let places =
-                entry.places.iter().enumerate().filter(|(_, it)| it.role == Role::Component);
-            (entry.number, places.map(|(position, it)| (position, it.offset)).collect())
+        other.set_holds_destroyed(machine.population.holds_destroyed());
+        machine.swap_edition(edition);
+        machine.swap_population(&mut other);
+        let mut arrival = Arrival {
+            departure: &departure,
+            old: &other,
+            matching: &matching,
+            templates: HashMap::default(),
+            moved: Vec::new(),
         };
-        let classes = image.registry.class_ids().map(components).collect();
-        let mut encoder = Encoder::new(self, catalog);
-        encoder.all_waits()?;
-        for migrant in migrants.iter().filter(|it| it.template.is_some()) {
-            encoder.members(migrant.old, migrant.template)?;
+        let outcome = Transplants::run(machine, |machine, transplants| {
+            arrival.read(machine, transplants, &mut mismatches)
+        });
+        let components = outcome.map(|()| arrival.commit(machine, &mut mismatches));
+        if components.is_err() {
+            machine.swap_population(&mut other);
+            machine.swap_edition(edition);
         }
-        let (body, numberings) = encoder.finish();
-        Ok(Departure { body, numberings, migrants, classes })
+        discard(machine, other, &Survivors::default());
+        components
+    });
+    machine.start_compiling();
+    outcome.map(|components| Migration { mismatches: mismatches.finish(), components })
+}
+
+fn check_room(machine: &Machine, catalog: &mut Catalog, matching: &Matching) -> Result<()> {
+    let successors = machine
+        .population
+        .objects
+        .to_vec()
+        .into_iter()
+        .filter_map(|it| matching.successor(machine, catalog, &it.class()));
+    let (bytes, limit) = (
+        successors.map(|it| it.class.memory.allocation.size()).sum::<usize>(),
+        machine.budget.limits().heap_bytes,
+    );
+    if bytes > limit {
+        return Err(error!(
+            FaultKind::OutOfMemory,
+            "the objects would take the script heap past its limit of {limit}"
+        ));
     }
+    Ok(())
+}
+
+fn try_default_objects(machine: &mut Machine, edition: &mut Edition) -> Result<()> {
+    machine.with_collector_suspended(machine.budget.limits().heap_bytes, |machine| {
+        let mut other =
+            vacant_population(&Both::default(), Both::default(), edition.image().classes.len());
+        machine.swap_edition(edition);
+        machine.swap_population(&mut other);
+        let outcome =
+            guarded(|| machine.make_default_objects(machine.linked_image().registry.class_ids()));
+        machine.swap_population(&mut other);
+        machine.swap_edition(edition);
+        discard(machine, other, &Survivors::default());
+        outcome
+    })
+}
+
+/// The default object, or the component of one, that an object began as a copy of.
+fn template_of(machine: &Machine, object: ObjectRef) -> ObjectRef {
+    let as_component = object.outer().and_then(|outer| {
+        let offsets = &outer.class().memory.components;
+        let offset = offsets.iter().find(|it| outer.component_at(**it) == Some(object))?;
+        with_stack(|| template_of(machine, outer)).component_at(*offset)
+    });
+    as_component
+        .filter(|it| it.class() == object.class())
+        .unwrap_or_else(|| machine.defaults(&object.class()))
+}
+
+fn depart(machine: &mut Machine, matching: &Matching, catalog: &mut Catalog) -> Result<Departure> {
+    let (image, mut migrants) = (machine.linked_image(), Vec::new());
+    for old in machine.population.objects.to_vec().into_iter().filter(|it| !it.is_template()) {
+        let successor = matching
+            .successor(machine, catalog, &old.class())
+            .filter(|it| it.class.definition.is_concrete());
+        let template = successor.filter(|_| old.is_usable()).map(|_| template_of(machine, old));
+        // A reference to a destroyed object stays one, even if its class goes.
+        let mut lineage = image.registry.lineage(old.class().id);
+        let nearest = lineage.find_map(|id| matching.successor(machine, catalog, image.class(id)));
+        let class = nearest.ok_or_else(|| error!(ErrorKind::Load, "`Object` is gone"))?.class;
+        migrants.push(Migrant {
+            old,
+            number: catalog.class(&image, old.class().id).number,
+            class,
+            template,
+        });
+    }
+    let components = |id| {
+        let entry = catalog.class(&image, id);
+        let places = entry.places.iter().enumerate().filter(|(_, it)| it.role == Role::Component);
+        (entry.number, places.map(|(position, it)| (position, it.offset)).collect())
+    };
+    let classes = image.registry.class_ids().map(components).collect();
+    let mut encoder = Encoder::new(machine, catalog, None);
+    encoder.all_waits()?;
+    for migrant in migrants.iter().filter(|it| it.template.is_some()) {
+        encoder.members(migrant.old, migrant.template)?;
+    }
+    let (body, numberings) = encoder.finish();
+    Ok(Departure { body, numberings, migrants, classes })
 }
 
 /// The new population as it is built. The new edition is in place.
@@ -231,83 +243,97 @@ struct Arrival<'a> {
     matching: &'a Matching,
     /// For each old template by its index, the new one.
     templates: HashMap<u32, ObjectRef>,
-    /// Each object with members, its heir that has no Rust struct yet, and both their templates.
-    moved: Vec<(ObjectRef, ObjectRef, [ObjectRef; 2])>,
+    /// Each new object with members, and its template before and after.
+    moved: Vec<(ObjectRef, [ObjectRef; 2])>,
 }
 
 impl Arrival<'_> {
-    fn read(&mut self, machine: &mut Machine, mismatches: &mut Mismatches) -> Result<()> {
+    fn read(
+        &mut self,
+        machine: &mut Machine,
+        transplants: &mut Transplants,
+        mismatches: &mut Mismatches,
+    ) -> Result<()> {
         let Departure { body, numberings, migrants, .. } = self.departure;
-        machine.objects.set_free(&numberings[0].free);
+        machine.population.objects.set_free(&numberings[0].free);
         self.make_templates(machine)?;
         for &Migrant { old, class, template, .. } in migrants {
-            let new = machine.allocate_at(old.index() as usize, &class, false)?;
-            new.set_identity(
-                old.number(),
-                if template.is_some() { old.state() } else { ObjectState::Dead },
-            );
-            if let Some(before) = template {
-                let after =
-                    self.templates.get(&before.index()).copied().filter(|it| it.class() == class);
-                let after = after.unwrap_or_else(|| machine.defaults(&class));
-                self.moved.push((old, new, [before, after]));
-                // SAFETY: the two are of one class, and the new one's slots are zero.
-                unsafe { copy_defaults(after, new) };
-                class
-                    .memory
-                    .components
-                    .iter()
-                    .for_each(|offset| new.set_component_at(*offset, None));
-            }
+            let new = match template {
+                Some(before) => {
+                    let after = self
+                        .templates
+                        .get(&before.index())
+                        .copied()
+                        .filter(|it| it.class() == class);
+                    let after = after.unwrap_or_else(|| machine.defaults(&class));
+                    let new = transplants.add(machine, old, after)?;
+                    self.moved.push((new, [before, after]));
+                    new
+                }
+                None => dead_successor(machine, old, &class)?,
+            };
             machine.set_rooted(new, self.old.objects.is_rooted(old));
             if old.is_renamed() || template.is_none() && old.class().name() != class.name() {
-                machine.objects.rename(new, self.old.objects.name(old).to_string().into());
+                machine
+                    .population
+                    .objects
+                    .rename(new, self.old.objects.name(old).to_string().into());
             }
         }
         let objects: Vec<_> = (0..numberings[0].generations.len())
             .map(|index| {
-                machine.objects.at(index).filter(|_| numberings[0].generations[index] != 0)
+                machine
+                    .population
+                    .objects
+                    .at(index)
+                    .filter(|_| numberings[0].generations[index] != 0)
             })
             .collect();
-        let heir = |old: ObjectRef| objects[old.index() as usize];
+        let successor = |old: ObjectRef| objects[old.index() as usize];
         for Migrant { old, .. } in migrants {
-            heir(*old).into_iter().for_each(|new| new.set_outer(old.outer().and_then(heir)));
+            successor(*old)
+                .into_iter()
+                .for_each(|new| new.set_outer(old.outer().and_then(successor)));
         }
-        machine.singletons =
-            self.old.singletons.iter().filter_map(|(ty, old)| Some((*ty, heir(*old)?))).collect();
-        machine.destroyed = self.old.destroyed.iter().copied().filter_map(heir).collect();
-        machine.waits.count = self.old.waits.count;
+        for singleton in self.old.singletons().iter().filter_map(|(_, old)| successor(*old)) {
+            machine.population.add_singleton(singleton);
+        }
+        for destroyed in self.old.destroyed().iter().copied().filter_map(successor) {
+            machine.population.note_destroyed(destroyed);
+        }
+        machine.population.waits.count = self.old.waits.count;
 
         let mut decoder = Decoder::new(machine, self.matching, Input::new(body), mismatches);
         (decoder.objects, decoder.stale_objects) = (objects.clone(), &numberings[0].stale);
         decoder.all_waits(&numberings[1])?;
-        decoder.machine.waits.count = self.old.waits.count;
+        decoder.machine.population.waits.count = self.old.waits.count;
         migrants
             .iter()
             .filter(|it| it.template.is_some())
-            .try_for_each(|it| decoder.members(it.number, heir(it.old)))
+            .try_for_each(|it| decoder.members(it.number, successor(it.old)))
     }
 
     /// Makes the default objects afresh, and gives them the old ones' handles.
     fn make_templates(&mut self, machine: &mut Machine) -> Result<()> {
-        let (registry, mut pairs) = (&machine.image().registry, Vec::new());
+        let (registry, mut pairs) = (&machine.linked_image().registry, Vec::new());
         machine
             .make_default_objects(registry.class_ids().filter(|id| registry[*id].info.is_native))?;
-        for (state, (number, _)) in self.old.classes.iter().zip(&self.departure.classes) {
-            let Some((old, found)) =
-                state.default_object.zip(self.matching.classes[*number].as_ref())
-            else {
-                continue;
-            };
-            let counter = &mut machine.classes[found.class.id.index()].next_number;
-            *counter = state.next_number.max(*counter);
+        for old in self.old.default_objects() {
+            let old_class = old.class().id;
+            let (number, _) = self.departure.classes[old_class.index()];
+            let Some(found) = &self.matching.classes[number] else { continue };
+            let next_number =
+                self.old.next_number(old_class).max(machine.population.next_number(found.class.id));
+            machine.population.set_next_number(found.class.id, next_number);
             pairs.push((old, found.class));
             // The host may have changed a Rust class's defaults, which its children then start from.
             if found.class.definition.info.is_native
                 && found.class.memory.rust_types == old.class().memory.rust_types
             {
                 let new = machine.defaults(&found.class);
-                found.class.memory.host_fields.iter().for_each(|field| copy_field(field, old, new));
+                for field in StructField::all(&found.class) {
+                    field.copy(old, new);
+                }
             }
         }
         machine.make_default_objects(registry.class_ids())?;
@@ -330,15 +356,15 @@ impl Arrival<'_> {
             }
             self.templates.insert(old.index(), new);
             if has_moved.insert(new.to_slot()) {
-                machine.objects.relocate(new, old.index());
+                machine.population.objects.relocate(new, old.index());
             }
         }
         // The entries of the templates that are gone can be used again.
         for index in self.departure.numberings[0].used() {
             if self.old.objects.at(index).is_some_and(ObjectRef::is_template)
-                && machine.objects.at(index).is_none()
+                && machine.population.objects.at(index).is_none()
             {
-                machine.objects.vacate(index as u32);
+                machine.population.objects.vacate(index as u32);
             }
         }
         Ok(())
@@ -346,33 +372,19 @@ impl Arrival<'_> {
 
     /// From here on the old population is only good for freeing. Gives the new components.
     fn commit(&self, machine: &mut Machine, mismatches: &mut Mismatches) -> Vec<Obj> {
-        for &(old, new, _) in &self.moved {
-            let [from, to] = [old, new].map(|object| object.at::<u8>(OBJECT_HEADER_BYTES as i32));
-            // SAFETY: both classes have the same Rust struct, which from now on only the new has.
-            unsafe { to.copy_from_nonoverlapping(from, new.class().memory.native.size) };
-            machine.forget_struct(old);
-        }
-        machine.move_roots(self.old);
+        machine.roots.move_to(&self.old.objects, &machine.population.objects);
         let (mut plans, mut added) = (HashMap::default(), Vec::new());
-        for &(_, object, [before, after]) in &self.moved {
+        for &(object, [before, after]) in &self.moved {
             let outcome = guarded(|| {
                 let plan = plans
                     .entry((before.index(), after.index()))
                     .or_insert_with(|| FieldPlan::new(machine, before, after));
                 plan.apply(machine, object, after, mismatches);
-                for offset in
-                    object.class().get().memory.components.iter().filter(|_| object.is_valid())
+                for offset in object.class().memory.components.iter().filter(|_| object.is_valid())
                 {
-                    if let (None, Some(template)) =
-                        (object.component_at(*offset), after.component_at(*offset))
+                    if let Some(component) =
+                        machine.add_missing_component(object, after, *offset)?
                     {
-                        let component = machine.copy_template(
-                            &template.class(),
-                            Some(template),
-                            Some(object),
-                            false,
-                        )?;
-                        object.set_component_at(*offset, Some(component));
                         added.push(Obj::from_key(machine.key_of(component)));
                     }
                 }

@@ -1,27 +1,34 @@
 //! Save games: one object, and the plain objects that it reaches.
 
+use std::cell::RefCell;
+
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::registry::ClassFlags;
+use indexmap::IndexSet;
 
-use super::Purpose;
-use super::catalog::Catalog;
-use super::decode::Decoder;
-use super::encode::Encoder;
-use super::json::{json_to_save, save_to_json};
-use super::matching::Matching;
-use super::mismatch::{Mismatch, MismatchKind, Mismatches};
-use super::schema::{Role, Schema};
-use super::wire::{Format, Input, Output, require};
-use crate::api::Runtime;
-use crate::exec::{Handle, Machine, Root};
-use crate::heap::{ObjectRef, text_steps};
+use super::codec::{
+    Catalog, Decoder, Encoder, Fidelity, Fields, Format, Input, Matching, Mismatch, MismatchKind,
+    Mismatches, Naming, Output, Policy, Role, Schema, require,
+};
+use crate::exec::{Machine, Root};
+use crate::heap::ObjectRef;
 
 pub(super) const FORMAT: Format = Format { name: "save game", mark: *b"BPVMSAVE", version: 1 };
+
+/// A save game outlives the scripts that wrote it, so it holds only contents, and loads whatever still fits.
+const POLICY: Policy = Policy {
+    fields: Fields::Lasting,
+    fidelity: Fidelity::Contents,
+    is_sparse: true,
+    must_fit: false,
+    check_size,
+    ..Policy::EVERYTHING
+};
 
 /// The largest save game that is written or read, as bytes or as JSON.
 pub const MAX_SAVE_BYTES: usize = 64 << 20;
 
-pub(super) fn check_size(bytes: usize) -> Result<()> {
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_SAVE_BYTES {
         return Err(error!(
             ErrorKind::TooLarge,
@@ -72,105 +79,36 @@ impl Header {
     }
 }
 
-impl Runtime {
-    /// Writes an object, with the plain objects that it reaches, as a save game.
-    pub fn save_object(&mut self, object: impl Handle) -> Result<Vec<u8>> {
-        self.with_object(object, Machine::save)
+/// The indices of the objects that a save game holds so far. It names each by its place in this list.
+#[derive(Default)]
+struct Reached(RefCell<IndexSet<u32, foldhash::fast::RandomState>>);
+
+impl Naming for Reached {
+    fn object(&self, encoder: &mut Encoder<'_>, object: Option<ObjectRef>) {
+        let number = object.and_then(|object| self.add(encoder.machine, object));
+        encoder.reference(number);
     }
 
-    /// The same as [`save_object`](Self::save_object), as JSON for people and tools.
-    pub fn save_object_json(&mut self, object: impl Handle) -> Result<String> {
-        let text = save_to_json(FORMAT.open(&self.save_object(object)?)?)?;
-        self.charge_steps(text_steps(text.len()))?;
-        check_size(text.len()).map(|()| text)
-    }
-
-    /// Makes new objects from a save game, which may be from older scripts. A damaged one is an
-    /// error, and changes nothing.
-    pub fn load_object(&mut self, bytes: &[u8]) -> Result<Loaded> {
-        check_size(bytes.len())?;
-        self.machine.scope(|machine| {
-            machine.charge(text_steps(bytes.len()))?;
-            machine.load_save(FORMAT.open(bytes)?)
-        })
-    }
-
-    /// The same as [`load_object`](Self::load_object), from JSON.
-    pub fn load_object_json(&mut self, text: &str) -> Result<Loaded> {
-        check_size(text.len())?;
-        self.load_object(&json_to_save(text)?)
+    fn weak(&self, encoder: &mut Encoder<'_>, object: Option<ObjectRef>) {
+        encoder.reference(object.filter(|it| it.is_valid()).and_then(|it| self.place_of(it)));
     }
 }
 
-impl Machine {
-    fn save(&mut self, root: ObjectRef) -> Result<Vec<u8>> {
-        if !root.is_usable() {
-            return Err(self.destroyed(root, "the properties"));
-        }
-        let mut catalog = Catalog::new(&self.image, Purpose::Save);
-        let mut encoder = Encoder::new(self, &mut catalog);
-        encoder.reached.insert(root.index());
-        // A weak reference is saved only if its object is, which the first pass finds out.
-        encoder.saved_objects()?;
-        encoder.output.0.clear();
-        let headers = encoder.saved_objects()?;
-        let body = encoder.output.0;
-        let bytes = FORMAT.seal(|output| {
-            catalog.schema.write(output);
-            Header::write_all(&headers, output);
-            output.0.extend(body);
-        });
-        check_size(bytes.len()).map(|()| bytes)
+impl Reached {
+    fn place_of(&self, object: ObjectRef) -> Option<usize> {
+        self.0.borrow().get_index_of(&object.index())
     }
 
-    fn load_save(&mut self, mut input: Input<'_>) -> Result<Loaded> {
-        let schema = Schema::read(&mut input)?;
-        require(schema.functions.is_empty(), "it names functions")?;
-        let headers = Header::read_all(&mut input, &schema)?;
-        self.charge(self.image.classes.len())?;
-        let (matching, mut mismatches) =
-            (Matching::new(self, schema.into(), Purpose::Save), Mismatches::default());
-        let mut decoder = Decoder::new(self, &matching, input, &mut mismatches);
-        // All of it is checked before anything is made.
-        decoder.objects = vec![None; headers.len()];
-        headers.iter().try_for_each(|header| decoder.members(header.class, None))?;
-        decoder.input.finish()?;
-        decoder.input = input;
-
-        let mut made = Vec::new();
-        let outcome = decoder.load_objects(&headers, &mut made);
-        let objects = std::mem::take(&mut decoder.objects);
-        drop(decoder);
-        let outcome = outcome.and_then(|()| self.finish_loading(&made, &objects));
-        match (outcome, objects[0]) {
-            (Ok(()), Some(root)) => {
-                Ok(Loaded { object: self.root(root), mismatches: mismatches.finish() })
-            }
-            (Err(error), _) => {
-                // Half an actor must not stay in the world.
-                for object in made {
-                    _ = self.destroy(object, Some(error.clone()));
-                }
-                Err(error)
-            }
-            (Ok(()), None) => {
-                let name = &matching.schema.classes[headers[0].class].label.name;
-                Err(error!(
-                    ErrorKind::Incompatible,
-                    "the save game is of a `{name:.200}`, which cannot be created any more"
-                ))
-            }
-        }
+    fn index_at(&self, place: usize) -> Option<u32> {
+        self.0.borrow().get_index(place).copied()
     }
-}
 
-impl Encoder<'_> {
-    /// The object's place in the save game, if it has one. An outer comes before its parts.
-    pub(super) fn reach_for_save(&mut self, object: ObjectRef) -> Option<usize> {
-        let registry = &self.machine.image().registry;
+    /// The object's place in the save game, if it can have one. An outer comes before its parts.
+    fn add(&self, machine: &mut Machine, object: ObjectRef) -> Option<usize> {
+        let registry = &machine.linked_image().registry;
         let mut unlisted = Vec::new();
         for next in std::iter::successors(Some(object), |it| it.outer()) {
-            if self.reached.contains(&next.index()) {
+            if self.place_of(next).is_some() {
                 break;
             }
             // What has been added to an actor is the world's, as the actor is.
@@ -187,33 +125,36 @@ impl Encoder<'_> {
             unlisted.push(next);
         }
         for object in unlisted.into_iter().rev() {
-            self.machine.pin(object);
-            self.reached.insert(object.index());
+            machine.pin(object);
+            self.0.borrow_mut().insert(object.index());
         }
-        self.reached.get_index_of(&object.index())
+        self.place_of(object)
     }
 
-    fn saved_objects(&mut self) -> Result<Vec<Header>> {
-        let (image, mut headers) = (self.machine.image(), Vec::new());
+    /// Writes each object's properties, which may add more objects to the list.
+    fn write_all(&self, encoder: &mut Encoder<'_>) -> Result<Vec<Header>> {
+        let image = encoder.machine.linked_image();
+        let mut headers = Vec::new();
         while let Some(object) = self
-            .reached
-            .get_index(headers.len())
-            .and_then(|it| self.machine.objects.at(*it as usize))
+            .index_at(headers.len())
+            .and_then(|index| encoder.machine.population.objects.at(index as usize))
         {
             let outer = object.outer().filter(|_| !headers.is_empty());
             let component = outer.and_then(|outer| {
-                let places = &self.catalog.class(image, outer.class().id).places;
+                let places = &encoder.catalog.class(&image, outer.class().id).places;
                 places.iter().position(|it| {
                     it.role == Role::Component && outer.component_at(it.offset) == Some(object)
                 })
             });
-            let outer = outer.and_then(|outer| self.reached.get_index_of(&outer.index()));
-            let entry = self.catalog.class(image, object.class().id);
+            let outer = outer.and_then(|outer| self.place_of(outer));
+            let entry = encoder.catalog.class(&image, object.class().id);
             headers.push(Header { class: entry.number, outer, component });
-            object.components().for_each(|component| _ = self.reach_for_save(component));
-            self.machine.charge(1 + entry.places.len())?;
-            self.members(object, None)?;
-            check_size(self.output.0.len())?;
+            for component in object.components() {
+                self.add(encoder.machine, component);
+            }
+            encoder.machine.charge(1 + entry.places.len())?;
+            encoder.members(object, None)?;
+            check_size(encoder.output.0.len())?;
         }
         Ok(headers)
     }
@@ -222,7 +163,7 @@ impl Encoder<'_> {
 impl Decoder<'_> {
     /// `made` gets the objects that are not components. Does nothing if the first cannot be made.
     fn load_objects(&mut self, headers: &[Header], made: &mut Vec<ObjectRef>) -> Result<()> {
-        let registry = &self.machine.image().registry;
+        let registry = &self.machine.linked_image().registry;
         for (index, header) in headers.iter().enumerate() {
             let name = &self.matching.schema.classes[header.class].label.name;
             let class = self.matching.classes[header.class].as_ref().map(|found| found.class);
@@ -273,5 +214,67 @@ impl Decoder<'_> {
             self.members(header.class, self.objects[index])?;
         }
         Ok(())
+    }
+}
+
+pub(crate) fn save_game(machine: &mut Machine, root: ObjectRef) -> Result<Vec<u8>> {
+    if !root.is_usable() {
+        return Err(machine.destroyed(root, "the properties"));
+    }
+    let mut catalog = Catalog::new(&machine.image(), POLICY);
+    let reached = Reached::default();
+    reached.0.borrow_mut().insert(root.index());
+    let mut encoder = Encoder::new(machine, &mut catalog, Some(&reached));
+    // A weak reference is saved only if its object is, which the first pass finds out.
+    reached.write_all(&mut encoder)?;
+    encoder.output.0.clear();
+    let headers = reached.write_all(&mut encoder)?;
+    let body = encoder.output.0;
+    let bytes = FORMAT.seal(|output| {
+        catalog.schema.write(output);
+        Header::write_all(&headers, output);
+        output.0.extend(body);
+    });
+    check_size(bytes.len()).map(|()| bytes)
+}
+
+pub(crate) fn load_game(machine: &mut Machine, bytes: &[u8]) -> Result<Loaded> {
+    let mut input = FORMAT.open(bytes)?;
+    let schema = Schema::read(&mut input)?;
+    require(schema.functions.is_empty(), "it names functions")?;
+    let headers = Header::read_all(&mut input, &schema)?;
+    machine.charge(machine.image().classes.len())?;
+    let (matching, mut mismatches) =
+        (Matching::new(machine, schema.into(), POLICY), Mismatches::default());
+    let mut decoder = Decoder::new(machine, &matching, input, &mut mismatches);
+    // All of it is checked before anything is made.
+    decoder.objects = vec![None; headers.len()];
+    headers.iter().try_for_each(|header| decoder.members(header.class, None))?;
+    decoder.input.finish()?;
+    decoder.input = input;
+
+    let mut made = Vec::new();
+    let outcome = decoder.load_objects(&headers, &mut made);
+    let objects = std::mem::take(&mut decoder.objects);
+    drop(decoder);
+    let outcome = outcome.and_then(|()| machine.finish_loading(&made, &objects));
+    match (outcome, objects[0]) {
+        (Ok(()), Some(root)) => {
+            Ok(Loaded { object: machine.root(root), mismatches: mismatches.finish() })
+        }
+        (Err(error), _) => {
+            // Half an actor must not stay in the world.
+            for object in made {
+                _ = machine.destroy(object, Some(error.clone()));
+            }
+            Err(error)
+        }
+        (Ok(()), None) => {
+            let name = &matching.schema.classes[headers[0].class].label.name;
+            Err(error!(
+                ErrorKind::Incompatible,
+                "the save game is of a `{name:.200}`, which cannot be created any more"
+            ))
+        }
     }
 }

@@ -1,34 +1,30 @@
 //! Taking snapshots, and their files.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::name::Name;
-use bpvm_model::types::{ClassId, Slot, Type};
-use indexmap::IndexMap;
+use bpvm_model::types::ClassId;
 
-use super::Purpose;
-use super::catalog::Catalog;
-use super::encode::Encoder;
-use super::numbering::Numbering;
-use super::population::Both;
-use super::schema::Schema;
-use super::wire::{Format, MOST_NUMBER_BYTES};
+use super::codec::{
+    Both, Catalog, ConstantCells, Encoder, Format, Matching, Numbering, Policy, Schema,
+    reference_number,
+};
+use super::structs::clone_fields;
 use crate::exec::{Listener, Machine};
-use crate::heap::{CellRef, ObjectRef, ObjectState};
-use crate::image::{Copied, Treatment};
+use crate::heap::{ObjectRef, ObjectState};
+use crate::image::{Copied, Image, Treatment};
 
 const FORMAT: Format = Format { name: "snapshot", mark: *b"BPVMSNAP", version: 1 };
+
+/// A snapshot is for the same scripts, and what follows a restore has to be what would have followed.
+pub(super) const SNAPSHOT_POLICY: Policy = Policy::EVERYTHING;
 
 /// A position here is a tag in files.
 pub(super) const STATES: [ObjectState; 3] =
     [ObjectState::Alive, ObjectState::Destroyed, ObjectState::Dead];
 const _: () = assert!(STATES[0] as u8 == 0 && STATES[1] as u8 == 1 && STATES[2] as u8 == 2);
-
-/// Every cell in the code's constants, with its type. A value that shares one does so again after
-/// a restore, so that the heap is as large as it was.
-pub(super) type ConstantCells = IndexMap<Slot, Type, foldhash::fast::RandomState>;
 
 /// All of a VM's state between two calls. Cloning it is cheap.
 #[derive(Clone)]
@@ -87,146 +83,145 @@ impl fmt::Debug for Snapshot {
     }
 }
 
-impl Machine {
-    pub(super) fn all_objects(&self) -> Vec<ObjectRef> {
-        let mut all = Vec::with_capacity(self.objects.count);
-        self.objects.iter().for_each(|object| all.push(object));
-        all
+/// What a VM keeps for taking, restoring and hashing its state.
+#[derive(Default)]
+pub(crate) struct Snapshots {
+    /// Of the scripts' text.
+    pub(super) fingerprint: u64,
+    cache: Cache,
+}
+
+/// What the snapshots of one image have in common, since a game may take one in every frame.
+#[derive(Default)]
+pub(crate) struct Cache {
+    image: Weak<Image>,
+    catalog: Option<Catalog>,
+    pub hash_catalog: Option<Catalog>,
+    pub matching: Option<Arc<Matching>>,
+    /// The length of the last snapshot's body.
+    body_bytes: usize,
+    constants: Option<Arc<ConstantCells>>,
+}
+
+impl Cache {
+    pub fn constants(&mut self, machine: &Machine) -> Arc<ConstantCells> {
+        self.constants.get_or_insert_with(|| Arc::new(ConstantCells::of(machine))).clone()
+    }
+}
+
+impl Snapshots {
+    /// Adds the hash of one script's text to the fingerprint. The order does not matter.
+    pub fn add_source(&mut self, hash: u64) {
+        self.fingerprint = self.fingerprint.wrapping_add(hash);
     }
 
-    /// The objects that the host holds a `Root` of.
-    pub(super) fn held_objects(&self) -> impl Iterator<Item = ObjectRef> {
-        self.roots
-            .iter()
-            .filter(|(guard, _)| Arc::strong_count(guard) > 1)
-            .map(|(_, object)| *object)
-    }
-
-    pub(super) fn constant_cells(&mut self) -> Arc<ConstantCells> {
-        if let Some(cells) = &self.state_cache.constants {
-            return cells.clone();
-        }
-        let registry = &self.image.registry;
-        let (mut cells, mut next): (ConstantCells, _) =
-            (self.constants.cells.iter().cloned().collect(), 0);
-        while let Some((slot, ty)) = cells.get_index(next).map(|(slot, ty)| (*slot, ty.clone())) {
-            next += 1;
-            // SAFETY: the code holds a count of each constant, and that one of its parts.
-            let Some(cell) = (unsafe { CellRef::from_slot(slot) }) else { continue };
-            let (rows, first, parts) = match &ty {
-                Type::Array(element) => (cell.length(), 0, vec![&**element]),
-                Type::Set(element) => (cell.positions(), 1, vec![&**element]),
-                Type::Map(entry) => (cell.positions(), 1, vec![&entry.0, &entry.1]),
-                _ => continue,
+    /// The cache, which is emptied first if anything has been loaded since it was filled.
+    pub(super) fn cache(&mut self, machine: &Machine) -> &mut Cache {
+        if !std::ptr::eq(self.cache.image.as_ptr(), machine.image()) {
+            self.cache = Cache {
+                image: Arc::downgrade(&machine.edition.shared_image()),
+                ..Cache::default()
             };
-            let leaves = (first..).zip(parts.into_iter().flat_map(|ty| registry.leaves(ty)));
-            for (offset, leaf) in leaves.filter(|(_, leaf)| leaf.is_counted()) {
-                // SAFETY: each row has these slots, after a table's hash.
-                cells.extend(
-                    (0..rows).map(|row| (unsafe { *cell.element(row).add(offset) }, leaf.clone())),
-                );
-            }
         }
-        self.state_cache.constants.insert(cells.into()).clone()
+        &mut self.cache
     }
 
     /// No call may be under way.
-    pub(crate) fn snapshot(&mut self) -> Result<Snapshot> {
+    pub fn take(&mut self, machine: &mut Machine) -> Result<Snapshot> {
         // What marking has seen so far could not be checked in a file.
-        self.finish_collection();
-        let (constants, pace, limit_faults) =
-            (self.constant_cells(), self.pace(), self.limit_fault_count);
-        let mut catalog = (self.state_cache.catalog.take())
-            .unwrap_or_else(|| Catalog::new(&self.image, Purpose::Snapshot));
-        let outcome = self.quietly(usize::MAX, |machine| {
-            let objects = machine.all_objects();
-            let mut contents = machine.copy_fields(&objects)?;
-            let mut encoder = Encoder::new(machine, &mut catalog);
+        machine.finish_collection();
+        let fingerprint = self.fingerprint;
+        let cache = self.cache(machine);
+        let constants = cache.constants(machine);
+        let pace = machine.pace();
+        let limit_faults = machine.budget.limit_fault_count();
+        let mut catalog =
+            cache.catalog.take().unwrap_or_else(|| Catalog::new(&machine.image(), SNAPSHOT_POLICY));
+        let outcome = machine.with_collector_suspended(usize::MAX, |machine| {
+            let objects = machine.population.objects.to_vec();
+            let mut contents = copy_fields(machine, &objects)?;
+            let mut encoder = Encoder::new(machine, &mut catalog, None);
             encoder.constants = constants;
             // A little more than last time, so that the bytes seldom have to move.
-            let last = encoder.machine.state_cache.body_bytes;
-            encoder.output.0.reserve(last + last / 16 + 1024);
+            encoder.output.0.reserve(cache.body_bytes + cache.body_bytes / 16 + 1024);
             encoder.headers(&objects);
             encoder.all_waits()?;
             encoder.usable_objects(&objects)?;
             encoder.machine_state();
-            let counts =
-                [pace.threshold, pace.since_slice, pace.halvings as usize, pace.host_bytes];
-            counts.into_iter().for_each(|count| encoder.output.count(count));
+            for count in [pace.threshold, pace.since_slice, pace.halvings as usize, pace.host_bytes]
+            {
+                encoder.output.count(count);
+            }
             encoder.output.number(limit_faults);
             (contents.body, contents.numberings) = encoder.finish();
-            machine.state_cache.body_bytes = contents.body.len();
+            cache.body_bytes = contents.body.len();
             Ok(contents)
         });
-        let schema = self.state_cache.catalog.insert(catalog).schema.clone();
-        outcome.map(|contents| Snapshot(Arc::new(Contents { schema, ..contents })))
+        let schema = cache.catalog.insert(catalog).schema.clone();
+        outcome.map(|contents| Snapshot(Arc::new(Contents { fingerprint, schema, ..contents })))
     }
+}
 
-    /// A snapshot with only the fields that are declared `cloned`.
-    fn copy_fields(&self, objects: &[ObjectRef]) -> Result<Contents> {
-        let (mut copies, mut unwritable) = (Vec::new(), None);
-        // Nothing is ever copied out of a default object's unreflected fields.
-        let has_others = |it: &&ObjectRef| {
-            !it.class().memory.is_all_stored && it.is_usable() && !it.is_template()
-        };
-        for object in objects.iter().filter(has_others) {
-            for field in &*object.class().get().memory.unreflected {
-                match field.treatment {
-                    Treatment::Undeclared => {
-                        return Err(error!(
-                            ErrorKind::Unstorable,
-                            "`{}` is not a property: say what a snapshot does with it, by `#[ustate(stored)]`, `#[ustate(cloned)]` or `#[ustate(kept)]`",
-                            field.name
-                        ));
-                    }
-                    Treatment::Cloned(take, _) => {
-                        // SAFETY: the treatment is for this field, and no call is under way.
-                        let copy = unsafe { take(object.at(field.offset as i32)) };
-                        copies.push((object.index() as usize, field.name.clone(), copy));
-                        unwritable = unwritable.or_else(|| {
-                            object.host::<Listener>().is_none().then(|| field.name.clone())
-                        });
-                    }
-                    Treatment::Kept | Treatment::Stored(..) => {}
+/// A snapshot with only the fields that are declared `cloned`.
+fn copy_fields(machine: &Machine, objects: &[ObjectRef]) -> Result<Contents> {
+    let mut copies = Vec::new();
+    let mut unwritable = None;
+    // Nothing is ever copied out of a default object's unreflected fields.
+    let has_others =
+        |it: &&ObjectRef| !it.class().memory.is_all_stored && it.is_usable() && !it.is_template();
+    for object in objects.iter().filter(has_others) {
+        clone_fields(*object, |field, copy| {
+            if let Treatment::Undeclared = field.treatment {
+                return Err(error!(
+                    ErrorKind::Unstorable,
+                    "`{}` is not a property: say what a snapshot does with it, by `#[ustate(stored)]`, `#[ustate(cloned)]` or `#[ustate(kept)]`",
+                    field.name
+                ));
+            }
+            if let Some(copy) = copy {
+                copies.push((object.index() as usize, field.name.clone(), copy));
+                if unwritable.is_none() && object.host::<Listener>().is_none() {
+                    unwritable = Some(field.name.clone());
                 }
             }
-        }
-        let (schema, numberings, body) = Default::default();
-        let (fingerprint, family) = (self.fingerprint, Some(self.image.family.clone()));
-        Ok(Contents {
-            fingerprint,
-            schema,
-            numberings,
-            body,
-            family,
-            copies: copies.into(),
-            unwritable,
-        })
+            Ok(())
+        })?;
     }
+    Ok(Contents {
+        fingerprint: 0,
+        schema: Arc::default(),
+        numberings: Both::default(),
+        body: Vec::new(),
+        family: Some(machine.image().family.clone()),
+        copies: copies.into(),
+        unwritable,
+    })
 }
 
 impl Encoder<'_> {
     fn headers(&mut self, objects: &[ObjectRef]) {
         for &object in objects {
-            let class = self.catalog.class(self.machine.image(), object.class().id).number;
-            let mut cursor = self.output.open(7 * MOST_NUMBER_BYTES);
-            // SAFETY: no more than seven numbers are written.
-            unsafe {
-                cursor.count(class + 1);
-                cursor.tag(object.state() as u8);
-                // A default object's number comes round to zero.
-                cursor.number(object.number().wrapping_add(1));
-                self.object_at::<false>(&mut cursor, object.outer());
-                cursor.flag(self.machine.objects.is_rooted(object));
-                let name = self.machine.objects.given_name(object);
-                cursor.flag(name.is_some());
-                self.output.close(cursor);
-                if let Some(name) = name {
-                    self.output.text(name);
-                }
+            let class = self.catalog.class(&self.machine.image(), object.class().id).number;
+            let objects = &self.machine.population.objects;
+            let name = objects.given_name(object);
+            self.output.row(
+                6,
+                #[inline(always)]
+                |row| {
+                    row.count(class + 1);
+                    row.tag(object.state() as u8);
+                    // A default object's number comes round to zero.
+                    row.number(object.number().wrapping_add(1));
+                    row.count(reference_number(object.outer().map(|outer| outer.index() as usize)));
+                    row.flag(objects.is_rooted(object));
+                    row.flag(name.is_some());
+                },
+            );
+            if let Some(name) = name {
+                self.output.text(name);
             }
         }
-        let held: Vec<_> = self.machine.held_objects().collect();
+        let held: Vec<_> = self.machine.roots.held().collect();
         self.object_list(held);
     }
 
@@ -249,22 +244,23 @@ impl Encoder<'_> {
     /// What a hash covers too.
     pub(super) fn machine_state(&mut self) {
         self.output.bits(self.machine.random.state());
-        self.output.number(self.machine.waits.count.into());
-        self.output.flag(self.machine.holds_destroyed);
-        self.object_list(self.machine.singletons.iter().map(|(_, object)| *object).collect());
-        self.object_list(self.machine.destroyed.clone());
-        let image = self.machine.image();
+        self.output.number(self.machine.population.waits.count.into());
+        self.output.flag(self.machine.population.holds_destroyed());
+        self.object_list(
+            self.machine.population.singletons().iter().map(|(_, object)| *object).collect(),
+        );
+        self.object_list(self.machine.population.destroyed().to_vec());
+        let image = self.machine.linked_image();
         let is_counted = |id: &ClassId| {
             let is_hosts =
                 image.class(*id).memory.native.rust_type == std::any::TypeId::of::<Listener>();
-            self.machine.classes[id.index()].next_number > 0
-                && !(is_hosts && self.purpose() == Purpose::Hash)
+            self.machine.population.next_number(*id) > 0 && !(is_hosts && self.is_hashing())
         };
         let counted: Vec<_> = image.registry.class_ids().filter(is_counted).collect();
         self.output.count(counted.len());
         for id in counted {
             self.class(Some(id));
-            self.output.number(self.machine.classes[id.index()].next_number);
+            self.output.number(self.machine.population.next_number(id));
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The ways into a function's code.
 
 use bpvm_model::bytecode::Instruction;
-use bpvm_vm::exec::{BufferedEntry, abi, enter_slowly, enter_slowly_rooting};
+use bpvm_vm::exec::abi;
+use bpvm_vm::exec::abi::{BufferedEntry, enter_slowly, enter_slowly_rooting};
 use bpvm_vm::image::{Function, Reach};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;

@@ -40,7 +40,7 @@ operations! {
         /// A dispatcher's `Clear`.
         UnbindAll,
         /// Drops a dispatcher's listeners that can hear no more.
-        ForgetDeaf,
+        RemoveDeadListeners,
         /// A dispatcher's `IsBound`.
         IsBound,
         /// The listener at an index, or `none` if it has been unbound or destroyed.
@@ -114,7 +114,7 @@ impl ContainerOperation {
                     SortBy => (vec![("Less", Type::delegate(vec![element; 2], bool))], None),
                     Swap => (vec![("First", int.clone()), ("Second", int)], None),
                     Bind | Unbind if is_dispatcher => (vec![("Listener", element)], None),
-                    UnbindAll | ForgetDeaf if is_dispatcher => (vec![], None),
+                    UnbindAll | RemoveDeadListeners if is_dispatcher => (vec![], None),
                     IsBound if is_dispatcher => (vec![], bool),
                     Listener if is_dispatcher => (vec![("Index", int)], Some(element)),
                     _ => return None,

@@ -226,12 +226,12 @@ impl<'a> Effects<'a> {
         dispatch: Dispatch,
         object: Option<Register>,
     ) -> Checked {
-        let callee = self.aimed_at(function, dispatch, object)?;
+        let callee = self.named_callee(function, dispatch, object)?;
         self.write(result, &callee.delegate_type(0).ok_or("it cannot be a delegate")?)
     }
 
     /// Reads the object that a function is named on, if it has one.
-    pub fn aimed_at(
+    pub fn named_callee(
         &mut self,
         function: FunctionId,
         dispatch: Dispatch,

@@ -257,7 +257,7 @@ instructions! { it;
     Started {
         result: Register, function: FunctionId, dispatch: Dispatch, object: Option<Register>
     } => {
-        it.aimed_at(*function, *dispatch, *object)?;
+        it.named_callee(*function, *dispatch, *object)?;
         it.write(*result, &Type::Int)
     };
     /// Starts to wait for a task.
@@ -266,7 +266,7 @@ instructions! { it;
     Listen { object: Register, dispatcher: PropertyId } => it.dispatcher(*object, *dispatcher);
     /// Stands for a latent call on an object that has been destroyed.
     Orphan { object: Register, function: FunctionId } => {
-        it.aimed_at(*function, Dispatch::Virtual, Some(*object)).map(drop)
+        it.named_callee(*function, Dispatch::Virtual, Some(*object)).map(drop)
     };
     /// Begins a `select`.
     OpenSelect {} => Ok(());

@@ -16,7 +16,7 @@ impl Info {
 
     /// The first candidate that still has this name; or else one that was renamed from it; or else
     /// one that has moved between Rust and script.
-    pub fn heir<'a, Id>(
+    pub fn find_renamed<'a, Id>(
         candidates: impl Iterator<Item = (Id, &'a Self)>,
         name: &str,
         is_native: bool,
@@ -115,7 +115,7 @@ impl Registry {
     ) -> Option<Id> {
         let mut same =
             self.globals_named(name).filter(|global| self.info(*global).is_native == is_native);
-        same.find_map(select).or_else(|| Info::heir(all, name, is_native))
+        same.find_map(select).or_else(|| Info::find_renamed(all, name, is_native))
     }
 
     pub fn class_once_named(&self, name: &str, is_native: bool) -> Option<ClassId> {
@@ -181,7 +181,7 @@ impl Registry {
         let own = self[owner].member(name).and_then(|(_, member)| Member::function(member));
         own.or_else(|| {
             let all = self.supertypes(owner).flat_map(|class| self[class].functions());
-            Info::heir(all.map(described), name, is_native)
+            Info::find_renamed(all.map(described), name, is_native)
         })
     }
 

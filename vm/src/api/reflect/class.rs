@@ -7,8 +7,8 @@ use bpvm_model::handle::Class;
 use bpvm_model::registry::{ClassFlags, Info, Member};
 use bpvm_model::types::ClassId;
 
-use super::function::UFunction;
 use super::property::FProperty;
+use crate::exec::UFunction;
 use crate::image::Image;
 
 /// A class or an interface, native or script.

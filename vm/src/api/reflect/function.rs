@@ -1,38 +1,14 @@
 //! `UFunction`.
 
-use std::fmt;
-use std::sync::Arc;
-
 use bpvm_model::registry::{FunctionFlags, Info, Visibility};
-use bpvm_model::types::{FunctionId, SLOT_BYTES};
+use bpvm_model::types::SLOT_BYTES;
 
 use super::class::UClass;
 use super::property::FProperty;
 use super::values::UType;
-use crate::image::{Function, Image, Route};
-
-/// A function or an event, native or script. Prints as its signature.
-#[derive(Clone)]
-pub struct UFunction {
-    pub(crate) image: Arc<Image>,
-    pub(crate) id: FunctionId,
-    /// The image keeps what this refers to alive.
-    pub(crate) route: Route,
-    /// The address of the image's identity.
-    pub(crate) identity: usize,
-}
+use crate::exec::UFunction;
 
 impl UFunction {
-    pub(crate) fn new(image: Arc<Image>, id: FunctionId) -> Self {
-        let route = Route::dispatching(&image, image.function(id));
-        Self { route, identity: image.identity_address(), image, id }
-    }
-
-    #[inline(always)]
-    pub(crate) fn linked(&self) -> &Function {
-        &self.route.function
-    }
-
     pub(super) fn qualified_name(&self) -> &str {
         &self.linked().name
     }
@@ -77,11 +53,5 @@ impl UFunction {
     pub fn return_value_offset(&self) -> Option<usize> {
         let function = self.linked();
         function.definition.result.as_ref().map(|_| function.inputs.len() * SLOT_BYTES)
-    }
-}
-
-impl fmt::Display for UFunction {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&self.image.registry.signature_text(self.id))
     }
 }

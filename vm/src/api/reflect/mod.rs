@@ -11,12 +11,10 @@ use std::sync::Arc;
 use bpvm_model::error::Result;
 use bpvm_model::registry::Global;
 pub use class::UClass;
-pub use function::UFunction;
 pub use property::FProperty;
 pub use values::{TypeKind, UEnum, UEnumEntry, UStruct, UType};
 
-use super::runtime::Runtime;
-use crate::exec::{RustType, class_of_rust_type};
+use crate::exec::{Runtime, RustType, UFunction, class_of_rust_type};
 use crate::image::{Image, NativeClass, find_global, try_find_global};
 
 /// The accessors that every handle has, over its `info()`.
@@ -102,13 +100,13 @@ macro_rules! globals {
         impl Runtime {$(
             #[doc = concat!("The ", $what, " with this `Name` or `Module.Name`, whatever its case.")]
             pub fn $find(&self, name: &str) -> Result<$handle> {
-                let image = &self.machine.image;
-                find_global(image, $what, name, Global::$select).map(|id| $handle::new(image.clone(), id))
+                let image = &self.machine.image();
+                find_global(image, $what, name, Global::$select).map(|id| $handle::new(self.machine.edition.shared_image(), id))
             }
 
             #[doc = concat!("Every ", $what, ", in the order in which they were defined.")]
             pub fn $list(&self) -> impl Iterator<Item = $handle> + use<> {
-                let image = self.machine.image.clone();
+                let image = self.machine.edition.shared_image();
                 let mut ids: Vec<_> = image.registry.globals().filter_map(Global::$select).collect();
                 ids.sort_unstable();
                 ids.into_iter().map(move |id| $handle::new(image.clone(), id))
@@ -127,13 +125,14 @@ globals! {
 impl Runtime {
     /// As [`find_class`](Self::find_class), without the time that an error's hint takes.
     pub fn try_find_class(&self, name: &str) -> Option<UClass> {
-        let image = &self.machine.image;
-        try_find_global(image, name, Global::class).map(|id| UClass { image: image.clone(), id })
+        let image = &self.machine.image();
+        try_find_global(image, name, Global::class)
+            .map(|id| UClass { image: self.machine.edition.shared_image(), id })
     }
 
     /// The class of a registered Rust struct.
     pub fn native_class<T: NativeClass>(&self) -> Result<UClass> {
-        let image = self.machine.image.clone();
+        let image = self.machine.edition.shared_image();
         class_of_rust_type(&image.registry, RustType::of::<T>()).map(|id| UClass { image, id })
     }
 }

@@ -6,11 +6,11 @@ use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::types::Slot;
 use bpvm_model::value::Value;
 
-use super::access::HostType;
 use super::convert::{Footprint, Sink, Source, Wide};
-use super::into_value::IntoValue;
 use super::spec::TypeSpec;
 use super::thunk::FFrame;
+use super::types::HostType;
+use crate::exec::inbound::IntoValue;
 use crate::image::{PlannedParameter, Shape};
 
 /// In a typed handle's signature, a `ref` or `out` parameter, for which `&mut T` is passed.

@@ -3,17 +3,22 @@
 use std::borrow::Borrow;
 use std::mem::{MaybeUninit, needs_drop};
 
-use bpvm_model::error::Result;
+use bpvm_model::error::{Result, error};
+use bpvm_model::fault::FaultKind;
 use bpvm_model::types::{SLOT_BYTES, Slot};
+use smallvec::SmallVec;
 
-use super::access::HostType;
-use super::convert::{Footprint, Wide};
+use super::arguments::{Arguments, Outcome, about_result};
+use super::convert::{Footprint, Sink, Wide};
+use super::delegate::Delegate;
+use super::lent_delegate::LentDelegate;
 use super::native::NativeCall;
 use super::reader::Reader;
 use super::spec::TypeSpec;
 use super::thunk::about_argument;
+use super::types::HostType;
 use crate::exec::Machine;
-use crate::heap::{CellRef, TextIndex, length_of, text_of};
+use crate::heap::{CellRef, DelegateRef, TextIndex, length_of, text_of};
 use crate::image::{CELL_HEADER_BYTES, steps_per_element};
 
 /// What a native may take by shared reference.
@@ -221,5 +226,92 @@ unsafe impl Borrowed for IndexedText {
         // SAFETY: the slot is a string, of which the caller holds a count.
         let (text, index) = unsafe { (text_of(string), call.machine().heap.text_index(string)) };
         Ok(Self { text, index: index.map_or(std::ptr::null(), std::ptr::from_ref) })
+    }
+}
+
+// SAFETY: a delegate is one slot.
+#[diagnostic::do_not_recommend]
+unsafe impl<A: Arguments + 'static, R: Outcome + 'static> Borrowed for LentDelegate<A, R> {
+    type Holder<'call> = Self;
+    type Wide = Slot;
+    const BORROWED: Footprint = Footprint::CELL;
+
+    fn borrowed_spec() -> TypeSpec {
+        <Delegate<A, R> as HostType>::spec()
+    }
+
+    unsafe fn hold(call: &mut NativeCall<'_>, delegate: Slot, name: &str) -> Result<Self> {
+        // SAFETY: the slot is a delegate, which the caller keeps and roots.
+        let cell = unsafe { DelegateRef::from_slot(delegate) }.ok_or_else(|| {
+            about_argument(error!(FaultKind::NoneAccess, "the host's type cannot be none"), name)
+        })?;
+        Ok(Self::new(call.machine().id, cell))
+    }
+}
+
+// A native's result may borrow from its object or its arguments too. Writing it may run the collector,
+// so such a result is copied first: onto the stack, if it is short.
+
+/// A value that is written as an `R` is.
+///
+/// # Safety
+/// `write` must fill the slots of `R`'s script type.
+pub unsafe trait StandsFor<R> {
+    /// Writes it as a native's result.
+    fn write(&self, sink: &mut impl Sink) -> Result<()>;
+}
+
+// SAFETY: it is that very type.
+unsafe impl<R: Outcome> StandsFor<R> for R {
+    #[inline(always)]
+    fn write(&self, sink: &mut impl Sink) -> Result<()> {
+        self.give(sink)
+    }
+}
+
+/// A copy of the `&str` that a native has returned.
+pub struct HeldText(SmallVec<[u8; 64]>);
+
+// SAFETY: a `String` is written as one text too.
+unsafe impl StandsFor<String> for HeldText {
+    #[inline(always)]
+    fn write(&self, sink: &mut impl Sink) -> Result<()> {
+        // SAFETY: the bytes are a copy of a whole `str`.
+        sink.text(unsafe { str::from_utf8_unchecked(&self.0) }).map_err(about_result)
+    }
+}
+
+/// A copy of the slice that a native has returned.
+pub struct HeldElements<T>(SmallVec<[T; 8]>);
+
+impl<T: HostType> HeldElements<T> {
+    #[inline(always)]
+    pub(super) fn of(items: &[T]) -> Self {
+        let mut held = SmallVec::with_capacity(items.len());
+        // SAFETY: there is room for them all, and they are counted only once they are written.
+        unsafe {
+            let room = std::slice::from_raw_parts_mut(
+                held.as_mut_ptr() as *mut MaybeUninit<T>,
+                items.len(),
+            );
+            room.write_clone_of_slice(items);
+            held.set_len(items.len());
+        }
+        Self(held)
+    }
+}
+
+// SAFETY: a `Vec` is written as its slice too.
+unsafe impl<T: HostType> StandsFor<Vec<T>> for HeldElements<T> {
+    #[inline(always)]
+    fn write(&self, sink: &mut impl Sink) -> Result<()> {
+        sink.slice(&self.0).map_err(about_result)
+    }
+}
+
+impl HeldText {
+    #[inline(always)]
+    pub(super) fn of(text: &str) -> Self {
+        Self(SmallVec::from_slice(text.as_bytes()))
     }
 }

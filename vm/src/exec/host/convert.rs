@@ -11,7 +11,7 @@ use bpvm_model::name::Name;
 use bpvm_model::types::{Slot, SlotKind};
 use bpvm_model::value::DelegateValue;
 
-use super::access::HostType;
+use super::types::HostType;
 use crate::exec::abi::NATIVE_FAULTED;
 use crate::heap::Lent;
 

@@ -9,9 +9,9 @@ use bpvm_model::value::Value;
 use bpvm_platform::with_stack;
 use smallvec::{SmallVec, smallvec};
 
-use super::access::HostType;
 use super::convert::{Half, Sink, Source};
-use crate::api::Task;
+use super::task::Task;
+use super::types::HostType;
 
 /// Writes a value, if it fits the type.
 pub(crate) fn write_value<S: Sink>(

@@ -6,8 +6,9 @@ use std::any::{Any, TypeId};
 use bpvm_model::error::Result;
 use bpvm_model::value::Value;
 
-use super::access::{HostType, access_of};
 use super::convert::{Sink, Source};
+use super::in_place::access_of;
+use super::types::HostType;
 use crate::image::HostAccess;
 
 #[inline(always)]

@@ -8,13 +8,12 @@ use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::handle::{Obj, VmId};
 
-use super::access::HostType;
 use super::arguments::Outcome;
-use super::resolve::{Direction, check_spec};
-use super::thunk::FFrame;
-use crate::api::Runtime;
+use super::types::HostType;
 use crate::exec::Machine;
-use crate::exec::waits::{WaitId, WaitIndex};
+use crate::exec::runtime::Runtime;
+use crate::exec::waits::WaitId;
+use crate::heap::WaitIndex;
 
 /// A [`Latent`] without its type.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,22 +52,7 @@ impl<T: Outcome> Latent<T> {
                 if T::GIVEN.slots == 0 {
                     return machine.wake(self.key.id).map(drop);
                 }
-                let wait = &machine.waits[index];
-                if let (Some(function), slots) = (wait.function, wait.slots) {
-                    if !T::fits_result(function.plan(&machine.image.registry).result.as_ref()) {
-                        return Err(error!(
-                            ErrorKind::WrongType,
-                            "`{}` gives another result", function.name
-                        ));
-                    }
-                    // SAFETY: a native that has a result has its buffer for slots, and that result is
-                    // a `T`. Writing runs no script, so the wait stays.
-                    unsafe {
-                        let frame = &mut FFrame::new(machine, &function, slots);
-                        let offset = frame.offset_of(function.parameter_slots.len());
-                        result.give(&mut frame.writer(offset, true))?;
-                    }
-                }
+                machine.give_native_result(index, &result)?;
                 machine.complete_native(index, Ok(()))
             },
         )
@@ -77,9 +61,8 @@ impl<T: Outcome> Latent<T> {
     /// Raises a fault at the `await`. Otherwise the same as [`complete`](Self::complete), unless
     /// the call that is under way has met a limit: then that ends the awaiting task too.
     pub fn fail(self, runtime: &mut Runtime, error: Error) -> Result<bool> {
-        if let Some(limit) = runtime.machine.limit_fault.clone() {
-            let index =
-                runtime.machine.pending_native(self.key.id).filter(|_| self.is_pending(runtime));
+        if let Some(limit) = runtime.machine.budget.limit_fault().cloned() {
+            let index = self.find_pending(runtime);
             let cancel =
                 |machine: &mut Machine| index.into_iter().for_each(|it| machine.cancel_task_of(it));
             return runtime.machine.settle_after(Some(limit), cancel).map(|()| false);
@@ -105,9 +88,9 @@ impl<T: Outcome> Latent<T> {
         runtime.machine.scope(
             #[inline(always)]
             |machine| {
-                let pins = machine.pins.len();
+                let pins = machine.roots.pin_count();
                 let outcome = end(machine, index);
-                machine.pins.truncate(pins);
+                machine.roots.unpin_to(pins);
                 outcome.map(|()| true)
             },
         )
@@ -123,33 +106,29 @@ impl<T: Outcome> Latent<T> {
     /// Unlike a copy that the native keeps, the wait's own counts towards the heap limit.
     #[doc(hidden)]
     pub fn argument<A: HostType>(self, runtime: &mut Runtime, position: usize) -> Result<A> {
-        let index =
-            runtime.machine.pending_native(self.key.id).filter(|_| self.is_pending(runtime));
-        let wait = index.map(|index| &runtime.machine.waits[index]);
-        let (Some(function), Some(slots)) =
-            (wait.and_then(|it| it.function), wait.map(|it| it.slots))
-        else {
-            return Err(error!(ErrorKind::NotFound, "the wait is over"));
-        };
-        let (registry, parameter) =
-            (&runtime.machine.image.registry, function.definition.parameters.get(position));
-        let kept = parameter.filter(|parameter| registry.is_traced(&parameter.ty));
-        let kept = kept.ok_or_else(|| {
-            error!(ErrorKind::NotFound, "the wait has not kept an argument {position}")
-        })?;
-        check_spec(registry, &A::spec(), &kept.ty, Direction::FromScript)?;
-        // SAFETY: a native with such a parameter has its buffer for slots, the type has been
-        // checked, and reading runs no script.
-        runtime
-            .machine
-            .scope(|machine| unsafe { FFrame::new(machine, &function, slots).argument(position) })
+        let index = self
+            .find_pending(runtime)
+            .ok_or_else(|| error!(ErrorKind::NotFound, "the wait is over"))?;
+        runtime.machine.kept_argument(index, position)
+    }
+
+    /// Calls the `function() -> bool` that the wait keeps as its native's first argument.
+    #[doc(hidden)]
+    pub fn ask_predicate(self, runtime: &mut Runtime) -> Result<bool> {
+        let index = self.find_pending(runtime);
+        runtime.machine.ask_kept_predicate(index)
+    }
+
+    fn find_pending(self, runtime: &Runtime) -> Option<WaitIndex> {
+        runtime.machine.pending_native(self.key.id).filter(|_| self.key.vm == runtime.machine.id)
     }
 
     /// The object that the native was called on, up to and during its `on_cancel`.
     pub fn object(self, runtime: &Runtime) -> Option<Obj> {
         let machine = &runtime.machine;
-        let index = machine.waits.find(self.key.id).filter(|_| self.key.vm == machine.id)?;
-        machine.waits[index].object.map(|object| Obj::from_key(machine.key_of(object)))
+        let index =
+            machine.population.waits.find(self.key.id).filter(|_| self.key.vm == machine.id)?;
+        machine.population.waits[index].object.map(|object| Obj::from_key(machine.key_of(object)))
     }
 }
 
@@ -182,7 +161,7 @@ impl Runtime {
     #[doc(hidden)]
     #[inline(always)]
     pub fn task_endings(&self) -> u64 {
-        self.machine.waits.endings
+        self.machine.population.waits.endings
     }
 }
 

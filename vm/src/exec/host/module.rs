@@ -4,7 +4,8 @@ use bpvm_model::error::{Result, guarded};
 use bpvm_model::registry::Registry;
 
 use super::register::{refused, register};
-use super::spec::{Declared, Register, Registration};
+use super::spec::{Declared, Registration};
+use super::types::Register;
 
 /// Native types and functions that are registered together, in any order.
 #[derive(Clone, Default)]

@@ -18,16 +18,16 @@ use bpvm_model::error::{Error, ErrorKind, Result, error, guarded};
 use bpvm_model::handle::Obj;
 use bpvm_model::types::{Slot, Type};
 
-use super::access::HostType;
 use super::arguments::Outcome;
+use super::borrowed::StandsFor;
 use super::convert::{Footprint, Wide};
 use super::latent::WaitKey;
 use super::reader::Reader;
-use super::results::StandsFor;
 use super::thunk::about_argument;
+use super::types::HostType;
 use super::writer::Writer;
-use crate::api::Runtime;
 use crate::exec::Machine;
+use crate::exec::runtime::Runtime;
 use crate::heap::ObjectRef;
 use crate::image::{NativeClass, OBJECT_HEADER_BYTES, Reach};
 
@@ -68,8 +68,8 @@ pub unsafe fn call_directly<R: Outcome, Held: StandsFor<R>>(
     native: impl FnOnce(&mut NativeCall<'_>) -> Result<Held>,
 ) -> R::Returned {
     // Read first, since the native may call others.
-    let leaves = machine.native_leaves;
-    let pins = machine.pins.len();
+    let leaves = machine.call.native_leaves;
+    let pins = machine.roots.pin_count();
     if reach == Reach::Runtime {
         machine.note_activity();
     }
@@ -85,7 +85,7 @@ pub unsafe fn call_directly<R: Outcome, Held: StandsFor<R>>(
         },
     );
     if reach >= Reach::Heap {
-        machine.pins.truncate(pins);
+        machine.roots.unpin_to(pins);
     }
     outcome.unwrap_or_else(|error| machine.fail_native(error))
 }
@@ -113,7 +113,7 @@ unsafe fn give<R: Outcome>(
         );
         if let Err(error) = written {
             if is_counted {
-                machine.release_leaves(slots, std::slice::from_raw_parts(leaves, width));
+                machine.heap.release_leaves(slots, std::slice::from_raw_parts(leaves, width));
             }
             return Err(error);
         }
@@ -126,7 +126,7 @@ impl Machine {
     #[cold]
     #[inline(never)]
     fn fail_native<W: Wide>(&mut self, error: Error) -> W {
-        self.pending = self.insist_on_limits(Err(error)).err();
+        self.call.pending = self.insist_on_limits(Err(error)).err();
         W::FAULTED
     }
 
@@ -231,7 +231,7 @@ impl NativeCall<'_> {
     /// A latent native's wait. The entry asks before anything can call another.
     #[inline(always)]
     pub fn wait(&self) -> WaitKey {
-        WaitKey { vm: self.machine.id, id: self.machine.waits.token }
+        WaitKey { vm: self.machine.id, id: self.machine.population.waits.token }
     }
 
     /// The VM, for a native that calls back into it.

@@ -4,18 +4,10 @@ use std::sync::Arc;
 
 use bpvm_macros::{UClass, ufunctions};
 use bpvm_model::error::Result;
-use bpvm_model::handle::{Class, Obj, Object};
-use bpvm_model::registry::ClassFlags;
+use bpvm_model::handle::{Class, Obj};
 use bpvm_model::value::Value;
 
-use super::spec::{ClassSpec, InfoSpec, Item, Register, Registration, RustType};
-use crate::api::Runtime;
-use crate::image::{NativeClass, NativeInstance};
-
-// SAFETY: it has no parent, and every struct begins with nothing.
-unsafe impl NativeClass for Object {
-    const DEPTH: usize = 0;
-}
+use crate::exec::runtime::Runtime;
 
 pub(crate) type ListenerClosure = dyn Fn(&mut Runtime, &[Value]) -> Result<()> + Send + Sync;
 
@@ -27,36 +19,11 @@ pub(crate) struct Listener {
     pub closure: Option<Arc<ListenerClosure>>,
 }
 
-// SAFETY: it has no fields.
-unsafe impl Register for Object {
-    fn registration() -> Registration {
-        let tooltip = ("Tooltip", "The class that every other inherits from.");
-        let class = ClassSpec {
-            info: InfoSpec::new("Object", module_path!(), vec![tooltip]),
-            flags: ClassFlags::empty(),
-            parent: None,
-            interfaces: Vec::new(),
-            instance: NativeInstance::of::<Self>(),
-            properties: Vec::new(),
-            unreflected: Vec::new(),
-        };
-        Registration {
-            rust_type: RustType::of::<Self>(),
-            item: Item::Class(class),
-            members: ObjectMembers::__bpvm_members(),
-        }
-    }
-}
-
 /// Stands in for `Object` as the owner of its functions, since the model's types can have no methods
 /// in this crate. It is never registered itself.
-#[derive(Default)]
-struct ObjectMembers;
-
-// SAFETY: like `Object`, it has no parent and no fields.
-unsafe impl NativeClass for ObjectMembers {
-    const DEPTH: usize = 0;
-}
+#[derive(UClass, Default)]
+#[uclass(hidden)]
+pub(super) struct ObjectMembers;
 
 #[ufunctions]
 impl ObjectMembers {
@@ -88,24 +55,27 @@ impl ObjectMembers {
     /// The object's name: its class and a number, such as `Door_0`.
     #[ufunction(pure)]
     fn get_name(runtime: &mut Runtime, this: Obj<Self>) -> Result<String> {
-        runtime.name_of(this)
+        let object = runtime.machine.peek(this.key)?;
+        Ok(runtime.machine.population.objects.name(object).to_string())
     }
 
     /// The object's class.
     #[ufunction(pure)]
     fn get_class(runtime: &mut Runtime, this: Obj<Self>) -> Result<Class> {
-        Ok(runtime.class_of(this)?.handle())
+        let class = runtime.machine.peek(this.key)?.class();
+        Ok(runtime.machine.image().registry.class_handle(class.id))
     }
 
     /// The object that this one is a part of, or `none`.
     #[ufunction(pure)]
     fn get_outer(runtime: &mut Runtime, this: Obj<Self>) -> Result<Option<Obj>> {
-        runtime.outer_of(this)
+        let outer = runtime.machine.resolve(this.key)?.outer();
+        Ok(outer.map(|outer| runtime.machine.handle_of(outer)))
     }
 
     /// Ends the object and its components. A second call does nothing.
     #[ufunction]
     fn destroy(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
-        runtime.destroy(this)
+        runtime.machine.with_object(this, |machine, object| machine.destroy(object, None))
     }
 }

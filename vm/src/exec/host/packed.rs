@@ -5,15 +5,15 @@
 //! wants them. Each other slot is left empty, and has a [`Part`] that holds the host's form of its
 //! value. Writing over a value uses its parts' memory again.
 
-use bpvm_model::error::Result;
+use bpvm_model::error::{Result, guarded};
 use bpvm_model::handle::{Class, Obj, VmId};
 use bpvm_model::registry::Registry;
 use bpvm_model::types::{Slot, Type};
 use bpvm_model::value::DelegateValue;
 use bpvm_platform::with_stack;
 
-use super::access::HostType;
 use super::convert::{Half, Sink, Source};
+use super::types::HostType;
 use crate::image::{Packed, Part, Position};
 
 impl Packed {
@@ -58,17 +58,30 @@ impl Packer<'_> {
     /// `fill` writes a container's rows, and says how many they are.
     #[inline(always)]
     fn rows(&mut self, fill: impl FnOnce(&mut Self) -> Result<usize>) -> Result<()> {
-        let (vm, part) = (self.packed.vm, self.part());
+        // `fill` takes a packer of this same type. So the rows change places with all that is packed so far,
+        // and back afterwards, whatever happens.
+        let (length, rows) = self.rows_part();
+        *length = 0;
+        let rows = std::mem::take(rows);
+        let outer = std::mem::replace(self.packed, rows);
+        let next = std::mem::take(&mut self.next);
+        let filled = guarded(|| fill(self));
+        let rows = std::mem::replace(self.packed, outer);
+        self.next = next;
+        self.packed.parts[next.part - 1] = Part::Rows(*filled.as_ref().unwrap_or(&0), rows);
+        filled.map(drop)
+    }
+
+    /// Takes the next part, as a container's.
+    #[inline(always)]
+    fn rows_part(&mut self) -> (&mut usize, &mut Packed) {
+        let vm = self.packed.vm;
+        let part = self.part();
         if !matches!(part, Part::Rows(..)) {
             *part = Part::Rows(0, Packed::new(vm));
         }
         let Part::Rows(length, rows) = part else { unreachable!("the part has just been made so") };
-        *length = 0;
-        let (length, rows): (*mut usize, *mut Packed) = (length, rows);
-        // SAFETY: both lie in the packed values that this packer has borrowed, and it is not used
-        // until the inner one is gone. `fill` has no other packer to swap that with.
-        unsafe { *length = fill(&mut (*rows).packer(Position::default()))? };
-        Ok(())
+        (length, rows)
     }
 
     /// Copies a value of the type with these leaves.
@@ -213,23 +226,18 @@ impl Sink for Packer<'_> {
         if !T::FOOTPRINT.is_flat {
             return self.elements(items.iter(), |element, sink| element.to_script(sink));
         }
-        self.rows(
-            #[inline(always)]
-            |packer| {
-                let Packed { slots, vm, .. } = packer.packed;
-                let needed = items.len() * T::FOOTPRINT.slots;
-                if slots.len() < needed {
-                    std::hint::cold_path();
-                    slots.resize(needed, 0);
-                }
-                for (item, row) in
-                    items.iter().zip(slots[..needed].chunks_exact_mut(T::FOOTPRINT.slots))
-                {
-                    item.to_script(&mut FlatSink { slots: row.iter_mut(), vm: *vm })?;
-                }
-                Ok(items.len())
-            },
-        )
+        let (length, Packed { slots, vm, .. }) = self.rows_part();
+        *length = 0;
+        let needed = items.len() * T::FOOTPRINT.slots;
+        if slots.len() < needed {
+            std::hint::cold_path();
+            slots.resize(needed, 0);
+        }
+        for (item, row) in items.iter().zip(slots[..needed].chunks_exact_mut(T::FOOTPRINT.slots)) {
+            item.to_script(&mut FlatSink { slots: row.iter_mut(), vm: *vm })?;
+        }
+        *length = items.len();
+        Ok(())
     }
 }
 

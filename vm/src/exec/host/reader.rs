@@ -4,16 +4,18 @@ use bpvm_model::error::{Error, Result, error};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::handle::{Class, Obj, VmId};
 use bpvm_model::name::Name;
-use bpvm_model::registry::MAX_NESTING;
+use bpvm_model::registry::{MAX_NESTING, Registry};
 use bpvm_model::types::{Slot, Type};
 use bpvm_model::value::{DelegateValue, Value};
 use bpvm_platform::with_stack;
 
 use super::convert::{Footprint, Source};
 use super::dynamic::read_value;
+use super::types::HostType;
+use super::writer::wrong_type;
 use crate::exec::Machine;
-use crate::heap::{CellRef, ObjectRef, text_of, text_steps};
-use crate::image::{CELL_HEADER_BYTES, CellKind, Linked, LinkedClass};
+use crate::heap::{CellRef, DelegateRef, ObjectRef, ValueRef, text_of, text_steps};
+use crate::image::{CELL_HEADER_BYTES, CellKind, Linked, LinkedClass, Shape};
 
 /// A delegate whose copy takes more bytes is remembered, in case the host gives it back.
 const LARGEST_PLAIN_DELEGATE: usize = 1024;
@@ -36,7 +38,7 @@ impl<'a> Reader<'a> {
     /// may be read, and as its own type.
     #[inline(always)]
     pub(crate) unsafe fn new(machine: &'a mut Machine, slots: *const Slot) -> Self {
-        machine.bytes_copied = 0;
+        machine.copies.bytes = 0;
         Self { machine, slots, depth: 0, pins: true, is_for_field: false }
     }
 
@@ -53,7 +55,7 @@ impl<'a> Reader<'a> {
         pins: bool,
     ) -> Self {
         if footprint.is_counted {
-            machine.bytes_copied = 0;
+            machine.copies.bytes = 0;
         }
         Self { machine, slots, depth: 0, pins, is_for_field: false }
     }
@@ -68,7 +70,7 @@ impl<'a> Reader<'a> {
 
     /// An owned copy, whatever the type, which must be the value's.
     pub(crate) fn value(&mut self, ty: &Type) -> Result<Value> {
-        read_value(&self.machine.image().registry, ty, self)
+        read_value(&self.machine.linked_image().registry, ty, self)
     }
 
     /// The cell of a container or a delegate, with its copy paid for.
@@ -99,7 +101,7 @@ impl<'a> Reader<'a> {
         Obj::from_key(self.machine.key_of(object))
     }
 
-    fn bound_values(&mut self, delegate: CellRef) -> Result<Vec<Value>> {
+    fn bound_values(&mut self, delegate: DelegateRef) -> Result<Vec<Value>> {
         let mut values = Vec::new();
         let bound = delegate.bound().as_ptr_range();
         self.slots = bound.start;
@@ -139,13 +141,13 @@ impl Source for Reader<'_> {
         let text = unsafe { text_of(*self.slots) };
         let steps = text_steps(text.len());
         if !self.is_for_field
-            && let Some(name) = self.machine.recent_names.recent(text)
-            && self.machine.has_fuel_for(steps)
-            && self.machine.bytes_copied + text.len() <= self.machine.limits.heap_bytes
+            && let Some(name) = self.machine.copies.recent_names.recent(text)
+            && self.machine.budget.can_spend(steps)
+            && self.machine.copies.bytes + text.len() <= self.machine.budget.limits().heap_bytes
         {
             let name = name.clone();
-            self.machine.fuel -= steps as i64;
-            self.machine.bytes_copied += text.len();
+            self.machine.budget.spend(steps);
+            self.machine.copies.bytes += text.len();
             self.slots = self.slots.wrapping_add(1);
             return Ok(name);
         }
@@ -174,28 +176,29 @@ impl Source for Reader<'_> {
     fn class(&mut self) -> Option<Class> {
         // SAFETY: the value is read as its own type, so this slot is a class.
         let class = unsafe { Linked::<LinkedClass>::from_slot(self.bits()) }?;
-        Some(self.machine.image.registry.class_handle(class.id))
+        Some(self.machine.image().registry.class_handle(class.id))
     }
 
     fn delegate(&mut self) -> Result<Option<DelegateValue>> {
-        let Some(cell) = self.cell()? else { return Ok(None) };
+        let Some(cell) = self.cell()?.map(CellRef::as_delegate) else { return Ok(None) };
         if self.depth > 2 * MAX_NESTING {
             let problem = "the value is nested too deeply for the host";
             return Err(error!(FaultKind::OutOfRange, "{problem}"));
         }
-        let (next, copied_before) = (self.slots, self.machine.bytes_copied);
+        let (next, copied_before) = (self.slots, self.machine.copies.bytes);
         self.depth += 1;
         let bound = with_stack(|| self.bound_values(cell))?;
         self.depth -= 1;
         self.slots = next;
-        let mut value = self.machine.image.delegate(&cell.function(), bound);
-        let is_large = self.machine.bytes_copied - copied_before > LARGEST_PLAIN_DELEGATE;
+        let mut value = self.machine.image().delegate(&cell.function(), bound);
+        let is_large = self.machine.copies.bytes - copied_before > LARGEST_PLAIN_DELEGATE;
         if is_large
             && self.depth == 0
-            && self.machine.nesting > 0
-            && !self.machine.collector.is_suspended
+            && self.machine.call.nesting > 0
+            && !self.machine.collector.is_suspended()
         {
-            value.copy_number = self.machine.remember_delegate(Some(cell));
+            value.copy_number = self.machine.roots.remember_delegate(&mut self.machine.heap, cell);
+            self.machine.call.has_loose_ends = true;
         }
         Ok(Some(value))
     }
@@ -209,10 +212,12 @@ impl Source for Reader<'_> {
         let cell = self.cell()?;
         let mut all = new(cell.map_or(0, CellRef::length));
         let Some(cell) = cell else { return Ok(all) };
-        let (next, layout) = (self.slots, cell.layout().get());
+        let next = self.slots;
+        let layout = cell.layout();
         if layout.kind == CellKind::Table {
-            for position in cell.live_positions() {
-                self.slots = cell.key_at(position);
+            let table = cell.as_table();
+            for position in table.live_positions() {
+                self.slots = table.key_at(position);
                 add(&mut all, self)?;
             }
         } else if layout.stride == 1 {
@@ -240,12 +245,12 @@ impl Source for Reader<'_> {
 impl Machine {
     #[inline(always)]
     fn count_copy(&mut self, bytes: usize, is_for_field: bool) -> Result<()> {
-        self.bytes_copied = self.bytes_copied.saturating_add(bytes);
+        self.copies.bytes = self.copies.bytes.saturating_add(bytes);
         if is_for_field && bytes > 0 {
-            self.reserve(self.bytes_copied)?;
+            self.reserve(self.copies.bytes)?;
         }
-        if self.bytes_copied > self.limits.heap_bytes {
-            return Err(too_large_a_copy(self.limits.heap_bytes));
+        if self.copies.bytes > self.budget.limits().heap_bytes {
+            return Err(too_large_a_copy(self.budget.limits().heap_bytes));
         }
         Ok(())
     }
@@ -256,7 +261,7 @@ impl Machine {
     fn copy_name(&mut self, text: &str, is_for_field: bool) -> Result<Name> {
         self.count_copy(text.len(), is_for_field)?;
         self.charge(text_steps(text.len()))?;
-        Ok(self.recent_names.share(text))
+        Ok(self.copies.recent_names.share(text))
     }
 }
 
@@ -266,4 +271,45 @@ fn too_large_a_copy(limit: usize) -> Error {
         FaultKind::OutOfMemory,
         "the host's copy of a value would pass the heap limit of {limit}"
     )
+}
+
+/// A type together with its shape, which a Rust type can be compared with in a few instructions.
+pub(crate) struct ShapedType {
+    ty: Type,
+    shape: Shape,
+}
+
+impl ShapedType {
+    pub fn new(registry: &Registry, ty: &Type) -> Self {
+        Self { ty: ty.clone(), shape: Shape::of(registry, ty) }
+    }
+
+    /// Checks that it is the value's type, and that a `T` can be read and written as such a value.
+    pub(super) fn check<T: HostType>(&self, machine: &Machine, value: ValueRef<'_>) -> Result<()> {
+        if self.ty == *value.ty() && T::fits(&self.shape) {
+            Ok(())
+        } else {
+            Err(wrong_type(machine, value.ty()))
+        }
+    }
+}
+
+// The objects in what these read are pinned, if a call is under way.
+impl Machine {
+    /// An owned copy of a value.
+    pub(crate) fn read_value(&mut self, value: ValueRef<'_>) -> Result<Value> {
+        // SAFETY: the one value is read as its own type.
+        unsafe { Reader::new(self, value.slots()) }.value(value.ty())
+    }
+
+    /// A copy of a value as a Rust type.
+    pub(crate) fn read_typed<T: HostType>(
+        &mut self,
+        value: ValueRef<'_>,
+        ty: &ShapedType,
+    ) -> Result<T> {
+        ty.check::<T>(self, value)?;
+        // SAFETY: the one value is read as a Rust type that fits its own.
+        T::from_script(&mut unsafe { Reader::new(self, value.slots()) })
+    }
 }

@@ -4,7 +4,9 @@ use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::registry::{Global, Registry};
 use bpvm_model::types::{ClassId, Type};
 
+use super::arguments::{Arguments, Outcome};
 use super::spec::{RustType, TypeSpec};
+use crate::image::Function;
 
 /// Which way a value goes between a Rust type and a script type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,4 +101,55 @@ fn stands_for(registry: &Registry, rust: &Type, script: &Type, direction: Direct
                 || direction == Direction::ToScript && registry.is_assignable(rust, script)
         }
     }
+}
+
+pub(crate) fn check_signature<A: Arguments, R: Outcome>(
+    registry: &Registry,
+    function: &Function,
+) -> Result<()> {
+    refuse_latent(function)?;
+    let (definition, specs) = (&function.definition, A::specs());
+    if specs.len() != definition.parameters.len() {
+        let (wanted, given) = (definition.parameters.len(), specs.len());
+        return Err(error!(
+            ErrorKind::WrongCount,
+            "it has {wanted} parameters, but the Rust signature has {given}"
+        ));
+    }
+    for (parameter, (spec, is_written_back)) in definition.parameters.iter().zip(specs) {
+        let checked = match (parameter.is_written_back(), is_written_back) {
+            (true, false) => Err(error!(
+                ErrorKind::WrongType,
+                "it is written back, so its Rust type is `Ref<T>`"
+            )),
+            (false, true) => Err(error!(
+                ErrorKind::WrongType,
+                "it is not `ref` or `out`, but its Rust type is `Ref<T>`"
+            )),
+            (true, true) => check_spec(registry, &spec, &parameter.ty, Direction::FromScript),
+            (false, false) => check_spec(registry, &spec, &parameter.ty, Direction::ToScript),
+        };
+        checked
+            .map_err(|error| error.about(format_args!("parameter `{}`", parameter.info.name)))?;
+    }
+    match (&definition.result, R::spec()) {
+        (Some(ty), Some(spec)) => check_spec(registry, &spec, ty, Direction::FromScript)
+            .map_err(|it| it.about("the result")),
+        (None, None) => Ok(()),
+        (Some(_), None) => {
+            Err(error!(ErrorKind::WrongType, "it gives a result, but the Rust signature has `()`"))
+        }
+        (None, Some(_)) => {
+            Err(error!(ErrorKind::WrongType, "it gives no result, but the Rust signature has one"))
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn refuse_latent(function: &Function) -> Result<()> {
+    if function.is_latent() {
+        let name = &function.name;
+        return Err(error!(ErrorKind::WrongType, "`{name}` is latent: call it with `start`"));
+    }
+    Ok(())
 }

@@ -9,20 +9,6 @@ use bpvm_model::value::Value;
 
 use crate::image::{HostAccess, NativeBody, NativeInstance, Treatment};
 
-/// Something that can be registered with a VM: a derived class, struct or enum, a
-/// `#[ufunction]`, or a `#[ufunctions(library)]` type.
-///
-/// # Safety
-/// The offsets, layouts and entries in the registration must be those of the Rust items.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be registered",
-    note = "derive `UClass`, `UStruct` or `UEnum`, or use `#[ufunction]` or `#[ufunctions(library)]`"
-)]
-pub unsafe trait Register: 'static {
-    #[doc(hidden)]
-    fn registration() -> Registration;
-}
-
 /// The functions of a type with no `#[ufunctions]` block. A block's own function hides this one.
 pub trait NoMembers {
     fn __bpvm_members() -> Members {

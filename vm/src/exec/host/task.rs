@@ -1,81 +1,82 @@
 //! A [`Task`] on its way between Rust and scripts. A script holds only the wait's number, since all
 //! of its tasks are its own VM's. The host's copy also says which VM that is.
 
+use bpvm_macros::ufunctions;
 use bpvm_model::error::Result;
 use bpvm_model::from_value::FromValue;
-use bpvm_model::registry::PropertyFlags;
-use bpvm_model::types::Slot;
+use bpvm_model::handle::VmId;
 use bpvm_model::value::{TaskValue, Value};
 
-use super::access::HostType;
-use super::convert::{Footprint, Sink, Source};
-use super::spec::{
-    FieldSpec, InfoSpec, Item, Members, Register, Registration, RustType, StructSpec, TypeSpec,
-};
-use crate::api::Task;
+use crate::exec::Machine;
+use crate::exec::runtime::Runtime;
 use crate::exec::waits::WaitId;
-use crate::image::Shape;
-
-const TOOLTIP: &str = "An event or a latent call that runs beside the code that started it. The default has ended.\nIt means something only to the VM that it came from.";
-
-// SAFETY: it is written and read as one int, which is its struct's only field, and its memory is
-// never reached in any other way.
-unsafe impl HostType for Task {
-    type Wide = Slot;
-    const FOOTPRINT: Footprint = Footprint::of_struct(&[Footprint::SCALAR]);
-
-    fn spec() -> TypeSpec {
-        TypeSpec::Struct(RustType::of::<Self>(), || StructSpec {
-            info: InfoSpec::new("Task", module_path!(), vec![("Tooltip", TOOLTIP)]),
-            fields: vec![FieldSpec {
-                info: InfoSpec::new("Id", module_path!(), Vec::new()),
-                spec: TypeSpec::Int,
-                flags: PropertyFlags::HIDDEN | PropertyFlags::TRANSIENT,
-                default: Some(Ok(Value::Int(0))),
-            }],
-            is_vector: false,
-            members: Members::default,
-        })
-    }
-
-    #[inline(always)]
-    fn fits(shape: &Shape) -> bool {
-        shape.is::<Self>()
-    }
-
-    #[inline]
-    fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
-        let id = self.id_in(sink.vm())?;
-        Ok(sink.bits(id.0))
-    }
-
-    #[inline]
-    fn from_script(source: &mut impl Source) -> Result<Self> {
-        let id = WaitId(source.bits());
-        Ok(source.vm().map_or_else(Self::default, |vm| Self::of(vm, id)))
-    }
-
-    fn to_value(&self) -> Result<Value> {
-        let id = ("Id".into(), Value::Int(self.id.0 as i64));
-        let vm = self.vm.map(|vm| ("Vm".into(), Value::Int(vm.number().into())));
-        Ok(Value::Struct([id].into_iter().chain(vm).collect()))
-    }
-}
-
-// SAFETY: it has no offsets, and the macro has made the entries of its functions.
-unsafe impl Register for Task {
-    fn registration() -> Registration {
-        Registration {
-            rust_type: RustType::of::<Self>(),
-            item: Item::Value(Self::spec()),
-            members: Self::__bpvm_members(),
-        }
-    }
-}
+use crate::heap::WaitIndex;
 
 impl FromValue for Task {
     fn from_value(value: &Value) -> Result<Self> {
         let TaskValue { id, vm } = value.to()?;
         Ok(Self { id: WaitId(id), vm })
+    }
+}
+
+/// An event or a latent call that runs beside the code that started it. The default has ended.
+/// To any VM but the one that it came from, it is a foreign handle and is not running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub(crate) id: WaitId,
+    /// The default is of no VM.
+    pub(crate) vm: Option<VmId>,
+}
+
+#[ufunctions(value)]
+impl Task {
+    #[inline(always)]
+    pub(crate) fn of(vm: VmId, id: WaitId) -> Self {
+        Self { id, vm: (id != WaitId::default()).then_some(vm) }
+    }
+
+    /// Its wait, unless that is another VM's than this one.
+    #[inline(always)]
+    pub(crate) fn id_in(self, vm: Option<VmId>) -> Result<WaitId> {
+        TaskValue { id: self.id.0, vm: self.vm }.check_owner(vm)?;
+        Ok(self.id)
+    }
+
+    #[inline(always)]
+    pub(crate) fn find(self, machine: &Machine) -> Option<WaitIndex> {
+        machine
+            .population
+            .waits
+            .find_task(self.id)
+            .filter(|_| self.vm.is_none_or(|vm| vm == machine.id))
+    }
+
+    /// Stops it at its wait, or at its next one if it is running, and runs its `defer` blocks.
+    #[ufunction]
+    pub fn cancel(self, runtime: &mut Runtime) -> Result<()> {
+        runtime.machine.cancel_tasks(&[self])
+    }
+
+    /// Whether it has neither ended nor been cancelled.
+    #[ufunction(pure)]
+    #[inline]
+    pub fn is_running(self, runtime: &Runtime) -> bool {
+        self.find(&runtime.machine)
+            .is_some_and(|index| runtime.machine.population.waits[index].is_pending())
+    }
+}
+
+impl Machine {
+    /// Cancels tasks together, so that none of them goes on because another has stopped.
+    pub(crate) fn cancel_tasks(&mut self, tasks: &[Task]) -> Result<()> {
+        for task in tasks {
+            task.id_in(Some(self.id))?;
+        }
+        let cancel_all = |machine: &mut Machine| {
+            for task in tasks {
+                task.find(machine).into_iter().for_each(|index| machine.cancel(index));
+            }
+        };
+        self.scope(|machine| machine.settle(cancel_all))
     }
 }

@@ -1,18 +1,23 @@
 //! A call's parameter buffer, as an exec thunk sees it and as the host fills it.
 
-use bpvm_model::error::{Error, Result};
+use std::mem::MaybeUninit;
+
+use bpvm_model::error::{Error, Result, guarded};
 use bpvm_model::types::{Slot, Type};
 use bpvm_model::value::Value;
 
-use super::access::HostType;
 use super::arguments::Outcome;
 use super::convert::{Footprint, Wide};
 use super::latent::WaitKey;
 use super::reader::Reader;
+use super::types::HostType;
 use super::writer::Writer;
-use crate::api::Runtime;
 use crate::exec::Machine;
-use crate::heap::{ObjectRef, copy_slots};
+use crate::exec::frame::HostCall;
+use crate::exec::handles::Receiver;
+use crate::exec::inbound::Resolved;
+use crate::exec::runtime::Runtime;
+use crate::heap::{ObjectRef, copy_slots, zero_slots};
 use crate::image::{Function, NativeBody, Reach};
 
 /// Calls a Rust function with the frame's arguments, and writes what it gives. The frame must be for
@@ -141,7 +146,7 @@ impl<'call> FFrame<'call> {
     /// The machine, made ready for the function's direct entry.
     #[inline(always)]
     pub fn machine(&mut self) -> &mut Machine {
-        self.machine.native_leaves = self.function.leaves.as_ptr();
+        self.machine.call.native_leaves = self.function.leaves.as_ptr();
         self.machine
     }
 
@@ -151,8 +156,8 @@ impl<'call> FFrame<'call> {
     /// `R` must be what it gives, and the result's slots begin at the offset and hold no counts.
     #[inline(always)]
     pub unsafe fn finish<R: Outcome>(&mut self, offset: usize, given: R::Returned) -> Result<()> {
-        if self.machine.pending.is_some() {
-            return self.machine.pending.take().map_or(Ok(()), Err);
+        if self.machine.call.pending.is_some() {
+            return self.machine.call.pending.take().map_or(Ok(()), Err);
         }
         let result = self.parameters.wrapping_add(offset);
         // SAFETY: the result's counts move into the buffer.
@@ -221,7 +226,9 @@ impl<'call> FFrame<'call> {
                 Footprint { is_counted: false, .. } => {}
                 Footprint { is_struct: false, .. } => self.machine.heap.release(*slots),
                 Footprint { slots: width, .. } => {
-                    self.machine.release_leaves(slots, &self.function.leaves[offset..][..width]);
+                    self.machine
+                        .heap
+                        .release_leaves(slots, &self.function.leaves[offset..][..width]);
                 }
             }
         }
@@ -255,7 +262,7 @@ impl<'call> FFrame<'call> {
         if self.function.outs & 1 << index == 0 {
             return Ok(false);
         }
-        let registry = &self.machine.image().registry;
+        let registry = &self.machine.linked_image().registry;
         let plan = self.function.plan(registry);
         if footprint.is_flat {
             // SAFETY: the parameter is flat, and fills so many slots here and in the plan's buffer,
@@ -322,5 +329,105 @@ impl<'call> FFrame<'call> {
         let Some(ty) = &self.function.definition.result else { return Ok(None) };
         // SAFETY: the result is read as its own type.
         unsafe { self.reader(offset, Footprint::CELL) }.value(ty).map(Some)
+    }
+}
+
+/// A buffer with no more slots than this lies on the thread's stack.
+const SMALL_BUFFER: usize = 32;
+
+impl Machine {
+    /// Lends a buffer that has this many slots after the object, if there is one. `body` is given
+    /// the buffer and its first parameter, and must not panic.
+    #[inline(always)]
+    pub(crate) fn with_buffer<T>(
+        &mut self,
+        object: Receiver<ObjectRef>,
+        slots: usize,
+        body: impl FnOnce(&mut Self, *mut Slot, *mut Slot) -> Result<T>,
+    ) -> Result<T> {
+        let mut small = [MaybeUninit::<Slot>::uninit(); SMALL_BUFFER];
+        if slots < SMALL_BUFFER {
+            self.in_room(small.as_mut_ptr().cast(), object, body)
+        } else {
+            self.in_large_room(slots, object, body)
+        }
+    }
+
+    #[inline(never)]
+    fn in_large_room<T>(
+        &mut self,
+        slots: usize,
+        object: Receiver<ObjectRef>,
+        body: impl FnOnce(&mut Self, *mut Slot, *mut Slot) -> Result<T>,
+    ) -> Result<T> {
+        self.with_slots(1 + slots, |machine, room| machine.in_room(room, object, body))
+    }
+
+    #[inline(always)]
+    fn in_room<T>(
+        &mut self,
+        room: *mut Slot,
+        object: Receiver<ObjectRef>,
+        body: impl FnOnce(&mut Self, *mut Slot, *mut Slot) -> Result<T>,
+    ) -> Result<T> {
+        let parameters = room.wrapping_add(1);
+        if let Receiver::Object(object) = object {
+            // SAFETY: the room has a slot before the parameters.
+            unsafe { room.write(object.to_slot()) };
+        }
+        body(self, if object.is_object() { room } else { parameters }, parameters)
+    }
+
+    /// Makes a call whose types are known only at run time. `fill` writes the arguments over
+    /// zeroes, and `read` takes what comes back.
+    #[inline(always)]
+    pub(crate) fn call<State, T>(
+        &mut self,
+        Resolved { callee, object }: Resolved,
+        mut state: State,
+        fill: impl FnOnce(&mut State, &mut FFrame<'_>) -> Result<()>,
+        read: impl FnOnce(&mut State, &mut FFrame<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let function = &*callee;
+        self.open_scope()?;
+        // SAFETY: the buffer is the function's, starts zeroed, and has a usable object. `fill`
+        // writes checked values and pins their objects. The buffer owns all its counts.
+        let outcome = self.with_buffer(
+            object,
+            function.leaves.len(),
+            #[inline(always)]
+            |machine, buffer, parameters| unsafe {
+                zero_slots(parameters, function.leaves.len());
+                let pins = machine.roots.pin_count();
+                let call = HostCall::new(machine, function, buffer);
+                call.link(machine);
+                let mut called = guarded(
+                    #[inline(always)]
+                    || fill(&mut state, &mut FFrame::at_parameters(machine, function, parameters)),
+                );
+                if called.is_ok() {
+                    called = machine.enter(function, buffer);
+                }
+                call.unlink(machine);
+                machine.roots.unpin_to(pins);
+                let outcome = match called {
+                    Ok(()) => guarded(
+                        #[inline(always)]
+                        || {
+                            read(
+                                &mut state,
+                                &mut FFrame::at_parameters(machine, function, parameters),
+                            )
+                        },
+                    ),
+                    Err(error) => Err(error),
+                };
+                for slot in &function.counted {
+                    machine.heap.release(*buffer.add(*slot));
+                }
+                outcome
+            },
+        );
+        self.close_scope(outcome)
     }
 }

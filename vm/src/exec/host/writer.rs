@@ -7,11 +7,16 @@ use bpvm_model::types::{ClassId, SLOT_BYTES, Slot, SlotKind, Type};
 use bpvm_model::value::{DelegateValue, Value};
 use smallvec::{SmallVec, smallvec};
 
-use super::access::HostType;
 use super::convert::{Half, Sink, Wide};
 use super::dynamic::write_value;
+use super::reader::ShapedType;
+use super::types::HostType;
 use crate::exec::Machine;
-use crate::heap::{CellRef, Lent, ObjectRef, retain};
+use crate::heap::{
+    CellRef, Lent, ObjectRef, ValueMut, allocate_paid_array, allocate_short_array, insert_entry,
+    lend_array, lend_array_slowly, lend_text, lend_text_slowly, new_delegate, new_short_text,
+    new_text, retain,
+};
 use crate::image::{CELL_HEADER_BYTES, CellLayout, Linked, LinkedClass};
 
 /// Slots that are waiting for values of known types.
@@ -69,12 +74,12 @@ impl<'a> Writer<'a> {
 
     /// Writes an owned value, if it fits the type, which must be that of the slots.
     pub(crate) fn value(&mut self, ty: &Type, value: &Value) -> Result<()> {
-        write_value(&self.machine.image().registry, ty, value, self)
+        write_value(&self.machine.linked_image().registry, ty, value, self)
     }
 
     /// Writes the type's default.
     pub(crate) fn default(&mut self, ty: &Type) -> Result<()> {
-        self.value(ty, &self.machine.image.registry.default_value(ty))
+        self.value(ty, &self.machine.image().registry.default_value(ty))
     }
 
     #[inline(always)]
@@ -148,9 +153,9 @@ impl<'a> Writer<'a> {
                     if length == 0 {
                         return Ok(());
                     }
-                    let cell = match writer.machine.allocate_short_array(layout, length) {
+                    let cell = match allocate_short_array(writer.machine, layout, length) {
                         Some(cell) => cell,
-                        None => writer.machine.allocate_paid_array(layout, length)?,
+                        None => allocate_paid_array(writer.machine, layout, length)?,
                     };
                     *built = cell.to_slot();
                     let first: *mut Slot = cell.at(CELL_HEADER_BYTES);
@@ -192,8 +197,8 @@ impl<'a> Writer<'a> {
         bytes: usize,
     ) -> Result<CellRef> {
         let quick = match self.lends {
-            true => self.machine.lend_array(layout, length, bytes),
-            false => self.machine.allocate_short_array(layout, length),
+            true => lend_array(self.machine, layout, length, bytes),
+            false => allocate_short_array(self.machine, layout, length),
         };
         match quick {
             Some(cell) => Ok(cell),
@@ -211,8 +216,8 @@ impl<'a> Writer<'a> {
         entries: impl ExactSizeIterator<Item = T>,
         mut write: impl FnMut(T, Half, &mut Self) -> Result<()>,
     ) -> Result<()> {
-        let registry = &self.machine.image().registry;
-        let layout = self.machine.layouts.of(registry, self.leaf());
+        let registry = &self.machine.linked_image().registry;
+        let layout = self.machine.layout_of(self.leaf());
         let mut key_room: SmallVec<[Slot; 8]> = smallvec![0; layout.key_slots];
         let key_slots = key_room.as_mut_ptr();
         let fill = |writer: &mut Self, built: &mut Slot| {
@@ -221,7 +226,7 @@ impl<'a> Writer<'a> {
                 (writer.slots, writer.leaves) = (key_slots, registry.leaves(key).as_ptr());
                 write(entry, Half::Key, writer)?;
                 // SAFETY: `built` is zero or a table with this layout, and a key has been written.
-                let (slots, _) = unsafe { writer.machine.insert_entry(built, layout, key_slots)? };
+                let (slots, _) = unsafe { insert_entry(writer.machine, built, layout, key_slots)? };
                 if let Some(value) = value {
                     // Nothing else can reach the table, so it stays where it is meanwhile.
                     (writer.slots, writer.leaves) = (slots, registry.leaves(value).as_ptr());
@@ -239,7 +244,7 @@ impl<'a> Writer<'a> {
     }
 
     fn new_delegate(&mut self, delegate: &DelegateValue) -> Result<Slot> {
-        let image = self.machine.image();
+        let image = self.machine.linked_image();
         let registry = &image.registry;
         let function = image.function(registry.function_of_delegate(delegate)?);
         let fixed = delegate.bound.len().checked_sub(function.is_method().into());
@@ -249,8 +254,8 @@ impl<'a> Writer<'a> {
             let found = registry.signature_text(function.id);
             return Err(error!(ErrorKind::WrongType, "expected `{wanted}`, found `{found}`"));
         }
-        if let Some((number, original)) = self.machine.recent_delegate
-            && number == delegate.copy_number
+        if let Some(original) = self.machine.roots.remembered_delegate(delegate.copy_number)
+            && original.is_of_type(registry, self.leaf())
         {
             // The machine may forget the original at any time, so its objects need pins of their own.
             let mut objects = Vec::new();
@@ -262,8 +267,8 @@ impl<'a> Writer<'a> {
                     self.machine.pin(object);
                 }
             }
-            // SAFETY: the machine holds a count of it, and its function has been checked.
-            return Ok(unsafe { retain(original) });
+            // SAFETY: the machine holds a count of it, and its type has been checked.
+            return Ok(unsafe { retain(original.to_slot()) });
         }
         let mut bound: SmallVec<[Slot; 8]> = smallvec![0; function.inputs.len()];
         let mut used = 0;
@@ -279,7 +284,9 @@ impl<'a> Writer<'a> {
                 Some(0) if function.is_method() => {
                     Err(error!(FaultKind::NoneAccess, "the delegate has no object"))
                 }
-                _ => self.machine.new_delegate(Linked::to(function), bound[..used].iter().copied()),
+                _ => {
+                    new_delegate(self.machine, Linked::to(function), bound[..used].iter().copied())
+                }
             });
             self.machine.heap.clear(bound.as_mut_ptr(), &function.inputs);
             made
@@ -303,12 +310,12 @@ impl Sink for Writer<'_> {
 
     #[inline(always)]
     fn text(&mut self, text: &str) -> Result<()> {
-        let layouts = &self.machine.layouts;
+        let layouts = &self.machine.heap.layouts;
         let layout = if matches!(self.leaf(), Type::Name) { layouts.name } else { layouts.string };
         debug_assert!(matches!(self.leaf(), Type::String | Type::Name));
         let quick = match self.lends {
-            true => self.machine.lend_text(layout, text),
-            false => self.machine.new_short_text(layout, text),
+            true => lend_text(self.machine, layout, text),
+            false => new_short_text(self.machine, layout, text),
         };
         let cell = match quick {
             Some(cell) => cell,
@@ -376,7 +383,7 @@ impl Sink for Writer<'_> {
         };
         let mut bits = 0;
         if let Some(class) = class {
-            let image = self.machine.image();
+            let image = self.machine.linked_image();
             let class = image.class(image.registry.class_of_handle(class)?);
             self.machine.check_class(class, wanted)?;
             bits = Linked::to(class).to_slot();
@@ -401,10 +408,10 @@ impl Sink for Writer<'_> {
         items: impl ExactSizeIterator<Item = T>,
         mut write: impl FnMut(T, &mut Self) -> Result<()>,
     ) -> Result<()> {
-        let registry = &self.machine.image().registry;
+        let registry = &self.machine.linked_image().registry;
         match self.leaf() {
             ty @ Type::Array(element) => {
-                let layout = self.machine.layouts.of(registry, ty);
+                let layout = self.machine.layout_of(ty);
                 // SAFETY: both come from the next slot's type.
                 unsafe { self.array((layout, registry.leaves(element)), items, write) }
             }
@@ -438,13 +445,12 @@ impl Sink for Writer<'_> {
         }
         let width = T::FOOTPRINT.slots;
         let stride = if T::IS_LIKE_AN_ELEMENT { size_of::<T>() } else { width * SLOT_BYTES };
-        let registry = &self.machine.image().registry;
         let layout = match T::FOOTPRINT.is_struct {
-            true => self.machine.layouts.of(registry, self.leaf()),
-            false if stride == 1 => self.machine.layouts.array_of(SlotKind::Bool),
-            false => self.machine.layouts.array_of(T::Wide::FLAT_KIND),
+            true => self.machine.layout_of(self.leaf()),
+            false if stride == 1 => self.machine.heap.layouts.array_of(SlotKind::Bool),
+            false => self.machine.heap.layouts.array_of(T::Wide::FLAT_KIND),
         };
-        debug_assert!(layout == self.machine.layouts.of(registry, self.leaf()));
+        debug_assert!(layout == self.machine.layout_of(self.leaf()));
         debug_assert_eq!(stride, layout.stride);
         let cell = self.flat_array(layout, items.len(), items.len() * stride)?;
         // SAFETY: the slot is an array of `T`s, and the cell has room for them all. It has one
@@ -487,8 +493,8 @@ impl Sink for Writer<'_> {
 
 /// The error for a conversion that a checked signature should have ruled out.
 #[cold]
-fn wrong_type(machine: &Machine, ty: &Type) -> Error {
-    let ty = machine.image.registry.type_name(ty);
+pub(super) fn wrong_type(machine: &Machine, ty: &Type) -> Error {
+    let ty = machine.image().registry.type_name(ty);
     error!(ErrorKind::WrongType, "the Rust type does not match `{ty}`")
 }
 
@@ -510,12 +516,12 @@ impl Machine {
 
     /// Keeps an object that nothing roots yet alive through work that may collect.
     fn sparing<T>(&mut self, spared: Option<ObjectRef>, work: impl FnOnce(&mut Self) -> T) -> T {
-        let pins = self.pins.len();
+        let pins = self.roots.pin_count();
         if let Some(object) = spared {
             self.pin(object);
         }
         let outcome = work(self);
-        self.pins.truncate(pins);
+        self.roots.unpin_to(pins);
         outcome
     }
 
@@ -528,8 +534,8 @@ impl Machine {
         text: &str,
     ) -> Result<Slot> {
         self.sparing(spared, |machine| match lends {
-            true => machine.lend_text_slowly(layout, text),
-            false => machine.new_text(layout, text),
+            true => lend_text_slowly(machine, layout, text),
+            false => new_text(machine, layout, text),
         })
     }
 
@@ -542,8 +548,8 @@ impl Machine {
         length: usize,
     ) -> Result<CellRef> {
         self.sparing(spared, |machine| match lends {
-            true => machine.lend_array_slowly(layout, length),
-            false => machine.allocate_paid_array(layout, length),
+            true => lend_array_slowly(machine, layout, length),
+            false => allocate_paid_array(machine, layout, length),
         })
     }
 
@@ -565,10 +571,31 @@ impl Machine {
     }
 
     fn check_class(&self, class: &LinkedClass, wanted: ClassId) -> Result<()> {
-        let wanted = self.image.class(wanted);
+        let wanted = self.image().class(wanted);
         if class.is_a(wanted) {
             return Ok(());
         }
         Err(error!(ErrorKind::WrongType, "expected `{}`, found `{}`", wanted.name(), class.name()))
+    }
+}
+
+// The objects in what these write are pinned, so they are for use within a scope.
+impl Machine {
+    /// Writes an owned value over another, if it fits that one's type.
+    pub(crate) fn write_value(&mut self, target: ValueMut<'_>, value: &Value) -> Result<()> {
+        // SAFETY: the slots own their counts, and the value is checked against their type as it is written.
+        unsafe { Writer::new(self, target.slots(), target.ty()) }.value(target.ty(), value)
+    }
+
+    /// Writes a Rust value over another.
+    pub(crate) fn write_typed<T: HostType>(
+        &mut self,
+        target: ValueMut<'_>,
+        ty: &ShapedType,
+        value: &T,
+    ) -> Result<()> {
+        ty.check::<T>(self, target.get())?;
+        // SAFETY: the slots own their counts, and the Rust type fits theirs.
+        value.to_script(&mut unsafe { Writer::new(self, target.slots(), target.ty()) })
     }
 }

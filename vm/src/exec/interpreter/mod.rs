@@ -4,7 +4,6 @@
 mod dispatch;
 mod divisor;
 mod lower;
-mod places;
 mod run;
 mod steps;
 

@@ -25,7 +25,7 @@ impl Machine {
         code: &Code,
         buffer: *mut Slot,
     ) -> Result<()> {
-        let (caller, op) = (self.top_frame, code.ops.as_ptr());
+        let (caller, op) = (self.call.top_frame, code.ops.as_ptr());
         // SAFETY: the caller's promise, and the slots are as many as the frame needs.
         let outcome = self.with_slots(code.frame_slots, |machine, memory| unsafe {
             let destination = buffer.add(function.inputs.len());
@@ -35,14 +35,14 @@ impl Machine {
             machine.begin(frame, code);
             machine.run(Cursor { frame, op })
         });
-        self.top_frame = caller;
+        self.call.top_frame = caller;
         outcome
     }
 
     /// Comes after the inputs have been passed.
     #[inline(always)]
     unsafe fn begin(&mut self, frame: Frame, code: &Code) {
-        self.depth -= 1;
+        self.budget.descend();
         // SAFETY: the caller gives the frame of the function whose code this is.
         code.zeroed.iter().for_each(|register| unsafe { frame.at(*register).write_volatile(0) });
     }
@@ -51,8 +51,9 @@ impl Machine {
     #[inline(always)]
     fn publish(&mut self, Cursor { frame, op }: Cursor) {
         frame.set_op(op);
-        self.top_frame = Some(frame);
-        self.stack.top = frame.plus(frame.function().code().map_or(0, |code| code.frame_slots));
+        self.call.top_frame = Some(frame);
+        self.call.stack.top =
+            frame.plus(frame.function().code().map_or(0, |code| code.frame_slots));
     }
 
     unsafe fn run(&mut self, mut at: Cursor) -> Result<()> {
@@ -69,7 +70,7 @@ impl Machine {
                         self.execute(frame).map(|()| at.plus(1))
                     }
                     Pause::Call => self.call_slowly(at),
-                    Pause::OutOfFuel => match self.refuel(self.interpreter_slice()) {
+                    Pause::OutOfFuel => match self.budget.refuel_interpreter() {
                         Err(error) => Err(error),
                         Ok(()) => {
                             at = at.plus(at.operands().offset);
@@ -91,16 +92,17 @@ impl Machine {
     /// Lets machine code go on from the start of a hot loop, up to a `Return` or a fault that
     /// leaves the function.
     unsafe fn try_machine_code(&mut self, cursor: &mut Cursor) -> Option<Error> {
-        let (frame, depth) = (cursor.frame, self.depth);
-        let code = frame.function().code()?;
-        let entry = self.sample_loop(frame.function(), code.position_of(cursor.op))?;
+        let (frame, depth) = (cursor.frame, self.budget.depth());
+        let function = frame.function();
+        let code = function.code()?;
+        let entry = self.sample_loop(&function, code.position_of(cursor.op))?;
         self.publish(*cursor);
         // Machine code roots the registers itself while it has them.
-        self.top_frame = frame.caller();
+        self.call.top_frame = frame.caller();
         // SAFETY: the entry is for this function at this position.
         let position = unsafe { entry(self, frame.registers().0) };
-        self.depth = depth;
-        self.pending.take().or_else(|| {
+        self.budget.set_depth(depth);
+        self.call.pending.take().or_else(|| {
             cursor.op = code.ops.as_ptr().wrapping_add(position);
             None
         })
@@ -113,10 +115,10 @@ impl Machine {
             let function = cursor.frame.function();
             let code = function.code().expect("a frame belongs to a script function");
             let position = code.position_of(cursor.op);
-            error = Self::trace(error, function, position);
+            error = Self::trace(error, &function, position);
             if let Some(handler) = code.bytecode.handler_at(position).filter(|_| !error.is_limit())
             {
-                self.held.push(error);
+                self.call.held_faults.push(error);
                 cursor.op = code.ops.as_ptr().wrapping_add(handler.index());
                 return Ok(());
             }
@@ -148,7 +150,7 @@ impl Machine {
     /// Goes back to the calling frame, unless that is outside this run of the interpreter.
     #[inline(always)]
     pub(super) unsafe fn leave_frame(&mut self, frame: Frame) -> Then {
-        self.depth += 1;
+        self.budget.ascend();
         let FrameHeader { caller, resume, .. } = frame.header();
         if resume.is_null() {
             return Then::Pause(Pause::Finished);
@@ -159,7 +161,8 @@ impl Machine {
 
     #[inline(never)]
     pub(super) unsafe fn return_any(&mut self, frame: Frame, value: Register) {
-        let (destination, outputs) = (frame.header().destination, &frame.function().outputs);
+        let destination = frame.header().destination;
+        let outputs = &frame.function().outputs;
         // SAFETY: `value` is the result, and the destination is slots of its type that own their
         // counts. The `ref` values go back first, since the result may be assigned over one.
         unsafe {
@@ -201,12 +204,12 @@ impl Machine {
         // SAFETY: the caller gives a call of this function, and all else has been checked.
         unsafe {
             if let Some(code) = function.code()
-                && self.fuel >= 1
-                && self.depth >= 1
+                && self.budget.can_spend(1)
+                && self.budget.depth() >= 1
                 && !function.machine_code.is_compiled()
-                && self.stack.fits(callee_memory(at), code.frame_slots)
+                && self.call.stack.fits(callee_memory(at), code.frame_slots)
             {
-                self.fuel -= 1;
+                self.budget.spend(1);
                 return Then::Goto(self.open_callee(at, (function, code), pass));
             }
         }
@@ -259,18 +262,18 @@ impl Machine {
                 _ => self.resolve_call(site, registers)?,
             };
             let function = callee.function;
-            if self.fuel < 1 {
-                self.sample_call(caller, function);
+            if !self.budget.can_spend(1) {
+                self.sample_call(&caller, function);
             }
             let is_compiled = function.machine_code.is_compiled();
             if let Some(code) = function.code()
                 && !(is_compiled && self.has_room_for_machine_code())
-                && self.stack.fits(callee_memory(at), code.frame_slots)
+                && self.call.stack.fits(callee_memory(at), code.frame_slots)
             {
                 if is_compiled {
                     self.count_untimed_call(function);
                 }
-                self.count_call()?;
+                self.budget.count_call()?;
                 let pass = |inputs| callee.pass(site, registers, inputs);
                 return Ok(self.open_callee(at, (function, code), pass));
             }
@@ -307,7 +310,7 @@ unsafe fn hand_back(frame: Frame) {
             }
             Some(caller) => {
                 let site = Linked::<CallSite>::from_slot((*resume.sub(1)).operands.constant);
-                site.unwrap_unchecked().take_back(function, caller.registers(), inputs);
+                site.unwrap_unchecked().take_back(&function, caller.registers(), inputs);
             }
         }
     }

@@ -3,16 +3,19 @@
 use std::hint::cold_path;
 
 use bpvm_model::bytecode::{
-    Condition, FloatOperation, GeometryOperation, IntOperation, UnaryOperation,
+    Condition, FloatOperation, GeometryOperation, IntOperation, PlaceRoot, UnaryOperation,
 };
 use bpvm_model::types::{SLOT_BYTES, Slot};
 
 use super::dispatch::{Cursor, Handler, Pause, Step, Then, pair, single};
 use super::divisor::Divisor;
-use super::places::{array, element, locate, usable};
 use crate::exec::Machine;
-use crate::heap::{CellRef, ObjectRef, copy_slots, length_of, retain};
-use crate::image::{CELL_HEADER_BYTES, CallSite, Function, HostScalar, Linked, LinkedClass, Path};
+use crate::exec::call::Callee;
+use crate::exec::frame::Frame;
+use crate::heap::{CellRef, DelegateRef, ObjectRef, copy_slots, length_of, retain};
+use crate::image::{
+    CELL_HEADER_BYTES, CallSite, Function, Hop, HostScalar, Linked, LinkedClass, Path,
+};
 
 /// `leading` steps go on at the next op, and begin or end pairs. `trailing` ones only end pairs.
 macro_rules! steps {
@@ -111,7 +114,7 @@ fn to_float(number: i64) -> f64 {
 #[inline(always)]
 unsafe fn linked<'vm, T: 'vm>(address: Slot) -> &'vm T {
     // SAFETY: the caller gives a constant that was lowered from a `T`.
-    unsafe { Linked::<T>::from_slot(address).unwrap_unchecked().get() }
+    unsafe { Linked::<T>::from_slot(address).unwrap_unchecked().as_ref() }
 }
 
 /// A property of `self`, which the call has checked.
@@ -156,8 +159,8 @@ unsafe fn geometry(at: Cursor, operation: GeometryOperation) {
 
 #[inline(always)]
 fn jump_back(machine: &mut Machine) -> Then {
-    machine.fuel -= 1;
-    if machine.fuel >= 0 {
+    machine.budget.spend(1);
+    if machine.budget.can_spend(0) {
         return Then::Jump;
     }
     cold_path();
@@ -221,8 +224,8 @@ steps! { |machine, at, frame, op|
         // The arguments are `first` to `third`. `offset` is the size of the calling frame.
         CallFunction => machine.call_with_operands(at, linked::<Function>(op.constant));
         CallVirtual => {
-            let table = &usable(frame.get(op.first))?.class().get().virtual_table;
-            machine.call_with_operands(at, table.get(op.number as usize)?.get())
+            let table = &usable(frame.get(op.first))?.class().virtual_table;
+            machine.call_with_operands(at, table.get(op.number as usize)?)
         };
         // From a function with no counts to release and no `ref` parameters.
         Return => machine.leave_frame(frame);
@@ -283,7 +286,7 @@ steps! { |machine, at, frame, op|
             machine.call_with_site(at, site, site.callee(frame.registers())?)
         };
         Invoke => {
-            let callee = CellRef::from_slot(frame.get(op.first))?.callee()?;
+            let callee = Callee::of(DelegateRef::from_slot(frame.get(op.first))?)?;
             machine.call_with_site(at, linked::<CallSite>(op.constant), callee)
         };
         ReturnAny => {
@@ -293,7 +296,7 @@ steps! { |machine, at, frame, op|
 
         New => {
             let class = Linked::<LinkedClass>::from_slot(frame.get(op.first))?;
-            frame.set(op.value, machine.instantiate_quickly(class.get())?.to_slot())
+            frame.set(op.value, machine.instantiate_quickly(&class)?.to_slot())
         };
         SetObjectField => {
             let object = usable(frame.get(op.first))?;
@@ -315,8 +318,8 @@ steps! { |machine, at, frame, op|
         Length => frame.set(op.value, length_of(frame.get(op.first)) as Slot);
         Listener => {
             let listeners = array(frame.get(op.first), false)?;
-            let listener = CellRef::from_slot(*element(listeners, frame.get(op.second), SLOT_BYTES)?);
-            let delegate = listener.filter(|it| it.is_listening()).map_or(0, CellRef::to_slot);
+            let listener = DelegateRef::from_slot(*element(listeners, frame.get(op.second), SLOT_BYTES)?);
+            let delegate = listener.filter(|it| it.is_listening()).map_or(0, |it| it.to_slot());
             machine.heap.replace(frame.at(op.value), retain(delegate))
         };
 
@@ -357,5 +360,49 @@ steps! { |machine, at, frame, op|
             let (first, second) = (at(op.first)?, at(op.second)?);
             (0..op.number as usize).for_each(|slot| first.add(slot).swap(second.add(slot)))
         };
+    }
+}
+
+// The fast ways to properties and elements. `None` leaves the op to shared code.
+// Each of these takes slots and paths that the verifier has checked. That is why they are unsafe.
+
+#[inline(always)]
+unsafe fn usable(object: Slot) -> Option<ObjectRef> {
+    // SAFETY: the caller gives an object's register.
+    unsafe { ObjectRef::from_slot(object) }.filter(|object| object.is_usable())
+}
+
+/// An array that is there, and that is unshared if it `changes`.
+#[inline(always)]
+unsafe fn array(slot: Slot, changes: bool) -> Option<CellRef> {
+    // SAFETY: the caller gives an array.
+    unsafe { CellRef::from_slot(slot) }.filter(|cell| !changes || cell.count() == 1)
+}
+
+#[inline(always)]
+fn element(array: CellRef, index: Slot, stride: usize) -> Option<*mut Slot> {
+    (index < array.length() as Slot).then(|| array.at(CELL_HEADER_BYTES + index as usize * stride))
+}
+
+/// The end of a path that only indexes script arrays.
+#[inline(always)]
+unsafe fn locate(machine: &Machine, frame: Frame, path: &Path, changes: bool) -> Option<*mut Slot> {
+    // SAFETY: the caller's promise. Each hop leads to a value of the next hop's type.
+    unsafe {
+        let mut address = match path.root {
+            PlaceRoot::Register(register) => frame.at(register).byte_offset(path.offset as isize),
+            PlaceRoot::Property(..)
+                if changes && path.needs_barrier && machine.collector.has_barrier() =>
+            {
+                return None;
+            }
+            PlaceRoot::Property(object, _) => usable(frame.get(object))?.at(path.offset),
+        };
+        for (hop, offset) in &path.hops {
+            let Hop::Element { index, stride } = *hop else { return None };
+            let element = element(array(*address, changes)?, frame.get(index), stride)?;
+            address = element.byte_offset(*offset as isize);
+        }
+        Some(address)
     }
 }

@@ -8,12 +8,15 @@
 //! a child for each arm. The leaves are latent natives, dispatchers and other tasks. The VM knows
 //! nothing of time: a delay is a latent native like any other.
 
+mod entries;
 mod frames;
 mod leaves;
 mod rebuild;
 mod select;
 mod settle;
 mod sleep;
+mod slots;
 mod table;
 
-pub(crate) use table::{Ending, Kind, State, Wait, WaitId, WaitIndex, Waits};
+pub(crate) use slots::{WaitSize, WaitSlots};
+pub(crate) use table::{Ending, Kind, State, Wait, WaitId, Waits};

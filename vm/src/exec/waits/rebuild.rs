@@ -3,10 +3,10 @@
 use bpvm_model::error::Result;
 
 use super::frames::out_of_order;
-use super::table::{FreeEntries, Kind, State, Wait, WaitIndex, Waits};
+use super::slots::WaitSize;
+use super::table::{FreeEntries, Kind, State, Wait, Waits};
 use crate::exec::Machine;
-use crate::image::{Function, Linked};
-use crate::state::Spent;
+use crate::heap::{Spent, WaitIndex};
 
 impl Waits {
     /// None of its entries is in use, or on the free list.
@@ -32,30 +32,28 @@ impl Waits {
 }
 
 impl Machine {
-    /// Puts a wait into an entry, unless that is in use. It has as many slots as the function's
-    /// waits have, and is linked to nothing yet. The collector must be suspended.
+    /// Puts a wait into an entry, unless that is in use. It is
+    /// linked to nothing yet. The collector must be suspended.
     #[inline(always)]
     pub(crate) fn new_wait_at(
         &mut self,
         index: WaitIndex,
         state: State,
-        function: Option<Linked<Function>>,
-        slots: usize,
+        size: WaitSize,
     ) -> Result<Option<&mut Wait>> {
-        debug_assert_eq!(slots, function.map_or(0, |it| it.wait_layout().kinds.len()));
-        if self.waits[index].state != State::Free {
+        if self.population.waits[index].state != State::Free {
             return Ok(None);
         }
-        let slots = self.allocate_wait_slots(slots)?;
-        let wait = &mut self.waits[index];
-        (wait.state, wait.mark) = (state, self.collector.cycle as u8);
-        (wait.function, wait.slots) = (function, slots);
+        let slots = self.allocate_wait(size)?;
+        let wait = &mut self.population.waits[index];
+        (wait.state, wait.mark) = (state, self.collector.wait_mark());
+        wait.slots = slots;
         Ok(Some(wait))
     }
 
     #[inline(always)]
     pub(crate) fn ensure_in_ring(&mut self, index: WaitIndex) {
-        let wait = &self.waits[index];
+        let wait = &self.population.waits[index];
         let belongs_in_one = wait.object.is_some() || matches!(wait.kind, Kind::Join { .. });
         if wait.ring.is_none() && belongs_in_one && !wait.has_stopped() {
             self.enter_ring(index);
@@ -64,13 +62,15 @@ impl Machine {
 
     /// Takes a frame away from its awaiter, and postpones a call with the same arguments in its place.
     pub(crate) fn replace_with_fresh_call(&mut self, old: WaitIndex) -> Result<()> {
-        let Wait { function, object, parent, order, slots, .. } = self.waits[old];
-        let (function, parent) = function.zip(parent).ok_or_else(out_of_order)?;
+        let Wait { object, parent, order, .. } = self.population.waits[old];
+        let (function, parent) =
+            self.population.waits[old].function().zip(parent).ok_or_else(out_of_order)?;
         let new =
             self.new_wait(Kind::Frame { wait: 0 }, State::Waiting, Some(&function), object)?;
-        // SAFETY: both are frames of one function, and so begin with its inputs.
-        unsafe { self.heap.assign(self.waits[new].slots, slots, &function.inputs) };
-        let waits = &mut self.waits;
+        self.population.waits[new]
+            .slots
+            .copy_inputs(&mut self.heap, &self.population.waits[old].slots);
+        let waits = &mut self.population.waits;
         let before = waits.children(parent).find(|child| waits[*child].sibling == Some(old));
         match before {
             Some(before) => waits[before].sibling = Some(new),

@@ -4,30 +4,33 @@
 use bpvm_model::error::{Error, Result};
 
 use super::frames::out_of_order;
-use super::table::{Ending, Kind, State, WaitIndex};
+use super::table::{Ending, Kind, State};
 use crate::exec::Machine;
+use crate::heap::WaitIndex;
 
 impl Machine {
     pub(super) fn open_select(&mut self) -> Result<()> {
         let select = self.new_wait(Kind::Select { winner: None }, State::Running, None, None)?;
-        Ok(self.waits.open_selects.push(select))
+        Ok(self.population.waits.open_selects.push(select))
     }
 
     /// Takes what has just been started as an arm, and says whether an arm has finished by now.
     pub(super) fn add_arm(&mut self, arm: u32) -> Result<bool> {
-        let select = *self.waits.open_selects.last().ok_or_else(out_of_order)?;
+        let select = *self.population.waits.open_selects.last().ok_or_else(out_of_order)?;
         let child = self.take_suspended();
         if let Some(child) = child {
-            self.waits[child].order = arm;
-            self.waits.adopt(select, child);
+            self.population.waits[child].order = arm;
+            self.population.waits.adopt(select, child);
         }
         let is_decided =
-            |machine: &Self| machine.waits[select].kind != Kind::Select { winner: None };
-        self.settle(|machine| match child.map(|child| (child, machine.waits[child].state)) {
-            Some((_, State::Stopped(Ending::Cancelled))) => {}
-            None | Some((_, State::Stopped(_))) => machine.decide_select(select, arm),
-            Some((child, _)) if is_decided(machine) => machine.cancel(child),
-            Some(_) => {}
+            |machine: &Self| machine.population.waits[select].kind != Kind::Select { winner: None };
+        self.settle(|machine| {
+            match child.map(|child| (child, machine.population.waits[child].state)) {
+                Some((_, State::Stopped(Ending::Cancelled))) => {}
+                None | Some((_, State::Stopped(_))) => machine.decide_select(select, arm),
+                Some((child, _)) if is_decided(machine) => machine.cancel(child),
+                Some(_) => {}
+            }
         })?;
         Ok(is_decided(self))
     }
@@ -35,10 +38,15 @@ impl Machine {
     /// Makes the `select` what its function is about to wait for.
     pub(super) fn close_select(&mut self) -> Result<()> {
         let select = self.end_opening()?;
-        if self.waits.children(select).all(|arm| self.waits[arm].has_stopped()) {
+        if self
+            .population
+            .waits
+            .children(select)
+            .all(|arm| self.population.waits[arm].has_stopped())
+        {
             self.mark_stopped(select, Ending::Finished);
         }
-        self.waits.suspended = self.waits.id(select);
+        self.population.waits.suspended = self.population.waits.id(select);
         Ok(())
     }
 
@@ -49,19 +57,19 @@ impl Machine {
     }
 
     fn end_opening(&mut self) -> Result<WaitIndex> {
-        let select = self.waits.open_selects.pop().ok_or_else(out_of_order)?;
-        self.waits[select].state = State::Waiting;
+        let select = self.population.waits.open_selects.pop().ok_or_else(out_of_order)?;
+        self.population.waits[select].state = State::Waiting;
         Ok(select)
     }
 
     /// If the wait is a `select` and this arm is the first to finish, cancels the others.
     #[inline]
     pub(super) fn decide_select(&mut self, index: WaitIndex, arm: u32) {
-        if let Kind::Select { winner: winner @ None } = &mut self.waits[index].kind {
+        if let Kind::Select { winner: winner @ None } = &mut self.population.waits[index].kind {
             *winner = Some(arm);
-            let mut next = self.waits[index].child;
+            let mut next = self.population.waits[index].child;
             while let Some(other) = next {
-                next = self.waits[other].sibling;
+                next = self.population.waits[other].sibling;
                 self.cancel(other);
             }
         }
@@ -70,11 +78,11 @@ impl Machine {
     /// Frees a `select` that has stopped, all but the arm that decides how. That is the last one
     /// if all were dropped, and has no wait if it finished as it was started.
     pub(super) fn take_winner(&mut self, select: WaitIndex) -> (u32, Option<WaitIndex>) {
-        let Kind::Select { winner } = self.waits[select].kind else { return (0, None) };
-        let (mut next, mut kept) = (self.waits[select].child.take(), None);
+        let Kind::Select { winner } = self.population.waits[select].kind else { return (0, None) };
+        let (mut next, mut kept) = (self.population.waits[select].child.take(), None);
         while let Some(arm) = next {
-            next = self.waits[arm].sibling.take();
-            if winner.map_or(next.is_none(), |winner| winner == self.waits[arm].order) {
+            next = self.population.waits[arm].sibling.take();
+            if winner.map_or(next.is_none(), |winner| winner == self.population.waits[arm].order) {
                 kept = Some(arm);
             } else {
                 self.free_wait(arm);

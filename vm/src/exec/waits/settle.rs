@@ -7,9 +7,9 @@
 use bpvm_model::error::{Error, Result};
 use smallvec::{SmallVec, smallvec};
 
-use super::table::{Ending, Kind, Resuming, State, WaitIndex};
+use super::table::{Ending, Kind, Resuming, State};
 use crate::exec::Machine;
-use crate::heap::ObjectRef;
+use crate::heap::{ObjectRef, WaitIndex};
 
 impl Machine {
     /// Does `change`, and then all that follows from it. Only a limit fault is an error.
@@ -25,7 +25,7 @@ impl Machine {
         limit: Option<Error>,
         change: impl FnOnce(&mut Self),
     ) -> Result<()> {
-        let outer = self.waits.agenda.len();
+        let outer = self.population.waits.agenda.len();
         change(self);
         self.work_through_agenda(outer, limit)
     }
@@ -40,19 +40,20 @@ impl Machine {
         let mut added = outer;
         loop {
             // What one step adds is done in the order of adding, before anything older.
-            self.waits.agenda[added..].reverse();
-            if self.waits.agenda.len() == outer {
+            self.population.waits.agenda[added..].reverse();
+            if self.population.waits.agenda.len() == outer {
                 return limit.map_or(Ok(()), Err);
             }
-            let next = self.waits.agenda.pop().and_then(|id| self.waits.find(id));
-            added = self.waits.agenda.len();
+            let next =
+                self.population.waits.agenda.pop().and_then(|id| self.population.waits.find(id));
+            added = self.population.waits.agenda.len();
             next.into_iter().for_each(|index| self.advance_wait(index, &mut limit));
         }
     }
 
     /// Moves a wait on if nothing below it is left. Looking at any other does nothing.
     fn advance_wait(&mut self, index: WaitIndex, limit: &mut Option<Error>) {
-        let waits = &self.waits;
+        let waits = &self.population.waits;
         let wait = &waits[index];
         if wait.state != State::Waiting || waits.children(index).any(|it| !waits[it].has_stopped())
         {
@@ -79,47 +80,51 @@ impl Machine {
     /// being destroyed too. An `EndPlay` that destroys a helper must not fault its own events.
     #[inline]
     fn orphan_that_is_ending(&self, index: WaitIndex) -> Option<WaitIndex> {
-        let child = &self.waits[self.waits[index].child?];
+        let child = &self.population.waits[self.population.waits[index].child?];
         if child.state != State::Stopped(Ending::Cancelled)
             && child.kind != (Kind::Select { winner: None })
         {
             return None;
         }
         let is_ending = |awaiter: &WaitIndex| {
-            let mut owners = std::iter::successors(self.waits[*awaiter].object, |it| it.outer());
+            let mut owners =
+                std::iter::successors(self.population.waits[*awaiter].object, |it| it.outer());
             owners.any(|object| object.is_ending() && object.is_valid())
         };
-        self.waits.lineage(index).filter(is_ending).last()
+        self.population.waits.lineage(index).filter(is_ending).last()
     }
 
     /// Ends a wait, and puts whatever waited for it on the agenda.
     pub(crate) fn stop(&mut self, index: WaitIndex, ending: Ending) {
         self.mark_stopped(index, ending);
-        if let Kind::Listener { .. } = self.waits[index].kind {
+        if let Kind::Listener { .. } = self.population.waits[index].kind {
             self.stop_listening(index);
         }
-        while let Some(join) = self.waits[index].joins {
+        while let Some(join) = self.population.waits[index].joins {
             self.stop(join, Ending::Finished);
         }
-        let Some(parent) = self.waits[index].parent else { return self.free_wait(index) };
+        let Some(parent) = self.population.waits[index].parent else {
+            return self.free_wait(index);
+        };
         if ending == Ending::Cancelled {
             // A dropped arm may stay for long, and has no more use for what it holds.
             self.empty_wait(index);
         } else {
-            self.decide_select(parent, self.waits[index].order);
+            self.decide_select(parent, self.population.waits[index].order);
         }
-        self.waits.look_at(parent);
+        self.population.waits.look_at(parent);
     }
 
     pub(crate) fn fail(&mut self, index: WaitIndex, fault: Error) {
-        self.waits.faults.insert(index, fault);
+        self.population.waits.faults.insert(index, fault);
         self.stop(index, Ending::Failed);
     }
 
     /// Marks a wait and all below it as cancelled, and puts the leaves on the agenda.
     pub(crate) fn cancel(&mut self, top: WaitIndex) {
-        self.waits.endings = self.waits.endings.wrapping_add(1);
-        let (waits, mut unmarked): (_, SmallVec<[_; 8]>) = (&mut self.waits, smallvec![top]);
+        self.population.waits.endings = self.population.waits.endings.wrapping_add(1);
+        let (waits, mut unmarked): (_, SmallVec<[_; 8]>) =
+            (&mut self.population.waits, smallvec![top]);
         while let Some(index) = unmarked.pop() {
             if !waits[index].is_pending() {
                 continue;
@@ -136,17 +141,17 @@ impl Machine {
 
     /// Cancels all that awaits a wait, for a limit fault.
     pub(crate) fn cancel_task_of(&mut self, index: WaitIndex) {
-        let task = self.waits.lineage(index).last().unwrap_or(index);
+        let task = self.population.waits.lineage(index).last().unwrap_or(index);
         // What is still being started is unwound by the fault itself, and dropped then.
-        if self.waits[task].state == State::Waiting {
+        if self.population.waits[task].state == State::Waiting {
             self.cancel(task);
         }
     }
 
     /// Ends the waits that depend on an object that has just been destroyed.
     pub(crate) fn end_waits_of(&mut self, object: ObjectRef) {
-        for index in self.waits.ring(*self.objects.first_wait(object)) {
-            match self.waits[index].kind {
+        for index in self.population.waits.ring(*self.population.objects.first_wait(object)) {
+            match self.population.waits[index].kind {
                 Kind::Listener { announces_destruction: true } => {
                     self.stop(index, Ending::Finished)
                 }
@@ -157,16 +162,18 @@ impl Machine {
 
     /// Goes on with the frames that a limit fault kept from going on.
     pub(crate) fn resume_postponed(&mut self) -> Result<()> {
-        self.settle(|machine| machine.waits.agenda.append(&mut machine.waits.postponed))
+        self.settle(|machine| {
+            machine.population.waits.agenda.append(&mut machine.population.waits.postponed)
+        })
     }
 
     /// Drops the `select`s that a limit fault left half started.
     #[cold]
     pub(crate) fn drop_open_selects(&mut self, limit: &Error) {
-        while !self.waits.open_selects.is_empty() {
+        while !self.population.waits.open_selects.is_empty() {
             // The error can only be the limit, which is on its way to the host already.
             _ = self.abandon_select(Some(limit.clone()));
         }
-        self.waits.resuming = Resuming::default();
+        self.population.waits.resuming = Resuming::default();
     }
 }

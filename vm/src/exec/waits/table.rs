@@ -1,24 +1,16 @@
 //! The table of waits, and the links among them.
 
-use std::alloc::Layout;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
-use std::ptr::NonNull;
 
-use bpvm_model::error::{Error, Result, error};
-use bpvm_model::fault::FaultKind;
-use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind};
+use bpvm_model::error::Error;
+use bpvm_model::types::Slot;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use crate::exec::Machine;
-use crate::heap::{Heap, ObjectRef, zero_slots};
+use super::slots::WaitSlots;
+use crate::heap::{ObjectRef, Spent, WaitIndex};
 use crate::image::{Function, Linked};
-use crate::state::Spent;
-
-/// The place of a wait that exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct WaitIndex(NonZeroU32);
 
 /// Names a wait that may be gone: a generation and an index. Zero names none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,8 +53,6 @@ pub(crate) enum Ending {
     Cancelled,
 }
 
-const NO_SLOTS: *mut Slot = std::ptr::dangling_mut();
-
 pub(crate) struct Wait {
     pub(super) generation: u32,
     pub kind: Kind,
@@ -80,11 +70,10 @@ pub(crate) struct Wait {
     pub(super) ring: Option<[WaitIndex; 2]>,
     /// The oldest of the joins that wait for it.
     pub joins: Option<WaitIndex>,
-    pub function: Option<Linked<Function>>,
+
     /// Whose end is its end.
     pub object: Option<ObjectRef>,
-    /// Laid out by the function's `WaitLayout`. They stay where they are when the table grows.
-    pub slots: *mut Slot,
+    pub slots: WaitSlots,
 }
 
 impl Wait {
@@ -101,19 +90,13 @@ impl Wait {
         sibling: None,
         ring: None,
         joins: None,
-        function: None,
         object: None,
-        slots: NO_SLOTS,
+        slots: WaitSlots::NONE,
     };
 
     #[inline(always)]
-    pub fn has_slots(&self) -> bool {
-        self.slots != NO_SLOTS
-    }
-
-    #[inline]
-    pub fn kinds<'vm>(&self) -> &'vm [SlotKind] {
-        self.function.map_or(&[], |function| &function.get().wait_layout().kinds)
+    pub fn function(&self) -> Option<Linked<Function>> {
+        self.slots.function()
     }
 
     #[inline(always)]
@@ -157,17 +140,17 @@ pub(super) struct FreeEntries {
 
 impl FreeEntries {
     #[inline(always)]
-    fn last(&self) -> Option<WaitIndex> {
+    pub fn last(&self) -> Option<WaitIndex> {
         self.woken.or_else(|| self.rest.last().copied())
     }
 
     #[inline(always)]
-    fn pop(&mut self) -> Option<WaitIndex> {
+    pub fn pop(&mut self) -> Option<WaitIndex> {
         self.woken.take().or_else(|| self.rest.pop())
     }
 
     #[inline(always)]
-    fn push(&mut self, index: WaitIndex) {
+    pub fn push(&mut self, index: WaitIndex) {
         if let Some(woken) = self.woken.take() {
             self.rest.push(woken);
         }
@@ -230,18 +213,8 @@ impl IndexMut<WaitIndex> for Waits {
 
 impl WaitIndex {
     #[inline(always)]
-    pub fn at(position: usize) -> Option<Self> {
-        u32::try_from(position + 1).ok().and_then(NonZeroU32::new).map(Self)
-    }
-
-    #[inline(always)]
     pub(super) fn with_generation(self, generation: u32) -> WaitId {
         WaitId(u64::from(generation) << 32 | u64::from(self.0.get()))
-    }
-
-    #[inline(always)]
-    pub fn position(self) -> usize {
-        self.0.get() as usize - 1
     }
 }
 
@@ -251,12 +224,10 @@ impl WaitId {
         Self(u64::from(generation) << 32 | u64::from(position.wrapping_add(1)))
     }
 
-    /// # Safety
-    /// It must be the id of a wait.
+    /// The position in the table. For the id of no wait, it is one that no table has.
     #[inline(always)]
-    pub(super) unsafe fn index(self) -> WaitIndex {
-        // SAFETY: the lower half of such an id is its index.
-        WaitIndex(unsafe { NonZeroU32::new_unchecked(self.0 as u32) })
+    pub(super) fn position(self) -> usize {
+        (self.0 as u32 as usize).wrapping_sub(1)
     }
 
     pub fn parts(self) -> (u32, u32) {
@@ -278,27 +249,13 @@ impl Waits {
     /// The entry with this id's generation, which may be free.
     #[inline(always)]
     pub(super) fn find_entry(&self, id: WaitId) -> Option<(WaitIndex, &Wait)> {
-        // Zero wraps to a position that no table has.
-        let position = (id.0 as u32 as usize).wrapping_sub(1);
+        let position = id.position();
         if position >= self.all.len() {
             return None;
         }
         let wait = &self.all[position];
-        // SAFETY: had the number been zero, the position would have been out of range.
-        let index = WaitIndex(unsafe { NonZeroU32::new_unchecked(id.0 as u32) });
+        let index = WaitIndex(NonZeroU32::new(id.0 as u32)?);
         (wait.generation == (id.0 >> 32) as u32).then_some((index, wait))
-    }
-
-    /// An entry's address, for paths on which bounds checks would be much of the work. It is good
-    /// until the table next grows.
-    ///
-    /// # Safety
-    /// The index must have come from this table, which never shrinks.
-    #[inline(always)]
-    pub(super) unsafe fn entry(&mut self, index: WaitIndex) -> *mut Wait {
-        debug_assert!(index.position() < self.all.len());
-        // SAFETY: such an index is in range.
-        unsafe { self.all.as_mut_ptr().add(index.position()) }
     }
 
     /// The task of this name, if it has not stopped.
@@ -379,218 +336,7 @@ impl Waits {
         self.agenda.push(self.id(index));
     }
 
-    fn set_neighbour(&mut self, index: WaitIndex, side: usize, neighbour: WaitIndex) {
+    pub(super) fn set_neighbour(&mut self, index: WaitIndex, side: usize, neighbour: WaitIndex) {
         self[index].ring.iter_mut().for_each(|ring| ring[side] = neighbour);
-    }
-}
-
-#[inline(always)]
-pub(super) fn cost(slots: usize) -> usize {
-    size_of::<Wait>() + slots * SLOT_BYTES
-}
-
-#[inline(always)]
-fn allocation(slots: usize) -> Layout {
-    Layout::array::<Slot>(slots).expect("a frame has few slots")
-}
-
-#[cold]
-fn too_many() -> Error {
-    error!(FaultKind::OutOfMemory, "too much code is waiting")
-}
-
-impl Heap {
-    /// # Safety
-    /// Nothing may use the wait's slots afterwards.
-    #[inline(always)]
-    unsafe fn release_slots_of(&mut self, wait: &Wait) {
-        if !wait.has_slots() {
-            return;
-        }
-        let kinds = wait.kinds();
-        self.bytes -= kinds.len() * SLOT_BYTES;
-        // SAFETY: the slots own their counts, and are a block of this length.
-        unsafe {
-            for (slot, kind) in kinds.iter().enumerate() {
-                if kind.is_counted() {
-                    self.release(*wait.slots.add(slot));
-                }
-            }
-            self.blocks
-                .give_back(NonNull::new_unchecked(wait.slots).cast(), allocation(kinds.len()));
-        }
-    }
-}
-
-impl Machine {
-    /// Zeroed slots for a wait, with the wait itself counted too.
-    #[inline(always)]
-    pub(super) fn allocate_wait(&mut self, function: Option<&Function>) -> Result<*mut Slot> {
-        self.allocate_wait_slots(function.map_or(0, |function| function.wait_layout().kinds.len()))
-    }
-
-    #[inline(always)]
-    pub(super) fn allocate_wait_slots(&mut self, length: usize) -> Result<*mut Slot> {
-        self.reserve(cost(length))?;
-        let mut slots = NO_SLOTS;
-        if length > 0 {
-            slots = self.heap.blocks.take(allocation(length)).ok_or_else(too_many)?.cast().as_ptr();
-            // SAFETY: the block is that many slots.
-            unsafe { zero_slots(slots, length) };
-        }
-        self.heap.add(cost(length));
-        Ok(slots)
-    }
-
-    /// A wait with zero in its slots. The object must be rooted.
-    #[inline]
-    pub(crate) fn new_wait(
-        &mut self,
-        kind: Kind,
-        state: State,
-        function: Option<&Function>,
-        object: Option<ObjectRef>,
-    ) -> Result<WaitIndex> {
-        let reused = self.waits.free.last();
-        let index = reused.or_else(|| WaitIndex::at(self.waits.all.len())).ok_or_else(too_many)?;
-        // A collection frees no waits, so the entry stays free meanwhile.
-        let slots = self.allocate_wait(function)?;
-        let waits = &mut self.waits;
-        waits.count = waits.count.wrapping_add(1);
-        waits.free.pop();
-        let wait = Wait {
-            generation: reused.map_or_else(
-                || waits.spent.first(index.position()),
-                |index| waits[index].generation,
-            ),
-            kind,
-            state,
-            mark: self.collector.cycle as u8,
-            order: waits.count,
-            function: function.map(Linked::to),
-            object,
-            slots,
-            ..Wait::RUNNING_NATIVE
-        };
-        match reused {
-            Some(index) => waits[index] = wait,
-            None => {
-                // By a quarter: doubling would be most of what a wait costs.
-                if waits.all.len() == waits.all.capacity() {
-                    waits.all.reserve_exact(waits.all.len() / 4 + 16);
-                }
-                waits.all.push(wait)
-            }
-        }
-        if !matches!(state, State::Stopped(_)) {
-            self.enter_ring(index);
-        }
-        Ok(index)
-    }
-
-    /// Frees a wait that has stopped, with its children. A fault that nobody took is reported.
-    #[inline]
-    pub(crate) fn free_wait(&mut self, index: WaitIndex) {
-        // A stopped frame has no child, so this goes no deeper than a `select`'s arms.
-        while let Some(child) = self.waits[index].child {
-            self.waits[index].child = self.waits[child].sibling;
-            self.free_wait(child);
-        }
-        if self.waits[index].state == State::Stopped(Ending::Failed) {
-            self.waits.faults.remove(&index).into_iter().for_each(|fault| self.report(fault));
-        }
-        self.release_wait(index);
-    }
-
-    #[inline]
-    pub(super) fn release_wait(&mut self, index: WaitIndex) {
-        self.before_wait_changes(index);
-        // SAFETY: the entry is vacated at once.
-        unsafe { self.heap.release_slots_of(&self.waits[index]) };
-        if self.vacate_wait(index) {
-            self.waits.free.push(index);
-        }
-    }
-
-    /// Frees the entry of a wait that has no slots, and that the collector need not scan. Says
-    /// whether the entry has a generation left, and so can be used again.
-    #[inline(always)]
-    pub(super) fn vacate_wait(&mut self, index: WaitIndex) -> bool {
-        self.heap.bytes -= cost(0);
-        // SAFETY: the index is this table's.
-        let wait = unsafe { &mut *self.waits.entry(index) };
-        wait.state = State::Free;
-        let Some(generation) = self.waits.spent.after(index.position(), wait.generation) else {
-            return false;
-        };
-        wait.generation = generation;
-        true
-    }
-
-    pub(super) fn empty_wait(&mut self, index: WaitIndex) {
-        self.before_wait_changes(index);
-        let wait = &self.waits[index];
-        // SAFETY: the slots are of these kinds, and own their counts.
-        unsafe { self.heap.clear(wait.slots, wait.kinds()) };
-    }
-
-    /// Frees every wait as the VM ends. No script runs, and no native is told.
-    pub(crate) fn free_all_waits(&mut self) {
-        for wait in std::mem::take(&mut self.waits.all) {
-            if wait.state != State::Free {
-                self.heap.bytes -= cost(0);
-                // SAFETY: the wait is gone from the table, and so is released once.
-                unsafe { self.heap.release_slots_of(&wait) };
-            }
-        }
-        self.waits.free = FreeEntries::default();
-    }
-
-    /// Where the ring that a wait belongs in begins.
-    #[inline]
-    fn ring_start(&mut self, index: WaitIndex) -> Option<&mut Option<WaitIndex>> {
-        match (self.waits[index].kind, self.waits[index].object) {
-            (Kind::Join { task }, _) => Some(&mut self.waits[task].joins),
-            (_, object) => object.map(|object| self.objects.first_wait(object)),
-        }
-    }
-
-    pub(crate) fn begins_ring(&self, index: WaitIndex) -> bool {
-        let start = match (self.waits[index].kind, self.waits[index].object) {
-            (Kind::Join { task }, _) => self.waits[task].joins,
-            (_, object) => object.and_then(|object| self.objects.oldest_wait(object)),
-        };
-        start == Some(index)
-    }
-
-    #[inline(always)]
-    pub(super) fn enter_ring(&mut self, index: WaitIndex) {
-        let Some(start) = self.ring_start(index) else { return };
-        if let Some(first) = *start {
-            return self.enter_ring_before(first, index);
-        }
-        *start = Some(index);
-        self.waits[index].ring = Some([index; 2]);
-    }
-
-    #[inline(never)]
-    fn enter_ring_before(&mut self, first: WaitIndex, index: WaitIndex) {
-        let last = self.waits[first].ring.map_or(index, |ring| ring[0]);
-        self.waits[index].ring = Some([last, first]);
-        self.waits.set_neighbour(last, 1, index);
-        self.waits.set_neighbour(first, 0, index);
-    }
-
-    /// Ends a wait without telling its parent.
-    #[inline]
-    pub(super) fn mark_stopped(&mut self, index: WaitIndex, ending: Ending) {
-        self.waits.endings = self.waits.endings.wrapping_add(1);
-        self.waits[index].state = State::Stopped(ending);
-        let Some([previous, next]) = self.waits[index].ring.take() else { return };
-        self.waits.set_neighbour(previous, 1, next);
-        self.waits.set_neighbour(next, 0, previous);
-        if let Some(start) = self.ring_start(index).filter(|start| **start == Some(index)) {
-            *start = (next != index).then_some(next);
-        }
     }
 }

@@ -1,0 +1,202 @@
+//! Who owns the machine, and the `Runtime` through which the host borrows it.
+//!
+//! `Runtime` is defined here because natives are given one. Nearly all of its methods are in `api`. The
+//! borrows that those hand out, of objects' structs and of contexts, are made here: each lasts only as long
+//! as a borrow of the machine, so no script can run while one is alive.
+
+use std::any::{TypeId, type_name};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use bpvm_model::error::{Error, ErrorKind, Result, error};
+
+use super::Machine;
+use crate::heap::ObjectRef;
+use crate::image::{Image, NativeClass, OBJECT_HEADER_BYTES};
+
+/// Everything that can be done with a VM while scripts may be running. `Vm` derefs to it, and a
+/// native that calls back into scripts takes it as its first parameter.
+// Unsized, so that safe code cannot swap the machine away under live frames; and not `Send`,
+// because of the machine's pointers, so that a call stays on its thread's stack.
+#[repr(C)]
+pub struct Runtime {
+    pub(crate) machine: Machine,
+    _unsized: [()],
+}
+
+impl Runtime {
+    #[inline(always)]
+    fn pointer(machine: *mut Machine) -> *mut Self {
+        std::ptr::slice_from_raw_parts_mut(machine.cast::<()>(), 0) as *mut Self
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(machine: &mut Machine) -> &mut Self {
+        // SAFETY: a runtime is a machine and nothing more.
+        unsafe { &mut *Self::pointer(machine) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn owns(&self, image: &Image) -> bool {
+        Arc::ptr_eq(&image.identity, &self.machine.image().identity)
+    }
+
+    /// Checks that a reflection handle is this VM's, and no older than its last reload.
+    pub(crate) fn check_owns(&self, image: &Image, name: &str) -> Result<()> {
+        self.check_family(image, name)?;
+        if self.owns(image) {
+            return Ok(());
+        }
+        Err(error!(ErrorKind::StaleHandle, "`{name}` is from before a reload: look it up again"))
+    }
+
+    /// Checks that a reflection handle is this VM's.
+    pub(crate) fn check_family(&self, image: &Image, name: &str) -> Result<()> {
+        if Arc::ptr_eq(&image.family, &self.machine.image().family) {
+            return Ok(());
+        }
+        Err(error!(ErrorKind::ForeignHandle, "`{name}` belongs to another VM"))
+    }
+
+    /// Lends `context` to the natives that run inside `body`, which take it as a `#[context]`
+    /// parameter. Contexts nest, and a native gets the innermost of its type.
+    pub fn with_context<C: 'static, T>(
+        &mut self,
+        context: &mut C,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        struct Lent<'a>(&'a mut Runtime);
+
+        impl Drop for Lent<'_> {
+            fn drop(&mut self) {
+                self.0.machine.contexts.pop();
+            }
+        }
+
+        self.machine.contexts.push(NonNull::from(context));
+        let lent = Lent(self);
+        body(lent.0)
+    }
+
+    /// The innermost context of this type, for a native that takes the runtime.
+    pub fn context<C: 'static>(&mut self) -> Result<&mut C> {
+        // SAFETY: `with_context` holds the exclusive borrow for as long as the entry is listed,
+        // and the runtime, the only way to the entry, is borrowed for as long as the result.
+        self.machine.contexts.find::<C>().map(|mut context| unsafe { context.as_mut() })
+    }
+}
+
+/// A machine at a fixed address.
+// It is not a `Box`, which would claim to be the only pointer: machine code has one too.
+pub(crate) struct OwnedMachine(NonNull<Machine>);
+
+impl OwnedMachine {
+    pub fn new() -> Self {
+        Self(NonNull::from(Box::leak(Box::new(Machine::new()))))
+    }
+}
+
+// SAFETY: no counted cell or object pointer ever leaves the machine, host structs and handlers
+// are `Send`, and contexts are listed only while the machine is borrowed.
+unsafe impl Send for OwnedMachine {}
+
+impl Deref for OwnedMachine {
+    type Target = Runtime;
+
+    #[inline(always)]
+    fn deref(&self) -> &Runtime {
+        // SAFETY: this owns the machine, and is borrowed for as long as the result.
+        unsafe { &*Runtime::pointer(self.0.as_ptr()) }
+    }
+}
+
+impl DerefMut for OwnedMachine {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Runtime {
+        // SAFETY: this owns the machine, and is borrowed exclusively for as long as the result.
+        unsafe { &mut *Runtime::pointer(self.0.as_ptr()) }
+    }
+}
+
+impl Drop for OwnedMachine {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and is not used again.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+impl Machine {
+    /// An object's Rust struct, if it is still there and is, or begins with, a `T`.
+    #[inline(always)]
+    pub(crate) fn host_struct<T: NativeClass>(&self, object: ObjectRef) -> Option<&T> {
+        // SAFETY: nothing can change or free the object while the machine is borrowed.
+        object.host::<T>().map(|host| unsafe { host.as_ref() })
+    }
+
+    /// The same, to be changed.
+    #[inline(always)]
+    pub(crate) fn host_struct_mut<T: NativeClass>(&mut self, object: ObjectRef) -> Result<&mut T> {
+        let mut host = object.host::<T>().ok_or_else(|| self.no_struct::<T>(object))?;
+        self.before_change(object);
+        // SAFETY: nothing else can reach the object while the machine is borrowed.
+        Ok(unsafe { host.as_mut() })
+    }
+
+    #[inline(always)]
+    pub(crate) fn find_singleton<T: NativeClass>(&self) -> Option<ObjectRef> {
+        // The library's world is the first, and is asked for several times in each of its natives.
+        if let Some((ty, object)) = self.population.singletons().first()
+            && *ty == TypeId::of::<T>()
+        {
+            return Some(*object);
+        }
+        self.find_later_singleton(TypeId::of::<T>())
+    }
+
+    #[cold]
+    fn find_later_singleton(&self, wanted: TypeId) -> Option<ObjectRef> {
+        self.population.singletons().iter().find(|(ty, _)| *ty == wanted).map(|(_, object)| *object)
+    }
+
+    /// The struct of the one object of a Rust class, if that has been created.
+    #[inline]
+    pub(crate) fn singleton_struct<T: NativeClass>(&self) -> Option<&T> {
+        // SAFETY: a listed object is a `T` that has not been destroyed, and nothing can change it
+        // while the machine is borrowed.
+        Some(unsafe { &*self.find_singleton::<T>()?.at(OBJECT_HEADER_BYTES as i32) })
+    }
+
+    /// The same, to be changed. If there is none, `create` makes one first.
+    #[inline(always)]
+    pub(crate) fn singleton_struct_mut<T: NativeClass>(
+        &mut self,
+        create: impl FnOnce(&mut Self) -> Result<ObjectRef>,
+    ) -> Result<&mut T> {
+        let object = match self.find_singleton::<T>() {
+            Some(object) => object,
+            None => {
+                let object = create(self)?;
+                object.host::<T>().ok_or_else(|| self.no_struct::<T>(object))?;
+                object
+            }
+        };
+        self.before_change(object);
+        // SAFETY: the object is a `T` that still has its struct, and nothing else can reach it while the
+        // machine is borrowed.
+        Ok(unsafe { &mut *object.at(OBJECT_HEADER_BYTES as i32) })
+    }
+
+    #[cold]
+    pub(crate) fn no_struct<T>(&self, object: ObjectRef) -> Error {
+        if !object.is_usable() {
+            return self.destroyed(object, type_name::<T>());
+        }
+        error!(
+            ErrorKind::WrongClass,
+            "{} is not a `{}`",
+            self.population.objects.name(object),
+            type_name::<T>()
+        )
+    }
+}
