@@ -6,7 +6,6 @@
 //! Games depend on `bpvm`, which re-exports the stable part of this crate. The rest is public for the
 //! JIT and the macros, and may change in any release.
 #![warn(missing_docs)]
-#![allow(unsafe_code)]
 
 // The macros name everything through `bpvm`.
 extern crate self as bpvm;

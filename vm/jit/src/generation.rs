@@ -1,4 +1,7 @@
 //! One generation of machine code: all that is compiled for one image, and freed together.
+//!
+//! The code assumes that it knows every override in that image. So it is freed together, whenever
+//! more scripts are loaded.
 #![expect(unsafe_code, reason = "this is where addresses become entries")]
 
 use std::collections::HashMap;

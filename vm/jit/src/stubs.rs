@@ -1,4 +1,6 @@
 //! The small functions between registers and buffers, and around helpers.
+//!
+//! They are compiled once and shared, which keeps each function's own code small.
 
 use bpvm_model::types::SLOT_BYTES;
 use bpvm_vm::exec::abi;

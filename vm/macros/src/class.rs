@@ -1,4 +1,7 @@
-//! `#[derive(UClass)]`.
+//! `#[derive(UClass)]`: reflection data for a struct that is a class of objects.
+//!
+//! Scripts reach its fields by their offsets, so the output also makes the Rust compiler check that
+//! the parent comes first.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};

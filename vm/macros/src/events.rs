@@ -1,4 +1,6 @@
 //! The trait through which Rust calls a class's events and broadcasts its dispatchers.
+//!
+//! It is a trait because its methods are called on `Obj<T>`, which is not the game's own type.
 
 use proc_macro2::{Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};

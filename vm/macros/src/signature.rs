@@ -1,4 +1,7 @@
 //! Reads a native function's signature, and refuses what could not be made sound.
+//!
+//! A mistake is reported here, at the parameter, since an error from deep in the macro's output
+//! would mean little to its reader.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};

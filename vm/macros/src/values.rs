@@ -1,4 +1,7 @@
-//! `#[derive(UStruct)]` and `#[derive(UEnum)]`.
+//! `#[derive(UStruct)]` and `#[derive(UEnum)]`: conversions for value types.
+//!
+//! A struct converts field by field, through each field's own `HostType`, so the macro need not
+//! know any field's type.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};

@@ -1,4 +1,7 @@
 //! What goes wrong between the host and the VM.
+//!
+//! There is one error type for faults and for the host's own mistakes, so that `?` works across any
+//! mix of natives and scripts.
 
 use std::fmt;
 

@@ -1,4 +1,6 @@
 //! Run-time failures of scripts, with the script stack at that moment.
+//!
+//! The stack is built while a fault unwinds, so a call that does not fault pays nothing for it.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,4 +1,7 @@
 //! The host's references to objects and classes: small, `Copy`, and checked at every use.
+//!
+//! A handle is an index and a generation, and never a pointer. So the host can keep, copy or forge
+//! one as it likes, and the worst that comes of it is an error.
 
 use std::cmp::Ordering;
 use std::fmt;

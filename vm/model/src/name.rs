@@ -1,4 +1,7 @@
 //! Text that keeps its spelling and is equal whatever its case.
+//!
+//! A name is not an entry in a global table, as Unreal's is. Scripts make names at run time, and
+//! those have to be freed like any other text.
 
 use std::cmp::Ordering;
 use std::fmt;

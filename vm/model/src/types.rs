@@ -1,4 +1,7 @@
 //! The language's types, and how each lies in untagged slots.
+//!
+//! Types are checked before anything runs, so a value needs no tag. A struct is its fields' slots
+//! in a row, in registers, objects and arrays alike.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! Owned copies of script values, for hosts that learn types at run time.
+//!
+//! A `Value` shares nothing with the VM, so it can be kept, or sent to another thread. The compiler
+//! uses it for constants too.
 
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::from_value::FromValue;

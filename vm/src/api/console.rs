@@ -1,4 +1,6 @@
 //! Calling a function from a line of text.
+//!
+//! Each parameter's type says how its argument is read, so a line needs no grammar of its own.
 
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::handle::Obj;

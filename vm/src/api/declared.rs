@@ -1,4 +1,7 @@
 //! Natives that are only declared: scripts are checked against them without their host.
+//!
+//! Tools such as the language server do not link the game. They load its `.bpi` file instead, whose
+//! functions fault if they are called.
 
 use bpvm_model::bytecode::Program;
 use bpvm_model::error::{ErrorKind, Result, error};

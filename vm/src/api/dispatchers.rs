@@ -1,4 +1,7 @@
 //! Binding the host's listeners to dispatchers.
+//!
+//! A Rust closure is bound as a delegate to a hidden object that holds it. So a dispatcher has only
+//! one kind of listener, and the collector frees the closure.
 
 use std::sync::Arc;
 

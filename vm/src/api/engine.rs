@@ -1,4 +1,7 @@
 //! The owner of a machine. What only it can do happens while no frame is live.
+//!
+//! Loading, reloading and restoring replace what running code points at. A native gets only a
+//! `Runtime`, and so cannot reach them.
 
 use std::ops::{Deref, DerefMut};
 

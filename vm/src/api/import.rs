@@ -1,4 +1,6 @@
 //! Reading values back from their printed form. The expected type says what may come next.
+//!
+//! So the reader needs no lexer and no lookahead, and an error can say just what was expected.
 
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::handle::Obj;

@@ -1,4 +1,8 @@
-//! The host's face of the VM. Nothing here lets safe code break memory safety.
+//! The host's face of the VM: the methods of `Runtime`, the `Engine` that owns one, and the
+//! reflection handles.
+//!
+//! This layer turns handles and names into what `exec` works on. It has no `unsafe` code, so
+//! nothing that a host passes to it can do worse than give an error.
 
 mod calls;
 mod console;

@@ -1,4 +1,7 @@
 //! Creating, finding, borrowing and destroying objects.
+//!
+//! Each method looks its handle up again. A borrow of an object's struct borrows the runtime too,
+//! so no script can run while the host holds one.
 
 use std::any::TypeId;
 

@@ -1,4 +1,7 @@
 //! Handles to a property, or to a path from one, that are looked up once.
+//!
+//! A handle remembers the text that it was made from, so that it can look itself up again after a
+//! reload.
 
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};

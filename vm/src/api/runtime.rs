@@ -1,4 +1,7 @@
-//! `Runtime`: the VM as natives and the host use it.
+//! The methods of `Runtime` that are about the VM as a whole: calls, limits, output and the
+//! collector.
+//!
+//! Those about objects, properties and tasks are in files of their own.
 
 use bpvm_model::bytecode::disassemble;
 use bpvm_model::error::Result;

@@ -1,4 +1,6 @@
 //! Tasks: starting, cancelling and looking into code that waits.
+//!
+//! A task is only the id of a wait. So it is `Copy`, and one that has ended simply finds nothing.
 
 use std::cmp::Reverse;
 

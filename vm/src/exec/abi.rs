@@ -2,6 +2,7 @@
 //!
 //! Machine code keeps the fuel and the depth in registers. Before it calls a helper it stores
 //! them in the machine, and afterwards it reloads the fuel and looks for a pending fault.
+#![expect(unsafe_code, reason = "machine code passes raw addresses")]
 
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -136,7 +137,8 @@ impl Machine {
 /// # Safety
 /// `frame` must be the address of a frame as `Machine::execute` needs it.
 pub unsafe extern "C" fn execute(machine: &mut Machine, frame: usize, _: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the address is that of a frame that machine code has built, with the current
+    // instruction's operands in it.
     let outcome = unsafe {
         let frame: Frame =
             std::mem::transmute(std::ptr::with_exposed_provenance_mut::<Slot>(frame));
@@ -181,7 +183,7 @@ pub extern "C" fn poll(machine: &mut Machine, _: usize, _: usize) {
 /// # Safety
 /// `function` must be the address of a function of this VM.
 pub unsafe extern "C" fn trace(machine: &mut Machine, function: usize, position: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the address is that of a function in the image, which outlives its machine code.
     let function = unsafe { &*std::ptr::with_exposed_provenance::<Function>(function) };
     machine.call.pending =
         machine.call.pending.take().map(|error| Machine::trace(error, function, position));
@@ -206,7 +208,7 @@ pub unsafe extern "C" fn free(machine: &mut Machine, cell: usize, _: usize) {
 /// # Safety
 /// `cell` must be zero, or a cell of which the caller has a count.
 pub unsafe extern "C" fn release(machine: &mut Machine, cell: usize, _: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the slot is zero or a cell, and machine code gives up a count that it holds.
     unsafe { machine.heap.release(cell as Slot) }
 }
 
@@ -215,7 +217,7 @@ pub unsafe extern "C" fn release(machine: &mut Machine, cell: usize, _: usize) {
 /// # Safety
 /// `object` must be a live object.
 pub unsafe extern "C" fn barrier(machine: &mut Machine, object: usize, _: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the slot is an object that machine code holds in a register, and so is live.
     if let Some(object) = unsafe { ObjectRef::from_slot(object as Slot) } {
         machine.before_change(object);
     }
@@ -226,7 +228,7 @@ pub unsafe extern "C" fn barrier(machine: &mut Machine, object: usize, _: usize)
 /// # Safety
 /// `class` must be a class value.
 pub unsafe extern "C" fn instantiate(machine: &mut Machine, class: Slot) -> Slot {
-    // SAFETY: the caller's promise.
+    // SAFETY: the slot is a class value: zero, or the address of a class in the image.
     let class = unsafe { Linked::<LinkedClass>::from_slot(class) };
     class.and_then(|class| machine.instantiate_quickly(&class)).map_or(0, ObjectRef::to_slot)
 }
@@ -304,7 +306,8 @@ pub unsafe extern "C" fn compare_text(_: &Machine, left: Slot, right: Slot) -> u
 /// # Safety
 /// `table` must be a map or a set that is not zero, and `key` a key for it that is one slot.
 pub unsafe extern "C" fn find_value(machine: &mut Machine, table: Slot, key: Slot) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the table is a map or a set that is not zero, and the key is one slot of its key
+    // type.
     let value =
         unsafe { machine.heap.find_value(TableRef::from_slot(table).unwrap_unchecked(), key) };
     value.map_or(0, <*mut Slot>::expose_provenance)
@@ -340,7 +343,7 @@ pub unsafe extern "C" fn enter_slowly(
     buffer: *mut Slot,
     function: &Function,
 ) -> Option<Error> {
-    // SAFETY: both functions ask the same.
+    // SAFETY: the buffer holds the function's rooted inputs, and has room for its result.
     unsafe { machine.enter_slowly(function, buffer) }.err()
 }
 
@@ -353,7 +356,8 @@ pub unsafe extern "C" fn enter_slowly_rooting(
     buffer: *mut Slot,
     function: &Function,
 ) -> Option<Error> {
-    // SAFETY: both functions ask the same.
+    // SAFETY: the buffer holds the function's inputs and has room for its result, and
+    // `enter_slowly` runs any function.
     unsafe { with_roots(enter_slowly, machine, buffer, function) }
 }
 
@@ -363,7 +367,8 @@ pub(crate) unsafe extern "C" fn enter_rooting(
     buffer: *mut Slot,
     function: &Function,
 ) -> Option<Error> {
-    // SAFETY: both functions ask the same.
+    // SAFETY: the buffer holds the function's inputs and has room for its result, and the entry is
+    // the function's own.
     unsafe { with_roots(function.machine_code.entry(), machine, buffer, function) }
 }
 

@@ -1,4 +1,8 @@
 //! The one calling convention: a buffer of slots goes to a thunk, bytecode or machine code.
+//!
+//! The buffer is the object, the parameters and the result, as Unreal's `FFrame` has them. A caller
+//! therefore need not know whether its callee is native, interpreted or compiled.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use bpvm_model::bytecode::Instruction;
 use bpvm_model::error::{Error, Result, error, guarded};
@@ -40,7 +44,8 @@ impl Callee<'_> {
     #[inline(always)]
     pub unsafe fn pass(self, site: &CallSite, registers: Registers, inputs: *mut Slot) {
         let function = self.function;
-        // SAFETY: the caller's promise, and the verifier has matched arguments to inputs.
+        // SAFETY: `inputs` has room for the callee's inputs, and the verifier has matched a
+        // register of this frame to each.
         unsafe {
             copy_slots(self.bound.as_ptr(), inputs, self.bound.len());
             for (slot, register) in (self.bound.len()..function.inputs.len()).zip(&site.arguments) {
@@ -61,7 +66,8 @@ impl CallSite {
     /// The site must name a function, and `registers` be those of its frame.
     #[inline(always)]
     pub(crate) unsafe fn callee<'a>(&self, registers: Registers) -> Option<Callee<'a>> {
-        // SAFETY: the caller's promise; a method's first argument is an object of its class.
+        // SAFETY: the site names a function of the image. A method's first argument is a register
+        // with an object of its class.
         unsafe {
             let mut function = self.function.unwrap_unchecked().as_ref();
             if function.is_method() {
@@ -88,7 +94,8 @@ impl CallSite {
         inputs: *const Slot,
     ) {
         for slot in &function.written {
-            // SAFETY: the caller's promise.
+            // SAFETY: each written slot has an argument register of its type, from which `pass` has
+            // moved the value.
             unsafe { *registers.at(self.arguments[*slot]) = *inputs.add(*slot) };
         }
     }
@@ -105,7 +112,8 @@ impl Machine {
         site: &CallSite,
         registers: Registers,
     ) -> Result<Callee<'a>> {
-        // SAFETY: the caller's promise; only a method's call can fail, on its first argument.
+        // SAFETY: the site names a function, and the registers are its frame's. Only a method's
+        // call can fail, on its first argument.
         unsafe {
             site.callee(registers).ok_or_else(|| {
                 let name = &site.function.unwrap_unchecked().definition.info.name;
@@ -118,7 +126,7 @@ impl Machine {
     /// The slot must be a delegate that stays alive during `'a`.
     #[inline(always)]
     pub(crate) unsafe fn resolve_delegate<'a>(&self, delegate: Slot) -> Result<Callee<'a>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot is zero or a delegate, which stays alive.
         let Some(cell) = (unsafe { DelegateRef::from_slot(delegate) }) else {
             return Err(error!(FaultKind::NoneAccess, "cannot call a delegate that is none"));
         };
@@ -139,7 +147,8 @@ impl Machine {
         callee: Callee<'_>,
     ) -> Result<()> {
         let function = callee.function;
-        // SAFETY: the caller's promise. The result's counts move from the buffer to the frame.
+        // SAFETY: the buffer has the callee's size, and the linked frame roots the arguments. The
+        // result's counts move from the buffer to the frame.
         self.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
             callee.pass(site, registers, buffer);
             let outcome = machine.enter(function, buffer);
@@ -167,9 +176,10 @@ impl Machine {
         delegate: Slot,
         arguments: impl Iterator<Item = Slot>,
     ) -> Result<Slot> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot is a delegate, and it is rooted throughout.
         let Callee { function, bound } = unsafe { self.resolve_delegate(delegate)? };
-        // SAFETY: as above. The result is released here, as nobody takes it.
+        // SAFETY: the buffer has the function's size, and is filled with rooted values of its
+        // inputs. The result is released here, as nobody takes it.
         self.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
             let inputs = bound.iter().copied().chain(arguments).take(function.inputs.len());
             inputs.enumerate().for_each(|(slot, value)| *buffer.add(slot) = value);
@@ -202,7 +212,8 @@ impl Machine {
     /// result. By-value inputs must be rooted, and `ref` inputs must own their counts.
     #[inline(always)]
     pub(crate) unsafe fn enter(&mut self, function: &Function, buffer: *mut Slot) -> Result<()> {
-        // SAFETY: the entry is this function's, and asks what this does.
+        // SAFETY: the entry is this function's. The buffer holds its rooted inputs, with a usable
+        // object, and has room for its result.
         unsafe { function.machine_code.entry()(self, buffer, function) }.map_or(Ok(()), Err)
     }
 
@@ -213,7 +224,8 @@ impl Machine {
         function: &Function,
         buffer: *mut Slot,
     ) -> Result<()> {
-        // SAFETY: the entry is this function's, and asks what this does.
+        // SAFETY: the entry is this function's, and roots the inputs itself. The buffer holds
+        // those, and has room for the result.
         unsafe { function.machine_code.rooting_entry()(self, buffer, function) }.map_or(Ok(()), Err)
     }
 
@@ -225,18 +237,19 @@ impl Machine {
         buffer: *mut Slot,
     ) -> Result<()> {
         if !self.is_within_known_stack() {
-            // SAFETY: it is the same call, with the same promises.
+            // SAFETY: moving to another stack leaves the buffer and its roots as they are.
             return self
                 .find_room(&mut |machine| unsafe { machine.enter_slowly(function, buffer) });
         }
         // Volatile, as in `copy_slots`.
         for slot in function.inputs.len()..function.buffer_slots() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the buffer has room for the result, whose slots hold no counts yet.
             unsafe { buffer.add(slot).write_volatile(0) };
         }
         let Some(code) = function.code() else {
             self.charge(1)?;
-            // SAFETY: the caller's promise.
+            // SAFETY: the function has no bytecode. The buffer holds its rooted inputs, and its
+            // result's slots are zero.
             return unsafe { self.call_native(function, buffer) };
         };
         self.budget.count_call()?;
@@ -245,12 +258,14 @@ impl Machine {
         {
             // Machine code counts the call itself, and is now known to be allowed it.
             self.budget.refund(1);
-            // SAFETY: the entry is this function's, and asks what this does.
+            // SAFETY: the entry is this function's machine code, and the buffer holds its rooted
+            // inputs.
             return unsafe { entry(self, buffer, function) }.map_or(Ok(()), Err);
         }
         self.warm(function, 1);
         let depth = self.budget.depth();
-        // SAFETY: the caller's promise.
+        // SAFETY: the code is this function's, and the buffer holds its rooted inputs and a zeroed
+        // result.
         let outcome = unsafe { self.interpret(Linked::to(function), code, buffer) };
         self.budget.set_depth(depth);
         outcome

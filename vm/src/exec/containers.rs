@@ -1,4 +1,8 @@
 //! The `Container` instruction, on script containers and on the host's.
+//!
+//! A script's container is worked on by `heap`. A Rust one is worked on in place where that takes
+//! constant time, and otherwise as a copy that is stored back.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use bpvm_model::bytecode::ContainerOperation;
 use bpvm_model::bytecode::ContainerOperation::*;
@@ -34,7 +38,8 @@ impl Machine {
         result: *mut Slot,
     ) -> Result<()> {
         let intent = if operation.mutates() { Access::Change } else { Access::Read };
-        // SAFETY: the caller's promise, and the path says how its end is stored.
+        // SAFETY: the registers hold the path's operands and root its object. The path says whether
+        // a script's or a host's container is at its end.
         unsafe {
             let address = self.walk(path, path.hops.len(), registers, intent)?;
             let PathEnd::Host(access) = path.end else {
@@ -60,7 +65,8 @@ impl Machine {
         arguments: Arguments,
         result: *mut Slot,
     ) -> Result<()> {
-        // SAFETY: the caller's promise. Only a string has no layout in its path.
+        // SAFETY: the place holds a container with the path's layout, and the operands are of the
+        // operation's types. Only a string has no layout in its path.
         unsafe {
             match path.layout {
                 None => append_text(self, place, text_of(*arguments[0])),
@@ -83,7 +89,9 @@ impl Machine {
         result: *mut Slot,
     ) -> Result<()> {
         let length = array.length();
-        // SAFETY: the caller's promise. A dispatcher's elements are delegates.
+        // SAFETY: the operands and the result are slots of the types in the operation's signature.
+        // Only text is sorted among counted elements, and only a dispatcher, whose elements are
+        // delegates, has listeners.
         unsafe {
             let listener =
                 |index| DelegateRef::from_slot(*array.lend(index)).filter(|it| it.is_listening());
@@ -155,7 +163,8 @@ impl Machine {
         [first, second]: Arguments,
         result: *mut Slot,
     ) -> Result<()> {
-        // SAFETY: the caller's promise. What is built holds only what its operands root.
+        // SAFETY: the place holds a table with this layout, and the operands are of its key and
+        // value types. What is built holds only what those root.
         unsafe {
             let cell = TableRef::from_slot(*place);
             match operation {
@@ -247,7 +256,8 @@ impl Machine {
         arguments @ [first, second]: Arguments,
         result: *mut Slot,
     ) -> Result<()> {
-        // SAFETY: the caller's promise; `address` holds the host type behind `access`.
+        // SAFETY: `address` holds the host type behind `access`, which nothing borrows, and the
+        // operands are of the types in the operation's signature.
         unsafe {
             match (access.form(), &path.ty, operation) {
                 (HostForm::Text, ..) => {

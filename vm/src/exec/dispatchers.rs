@@ -1,4 +1,8 @@
-//! Broadcasting a dispatcher from the host.
+//! The host's side of dispatchers: binding listeners, and broadcasting.
+//!
+//! A broadcast writes its arguments once, into a buffer that each listener's call then uses in
+//! turn. It holds a count of the list meanwhile, so listeners may bind and unbind as they like.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
-//! The instructions that neither tier runs itself, and all that fault.
+//! `Machine::execute`: one instruction, run in shared code.
+//!
+//! Both tiers have fast paths for what is common, and come here for the rest, which includes every
+//! fault. So a new instruction needs only an arm here to work in both.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use bpvm_model::bytecode::{Condition, Instruction, Operand, Register};
 use bpvm_model::error::{Error, Result, error, guarded};
@@ -27,7 +31,8 @@ impl Machine {
             self.keep_marking_half_done();
         }
         let pins = self.roots.pin_count();
-        // SAFETY: the caller's promise. Host types' `Clone`, `Hash` and `Drop` run in here.
+        // SAFETY: the frame holds this instruction's operands, and is linked if it may collect. The
+        // guard is for host types' `Clone`, `Hash` and `Drop`, which run in here.
         let outcome = guarded(|| unsafe { self.execute_at(frame, code, position) });
         self.roots.unpin_to(pins);
         outcome
@@ -211,7 +216,8 @@ impl Machine {
     /// The frame must hold the condition's operands.
     #[inline]
     pub(crate) unsafe fn test(&self, frame: Frame, condition: &Condition) -> bool {
-        // SAFETY: the caller's promise, and the verifier has checked their types.
+        // SAFETY: the frame holds the condition's registers, and the verifier has checked their
+        // types.
         unsafe {
             let float = |register| f64::from_bits(frame.get(register));
             match *condition {
@@ -243,7 +249,7 @@ impl Machine {
 
     /// The slot is an object if its kind says so, and otherwise a class.
     unsafe fn is(&self, slot: Slot, kind: SlotKind, wanted: ClassId) -> bool {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot is a live object if its kind says so, and otherwise a class.
         let class = unsafe {
             match kind {
                 SlotKind::Object => {
@@ -258,7 +264,8 @@ impl Machine {
     /// The slot is an object if its kind says so, and otherwise an array of them.
     unsafe fn check_all_are(&self, slot: Slot, kind: SlotKind, wanted: ClassId) -> Result<()> {
         let wanted = self.image().class(wanted);
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot is a live object if its kind says so, and otherwise an array whose
+        // elements are objects.
         let stranger = unsafe {
             let stranger = |slot| ObjectRef::from_slot(slot).filter(|it| !it.class().is_a(wanted));
             match kind {

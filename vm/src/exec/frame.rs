@@ -1,4 +1,8 @@
 //! Frames, and the stack that holds the interpreter's frames and all parameter buffers.
+//!
+//! Frames are linked, innermost first, and so are the buffers of the host's calls. These two lists
+//! are how the collector finds the roots of running code.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use std::ptr::NonNull;
 
@@ -38,7 +42,7 @@ impl Frame {
     /// `memory` must have room for the function's frame for as long as that is used.
     #[inline(always)]
     pub unsafe fn open(memory: *mut Slot, header: FrameHeader) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the memory is slots, and so aligned and not null, and it has room for a header.
         unsafe {
             memory.cast::<FrameHeader>().write(header);
             Self(NonNull::new_unchecked(memory.cast()))
@@ -47,13 +51,15 @@ impl Frame {
 
     #[inline(always)]
     pub fn header(self) -> FrameHeader {
-        // SAFETY: promised to `open`.
+        // SAFETY: `open` has written the header, and its memory lasts for as long as the frame is
+        // used.
         unsafe { self.0.read() }
     }
 
     #[inline(always)]
     pub fn set_op(self, op: *const Op) {
-        // SAFETY: promised to `open`.
+        // SAFETY: the header's memory lasts for as long as the frame is used, and nothing borrows
+        // it.
         unsafe { (*self.0.as_ptr()).op = op }
     }
 
@@ -85,7 +91,7 @@ impl Frame {
     /// The register must be one of the function's.
     #[inline(always)]
     pub unsafe fn get(self, register: Register) -> Slot {
-        // SAFETY: the caller's promise.
+        // SAFETY: the register is one of the function's, so it lies within the frame.
         unsafe { *self.at(register) }
     }
 
@@ -93,7 +99,7 @@ impl Frame {
     /// The register must be one of the function's, and the value of its type.
     #[inline(always)]
     pub unsafe fn set(self, register: Register, value: Slot) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the register lies within the frame, and the value is of its type.
         unsafe { *self.at(register) = value }
     }
 
@@ -101,7 +107,7 @@ impl Frame {
     /// As for [`get`](Self::get).
     #[inline(always)]
     pub unsafe fn float(self, register: Register) -> f64 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the register lies within the frame, and any bits are a float.
         unsafe { *self.at(register).cast() }
     }
 
@@ -109,7 +115,7 @@ impl Frame {
     /// The register must be one of the function's floats.
     #[inline(always)]
     pub unsafe fn set_float(self, register: Register, value: f64) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the register lies within the frame, and is one of its floats.
         unsafe { *self.at(register).cast() = value }
     }
 

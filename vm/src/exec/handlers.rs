@@ -1,4 +1,6 @@
 //! Where a VM's output goes: printed lines, warnings, and the faults that it has gone on from.
+//!
+//! They are the host's closures, so the VM itself never opens a file or a log.
 
 use std::io::Write;
 

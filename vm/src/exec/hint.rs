@@ -1,4 +1,7 @@
 //! Help for the optimiser, on the paths where each instruction shows.
+//!
+//! An inlined call has a usual way and several rare ones. Left alone, the optimiser makes the usual
+//! way pay for what the rare ones need.
 
 use std::hint::{black_box, cold_path};
 

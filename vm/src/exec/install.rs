@@ -1,4 +1,7 @@
 //! Linking new definitions into a VM: all of them, or none.
+//!
+//! The new image is built beside the old one, and put in its place only once it is verified. If
+//! making the default objects fails after that, the old one comes back.
 
 use std::sync::Arc;
 

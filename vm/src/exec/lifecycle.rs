@@ -1,4 +1,7 @@
 //! The events that the VM raises as an object begins and ends.
+//!
+//! They are ordinary events of `Object`. That is how the library's `Actor` hears of its creation
+//! and its end, although the VM knows no actors.
 
 use bpvm_model::error::{Error, Result};
 use smallvec::{SmallVec, smallvec};

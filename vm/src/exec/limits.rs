@@ -1,4 +1,6 @@
 //! How much a script may use before it is stopped.
+//!
+//! The limits are counts, and not times, so a script is stopped at the same place on every machine.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

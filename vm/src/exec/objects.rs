@@ -3,6 +3,7 @@
 //! An object starts as a copy of its class's default object, as in Unreal, so creating one runs no
 //! initialisers. Destroying is apart from freeing: a destroyed object loses its members when the host's
 //! outermost call ends, but its header stays until the collector finds that nothing refers to it.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -25,7 +26,8 @@ const HOST: i32 = OBJECT_HEADER_BYTES as i32;
 pub(crate) unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
     let memory = &template.class().memory;
     let (start, bytes) = (memory.slots_start as i32, memory.slots_end - memory.slots_start);
-    // SAFETY: the caller's promise; the copies get their own counts, and dispatchers start empty.
+    // SAFETY: the object has the template's slots at the same offsets, and they hold no counts. The
+    // copies get their own counts, and dispatchers start empty.
     unsafe {
         copy_slots(template.at(start), object.at(start), bytes / SLOT_BYTES);
         if bytes > 0 {

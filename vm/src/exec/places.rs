@@ -1,4 +1,8 @@
 //! Walking a path to read, write or measure what is at its end.
+//!
+//! One instruction walks a whole path, so no pointer into an object or a container ever rests in a
+//! register. The host's paths come through here too.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use bpvm_model::bytecode::{Place, PlaceRoot};
 use bpvm_model::error::{Error, ErrorKind, Result, error, guarded};
@@ -37,7 +41,8 @@ impl Machine {
         registers: Registers,
         intent: Access,
     ) -> Result<*mut u8> {
-        // SAFETY: the caller's promise. Each hop leads to a value of the next hop's type.
+        // SAFETY: the registers hold the path's operands, and root its object or container. Each
+        // hop leads to a value of the next hop's type.
         unsafe {
             let mut address: *mut u8 = match path.root {
                 PlaceRoot::Register(register) => {
@@ -118,7 +123,8 @@ impl Machine {
         registers: Registers,
         result: *mut Slot,
     ) -> Result<()> {
-        // SAFETY: the caller's promise, and the path says how its end is stored.
+        // SAFETY: the registers hold the path's operands, the path says how its end is stored, and
+        // the result is slots of that type.
         unsafe {
             let address = self.walk(path, path.hops.len(), registers, Access::Read)?;
             let outcome = match &path.end {
@@ -176,7 +182,8 @@ impl Machine {
         value: *const Slot,
     ) -> Result<()> {
         let hops = path.hops.len() - usize::from(path.ends_at_key);
-        // SAFETY: the caller's promise, and the path says how its end is stored.
+        // SAFETY: the registers hold the path's operands, the path says how its end is stored, and
+        // the value is rooted and of that type.
         unsafe {
             let address = self.walk(path, hops, registers, Access::Change)?;
             let outcome = match (path.hops.get(hops), &path.end) {
@@ -220,7 +227,8 @@ impl Machine {
     }
 
     pub(crate) unsafe fn length(&mut self, path: &Path, registers: Registers) -> Result<usize> {
-        // SAFETY: the caller's promise; the verifier has seen a container at the end.
+        // SAFETY: the registers hold the path's operands, and the verifier has seen a container at
+        // its end.
         unsafe {
             let address = self.walk(path, path.hops.len(), registers, Access::Read)?;
             let PathEnd::Host(access) = path.end else { return Ok(length_of(*address.cast())) };
@@ -251,7 +259,7 @@ impl Machine {
     /// As for [`ObjectRef::from_slot`].
     #[inline]
     pub(crate) unsafe fn usable(&self, slot: Slot, member: &str) -> Result<ObjectRef> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot is a reference, and whoever holds it roots its object.
         match unsafe { ObjectRef::from_slot(slot) } {
             Some(object) if object.is_usable() => Ok(object),
             other => Err(self.unusable(other, member)),

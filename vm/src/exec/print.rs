@@ -1,4 +1,7 @@
 //! The printed form of every value, and the `Format` instruction.
+//!
+//! A value may share its parts, and so print far longer than it is. Printing therefore counts
+//! steps, and checks the heap limit as the text grows.
 
 use std::fmt::Write;
 use std::ops::Range;

@@ -1,4 +1,6 @@
 //! The random number generator behind each VM, `Shuffle` and `RandomStream`.
+//!
+//! It is our own, because a replay has to give the same numbers with every later release.
 
 /// SplitMix64: its whole state is one integer, so it is cheap to save, and every seed is good.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

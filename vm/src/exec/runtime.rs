@@ -3,6 +3,10 @@
 //! `Runtime` is defined here because natives are given one. Nearly all of its methods are in `api`. The
 //! borrows that those hand out, of objects' structs and of contexts, are made here: each lasts only as long
 //! as a borrow of the machine, so no script can run while one is alive.
+#![expect(
+    unsafe_code,
+    reason = "the machine is behind a raw pointer, and so are the host's structs"
+)]
 
 use std::any::{TypeId, type_name};
 use std::ops::{Deref, DerefMut};

@@ -1,4 +1,8 @@
 //! Arrays: elements inline, bools packed into bytes, copied on write.
+//!
+//! An operation takes the slot that holds the array, and not its cell, because a copy or a larger
+//! block has to go back into that slot.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::alloc::Layout;
 use std::cmp::Ordering;
@@ -63,7 +67,7 @@ impl ArrayPlace {
 
     #[inline(always)]
     pub fn cell(self) -> Option<CellRef> {
-        // SAFETY: promised to `new`.
+        // SAFETY: the place is a rooted slot that holds an array.
         unsafe { CellRef::from_slot(*self.place) }
     }
 
@@ -79,7 +83,7 @@ impl ArrayPlace {
 
     #[inline(always)]
     pub(super) fn unshared(self, mutator: &mut impl Mutator, length: usize) -> Result<CellRef> {
-        // SAFETY: promised to `new`.
+        // SAFETY: the place is a rooted slot with an array of this layout, and owns its count.
         unsafe { unshare(mutator, self.place, self.layout, length) }
     }
 
@@ -133,12 +137,12 @@ impl ArrayPlace {
         let length = self.length();
         let index = if index == length as Slot { length } else { checked_index(index, length)? };
         if self.is_near_front(index) {
-            // SAFETY: both functions ask the same.
+            // SAFETY: the value is of the element type, and does not borrow this array's count.
             return unsafe { self.insert_near_front(mutator, index, value) };
         }
         self.reserve(mutator, 1)?;
         mutator.charge(self.steps_to_move(length - index))?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the value is of the element type, and does not borrow this array's count.
         unsafe { self.push(mutator, value)? };
         self.bytes(mutator)?[index * self.layout.stride..].rotate_right(self.layout.stride);
         Ok(())
@@ -186,7 +190,8 @@ impl ArrayPlace {
 
     /// `other` is an array of the same type, with a count that is not this one's.
     pub unsafe fn append(self, mutator: &mut impl Mutator, other: Slot) -> Result<()> {
-        // SAFETY: the caller's promise; `unshared` makes the room.
+        // SAFETY: `other` is an array of this type with a count of its own, so it stays as it is.
+        // `unshared` makes the room.
         unsafe {
             let Some(other) = CellRef::from_slot(other) else { return Ok(()) };
             let cell = self.unshared(mutator, self.length() + other.length())?;
@@ -229,7 +234,7 @@ impl ArrayPlace {
     pub fn truncate(self, mutator: &mut impl Mutator, length: usize) -> Result<()> {
         let Some(old) = self.cell().filter(|cell| cell.length() > length) else { return Ok(()) };
         if length == 0 && old.count() > 1 {
-            // SAFETY: promised to `new`.
+            // SAFETY: the place owns its count, and zero is an empty array.
             unsafe { mutator.heap_mut().replace(self.place, 0) };
             return Ok(());
         }
@@ -403,7 +408,7 @@ impl Heap {
         place: *mut Slot,
         cell: CellRef,
     ) -> Result<CellRef> {
-        // SAFETY: both functions ask the same.
+        // SAFETY: `place` holds the only count of the cell.
         if self.slack_of(cell) == 0 { Ok(cell) } else { unsafe { self.relocate(place, cell, 0) } }
     }
 

@@ -1,5 +1,6 @@
 //! The memory behind cells, objects and waits: the system's, with small blocks kept by size for
 //! reuse. Each block is an allocation of its own, so no pattern of use can strand a page.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::alloc;
 use std::alloc::Layout;
@@ -82,7 +83,8 @@ impl Blocks {
     #[inline(always)]
     pub unsafe fn give_back(&mut self, block: NonNull<u8>, layout: Layout) {
         let class = class_of(layout);
-        // SAFETY: the caller's promise; a block with a class has room for a link.
+        // SAFETY: the block came from here with this layout, and nothing uses it any more. One with
+        // a class has room for a link.
         unsafe {
             match self.spare.get_mut(class) {
                 Some(first) if self.spare_bytes < self.most_spare_bytes => {
@@ -99,7 +101,8 @@ impl Blocks {
     /// # Safety
     /// As for [`give_back`](Self::give_back); the layouts must have the same alignment.
     pub unsafe fn grow(&mut self, block: NonNull<u8>, old: Layout, new: Layout) -> Block {
-        // SAFETY: the caller's promise.
+        // SAFETY: the block came from here with the old layout, and the new one is larger and
+        // aligned the same.
         unsafe {
             if class_of(old) >= CLASSES {
                 return NonNull::new(alloc::realloc(block.as_ptr(), old, new.size()));

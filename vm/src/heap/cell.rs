@@ -1,4 +1,8 @@
 //! Counted cells: allocating, sharing, copying on write, and freeing.
+//!
+//! A cell points to its layout, so it can be freed, compared and traced without a type. An empty
+//! value is usually no cell at all but zero, so zeroed slots are always valid.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::alloc::Layout;
 use std::ptr;
@@ -157,7 +161,7 @@ impl CellRef {
 /// The slot must be of a counted kind.
 #[inline(always)]
 pub(crate) unsafe fn length_of(slot: Slot) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the slot is zero or a live cell.
     unsafe { CellRef::from_slot(slot) }.map_or(0, CellRef::length)
 }
 
@@ -182,7 +186,7 @@ pub(crate) unsafe fn retain(slot: Slot) -> Slot {
 /// Both must be that many slots, which are the same or do not overlap.
 #[inline(always)]
 pub(crate) unsafe fn copy_slots(from: *const Slot, to: *mut Slot, width: usize) {
-    // SAFETY: the caller's promise. Volatile, or the optimiser makes the loop such a call.
+    // SAFETY: both are that many slots. Volatile, or the optimiser makes the loop such a call.
     let copy = |slot: usize| unsafe { to.add(slot).write(from.add(slot).read_volatile()) };
     for slot in 0..4 {
         if slot == width {
@@ -199,7 +203,8 @@ pub(crate) unsafe fn copy_slots(from: *const Slot, to: *mut Slot, width: usize) 
 /// There must be room for that many slots.
 #[inline(always)]
 pub(crate) unsafe fn zero_slots(slots: *mut Slot, width: usize) {
-    // SAFETY: each write is to one of those slots. Volatile, as in `copy_slots`.
+    // SAFETY: each write is to one of those slots. Volatile, or the optimiser makes the loop a call
+    // of `memset`.
     unsafe {
         for slot in 0..8 {
             if slot == width {
@@ -243,7 +248,7 @@ impl Heap {
     /// `place` must be a counted slot that owns its count, and `value` of its type.
     #[inline(always)]
     pub unsafe fn replace(&mut self, place: *mut Slot, value: Slot) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `place` is a counted slot, and the count that it owned is given up.
         unsafe { self.release(place.replace(value)) }
     }
 
@@ -254,7 +259,8 @@ impl Heap {
     #[inline]
     pub unsafe fn assign(&mut self, place: *mut Slot, value: *const Slot, kinds: &[SlotKind]) {
         if let [kind] = kinds {
-            // SAFETY: the caller's promise.
+            // SAFETY: both are one slot of this kind, and `place` owns its count. The new count is
+            // taken before the old is given up.
             return unsafe {
                 match kind.is_counted() {
                     true => self.replace(place, retain(*value)),
@@ -263,8 +269,8 @@ impl Heap {
             };
         }
         let counted = || (0..kinds.len()).filter(|slot| kinds[*slot].is_counted());
-        // SAFETY: the caller's promise. All are retained first, as `value` may be borrowed
-        // from what `place` holds.
+        // SAFETY: both have a slot for each kind, and `place` owns its counts. All are retained
+        // first, as `value` may be borrowed from what `place` holds.
         unsafe {
             counted().for_each(|slot| _ = retain(*value.add(slot)));
             for (slot, kind) in kinds.iter().enumerate() {
@@ -283,7 +289,8 @@ impl Heap {
     #[inline]
     pub unsafe fn clear(&mut self, place: *mut Slot, kinds: &[SlotKind]) {
         for (slot, kind) in kinds.iter().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: `place` has a slot for each kind, and each counted one owns the count that is
+            // given up.
             unsafe {
                 let old = place.add(slot).replace(0);
                 if kind.is_counted() {
@@ -359,7 +366,8 @@ impl CellRef {
     #[inline]
     pub(super) unsafe fn append_elements(self, source: *const u8, count: usize) {
         let start = self.length();
-        // SAFETY: the caller's promise.
+        // SAFETY: the cell is unshared and has room, and `source` is so many of its elements, which
+        // lie elsewhere. The copies get their own counts.
         unsafe {
             ptr::copy_nonoverlapping(
                 source,
@@ -477,7 +485,7 @@ pub(crate) unsafe fn unshare(
     layout: Linked<CellLayout>,
     length: usize,
 ) -> Result<CellRef> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `place` is a rooted slot with this layout, and owns its count.
     unsafe {
         match CellRef::from_slot(*place) {
             Some(cell) if cell.count() == 1 && cell.capacity() >= length => Ok(cell),

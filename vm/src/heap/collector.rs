@@ -7,6 +7,7 @@
 //!
 //! The work is done in slices, which run only where an instruction begins. In the middle of one, where a
 //! container may be taken to be unshared, only whole collections run, and they leave no counts behind.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use bpvm_model::handle::VmId;
 use bpvm_model::types::{Slot, SlotKind};
@@ -143,7 +144,7 @@ impl Collector {
     /// The slot must be a live value of this kind.
     #[inline]
     unsafe fn reach_slot(&mut self, slot: Slot, kind: SlotKind) {
-        // SAFETY: the caller's promise; the queue gets a count of its own.
+        // SAFETY: the slot is a live value of this kind. The queue gets a count of its own.
         unsafe {
             if kind == SlotKind::Object {
                 ObjectRef::from_slot(slot).into_iter().for_each(|object| self.keep(object));

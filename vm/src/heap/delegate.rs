@@ -2,6 +2,7 @@
 //!
 //! A delegate is a function with its leading inputs, the object first. Its override is looked up when it
 //! is made, so calling one needs no dispatch.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Deref;
@@ -215,7 +216,7 @@ impl CellRef {
         let length = self.length();
         let from_both_ends =
             |turn: usize| if turn.is_multiple_of(2) { turn / 2 } else { length - 1 - turn / 2 };
-        // SAFETY: both functions ask the same.
+        // SAFETY: the cell is an array of delegates.
         let hears =
             |position| unsafe { self.listener_at(position) }.is_some_and(DelegateRef::is_listening);
         (0..length).map(from_both_ends).position(hears).map_or((length, false), |turn| (turn, true))
@@ -343,7 +344,7 @@ pub(crate) unsafe fn remove_dead_listeners(
     mutator: &mut impl Mutator,
     listeners: ArrayPlace,
 ) -> Result<()> {
-    // SAFETY: both functions ask the same.
+    // SAFETY: the listeners are an array of delegates.
     unsafe { unbind_where(mutator, listeners, |_, listener| Ok(!listener.is_listening())) }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Such an argument nearly always dies with its call. So a cell of each size is kept for the
 //! purpose, outside the heap's tally, and becomes an ordinary one only if the script keeps it.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::alloc::Layout;
 use std::ptr::NonNull;

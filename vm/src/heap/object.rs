@@ -2,6 +2,7 @@
 //!
 //! All that the VM knows of an object lies in the header, outside the host's struct. So the host may do
 //! anything to that struct, even assign a whole new one.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::ptr;
 use std::ptr::NonNull;

@@ -3,6 +3,7 @@
 //! An entry is its hash, its key and its value. Removing one zeroes it in place, which keeps the
 //! order at O(1); the gaps are closed once they outnumber the entries. Until then, a gap
 //! has in place of its hash how many more gaps are known to follow it.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Deref;
@@ -115,7 +116,8 @@ impl TableRef {
     /// Takes the next position of an unshared table with room, and gives it a zeroed entry.
     unsafe fn open_entry(self, hash: u64) -> usize {
         let position = self.positions();
-        // SAFETY: the caller's promise. The head and the entries do not overlap.
+        // SAFETY: the table is unshared, and has room at this position. The head and the entries do
+        // not overlap.
         unsafe {
             self.element(position).write_bytes(0, self.layout().slots.len());
             *self.element(position) = hash;
@@ -163,7 +165,7 @@ impl Heap {
     #[inline(always)]
     unsafe fn hash_slot(&self, key: Slot, kind: SlotKind) -> u64 {
         if kind.is_counted() {
-            // SAFETY: the caller's promise, and a key's counted slots are text.
+            // SAFETY: the key is of this kind, and a key's counted slots are text.
             return IN_USE | unsafe { self.text_hash(key) };
         }
         IN_USE | self.hasher.hash_one(key)
@@ -173,8 +175,8 @@ impl Heap {
     #[inline(always)]
     pub(crate) unsafe fn find_value(&self, cell: TableRef, key: Slot) -> Option<*mut Slot> {
         let layout = &*cell.layout();
-        // SAFETY: the caller's promise; the index holds only positions of entries, each of which
-        // is its hash, its key and its value.
+        // SAFETY: the key is of the table's key type. The index holds only positions of entries,
+        // each of which is its hash, its key and its value.
         unsafe {
             let (kind, entries) = (*layout.slots.get(1)?, cell.at::<Slot>(layout.start));
             let (hash, width) = (self.hash_slot(key, kind), layout.slots.len());
@@ -192,7 +194,8 @@ impl Heap {
     unsafe fn find_hashed(&self, cell: TableRef, hash: u64, key: *const Slot) -> Option<usize> {
         let layout = cell.layout();
         let kinds = layout.key();
-        // SAFETY: the caller's promise; the index holds only positions of entries.
+        // SAFETY: the key is of the table's key type, and the index holds only positions of
+        // entries.
         unsafe {
             let is_match = |at: &u32| {
                 cell.hash_at(*at as usize) == hash
@@ -210,7 +213,7 @@ unsafe fn hash_key(
     key: *const Slot,
 ) -> Result<u64> {
     if let [kind] = *layout.key() {
-        // SAFETY: the caller's promise.
+        // SAFETY: the key is one slot of this kind, and is text if it is counted.
         unsafe {
             mutator.charge(if kind.is_counted() { text_steps(length_of(*key)) } else { 0 })?;
             return Ok(mutator.heap().hash_slot(*key, kind));
@@ -218,7 +221,7 @@ unsafe fn hash_key(
     }
     let (mut hasher, mut text_bytes) = (mutator.heap().hasher.build_hasher(), 0);
     for (slot, kind) in layout.key().iter().enumerate() {
-        // SAFETY: the caller's promise, and a key's counted slots are text.
+        // SAFETY: the key has a slot for each kind, and its counted slots are text.
         unsafe {
             let slot = *key.add(slot);
             text_bytes += if kind.is_counted() { length_of(slot) } else { 0 };
@@ -236,7 +239,7 @@ pub(crate) unsafe fn find_entry(
     table: Slot,
     key: *const Slot,
 ) -> Result<Option<usize>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the slot is a map or a set, and the key is of its key type.
     unsafe {
         let Some(cell) = TableRef::from_slot(table) else { return Ok(None) };
         let hash = hash_key(mutator, &cell.layout(), key)?;
@@ -269,7 +272,7 @@ pub(crate) unsafe fn unshare_table(
     layout: Linked<CellLayout>,
     more: usize,
 ) -> Result<TableRef> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `place` is a rooted slot with a table of this layout, and owns its count.
     unsafe {
         match TableRef::from_slot(*place) {
             Some(it) if it.count() == 1 && it.capacity() - it.positions() >= more => Ok(it),
@@ -313,7 +316,8 @@ pub(crate) unsafe fn insert_entry(
     layout: Linked<CellLayout>,
     key: *const Slot,
 ) -> Result<(*mut Slot, bool)> {
-    // SAFETY: the caller's promise; `unshare_table` makes the room.
+    // SAFETY: `place` is a rooted slot that owns a table of this layout, and the key is of its key
+    // type. `unshare_table` makes the room.
     unsafe {
         let hash = hash_key(mutator, &layout, key)?;
         let before = TableRef::from_slot(*place);
@@ -338,7 +342,8 @@ pub(crate) unsafe fn remove_entry(
     layout: Linked<CellLayout>,
     key: *const Slot,
 ) -> Result<bool> {
-    // SAFETY: the caller's promise; the table is unshared before it is changed.
+    // SAFETY: `place` is a rooted slot that owns a table of this layout, and the key is of its key
+    // type. The table is unshared before it is changed.
     unsafe {
         let hash = hash_key(mutator, &layout, key)?;
         if TableRef::from_slot(*place)
@@ -369,7 +374,7 @@ pub(crate) unsafe fn remove_entry(
 #[inline]
 unsafe fn same_key(left: *const Slot, right: *const Slot, kinds: &[SlotKind]) -> bool {
     kinds.iter().enumerate().all(|(slot, kind)| {
-        // SAFETY: the caller's promise, and a key's counted slots are text.
+        // SAFETY: both keys have a slot for each kind, and their counted slots are text.
         unsafe {
             let (left, right) = (*left.add(slot), *right.add(slot));
             left == right || kind.is_counted() && same_text(left, right)

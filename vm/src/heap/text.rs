@@ -1,4 +1,8 @@
 //! Strings and names: UTF-8 in a cell, with the hash cached.
+//!
+//! Most text in a game is a few bytes long, where a call of `memcpy` or `memcmp` costs more than
+//! the work. So short text has ways of its own to be copied and compared.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hasher};
@@ -25,7 +29,8 @@ pub(crate) fn text_steps(bytes: usize) -> usize {
 /// The slot must be a string or a name that is neither freed nor appended to during `'a`.
 #[inline]
 pub(crate) unsafe fn text_of<'a>(slot: Slot) -> &'a str {
-    // SAFETY: the caller's promise. Only whole `str`s are ever copied into a text cell.
+    // SAFETY: the slot is zero or a text cell, which stays as it is during `'a`. Only whole `str`s
+    // are ever copied into one.
     unsafe {
         CellRef::from_slot(slot).map_or("", |cell| {
             str::from_utf8_unchecked(std::slice::from_raw_parts(
@@ -68,7 +73,7 @@ impl CellRef {
     #[inline]
     unsafe fn append_text(self, text: &str) -> Self {
         let end = self.at::<u8>(CELL_HEADER_BYTES + self.length());
-        // SAFETY: the caller's promise.
+        // SAFETY: the cell is unshared text with room, and the text lies elsewhere.
         unsafe {
             end.copy_from_nonoverlapping(text.as_ptr(), text.len());
             self.set_length(self.length() + text.len());
@@ -82,7 +87,7 @@ impl Heap {
     /// The slot must be a string or a name.
     #[inline]
     pub(super) unsafe fn text_hash(&self, slot: Slot) -> u64 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot is a string or a name, which nothing changes meanwhile.
         let (cell, text) = unsafe { (CellRef::from_slot(slot), text_of(slot)) };
         let Some(cell) = cell.filter(|_| !text.is_empty()) else { return 0 };
         if cell.detail() == 0 {
@@ -170,7 +175,8 @@ pub(crate) unsafe fn append_text(
     if text.is_empty() {
         return Ok(());
     }
-    // SAFETY: the caller's promise; `unshare` makes the room.
+    // SAFETY: `place` is a rooted string that owns its count, and the text is not borrowed from
+    // that. `unshare` makes the room.
     unsafe {
         let length = length_of(*place).saturating_add(text.len());
         let cell = unshare(mutator, place, mutator.heap().layouts.string, length)?;
@@ -243,7 +249,7 @@ pub(crate) unsafe fn order_text(
     left: Slot,
     right: Slot,
 ) -> Result<Ordering> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the slots are two strings or two names, and counting steps changes neither.
     unsafe {
         mutator.charge(text_steps(length_of(left).min(length_of(right))))?;
         let is_name = CellRef::from_slot(left).is_some_and(|it| it.layout().kind == CellKind::Name);

@@ -1,4 +1,7 @@
 //! Finding a character of a long string by its position, without reading all that is before it.
+//!
+//! Scripts count in characters, and UTF-8 does not. Without an index, a loop over a string's
+//! characters would take quadratic time.
 
 use super::Heap;
 use super::annex::Annex;

@@ -3,6 +3,7 @@
 //! Slots carry no tags, so code that holds a bare pointer to some has to know what they are. [`ValueRef`]
 //! and [`ValueMut`] carry the type along and check it at each use. With them, code that walks values of any
 //! type, such as printing and saving, needs no `unsafe`. Equality by content is here too.
+#![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use bpvm_model::error::Result;
 use bpvm_model::registry::{Field, Registry};
@@ -437,7 +438,8 @@ pub(crate) unsafe fn values_equal(
     kinds: &[SlotKind],
 ) -> Result<bool> {
     let mut pending = Pending::new();
-    // SAFETY: the caller's promise; cells in the same place of equal types have equal types.
+    // SAFETY: both have a slot for each kind. Cells in the same place of equal types have equal
+    // types.
     unsafe {
         let mut is_equal = rows_match(left, right, kinds, &mut pending);
         while is_equal && let Some((left, right)) = pending.pop() {

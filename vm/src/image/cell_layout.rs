@@ -1,4 +1,6 @@
 //! What a cell holds. With this a cell can be copied, freed, compared and traced without a type.
+//!
+//! Layouts are interned, and kept for as long as the VM, so a cell needs only a pointer to its own.
 
 use bpvm_model::registry::Registry;
 use bpvm_model::types::{SLOT_BYTES, SlotKind, Type};

@@ -1,4 +1,7 @@
 //! Verified bytecode with its constants, callees and paths resolved.
+//!
+//! Each instruction has one link and one op, at its own position. So a fault's place and a jump's
+//! target need no map between the forms.
 
 use std::sync::OnceLock;
 

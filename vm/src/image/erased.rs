@@ -4,6 +4,7 @@
 //! The image has to hold these, since linked code points at them. But converting a value needs a running
 //! VM, which this layer does not know. So the functions that convert take an [`Opaque`] borrow, which
 //! only the layer that implements them can look into.
+#![expect(unsafe_code, reason = "the host's values are reached by their offsets")]
 
 use std::any::{Any, TypeId};
 use std::marker::PhantomData;
@@ -283,7 +284,7 @@ macro_rules! host_scalars {
             #[inline(always)]
             pub(crate) unsafe fn load(self, at: *const u8) -> Result<Slot> {
                 match self {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: `at` points to a value of this variant's type.
                     $(Self::$variant => unsafe { *at.cast::<$ty>() }.to_wide().map(InSlot::to_slot),)*
                 }
             }
@@ -304,7 +305,8 @@ macro_rules! host_scalars {
             pub(crate) unsafe fn store(self, at: *mut u8, bits: Slot) {
                 match self {
                     $(Self::$variant => if let Ok(value) = $ty::from_wide(InSlot::from_slot(bits)) {
-                        // SAFETY: the caller's promise.
+                        // SAFETY: `at` points to a value of this variant's type, which nothing
+                        // borrows.
                         unsafe { *at.cast::<$ty>() = value }
                     })*
                 }

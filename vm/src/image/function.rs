@@ -1,4 +1,7 @@
 //! A linked function: its buffer's layout, and whichever bodies it has.
+//!
+//! The layout is worked out once, because every call and every collection reads it. What needs the
+//! whole image, or is seldom needed, is filled in later.
 
 use std::sync::{Arc, OnceLock};
 

@@ -1,4 +1,7 @@
 //! Where a class has the virtual table's block for each of its interfaces.
+//!
+//! Unrelated classes implement an interface, so its functions cannot have fixed places in the
+//! virtual table.
 
 use super::class::FlatSlice;
 

@@ -1,4 +1,8 @@
 //! References between the parts of an image, which form cycles and share one lifetime.
+//!
+//! A function points to its callees and a class to its functions, so counted pointers would never
+//! be freed. A link is a plain pointer instead, which also fits into a slot.
+#![expect(unsafe_code, reason = "the borrow checker cannot see how long an image lives")]
 
 use std::ops::Deref;
 use std::ptr::NonNull;
@@ -6,7 +10,7 @@ use std::ptr::NonNull;
 use bpvm_model::types::Slot;
 
 /// A reference to something that is never moved or freed while the VM's code or heap is in use:
-/// a class, a function, a part of a function's code, or a layout.
+/// a class, a function, a part of a function's code, a layout, or what a snapshot has worked out for one.
 #[repr(transparent)]
 pub(crate) struct Linked<T>(NonNull<T>);
 

@@ -1,4 +1,7 @@
 //! A place with its offsets, strides and host accessors worked out.
+//!
+//! A place in bytecode is in terms of fields and types. This is the same in bytes, so that both
+//! tiers can walk it without the registry.
 
 use bpvm_model::bytecode::{Place, PlaceRoot, Register, Step};
 use bpvm_model::types::{SLOT_BYTES, SlotKind, Type};

@@ -1,4 +1,7 @@
 //! The short way from a function that the host holds to the override for an object.
+//!
+//! A call from the host takes so few instructions that each lookup would show, so the handle keeps
+//! the answers.
 
 use bpvm_model::types::ClassId;
 

@@ -1,4 +1,6 @@
 //! What a function keeps on the heap while it waits.
+//!
+//! One layout serves all the waits of a function, so a frame that waits again keeps its slots.
 
 use std::ops::Range;
 

@@ -1,4 +1,7 @@
 //! What a reload does to Rust properties, which stay where they are.
+//!
+//! A field that was at its old default takes the new one, as a script's property does. One that
+//! names a class or a function which is gone is reset.
 
 use bpvm_model::registry::Registry;
 use bpvm_model::types::{PropertyId, Type};

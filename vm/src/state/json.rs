@@ -1,4 +1,6 @@
 //! A save game as JSON, and back. Only the spelling changes, so both forms load by the same rules.
+//!
+//! The JSON is converted to and from the bytes of a save game, and never touches a VM.
 
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use serde_json::{Map, Value as Json, json};

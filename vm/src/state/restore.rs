@@ -1,4 +1,7 @@
 //! Restoring a snapshot: all of it, or none.
+//!
+//! The snapshot is read into a second population, which takes the place of the first only if all
+//! went well. Even one from memory is checked as if it were a file.
 
 use std::sync::{Arc, PoisonError};
 

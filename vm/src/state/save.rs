@@ -1,4 +1,7 @@
 //! Save games: one object, and the plain objects that it reaches.
+//!
+//! Objects are named by their place in the file, so a save game means the same in any VM. Loading
+//! makes new objects, and changes none that are there.
 
 use std::cell::RefCell;
 

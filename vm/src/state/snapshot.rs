@@ -1,4 +1,7 @@
 //! Taking snapshots, and their files.
+//!
+//! A snapshot is bytes even in memory, so that a rollback and a file take the same way. Values
+//! refer to objects by index, with the generations apart, so the same bytes serve any VM.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};

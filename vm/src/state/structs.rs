@@ -6,6 +6,7 @@
 //! In a rollback most objects are there before and after. Each keeps its address, and takes nothing from the
 //! allocator. A restore can still fail at its last object and must then change nothing, so a survivor's bytes
 //! are set aside before it is written over: an undo log.
+#![expect(unsafe_code, reason = "the host's values are reached by their offsets")]
 
 use std::any::TypeId;
 use std::mem::MaybeUninit;

@@ -1,4 +1,7 @@
 //! Calls: inlined, direct, or through a virtual table.
+//!
+//! Arguments, fuel and depth go in registers. A small callee is inlined, and so is a virtual one
+//! with few overrides, behind a test of the class.
 
 use bpvm_model::bytecode::{Operand, Register};
 use bpvm_model::types::{SLOT_BYTES, Type};

@@ -1,4 +1,6 @@
 //! The container methods that take constant time, where nothing has to be copied or grown.
+//!
+//! Anything else, such as growing or copying a shared array, is left to shared code.
 
 use bpvm_model::bytecode::{ContainerOperation, Register};
 use bpvm_model::types::SlotKind;

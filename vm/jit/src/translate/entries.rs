@@ -1,4 +1,7 @@
 //! The ways into a function's code.
+//!
+//! Other machine code enters with arguments in registers, the VM with a buffer, and the interpreter
+//! in the middle of a loop, which is on-stack replacement.
 
 use bpvm_model::bytecode::Instruction;
 use bpvm_vm::exec::abi;

@@ -1,4 +1,4 @@
-//! Calling a native's direct entry, as the VM's `host/native.rs` describes it.
+//! Calling a native's direct entry, as the VM's `exec/host/native.rs` describes it.
 
 use bpvm_model::bytecode::Register;
 use bpvm_model::types::Type;

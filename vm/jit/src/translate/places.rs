@@ -1,4 +1,7 @@
 //! Properties and array elements, read and written in place.
+//!
+//! A failed check, such as an index out of range, leaves the whole instruction to shared code,
+//! which raises the fault.
 
 use bpvm_model::bytecode::{PlaceRoot, Register};
 use bpvm_vm::exec::abi;

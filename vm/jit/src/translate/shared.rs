@@ -1,4 +1,7 @@
 //! Calling on the VM's own code, and showing it the frames that it needs to see.
+//!
+//! Registers are SSA variables, and so have no addresses. A frame is built only around such a call,
+//! with just the registers that it needs.
 
 use bpvm_model::bytecode::{Effect, Register};
 use bpvm_vm::exec::abi;

@@ -1,4 +1,7 @@
 //! What each scalar operation means. Constant folding and the interpreter both call these.
+//!
+//! Machine code has its own translation of each, and the differential tests hold it to what is
+//! written here.
 
 use crate::types::{Slot, Type};
 

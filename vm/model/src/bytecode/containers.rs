@@ -1,4 +1,7 @@
 //! The generic operations on arrays, maps, sets, strings and dispatchers, with their signatures.
+//!
+//! They are one instruction with an operation, so that a path leads to any of them in the same way.
+//! Each gives its signature for a container's type, which both the compiler and the verifier use.
 
 use crate::types::Type;
 

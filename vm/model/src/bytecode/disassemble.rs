@@ -1,4 +1,7 @@
 //! Bytecode as text.
+//!
+//! It is for people, and nothing reads it back. An instruction prints from its list of operands, so
+//! a new one needs nothing here unless it has a new kind of operand.
 
 use std::fmt::{Debug, Write};
 use std::sync::Arc;

@@ -1,4 +1,7 @@
 //! The vocabulary in which instructions say what they read and write, checking types as they go.
+//!
+//! One description serves the verifier, the flow analysis and the JIT. So none of them can believe
+//! that an instruction touches other registers than the verifier has checked.
 
 use super::{
     Bytecode, Condition, ContainerOperation, Dispatch, Label, Operand, Part, Place, PlaceRoot,

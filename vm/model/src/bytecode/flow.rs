@@ -1,4 +1,7 @@
 //! Which registers matter at each instruction: the collector's roots, the same in both tiers.
+//!
+//! These are two ordinary dataflow problems: liveness for references, and "may be non-zero" for
+//! counted registers. The result is what other runtimes call a stack map.
 
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;

@@ -1,4 +1,7 @@
 //! What the vector methods that are instructions mean.
+//!
+//! Floats round differently in another order, so the order of operations here is part of the
+//! language, and machine code follows it.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,7 @@
 //! The pieces that instructions are made of.
+//!
+//! Jumps and registers are plain numbers, and mean something only beside their function, against
+//! which the verifier checks them.
 
 use super::Comparison;
 use crate::types::{ClassId, PropertyId, Type};

@@ -1,4 +1,7 @@
 //! The checks that let both tiers run bytecode without looking at types or bounds.
+//!
+//! A register has one type for the whole function, so each instruction can be checked by itself, in
+//! one pass. The compiler is not trusted: whatever passes here must be safe to run.
 
 use smallvec::SmallVec;
 

@@ -1,4 +1,7 @@
 //! What is known of each class, struct, enum, function and property, native or script.
+//!
+//! Native and script definitions have the same form, so the compiler and reflection treat them
+//! alike. What only Rust has, such as a thunk, is an opaque `Native`.
 
 use std::any::Any;
 use std::sync::Arc;

@@ -1,4 +1,6 @@
 //! The less usual ways into and out of the namespace, for declared natives and for tests.
+//!
+//! They are kept apart because an ordinary program only ever adds to the namespace.
 
 use super::{Global, Info, Registry};
 use crate::name::Name;

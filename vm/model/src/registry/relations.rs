@@ -1,4 +1,7 @@
 //! Questions about types: how they are spelled, how they lie in slots, and which fits which.
+//!
+//! The compiler, the verifier and the linker all ask here, so that they cannot disagree about a
+//! type.
 
 use super::{Field, FunctionId, MAX_NESTING, MAX_STRUCT_SLOTS, PropertyFlags, Registry};
 use crate::types::{ClassId, SlotKind, StructId, Type};

@@ -1,4 +1,7 @@
 //! Finding definitions by the names that they had in an earlier program.
+//!
+//! Ids do not outlast a reload or a run of the game. So handles, saves and snapshots find a
+//! definition again by its name, or by a former name that it declares.
 
 use std::sync::Arc;
 

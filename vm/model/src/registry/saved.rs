@@ -1,4 +1,6 @@
 //! What a save game can hold.
+//!
+//! The rule is in the model because the compiler warns about what will not be saved.
 
 use super::{ClassFlags, Field, PropertyFlags, Registry};
 use crate::types::{ClassId, Type};

@@ -1,4 +1,6 @@
 //! Where owned values meet types: defaults, checks, and the scalars' bits.
+//!
+//! None of this needs a heap, so the compiler can check a constant just as the VM will.
 
 use super::{Field, Registry};
 use crate::error::{Error, ErrorKind, Result, error};

@@ -1,4 +1,6 @@
-//! `UClass`.
+//! `UClass`, the reflection handle of a class or an interface.
+//!
+//! It lists members as a script sees them: with the inherited ones, and without the hidden ones.
 
 use std::sync::Arc;
 

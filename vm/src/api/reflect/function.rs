@@ -1,4 +1,6 @@
-//! `UFunction`.
+//! What a `UFunction` tells of its function.
+//!
+//! The struct itself is in `exec`, since calls read its route.
 
 use bpvm_model::registry::{FunctionFlags, Info, Visibility};
 use bpvm_model::types::SLOT_BYTES;

@@ -1,4 +1,7 @@
-//! `FProperty`.
+//! `FProperty`, the reflection handle of anything with a name and a type.
+//!
+//! As in Unreal, one handle serves for properties, fields and parameters, so that an inspector can
+//! show them all in one way.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
-//! `UStruct`, `UEnum` and `UType`.
+//! `UStruct`, `UEnum` and `UType`: the reflection handles of value types.
+//!
+//! Each holds its image, because a type's ids mean something only beside their registry.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,4 +1,8 @@
 //! Which Rust types may stand in a signature, on the way into scripts and on the way out.
+//!
+//! A signature is a tuple of types, so the Rust compiler works out where each argument goes, and a
+//! call walks no script type.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use std::marker::PhantomData;
 

@@ -1,4 +1,9 @@
-//! The arguments that a native takes by shared reference.
+//! What a native borrows: the arguments that it takes by reference, and the results that it gives
+//! so.
+//!
+//! Cells are copied on write, and the caller holds a count of each argument. So text and elements
+//! can be lent where they lie, even to a native that calls back into scripts.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use std::borrow::Borrow;
 use std::mem::{MaybeUninit, needs_drop};
@@ -65,7 +70,7 @@ unsafe impl<T: HostType> Borrowed for T {
 
     #[inline(always)]
     unsafe fn hold(call: &mut NativeCall<'_>, wide: T::Wide, name: &str) -> Result<T> {
-        // SAFETY: both functions ask the same of `wide`.
+        // SAFETY: `wide` is an argument of type `T`, as the direct entry was given it.
         unsafe { call.argument(wide, name) }
     }
 }

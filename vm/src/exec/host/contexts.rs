@@ -1,4 +1,7 @@
 //! The host's own data, which it lends to natives for a while.
+//!
+//! A context is found by its type. A native nearly always asks for the same one as the last did, so
+//! that is kept where one comparison finds it.
 
 use std::any::{TypeId, type_name};
 use std::ptr::NonNull;

@@ -1,4 +1,7 @@
-//! Handles and delegates as host types. Only an `Option` of one may be `none`.
+//! `Delegate`: a script's function as a Rust value with a signature.
+//!
+//! It is the host's own copy of the function's name and its bound values, and holds no cell. So it
+//! can be kept anywhere, and it lasts through a reload.
 
 use std::fmt;
 use std::marker::PhantomData;

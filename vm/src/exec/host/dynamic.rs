@@ -1,4 +1,7 @@
 //! Converting a [`Value`], whose type is known only at run time.
+//!
+//! It goes through the same sinks and sources as a Rust type does, so both ways make the same
+//! checks.
 
 use bpvm_model::error::Result;
 use bpvm_model::from_value::FromValue;

@@ -1,7 +1,11 @@
-//! The host's containers: indexed in place, and copied when they are passed.
+//! Rust fields that scripts use where they lie, and Rust's containers.
+//!
+//! A script reads and writes a property in the host's own struct, through an accessor with the
+//! field's type erased. A container is indexed in place too, and is copied only when it is passed.
 //!
 //! Scripts see a `HashMap` or a `HashSet` in the order of its keys, since its own order would
 //! differ from run to run.
+#![expect(unsafe_code, reason = "the host's values are reached by their offsets")]
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
@@ -39,7 +43,7 @@ impl<'a> HostEntry<'a> {
     }
 
     fn part(&mut self, index: usize) -> Reader<'_> {
-        // SAFETY: promised to `new`.
+        // SAFETY: each part is a rooted value, which stays as it is for as long as the entry.
         unsafe { Reader::for_field(self.machine, self.parts[index]) }
     }
 
@@ -100,7 +104,7 @@ impl<T: HostType> HostAccess for Erased<T> {
     }
 
     unsafe fn value(&self, at: *const u8) -> Result<Value> {
-        // SAFETY: the trait's promise.
+        // SAFETY: `at` points to a `T` that nothing changes.
         unsafe { &*at.cast::<T>() }.to_value()
     }
 
@@ -110,7 +114,7 @@ impl<T: HostType> HostAccess for Erased<T> {
     }
 
     unsafe fn copy(&self, from: *const u8, at: *mut u8) {
-        // SAFETY: the trait's contract.
+        // SAFETY: both point to a `T`. They are two different values, and nothing borrows either.
         let (from, at) = unsafe { (&*from.cast::<T>(), &mut *at.cast::<T>()) };
         if !(from.is_nothing() && at.is_nothing()) {
             clone_over(from, at);
@@ -118,12 +122,12 @@ impl<T: HostType> HostAccess for Erased<T> {
     }
 
     unsafe fn trace(&self, at: *const u8, visit: &mut dyn FnMut(Obj)) {
-        // SAFETY: the trait's contract.
+        // SAFETY: `at` points to a `T` that nothing changes.
         unsafe { &*at.cast::<T>() }.trace(visit);
     }
 
     unsafe fn owned_bytes(&self, at: *const u8) -> usize {
-        // SAFETY: the trait's contract.
+        // SAFETY: `at` points to a `T` that nothing changes.
         unsafe { &*at.cast::<T>() }.owned_bytes()
     }
 }
@@ -207,17 +211,18 @@ impl<T: HostType> HostList for Erased<Vec<T>> {
     }
 
     unsafe fn length(&self, at: *const u8) -> usize {
-        // SAFETY: the trait's contract.
+        // SAFETY: `at` points to a `Vec<T>` that nothing changes.
         unsafe { &*at.cast::<Vec<T>>() }.len()
     }
 
     unsafe fn element_at(&self, at: *mut u8, index: usize) -> *mut u8 {
-        // SAFETY: the trait's contract.
+        // SAFETY: `at` points to a `Vec<T>` that nothing borrows, and the index is within it.
         unsafe { (*at.cast::<Vec<T>>()).as_mut_ptr().add(index).cast() }
     }
 
     unsafe fn push(&self, at: *mut u8, element: Opaque<'_>) -> Result<()> {
-        // SAFETY: the trait's contract. The collector is done before the vector is borrowed.
+        // SAFETY: the element is a reader of a `T`, and `at` points to a `Vec<T>`. Reading may
+        // collect, which is done before the vector is borrowed.
         unsafe {
             let reader = element.get::<Reader<'_>>();
             check_growth::<T>(reader)?;
@@ -228,7 +233,7 @@ impl<T: HostType> HostList for Erased<Vec<T>> {
     }
 
     unsafe fn swap_remove(&self, at: *mut u8, index: usize) {
-        // SAFETY: the trait's contract.
+        // SAFETY: `at` points to a `Vec<T>` that nothing borrows.
         let list = unsafe { &mut *at.cast::<Vec<T>>() };
         list.swap_remove(index);
         list.trim();
@@ -348,7 +353,7 @@ macro_rules! maps_and_sets {
             }
 
             unsafe fn length(&self, at: *const u8) -> usize {
-                // SAFETY: the trait's contract.
+                // SAFETY: `at` points to this map, which nothing borrows.
                 unsafe { self.at(at.cast_mut()) }.len()
             }
 
@@ -359,7 +364,8 @@ macro_rules! maps_and_sets {
             }
 
             unsafe fn insert(&self, at: *mut u8, entry: Opaque<'_>) -> Result<bool> {
-                // SAFETY: the trait's contract. The collector is done before the map is borrowed.
+                // SAFETY: the entry has this map's key and value types, and `at` points to the map.
+                // Reading may collect, which is done before the map is borrowed.
                 unsafe {
                     let entry = entry.get::<HostEntry<'_>>();
                     check_growth::<(K, V)>(&mut entry.key())?;
@@ -423,7 +429,7 @@ macro_rules! maps_and_sets {
             }
 
             unsafe fn length(&self, at: *const u8) -> usize {
-                // SAFETY: the trait's contract.
+                // SAFETY: `at` points to this set, which nothing borrows.
                 unsafe { self.at(at.cast_mut()) }.len()
             }
 
@@ -433,7 +439,8 @@ macro_rules! maps_and_sets {
             }
 
             unsafe fn insert(&self, at: *mut u8, entry: Opaque<'_>) -> Result<bool> {
-                // SAFETY: the trait's contract. The collector is done before the set is borrowed.
+                // SAFETY: the entry has this set's element type, and `at` points to the set.
+                // Reading may collect, which is done before the set is borrowed.
                 unsafe {
                     let entry = entry.get::<HostEntry<'_>>();
                     check_growth::<K>(&mut entry.key())?;
@@ -454,7 +461,7 @@ impl<T> Erased<T> {
     /// # Safety
     /// `at` must point to a `T` that nothing else uses during `'a`.
     unsafe fn at<'a>(&self, at: *mut u8) -> &'a mut T {
-        // SAFETY: the caller's promise.
+        // SAFETY: `at` points to a `T` that nothing else uses during `'a`.
         unsafe { &mut *at.cast() }
     }
 }

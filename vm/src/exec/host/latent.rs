@@ -1,4 +1,7 @@
 //! The token through which the host ends a latent native's wait.
+//!
+//! A token is only the id of a wait. So it is `Copy`, a snapshot can store it, and completing one
+//! whose wait was cancelled does nothing.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

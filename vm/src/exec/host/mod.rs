@@ -1,4 +1,7 @@
 //! Rust types and functions as scripts see them: what the macros implement, and call.
+//!
+//! All that depends on a Rust type is settled when the game is compiled, by traits. That the
+//! script's type is the same is checked once, when a native is registered or a handle is made.
 
 mod arguments;
 mod borrowed;

@@ -1,4 +1,6 @@
 //! Groups of natives, listed one by one or found by their Rust module.
+//!
+//! A module only lists things, and belongs to no VM. So one module can be added to many VMs.
 
 use bpvm_model::error::{Result, guarded};
 use bpvm_model::registry::Registry;

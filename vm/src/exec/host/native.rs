@@ -11,6 +11,7 @@
 //! | anything else | its slot |
 //!
 //! A fault is left pending, and the entry gives [`Wide::FAULTED`].
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use std::ptr::NonNull;
 
@@ -152,7 +153,7 @@ impl Machine {
     /// # Safety
     /// As for [`is_ready_to_change`](Self::is_ready_to_change).
     pub unsafe fn prepare_to_change(&mut self, object: Slot) {
-        // SAFETY: as above.
+        // SAFETY: a method's object is rooted by its caller, who has seen that it is not `none`.
         self.before_change(unsafe { receiver(object) });
     }
 

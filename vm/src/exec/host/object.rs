@@ -1,4 +1,6 @@
-//! `Object`, the class that every other inherits from.
+//! The functions and events of `Object`, which every other class inherits from.
+//!
+//! They are natives like any other. The struct `Object` is in the model, since handles name it.
 
 use std::sync::Arc;
 

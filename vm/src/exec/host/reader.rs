@@ -1,4 +1,8 @@
 //! Reading a value out of the VM's slots.
+//!
+//! The host's copy shares nothing, so it can be far larger than the value is in script. Each read
+//! therefore counts its steps, and its bytes against the heap limit.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use bpvm_model::error::{Error, Result, error};
 use bpvm_model::fault::FaultKind;

@@ -1,4 +1,7 @@
 //! Turning the macros' descriptions into definitions: collect first, then link.
+//!
+//! Classes may mention each other in any order, so all of them get their ids before any gets its
+//! members.
 
 use std::any::TypeId;
 use std::sync::Arc;

@@ -1,4 +1,7 @@
-//! From a registered Rust type to its script type.
+//! From a registered Rust type to its script type, and checking one against the other.
+//!
+//! Typed handles are checked here once, when they are made. Their calls rely on that, and check no
+//! type again.
 
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::registry::{Global, Registry};

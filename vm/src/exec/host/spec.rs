@@ -1,4 +1,7 @@
 //! What the macros say about Rust items, before any VM has given them ids.
+//!
+//! Rust types stand in for the ids. The descriptions are plain data, so the macros' output stays
+//! small, and each rule is checked in one place.
 #![expect(missing_docs, reason = "only the macros fill these in; `registry` documents the fields")]
 
 use std::any::{TypeId, type_name};

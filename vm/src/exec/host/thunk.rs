@@ -1,4 +1,8 @@
 //! A call's parameter buffer, as an exec thunk sees it and as the host fills it.
+//!
+//! A thunk only takes the arguments out of the buffer, and calls its native's direct entry. So
+//! there is one piece of conversion code for both tiers.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use std::mem::MaybeUninit;
 
@@ -194,7 +198,8 @@ impl<'call> FFrame<'call> {
     #[inline(always)]
     pub(crate) unsafe fn argument_writer(&mut self, offset: usize, all: Footprint) -> Writer<'_> {
         let receiver = self.receiver;
-        // SAFETY: both functions ask the same.
+        // SAFETY: a parameter begins at the offset, and only a value of its type is written. The
+        // writer pins whenever a later argument could collect.
         unsafe { self.writer(offset, all.is_counted) }.sparing(receiver)
     }
 

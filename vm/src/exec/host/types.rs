@@ -3,6 +3,7 @@
 //! The trait is `unsafe` because the VM reads and writes slots on its word alone. So the implementations are
 //! kept together, where they can be checked side by side. Scripts compute in 64 bits: a narrower integer is
 //! checked when it is stored, and both widths of glam's vectors stand for the same script type.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use bpvm_model::error::Result;
 use bpvm_model::from_value::{AXES, FromValue, unexpected_none};

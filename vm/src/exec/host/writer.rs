@@ -1,4 +1,9 @@
 //! Writing a value into the VM's slots.
+//!
+//! Writing is where the host's handles become pointers, so each is checked here for staleness and
+//! for its class. Writing text or a container may collect, so the objects written so far are
+//! pinned.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use bpvm_model::error::{Error, ErrorKind, Result, error, guarded};
 use bpvm_model::fault::FaultKind;

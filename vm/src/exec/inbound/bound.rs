@@ -1,4 +1,8 @@
 //! A function together with one object, for calls that are made again in each frame.
+//!
+//! It keeps a pointer to the object. That is good only under a lease, which the VM replaces before
+//! any object may be freed or moved, so one comparison tells whether the pointer still holds.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};

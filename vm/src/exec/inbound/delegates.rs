@@ -1,4 +1,7 @@
-//! Calling a delegate that the host holds.
+//! Calling a delegate that the host holds, with values whose types are known only at run time.
+//!
+//! The delegate may be from before a reload, so its function is looked up again and its parameters
+//! are compared.
 
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::value::{DelegateValue, Value};

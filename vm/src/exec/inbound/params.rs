@@ -1,4 +1,7 @@
 //! The reflected parameter buffer that `process_event` takes.
+//!
+//! A value is checked once, when it is set, and kept in the slots that the function will read. Only
+//! handles are left for the call to check, since their objects may be gone by then.
 
 use std::sync::Arc;
 

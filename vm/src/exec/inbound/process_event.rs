@@ -1,4 +1,9 @@
-//! Calls with a [`Params`].
+//! `process_event`: calls with a [`Params`].
+//!
+//! There are three ways, and the function's plan chooses one. With only numbers and objects, the
+//! function runs in the `Params`' own slots. With text or flat arrays it still does, and those are
+//! lent. Anything else is copied to a buffer.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use bpvm_model::error::{Error, ErrorKind, Result, error, guarded};
 use bpvm_model::handle::Obj;

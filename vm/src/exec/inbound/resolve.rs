@@ -1,5 +1,7 @@
-//! What every call from the host does: find the override for its object, fill a buffer, enter the
-//! function, and take what comes back.
+//! Finding what a call from the host runs: the handle's object, and the override for its class.
+//!
+//! The usual case is a few comparisons along a `Route`. Anything else, such as a handle from before
+//! a reload, takes a slower way that can also say what is wrong.
 
 use std::fmt;
 use std::sync::Arc;

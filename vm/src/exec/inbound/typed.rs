@@ -1,4 +1,9 @@
-//! Function handles whose signatures have been checked against Rust types.
+//! Calls with Rust's types: typed handles, typed delegates, and the methods that the macros write
+//! for events.
+//!
+//! Each has had its signature checked before it calls, which is what makes it sound to write the
+//! arguments straight into a buffer. So they share this file with the one function that does that.
+#![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -64,7 +69,8 @@ impl<A: Arguments, R: Outcome> TypedFunction<A, R> {
         arguments: A::Passed<'_>,
     ) -> Result<R> {
         let resolved = runtime.resolve_function(&self.function, target)?;
-        // SAFETY: as in `call`. What stands for the function after a reload has the same signature.
+        // SAFETY: the signature was checked when the handle was made. An override has the same, and
+        // so has what stands for the function after a reload.
         unsafe { runtime.machine.call_typed_slowly::<A, R>(resolved, arguments) }
     }
 
@@ -125,7 +131,7 @@ impl Machine {
         resolved: Resolved,
         passed: A::Passed<'_>,
     ) -> Result<R> {
-        // SAFETY: all three ask the same.
+        // SAFETY: the callee takes `A` and gives `R`, and each way opens a scope before the call.
         unsafe {
             // Going on after a rare call would make the usual way keep its arguments in memory.
             if !self.try_to_open_scope() {
@@ -147,7 +153,7 @@ impl Machine {
         passed: A::Passed<'_>,
     ) -> Result<R> {
         self.open_scope()?;
-        // SAFETY: both functions ask the same.
+        // SAFETY: the callee takes `A` and gives `R`, and a scope has just been opened.
         let outcome = unsafe { self.call_in_scope::<A, R>(resolved, passed) };
         self.close_scope(outcome)
     }

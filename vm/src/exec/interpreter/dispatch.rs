@@ -3,6 +3,7 @@
 //! An optimiser turns those calls into jumps, but stable Rust does not promise it. So a chain of
 //! handlers has an allowance, and returns when that is used up: in any build, the stack that it
 //! takes is bounded.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use std::hint::cold_path;
 
@@ -70,7 +71,7 @@ impl Cursor {
     /// The cursor must be at an op.
     #[inline(always)]
     pub unsafe fn operands<'code>(self) -> &'code Operands {
-        // SAFETY: the caller's promise; code outlives every call.
+        // SAFETY: the cursor is at an op, and code outlives every call.
         unsafe { &(*self.op).operands }
     }
 
@@ -86,7 +87,7 @@ impl Cursor {
     /// The cursor must be at an op of its frame's function.
     #[inline(always)]
     pub unsafe fn dispatch(self, machine: &mut Machine) -> Paused {
-        // SAFETY: the caller's promise.
+        // SAFETY: the cursor is at an op of its frame's function.
         unsafe { self.go_on(machine, ALLOWANCE + 1) }
     }
 

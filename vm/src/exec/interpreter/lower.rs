@@ -1,4 +1,8 @@
-//! Chooses the op for each instruction.
+//! Lowering: choosing the op for each instruction.
+//!
+//! An op is specialised for its operands, so its handler decides nothing that could be known
+//! beforehand. Any instruction without an op of its own becomes `Shared`, which calls
+//! `Machine::execute`.
 
 use bpvm_model::bytecode::{
     Comparison, Condition, ContainerOperation, FloatOperation, GeometryOperation, Instruction,

@@ -1,4 +1,8 @@
 //! What lies around dispatch: calls, returns, unwinding, and the way into machine code.
+//!
+//! A handler has to stay small enough to end in a jump. So whatever takes more returns to the loop
+//! here, with the reason.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use std::hint::cold_path;
 use std::ptr;
@@ -26,7 +30,8 @@ impl Machine {
         buffer: *mut Slot,
     ) -> Result<()> {
         let (caller, op) = (self.call.top_frame, code.ops.as_ptr());
-        // SAFETY: the caller's promise, and the slots are as many as the frame needs.
+        // SAFETY: the buffer holds the function's inputs and then its result, and the slots are as
+        // many as the frame needs.
         let outcome = self.with_slots(code.frame_slots, |machine, memory| unsafe {
             let destination = buffer.add(function.inputs.len());
             let header = FrameHeader { caller, function, op, destination, resume: ptr::null() };
@@ -182,7 +187,8 @@ impl Machine {
     ) -> Cursor {
         at.frame.set_op(at.op);
         let (caller, function, op) = (Some(at.frame), Linked::to(function), code.ops.as_ptr());
-        // SAFETY: the caller's promise.
+        // SAFETY: the op is a call, whose `value` is a register of this frame. The callee's frame
+        // fits after this one.
         unsafe {
             let (destination, resume) = (at.frame.at(at.operands().value), at.plus(1).op);
             let header = FrameHeader { caller, function, op, destination, resume };

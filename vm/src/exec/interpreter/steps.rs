@@ -1,4 +1,8 @@
 //! Every kind of op, and which of them are fused in pairs.
+//!
+//! Each is described once. A macro writes its handler, and a superinstruction for each common pair,
+//! which saves a dispatch.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use std::hint::cold_path;
 
@@ -58,7 +62,9 @@ macro_rules! steps {
         impl Step for $name {
             #[cfg_attr(optimised, inline(always))]
             unsafe fn run($machine: &mut Machine, $at: Cursor) -> Option<Then> {
-                // SAFETY: the caller's promise, which is all that any step relies on.
+                // SAFETY: the op was lowered for this step from a verified instruction. So its
+                // registers exist and have the types that the step takes them for, and its offsets
+                // and jumps are in range.
                 unsafe {
                     let ($frame, $op) = ($at.frame, $at.operands());
                     Some($body.into())
@@ -387,7 +393,8 @@ fn element(array: CellRef, index: Slot, stride: usize) -> Option<*mut Slot> {
 /// The end of a path that only indexes script arrays.
 #[inline(always)]
 unsafe fn locate(machine: &Machine, frame: Frame, path: &Path, changes: bool) -> Option<*mut Slot> {
-    // SAFETY: the caller's promise. Each hop leads to a value of the next hop's type.
+    // SAFETY: the frame holds the verified path's operands. Each hop leads to a value of the next
+    // hop's type.
     unsafe {
         let mut address = match path.root {
             PlaceRoot::Register(register) => frame.at(register).byte_offset(path.offset as isize),

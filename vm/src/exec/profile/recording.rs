@@ -1,4 +1,7 @@
 //! Adding up calls and time, for each function and for each path of calls.
+//!
+//! Calls are merged by path as they end, so the memory that a profile takes does not grow with its
+//! length.
 
 use std::cmp::Reverse;
 use std::time::Duration;

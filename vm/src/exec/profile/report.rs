@@ -1,4 +1,6 @@
 //! A finished profile, as a table and as a file.
+//!
+//! It holds only names and times, so it outlives the VM that it came from.
 
 use std::fmt;
 use std::time::Duration;

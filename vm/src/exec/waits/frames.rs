@@ -1,4 +1,7 @@
 //! A function's way to the heap and back.
+//!
+//! `Suspend` moves the live registers to a wait, and the function returns. To go on, the function
+//! is called again, and `Restore` takes them back. So neither tier needs coroutines.
 
 use bpvm_model::error::{Error, Result, error};
 use bpvm_model::fault::FaultKind;

@@ -1,4 +1,7 @@
 //! What is waited for in the end: a latent native, a dispatcher, or another task.
+//!
+//! These are the leaves of a tree of waits. Each is ended from outside, and that end then travels
+//! up to the frames above it.
 
 use std::sync::Arc;
 

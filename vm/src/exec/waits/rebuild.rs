@@ -1,4 +1,6 @@
 //! What snapshots and reloads need in order to put waits together again.
+//!
+//! They put each wait back at the index that it had, since tasks and tokens name waits by that.
 
 use bpvm_model::error::Result;
 

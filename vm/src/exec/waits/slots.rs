@@ -3,6 +3,7 @@
 //! They are untagged slots, laid out by the `WaitLayout` of the wait's function. [`WaitSlots`] keeps the two
 //! together, and all the `unsafe` code of waiting is here. The rest of this module only links waits and
 //! changes their states.
+#![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
 use std::alloc::Layout;
 use std::ptr::NonNull;
@@ -361,7 +362,8 @@ impl Machine {
         buffer: *mut Slot,
         thunk: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise. A native's slots, if it has any, begin as its buffer does.
+        // SAFETY: the buffer holds the native's rooted inputs. Its wait's slots, if it has any,
+        // begin as that buffer does.
         let index = unsafe {
             let object = function.is_method().then(|| ObjectRef::from_slot(*buffer)).flatten();
             let index = self.new_wait(Kind::Native, State::Running, Some(function), object)?;
@@ -388,8 +390,9 @@ impl Machine {
         let function = self.awaiter(dispatcher);
         let announces_destruction = field.flags.contains(PropertyFlags::ANNOUNCES_DESTRUCTION);
         self.population.waits.suspended = WaitId::default();
-        // SAFETY: the caller's promise. The function takes the wait's id, and then no more than
-        // the dispatcher broadcasts. The wait's first slot takes over the delegate's count.
+        // SAFETY: the slot is zero or a rooted object that has the dispatcher. The function takes
+        // the wait's id, and then no more than the dispatcher broadcasts. The wait's first slot
+        // takes over the delegate's count.
         unsafe {
             match ObjectRef::from_slot(slot).filter(|object| !object.is_valid()) {
                 Some(_) if announces_destruction => return Ok(()),

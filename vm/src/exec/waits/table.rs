@@ -1,4 +1,7 @@
 //! The table of waits, and the links among them.
+//!
+//! Waits refer to each other by index, and not by pointer. So the table can grow, a snapshot can
+//! write the links as they are, and an old id finds nothing.
 
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};

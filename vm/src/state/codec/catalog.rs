@@ -1,4 +1,7 @@
 //! Describes a VM's types in a schema, each as it is first needed.
+//!
+//! So a file names only the types that it holds. The catalog also keeps the steps for each class
+//! and each wait, and is used again from one snapshot to the next.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! Reading values into the types that a program has now.
+//!
+//! The bytes say what was written, and the matching says where each part goes now. A part with
+//! nowhere to go is still read, and checked, so that what follows it can be found.
 
 use std::fmt;
 use std::mem::Discriminant;

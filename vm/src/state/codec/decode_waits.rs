@@ -1,4 +1,6 @@
 //! Reading the waits into an empty table: first their heads, and then what each holds.
+//!
+//! A value may name any task, so every wait has to exist before the first value is read.
 
 use bpvm_model::bytecode::KeptValue;
 use bpvm_model::error::Result;

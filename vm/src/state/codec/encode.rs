@@ -1,4 +1,7 @@
 //! Writing values and objects' properties.
+//!
+//! Values carry no tags here either: the schema says what comes next. How references and shared
+//! cells are written is up to the policy.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! Writing the waits: first their trees, and then what each holds.
+//!
+//! A parent comes before its children, so that a reader can refuse a cycle just by asking for each
+//! parent to be there.
 
 use bpvm_model::error::Result;
 use bpvm_model::fault::{Fault, FaultKind};

@@ -1,4 +1,7 @@
 //! Pairs what a schema names with what a program has now. Saves, snapshots and reloads share this.
+//!
+//! Names are compared once for each type, and not for each value. The result is lists of positions,
+//! which the decoder only has to follow.
 
 use std::sync::Arc;
 

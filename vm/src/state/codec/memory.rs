@@ -2,6 +2,7 @@
 //!
 //! The rest of the codec works on typed values, and this file is what gives it those. It also follows
 //! [`Steps`], which go straight between bytes and memory, since a game may take a snapshot in every frame.
+#![expect(unsafe_code, reason = "the host's values are reached by their offsets")]
 
 use std::mem::{Discriminant, discriminant};
 

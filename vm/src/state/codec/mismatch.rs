@@ -1,4 +1,7 @@
 //! What old state and new scripts did not agree on.
+//!
+//! Equal mismatches are counted rather than listed, since one changed property may affect thousands
+//! of objects.
 
 use std::fmt;
 

@@ -1,4 +1,7 @@
 //! Where an object keeps each of its properties.
+//!
+//! A property may lie in script slots or in the Rust struct. It is written in the same way from
+//! both, so it can move between them without breaking a save.
 
 use bpvm_model::registry::{PropertyFlags, Storage};
 use bpvm_model::types::{ClassId, PropertyId, Type};

@@ -1,4 +1,6 @@
 //! The types that values were written with, by name. It holds nothing of any VM.
+//!
+//! A file carries its own schema, which is what lets it open after the scripts have changed.
 
 use std::sync::Arc;
 

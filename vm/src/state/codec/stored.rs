@@ -1,4 +1,7 @@
 //! Rust values that a snapshot can write to a file, although scripts cannot see them.
+//!
+//! They have no schema: a field is its name and its bytes. So a change to such a type is a change
+//! of the format.
 
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};

@@ -1,4 +1,8 @@
 //! Numbers and text as bytes, and the envelope around a file.
+//!
+//! Numbers are LEB128, since most are small. Reading checks every length against what is left, so a
+//! damaged file gives an error and never a large allocation.
+#![expect(unsafe_code, reason = "a check for each byte would be much of what a snapshot costs")]
 
 use std::mem::MaybeUninit;
 
