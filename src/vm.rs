@@ -85,6 +85,11 @@ impl Vm {
     }
 
     #[doc(hidden)]
+    pub fn loops_entered(&self) -> u64 {
+        self.engine.loops_entered()
+    }
+
+    #[doc(hidden)]
     pub fn set_collector_stress(&mut self, stress: CollectorStress) {
         self.engine.set_collector_stress(stress);
     }

@@ -39,6 +39,10 @@ fn in_each_tier(test: impl Fn(&mut Vm)) {
             vm.enter_every_loop();
         }
         vm.load_source("a.bp", SCRIPT).unwrap();
+        if enters_loops && cfg!(feature = "jit") {
+            work(&mut vm);
+            assert!(vm.loops_entered() > 0);
+        }
         test(&mut vm);
     }
 }

@@ -96,7 +96,9 @@ pub(crate) struct File<'s> {
     /// In a reload, the number of the load that it came with.
     pub load: Option<u32>,
     line_starts: Vec<u32>,
-    /// The offsets of the bytes that continue a character, so that a column takes no scan.
+    /// The offsets of the bytes that continue a character, so that a column takes no scan. The
+    /// language server's `line-index` scans the line, which would be quadratic here, where each
+    /// instruction has a position.
     continuations: Vec<u32>,
 }
 

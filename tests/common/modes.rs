@@ -35,4 +35,31 @@ impl Mode {
         }
         Ok(vm)
     }
+
+    /// Checks that a mode that is meant to enter loops has done so. It compiles nothing but loops,
+    /// so any machine code is a loop that should have been entered.
+    pub fn check_loops_were_entered(self, vm: &Vm) -> Result<(), String> {
+        if self.enters_loops && vm.statistics().compiled_functions() > 0 && vm.loops_entered() == 0
+        {
+            return Err("a loop was compiled, but none was entered".to_owned());
+        }
+        Ok(())
+    }
+}
+
+/// Runs a known number of loops in each mode. Without this, a mode that had stopped compiling
+/// loops would be one more run of the interpreter, and would pass.
+pub fn check_that_modes_enter_loops() -> bpvm::Result<()> {
+    let script = "function Sum() -> int { var All = 0; for I in 0..3 { All += I; } return All; }
+        function Halve() -> int { var Left = 8; while Left > 1 { Left /= 2; } return Left; }";
+    for mode in Mode::all() {
+        let mut vm = mode.build(Vm::builder())?;
+        vm.load_source("loops.bp", script)?;
+        for function in ["Sum", "Halve", "Sum"] {
+            vm.call_by_name(None, function)?;
+        }
+        let expected = if mode.enters_loops && cfg!(feature = "jit") { 3 } else { 0 };
+        assert_eq!(vm.loops_entered(), expected, "{mode:?}");
+    }
+    Ok(())
 }

@@ -45,6 +45,7 @@ fn main() -> Result<std::process::ExitCode, Box<dyn std::error::Error>> {
             }
         }
     }
+    trials.push(Trial::test("modes enter loops", || Ok(modes::check_that_modes_enter_loops()?)));
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
 
@@ -179,6 +180,7 @@ fn run(
     }
     let run = Run { output: output.try_iter().collect(), faults, steps };
 
+    mode.check_loops_were_entered(&vm)?;
     leaks::check_for_leaks(&mut vm, &before)?;
     Ok(run)
 }

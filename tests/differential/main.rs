@@ -28,6 +28,8 @@ fn seeds() -> Range<u64> {
 #[test]
 fn the_tiers_agree_on_generated_programs() {
     let (mut lines, mut faults, mut steps) = (0, std::collections::BTreeMap::new(), 0);
+    let mut entering_plans = 0;
+    let mut loops_entered = 0;
     for seed in seeds() {
         let (source, plan) = (generate(seed), Plan::of(seed));
         // A crash leaves no other trace.
@@ -36,6 +38,8 @@ fn the_tiers_agree_on_generated_programs() {
         }
         match compare(&source, plan) {
             Verdict::Agreed(run) => {
+                entering_plans += u64::from(plan.enters_loops);
+                loops_entered += run.loops_entered;
                 (lines, steps) = (lines + run.output.len(), steps + run.steps.iter().sum::<u64>());
                 run.faults
                     .iter()
@@ -51,4 +55,8 @@ fn the_tiers_agree_on_generated_programs() {
     }
     println!("seeds {:?}: {lines} lines printed, {steps} steps, faults {faults:?}", seeds());
     assert!(lines > 0, "the programs showed nothing");
+    // A single program may have no loop that runs.
+    if cfg!(feature = "jit") && entering_plans >= 5 {
+        assert!(loops_entered > 0, "no program entered a loop in mid-call");
+    }
 }

@@ -14,7 +14,7 @@ use crate::upheaval::Upheaval;
 /// How the second run is made, and the limits of both.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
-    enters_loops: bool,
+    pub enters_loops: bool,
     stress: CollectorStress,
     upheaval: Option<Upheaval>,
     steps: u64,
@@ -54,6 +54,8 @@ pub struct Run {
     pub faults: Vec<Fault>,
     /// For each call from the host.
     pub steps: Vec<u64>,
+    /// How often machine code took over a loop in mid-call.
+    pub loops_entered: u64,
 }
 
 pub enum Verdict {
@@ -110,7 +112,8 @@ pub fn compare(source: &str, mut plan: Plan) -> Verdict {
             first_difference("steps of call", &expected.steps, &found.steps)
                 .filter(|_| !is_stressed)
         });
-    difference.map_or(Verdict::Agreed(expected), Verdict::Differed)
+    let agreed = Run { loops_entered: found.loops_entered, ..expected };
+    difference.map_or(Verdict::Agreed(agreed), Verdict::Differed)
 }
 
 fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
@@ -154,6 +157,7 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
         }
     });
     played.map_err(|error| Verdict::Differed(error.to_string()))?;
+    run.loops_entered = vm.loops_entered();
     limits.heap_bytes = usize::MAX;
     limits.steps = 5000;
     vm.set_limits(limits);

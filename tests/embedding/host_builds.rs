@@ -131,6 +131,7 @@ fn a_function_that_runs_inlined_counts_as_machine_code() -> bpvm::Result<()> {
         function Sum() -> int { var All = 0; for I in 0..9 { All += Twice(I); } return All; }",
     )?;
     assert_eq!(run::<i64>(vm, "Sum")?, 72);
+    assert_eq!(vm.loops_entered(), 1);
     let functions = vm.statistics().functions;
     let interpreted = functions.iter().filter(|it| it.interpreted_because.is_some());
     Ok(assert_eq!(Vec::from_iter(interpreted.map(|it| &it.name)), ["Unused"]))

@@ -216,3 +216,25 @@ fn a_file_cut_off_anywhere_gives_errors_and_no_panic() {
         assert!(!error.diagnostics().is_empty() && error.to_string().contains("-->"), "{error}");
     }
 }
+
+#[test]
+fn waiting_code_calls_an_override_that_was_loaded_while_it_waited() {
+    let script = "blueprint Base { function Size() -> int { return 1; } }
+        blueprint Box {
+            var It: Base;
+            var Seen = 0;
+            event Wait() { await NextFrame(); for _I in 0..3 { Seen += It.Size(); } }
+        }";
+    crate::in_every_mode(&bpvm::Module::new(), script, |vm| {
+        let holder = vm.create("Box")?;
+        vm.call_by_name(&holder, "Wait")?;
+        assert!(vm.load_source("bad.bp", "blueprint Bad : Nothing {}").is_err());
+        let more = "blueprint Big : Base { override function Size() -> int { return 10; } }";
+        vm.load_source("more.bp", more)?;
+        let big = vm.create("Big")?;
+        vm.set_property(&holder, "It", *big)?;
+        bpvm::Gameplay::tick(&mut **vm, 0.1)?;
+        assert_eq!(vm.get_property(&holder, "Seen")?, bpvm::Value::Int(30));
+        Ok(())
+    });
+}

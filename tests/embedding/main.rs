@@ -7,6 +7,7 @@ mod errors;
 mod events;
 mod fast_calls;
 mod fast_natives;
+mod foreign_handles;
 mod frames;
 mod geometry;
 mod growth;
@@ -22,13 +23,15 @@ mod limits;
 mod loading;
 #[path = "../common/modes.rs"]
 mod modes;
+mod panics;
 mod reflection;
 mod registration;
 mod scaling;
-mod soundness;
+
 mod stacks;
 mod tasks;
 mod text;
+mod threads;
 mod world;
 
 use std::sync::mpsc::{Receiver, channel};
@@ -50,6 +53,7 @@ fn in_modes(
         let mut vm = mode.build(Vm::builder().module(natives.clone())).unwrap();
         vm.load_source("test.bp", script).unwrap();
         test(&mut vm).unwrap();
+        mode.check_loops_were_entered(&vm).unwrap();
     }
 }
 
@@ -61,6 +65,11 @@ fn in_every_mode(natives: &Module, script: &str, test: impl Fn(&mut Vm) -> Resul
 #[track_caller]
 fn in_every_tier(natives: &Module, script: &str, test: impl Fn(&mut Vm) -> Result<()>) {
     in_modes(Mode::all().filter(|mode| !mode.is_stressed()), natives, script, test);
+}
+
+#[test]
+fn the_modes_that_should_enter_loops_do() -> Result<()> {
+    modes::check_that_modes_enter_loops()
 }
 
 /// What scripts have printed, and the faults that were reported, as `Kind: message`.
@@ -92,6 +101,7 @@ fn logged(natives: &Module, script: &str, test: impl Fn(&mut Vm, &Log) -> Result
         vm.load_source("test.bp", script).unwrap();
         test(&mut vm, &log).unwrap();
         log.expect(&[]);
+        mode.check_loops_were_entered(&vm).unwrap();
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use bpvm::__tooling::{DECLARATIONS, SCRIPT, has_ending};
-use clap::builder::{PathBufValueParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use bpvm::__tooling::SCRIPT;
+use clap::{Parser, Subcommand};
 
+use crate::output_file::file_without;
 use crate::run::Run;
+use crate::scripts::Scripts;
 
 const EXIT_STATUS: &str = "Exit status: 0 on success, 1 after a fault, a failed test or if `Main` can never end, 2 for a compile error or wrong usage.";
 const COMPILING_STATUS: &str = "Exit status: 0 on success, 2 for a compile error or wrong usage.";
@@ -58,26 +59,4 @@ pub enum Command {
 
     #[command(flatten)]
     Editing(crate::editing::Command),
-}
-
-#[derive(Args)]
-pub struct Scripts {
-    /// Script files, and folders to search for .bp files; together they are one program.
-    /// The .bpi files among and beside them declare the game's natives
-    #[arg(required = true, value_name = "PATH")]
-    pub paths: Vec<PathBuf>,
-}
-
-/// A file to write, which a slip must not make one of the user's scripts.
-pub fn output_file() -> impl TypedValueParser<Value = PathBuf> {
-    file_without(&[SCRIPT, DECLARATIONS])
-}
-
-fn file_without(endings: &'static [&str]) -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(|path| {
-        match endings.iter().find(|it| has_ending(&path, it)) {
-            Some(ending) => Err(format!("this does not write .{ending} files")),
-            None => Ok(path),
-        }
-    })
 }

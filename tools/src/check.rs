@@ -4,7 +4,7 @@ use bpvm::{Diagnostic, LoadError, Severity, Tier};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
-use crate::arguments::Scripts;
+use crate::scripts::Scripts;
 use crate::session::{Session, Status};
 
 #[derive(Args)]

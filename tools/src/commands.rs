@@ -37,3 +37,25 @@ fn completions(shell: Shell) -> String {
     clap_complete::generate(shell, &mut Arguments::command(), "bp", &mut script);
     String::from_utf8_lossy(&script).into_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use crate::arguments::Arguments;
+    use crate::console::Console;
+    use crate::session::Session;
+
+    #[test]
+    fn tests_leave_the_games_own_saves_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let (script, saves) = (folder.path().join("a.bp"), folder.path().join("saves"));
+        let test = r#"test "t" { Assert(!DoesSaveGameExist("a") && SaveGameToSlot(new SaveGame(), "a")); }"#;
+        std::fs::write(&script, test.repeat(2)).unwrap();
+        let store = bpvm::FolderStore::new(&saves);
+        let host = Box::new(move || bpvm::Vm::builder().save_store(store.clone()));
+        let command = Arguments::parse_from(["bp", "test", script.to_str().unwrap()]).command;
+        assert!(super::run(command, &Session { console: Console::new(false), host }).is_ok());
+        assert!(!saves.exists());
+    }
+}

@@ -8,6 +8,7 @@ mod console;
 mod doc;
 mod editing;
 mod new;
+mod output_file;
 mod profile;
 mod run;
 mod scripts;

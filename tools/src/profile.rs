@@ -15,7 +15,7 @@ pub struct Profiling {
     #[arg(long)]
     profile: bool,
     /// Write the tree of calls to a file that speedscope opens
-    #[arg(long, value_name = "FILE", value_parser = crate::arguments::output_file())]
+    #[arg(long, value_name = "FILE", value_parser = crate::output_file::output_file())]
     profile_output: Option<PathBuf>,
 }
 

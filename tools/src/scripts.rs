@@ -1,11 +1,19 @@
 //! From the paths on the command line to a loaded program.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bpvm::__tooling::{DECLARATIONS, SCRIPT, files_in};
 use bpvm::{Diagnostic, LoadError, Vm};
 
-use crate::arguments::Scripts;
+use clap::Args;
+
+#[derive(Args)]
+pub struct Scripts {
+    /// Script files, and folders to search for .bp files; together they are one program.
+    /// The .bpi files among and beside them declare the game's natives
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+}
 
 impl Scripts {
     /// Loads the declarations and then the scripts, and gives the warnings of both.

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use bpvm::{Diagnostic, LoadError, Severity, Vm, VmBuilder};
 
-use crate::arguments::Scripts;
 use crate::console::Console;
+use crate::scripts::Scripts;
 
 /// The process's exit status, when it is not 0.
 #[derive(Clone, Copy)]

@@ -2,13 +2,13 @@
 
 use bpvm::{Error, ErrorKind, Result, Runtime, Stored};
 
-use super::child_actor::ChildActorComponent;
-use super::game_mode::GameMode;
-use super::input;
-use super::level::Levels;
-use super::roster::Roster;
-use super::schedule::Schedule;
-use super::ticking::Tickers;
+use super::actors::child_actor::ChildActorComponent;
+use super::actors::roster::Roster;
+use super::actors::ticking::Tickers;
+use super::levels::level::Levels;
+use super::players::game_mode::GameMode;
+use super::players::input;
+use super::time::schedule::Schedule;
 use super::world::World;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Stored)]

@@ -2,16 +2,17 @@
 
 use bpvm::{Class, ClassSelector, CreateOptions, Error, ErrorKind, Obj, Result, Runtime, Task};
 
-use super::actor::Actor;
+use super::actors::actor::Actor;
+use super::actors::roster::Roster;
 use super::frame;
-use super::game_instance::GameInstance;
-use super::game_mode::{GameMode, GameState};
-use super::input::InputEvent;
-use super::level::{LevelScript, Levels};
-use super::players::{PlayerController, Players};
-use super::roster::Roster;
-use super::time::Time;
-use super::world::{Main, World, valid};
+use super::levels::game_instance::GameInstance;
+use super::levels::level::{LevelScript, Levels};
+use super::objects::valid;
+use super::players::game_mode::{GameMode, GameState};
+use super::players::input::InputEvent;
+use super::players::seats::{PlayerController, Players};
+use super::time::library::Time;
+use super::world::{Main, World};
 
 mod sealed {
     pub trait Sealed {}

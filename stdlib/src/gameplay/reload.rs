@@ -2,11 +2,12 @@
 
 use bpvm::{Obj, Result, Runtime};
 
-use super::actor::{Actor, Stage};
-use super::component::{ActorComponent, components_in};
-use super::roster::Roster;
-use super::timer::Alarm;
-use super::world::{Main, World, enclosing};
+use super::actors::actor::{Actor, Stage};
+use super::actors::component::{ActorComponent, components_in};
+use super::actors::roster::Roster;
+use super::objects::enclosing;
+use super::time::timer::Alarm;
+use super::world::{Main, World};
 
 /// `was_running` says whether the game had not quit before, and `added` are the new components.
 pub fn after_reload(runtime: &mut Runtime, was_running: bool, added: &[Obj]) -> Result<()> {
@@ -17,7 +18,7 @@ pub fn after_reload(runtime: &mut Runtime, was_running: bool, added: &[Obj]) -> 
     }
     World::of(runtime)?.instance_class =
         instance_class.filter(|class| runtime.class(*class).is_ok());
-    super::level::Levels::forget_removed_class(runtime)?;
+    super::levels::level::Levels::forget_removed_class(runtime)?;
     for alarm in runtime.objects_of(&runtime.native_class::<Alarm>()?)? {
         if !runtime.is_bound(alarm, "OnDue")? {
             Alarm::stop(runtime, runtime.cast(alarm)?);

@@ -9,7 +9,7 @@ use bpvm::__tooling::outline;
 use bpvm::Tier;
 use clap::Args;
 
-use crate::arguments::Scripts;
+use crate::scripts::Scripts;
 use crate::session::{Session, Status};
 
 const ABOUT_THE_LIBRARY: &str = "Written by `bp doc --library`. The containers, and the functions that are part of the language, \
@@ -27,7 +27,7 @@ pub struct Doc {
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     /// Write to a file instead of standard output
-    #[arg(long, short, value_name = "FILE", value_parser = crate::arguments::output_file())]
+    #[arg(long, short, value_name = "FILE", value_parser = crate::output_file::output_file())]
     output: Option<PathBuf>,
 }
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::arguments::Scripts;
 use crate::profile::Profiling;
+use crate::scripts::Scripts;
 use crate::world::World;
 
 #[derive(Args)]
@@ -30,7 +30,7 @@ pub struct Run {
     pub watch: bool,
 
     /// When the run stops, write its whole state to a file
-    #[arg(long, value_name = "FILE", help_heading = "State", value_parser = crate::arguments::output_file())]
+    #[arg(long, value_name = "FILE", help_heading = "State", value_parser = crate::output_file::output_file())]
     pub save_state: Option<PathBuf>,
 
     /// Go on from a state that was saved with the same scripts

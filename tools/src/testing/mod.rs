@@ -49,7 +49,8 @@ pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
     }
     console.print(&summary);
     if let Some(path) = &options.junit {
-        session.write(path, &junit::report(&trials))?;
+        let report = junit::report(&trials).map_err(|error| session.refuse(error))?;
+        session.write(path, &report)?;
     }
     if failed == 0 { Ok(()) } else { Err(Status::Fault) }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bpvm_model::fold_case;
 use clap::Args;
 
-use crate::arguments::Scripts;
+use crate::scripts::Scripts;
 use crate::world::World;
 
 #[derive(Args)]
@@ -19,7 +19,7 @@ pub struct Options {
     #[arg(long)]
     pub show_output: bool,
     /// Also write the results to a file as JUnit XML
-    #[arg(long, value_name = "FILE", value_parser = crate::arguments::output_file())]
+    #[arg(long, value_name = "FILE", value_parser = crate::output_file::output_file())]
     pub junit: Option<PathBuf>,
     #[command(flatten)]
     pub world: World,

@@ -3,14 +3,16 @@
 
 use std::sync::OnceLock;
 
-use bpvm_model::bytecode::{Bytecode, Dispatch, Instruction, Place, PlaceRoot, Register};
+use bpvm_model::bytecode::{
+    Bytecode, Dispatch, Instruction, IntOperation, Operand, Place, PlaceRoot, Register,
+};
 use bpvm_model::error::Result;
 use bpvm_model::types::{FunctionId, Type};
 
 use super::Machine;
 use super::frame::FRAME_HEADER_SLOTS;
 use super::interpreter::{INLINE_ARGUMENTS, lower};
-use crate::image::{CallSite, Code, Function, Image, Link, Linked, Path, WaitLayout};
+use crate::image::{CallSite, Code, Divisor, Function, Image, Link, Linked, Path, WaitLayout};
 
 impl Machine {
     /// `bytecode` must be verified against `function`, which is in the machine's image.
@@ -83,6 +85,11 @@ impl Machine {
             Instruction::Constant { result, value } => {
                 Link::Constant(self.constant(value, type_of(*result))?)
             }
+            Instruction::Int {
+                operation: IntOperation::Divide | IntOperation::Remainder,
+                right: Operand::Constant(right),
+                ..
+            } => Divisor::of(*right).map_or(Link::None, |divisor| Link::Divisor(Box::new(divisor))),
             Instruction::Call { function, dispatch, arguments, result } => {
                 let slots = spread(arguments, &mut registry[*function].inputs().map(|(ty, _)| ty));
                 site(Some((*function, *dispatch)), slots, *result)

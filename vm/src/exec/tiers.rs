@@ -221,6 +221,10 @@ impl Machine {
             if function.machine_code.request_loop(position) {
                 // Ahead of the whole function, since this call is waiting and no other may come.
                 self.submit(Job::Loop(function.id, position));
+                if self.tiering.enters_every_loop {
+                    // That mode has waited for the code, so a loop of a single pass is entered too.
+                    return self.sample_loop(function, position);
+                }
             }
         }
         self.warm(function, SAMPLE_HEAT);

@@ -10,6 +10,7 @@ use bpvm_model::types::{Slot, SlotKind};
 
 use super::cell_layout::CellLayout;
 use super::class::VirtualSlot;
+use super::divisor::Divisor;
 use super::function::Function;
 use super::linked::Linked;
 use super::path::{Path, PathEnd};
@@ -50,6 +51,8 @@ pub enum Link {
     Kinds(Box<[SlotKind]>),
     /// For the two ends of a wait.
     Saved(Box<SavedRegisters>),
+    /// For a division by a positive constant.
+    Divisor(Box<Divisor>),
 }
 
 /// A call's callee and registers.

@@ -6,6 +6,7 @@
 mod cell_layout;
 mod class;
 mod code;
+mod divisor;
 mod erased;
 mod function;
 mod interfaces;
@@ -30,6 +31,7 @@ pub(crate) use cell_layout::{
 pub use class::{FlatSlice, LinkedClass, VirtualSlot};
 pub use code::{CallSite, Code, Link};
 pub(crate) use code::{Op, Operands};
+pub(crate) use divisor::Divisor;
 pub(crate) use erased::{
     Copied, HostAccess, HostList, HostMap, InSlot, Opaque, Revive, Scalar, Store, Unreflected,
 };

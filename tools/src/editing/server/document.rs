@@ -1,6 +1,7 @@
 //! One version of one file, and the way between its offsets and the protocol's positions.
 
 use bpvm_compiler::analysis::Script;
+use line_index::{LineIndex, TextSize, WideEncoding, WideLineCol};
 use lsp_types::{Position, Range, TextDocumentContentChangeEvent};
 use serde_json::{Value, json};
 
@@ -19,7 +20,7 @@ pub struct Document {
     /// Why the file could not be read, in which case the text is empty.
     pub failure: Option<String>,
     pub declares_main: bool,
-    line_starts: Vec<usize>,
+    lines: LineIndex,
     units: Units,
 }
 
@@ -27,16 +28,15 @@ impl Document {
     pub fn new(uri: String, version: Option<i32>, text: &str, units: Units) -> Self {
         let script = Script::new(&super::uri::to_path(&uri).to_string_lossy(), text);
         let text = script.text();
-        let line_starts = text.match_indices('\n').map(|(at, _)| at + 1);
+
         let is_main = |line: &str| {
             let name = line.strip_prefix("function ").or(line.strip_prefix("event "));
             name.is_some_and(|name| name.trim_start().starts_with("Main("))
         };
         Self {
-            line_starts: [0].into_iter().chain(line_starts).collect(),
+            lines: LineIndex::new(text),
             declares_main: text.lines().any(is_main),
-            // The two agree on such a text, and bytes need no counting.
-            units: if text.is_ascii() { Units::Utf8 } else { units },
+            units,
             failure: None,
             uri,
             script,
@@ -59,24 +59,24 @@ impl Document {
 
     /// A position past the end of its line, or of the file, means that end.
     pub fn offset(&self, position: Position) -> usize {
-        let (text, column) = (self.script.text(), position.character as usize);
-        let Some(&start) = self.line_starts.get(position.line as usize) else { return text.len() };
-        let line = text[start..].split('\n').next().unwrap_or_default();
-        if self.units == Units::Utf8 {
-            return start + line.floor_char_boundary(column);
+        let text = self.script.text();
+        let Some(range) = self.lines.line(position.line) else { return text.len() };
+        let line = text[range].trim_end_matches('\n');
+        // No character has fewer bytes than units, and the index would overflow on any number.
+        let mut column = position.character.min(line.len() as u32);
+        if self.units == Units::Utf16 {
+            let wide = WideLineCol { line: position.line, col: column };
+            column = self.lines.to_utf8(WideEncoding::Utf16, wide).map_or(column, |it| it.col);
         }
-        let mut passed = 0;
-        let found = line.find(|letter: char| {
-            passed += letter.len_utf16();
-            passed > column
-        });
-        start + found.unwrap_or(line.len())
+        usize::from(range.start()) + line.floor_char_boundary(column as usize)
     }
 
     fn position(&self, offset: usize) -> Position {
-        let line = self.line_starts.partition_point(|start| *start <= offset) - 1;
-        let before = &self.script.text()[self.line_starts[line]..offset];
-        Position::new(line as u32, self.units.count(before) as u32)
+        let place = self.lines.line_col(TextSize::new(offset as u32));
+        match self.lines.to_wide(WideEncoding::Utf16, place) {
+            Some(wide) if self.units == Units::Utf16 => Position::new(wide.line, wide.col),
+            _ => Position::new(place.line, place.col),
+        }
     }
 
     pub fn range(&self, offsets: &std::ops::Range<usize>) -> Range {
@@ -85,11 +85,5 @@ impl Document {
 
     pub fn location(&self, offsets: &std::ops::Range<usize>) -> Value {
         json!({ "uri": self.uri, "range": self.range(offsets) })
-    }
-}
-
-impl Units {
-    pub fn count(self, text: &str) -> usize {
-        if self == Self::Utf8 { text.len() } else { text.encode_utf16().count() }
     }
 }

@@ -4,6 +4,7 @@
 //! disassembler follows from the operands; the verifier, the flow analysis and the JIT's
 //! calls into shared code follow from the effects.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::disassemble::{Listing, Show};
@@ -23,15 +24,25 @@ macro_rules! instructions {
         /// One instruction. It reads all its operands before it writes its result, and after a
         /// fault its result is as it was.
         #[derive(Clone, Debug, PartialEq)]
-                pub enum Instruction {
+        pub enum Instruction {
             $($(#[$doc])* $name { $($field: $ty),* },)*
         }
 
         impl Instruction {
+            /// The name of each variant.
+            pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+
             /// The variant's name.
             pub fn name(&self) -> &'static str {
                 match self {
                     $(Self::$name { .. } => stringify!($name),)*
+                }
+            }
+
+            /// The operands, for a fuzzer to change without knowing each variant.
+            pub fn operands_mut(&mut self) -> Vec<&mut dyn Any> {
+                match self {
+                    $(Self::$name { $($field),* } => vec![$($field),*],)*
                 }
             }
 

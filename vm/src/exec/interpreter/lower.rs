@@ -10,7 +10,6 @@ use bpvm_model::bytecode::{
 };
 use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind};
 
-use super::divisor::Divisor;
 use super::steps::OpKind;
 use crate::image::{CallSite, Code, Function, Hop, Link, Linked, Op, Operands, Path, PathEnd};
 
@@ -66,6 +65,13 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
             true => op!(DuplicateCounted, value, first),
             false => op!(Duplicate, value, first),
         },
+        (&I::Int { operation, result: value, left: first, .. }, Link::Divisor(divisor)) => {
+            let constant = address(&**divisor);
+            match operation {
+                IntOperation::Divide => op!(DivideConstant, value, first, constant),
+                _ => op!(RemainderConstant, value, first, constant),
+            }
+        }
         (I::Int { operation, result, left, right }, _) => int(operation, *result, *left, *right),
         (I::Float { operation, result, left, right }, _) => {
             float(operation, *result, *left, *right)
@@ -132,7 +138,7 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
 }
 
 fn int(operation: &IntOperation, value: Register, first: Register, right: Operand<i64>) -> Lowered {
-    use IntOperation::{Add, Divide, Multiply, Remainder, Subtract};
+    use IntOperation::{Add, Multiply, Subtract};
     let right = match right {
         Operand::Constant(right) => right,
         Operand::Register(second) => {
@@ -144,16 +150,11 @@ fn int(operation: &IntOperation, value: Register, first: Register, right: Operan
             };
         }
     };
-    match (operation, Divisor::of(right), i32::try_from(right)) {
-        (Add, ..) => op!(AddConstant, value, first, constant: right as Slot),
-        (Subtract, ..) => op!(AddConstant, value, first, constant: right.wrapping_neg() as Slot),
-        (Multiply, ..) => op!(MultiplyConstant, value, first, constant: right as Slot),
-        (Divide, Some(Divisor { reciprocal: constant, shift: number }), _) => {
-            op!(DivideConstant, value, first, number, constant)
-        }
-        (Remainder, Some(Divisor { reciprocal: constant, shift: number }), Ok(offset)) => {
-            op!(RemainderConstant, value, first, offset, number, constant)
-        }
+    match operation {
+        Add => op!(AddConstant, value, first, constant: right as Slot),
+        Subtract => op!(AddConstant, value, first, constant: right.wrapping_neg() as Slot),
+        Multiply => op!(MultiplyConstant, value, first, constant: right as Slot),
+
         _ => op!(IntConstant, value, first, number: *operation as u32, constant: right as Slot),
     }
 }

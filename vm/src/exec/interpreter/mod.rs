@@ -2,7 +2,6 @@
 //! handler runs it and calls the next. Script-to-script calls use none of the thread's stack.
 
 mod dispatch;
-mod divisor;
 mod lower;
 mod run;
 mod steps;

@@ -12,13 +12,12 @@ use bpvm_model::bytecode::{
 use bpvm_model::types::{SLOT_BYTES, Slot};
 
 use super::dispatch::{Cursor, Handler, Pause, Step, Then, pair, single};
-use super::divisor::Divisor;
 use crate::exec::Machine;
 use crate::exec::call::Callee;
 use crate::exec::frame::Frame;
 use crate::heap::{CellRef, DelegateRef, ObjectRef, copy_slots, length_of, retain};
 use crate::image::{
-    CELL_HEADER_BYTES, CallSite, Function, Hop, HostScalar, Linked, LinkedClass, Path,
+    CELL_HEADER_BYTES, CallSite, Divisor, Function, Hop, HostScalar, Linked, LinkedClass, Path,
 };
 
 /// `leading` steps go on at the next op, and begin or end pairs. `trailing` ones only end pairs.
@@ -144,15 +143,6 @@ unsafe fn in_array(at: Cursor, slot: Slot, changes: bool) -> Option<*mut Slot> {
 }
 
 #[inline(always)]
-unsafe fn quotient(at: Cursor) -> i64 {
-    // SAFETY: the caller gives a division by a constant.
-    unsafe {
-        let op = at.operands();
-        Divisor { reciprocal: op.constant, shift: op.number }.divide(int(at.frame.get(op.first)))
-    }
-}
-
-#[inline(always)]
 unsafe fn geometry(at: Cursor, operation: GeometryOperation) {
     // SAFETY: the caller gives this operation on three components.
     unsafe {
@@ -182,7 +172,10 @@ steps! { |machine, at, frame, op|
         Multiply => frame.set(op.value, frame.get(op.first).wrapping_mul(frame.get(op.second)));
         AddConstant => frame.set(op.value, frame.get(op.first).wrapping_add(op.constant));
         MultiplyConstant => frame.set(op.value, frame.get(op.first).wrapping_mul(op.constant));
-        DivideConstant => frame.set(op.value, quotient(at) as Slot);
+        DivideConstant => {
+            let divisor = linked::<Divisor>(op.constant);
+            frame.set(op.value, divisor.quotient(int(frame.get(op.first))) as Slot)
+        };
         AddFloat => frame.set_float(op.value, frame.float(op.first) + frame.float(op.second));
         SubtractFloat => frame.set_float(op.value, frame.float(op.first) - frame.float(op.second));
         MultiplyFloat => frame.set_float(op.value, frame.float(op.first) * frame.float(op.second));
@@ -247,8 +240,8 @@ steps! { |machine, at, frame, op|
         DuplicateCounted => machine.heap.replace(frame.at(op.value), retain(frame.get(op.first)));
 
         RemainderConstant => {
-            let multiple = quotient(at).wrapping_mul(op.offset.into());
-            frame.set(op.value, frame.get(op.first).wrapping_sub(multiple as Slot))
+            let divisor = linked::<Divisor>(op.constant);
+            frame.set(op.value, divisor.remainder(int(frame.get(op.first))) as Slot)
         };
         Int => {
             let (left, right) = (int(frame.get(op.first)), int(frame.get(op.second)));

@@ -1,0 +1,150 @@
+//! Pawns, and the controllers that possess them, one to one.
+
+use bpvm::{Class, Obj, Result, Runtime, UClass, ufunctions};
+
+use super::ai_controller::AIController;
+use crate::gameplay::actors::actor::Actor;
+use crate::gameplay::objects::{raise, require_valid, valid};
+
+/// An actor that a controller can possess.
+#[derive(UClass, Default)]
+#[repr(C)]
+#[ustate(stored)]
+pub struct Pawn {
+    /// Its parent class.
+    #[uparent]
+    pub base: Actor,
+    /// If it is set, such a controller is spawned and possesses the pawn before the pawn begins
+    /// play. It is destroyed with the pawn, unless it has taken another by then.
+    #[uproperty(name = "AIControllerClass")]
+    pub ai_controller_class: Option<Class<AIController>>,
+    #[uproperty(hidden)]
+    possessor: Option<Obj<Controller>>,
+    own_controller: Option<Obj<Controller>>,
+}
+
+#[ufunctions]
+impl Pawn {
+    /// Runs when a controller has taken it.
+    #[ufunction(implementable_event)]
+    fn on_possessed(by: Obj<Controller>);
+
+    /// Runs when a controller has let go of it.
+    #[ufunction(implementable_event)]
+    fn on_un_possessed(by: Obj<Controller>);
+
+    /// What possesses it, or `none`.
+    #[ufunction(pure)]
+    pub fn get_controller(runtime: &Runtime, this: Obj<Self>) -> Result<Option<Obj<Controller>>> {
+        Ok(valid(runtime, runtime.get(this)?.possessor))
+    }
+
+    /// Gets its AI controller, and begins play. A native child that overrides this must call it.
+    #[ufunction(override)]
+    pub fn after_construct_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        if let Some(class) = runtime.get(this)?.ai_controller_class {
+            raise(runtime, this, |this, runtime| {
+                let controller =
+                    Actor::spawn(runtime, class, |runtime, controller: Obj<Controller>| {
+                        runtime.get_mut(this)?.own_controller = Some(controller);
+                        let actor = &mut runtime.get_mut(controller)?.base;
+                        Ok((actor.owner, actor.ends_with) =
+                            (Some(this.upcast()), Some(this.untyped())))
+                    })?;
+                Controller::possess(runtime, controller, this)
+            })?;
+        }
+        Actor::after_construct_implementation(runtime, this.upcast())
+    }
+
+    /// Ends play, and then leaves its controller. A native child that overrides this must call it.
+    #[ufunction(override)]
+    pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        Actor::before_destroy_implementation(runtime, this.upcast())?;
+        Self::get_controller(runtime, this)?
+            .map_or(Ok(()), |it| Controller::un_possess(runtime, it))?;
+        match valid(runtime, runtime.get(this)?.own_controller) {
+            Some(own) if Controller::get_pawn(runtime, own)?.is_none() => runtime.destroy(own),
+            Some(own) => runtime.get_mut(own).map(|own| own.base.ends_with = None),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The will behind a pawn: a player's or an AI's.
+#[derive(UClass, Default)]
+#[repr(C)]
+pub struct Controller {
+    /// Its parent class.
+    #[uparent]
+    pub base: Actor,
+    #[uproperty(hidden)]
+    possessed_pawn: Option<Obj<Pawn>>,
+}
+
+#[ufunctions]
+impl Controller {
+    /// Runs when it has taken a pawn, after the pawn's `OnPossessed`.
+    #[ufunction(implementable_event)]
+    fn on_possess(pawn: Obj<Pawn>);
+
+    /// Runs when it has let go of a pawn, after the pawn's `OnUnPossessed`.
+    #[ufunction(implementable_event)]
+    fn on_un_possess(pawn: Obj<Pawn>);
+
+    /// What it possesses, or `none`.
+    #[ufunction(pure)]
+    pub fn get_pawn(runtime: &Runtime, this: Obj<Self>) -> Result<Option<Obj<Pawn>>> {
+        Ok(valid(runtime, runtime.get(this)?.possessed_pawn))
+    }
+
+    /// Takes a pawn. First it lets go of its own, and the pawn's controller lets go of that.
+    #[ufunction]
+    pub fn possess(runtime: &mut Runtime, this: Obj<Self>, pawn: Obj<Pawn>) -> Result<()> {
+        require_valid(runtime, pawn, "possess")?;
+        require_valid(runtime, this, "possess a pawn with")?;
+        runtime.as_one_call(|runtime| {
+            // The events of letting go may possess again, or destroy either side.
+            loop {
+                runtime.charge_steps(1)?;
+                if !runtime.is_valid(this) || !runtime.is_valid(pawn) {
+                    return Ok(());
+                }
+                match (Self::get_pawn(runtime, this)?, Pawn::get_controller(runtime, pawn)?) {
+                    (Some(held), _) if held == pawn => return Ok(()),
+                    (Some(_), _) => Self::un_possess(runtime, this)?,
+                    (None, Some(other)) if Self::get_pawn(runtime, other)? == Some(pawn) => {
+                        Self::un_possess(runtime, other)?
+                    }
+                    (None, _) => break,
+                }
+            }
+            runtime.get_mut(this)?.possessed_pawn = Some(pawn);
+            runtime.get_mut(pawn)?.possessor = Some(this);
+            raise(runtime, pawn, |pawn, runtime| pawn.on_possessed(runtime, this))?;
+            if Self::get_pawn(runtime, this)? == Some(pawn) {
+                raise(runtime, this, |this, runtime| this.on_possess(runtime, pawn))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Lets go of its pawn, if it has one.
+    #[ufunction]
+    pub fn un_possess(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        let Some(pawn) = Self::get_pawn(runtime, this)? else { return Ok(()) };
+        runtime.get_mut(this)?.possessed_pawn = None;
+        runtime.get_mut(pawn)?.possessor = None;
+        runtime.as_one_call(|runtime| {
+            raise(runtime, pawn, |pawn, runtime| pawn.on_un_possessed(runtime, this))?;
+            raise(runtime, this, |this, runtime| this.on_un_possess(runtime, pawn)).map(drop)
+        })
+    }
+
+    /// Ends play, and then leaves its pawn. A native child that overrides this must call it.
+    #[ufunction(override)]
+    pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        Actor::before_destroy_implementation(runtime, this.upcast())?;
+        Self::un_possess(runtime, this)
+    }
+}
