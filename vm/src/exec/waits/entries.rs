@@ -10,7 +10,7 @@ use bpvm_model::types::SLOT_BYTES;
 use super::slots::{WaitSize, WaitSlots};
 use super::table::{Ending, FreeEntries, Kind, State, Wait};
 use crate::exec::Machine;
-use crate::heap::{ObjectRef, WaitIndex};
+use crate::heap::{ObjectRef, Spent, WaitIndex};
 use crate::image::{Function, Linked};
 
 #[inline(always)]
@@ -21,6 +21,18 @@ pub(super) fn cost(slots: usize) -> usize {
 #[cold]
 fn too_many() -> Error {
     error!(FaultKind::OutOfMemory, "too much code is waiting")
+}
+
+impl Wait {
+    /// Frees the entry of a wait that has no slots, and that the collector need not scan. Says
+    /// whether the entry has a generation left, and so can be used again.
+    #[inline(always)]
+    pub(super) fn vacate(&mut self, index: WaitIndex, spent: &Spent) -> bool {
+        self.state = State::Free;
+        let Some(generation) = spent.after(index.position(), self.generation) else { return false };
+        self.generation = generation;
+        true
+    }
 }
 
 impl Machine {
@@ -103,24 +115,11 @@ impl Machine {
     pub(super) fn release_wait(&mut self, index: WaitIndex) {
         self.before_wait_changes(index);
         self.population.waits[index].slots.release(&mut self.heap);
-        if self.vacate_wait(index) {
-            self.population.waits.free.push(index);
-        }
-    }
-
-    /// Frees the entry of a wait that has no slots, and that the collector need not scan. Says
-    /// whether the entry has a generation left, and so can be used again.
-    #[inline(always)]
-    pub(super) fn vacate_wait(&mut self, index: WaitIndex) -> bool {
         self.heap.subtract(cost(0));
         let waits = &mut self.population.waits;
-        let wait = &mut waits.all[index.position()];
-        wait.state = State::Free;
-        let Some(generation) = waits.spent.after(index.position(), wait.generation) else {
-            return false;
-        };
-        wait.generation = generation;
-        true
+        if waits.all[index.position()].vacate(index, &waits.spent) {
+            waits.free.push(index);
+        }
     }
 
     pub(super) fn empty_wait(&mut self, index: WaitIndex) {

@@ -191,7 +191,8 @@ impl Machine {
         }
         let is_ready = !is_cancelled && wait.child.is_none();
         self.before_wait_changes(index);
-        let outcome = self.run_frame(index, number, is_ready);
+        let running = self.population.waits[index].start_running(index);
+        let outcome = self.run_frame(running, number, is_ready);
         self.after_running(index, is_cancelled, outcome, limit);
     }
 

@@ -2,6 +2,7 @@
 //!
 //! They put each wait back at the index that it had, since tasks and tokens name waits by that.
 
+use super::entries::cost;
 use bpvm_model::error::Result;
 
 use super::frames::out_of_order;
@@ -43,11 +44,13 @@ impl Machine {
         state: State,
         size: WaitSize,
     ) -> Result<Option<&mut Wait>> {
-        if self.population.waits[index].state != State::Free {
+        let mut slots = self.allocate_wait(size)?;
+        let wait = &mut self.population.waits[index];
+        if wait.state != State::Free {
+            slots.release(&mut self.heap);
+            self.heap.subtract(cost(0));
             return Ok(None);
         }
-        let slots = self.allocate_wait(size)?;
-        let wait = &mut self.population.waits[index];
         (wait.state, wait.mark) = (state, self.collector.wait_mark());
         wait.slots = slots;
         Ok(Some(wait))

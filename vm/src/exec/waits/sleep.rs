@@ -60,7 +60,6 @@ impl Machine {
 
     /// Does all of `after_latent_native` and of the `Suspend` that follows, but for moving the
     /// registers, if the native goes on waiting and its caller was resumed. Gives the frame's slots.
-
     #[inline(always)]
     pub(crate) fn fall_asleep(
         &mut self,
@@ -79,18 +78,17 @@ impl Machine {
         if !is_usual {
             return None;
         }
+        let all = self.population.waits.all.as_mut_slice();
         let child = WaitIndex(NonZeroU32::new(native.0 as u32)?);
-        let [frame, awaited] = self
-            .population
-            .waits
-            .all
-            .get_disjoint_mut([task.position(), native.position()])
-            .ok()?;
+        let awaited = all.get_mut(child.position())?;
         if awaited.state != State::Running || !awaited.object.is_none_or(ObjectRef::is_valid) {
             return None;
         }
-        (awaited.state, awaited.parent) = (State::Waiting, Some(index));
-        (frame.kind, frame.state) = (Kind::Frame { wait: number }, State::Waiting);
+        awaited.state = State::Waiting;
+        awaited.parent = Some(index);
+        let frame = &mut all[index.position()];
+        frame.kind = Kind::Frame { wait: number };
+        frame.state = State::Waiting;
         frame.child = Some(child);
         let slots = frame.slots.address();
         self.population.waits.suspended = WaitId::default();
@@ -105,37 +103,56 @@ impl Machine {
             && !wait.is_cancelled
             && matches!(wait.kind, Kind::Native)
             && !wait.slots.has_slots()
-            && let (Some(parent), is_on_object) = (wait.parent, wait.object.is_some())
-            && let frame = &mut self.population.waits[parent]
+            && let Some(parent) = wait.parent
+            && let frame = &self.population.waits[parent]
             && let (Kind::Frame { wait: number }, State::Waiting) = (frame.kind, frame.state)
         {
-            frame.child = None;
-            if is_on_object || self.collector.is_marking() {
-                self.prepare_unusual_waking(index, parent);
+            if wait.object.is_some() || self.collector.is_marking() {
+                return self.wake_with_barriers(index, parent, number);
             }
-            if self.vacate_wait(index) {
-                self.population.waits.free.push_woken(index);
-            }
-            let outer = self.population.waits.agenda.len();
-            let outcome = self.run_frame(parent, number, true);
-            let waits_again = self.population.waits[parent].state == State::Waiting;
-            if outcome.is_ok()
-                && waits_again
-                && self.population.waits.agenda.len() == outer
-                && self.population.waits.finished == WaitId::default()
-            {
-                return outcome.map(|()| true);
-            }
-            return self.after_waking(parent, outer, outcome).map(|()| true);
+            return self.wake_frame(index, parent, number);
         }
         self.wake_any(id)
     }
 
     #[inline(never)]
-    fn prepare_unusual_waking(&mut self, native: WaitIndex, frame: WaitIndex) {
+    fn wake_with_barriers(
+        &mut self,
+        native: WaitIndex,
+        frame: WaitIndex,
+        number: u32,
+    ) -> Result<bool> {
         self.mark_stopped(native, Ending::Finished);
         self.before_wait_changes(native);
         self.before_wait_changes(frame);
+        self.wake_frame(native, frame, number)
+    }
+
+    /// Frees the native's entry, and runs the frame that awaits it.
+    #[inline(always)]
+    fn wake_frame(&mut self, native: WaitIndex, frame: WaitIndex, number: u32) -> Result<bool> {
+        let waits = &mut self.population.waits;
+        // With both entries reached through one slice, the caller's bounds checks serve here too.
+        let all = waits.all.as_mut_slice();
+        let can_be_reused = all[native.position()].vacate(native, &waits.spent);
+        let sleeper = &mut all[frame.position()];
+        sleeper.child = None;
+        let running = sleeper.start_running(frame);
+        if can_be_reused {
+            waits.free.push_woken(native);
+        }
+        self.heap.subtract(cost(0));
+        let outer = waits.agenda.len();
+        let outcome = self.run_frame(running, number, true);
+        let waits = &self.population.waits;
+        if outcome.is_ok()
+            && waits[frame].state == State::Waiting
+            && waits.agenda.len() == outer
+            && waits.finished == WaitId::default()
+        {
+            return Ok(true);
+        }
+        self.after_waking(frame, outer, outcome).map(|()| true)
     }
 
     #[inline(never)]

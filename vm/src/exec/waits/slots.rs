@@ -14,7 +14,7 @@ use bpvm_model::registry::{PropertyFlags, Registry};
 use bpvm_model::types::{PropertyId, SLOT_BYTES, Slot, SlotKind, Type};
 
 use super::frames::out_of_order;
-use super::table::{Ending, Kind, Resuming, State, WaitId};
+use super::table::{Ending, Kind, Resuming, State, Wait, WaitId};
 use crate::exec::Machine;
 use crate::exec::frame::Frame;
 use crate::exec::host::{Direction, FFrame, HostType, Outcome, check_spec};
@@ -180,6 +180,23 @@ impl WaitSlots {
     }
 }
 
+/// A heap frame that is about to be entered. Nothing may free it in between.
+pub(super) struct RunningFrame {
+    index: WaitIndex,
+    id: WaitId,
+    function: Option<Linked<Function>>,
+    slots: *mut Slot,
+}
+
+impl Wait {
+    #[inline(always)]
+    pub(super) fn start_running(&mut self, index: WaitIndex) -> RunningFrame {
+        self.state = State::Running;
+        let id = index.with_generation(self.generation);
+        RunningFrame { index, id, function: self.slots.function, slots: self.slots.first }
+    }
+}
+
 /// A running function at a `Suspend` or a `Restore`.
 #[derive(Clone, Copy)]
 pub(super) struct FrameAtWait<'a> {
@@ -329,15 +346,11 @@ impl Machine {
     #[inline(always)]
     pub(super) fn run_frame(
         &mut self,
-        index: WaitIndex,
+        RunningFrame { index, id: frame, function, slots }: RunningFrame,
         number: u32,
         is_ready: bool,
     ) -> Result<()> {
-        let wait = &mut self.population.waits[index];
-        let Some(function) = wait.slots.function else { return Err(out_of_order()) };
-        wait.state = State::Running;
-        let frame = index.with_generation(wait.generation);
-        let slots = wait.slots.first;
+        let Some(function) = function else { return Err(out_of_order()) };
         // A function that has a wait begins with `Resume`, so no other can take these slots.
         let is_ready =
             is_ready && number > 0 && self.population.waits.finished == WaitId::default();

@@ -99,9 +99,11 @@ impl<'a> Encoder<'a> {
     ) {
         self.output.count(length);
         if !self.is_hashing() {
-            for item in items {
-                write(self, item);
-            }
+            // A `for` loop over a calendar's chained lists takes 20 more instructions for each item.
+            items.for_each(
+                #[inline(always)]
+                |item| write(self, item),
+            );
             return;
         }
         let sum =
