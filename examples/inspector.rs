@@ -59,7 +59,8 @@ impl Inspector {
 
     /// Gives the lines of the answer.
     fn obey(&mut self, line: &str) -> Result<Vec<String>> {
-        let (vm, (command, rest)) = (&mut self.vm, first_word(line));
+        let vm = &mut self.vm;
+        let (command, rest) = first_word(line);
         let (name, rest) = first_word(rest);
         Ok(match command {
             "classes" => vm.classes().map(|class| heading(&class)).collect(),
@@ -118,7 +119,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     prompt()?;
     for line in io::stdin().lines() {
         match inspector.obey(&line?) {
-            Ok(lines) => lines.iter().for_each(|line| println!("{line}")),
+            Ok(lines) => {
+                for line in &lines {
+                    println!("{line}");
+                }
+            }
             Err(error) => println!("error: {error}"),
         }
         prompt()?;

@@ -37,7 +37,8 @@ impl Turret {
     fn fire(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         let turret = runtime.get_mut(this)?;
         turret.ammo -= 1;
-        let (left, distance) = (turret.ammo, turret.aim.length());
+        let left = turret.ammo;
+        let distance = turret.aim.length();
         let damage = this.damage_at(runtime, distance)?;
         runtime.context::<Range>()?.hits.push(damage);
         this.on_fired(runtime, left)
@@ -80,7 +81,8 @@ blueprint LaserTurret : Turret {
 fn main() -> Result<()> {
     let mut vm = Vm::builder().with_stdlib().register::<Turret>().build()?;
     vm.load_source("laser.bp", SCRIPT)?;
-    let (laser, mut range) = (vm.create("LaserTurret")?, Range::default());
+    let laser = vm.create("LaserTurret")?;
+    let mut range = Range::default();
 
     // Through a parameter buffer, for callers that learn the signature at run time…
     let sweep = vm.class_of(&laser)?.find_function("Sweep")?;

@@ -7,7 +7,9 @@ use bpvm::{Error, Limits, Root, Vm};
 /// The VM turns a panic into a fault, which would hide it. libFuzzer's hook aborts before that.
 pub fn small_vm() -> Vm {
     let mut limits = Limits::default();
-    (limits.steps, limits.call_depth, limits.heap_bytes) = (20_000, 200, 4 << 20);
+    limits.steps = 20_000;
+    limits.call_depth = 200;
+    limits.heap_bytes = 4 << 20;
     let quiet = Vm::builder().on_print(|_| {}).on_warn(|_| {}).on_fault(|it| drop(it.to_string()));
     quiet.with_stdlib().limits(limits).build().unwrap()
 }

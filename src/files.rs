@@ -76,7 +76,8 @@ pub fn files_in(
 pub fn read_scripts(
     paths: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<Vec<Source>, LoadError> {
-    let (mut sources, mut seen) = (Vec::new(), HashSet::new());
+    let mut sources = Vec::new();
+    let mut seen = HashSet::new();
     for path in paths {
         for file in scripts_at(path.as_ref())? {
             if seen.insert(identity(&file)) {

@@ -24,10 +24,12 @@ pub struct Reloaded {
 
 impl std::fmt::Display for Reloaded {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.warnings.iter().try_for_each(|warning| writeln!(formatter, "{warning}\n"))?;
-        self.mismatches
-            .iter()
-            .try_for_each(|mismatch| writeln!(formatter, "warning: {mismatch}"))?;
+        for warning in &self.warnings {
+            writeln!(formatter, "{warning}\n")?;
+        }
+        for mismatch in &self.mismatches {
+            writeln!(formatter, "warning: {mismatch}")?;
+        }
         formatter.write_str("reloaded")
     }
 }
@@ -53,7 +55,8 @@ impl Vm {
 
     /// Writes a [`snapshot`](Self::snapshot) to a file, wholly or not at all.
     pub fn save_state(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, bytes) = (path.as_ref(), self.snapshot()?.to_bytes()?);
+        let path = path.as_ref();
+        let bytes = self.snapshot()?.to_bytes()?;
         write_file(path, &bytes).map_err(|cause| {
             Error::new(ErrorKind::Io, format!("cannot write {}: {cause}", path.display()))
         })
@@ -116,7 +119,9 @@ impl Vm {
         let Migration { mismatches, components } =
             self.engine.reload(program, context).map_err(LoadError::Link)?;
         self.loads = loads;
-        sources.iter().for_each(|source| self.engine.add_source_text(source.text()));
+        for source in sources {
+            self.engine.add_source_text(source.text());
+        }
 
         // The new scripts are in place, so even a limit fault in them can only be reported.
         for component in &components {

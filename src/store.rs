@@ -24,9 +24,12 @@ impl FolderStore {
     /// The file of a slot: `slot-NAME.sav`. In the name, each byte but an ASCII letter, a digit,
     /// `-` and `_` is spelled `%XX`, so that no name is a path, or a device on Windows.
     pub fn path_of(&self, slot: &str) -> PathBuf {
-        let spell = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_".contains(&byte) {
-            true => char::from(byte).to_string(),
-            false => format!("%{byte:02X}"),
+        let spell = |byte: u8| {
+            if byte.is_ascii_alphanumeric() || b"-_".contains(&byte) {
+                char::from(byte).to_string()
+            } else {
+                format!("%{byte:02X}")
+            }
         };
         self.folder.join(format!("slot-{}.sav", slot.bytes().map(spell).collect::<String>()))
     }

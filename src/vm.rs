@@ -55,7 +55,9 @@ impl Vm {
         let load = self.engine.registry().load_count;
         self.engine.install(program).map_err(LoadError::Link)?;
         self.loads.add(sources, load);
-        sources.iter().for_each(|source| self.engine.add_source_text(source.text()));
+        for source in sources {
+            self.engine.add_source_text(source.text());
+        }
         Ok(diagnostics)
     }
 

@@ -46,7 +46,8 @@ impl Watcher {
             path.metadata().map_err(|cause| refuse(path, cause))?;
         }
         let has_settled = Arc::new(AtomicBool::new(false));
-        let (watched, signal) = (paths.clone(), Arc::downgrade(&has_settled));
+        let watched = paths.clone();
+        let signal = Arc::downgrade(&has_settled);
         let mut lookout = Lookout { seen: fingerprint(&paths), changed_at: None };
         let keep_looking = move || {
             while let Some(signal) = signal.upgrade() {

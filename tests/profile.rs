@@ -127,7 +127,9 @@ fn a_profile_lasts_through_waits_loads_and_changes_of_tier() {
         vm.load_source("c.bp", "function Broken() { Nope(); }").unwrap_err();
         vm.call_by_name(None, "Late").unwrap();
         vm.set_tier(Tier::Interp);
-        (0..3).for_each(|_| vm.tick(0.1).unwrap());
+        for _ in 0..3 {
+            vm.tick(0.1).unwrap();
+        }
         let expected = [("Main", 1), ("Nap", 2), ("NextFrame", 4), ("Late", 1), ("Small", 1)];
         assert_eq!(calls(&vm.stop_profiling().unwrap()), expected.into());
     });

@@ -30,8 +30,8 @@ pub fn svg(results: &Results) -> String {
     );
     svg += &text(360.0, 20, "middle", "Speed, with LuaJIT's as 1. Further right is faster.");
     for (power, label) in (-4..).zip(["1/16", "1/8", "1/4", "1/2", "LuaJIT", "2", "4", "8", "16"]) {
-        let (x, colour) =
-            (AXIS + f64::from(power) * DOUBLING, if power == 0 { "#333" } else { "#ddd" });
+        let x = AXIS + f64::from(power) * DOUBLING;
+        let colour = if power == 0 { "#333" } else { "#ddd" };
         svg += &format!("<path d='M{x} {}V{bottom}' stroke='{colour}'/>\n", TOP - BAR);
         svg += &text(x, bottom + 18, "middle", label);
     }
@@ -44,7 +44,8 @@ pub fn svg(results: &Results) -> String {
         svg += &text(legend + 17.0, 44, "start", runner.title());
         for (group, (_, speed)) in results.speed_ups(runner, Runner::Luajit).into_iter().enumerate()
         {
-            let (y, length) = (TOP + group * GROUP + place * BAR, speed.log2() * DOUBLING);
+            let y = TOP + group * GROUP + place * BAR;
+            let length = speed.log2() * DOUBLING;
             svg += &format!(
                 "<path d='M{AXIS} {y}h{length:.1}v{}H{AXIS}z' fill='{colour}'/>\n",
                 BAR - 1

@@ -86,7 +86,9 @@ fn compare(Options { words, rounds, only, chart, .. }: &Options) -> Result<(), F
         if is_programs {
             results.print_means();
             results.print_memory();
-            chart.iter().try_for_each(|path| std::fs::write(path, chart::svg(&results)))?;
+            for path in chart.iter() {
+                std::fs::write(path, chart::svg(&results))?;
+            }
         }
     }
     Ok(())

@@ -119,8 +119,8 @@ impl Runner {
 
     /// The whole of `bp run`, in milliseconds, as a shell sees it.
     fn start_up(self) -> Result<Sample, Failure> {
-        let (mut bp, script) =
-            (Command::new(binaries()?.join("bp")), format!("{HERE}/programs/bp/one_line.bp"));
+        let mut bp = Command::new(binaries()?.join("bp"));
+        let script = format!("{HERE}/programs/bp/one_line.bp");
         let start = Instant::now();
         let result = output_of(bp.args([
             "run",

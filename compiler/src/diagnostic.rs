@@ -177,8 +177,8 @@ fn locate(
     Mistake { span, message, hint }: Mistake,
 ) -> Diagnostic {
     let file = files.at(span);
-    let ((line, column), (text, line_start)) =
-        (file.line_and_column(span.start), file.line_at(span.start));
+    let (line, column) = file.line_and_column(span.start);
+    let (text, line_start) = file.line_at(span.start);
     let start = (span.start - line_start) as usize;
     let first = text.floor_char_boundary(start.saturating_sub(LONGEST_TEXT / 2));
     let excerpt = &text[first..text.floor_char_boundary(first + LONGEST_TEXT)];

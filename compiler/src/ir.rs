@@ -229,7 +229,8 @@ impl Expression {
 
     /// An expression around this one, which changes what this one changes.
     pub fn wrapped(self, ty: Type, kind: impl FnOnce(Box<Self>) -> Kind) -> Self {
-        let (span, changes) = (self.span, self.changes);
+        let span = self.span;
+        let changes = self.changes;
         Self { changes, ..Self::new(kind(Box::new(self)), ty, span) }
     }
 

@@ -63,9 +63,10 @@ impl Source {
 }
 
 pub(crate) fn with_line_feeds(text: &str) -> Arc<str> {
-    match text.contains('\r') {
-        true => text.replace("\r\n", "\n").replace('\r', "\n").into(),
-        false => text.into(),
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
     }
 }
 
@@ -124,7 +125,8 @@ pub(crate) struct Files<'s>(Vec<File<'s>>, Purpose);
 impl<'s> Files<'s> {
     /// `Err` is the name of a file that is too large, alone or with the ones before it.
     pub fn new(sources: &'s [Source]) -> Result<Self, Arc<str>> {
-        let (mut files, mut start) = (Vec::new(), 0u32);
+        let mut files = Vec::new();
+        let mut start = 0u32;
         for Source { name, text, load, .. } in sources {
             let next =
                 start.checked_add(text.len() as u32 + 1).filter(|_| text.len() <= MAX_SOURCE_BYTES);

@@ -20,8 +20,8 @@ pub struct Test {
 
 /// Compiles as [`compile`] does, and also lists the tests.
 pub fn compile_tests(registry: &Registry, sources: &[Source]) -> (Compilation, Vec<Test>) {
-    let (mut compilation, mut tests) =
-        (compile(registry, &Source::all_for(Purpose::Tests, sources)), Vec::new());
+    let mut compilation = compile(registry, &Source::all_for(Purpose::Tests, sources));
+    let mut tests = Vec::new();
     if let Some(program) = &mut compilation.program {
         for id in program.registry.function_ids().skip(registry.function_ids().len()) {
             let function = &program.registry[id];

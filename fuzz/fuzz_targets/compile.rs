@@ -29,7 +29,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         Err(_) => {}
         Ok(_) => {
             _ = vm.start_main();
-            (0..4).for_each(|_| _ = vm.tick(0.4));
+            for _ in 0..4 {
+                _ = vm.tick(0.4);
+            }
         }
     }
 });

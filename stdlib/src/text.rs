@@ -193,7 +193,9 @@ impl Text {
         text: &str,
         #[uparam(out)] value: &mut i64,
     ) -> Result<bool> {
-        Ok(parsed(runtime, text)?.map(|number| *value = number).is_some())
+        let Some(number) = parsed(runtime, text)? else { return Ok(false) };
+        *value = number;
+        Ok(true)
     }
 
     /// Reads a finite number, and says whether the text was one.
@@ -203,10 +205,10 @@ impl Text {
         text: &str,
         #[uparam(out)] value: &mut f64,
     ) -> Result<bool> {
-        Ok(parsed(runtime, text)?
-            .filter(|number: &f64| number.is_finite())
-            .map(|number| *value = number)
-            .is_some())
+        let number = parsed(runtime, text)?.filter(|number: &f64| number.is_finite());
+        let Some(number) = number else { return Ok(false) };
+        *value = number;
+        Ok(true)
     }
 
     /// The template, with each `{Key}` that the map has turned into its value.

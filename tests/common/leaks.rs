@@ -20,7 +20,9 @@ fn empty_the_world(vm: &mut Vm) -> bpvm::Result<()> {
         let class = vm.native_class::<GameInstance>()?;
         let instances = vm.objects_of(&class)?;
         let emptied = vm.as_one_call(|runtime| {
-            instances.into_iter().try_for_each(|instance| runtime.destroy(instance))?;
+            for instance in instances {
+                runtime.destroy(instance)?;
+            }
             runtime.cancel_tasks(&runtime.tasks())?;
             runtime.close_level()?;
             runtime.resume_postponed()
@@ -29,5 +31,6 @@ fn empty_the_world(vm: &mut Vm) -> bpvm::Result<()> {
             break;
         }
     }
-    Ok(vm.collect_garbage())
+    vm.collect_garbage();
+    Ok(())
 }

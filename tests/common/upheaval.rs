@@ -28,7 +28,8 @@ impl Upheaval {
                 return Err(format!("the script does not match itself: {mismatches:?}").into());
             }
         } else {
-            let (mut snapshot, bytes) = (vm.snapshot()?, vm.statistics().heap_bytes);
+            let mut snapshot = vm.snapshot()?;
+            let bytes = vm.statistics().heap_bytes;
             if self == Self::Transplant {
                 snapshot = Snapshot::from_bytes(&snapshot.to_bytes()?)?;
             }

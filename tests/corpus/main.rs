@@ -22,7 +22,8 @@ use upheaval::Upheaval;
 const MOST_FRAMES: u64 = 100_000;
 
 fn main() -> Result<std::process::ExitCode, Box<dyn std::error::Error>> {
-    let (root, mut trials) = (Path::new(env!("CARGO_MANIFEST_DIR")), Vec::new());
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut trials = Vec::new();
     let mut add = |name: String, source: String| {
         trials.push(Trial::test(name.clone(), move || check(&name, &source)))
     };
@@ -141,10 +142,15 @@ fn run(
     (mode, upheaval): (Mode, Option<Upheaval>),
     expected: &Expectations,
 ) -> Result<Run, Box<dyn std::error::Error>> {
-    let ((printer, output), (reporter, reported)) = (channel(), channel());
+    let (printer, output) = channel();
+    let (reporter, reported) = channel();
     let builder = Vm::builder()
         .limits(expected.limits)
-        .on_print(move |text| text.split('\n').for_each(|line| _ = printer.send(line.to_owned())))
+        .on_print(move |text| {
+            for line in text.split('\n') {
+                _ = printer.send(line.to_owned());
+            }
+        })
         .on_fault(move |fault| _ = reporter.send(fault.clone()));
     let mut vm = mode.build(builder)?;
     vm.load_source(name, source)?;
@@ -157,7 +163,8 @@ fn run(
         return Err(format!("not everything was compiled:\n{before}").into());
     }
 
-    let (mut steps, mut outcome) = (0, vm.start_main().map(drop));
+    let mut steps = 0;
+    let mut outcome = vm.start_main().map(drop);
     loop {
         steps += vm.statistics().steps;
         if outcome.is_err() || vm.has_quit()? {

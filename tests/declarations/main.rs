@@ -54,7 +54,8 @@ fn reflection_cannot_tell_them_apart() {
             vm.classes().flat_map(|it| it.functions().collect::<Vec<_>>()).collect();
         for function in vm.functions().chain(methods) {
             let parameters: Vec<_> = function.parameters().map(|it| it.flags()).collect();
-            let (owner, flags) = (function.owner(), function.flags());
+            let owner = function.owner();
+            let flags = function.flags();
             lines.push(format!(
                 "{owner:?} {function} {flags:?} {parameters:?} {}",
                 function.is_native()

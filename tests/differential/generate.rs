@@ -113,7 +113,8 @@ impl Generator {
             let ty = self.pick(TYPES);
             self.favourites.extend(ty);
         }
-        let (parent, mut members) = (if self.one_in(3) { "Gadget, " } else { "" }, String::new());
+        let parent = if self.one_in(3) { "Gadget, " } else { "" };
+        let mut members = String::new();
         self.fields = vec![variable("Level", "int", true), variable("Next", "node", true)];
         for _ in 0..3 {
             let ty = self.some_type();
@@ -142,7 +143,9 @@ impl Generator {
         members += &method("override function Rate(N: int) -> int", Some("int"), false, 1);
         members += &method("latent function Walk(N: int) -> int", Some("int"), true, 2);
         members += &method("event Ping(N: int)", None, true, 2);
-        SCENES.iter().for_each(|it| members += &method(&format!("event {it}()"), None, true, 6));
+        for it in &SCENES {
+            members += &method(&format!("event {it}()"), None, true, 6);
+        }
         let leaf = method("override function Rate(N: int) -> int", Some("int"), false, 1);
         let leaf = leaf.replacen("return ", "return super.Rate(N) + ", 1);
         let shown: String = self.fields.iter().map(|it| format!("{{{}}} ", it.name)).collect();
@@ -156,7 +159,9 @@ impl Generator {
              blueprint Leaf : Node {{\n    default Level = 4;\n{leaf}}}\n"
         );
         let helpers: Vec<_> = HELPERS.iter().filter(|(mark, _)| source.contains(mark)).collect();
-        helpers.into_iter().for_each(|(_, helper)| source += &format!("{helper}\n"));
+        for (_, helper) in helpers {
+            source += &format!("{helper}\n");
+        }
         for Type { name, spelling, .. } in self.identities.iter().map(|name| type_named(name)) {
             source +=
                 &format!("function Same_{name}(X: {spelling}) -> {spelling} {{ return X; }}\n");
@@ -166,7 +171,8 @@ impl Generator {
 
     /// A function with any signature, which what is written after it may call.
     fn global_function(&mut self, name: &str) -> String {
-        let (mut parameters, mut arguments) = (Vec::new(), Vec::new());
+        let mut parameters = Vec::new();
+        let mut arguments = Vec::new();
         self.scope.clear();
         for position in 0..self.random.up_to(4) {
             let passing = if position == 0 {
@@ -184,7 +190,8 @@ impl Generator {
             ));
             self.scope.push(parameter);
         }
-        let (result, call) = (self.some_type(), format!("{name}({})", arguments.join(", ")));
+        let result = self.some_type();
+        let call = format!("{name}({})", arguments.join(", "));
         let body = self.body(Some(result), false, 3, 0);
         for _ in 0..4 {
             self.calls.extend(rules(&format!("{}: {call}\ndo: Print({call});", result.name), &[]));
@@ -207,7 +214,8 @@ impl Generator {
 
     /// At its end it prints its variables, and returns a `result`.
     fn block(&mut self, most: u64, result: Option<&'static Type>) -> String {
-        let (outside, mut lines) = (self.scope.len(), Vec::new());
+        let outside = self.scope.len();
+        let mut lines = Vec::new();
         self.scope.append(&mut self.for_next_block);
         self.context.indentation += 1;
         while (lines.len() as u64) < most && self.statements_left > 0 {
@@ -238,7 +246,8 @@ impl Generator {
             _ => {}
         }
         let ty = self.some_type();
-        let (value, can_change) = (self.expression(ty.name, 2), !self.one_in(4));
+        let value = self.expression(ty.name, 2);
+        let can_change = !self.one_in(4);
         let new = self.fresh(ty, can_change);
         self.scope.push(new.clone());
         format!(
@@ -272,7 +281,9 @@ impl Generator {
             } else {
                 self.constant(piece, depth - 1, operators)
             };
-            both.iter_mut().zip(texts).for_each(|(all, text)| *all += &text);
+            for (all, text) in both.iter_mut().zip(texts) {
+                *all += &text;
+            }
         }
         both
     }
@@ -349,7 +360,8 @@ impl Generator {
     }
 
     fn fill(&mut self, pattern: &str, depth: u32) -> String {
-        let (mut text, mut declared) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut declared = Vec::new();
         for (position, piece) in pattern.split('`').enumerate() {
             text += &match (piece, piece.split_at_checked(1)) {
                 _ if position % 2 == 0 => piece.to_owned(),

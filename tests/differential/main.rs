@@ -27,11 +27,14 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_tiers_agree_on_generated_programs() {
-    let (mut lines, mut faults, mut steps) = (0, std::collections::BTreeMap::new(), 0);
+    let mut lines = 0;
+    let mut faults = std::collections::BTreeMap::new();
+    let mut steps = 0;
     let mut entering_plans = 0;
     let mut loops_entered = 0;
     for seed in seeds() {
-        let (source, plan) = (generate(seed), Plan::of(seed));
+        let source = generate(seed);
+        let plan = Plan::of(seed);
         // A crash leaves no other trace.
         if seed % 1000 == 0 {
             println!("from seed {seed}");
@@ -40,10 +43,11 @@ fn the_tiers_agree_on_generated_programs() {
             Verdict::Agreed(run) => {
                 entering_plans += u64::from(plan.enters_loops);
                 loops_entered += run.loops_entered;
-                (lines, steps) = (lines + run.output.len(), steps + run.steps.iter().sum::<u64>());
-                run.faults
-                    .iter()
-                    .for_each(|it| *faults.entry(it.kind().to_string()).or_insert(0) += 1);
+                lines += run.output.len();
+                steps += run.steps.iter().sum::<u64>();
+                for it in &run.faults {
+                    *faults.entry(it.kind().to_string()).or_insert(0) += 1;
+                }
             }
             Verdict::Refused(error) => panic!("seed {seed} does not compile:\n{source}\n{error}"),
             Verdict::Differed(_) => {

@@ -28,7 +28,9 @@ impl Plan {
         // One time in eight, each limit is where programs run into it.
         let mut limit =
             |usual, tight| if random.up_to(7) == 0 { 1 + random.up_to(tight) } else { usual };
-        let (steps, depth, spare_heap) = (limit(5000, 150), limit(40, 8), limit(1 << 20, 3000));
+        let steps = limit(5000, 150);
+        let depth = limit(40, 8);
+        let spare_heap = limit(1 << 20, 3000);
         let stress = match random.up_to(7) {
             0 => CollectorStress::EveryAllocation,
             1 => CollectorStress::AlwaysMarking,
@@ -99,7 +101,8 @@ pub fn compare(source: &str, mut plan: Plan) -> Verdict {
         plan.stress != CollectorStress::Off || plan.upheaval == Some(Upheaval::Reload);
     if is_stressed {
         // A collection that is under way can cause a copy, and so steps and bytes.
-        (plan.steps, plan.spare_heap) = (u64::MAX, 1 << 30);
+        plan.steps = u64::MAX;
+        plan.spare_heap = 1 << 30;
     }
     let found = match run(source, if plan.enters_loops { Tier::Auto } else { Tier::Jit }, plan) {
         Ok(run) => run,
@@ -117,7 +120,8 @@ pub fn compare(source: &str, mut plan: Plan) -> Verdict {
 }
 
 fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
-    let ((printer, output), (reporter, reported)) = (channel(), channel());
+    let (printer, output) = channel();
+    let (reporter, reported) = channel();
     let builder = Vm::builder()
         .with_stdlib()
         .module(natives())
@@ -140,8 +144,10 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
         return Err(Verdict::Differed(format!("not everything was compiled:\n{before}")));
     }
 
-    let (mut limits, mut run) = (Limits::default(), Run::default());
-    (limits.steps, limits.call_depth) = (plan.steps, plan.depth);
+    let mut limits = Limits::default();
+    let mut run = Run::default();
+    limits.steps = plan.steps;
+    limits.call_depth = plan.depth;
     limits.heap_bytes = before.heap_bytes + plan.spare_heap;
     vm.set_limits(limits);
     let upheave =

@@ -19,7 +19,8 @@ fn end_of(lines: &[&str], first: usize) -> usize {
 
 /// Drops statements, and the lines around blocks, for as long as `still_shows` holds.
 pub fn shrink(source: &str, still_shows: impl Fn(&str) -> bool) -> String {
-    let (mut lines, mut has_shrunk): (Vec<_>, _) = (source.lines().collect(), true);
+    let mut lines: Vec<_> = source.lines().collect();
+    let mut has_shrunk = true;
     while std::mem::take(&mut has_shrunk) {
         for first in (0..lines.len()).rev() {
             if lines[first].trim_start().starts_with('}') {
@@ -33,7 +34,8 @@ pub fn shrink(source: &str, still_shows: impl Fn(&str) -> bool) -> String {
             if let Some(smaller) =
                 candidates.into_iter().take(tried).find(|it| still_shows(&it.join("\n")))
             {
-                (lines, has_shrunk) = (smaller, true);
+                lines = smaller;
+                has_shrunk = true;
             }
         }
     }

@@ -58,7 +58,8 @@ fn score(#[context] game: &Game) -> i64 {
 
 #[ufunction]
 fn reset_score(runtime: &mut Runtime) -> Result<()> {
-    runtime.context::<Game>().map(|game| game.score = 0)
+    runtime.context::<Game>()?.score = 0;
+    Ok(())
 }
 
 #[ufunction]
@@ -102,12 +103,14 @@ fn ref_parameters_change_from_rust_and_from_script() {
         vm.process_event(None, &exchange, params.set("A", 42)?.set("B", 58)?)?;
         assert_eq!((params.get("A")?, params.get("B")?), (58, 42));
 
-        let (mut a, mut b) = (1, 2);
+        let mut a = 1;
+        let mut b = 2;
         exchange.typed::<(Ref<i32>, Ref<i32>), ()>()?.call(vm, None, (&mut a, &mut b))?;
         assert_eq!((a, b), (2, 1));
         assert_eq!(run::<String>(vm, "Swapped")?, "58 [42]");
 
-        let (mut items, mut count) = (vec!["a".to_owned()], 9);
+        let mut items = vec!["a".to_owned()];
+        let mut count = 9;
         vm.find_function("Grow")?.typed::<(Ref<Vec<String>>, Ref<u8>), ()>()?.call(
             vm,
             None,
@@ -169,7 +172,8 @@ fn natives_borrow_the_context() {
     let script =
         "function Play() -> int { ResetScore(); MakeCalculator(3).Earn(4); return Score(); }";
     in_every_mode(&natives(), script, |vm| {
-        let (mut outer, mut inner) = (Game { score: 100 }, Game { score: 200 });
+        let mut outer = Game { score: 100 };
+        let mut inner = Game { score: 200 };
         let play = vm.find_function("Play")?.typed::<(), i64>()?;
         let score = vm.with_context(&mut outer, |runtime| {
             runtime.with_context(&mut inner, |it| play.call(it, None, ()))
@@ -235,7 +239,8 @@ fn a_buffer_of_scalars_is_checked_on_every_call() {
         let typed = share.typed::<(u64, i8, f32), u8>()?;
         assert_eq!(typed.call(vm, None, (12, 4, 1.5))?, 4);
         assert_fails(typed.call(vm, None, (u64::MAX, 1, 0.0)), FaultKind::OutOfRange, "Total");
-        Ok(assert_fails(typed.call(vm, None, (12, -4, 0.0)), FaultKind::OutOfRange, "the result"))
+        assert_fails(typed.call(vm, None, (12, -4, 0.0)), FaultKind::OutOfRange, "the result");
+        Ok(())
     });
 }
 
@@ -251,7 +256,8 @@ fn vector_methods_give_the_same_bits_as_instructions_and_as_natives() {
         let measure = vm.find_function("Measure")?.typed::<(DVec3, DVec3), Vec<DVec3>>()?;
         let native = vm.find_function("Native")?.typed::<(DVec3,), DVec3>()?;
         for step in 1..60 {
-            let (size, angle) = (1.5f64.powi(step * step / 4 + 1), f64::from(step));
+            let size = 1.5f64.powi(step * step / 4 + 1);
+            let angle = f64::from(step);
             let a = DVec3::new(angle.sin(), angle.cos(), 0.1 * angle) * size;
             let b = DVec3::new(0.3, -angle, angle.sqrt());
             let numbers = DVec3::new(a.length(), a.dot(b), a.distance(b));
@@ -274,7 +280,8 @@ fn a_loop_that_spends_its_time_in_machine_code_is_compiled_too() -> Result<()> {
     assert_eq!(vm.statistics().compiled_functions(), 1);
     assert_eq!(run::<i64>(vm, "Outer")?, 200 * each);
     vm.finish_compiling();
-    Ok(assert_eq!(vm.statistics().compiled_functions(), 2))
+    assert_eq!(vm.statistics().compiled_functions(), 2);
+    Ok(())
 }
 
 #[test]
@@ -288,6 +295,7 @@ fn a_singleton_lives_until_it_is_destroyed_and_is_then_made_anew() {
         vm.destroy(first)?;
         assert!(vm.get_valid(first).is_none());
         vm.collect_garbage();
-        Ok(assert_eq!(vm.singleton_mut::<Calculator>()?.total, 0))
+        assert_eq!(vm.singleton_mut::<Calculator>()?.total, 0);
+        Ok(())
     });
 }

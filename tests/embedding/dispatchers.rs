@@ -53,15 +53,15 @@ fn natives() -> Module {
 #[test]
 fn broadcasts_go_from_rust_to_script_and_back() {
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (created, listener, log) = (
-            vm.create("Doorbell")?,
-            vm.create_native::<Button>()?,
-            Arc::new(Mutex::new(Vec::new())),
-        );
-        let (bell, sink) = (vm.cast::<BigButton>(&created)?, log.clone());
+        let created = vm.create("Doorbell")?;
+        let listener = vm.create_native::<Button>()?;
+        let log = Arc::new(Mutex::new(Vec::new()));
+        let bell = vm.cast::<BigButton>(&created)?;
+        let sink = log.clone();
         vm.get_mut(bell)?.padding = [u64::MAX; 4];
         let binding = vm.bind(bell, "OnRung", move |_, arguments| {
-            Ok(sink.lock().unwrap().push(arguments.to_vec()))
+            sink.lock().unwrap().push(arguments.to_vec());
+            Ok(())
         })?;
         vm.bind_function(bell, "OnRung", &listener, "Hear")?;
         // Bindings live outside the struct.

@@ -103,7 +103,8 @@ fn wrong_names_types_and_counts_name_the_cause() {
 #[test]
 fn a_function_of_another_class_is_refused() {
     in_every_tier(&natives(), SCRIPT, |vm| {
-        let (window, burn) = (vm.create("Window")?, vm.find_function("Burn")?);
+        let window = vm.create("Window")?;
+        let burn = vm.find_function("Burn")?;
         let open = vm.class("Door")?.find_function("Open")?.typed::<(f64, bool), bool>()?;
         assert_fails(
             open.call(vm, &window, (1.0, true)),
@@ -138,7 +139,8 @@ fn stale_and_foreign_handles_are_errors() {
         let open = vm.class("Door")?.find_function("Open")?.typed::<(f64, bool), bool>()?;
         let stale = *vm.create("Door")?;
         vm.collect_garbage();
-        let (door, dial) = (vm.create("Door")?, vm.create_native::<Dial>()?);
+        let door = vm.create("Door")?;
+        let dial = vm.create_native::<Dial>()?;
         assert_fails(open.call(vm, stale, (1.0, true)), ErrorKind::StaleHandle, "stale");
 
         let mut other = Vm::builder().module(natives()).build()?;
@@ -189,10 +191,8 @@ fn a_natives_error_is_a_fault() {
 #[test]
 fn narrower_integers_are_checked() {
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (dial, set) = (
-            vm.create_native::<Dial>()?,
-            vm.find_function("Set")?.typed::<(Obj<Dial>, i64), i64>()?,
-        );
+        let dial = vm.create_native::<Dial>()?;
+        let set = vm.find_function("Set")?.typed::<(Obj<Dial>, i64), i64>()?;
         set.call(vm, None, (*dial, 255))?;
         for level in [256, -1] {
             assert_fails(
@@ -240,5 +240,6 @@ fn mistakes_of_the_host_point_to_their_cure() -> bpvm::Result<()> {
     vm.load_source("a.bp", "blueprint Door { var IsOpen = false; dispatcher OnOpened(); }")?;
     let door = vm.create("Door")?;
     let error = vm.broadcast(&door, "OnOpen", &[]).unwrap_err();
-    Ok(assert!(error.message().contains("did you mean `OnOpened`"), "{error}"))
+    assert!(error.message().contains("did you mean `OnOpened`"), "{error}");
+    Ok(())
 }

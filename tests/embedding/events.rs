@@ -110,7 +110,8 @@ fn create<T: bpvm::NativeClass>(runtime: &mut Runtime, class: &str) -> Result<bp
 #[test]
 fn an_implementable_event_does_nothing_until_a_script_gives_it_a_body() {
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (quiet, burst) = (create::<Turret>(vm, "Quiet")?, create::<Turret>(vm, "Burst")?);
+        let quiet = create::<Turret>(vm, "Quiet")?;
+        let burst = create::<Turret>(vm, "Burst")?;
         let mut mood = "calm".to_owned();
         quiet.on_fired(vm, 0)?;
         assert_eq!(

@@ -37,7 +37,8 @@ fn phases_do_what_a_whole_frame_does() {
         log.expect(&["timers 3"]);
         vm.end_frame()?;
         vm.tick(0.25)?;
-        Ok(log.expect(&["Destroyed: cannot use `Health`"]))
+        log.expect(&["Destroyed: cannot use `Health`"]);
+        Ok(())
     });
 }
 
@@ -57,7 +58,8 @@ fn phases_keep_their_order() {
         vm.deliver_input().and_then(|()| vm.tick_actors()).and_then(|()| vm.run_timers())?;
         log.expect(&["Native: a frame cannot be run from inside a frame"]);
         vm.end_frame()?;
-        Ok(assert_eq!(vm.frame_count()?, 1))
+        assert_eq!(vm.frame_count()?, 1);
+        Ok(())
     });
 }
 
@@ -71,7 +73,8 @@ fn a_bad_delta_time_changes_nothing() -> Result<()> {
     vm.set_time_scale(1e300)?;
     assert_fails(vm.tick(1e300), FaultKind::OutOfRange, "overflow");
     vm.tick(0.0)?;
-    Ok(assert_eq!((vm.frame_count()?, vm.game_time()?), (1, 0.0)))
+    assert_eq!((vm.frame_count()?, vm.game_time()?), (1, 0.0));
+    Ok(())
 }
 
 #[test]
@@ -81,7 +84,8 @@ fn a_second_is_exact_after_a_week() -> Result<()> {
         vm.load_source("test.bp", "event Second() { await Delay(1.0); }")?;
         vm.tick(7.0 * 24.0 * 3600.0)?;
         for _ in 0..100 {
-            let (task, first) = (start(&mut vm, "Second")?, vm.frame_count()?);
+            let task = start(&mut vm, "Second")?;
+            let first = vm.frame_count()?;
             while task.is_running(&vm) {
                 vm.tick(1.0 / f64::from(rate))?;
             }
@@ -108,7 +112,8 @@ fn a_frame_too_long_for_its_timers_does_not_spoil_the_next() {
         vm.tick(1.0)?;
         vm.set_property(drip, "Drops", 0)?;
         vm.tick(1.0)?;
-        Ok(assert_eq!(vm.export_property(drip, "Drops")?, "2"))
+        assert_eq!(vm.export_property(drip, "Drops")?, "2");
+        Ok(())
     });
 }
 
@@ -138,7 +143,8 @@ fn idle_means_that_no_frame_would_run_a_script() {
         vm.set_paused(false)?;
         assert!(!vm.is_idle()?);
         vm.destroy(spinner)?;
-        Ok(assert!(vm.is_idle()?))
+        assert!(vm.is_idle()?);
+        Ok(())
     });
 }
 
@@ -146,9 +152,12 @@ fn idle_means_that_no_frame_would_run_a_script() {
 fn sleepers_and_still_actors_take_no_steps() {
     let script = "blueprint Rock : Actor { override event BeginPlay() { await Delay(9.0); } }";
     logged(&Module::new(), script, |vm, _| {
-        (0..20).try_for_each(|_| vm.spawn("Rock").map(drop))?;
+        for _ in 0..20 {
+            vm.spawn("Rock").map(drop)?;
+        }
         vm.tick(0.1)?;
-        Ok(assert_eq!(vm.statistics().steps, 0))
+        assert_eq!(vm.statistics().steps, 0);
+        Ok(())
     });
 }
 
@@ -160,7 +169,8 @@ fn the_core_library_needs_no_framework() -> Result<()> {
         function Ring() -> float { let One = new Actor(); One.Listen(); One.OnRung.Broadcast(); return One.Heard; }"#;
     vm.load_source("test.bp", script)?;
     assert_eq!(crate::run::<f64>(&mut vm, "Ring")?, 1.0);
-    Ok(assert_fails(vm.tick(0.1), ErrorKind::NotFound, "`with_stdlib`"))
+    assert_fails(vm.tick(0.1), ErrorKind::NotFound, "`with_stdlib`");
+    Ok(())
 }
 
 #[test]

@@ -80,7 +80,8 @@ fn matrix(Transform { location, rotation, scale }: Transform) -> DAffine3 {
 fn then_is_the_product_of_the_matrices_under_a_mirror() {
     for_all((transforms(true), transforms(false)), |library, (child, parent)| {
         let placed = library.call::<(Transform, Transform), Transform>("Then", (child, parent));
-        Ok(prop_assert!(matrix(placed).abs_diff_eq(matrix(parent) * matrix(child), 1e-9)))
+        prop_assert!(matrix(placed).abs_diff_eq(matrix(parent) * matrix(child), 1e-9));
+        Ok(())
     });
 }
 
@@ -91,7 +92,8 @@ fn under_a_stretch_then_has_the_place_and_the_lengths_of_the_product() {
         let product = matrix(parent) * matrix(child);
         let lengths = DVec3::from_array([0, 1, 2].map(|axis| product.matrix3.col(axis).length()));
         prop_assert!(placed.location.abs_diff_eq(product.translation, 1e-9));
-        Ok(prop_assert!(placed.scale.abs().abs_diff_eq(lengths, 1e-9)))
+        prop_assert!(placed.scale.abs().abs_diff_eq(lengths, 1e-9));
+        Ok(())
     });
 }
 
@@ -104,7 +106,8 @@ fn a_component_is_where_the_matrices_put_it_and_stays_where_it_is_put() {
         prop_assert!(located.abs_diff_eq(product.translation, 1e-7));
         let moved =
             library.call::<(Transform, &[Transform], DVec3), DVec3>("Moved", (base, &links, to));
-        Ok(prop_assert!(moved.abs_diff_eq(to, 1e-7)))
+        prop_assert!(moved.abs_diff_eq(to, 1e-7));
+        Ok(())
     });
 }
 
@@ -115,7 +118,8 @@ fn look_rotation_faces_forward_however_near_up_is_to_that() {
         let rotation = library.call::<(DVec3, DVec3), DQuat>("Look", (forward, up));
         prop_assert!((rotation.length() - 1.0).abs() < 1e-9);
         prop_assert!((rotation * DVec3::NEG_Z).abs_diff_eq(forward.normalize(), 1e-9));
-        Ok(prop_assert!(power < -8 || (rotation * DVec3::Y).dot(up) > 0.0))
+        prop_assert!(power < -8 || (rotation * DVec3::Y).dot(up) > 0.0);
+        Ok(())
     });
 }
 

@@ -54,8 +54,10 @@ fn steps_grow_as_the_work_does() {
         in_every_tier(&Module::new(), WORK, |vm| {
             let work = vm.find_function(name)?.typed::<(i64,), ()>()?;
             let mut steps = |count| work.call(vm, None, (count,)).map(|()| vm.statistics().steps);
-            let (few, many) = (steps(500)?, steps(5000)?);
-            Ok(assert!(many < 14 * few, "{name}: {few} and {many}"))
+            let few = steps(500)?;
+            let many = steps(5000)?;
+            assert!(many < 14 * few, "{name}: {few} and {many}");
+            Ok(())
         });
     }
 }
@@ -94,7 +96,8 @@ fn each_class_may_have_an_interface_of_its_own() -> Result<()> {
     let last = "function Last() -> int { let It: I4999 = new B4999(); return It.Get(); }";
     let vm = &mut Vm::builder().build()?;
     vm.load_source("test.bp", &(classes + last))?;
-    Ok(assert_eq!(run::<i64>(vm, "Last")?, 4999))
+    assert_eq!(run::<i64>(vm, "Last")?, 4999);
+    Ok(())
 }
 
 #[test]
@@ -107,6 +110,7 @@ fn cancelled_timers_do_not_keep_the_world_busy_and_a_live_one_among_them_does() 
             assert!(!vm.is_idle()?);
             vm.tick(1.0)?;
         }
-        Ok(assert!(vm.is_idle()?))
+        assert!(vm.is_idle()?);
+        Ok(())
     });
 }

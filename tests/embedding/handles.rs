@@ -55,7 +55,8 @@ fn a_hidden_u64_keeps_all_of_its_bits_also_as_text() {
             assert_eq!(vm.get_property(&second, property)?.to::<Entity>()?, LARGE);
         }
         let loaded = vm.save_object_json(&first).and_then(|json| vm.load_object_json(&json))?;
-        Ok(assert_eq!(vm.get(vm.cast::<Holder>(&loaded.object)?)?.entity, LARGE))
+        assert_eq!(vm.get(vm.cast::<Holder>(&loaded.object)?)?.entity, LARGE);
+        Ok(())
     });
 }
 
@@ -69,7 +70,8 @@ fn a_task_is_foreign_to_other_vms_whichever_way_it_comes() -> Result<()> {
         assert_ne!(own, foreign);
         assert!(!foreign.is_running(vm) && foreign.stack(vm).is_empty());
 
-        let (stop, stop_all) = (vm.find_function("Stop")?, vm.find_function("StopAll")?);
+        let stop = vm.find_function("Stop")?;
+        let stop_all = vm.find_function("StopAll")?;
         let keeper = vm.create("Keeper")?;
         let outcomes = [
             foreign.cancel(vm),
@@ -96,7 +98,9 @@ fn a_task_is_foreign_to_other_vms_whichever_way_it_comes() -> Result<()> {
         params.set("Jobs", jobs)?;
         assert_eq!(params.get::<Vec<Task>>("Jobs")?[0], own);
         vm.process_event(None, &stop_all, &mut params)?;
-        Ok(assert!(!own.is_running(vm)))
+        assert!(!own.is_running(vm));
+        Ok(())
     });
-    Ok(assert!(foreign.is_running(&other)))
+    assert!(foreign.is_running(&other));
+    Ok(())
 }

@@ -39,7 +39,8 @@ fn conditions_on_methods_hold() {
     let script = "function Sum() -> int { return Mode() + new Cheats().Lives(); }";
     in_every_tier(&Module::new().register::<Cheats>(), script, |vm| {
         assert_fails(vm.find_class("Cheats")?.find_function("OnShipped"), ErrorKind::NotFound, "");
-        Ok(assert_eq!(run::<i64>(vm, "Sum")?, 10))
+        assert_eq!(run::<i64>(vm, "Sum")?, 10);
+        Ok(())
     });
 }
 
@@ -89,7 +90,8 @@ fn a_value_that_comes_with_a_signature_brings_its_methods() {
         let dealing = "function Again() -> int { Strike().Deal(new Cheats()); return Use(); }";
         vm.add_module(&Module::new().register::<Cheats>().register::<Blow>())?;
         vm.load_source("later.bp", dealing)?;
-        Ok(assert_eq!(run::<i64>(vm, "Again")?, 8))
+        assert_eq!(run::<i64>(vm, "Again")?, 8);
+        Ok(())
     });
 }
 
@@ -134,7 +136,8 @@ fn a_function_that_runs_inlined_counts_as_machine_code() -> bpvm::Result<()> {
     assert_eq!(vm.loops_entered(), 1);
     let functions = vm.statistics().functions;
     let interpreted = functions.iter().filter(|it| it.interpreted_because.is_some());
-    Ok(assert_eq!(Vec::from_iter(interpreted.map(|it| &it.name)), ["Unused"]))
+    assert_eq!(Vec::from_iter(interpreted.map(|it| &it.name)), ["Unused"]);
+    Ok(())
 }
 
 #[cfg(feature = "jit")]
@@ -162,5 +165,6 @@ fn compiling_writes_nothing_to_the_games_log_at_info() -> bpvm::Result<()> {
     vm.load_source("test.bp", "function Answer() -> int { return 42; }")?;
     assert_eq!(run::<i64>(vm, "Answer")?, 42);
     assert!(vm.statistics().functions.iter().all(|it| it.interpreted_because.is_none()));
-    Ok(assert_eq!(*RECORDER.0.lock().unwrap(), ["the game starts"]))
+    assert_eq!(*RECORDER.0.lock().unwrap(), ["the game starts"]);
+    Ok(())
 }

@@ -221,10 +221,8 @@ fn a_failed_change_leaves_a_host_container_as_it_was() {
         switch How { case 0 { C.Numbers = [2, 256]; } case 1 { C.Numbers.Insert(0, -1); } case 2 { C.Numbers[1] = 1; }
             case 3 { C.Friends.Add(none); } default { Print(C.Stock[\"x\"]); } } }";
     in_every_mode(&natives(), script, |vm| {
-        let (chest, spoil) = (
-            vm.create_native::<Chest>()?,
-            vm.find_function("Spoil")?.typed::<(Obj<Chest>, usize), ()>()?,
-        );
+        let chest = vm.create_native::<Chest>()?;
+        let spoil = vm.find_function("Spoil")?.typed::<(Obj<Chest>, usize), ()>()?;
         vm.get_mut(&chest)?.numbers = vec![1];
         use FaultKind::{MissingKey, NoneAccess, OutOfRange};
         let failures = [

@@ -26,7 +26,8 @@ impl Puppet {
             return Err(Error::new(FaultKind::MissingKey, "there is no such clip"));
         }
         self.played += 1;
-        Ok(player.clips.push((clip.to_owned(), done)))
+        player.clips.push((clip.to_owned(), done));
+        Ok(())
     }
 
     fn stop_clip(runtime: &mut Runtime, done: Latent<u8>) -> Result<()> {
@@ -35,7 +36,8 @@ impl Puppet {
         let (clip, _) = clips.remove(clips.iter().position(|it| it.1 == done).unwrap());
         assert!(clip != "cursed", "the clip will not stop");
         assert!(!done.complete(runtime, 1)?, "it is too late to complete it");
-        Ok(runtime.print(&format!("{clip} of {} stopped", puppet.unwrap_or_default())))
+        runtime.print(&format!("{clip} of {} stopped", puppet.unwrap_or_default()));
+        Ok(())
     }
 
     #[ufunction]
@@ -126,7 +128,8 @@ fn a_token_belongs_to_its_vm() {
     logged(&natives(), ACT, |vm, _| {
         let mut other = Vm::builder().with_stdlib().module(natives()).build()?;
         other.load_source("other.bp", ACT)?;
-        let (own, foreign) = (act(vm)?, act(&mut other)?);
+        let own = act(vm)?;
+        let foreign = act(&mut other)?;
         assert_fails(foreign.complete(vm, 1), ErrorKind::ForeignHandle, "another VM");
         assert_eq!(
             (own.is_pending(vm), foreign.is_pending(vm), foreign.object(vm)),
@@ -203,7 +206,8 @@ fn arguments_live_until_the_wait_is_over() {
     logged(&natives(), script, |vm, log| {
         let mut waits: Vec<(Obj, Latent<Obj>)> = Vec::new();
         vm.with_context(&mut waits, |runtime| runtime.call_by_name(None, "Act"))?;
-        let ((thing, done), gone) = (waits[0], *vm.create("Object")?);
+        let (thing, done) = waits[0];
+        let gone = *vm.create("Object")?;
         vm.collect_garbage();
         assert_eq!(done.argument::<Obj>(vm, 0)?, thing);
         assert_fails(done.argument::<f64>(vm, 0), ErrorKind::WrongType, "`Object`");

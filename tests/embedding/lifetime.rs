@@ -35,7 +35,9 @@ struct Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        self.drops.iter().for_each(|drops| _ = drops.fetch_add(1, Ordering::Relaxed));
+        if let Some(drops) = &self.drops {
+            _ = drops.fetch_add(1, Ordering::Relaxed);
+        }
     }
 }
 
@@ -117,8 +119,9 @@ fn natives() -> Module {
 #[test]
 fn roots_and_reflected_fields_keep_objects_and_nothing_else_does() {
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (keeper, kept, loose) =
-            (vm.create_native::<Keeper>()?, vm.create("Object")?, vm.create("Object")?);
+        let keeper = vm.create_native::<Keeper>()?;
+        let kept = vm.create("Object")?;
+        let loose = vm.create("Object")?;
         let handles = [keeper.untyped(), *kept, *loose];
         vm.get_mut(&keeper)?.put(*kept);
         vm.get_mut(&keeper)?.unreflected = Some(*loose);
@@ -148,7 +151,8 @@ fn references_survive_moving_through_host_fields_and_natives() {
 #[test]
 fn a_destroyed_object_is_usable_until_the_outermost_call_returns() {
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (foe, loot) = (vm.create("Foe")?, *vm.create("Object")?);
+        let foe = vm.create("Foe")?;
+        let loot = *vm.create("Object")?;
         vm.set_property(&foe, "Loot", loot)?;
         assert_eq!(vm.call_by_name(&foe, "Kill")?.return_value::<i64>()?, 4);
         assert_fails(
@@ -171,12 +175,15 @@ fn a_destroyed_object_is_usable_until_the_outermost_call_returns() {
 
 #[test]
 fn drop_runs_exactly_once() -> Result<()> {
-    let (mut vm, drops) = (Vm::builder().module(natives()).build()?, Arc::new(AtomicUsize::new(0)));
+    let mut vm = Vm::builder().module(natives()).build()?;
+    let drops = Arc::new(AtomicUsize::new(0));
     let mut counted = || {
         let keeper = vm.create_native::<Keeper>()?;
         vm.get_mut(&keeper).map(|it| it.drops = Some(drops.clone())).map(|()| keeper)
     };
-    let (collected, destroyed, _left) = (counted()?, counted()?, counted()?);
+    let collected = counted()?;
+    let destroyed = counted()?;
+    let _left = counted()?;
     vm.destroy(&destroyed)?;
     assert_eq!(drops.load(Ordering::Relaxed), 1);
     drop((collected, destroyed));
@@ -203,7 +210,8 @@ fn a_collection_is_spread_over_many_slices() -> Result<()> {
     vm.call_by_name(None, "Begin")?;
     vm.set_collector_stress(CollectorStress::Off);
 
-    let (before, mut counts) = (vm.object_count(), Vec::new());
+    let before = vm.object_count();
+    let mut counts = Vec::new();
     for _ in 0..200 {
         vm.collect_garbage_slice();
         counts.push(vm.object_count());
@@ -268,9 +276,11 @@ fn the_marker_does_not_cause_a_copy_of_a_large_array() -> bpvm::Result<()> {
         }";
     let vm = &mut bpvm::Vm::builder().build()?;
     vm.load_source("test.bp", script)?;
-    let (class, shelf) = (vm.find_class("Shelf")?, vm.create("Shelf")?);
+    let class = vm.find_class("Shelf")?;
+    let shelf = vm.create("Shelf")?;
     class.find_function("Fill")?.typed::<(), ()>()?.call(vm, &shelf, ())?;
-    let (churn, before) = (class.find_function("Churn")?.typed::<(), ()>()?, vm.statistics());
+    let churn = class.find_function("Churn")?.typed::<(), ()>()?;
+    let before = vm.statistics();
     while vm.statistics().collections < before.collections + 2 {
         churn.call(vm, &shelf, ())?;
         // A copy costs a step for each element.

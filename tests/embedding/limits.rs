@@ -104,7 +104,8 @@ fn depth_and_steps_count_through_natives_from_both_sides() {
         limit(vm, |limits| limits.steps = 21);
         assert_eq!(rally.call(vm, None, (10,))?, 10);
         limit(vm, |limits| limits.steps = 20);
-        Ok(assert_fails(rally.call(vm, None, (10,)), FaultKind::BudgetExceeded, "20 steps"))
+        assert_fails(rally.call(vm, None, (10,)), FaultKind::BudgetExceeded, "20 steps");
+        Ok(())
     });
 }
 
@@ -222,7 +223,8 @@ fn whatever_runs_away_meets_a_limit_even_on_a_small_stack() {
                         run::<()>(vm, "Go").and_then(|()| (0..30).try_for_each(|_| vm.tick(1.0)));
                     assert_fails(outcome, kind, "");
                     assert_eq!(run::<i64>(vm, "Answer")?, 42);
-                    Ok(check_for_leaks(vm, &before).unwrap())
+                    check_for_leaks(vm, &before).unwrap();
+                    Ok(())
                 },
             );
         }
@@ -258,7 +260,8 @@ fn what_rust_properties_hold_counts_towards_the_heap() {
         drop(library);
         vm.get_mut(&ledger)?.lines = vec!["x".repeat(300_000); 2];
         vm.collect_garbage();
-        Ok(assert!((600_000..650_000).contains(&vm.statistics().heap_bytes)))
+        assert!((600_000..650_000).contains(&vm.statistics().heap_bytes));
+        Ok(())
     });
 }
 
@@ -272,10 +275,17 @@ fn collecting_a_nearly_full_heap_costs_steps() {
         let _kept = vm.root(hoard)?;
         vm.collect_garbage();
         let used = vm.statistics().heap_bytes;
-        limit(vm, |limits| (limits.steps, limits.heap_bytes) = (100_000, 2 * used));
+        limit(vm, |limits| {
+            limits.steps = 100_000;
+            limits.heap_bytes = 2 * used;
+        });
         run::<()>(vm, "Litter")?;
         vm.collect_garbage();
-        limit(vm, |limits| (limits.steps, limits.heap_bytes) = (100_000, used + 100));
-        Ok(assert_fails(run::<()>(vm, "Litter"), FaultKind::BudgetExceeded, "in Litter"))
+        limit(vm, |limits| {
+            limits.steps = 100_000;
+            limits.heap_bytes = used + 100;
+        });
+        assert_fails(run::<()>(vm, "Litter"), FaultKind::BudgetExceeded, "in Litter");
+        Ok(())
     });
 }

@@ -22,8 +22,8 @@ fn a_later_load_may_override_what_machine_code_has_inlined() {
         &Module::new(),
         "blueprint A { function N() -> int { return 1; } } function Ask(X: A) -> int { return X.N(); }",
         |vm| {
-            let (ask, first) =
-                (vm.find_function("Ask")?.typed::<(bpvm::Obj,), i64>()?, vm.create("A")?);
+            let ask = vm.find_function("Ask")?.typed::<(bpvm::Obj,), i64>()?;
+            let first = vm.create("A")?;
             assert_eq!(ask.call(vm, None, (*first,))?, 1);
             vm.load_source(
                 "mod.bp",
@@ -141,10 +141,8 @@ fn nesting_is_limited_to_256() {
 
 #[test]
 fn flat_chains_are_not_nesting() -> Result<()> {
-    let (sum, arms) = (
-        vec!["X"; 10_000].join(" + "),
-        (0..10_000).map(|n| format!("if X == {n} {{ return {n}; }}")),
-    );
+    let sum = vec!["X"; 10_000].join(" + ");
+    let arms = (0..10_000).map(|n| format!("if X == {n} {{ return {n}; }}"));
     let arms = arms.collect::<Vec<_>>().join(" else ");
     let mut vm = load(format!(
         "function Sum(X: int) -> int {{ return {sum}; }} function Find(X: int) -> int {{ {arms} return -1; }}"
@@ -201,10 +199,8 @@ fn sizes_are_limited() {
 
 #[test]
 fn a_file_cut_off_anywhere_gives_errors_and_no_panic() {
-    let (source, mut vm) = (
-        include_str!("../../scripts/duel/fighters.bp"),
-        Vm::builder().with_stdlib().build().unwrap(),
-    );
+    let source = include_str!("../../scripts/duel/fighters.bp");
+    let mut vm = Vm::builder().with_stdlib().build().unwrap();
     for (end, _) in source.char_indices().step_by(3) {
         // The mistake at the end keeps even a whole program from being loaded.
         let error = vm

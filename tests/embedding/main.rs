@@ -97,7 +97,8 @@ fn logged(natives: &Module, script: &str, test: impl Fn(&mut Vm, &Log) -> Result
             .module(natives.clone())
             .on_print(move |line| _ = printer.send(line.to_owned()))
             .on_fault(move |fault| _ = reporter.send(fault.to_string()));
-        let (mut vm, log) = (mode.build(builder).unwrap(), Log(lines));
+        let mut vm = mode.build(builder).unwrap();
+        let log = Log(lines);
         vm.load_source("test.bp", script).unwrap();
         test(&mut vm, &log).unwrap();
         log.expect(&[]);

@@ -69,11 +69,9 @@ fn natives() -> Module {
 #[test]
 fn classes_are_found_listed_and_related() {
     in_every_tier(&natives(), SCRIPT, |vm| {
-        let (walker, hero, named) = (
-            vm.find_class("embedding.walker")?,
-            vm.find_class("test.HERO")?,
-            vm.find_class("Named")?,
-        );
+        let walker = vm.find_class("embedding.walker")?;
+        let hero = vm.find_class("test.HERO")?;
+        let named = vm.find_class("Named")?;
         assert_fails(
             vm.find_class("other.Hero"),
             ErrorKind::NotFound,
@@ -126,7 +124,8 @@ fn members_have_types_flags_and_metadata() {
             "OnHit: Array<function(float)>",
         ];
         assert_eq!(properties, expected);
-        let (speed, bags) = (knight.find_property("topspeed")?, knight.find_property("Bags")?);
+        let speed = knight.find_property("topspeed")?;
+        let bags = knight.find_property("Bags")?;
         assert_eq!(
             (speed.flags(), speed.size(), speed.offset()),
             (PropertyFlags::READ_ONLY | PropertyFlags::TRANSIENT, 4, Some(32))
@@ -172,8 +171,9 @@ fn members_have_types_flags_and_metadata() {
 #[test]
 fn structs_and_enums_are_described() {
     in_every_tier(&natives(), SCRIPT, |vm| {
-        let (item, rarity, gait) =
-            (vm.find_struct("item")?, vm.find_enum("Rarity")?, vm.find_enum("Gait")?);
+        let item = vm.find_struct("item")?;
+        let rarity = vm.find_enum("Rarity")?;
+        let gait = vm.find_enum("Gait")?;
         assert_eq!((item.size(), item.find_property("Count")?.tooltip()), (16, Some("How many.")));
         assert_eq!(item.default_value().field("kind"), Some(&Value::Enum("Common".into())));
         assert_eq!(
@@ -202,7 +202,8 @@ fn structs_and_enums_are_described() {
 fn properties_are_reached_down_paths() {
     const GOLD: &str = r#"Bags[2].Items["gold"].Count"#;
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (hero, other) = (vm.create("Hero")?, vm.create("Knight")?);
+        let hero = vm.create("Hero")?;
+        let other = vm.create("Knight")?;
         vm.set_property(&hero, GOLD, 8)?;
         assert_eq!(
             [vm.get_property(&hero, GOLD)?, vm.get_property(&other, GOLD)?],
@@ -264,7 +265,8 @@ fn properties_are_reached_down_paths() {
 #[test]
 fn the_default_object_is_what_new_objects_start_as() {
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (before, defaults) = (vm.create("Hero")?, vm.default_object("Hero")?);
+        let before = vm.create("Hero")?;
+        let defaults = vm.default_object("Hero")?;
         vm.set_property(defaults, "Vitals.Max", 99)?;
         let walker = vm.cast::<Walker>(defaults)?;
         vm.get_mut(walker)?.top_speed = 3.0;
@@ -285,7 +287,8 @@ fn the_default_object_is_what_new_objects_start_as() {
 #[test]
 fn objects_have_names_and_outers_and_can_be_listed() {
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (knight, hero) = (vm.create("Knight")?, vm.create("Hero")?);
+        let knight = vm.create("Knight")?;
+        let hero = vm.create("Hero")?;
         let ada = vm.create_with(
             "Hero",
             &CreateOptions::new().name("Ada").outer(&hero).set("Vitals.Max", 5),
@@ -314,8 +317,8 @@ fn objects_have_names_and_outers_and_can_be_listed() {
 #[test]
 fn a_scripts_interface_struct_and_enum_are_used_from_rust() {
     in_every_mode(&natives(), SCRIPT, |vm| {
-        let (label, knight) =
-            (vm.find_class("Named")?.find_function("Label")?, vm.create("Knight")?);
+        let label = vm.find_class("Named")?.find_function("Label")?;
+        let knight = vm.create("Knight")?;
         assert_eq!(label.typed::<(), String>()?.call(vm, &knight, ())?, "hero");
         let rare = Value::Struct(vec![("kind".into(), Value::Enum("Rare".into()))]);
         vm.set_property(&knight, r#"Bags[0].Items["gem"]"#, rare)?;

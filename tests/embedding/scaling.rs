@@ -35,7 +35,8 @@ fn constant_maps_and_sets_compare_in_linear_time() -> bpvm::Result<()> {
     );
     let vm = &mut Vm::builder().build()?;
     vm.load_source("test.bp", &source)?;
-    Ok(assert_eq!(run::<Vec<bool>>(vm, "Get")?, [true, false, true, true, false]))
+    assert_eq!(run::<Vec<bool>>(vm, "Get")?, [true, false, true, true, false]);
+    Ok(())
 }
 
 #[test]
@@ -61,8 +62,8 @@ fn defaults_that_multiply_are_refused() {
 
 #[test]
 fn code_that_grows_with_the_square_of_its_text_is_refused() {
-    let (locals, exits) =
-        (each("let _S# = Text;", 1500), each("if Text == \"#\" { break; }", 1500));
+    let locals = each("let _S# = Text;", 1500);
+    let exits = each("if Text == \"#\" { break; }", 1500);
     assert_refused(
         &format!("function F(Text: string) {{ while true {{ {locals} {exits} }} }}"),
         "code is too large",
@@ -111,7 +112,8 @@ fn loading_costs_no_steps() -> bpvm::Result<()> {
             each("#,", 5000)
         ),
     )?;
-    Ok(assert_eq!(run::<i64>(vm, "Last")?, 4999))
+    assert_eq!(run::<i64>(vm, "Last")?, 4999);
+    Ok(())
 }
 
 #[cfg(feature = "jit")]
@@ -128,7 +130,8 @@ fn a_short_function_with_much_alive_at_once_stays_interpreted() -> bpvm::Result<
         "{}",
         vm.statistics()
     );
-    Ok(assert_eq!(run::<String>(vm, "F")?, "a"))
+    assert_eq!(run::<String>(vm, "F")?, "a");
+    Ok(())
 }
 
 const HOARDS: &str = r#"
@@ -160,7 +163,8 @@ fn what_the_library_keeps_or_does_is_counted_or_capped() {
         println!("{function}");
         in_every_tier(&Module::new(), HOARDS, |vm| {
             let mut limits = Limits::default();
-            (limits.steps, limits.heap_bytes) = (500_000, 700_000);
+            limits.steps = 500_000;
+            limits.heap_bytes = 700_000;
             vm.set_limits(limits);
             assert_fails(run::<()>(vm, function), kind, words);
             vm.tick(0.1)
@@ -172,7 +176,8 @@ fn what_the_library_keeps_or_does_is_counted_or_capped() {
 fn a_faults_message_is_cut_short() {
     in_every_tier(&Module::new(), HOARDS, |vm| {
         let error = run::<()>(vm, "Fail").unwrap_err();
-        Ok(assert_eq!(error.message(), format!("{}…", "0123456789".repeat(200))))
+        assert_eq!(error.message(), format!("{}…", "0123456789".repeat(200)));
+        Ok(())
     });
 }
 
@@ -198,6 +203,7 @@ fn the_hosts_copy_of_a_value_is_held_to_the_heap_limit() {
         let mut limits = Limits::default();
         limits.heap_bytes = 700_000;
         vm.set_limits(limits);
-        Ok(assert_fails(run::<()>(vm, "Give"), FaultKind::OutOfMemory, "the host's copy"))
+        assert_fails(run::<()>(vm, "Give"), FaultKind::OutOfMemory, "the host's copy");
+        Ok(())
     });
 }

@@ -40,7 +40,8 @@ fn exercise(vm: &mut Vm) -> Result<()> {
     let snapshot = vm.snapshot()?;
     vm.restore(&snapshot)?;
     vm.reload_source("test.bp", SCRIPT)?;
-    Ok(assert_eq!(run::<i64>(vm, "Deep")?, 11_000))
+    assert_eq!(run::<i64>(vm, "Deep")?, 11_000);
+    Ok(())
 }
 
 const FIBER_BYTES: usize = 256 << 10;

@@ -77,7 +77,8 @@ fn tasks_go_on_across_a_load_and_a_change_of_tier() {
         vm.tick(1.0)?;
         vm.set_tier(bpvm::Tier::Jit);
         vm.tick(1.0)?;
-        Ok(log.expect(&["2", "off east"]))
+        log.expect(&["2", "off east"]);
+        Ok(())
     });
 }
 
@@ -128,7 +129,8 @@ fn a_limit_fault_in_a_defer_still_ends_the_task() {
     logged(&Module::new(), script, |vm, _| {
         limit_steps(vm, 3000);
         vm.collect_garbage();
-        let (before, task) = (vm.statistics().heap_bytes, start(vm, "Outer")?);
+        let before = vm.statistics().heap_bytes;
+        let task = start(vm, "Outer")?;
         assert_fails(task.cancel(vm), FaultKind::BudgetExceeded, "in Inner");
         vm.collect_garbage();
         assert_eq!((vm.tasks(), vm.statistics().heap_bytes), (vec![], before));
@@ -148,7 +150,9 @@ fn each_allocation_of_a_wait_may_meet_the_heap_limit() {
         }"#;
     logged(&Module::new(), script, |vm, _| {
         vm.collect_garbage();
-        let (before, mut limits, mut faults) = (vm.statistics().heap_bytes, vm.limits(), 0);
+        let before = vm.statistics().heap_bytes;
+        let mut limits = vm.limits();
+        let mut faults = 0;
         for room in (0..1200).step_by(24) {
             limits.heap_bytes = before + room;
             vm.set_limits(limits);

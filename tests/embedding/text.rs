@@ -99,8 +99,8 @@ fn type_of(runtime: &Runtime, field: &str) -> bpvm::Result<UType> {
 fn export_then_import_gives_an_equal_value() -> bpvm::Result<()> {
     let mut vm = Vm::builder().with_stdlib().build()?;
     vm.load_source("a.bp", SCRIPT)?;
-    let (first, second) =
-        (vm.create("Talker")?, vm.create_with("Talker", &bpvm::CreateOptions::new().name("Zoë"))?);
+    let first = vm.create("Talker")?;
+    let second = vm.create_with("Talker", &bpvm::CreateOptions::new().name("Zoë"))?;
     let delegates = type_of(&vm, "O")?;
     let Value::Array(mut references) =
         vm.import_text(r#"[Spell, Zoë.Whisper.With("a\")")]"#, &delegates)?
@@ -113,7 +113,8 @@ fn export_then_import_gives_an_equal_value() -> bpvm::Result<()> {
         Value::Class(vm.class("Talker")?.handle()),
     ]);
 
-    let (everything, vm) = (vm.find_struct("Everything")?, RefCell::new(vm));
+    let everything = vm.find_struct("Everything")?;
+    let vm = RefCell::new(vm);
     for ty in everything.properties().map(|field| field.ty()).chain([everything.ty()]) {
         let config = Config {
             cases: 64,

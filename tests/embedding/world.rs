@@ -63,7 +63,8 @@ fn a_native_actor_ticks_and_ends_like_a_scripted_one() {
         vm.destroy(probe)?;
         log.expect(&["the engine stops", "ends", "out"]);
         assert_eq!(vm.actors_of("Rocket")?, [rocket]);
-        Ok(assert_fails(vm.spawn("Flame"), ErrorKind::WrongClass, "`Flame` is not a `Actor`"))
+        assert_fails(vm.spawn("Flame"), ErrorKind::WrongClass, "`Flame` is not a `Actor`");
+        Ok(())
     });
 }
 
@@ -84,7 +85,8 @@ fn a_limit_fault_in_end_play_still_ends_the_actor_and_all_that_is_its_own() {
     logged(&Module::new(), script, |vm, log| {
         limit_steps(vm, 3000);
         vm.collect_garbage();
-        let (before, actor) = (vm.statistics().heap_bytes, vm.spawn("Stubborn")?);
+        let before = vm.statistics().heap_bytes;
+        let actor = vm.spawn("Stubborn")?;
         assert_fails(vm.destroy(actor), FaultKind::BudgetExceeded, "EndPlay");
         vm.tick(2.0)?;
         vm.collect_garbage();
@@ -96,7 +98,8 @@ fn a_limit_fault_in_end_play_still_ends_the_actor_and_all_that_is_its_own() {
         assert_fails(vm.open_level("Next"), FaultKind::BudgetExceeded, "EndPlay");
         log.expect(&["cancelled"]);
         vm.tick(0.1)?;
-        Ok(assert_eq!((vm.actors_of("Next")?.len(), vm.actors_of("Actor")?.len()), (1, 3)))
+        assert_eq!((vm.actors_of("Next")?.len(), vm.actors_of("Actor")?.len()), (1, 3));
+        Ok(())
     });
 }
 
@@ -123,7 +126,9 @@ fn players_come_and_go() {
         assert_eq!(joined, [Some(0), None, Some(1)]);
         vm.set_axis(1, "Steer", 0.5)?;
         vm.release_action(1, "jump")?;
-        (0..2).try_for_each(|_| vm.tick(0.1))?;
+        for _ in 0..2 {
+            vm.tick(0.1)?;
+        }
         log.expect(&["Hero_1 jumps"]);
         let heroes = vm.actors_of("Hero")?;
         assert_eq!([vm.get(heroes[0])?.location.x, vm.get(heroes[1])?.location.x], [0.0, 1.0]);
@@ -136,7 +141,8 @@ fn players_come_and_go() {
         assert_fails(vm.set_axis(1, "Steer", f64::NAN), FaultKind::OutOfRange, "NaN");
         assert_eq!(vm.add_player("Cy")?, Some(0));
         let flood = (0..5000).try_for_each(|_| vm.press_action(0, "Jump"));
-        Ok(assert_fails(flood, FaultKind::OutOfRange, "more than 4096 inputs"))
+        assert_fails(flood, FaultKind::OutOfRange, "more than 4096 inputs");
+        Ok(())
     });
 }
 
@@ -157,7 +163,8 @@ fn a_level_opens_at_once_between_frames_and_otherwise_at_the_end() {
 
         vm.close_level()?;
         log.expect(&["Hero_1 ends"]);
-        Ok(assert_eq!((vm.actors_of("Actor")?, vm.game_state()?), (vec![], None)))
+        assert_eq!((vm.actors_of("Actor")?, vm.game_state()?), (vec![], None));
+        Ok(())
     });
 }
 
@@ -170,7 +177,8 @@ fn the_host_may_choose_the_game_instance() {
         vm.open_level("Field")?;
         vm.collect_garbage();
         assert_eq!((vm.game_instance()?, vm.name_of(instance)?.as_str()), (instance, "Other_0"));
-        Ok(assert_fails(vm.set_game_instance_class("Progress"), ErrorKind::WrongOrder, "already"))
+        assert_fails(vm.set_game_instance_class("Progress"), ErrorKind::WrongOrder, "already");
+        Ok(())
     });
 }
 
@@ -192,11 +200,8 @@ fn a_typed_result_is_checked() {
         vm.spawn("Grunt")?;
         assert_eq!(run::<i64>(vm, "Health")?, 5);
         vm.spawn("Pawn")?;
-        Ok(assert_fails(
-            run::<i64>(vm, "Health"),
-            FaultKind::Native,
-            "Pawn_0, which is not a `Grunt`",
-        ))
+        assert_fails(run::<i64>(vm, "Health"), FaultKind::Native, "Pawn_0, which is not a `Grunt`");
+        Ok(())
     });
 }
 
@@ -209,7 +214,9 @@ fn the_root_set_keeps_objects_until_they_are_taken_out() {
             vm.add_to_root(note)?;
             notes.push(note);
         }
-        notes.iter().step_by(2).for_each(|note| vm.remove_from_root(*note));
+        for note in notes.iter().step_by(2) {
+            vm.remove_from_root(*note);
+        }
         vm.collect_garbage();
         assert!(
             notes.iter().enumerate().all(|(index, note)| vm.is_valid(*note) == (index % 2 == 1))

@@ -66,13 +66,15 @@ fn generated_programs_keep_their_tokens_comments_and_bytecode() {
 
 #[test]
 fn the_corpus_keeps_its_tokens_and_comments() {
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for entry in walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts")) {
         let path = entry.unwrap().into_path();
         if path.extension().is_none_or(|ending| ending != "bp") {
             continue;
         }
-        let (label, source) = (path.display(), std::fs::read_to_string(&path).unwrap());
+        let label = path.display();
+        let source = std::fs::read_to_string(&path).unwrap();
         if let Err(FormatError::Syntax(_)) = format("a.bp", &source) {
             assert!(path.parent().unwrap().ends_with("mistakes"), "{label} was refused");
             refused += 1;
@@ -100,7 +102,8 @@ fn a_file_that_is_cut_anywhere_is_formatted_or_refused() {
 fn the_deepest_and_the_longest_code_is_formatted() {
     let deep = format!("{}1{}", "F(1, ".repeat(250), ")".repeat(250));
     let blocks = format!("{}{}", "{ A(); ".repeat(250), "}".repeat(250));
-    let (sum, arms) = ("1 + ".repeat(10_000), "if A { B(); } else ".repeat(10_000));
+    let sum = "1 + ".repeat(10_000);
+    let arms = "if A { B(); } else ".repeat(10_000);
     let text = formatted("large", &format!("event E() {{ {deep}; {blocks} {sum}1; {arms}{{}} }}"));
     assert!(text.lines().count() > 20_000);
 }

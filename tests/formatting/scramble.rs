@@ -9,7 +9,9 @@ const OPERATORS: [&str; 22] = [
 
 /// The length of the string that `text` begins with.
 fn string_length(text: &str) -> usize {
-    let (bytes, mut at, mut depth) = (text.as_bytes(), 1, 0);
+    let bytes = text.as_bytes();
+    let mut at = 1;
+    let mut depth = 0;
     loop {
         match bytes[at] {
             b'"' if depth == 0 => return at + 1,
@@ -75,7 +77,8 @@ pub fn scramble(text: &str, seed: u64) -> String {
         "\n/* j\n */ /* k */ ",
         " /* l */ // m\n/* n */ // o\n",
     ];
-    let (mut random, mut scrambled) = (Random::new(seed), String::new());
+    let mut random = Random::new(seed);
+    let mut scrambled = String::new();
     // From a mess to one long line.
     let rarity = [2, 10, 40, 400][random.up_to(3) as usize];
     for word in split(text) {

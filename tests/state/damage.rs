@@ -31,8 +31,8 @@ fn check_envelope(bytes: &[u8], mut read: impl FnMut(&[u8]) -> Result<()>) {
 fn forgeries(bytes: &[u8], first: usize, count: usize) -> impl Iterator<Item = Vec<u8>> {
     let mut random = Random::new(0);
     (0..count).map(move |_| {
-        let (mut forged, at) =
-            (bytes.to_vec(), first + random.up_to((bytes.len() - 5 - first) as u64) as usize);
+        let mut forged = bytes.to_vec();
+        let at = first + random.up_to((bytes.len() - 5 - first) as u64) as usize;
         forged[at] = [0, forged[at] ^ 1, forged[at].wrapping_add(2), random.up_to(255) as u8]
             [random.up_to(3) as usize];
         resealed(forged)
@@ -41,7 +41,8 @@ fn forgeries(bytes: &[u8], first: usize, count: usize) -> impl Iterator<Item = V
 
 #[test]
 fn a_bad_save_changes_nothing() -> Result<()> {
-    let (mut game, bytes) = (Game::new(saves::SCRIPT), saves::saved().0);
+    let mut game = Game::new(saves::SCRIPT);
+    let bytes = saves::saved().0;
     let mut hash = game.state_hash()?;
     check_envelope(&bytes, |bytes| game.load_object(bytes).map(drop));
     let mut refused = 0;
@@ -54,18 +55,22 @@ fn a_bad_save_changes_nothing() -> Result<()> {
             }
         }
     }
-    Ok(assert!((100..550).contains(&refused), "{refused}"))
+    assert!((100..550).contains(&refused), "{refused}");
+    Ok(())
 }
 
 #[test]
 fn a_bad_snapshot_changes_nothing_and_a_forged_one_breaks_nothing() -> Result<()> {
     let bytes = world_after(4, Tier::Interp).snapshot()?.to_bytes()?;
     check_envelope(&bytes, |bytes| Snapshot::from_bytes(bytes).map(drop));
-    let (mut game, mut refused) = (Game::new(WORLD), 0);
+    let mut game = Game::new(WORLD);
+    let mut refused = 0;
     let mut limits = game.limits();
-    (limits.steps, limits.heap_bytes) = (10_000, 1 << 20);
+    limits.steps = 10_000;
+    limits.heap_bytes = 1 << 20;
     game.set_limits(limits);
-    let (empty, hash) = (game.snapshot()?, game.state_hash()?);
+    let empty = game.snapshot()?;
+    let hash = game.state_hash()?;
     for forged in forgeries(&bytes, bytes.len() / 2, 600) {
         match Snapshot::from_bytes(&forged).and_then(|it| game.restore(&it)) {
             Ok(()) => {
@@ -84,7 +89,8 @@ fn a_bad_snapshot_changes_nothing_and_a_forged_one_breaks_nothing() -> Result<()
             }
         }
     }
-    Ok(assert!((100..550).contains(&refused), "{refused}"))
+    assert!((100..550).contains(&refused), "{refused}");
+    Ok(())
 }
 
 #[test]
@@ -93,10 +99,11 @@ fn long_names_and_many_mismatches_are_paid_for() -> Result<()> {
     let mut old = Game::new(&format!(
         "enum K {{ A, {name} }} blueprint P {{ var All: Array<K>; function Fill() {{ All.Resize(20000, K.{name}); }} }}"
     ));
-    let (object, mut new) =
-        (old.create("P")?, Game::new("enum K { A } blueprint P { var All: Array<K>; }"));
+    let object = old.create("P")?;
+    let mut new = Game::new("enum K { A } blueprint P { var All: Array<K>; }");
     old.call_by_name(&object, "Fill")?;
     let mismatches = new.load_object(&old.save_object(&object)?)?.mismatches;
     assert!(mismatches[0].count() == 20_000 && mismatches[0].message().len() < 200);
-    Ok(assert!(new.statistics().steps > 4_000_000))
+    assert!(new.statistics().steps > 4_000_000);
+    Ok(())
 }

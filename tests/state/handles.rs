@@ -36,27 +36,30 @@ const OLD: &str = "
 #[test]
 fn handles_go_on_working_or_say_what_has_changed() -> Result<()> {
     for tier in TIERS {
-        let (mut game, sound) =
-            (Game::with(Vm::builder().tier(tier).register::<Turret>(), OLD), Arc::new(()));
-        let (laser, class, shell) =
-            (game.create("Laser")?, game.find_class("Laser")?, game.find_class("Bolt")?);
-        let (turret, defaults) = (game.cast::<Turret>(&laser)?, game.default_object("Laser")?);
+        let mut game = Game::with(Vm::builder().tier(tier).register::<Turret>(), OLD);
+        let sound = Arc::new(());
+        let laser = game.create("Laser")?;
+        let class = game.find_class("Laser")?;
+        let shell = game.find_class("Bolt")?;
+        let turret = game.cast::<Turret>(&laser)?;
+        let defaults = game.default_object("Laser")?;
         game.get_mut(turret)?.sound = Some(sound.clone().into());
         let native_defaults = game.default_object("Turret")?;
         game.set_property(native_defaults, "Ammo", 6)?;
-        game.bind(&laser, "OnFired", |runtime, values| Ok(runtime.print(&format!("{values:?}"))))?;
-        let (rate, hit, set) = (
-            class.find_function("Rate")?,
-            class.find_function("Hit")?,
-            class.find_function("Set")?,
-        );
-        let (typed_rate, typed_hit) = (rate.typed::<(), i64>()?, hit.typed::<(i64,), i64>()?);
-        let (heat, range) = (
-            class.find_path("Heat[0]")?.typed::<i64>()?,
-            class.find_property("Range")?.typed::<i64>()?,
-        );
-        let (gone, mut params, mut mode) =
-            (game.find_function("Gone")?, rate.params(), set.params());
+        game.bind(&laser, "OnFired", |runtime, values| {
+            runtime.print(&format!("{values:?}"));
+            Ok(())
+        })?;
+        let rate = class.find_function("Rate")?;
+        let hit = class.find_function("Hit")?;
+        let set = class.find_function("Set")?;
+        let typed_rate = rate.typed::<(), i64>()?;
+        let typed_hit = hit.typed::<(i64,), i64>()?;
+        let heat = class.find_path("Heat[0]")?.typed::<i64>()?;
+        let range = class.find_property("Range")?.typed::<i64>()?;
+        let gone = game.find_function("Gone")?;
+        let mut params = rate.params();
+        let mut mode = set.params();
         mode.set("To", Value::Enum("Fast".into()))?;
         heat.set(&mut game, &laser, 5)?;
 
@@ -131,8 +134,9 @@ fn natives_that_were_added_between_loads_stay() -> Result<()> {
     let mut game = Game::new("blueprint A {}");
     game.add_module(&Module::new().register::<late>().register::<Turret>())?;
     game.load_source("more.bp", "blueprint B : Turret { default Ammo = 2; }")?;
-    let (turret, class, late) =
-        (game.create("B")?, game.native_class::<Turret>()?, game.find_function("Late")?);
+    let turret = game.create("B")?;
+    let class = game.native_class::<Turret>()?;
+    let late = game.find_function("Late")?;
     assert_eq!(
         game.edit("blueprint B : Turret { default Ammo = 3; } function Show() { Print(Late()); }"),
         NOTHING
@@ -142,5 +146,6 @@ fn natives_that_were_added_between_loads_stay() -> Result<()> {
         (game.run("Show"), game.get_property(&turret, "Ammo")?),
         (vec!["7".to_owned()], Value::Int(3))
     );
-    Ok(assert_eq!(late.typed::<(), i64>()?.call(&mut game, None, ())?, 7))
+    assert_eq!(late.typed::<(), i64>()?.call(&mut game, None, ())?, 7);
+    Ok(())
 }

@@ -11,10 +11,12 @@ fn assert_reported([old, new]: [&str; 2], fill: &str, shown: &str, words: &str) 
     let script = |declared: &str, fill: &str| {
         format!("{declared} function Fill() {{ {fill} }} function Show() {{ Print(Value); }} }}")
     };
-    let (mut before, new) = (Game::new(&script(old, fill)), script(new, ""));
+    let mut before = Game::new(&script(old, fill));
+    let new = script(new, "");
     let object = before.create("P")?;
     before.call_by_name(&object, "Fill")?;
-    let (bytes, json) = (before.save_object(&object)?, before.save_object_json(&object)?);
+    let bytes = before.save_object(&object)?;
+    let json = before.save_object_json(&object)?;
 
     let mut after = Game::new(&new);
     let mut outcomes = Vec::new();
@@ -96,5 +98,6 @@ fn a_float_that_no_f32_holds() -> Result<()> {
     let mut after = Vm::builder().register::<NarrowGauge>().build()?;
     let loaded = after.load_object(&before.save_object(&gauge)?)?;
     assert!(loaded.mismatches[0].to_string().contains("does not fit in an `f32`"));
-    Ok(assert_eq!(after.export_property(&loaded.object, "Level")?, "0.0"))
+    assert_eq!(after.export_property(&loaded.object, "Level")?, "0.0");
+    Ok(())
 }

@@ -34,7 +34,8 @@ impl Game {
 
     fn with(builder: VmBuilder, script: &str) -> Self {
         let (printer, log) = channel();
-        let (warner, reporter) = (printer.clone(), printer.clone());
+        let warner = printer.clone();
+        let reporter = printer.clone();
         let builder = builder
             .with_stdlib()
             .on_print(move |line| _ = printer.send(line.to_owned()))
@@ -59,7 +60,9 @@ impl Game {
     /// The same for frames of one second.
     #[track_caller]
     fn frames(&mut self, count: usize) -> Vec<String> {
-        (0..count).for_each(|_| self.vm.tick(1.0).unwrap());
+        for _ in 0..count {
+            self.vm.tick(1.0).unwrap();
+        }
         self.lines()
     }
 

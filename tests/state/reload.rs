@@ -171,7 +171,8 @@ fn what_keeps_coming_back_as_it_ends_is_ended_for_good() -> Result<()> {
         Game::new("blueprint Hydra : Actor { override event EndPlay() { spawn Hydra(); } }");
     game.spawn("Hydra")?;
     assert!(game.edit("blueprint Hydra {}")[0].ends_with("(9 times)"));
-    Ok(assert_eq!(game.actors_of("Actor")?, []))
+    assert_eq!(game.actors_of("Actor")?, []);
+    Ok(())
 }
 
 #[test]
@@ -191,7 +192,8 @@ fn components_and_ticks_come_and_go() -> Result<()> {
     );
     assert_eq!(game.frames(1), ["end 1", "construct 2", "begin 2", "2", "tick 2"]);
     game.edit("blueprint Part : ActorComponent {} blueprint P : Actor { component B: Part(); }");
-    Ok(assert!(game.is_idle()?))
+    assert!(game.is_idle()?);
+    Ok(())
 }
 
 #[test]
@@ -208,7 +210,8 @@ fn reloading_again_and_again_leaves_nothing_behind() -> Result<()> {
         ));
     }
     assert_eq!(sizes[2..4], sizes[4..6]);
-    Ok(assert_eq!(game.frames(20), crate::snapshots::world_after(4, bpvm::Tier::Interp).frames(20)))
+    assert_eq!(game.frames(20), crate::snapshots::world_after(4, bpvm::Tier::Interp).frames(20));
+    Ok(())
 }
 
 #[test]
@@ -224,16 +227,19 @@ fn nothing_ends_for_scripts_whose_objects_would_not_fit() -> Result<()> {
     assert!(
         game.reload_source("game.bp", &format!("blueprint Many : Actor {{ {wide} }}")).is_err()
     );
-    Ok(assert_eq!(game.actors_of("Actor")?.len(), 501))
+    assert_eq!(game.actors_of("Actor")?.len(), 501);
+    Ok(())
 }
 
 #[test]
 fn objects_go_with_their_handles_when_an_old_name_is_used_again() -> Result<()> {
     let mut game = Game::new("blueprint Enemy : Actor {}");
-    let (enemy, class) = (game.spawn("Enemy")?, game.find_class("Enemy")?);
+    let enemy = game.spawn("Enemy")?;
+    let class = game.find_class("Enemy")?;
     game.edit(r#"@RenamedFrom("Enemy") blueprint Grunt : Actor {} blueprint Enemy : Actor {}"#);
     assert!(game.class_of(enemy)? == class && game.name_of(enemy)? == "Grunt_0");
-    Ok(assert_eq!((game.actors_of("Grunt")?, game.actors_of("Enemy")?), (vec![enemy], vec![])))
+    assert_eq!((game.actors_of("Grunt")?, game.actors_of("Enemy")?), (vec![enemy], vec![]));
+    Ok(())
 }
 
 #[test]

@@ -36,5 +36,6 @@ fn taking_over_a_library_function_for_another_file_is_warned_of() -> Result<()> 
         format!("this `{name}` takes the place of the library's, also where show.bp calls it")
     };
     assert_eq!(messages, [about("Lerp"), about("Max")]);
-    Ok(assert_eq!(game.run("Show"), ["10.5 3"]))
+    assert_eq!(game.run("Show"), ["10.5 3"]);
+    Ok(())
 }

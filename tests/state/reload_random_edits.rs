@@ -67,7 +67,8 @@ fn edited(old: &[Statement], edits: &[(u8, u8, Index, Index)]) -> Vec<Statement>
             new.insert(first.index(new.len() + 1), added);
             continue;
         }
-        let (first, second) = (first.index(new.len()), second.index(new.len()));
+        let first = first.index(new.len());
+        let second = second.index(new.len());
         match (edit, &mut new[first]) {
             (1, _) => _ = new.remove(first),
             (2, statement) => *statement = added,
@@ -86,7 +87,8 @@ fn edited(old: &[Statement], edits: &[(u8, u8, Index, Index)]) -> Vec<Statement>
 fn a_resumed_event_runs_each_shared_statement_once() {
     let kinds = prop::collection::vec(0u8..8, 2..10);
     let edits = prop::collection::vec((0u8..5, 0u8..8, any::<Index>(), any::<Index>()), 1..4);
-    let (resumed, cancelled) = (Cell::new(0), Cell::new(0));
+    let resumed = Cell::new(0);
+    let cancelled = Cell::new(0);
     let check = |(kinds, edits, frames): (Vec<u8>, Vec<_>, usize)| {
         let old: Vec<_> =
             kinds.into_iter().zip(0..).map(|it| Statement::of_kind(it.0, it.1)).collect();

@@ -126,7 +126,8 @@ fn the_game_goes_on_without_a_cancelled_main() -> bpvm::Result<()> {
     let mut game = Game::new("event Main() { await Delay(9.0); }");
     game.start_main()?;
     assert_eq!(game.edit("event Main() { await NextFrame(); }").len(), 1);
-    Ok(assert_eq!((game.has_quit()?, game.main_task()?), (false, None)))
+    assert_eq!((game.has_quit()?, game.main_task()?), (false, None));
+    Ok(())
 }
 
 #[test]
@@ -156,7 +157,8 @@ fn a_latent_method_of_a_value_goes_on_waiting() -> bpvm::Result<()> {
     game.run("Go");
     let snapshot = game.snapshot()?;
     game.restore(&snapshot)?;
-    Ok(assert_eq!((game.edit(script).len(), game.tasks().len()), (0, 1)))
+    assert_eq!((game.edit(script).len(), game.tasks().len()), (0, 1));
+    Ok(())
 }
 
 #[test]
@@ -179,7 +181,8 @@ fn all_that_a_reload_runs_gets_the_context() -> Result<()> {
     fn play_clip(_done: Latent) {}
 
     fn stop_clip(runtime: &mut Runtime, _done: Latent) -> Result<()> {
-        Ok(runtime.context::<Log>()?.push("cancelled".to_owned()))
+        runtime.context::<Log>()?.push("cancelled".to_owned());
+        Ok(())
     }
 
     let old = r#"blueprint Kept : Actor { }
@@ -192,7 +195,8 @@ fn all_that_a_reload_runs_gets_the_context() -> Result<()> {
         }"#;
     for tier in TIERS {
         let builder = Vm::builder().tier(tier).register::<note>().register::<play_clip>();
-        let (mut game, mut log) = (Game::with(builder, old), Log::new());
+        let mut game = Game::with(builder, old);
+        let mut log = Log::new();
         game.run("Go");
         game.reload_with_context(&mut log, &[Source::new("game.bp", new)])?;
         log.sort();
@@ -216,7 +220,8 @@ fn a_removed_wait_is_not_taken_for_an_added_one_further_on() {
 fn arms_that_change_places_do_not_run_each_others_blocks() {
     let short = r#"case await Delay(1.0) { Print("short"); }"#;
     let long = r#"case await Delay(60.0) { Print("long"); }"#;
-    let (arms, swapped) = (format!("{short} {long}"), format!("{long} {short}"));
+    let arms = format!("{short} {long}");
+    let swapped = format!("{long} {short}");
     let script = format!("event Go() {{ select {{ {arms} }} }}");
     assert_eq!(edited(&script, 0, &[(&arms, &swapped)]), [CANCELLED]);
     assert_eq!(edited(&script, 0, &[("short", "quick")]), ["quick"]);

@@ -46,7 +46,8 @@ fn saves_of_today_and_of_the_first_format_load_whole() -> Result<()> {
 /// Saves a `P` after its `Fill`, and shows it under other scripts, by way of both forms.
 #[track_caller]
 fn migrated(old: &str, new: &str) -> Vec<String> {
-    let (mut before, mut after) = (Game::new(old), Game::new(new));
+    let mut before = Game::new(old);
+    let mut after = Game::new(new);
     let object = before.create("P").unwrap();
     before.call_by_name(&object, "Fill").unwrap();
     let loaded = after.load_object(&before.save_object(&object).unwrap()).unwrap();
@@ -145,7 +146,8 @@ fn rust_properties_are_saved_and_checked() -> Result<()> {
 
 #[test]
 fn json_can_be_edited_and_its_mistakes_are_named() -> Result<()> {
-    let (mut game, json) = (Game::new(SCRIPT), saved().1);
+    let mut game = Game::new(SCRIPT);
+    let json = saved().1;
     let edited = json
         .replace(r#""Gold": -9223372036854775808,"#, "")
         .replace("MixedCase", "Edited")
@@ -179,7 +181,8 @@ fn json_can_be_edited_and_its_mistakes_are_named() -> Result<()> {
     ] {
         assert_fails(game.load_object_json(&json.replace(from, to)), kind, words);
     }
-    Ok(assert_eq!(game.lines(), NOTHING))
+    assert_eq!(game.lines(), NOTHING);
+    Ok(())
 }
 
 #[test]
@@ -191,9 +194,11 @@ fn a_long_chain_needs_no_stack_and_a_huge_save_is_refused() -> Result<()> {
     );
     let object = game.create("P")?;
     game.call_by_name(&object, "Chain")?;
-    let (bytes, before) = (game.save_object(&object)?, game.object_count());
+    let bytes = game.save_object(&object)?;
+    let before = game.object_count();
     let _loaded = game.load_object(&bytes)?;
     assert_eq!(game.object_count() - before, 20_001);
     game.call_by_name(&object, "Swell")?;
-    Ok(assert_fails(game.save_object(&object), ErrorKind::TooLarge, "64 MiB"))
+    assert_fails(game.save_object(&object), ErrorKind::TooLarge, "64 MiB");
+    Ok(())
 }

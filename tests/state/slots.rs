@@ -22,7 +22,8 @@ fn game(store: impl SaveStore) -> Game {
 #[test]
 fn a_slot_outlasts_its_vm() {
     fn check(store: impl SaveStore + Clone) {
-        let (mut first, mut second) = (game(store.clone()), game(store));
+        let mut first = game(store.clone());
+        let mut second = game(store);
         assert_eq!(
             [first.run("Load a"), first.run("Save a 1"), first.run("Save a 2")].concat(),
             ["false", "true", "true"]
@@ -70,7 +71,8 @@ fn no_name_leaves_the_folder_or_meets_another() {
 fn a_bad_slot_or_folder_is_a_warning_and_stays_as_it_is() {
     let top = tempfile::tempdir().unwrap();
     let store = FolderStore::new(top.path());
-    let (path, mut game) = (store.path_of("a"), game(store));
+    let path = store.path_of("a");
+    let mut game = game(store);
     fs::write(&path, "hello").unwrap();
     assert_eq!(
         game.run("Load a"),
@@ -90,8 +92,10 @@ fn a_script_cannot_fill_the_store() {
 
 #[test]
 fn the_store_stays_through_a_restore_from_another_vm() -> bpvm::Result<()> {
-    let (mut first, mut second) = (Game::new(SCRIPT), Game::new(SCRIPT));
+    let mut first = Game::new(SCRIPT);
+    let mut second = Game::new(SCRIPT);
     second.run("Save a 3");
     second.restore(&first.snapshot()?)?;
-    Ok(assert_eq!([first.run("Load a"), second.run("Load a")].concat(), ["false", "3"]))
+    assert_eq!([first.run("Load a"), second.run("Load a")].concat(), ["false", "3"]);
+    Ok(())
 }

@@ -34,8 +34,8 @@ fn course(game: &mut Game, frames: usize) -> Vec<(Vec<String>, u64, usize, u64)>
 
 #[test]
 fn what_follows_a_restore_is_what_would_have_followed() -> Result<()> {
-    let (mut game, mut other) =
-        (world_after(0, Tier::Interp), Game::with(Vm::builder().tier(Tier::Jit), WORLD));
+    let mut game = world_after(0, Tier::Interp);
+    let mut other = Game::with(Vm::builder().tier(Tier::Jit), WORLD);
     let expected = course(&mut world_after(0, Tier::Interp), FRAMES);
     assert!(
         game.has_quit().is_ok_and(|it| !it)
@@ -50,7 +50,8 @@ fn what_follows_a_restore_is_what_would_have_followed() -> Result<()> {
         game.restore(&snapshot)?;
         game.frames(1);
     }
-    Ok(assert!(game.has_quit()?))
+    assert!(game.has_quit()?);
+    Ok(())
 }
 
 #[test]
@@ -60,7 +61,8 @@ fn a_snapshot_of_the_first_format_goes_on() -> Result<()> {
         fixture("world-1.snapshot", || game.snapshot().and_then(|it| it.to_bytes()).unwrap());
     let mut other = Game::new(WORLD);
     other.restore(&Snapshot::from_bytes(&bytes)?)?;
-    Ok(assert_eq!(other.frames(FRAMES), game.frames(FRAMES)))
+    assert_eq!(other.frames(FRAMES), game.frames(FRAMES));
+    Ok(())
 }
 
 #[test]
@@ -78,20 +80,23 @@ fn the_collector_keeps_its_pace() -> Result<()> {
                 Print(IsValid(Seen.Get()));
             }
         }"#;
-    let (mut game, mut other) = (Game::new(script), Game::new(script));
+    let mut game = Game::new(script);
+    let mut other = Game::new(script);
     game.start_main()?;
     game.frames(12);
     other.restore(&game.snapshot()?)?;
     let expected = course(&mut game, 20);
     assert!(expected.windows(2).any(|pair| pair[1].2 < pair[0].2), "nothing was collected");
-    Ok(assert_eq!(course(&mut other, 20), expected))
+    assert_eq!(course(&mut other, 20), expected);
+    Ok(())
 }
 
 #[test]
 fn the_hash_sees_what_scripts_can_reach_and_nothing_else() -> Result<()> {
     let mut game = world_after(4, Tier::Interp);
-    let (snapshot, hash, guard) =
-        (game.snapshot()?, game.state_hash()?, game.actors_of("Guard")?[0]);
+    let snapshot = game.snapshot()?;
+    let hash = game.state_hash()?;
+    let guard = game.actors_of("Guard")?[0];
     game.collect_garbage();
     game.is_idle()?;
     game.bind(guard, "OnAlarm", |_, _| Ok(()))?;
@@ -101,7 +106,10 @@ fn the_hash_sees_what_scripts_can_reach_and_nothing_else() -> Result<()> {
     let changes: [Change<'_>; 6] = [
         &|vm| vm.set_property(guard, r#"Rounds["d"]"#, 5),
         &|vm| vm.set_property(guard, "Light.RelativeLocation.Y", 1e-300),
-        &|vm| Ok(_ = vm.random().fraction()),
+        &|vm| {
+            _ = vm.random().fraction();
+            Ok(())
+        },
         &|vm| vm.press_action(0, "Jump"),
         &|vm| vm.tasks()[1].cancel(vm),
         &|vm| vm.set_time_scale(2.0),
@@ -122,10 +130,12 @@ fn sharing_that_doubles_takes_no_time() -> Result<()> {
         blueprint Knot : Actor { var It: function(); override event BeginPlay() { It = Rest; for _I in 0..20000 { It = Both.With(It, It); } } }",
     );
     game.spawn("Knot")?;
-    let (snapshot, hash, bytes) =
-        (game.snapshot()?, game.state_hash()?, game.statistics().heap_bytes);
+    let snapshot = game.snapshot()?;
+    let hash = game.state_hash()?;
+    let bytes = game.statistics().heap_bytes;
     game.restore(&snapshot)?;
-    Ok(assert_eq!((game.state_hash()?, game.statistics().heap_bytes), (hash, bytes)))
+    assert_eq!((game.state_hash()?, game.statistics().heap_bytes), (hash, bytes));
+    Ok(())
 }
 
 #[test]
@@ -137,11 +147,12 @@ fn other_scripts_and_other_natives_are_refused() -> Result<()> {
     Game::new("").restore(&host.snapshot()?)?;
     host.restore(&Game::new("").snapshot()?)?;
     let _speaker = host.create("Speaker")?;
-    Ok(assert_fails(
+    assert_fails(
         Game::new("").restore(&host.snapshot()?),
         ErrorKind::Incompatible,
         "has a `Speaker`",
-    ))
+    );
+    Ok(())
 }
 
 #[derive(Stored, Clone, Debug, Default, PartialEq)]
@@ -199,7 +210,8 @@ fn host(tier: Tier) -> Game {
 #[test]
 fn each_unreflected_field_is_treated_as_it_is_declared() -> Result<()> {
     let mut game = host(Tier::Interp);
-    let (speaker, cloning) = (game.create_native::<Speaker>()?, game.create_native::<Cloning>()?);
+    let speaker = game.create_native::<Speaker>()?;
+    let cloning = game.create_native::<Cloning>()?;
     let mood = |object: Obj| Mood::Counting {
         seen: [("a".into(), (-3, 'é'))].into(),
         next: Some(Mood::Following(object, 0.1).into()),
@@ -233,7 +245,8 @@ fn each_unreflected_field_is_treated_as_it_is_declared() -> Result<()> {
     assert!(!other.is_valid(moved), "the root was taken over, and then dropped");
 
     let _careless = game.create("Careless")?;
-    Ok(assert_fails(game.snapshot(), ErrorKind::Unstorable, "`Careless.socket` is not a property"))
+    assert_fails(game.snapshot(), ErrorKind::Unstorable, "`Careless.socket` is not a property");
+    Ok(())
 }
 
 #[test]
@@ -244,12 +257,17 @@ fn a_latent_native_is_pending_again_and_a_later_one_is_gone() -> Result<()> {
         let token = |vm: &mut Runtime, radio| {
             Ok::<_, bpvm::Error>(vm.get(vm.cast::<Speaker>(radio)?)?.playing.unwrap())
         };
-        game.bind(&radio, "OnDone", |runtime, _| Ok(runtime.print("done")))?;
+        game.bind(&radio, "OnDone", |runtime, _| {
+            runtime.print("done");
+            Ok(())
+        })?;
         game.call_by_name(&radio, "Sing")?;
-        let (snapshot, first) = (game.snapshot()?, token(&mut game, *radio)?);
+        let snapshot = game.snapshot()?;
+        let first = token(&mut game, *radio)?;
         first.complete(&mut game, 1)?;
         game.call_by_name(&radio, "Sing")?;
-        let (later, later_task) = (token(&mut game, *radio)?, game.tasks()[0]);
+        let later = token(&mut game, *radio)?;
+        let later_task = game.tasks()[0];
         game.restore(&snapshot)?;
         assert!(first.complete(&mut game, 2)?);
         game.call_by_name(&radio, "Sing")?;
@@ -268,8 +286,10 @@ fn a_latent_native_is_pending_again_and_a_later_one_is_gone() -> Result<()> {
 #[test]
 fn handles_from_after_a_snapshot_never_come_back() -> Result<()> {
     let mut game = Game::new("blueprint Thing {}");
-    let (kept, doomed) = (game.create("Thing")?, game.spawn("Actor")?);
-    let (snapshot, mut later) = (game.snapshot()?, Vec::new());
+    let kept = game.create("Thing")?;
+    let doomed = game.spawn("Actor")?;
+    let snapshot = game.snapshot()?;
+    let mut later = Vec::new();
     for round in 0..20 {
         game.destroy(doomed)?;
         game.collect_garbage();
@@ -288,7 +308,8 @@ fn handles_from_after_a_snapshot_never_come_back() -> Result<()> {
             && !game.is_valid(doomed)
             && later.iter().all(|it| !game.is_valid(it))
     );
-    Ok(assert_eq!(game.lines(), NOTHING))
+    assert_eq!(game.lines(), NOTHING);
+    Ok(())
 }
 
 #[test]
@@ -313,7 +334,8 @@ fn delegates_that_nest_without_end_are_refused() -> Result<()> {
     let mut game = Game::new("function Call(Next: function()) {} function Rest() {}
         blueprint Knot : Actor { var It: function(); override event BeginPlay() { It = Rest; for _I in 0..50000 { It = Call.With(It); } } }");
     game.spawn("Knot")?;
-    Ok(assert_fails(game.snapshot(), ErrorKind::TooLarge, "nested more than 50000 deep"))
+    assert_fails(game.snapshot(), ErrorKind::TooLarge, "nested more than 50000 deep");
+    Ok(())
 }
 
 #[test]

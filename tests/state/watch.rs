@@ -20,10 +20,12 @@ fn next(watcher: &mut Watcher, game: &mut Game) -> Result<Reloaded, LoadError> {
 fn each_way_of_saving_is_noticed() -> Result<(), Box<dyn std::error::Error>> {
     let script = |number: usize| format!("function Show() {{ Print({number}); }}");
     let folder = tempfile::tempdir()?;
-    let (file, temporary) = (folder.path().join("a.bp"), folder.path().join("a.bp.tmp"));
+    let file = folder.path().join("a.bp");
+    let temporary = folder.path().join("a.bp.tmp");
     for watched in [folder.path(), &file] {
         fs::write(&file, script(0))?;
-        let (mut watcher, mut game) = (Watcher::new([watched])?, Game::new(&script(0)));
+        let mut watcher = Watcher::new([watched])?;
+        let mut game = Game::new(&script(0));
         for number in 1..=3 {
             fs::write(&file, "function (")?;
             assert!(next(&mut watcher, &mut game).is_err());
@@ -34,11 +36,13 @@ fn each_way_of_saving_is_noticed() -> Result<(), Box<dyn std::error::Error>> {
             assert_eq!(game.run("Show"), [number.to_string()]);
         }
     }
-    let (mut watcher, mut game) = (Watcher::new([folder.path()])?, Game::new(""));
+    let mut watcher = Watcher::new([folder.path()])?;
+    let mut game = Game::new("");
     fs::create_dir(folder.path().join("new"))?;
     fs::write(folder.path().join("new/b.BP"), "function Other() { Show(); }")?;
     next(&mut watcher, &mut game)?;
-    Ok(assert_eq!(game.run("Other"), ["3"]))
+    assert_eq!(game.run("Other"), ["3"]);
+    Ok(())
 }
 
 fn showing(number: usize) -> String {
@@ -54,7 +58,8 @@ fn a_folder_that_is_replaced_is_still_watched() -> Result<(), Box<dyn std::error
         fs::write(folder.join("ai.old/a.bp"), showing(number))
     };
     fill(&scripts, 0)?;
-    let (mut watcher, mut game) = (Watcher::new([&scripts])?, Game::new(&showing(0)));
+    let mut watcher = Watcher::new([&scripts])?;
+    let mut game = Game::new(&showing(0));
     for number in 1..=2 {
         fs::remove_dir_all(&scripts)?;
         assert!(next(&mut watcher, &mut game).is_err());
@@ -81,17 +86,20 @@ fn links_are_followed_and_each_file_counts_once() -> Result<(), Box<dyn std::err
     symlink(&scripts, scripts.join("circle"))?;
     assert_eq!(bpvm::read_scripts([&scripts])?.len(), 2);
 
-    let (mut watcher, mut game) = (Watcher::new([&scripts])?, Game::new(""));
+    let mut watcher = Watcher::new([&scripts])?;
+    let mut game = Game::new("");
     fs::write(shared.join("a.bp"), showing(1))?;
     next(&mut watcher, &mut game)?;
-    Ok(assert_eq!(game.run("Other"), ["1"]))
+    assert_eq!(game.run("Other"), ["1"]);
+    Ok(())
 }
 
 #[test]
 fn a_busy_log_file_holds_nothing_up() -> Result<(), Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("a.bp"), showing(0))?;
-    let (mut watcher, mut game) = (Watcher::new([folder.path()])?, Game::new(&showing(0)));
+    let mut watcher = Watcher::new([folder.path()])?;
+    let mut game = Game::new(&showing(0));
     fs::write(folder.path().join("a.bp"), showing(1))?;
     let reloaded = (0..12_000).find_map(|line| {
         fs::write(folder.path().join("game.log"), line.to_string()).unwrap();
@@ -99,5 +107,6 @@ fn a_busy_log_file_holds_nothing_up() -> Result<(), Box<dyn std::error::Error>> 
         watcher.poll(&mut game)
     });
     reloaded.expect("the edit was not noticed")?;
-    Ok(assert_eq!(game.run("Show"), ["1"]))
+    assert_eq!(game.run("Show"), ["1"]);
+    Ok(())
 }

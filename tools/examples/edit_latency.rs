@@ -59,7 +59,8 @@ fn main() -> ExitCode {
 fn measure(files: &[(String, String)]) {
     let files: Vec<_> = files.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
     let mut client = Client::start(&std::env::current_exe().unwrap(), &files, json!({}));
-    let ((name, text), line) = (files[0], UNIT.lines().position(str::is_empty).unwrap());
+    let (name, text) = files[0];
+    let line = UNIT.lines().position(str::is_empty).unwrap();
     client.open(name, text);
     assert!(client.diagnostics(name).is_empty());
 

@@ -49,7 +49,8 @@ mod tests {
     #[test]
     fn tests_leave_the_games_own_saves_alone() {
         let folder = tempfile::tempdir().unwrap();
-        let (script, saves) = (folder.path().join("a.bp"), folder.path().join("saves"));
+        let script = folder.path().join("a.bp");
+        let saves = folder.path().join("saves");
         let test = r#"test "t" { Assert(!DoesSaveGameExist("a") && SaveGameToSlot(new SaveGame(), "a")); }"#;
         std::fs::write(&script, test.repeat(2)).unwrap();
         let store = bpvm::FolderStore::new(&saves);

@@ -84,7 +84,8 @@ fn holds_only(folder: &Path, inside: &Path, files: &[(&str, &str)]) -> bool {
 }
 
 fn manifest(options: &New) -> Result<String, String> {
-    let (name, [library, command]) = (crate_name(options)?, dependencies(options)?);
+    let name = crate_name(options)?;
+    let [library, command] = dependencies(options)?;
     let line = |line: &str| match line.split_once(" = ") {
         Some(("bpvm", _)) => line.replacen("SOURCE", &library, 1) + "\n",
         Some(("bpvm-cli", _)) => line.replacen("SOURCE", &command, 1) + "\n",
@@ -99,10 +100,12 @@ fn crate_name(options: &New) -> Result<String, String> {
     let name = options.name.clone().unwrap_or_else(folder_name);
     let is_word = name.starts_with(|letter: char| letter.is_ascii_alphabetic())
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '_'));
-    let reason = match () {
-        () if !is_word => "it takes letters, digits, `-` and `_`, and begins with a letter",
-        () if TAKEN_NAMES.contains(&&*name.to_lowercase()) => "it is taken",
-        () => return Ok(name),
+    let reason = if !is_word {
+        "it takes letters, digits, `-` and `_`, and begins with a letter"
+    } else if TAKEN_NAMES.contains(&&*name.to_lowercase()) {
+        "it is taken"
+    } else {
+        return Ok(name);
     };
     Err(format!("`{name}` cannot be the crate's name, since {reason}: give another with `--name`"))
 }
@@ -138,8 +141,8 @@ fn checkout(path: &Path) -> Option<[String; 2]> {
 fn installed_from() -> Option<String> {
     let notes = std::env::current_exe().ok()?.parent()?.with_file_name(".crates2.json");
     let notes: serde_json::Value = serde_json::from_slice(&fs::read(notes).ok()?).ok()?;
-    let (version, mut packages) =
-        (env!("CARGO_PKG_VERSION"), notes["installs"].as_object()?.keys());
+    let version = env!("CARGO_PKG_VERSION");
+    let mut packages = notes["installs"].as_object()?.keys();
     let package = format!("{} {version} (", env!("CARGO_PKG_NAME"));
     let source = packages.find_map(|it| it.strip_prefix(&package)?.strip_suffix(')'))?;
     match source.split_once('+')? {

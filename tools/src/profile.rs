@@ -32,8 +32,9 @@ impl Profiling {
         if self.profile {
             session.console.say(format_args!("{profile:.MOST_ROWS$}"));
         }
-        self.profile_output
-            .iter()
-            .try_for_each(|path| session.write(path, &profile.to_speedscope()))
+        if let Some(path) = &self.profile_output {
+            session.write(path, &profile.to_speedscope())?;
+        }
+        Ok(())
     }
 }

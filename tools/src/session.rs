@@ -61,7 +61,10 @@ impl Session {
     pub fn deliver(&self, path: Option<&Path>, text: &str) -> Result<(), Status> {
         match path {
             Some(path) => self.write(path, text),
-            None => Ok(self.console.print(text.trim_end())),
+            None => {
+                self.console.print(text.trim_end());
+                Ok(())
+            }
         }
     }
 }

@@ -28,8 +28,9 @@ pub struct World {
 impl World {
     pub fn apply(&self, builder: VmBuilder) -> VmBuilder {
         let mut limits = Limits::default();
-        (limits.steps, limits.call_depth, limits.heap_bytes) =
-            (self.max_steps, self.max_depth, self.max_heap);
+        limits.steps = self.max_steps;
+        limits.call_depth = self.max_depth;
+        limits.heap_bytes = self.max_heap;
         builder.tier(self.tier.into()).limits(limits).seed(self.seed)
     }
 

@@ -25,7 +25,8 @@ fn format(folder: &TempDir, arguments: &str, input: &str) -> (i32, String, Strin
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let (ran, text) = (child.wait_with_output().unwrap(), |it| String::from_utf8(it).unwrap());
+    let ran = child.wait_with_output().unwrap();
+    let text = |it| String::from_utf8(it).unwrap();
     (ran.status.code().unwrap(), text(ran.stdout), text(ran.stderr))
 }
 
@@ -52,7 +53,8 @@ fn check_lists_what_is_not_formatted_and_changes_nothing() {
 
 #[test]
 fn bad_files_are_left_untouched_and_the_rest_are_formatted() {
-    let (broken, latin) = (b"event  E() { F( }", b"const  A=\"\xE9\";");
+    let broken = b"event  E() { F( }";
+    let latin = b"const  A=\"\xE9\";";
     let folder = folder_with(&[("a.bp", broken), ("b.bp", latin), ("c.bp", UNTIDY.as_bytes())]);
     let (status, _, errors) = format(&folder, "a.bp b.bp missing.bp c.bp", "");
     assert_eq!((status, read(&folder, "c.bp").as_str()), (2, TIDY));

@@ -22,7 +22,8 @@ const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/template/scripts");
 
 #[test]
 fn its_declarations_are_fresh() -> Result<()> {
-    let (path, text) = (format!("{SCRIPTS}/game.bpi"), builder().build()?.export_declarations());
+    let path = format!("{SCRIPTS}/game.bpi");
+    let text = builder().build()?.export_declarations();
     if std::env::var_os("UPDATE_DECLARATIONS").is_some() {
         std::fs::write(&path, &text).unwrap();
     }
@@ -37,7 +38,9 @@ fn it_plays() -> Result<()> {
     let mut vm = builder().on_print(move |line| _ = sender.send(line.to_owned())).build()?;
     assert!(vm.load_path(SCRIPTS)?.is_empty());
     vm.start_main()?;
-    (0..3).try_for_each(|_| vm.tick(1.0))?;
+    for _ in 0..3 {
+        vm.tick(1.0)?;
+    }
     let lines: Vec<_> = printed.try_iter().collect();
     assert_eq!(lines[3..], ["Slime_0 melts away", "Slime_0 has 0 health", "Slime_1 appears"]);
     Ok(())
@@ -71,7 +74,9 @@ fn the_tutorials_edits_work() -> Result<()> {
                 .mismatches,
             []
         );
-        (0..2).try_for_each(|_| vm.tick(1.0))?;
+        for _ in 0..2 {
+            vm.tick(1.0)?;
+        }
     }
     let lines: Vec<_> = printed.try_iter().collect();
     assert_eq!([&lines[1], &lines[6]], ["Slime_0 has 25 health", "Troll_0 appears"]);
@@ -79,7 +84,10 @@ fn the_tutorials_edits_work() -> Result<()> {
     let mut vm = builder().build()?;
     let (tests, _) = load_with_tests(&mut vm, &[troll])?;
     start_test(&mut vm, &tests[0])?;
-    (0..5).try_for_each(|_| vm.tick(1.0))?;
+    for _ in 0..5 {
+        vm.tick(1.0)?;
+    }
     let troll = vm.actors_of("Troll")?[0];
-    Ok(assert_eq!((vm.has_quit()?, vm.export_property(troll, "Health")?.as_str()), (true, "20")))
+    assert_eq!((vm.has_quit()?, vm.export_property(troll, "Health")?.as_str()), (true, "20"));
+    Ok(())
 }

@@ -160,7 +160,9 @@ pub struct Mover {
 impl Mover {
     pub fn numbered(number: usize) -> Self {
         let seed = number as f64;
-        let (speed_x, speed_y, weight) = (seed % 7.0, seed % 11.0, 1.0 + seed % 3.0);
+        let speed_x = seed % 7.0;
+        let speed_y = seed % 11.0;
+        let weight = 1.0 + seed % 3.0;
         Self { speed_x, speed_y, drag: 0.1, weight, ..Self::default() }
     }
 

@@ -79,13 +79,14 @@ fn tick(vm: &mut Vm) -> Result<Measurement, Failure> {
 }
 
 fn events(vm: &mut Vm, is_timed: bool) -> Result<Measurement, Failure> {
-    let (class, tally) = (vm.find_class("Tally")?, vm.create("Tally")?);
-    let (count, total) = (
-        class.find_function("Count")?.typed::<(usize,), ()>()?,
-        class.find_path("Total")?.typed::<i64>()?,
-    );
+    let class = vm.find_class("Tally")?;
+    let tally = vm.create("Tally")?;
+    let count = class.find_function("Count")?.typed::<(usize,), ()>()?;
+    let total = class.find_path("Total")?.typed::<i64>()?;
     let before = crate::allocator::bytes_held();
-    (1..=ACTORS).try_for_each(|step| count.call(vm, &tally, (step,)))?;
+    for step in 1..=ACTORS {
+        count.call(vm, &tally, (step,))?;
+    }
     let mut frame = || Ok(vm.tick(DELTA).and_then(|()| total.get(vm, &tally))? as f64);
     if is_timed {
         return time_frames(frame);

@@ -26,14 +26,16 @@ fn world(tier: Tier) -> Result<Vm, Failure> {
 
 pub fn measure(tier: Tier, row: &str) -> Result<Measurement, Failure> {
     if let Some(size) = program_size(row) {
-        let (mut vm, source) = (empty_vm(tier)?, read_program("bp", row)?);
+        let mut vm = empty_vm(tier)?;
+        let source = read_program("bp", row)?;
         return milliseconds(|| {
             vm.load_source(row, &source)?;
             Ok(vm.find_function("Run")?.typed::<(i64,), f64>()?.call(&mut vm, None, (size,))?)
         });
     }
     if let Some(lines) = lines_to_compile(row) {
-        let (mut vm, source) = (empty_vm(tier)?, repeat_unit(&read_program("bp", "unit")?, lines));
+        let mut vm = empty_vm(tier)?;
+        let source = repeat_unit(&read_program("bp", "unit")?, lines);
         return milliseconds(|| {
             Ok(vm.load_source(row, &source).map(|_| source.lines().count() as f64)?)
         });

@@ -20,7 +20,9 @@ fn longest_step(
 ) -> Result<Measurement, Failure> {
     let (mut least, result) = series()?;
     for _ in 0..2 {
-        least.iter_mut().zip(series()?.0).for_each(|(least, time)| *least = least.min(time));
+        for (least, time) in least.iter_mut().zip(series()?.0) {
+            *least = least.min(time);
+        }
     }
     Ok(Measurement { figure: least.into_iter().fold(0.0, f64::max), result })
 }
@@ -41,9 +43,14 @@ fn share_left(vm: &mut Vm, forest: &Root, nodes: usize) -> Result<f64, Failure> 
 pub fn full_collection(tier: Tier, nodes: usize) -> Result<Measurement, Failure> {
     let (mut vm, forest) = forest(tier, nodes)?;
     let replace = vm.class_of(&forest)?.find_function("Replace")?.typed::<(), ()>()?;
-    (0..nodes / 5).try_for_each(|_| replace.call(&mut vm, &forest, ()))?;
+    for _ in 0..nodes / 5 {
+        replace.call(&mut vm, &forest, ())?;
+    }
     vm.collect_garbage();
-    let figure = microseconds(|| Ok::<_, bpvm::Error>(vm.collect_garbage()))?;
+    let figure = microseconds(|| {
+        vm.collect_garbage();
+        Ok::<_, bpvm::Error>(())
+    })?;
     Ok(Measurement { figure, result: share_left(&mut vm, &forest, nodes)? })
 }
 
@@ -89,6 +96,9 @@ pub fn longest_frame(tier: Tier) -> Result<Measurement, Failure> {
 pub fn compile_all() -> Result<Measurement, Failure> {
     let mut vm = empty_vm(Tier::Interp)?;
     vm.load_source("ticking.bp", &ticking_classes()?)?;
-    let figure = microseconds(|| Ok::<_, bpvm::Error>(vm.set_tier(Tier::Jit)))?;
+    let figure = microseconds(|| {
+        vm.set_tier(Tier::Jit);
+        Ok::<_, bpvm::Error>(())
+    })?;
     Ok(Measurement { figure, result: vm.statistics().compiled_functions() as f64 })
 }

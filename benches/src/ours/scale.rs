@@ -17,7 +17,9 @@ pub fn frame(mut vm: Vm, size: usize) -> Result<Measurement, Failure> {
     const FRAMES: usize = 100_000;
     crowd(&mut vm, size, size)?;
     let timed = nanoseconds_each(FRAMES, || {
-        (0..FRAMES).try_for_each(|_| vm.tick(DELTA))?;
+        for _ in 0..FRAMES {
+            vm.tick(DELTA)?;
+        }
         Ok(vm.frame_count()? as f64)
     })?;
     assert_eq!((crowd(&mut vm, 0, 0)?, vm.tasks().len()), (size, size));
@@ -31,9 +33,9 @@ pub fn spawn(mut vm: Vm, size: usize) -> Result<Measurement, Failure> {
     crowd(&mut vm, size, 0)?;
     let churn = vm.find_function("Churn")?.typed::<(usize,), ()>()?;
     let timed = nanoseconds_each(FRAMES * EACH_FRAME, || {
-        (0..FRAMES).try_for_each(|_| {
-            churn.call(&mut vm, None, (EACH_FRAME,)).and_then(|()| vm.tick(DELTA))
-        })?;
+        for _ in 0..FRAMES {
+            churn.call(&mut vm, None, (EACH_FRAME,)).and_then(|()| vm.tick(DELTA))?;
+        }
         Ok(vm.frame_count()? as f64)
     })?;
     assert_eq!(crowd(&mut vm, 0, 0)?, size);

@@ -10,12 +10,18 @@ fn among_sentries(
     mut work: impl FnMut(&mut Vm) -> bpvm::Result<()>,
 ) -> Result<Measurement, Failure> {
     let rounds = 100_000 / size;
-    (0..size).try_for_each(|_| vm.spawn("Sentry").map(drop))?;
-    (0..10).try_for_each(|_| vm.tick(DELTA))?;
+    for _ in 0..size {
+        vm.spawn("Sentry").map(drop)?;
+    }
+    for _ in 0..10 {
+        vm.tick(DELTA)?;
+    }
     let hash = vm.state_hash()?;
     work(&mut vm)?;
     let Measurement { figure, result } = milliseconds(|| {
-        (0..rounds).try_for_each(|_| work(&mut vm))?;
+        for _ in 0..rounds {
+            work(&mut vm)?;
+        }
         Ok(size as f64)
     })?;
     assert_eq!((vm.state_hash()?, vm.tasks().len()), (hash, size));
@@ -33,7 +39,8 @@ pub fn hash(vm: Vm, size: usize) -> Result<Measurement, Failure> {
 /// A program of this many lines, with as many objects, each of whose classes gets another property.
 pub fn reload(mut vm: Vm, size: usize) -> Result<Measurement, Failure> {
     let unit = read_program("bp", "unit")?;
-    let (old, classes) = (repeat_unit(&unit, size), size / unit.lines().count());
+    let old = repeat_unit(&unit, size);
+    let classes = size / unit.lines().count();
     let new = old.replace("var Health = 100;", "var Armour = 3; var Health = 100;");
     vm.load_source("units.bp", &old)?;
     let mut objects = Vec::new();

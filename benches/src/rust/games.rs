@@ -36,7 +36,8 @@ shapes! {
 }
 
 pub fn virtual_calls(size: usize) -> f64 {
-    let (mut seed, mut total) = (1, 0.0);
+    let mut seed = 1;
+    let mut total = 0.0;
     let shape = |index: i32| -> Box<dyn Shape> {
         let size = f64::from(index % 10 + 1);
         match next_seed(&mut seed) % 4 {
@@ -59,8 +60,8 @@ pub fn virtual_calls(size: usize) -> f64 {
 const WIDTH: usize = 200;
 
 fn search(costs: &[usize], start: usize, goal: usize) -> f64 {
-    let (mut spent, mut open) =
-        (vec![usize::MAX; costs.len()], BinaryHeap::from([Reverse((0, start))]));
+    let mut spent = vec![usize::MAX; costs.len()];
+    let mut open = BinaryHeap::from([Reverse((0, start))]);
     spent[start] = 0;
     while let Some(Reverse((_, cell))) = open.pop() {
         if cell == goal {
@@ -124,9 +125,10 @@ pub fn binary_trees(size: usize) -> f64 {
 }
 
 pub fn strings(size: usize) -> f64 {
-    let (kinds, mut counts) =
-        (["sword", "shield", "potion", "arrow"], HashMap::<String, usize>::new());
-    let (mut seed, mut total) = (1, 0);
+    let kinds = ["sword", "shield", "potion", "arrow"];
+    let mut counts = HashMap::<String, usize>::new();
+    let mut seed = 1;
+    let mut total = 0;
     for turn in 0..size {
         let key = format!("{}_{}", kinds[next_seed(&mut seed) as usize % 4], seed % 1009);
         let count = counts.get(&key).unwrap_or(&0) + 1;
@@ -208,7 +210,12 @@ pub fn state_machines(size: usize) -> f64 {
         let listeners = [vec![count, settle], vec![count]];
         Agent { state: Mood::Idle, patience: 0, distance: 0, health: 20, seed, listeners }
     };
-    let (mut agents, mut tally): (Vec<_>, _) = ((1..=1000).map(agent).collect(), 0);
-    (0..size).for_each(|_| agents.iter_mut().for_each(|agent| agent.think(&mut tally)));
+    let mut agents: Vec<_> = (1..=1000).map(agent).collect();
+    let mut tally = 0;
+    for _ in 0..size {
+        for agent in agents.iter_mut() {
+            agent.think(&mut tally);
+        }
+    }
     tally as f64
 }

@@ -45,9 +45,12 @@ pub fn measure(row: &str) -> Result<Measurement, Failure> {
             return time_calls(|a, b| Ok::<_, Failure>(add(a, b)));
         }
         "tick" => {
-            let (tick, mut movers) = (black_box(tick as fn(&mut Mover, f64)), Mover::all());
+            let tick = black_box(tick as fn(&mut Mover, f64));
+            let mut movers = Mover::all();
             let timed = time_frames(|| {
-                movers.iter_mut().for_each(|mover| tick(mover, DELTA));
+                for mover in movers.iter_mut() {
+                    tick(mover, DELTA);
+                }
                 Ok(0.0)
             })?;
             return Ok(Measurement {

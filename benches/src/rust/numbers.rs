@@ -32,7 +32,8 @@ pub fn n_body(size: usize) -> f64 {
 }
 
 pub fn sieve(size: usize) -> f64 {
-    let (mut composite, mut primes) = (vec![false; size + 1], 0);
+    let mut composite = vec![false; size + 1];
+    let mut primes = 0;
     for n in 2..=size {
         if composite[n] {
             continue;
@@ -55,7 +56,8 @@ pub fn spectral_norm(size: usize) -> f64 {
     let entry = |i: i64, j: i64| 1.0 / ((i + j) * (i + j + 1) / 2 + i + 1) as f64;
     let times_both = |vector: &[f64]| times(&times(vector, entry), |i, j| entry(j, i));
     let dot = |left: &[f64], right: &[f64]| left.iter().zip(right).map(|(a, b)| a * b).sum::<f64>();
-    let (mut u, mut v) = (vec![1.0; size], Vec::new());
+    let mut u = vec![1.0; size];
+    let mut v = Vec::new();
     for _ in 0..10 {
         v = times_both(&u);
         u = times_both(&v);
@@ -64,10 +66,12 @@ pub fn spectral_norm(size: usize) -> f64 {
 }
 
 pub fn mandelbrot(size: usize) -> f64 {
-    let (mut total, place) = (0, |index: usize| 2.0 * index as f64 / size as f64);
+    let mut total = 0;
+    let place = |index: usize| 2.0 * index as f64 / size as f64;
     for cy in (0..size).map(|row| place(row) - 1.0) {
         for cx in (0..size).map(|column| place(column) - 1.5) {
-            let (mut x, mut y) = (0.0, 0.0);
+            let mut x = 0.0;
+            let mut y = 0.0;
             for _ in 0..100 {
                 if x * x + y * y > 4.0 {
                     break;
@@ -85,7 +89,9 @@ pub fn quicksort(size: usize) -> f64 {
         if low >= high {
             return;
         }
-        let (pivot, mut left, mut right) = (items[(low + high) as usize / 2], low, high);
+        let pivot = items[(low + high) as usize / 2];
+        let mut left = low;
+        let mut right = high;
         while left <= right {
             while items[left as usize] < pivot {
                 left += 1;
@@ -95,7 +101,8 @@ pub fn quicksort(size: usize) -> f64 {
             }
             if left <= right {
                 items.swap(left as usize, right as usize);
-                (left, right) = (left + 1, right - 1);
+                left += 1;
+                right -= 1;
             }
         }
         sort(items, low, right);

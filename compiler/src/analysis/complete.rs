@@ -53,7 +53,8 @@ impl Analysis {
     /// `None` in a comment, a number or a string's text.
     pub fn complete(&self, cursor: Cursor) -> Option<Completions> {
         self.focused(cursor, |pass, around| {
-            let (focus, class) = (pass.index.focus.as_ref()?, pass.class_around(around));
+            let focus = pass.index.focus.as_ref()?;
+            let class = pass.class_around(around);
             let mut offer = Offer { pass, around, focus, class, items: Vec::new() };
             (!around.is_in_literal).then(|| offer.fill())?;
             // The nearest of a name comes first, and hides the others.
@@ -109,7 +110,8 @@ impl<'a> Offer<'a> {
     fn fill(&mut self) {
         use Token::{At, Blueprint, Colon, Component, Const, Dispatcher, Dot, Enum, Event, For};
         use Token::{Function, Interface, Let, New, Spawn, Struct, Var};
-        let (around, registry) = (self.around, &self.pass.registry);
+        let around = self.around;
+        let registry = &self.pass.registry;
         let is_parameter_list = around.bracket == Region::Round
             && around.call.is_none()
             && matches!(around.head, Some(Function | Event | Dispatcher));
@@ -193,7 +195,8 @@ impl<'a> Offer<'a> {
     }
 
     fn in_scope(&self) -> impl Iterator<Item = Symbol> + use<'a> {
-        let (pass, class) = (self.pass, self.class);
+        let pass = self.pass;
+        let class = self.class;
         let members = class.into_iter().flat_map(move |it| pass.members(it, class));
         let locals = self.focus.locals.iter().rev().cloned();
         locals.chain(members.map(Symbol::from)).chain(self.globals())
@@ -245,7 +248,8 @@ impl<'a> Offer<'a> {
     }
 
     fn members_of(&mut self, base: &Base) {
-        let (pass, user) = (self.pass, self.class);
+        let pass = self.pass;
+        let user = self.class;
         match *base {
             Base::Enum(id) => self.symbols(self.entries(id)),
             Base::Super(class) => {
@@ -286,7 +290,8 @@ impl<'a> Offer<'a> {
             return;
         };
         for id in pass.members(class, self.class).filter_map(Member::function) {
-            let (function, keywords) = (&registry[id], pass.function_keywords(id));
+            let function = &registry[id];
+            let keywords = pass.function_keywords(id);
             let is_event = self.around.previous == Some(Token::Event);
             if function.flags.contains(FunctionFlags::OVERRIDABLE)
                 && registry[class].member(&function.info.name).is_none()

@@ -65,7 +65,9 @@ fn visibility_word(visibility: Visibility) -> &'static str {
 
 fn listed(parts: impl Iterator<Item = String>) -> String {
     let mut parts: Vec<_> = parts.take(MOST_PARTS + 1).collect();
-    parts.get_mut(MOST_PARTS).into_iter().for_each(|last| *last = "…".to_owned());
+    if let Some(last) = parts.get_mut(MOST_PARTS) {
+        *last = "…".to_owned();
+    }
     parts.iter().fold("{\n".to_owned(), |text, part| text + "    " + part + "\n") + "}"
 }
 
@@ -81,13 +83,15 @@ impl Pass {
                 (&registry[*id].info, kind, None, self.class_text(*id))
             }
             Symbol::Struct(id) => {
-                let (info, fields) = (&registry[*id].info, registry[*id].fields.iter());
+                let info = &registry[*id].info;
+                let fields = registry[*id].fields.iter();
                 let fields = fields.filter(|field| !field.is_hidden());
                 let fields = listed(fields.map(|field| format!("var {};", self.field_text(field))));
                 (info, Kind::Struct, None, format!("struct {} {fields}", info.name))
             }
             Symbol::Enum(id) => {
-                let (info, entries) = (&registry[*id].info, registry[*id].entries.keys());
+                let info = &registry[*id].info;
+                let entries = registry[*id].entries.keys();
                 let entries = listed(entries.map(|entry| format!("{entry},")));
                 (info, Kind::Enum, None, format!("enum {} {entries}", info.name))
             }
@@ -142,21 +146,25 @@ impl Pass {
                 });
             }
         };
-        let (name, owner) = (info.name.to_string(), owner.map(|owner| owner.name.to_string()));
+        let name = info.name.to_string();
+        let owner = owner.map(|owner| owner.name.to_string());
         Some(Description { name, kind, owner, declaration, documentation: tooltip(info) })
     }
 
     fn describe_function(&self, id: FunctionId) -> Description {
-        let (registry, function) = (&self.registry, &self.registry[id]);
+        let registry = &self.registry;
+        let function = &self.registry[id];
         let is_extension = function.flags.contains(FunctionFlags::EXTENSION);
         let owner = match (function.owner, function.parameters.first()) {
             (Some(class), _) => Some(registry[class].info.name.to_string()),
             (None, first) => first.filter(|_| is_extension).map(|it| registry.type_name(&it.ty)),
         };
-        let modifier = match () {
-            () if function.flags.contains(FunctionFlags::ABSTRACT) => "abstract ",
-            () if !function.overrides.is_empty() => "override ",
-            () => "",
+        let modifier = if function.flags.contains(FunctionFlags::ABSTRACT) {
+            "abstract "
+        } else if !function.overrides.is_empty() {
+            "override "
+        } else {
+            ""
         };
         let declaration = format!(
             "{}{modifier}{} {}",
@@ -187,10 +195,12 @@ impl Pass {
 
     fn class_text(&self, id: ClassId) -> String {
         let class = &self.registry[id];
-        let keywords = match () {
-            () if class.is_interface() => return format!("interface {}", class.info.name),
-            () if class.flags.contains(ClassFlags::ABSTRACT) => "abstract blueprint",
-            () => "blueprint",
+        let keywords = if class.is_interface() {
+            return format!("interface {}", class.info.name);
+        } else if class.flags.contains(ClassFlags::ABSTRACT) {
+            "abstract blueprint"
+        } else {
+            "blueprint"
         };
         let parents = class.parent.iter().chain(&class.interfaces);
         let parents: Vec<_> = parents.map(|id| self.registry[*id].info.name.as_str()).collect();
@@ -199,8 +209,8 @@ impl Pass {
     }
 
     fn property_text(&self, id: PropertyId) -> (Kind, String) {
-        let (field, word) =
-            (&self.registry[id].field, visibility_word(self.registry[id].visibility));
+        let field = &self.registry[id].field;
+        let word = visibility_word(self.registry[id].visibility);
         if field.flags.contains(PropertyFlags::DISPATCHER) {
             let parameters = parameters(Member::Property(id), &self.registry);
             let label = self.with_fields(&field.info.name, parameters, None).signature().label;
@@ -221,9 +231,10 @@ impl Pass {
             flags if flags.contains(PropertyFlags::OUT) => "out ",
             _ => "",
         };
-        let ty = match field.flags.contains(PropertyFlags::PRINTED) {
-            true => "any".to_owned(),
-            false => self.registry.type_name(&field.ty),
+        let ty = if field.flags.contains(PropertyFlags::PRINTED) {
+            "any".to_owned()
+        } else {
+            self.registry.type_name(&field.ty)
         };
         let default =
             field.default.as_ref().map(|it| format!(" = {}", self.value_text(it, &field.ty)));

@@ -106,8 +106,13 @@ impl Analysis {
     pub fn new(base: &Registry, scripts: Vec<Script>) -> Self {
         let lengths = scripts.iter().map(|script| script.text.len() + 1);
         let starts = lengths.scan(0, |next, length| Some(std::mem::replace(next, *next + length)));
-        let (written, mended) = Default::default();
-        Self { base: base.clone(), starts: starts.collect(), scripts, written, mended }
+        Self {
+            base: base.clone(),
+            starts: starts.collect(),
+            scripts,
+            written: Default::default(),
+            mended: Default::default(),
+        }
     }
 
     /// The errors and warnings of compiling, but for the limits that only making bytecode finds.
@@ -149,7 +154,8 @@ impl Analysis {
     /// Every use of the name at the cursor, in order. A function is one with its overrides.
     pub fn references(&self, cursor: Cursor, with_declarations: bool) -> Vec<Place> {
         let Some((_, symbol)) = self.symbol_at(cursor) else { return Vec::new() };
-        let (pass, family) = (self.resolved(), self.resolved().family(symbol));
+        let pass = self.resolved();
+        let family = self.resolved().family(symbol);
         let uses = pass.index.uses.iter().filter(|(span, symbol)| {
             family.contains(symbol)
                 && (with_declarations || !pass.index.declared_at.contains_key(&span.start))
@@ -195,7 +201,8 @@ impl Analysis {
 
     fn written(&self) -> &Written {
         self.written.get_or_init(|| {
-            let (sources, mut diagnostics) = (self.sources(), Diagnostics::default());
+            let sources = self.sources();
+            let mut diagnostics = Diagnostics::default();
             let files = match Files::new(&sources) {
                 Ok(files) => files,
                 Err(name) => {

@@ -61,8 +61,8 @@ impl Outliner<'_> {
             Kind::Test => (format!("test {}", words.join(" ")), String::new()),
             _ => (declaration.name.text.into(), words.join(" ").trim_start_matches(": ").into()),
         };
-        let (range, children) =
-            (declaration.start as usize..end, self.headings(children, Some(kind)));
+        let range = declaration.start as usize..end;
+        let children = self.headings(children, Some(kind));
         Some(Heading { name, kind, detail, range, name_range, children })
     }
 
@@ -70,7 +70,9 @@ impl Outliner<'_> {
     fn ends(&self, name_end: u32, is_entry: bool) -> (usize, usize) {
         use Token::*;
         let rest = &self.tokens[self.tokens.partition_point(|token| token.0 < name_end)..];
-        let (mut header_end, mut end, mut depth) = (Option::None, name_end as usize, 0usize);
+        let mut header_end = Option::None;
+        let mut end = name_end as usize;
+        let mut depth = 0usize;
         for &(_, token, token_end) in rest {
             if depth == 0 && (token == CloseCurly || is_entry && token == Comma) {
                 break;

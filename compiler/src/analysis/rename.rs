@@ -19,7 +19,8 @@ impl Pass {
                 neighbours.entry(*original).or_default().push(id);
             }
         }
-        let (mut found, mut waiting) = (HashSet::default(), vec![function]);
+        let mut found = HashSet::default();
+        let mut waiting = vec![function];
         while let Some(id) = waiting.pop() {
             found.insert(id);
             waiting.extend(neighbours.remove(&id).unwrap_or_default());
@@ -63,9 +64,10 @@ impl Analysis {
     /// The name at the cursor, or the reason why it cannot be renamed.
     pub fn renamable(&self, cursor: Cursor) -> Result<Place, String> {
         let (span, symbol) = self.symbol_at(cursor).ok_or("there is nothing to rename here")?;
-        let (pass, place) = (self.resolved(), self.place(*span));
-        let (name, is_declared) =
-            (self.text(&place), |it: &_| pass.index.declarations.contains_key(it));
+        let pass = self.resolved();
+        let place = self.place(*span);
+        let name = self.text(&place);
+        let is_declared = |it: &_| pass.index.declarations.contains_key(it);
         if !is_declared(symbol) {
             return Err(format!(
                 "`{name}` is not declared in the scripts, so it cannot be renamed"
@@ -137,7 +139,9 @@ impl Analysis {
     fn with_replaced(&self, places: &[Place], name: &str) -> Self {
         let mut scripts = self.scripts.clone();
         for places in places.chunk_by(|left, right| left.script == right.script) {
-            let (script, mut text, mut done) = (&mut scripts[places[0].script], String::new(), 0);
+            let script = &mut scripts[places[0].script];
+            let mut text = String::new();
+            let mut done = 0;
             for Place { range, .. } in places {
                 text.extend([&script.text[done..range.start], name]);
                 done = range.end;

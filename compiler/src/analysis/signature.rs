@@ -34,7 +34,8 @@ pub(super) struct Callable {
 
 impl Callable {
     pub fn signature(&self) -> Signature {
-        let (mut label, mut parameters) = (format!("{}(", self.name), Vec::new());
+        let mut label = format!("{}(", self.name);
+        let mut parameters = Vec::new();
         for (_, text) in &self.parameters {
             label += if parameters.is_empty() { "" } else { ", " };
             parameters.push(label.len()..label.len() + text.len());
@@ -106,8 +107,8 @@ impl Pass {
                 self.with_fields(&registry[*id].info.name, &registry[*id].fields, None)
             }
             Symbol::Builtin(name) => {
-                let ((_, names), (ty, result)) =
-                    (Builtin::named(name)?, intrinsics::builtin_types(name)?);
+                let (_, names) = Builtin::named(name)?;
+                let (ty, result) = intrinsics::builtin_types(name)?;
                 Callable {
                     name: name.to_string(),
                     parameters: names

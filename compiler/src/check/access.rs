@@ -71,7 +71,8 @@ impl<'a> Checker<'a> {
     /// Checks that a member is sound, and that the code being checked may use it.
     pub(super) fn check_usable(&mut self, member: Member, span: Span) -> Checked<()> {
         self.note(span, member);
-        let (registry, (owner, visibility)) = (&self.registry, self.access(member));
+        let registry = &self.registry;
+        let (owner, visibility) = self.access(member);
         let (word, users) = match (owner, visibility) {
             (Some(owner), Visibility::Private) if self.scope.class != Some(owner) => {
                 ("private", "")
@@ -81,10 +82,8 @@ impl<'a> Checker<'a> {
             }
             _ => return self.check_sound(member),
         };
-        let (name, owner) = (
-            &registry.member_info(member).name,
-            &registry[owner.unwrap_or(ClassId::OBJECT)].info.name,
-        );
+        let name = &registry.member_info(member).name;
+        let owner = &registry[owner.unwrap_or(ClassId::OBJECT)].info.name;
         self.fail(
             mistake!(span, "`{name}` is {word}").hint(format!("only `{owner}`{users} can use it")),
         )
@@ -339,7 +338,8 @@ impl<'a> Checker<'a> {
                     .position(|it| it.info.name.as_str() == text && !it.is_hidden()) =>
             {
                 let field = &self.registry[id].fields[index];
-                let (ty, symbol) = (field.ty.clone(), Symbol::Field(id, field.info.name.clone()));
+                let ty = field.ty.clone();
+                let symbol = Symbol::Field(id, field.info.name.clone());
                 self.note(span, symbol);
                 Ok(match base.as_constant() {
                     Some(Value::Struct(fields)) if ty.is_scalar() => {
@@ -377,7 +377,8 @@ impl<'a> Checker<'a> {
     }
 
     fn is_function_of(&self, ty: &Type, name: &str) -> bool {
-        matches!(ty, Type::Object(class) if self.member_of(*class, name, |it| it.function().is_some()).is_some())
+        let Type::Object(class) = ty else { return false };
+        self.member_of(*class, name, |it| it.function().is_some()).is_some()
     }
 
     pub(super) fn index(
@@ -445,7 +446,8 @@ impl<'a> Checker<'a> {
 
     pub(super) fn check_writable(&mut self, id: PropertyId, span: Span) -> Checked<()> {
         let property = &self.registry[id];
-        let (flags, owner) = (property.field.flags, &self.registry[property.owner].info.name);
+        let flags = property.field.flags;
+        let owner = &self.registry[property.owner].info.name;
         let hint = match property.storage {
             Storage::Accessor { setter: None, .. } => "it is computed by the game".to_owned(),
             _ if flags.contains(PropertyFlags::COMPONENT) => {

@@ -157,8 +157,9 @@ impl<'a> Checker<'a> {
         position: usize,
         argument: &Argument<'_>,
     ) -> Checked<ir::Argument> {
-        let (span, name, passing) =
-            (self.tree[argument.value].span, &parameter.name, parameter.passing());
+        let span = self.tree[argument.value].span;
+        let name = &parameter.name;
+        let passing = parameter.passing();
         let word = |passing| if passing == Passing::Ref { "ref" } else { "out" };
         let value = match passing {
             Passing::Value if argument.passing != passing => {
@@ -183,7 +184,8 @@ impl<'a> Checker<'a> {
             Passing::Ref | Passing::Out => match self.place(argument.value)? {
                 place if place.ty == parameter.ty => place,
                 place => {
-                    let (wanted, found) = (self.show(&parameter.ty), self.show(&place.ty));
+                    let wanted = self.show(&parameter.ty);
+                    let found = self.show(&place.ty);
                     return self.fail(
                         mistake!(span, "expected `{wanted}`, found `{found}`")
                             .hint("what is written back must have exactly that type"),

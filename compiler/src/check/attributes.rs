@@ -30,7 +30,8 @@ impl<'a> Checker<'a> {
 
     /// A declaration's name and metadata, and the flags that its attributes set.
     pub(super) fn describe(&mut self, declaration: Declared<'a>) -> (Info, PropertyFlags) {
-        let (mut info, mut flags) = (self.info(declaration.name), PropertyFlags::empty());
+        let mut info = self.info(declaration.name);
+        let mut flags = PropertyFlags::empty();
         let docs =
             &self.tree.docs[self.tree.docs.partition_point(|(at, _)| *at < declaration.start)..];
         let lines = docs.iter().take_while(|(at, _)| *at <= declaration.name.span.start);

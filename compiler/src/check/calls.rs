@@ -159,8 +159,10 @@ impl<'a> Checker<'a> {
         if self.check_sound(Member::Function(id)).is_err() {
             return self.give_up(site);
         }
-        let (function, span) = (&self.registry[id], site.name.span);
-        let (flags, result) = (function.flags, function.result.clone());
+        let function = &self.registry[id];
+        let span = site.name.span;
+        let flags = function.flags;
+        let result = function.result.clone();
         let is_get_class = function.owner == Some(ClassId::OBJECT) && site.name.text == "GetClass";
         let parameters: Vec<_> = function
             .parameters
@@ -175,11 +177,14 @@ impl<'a> Checker<'a> {
         if flags.contains(FunctionFlags::LATENT) {
             self.check_awaited(site.name)?;
         }
-        let (mut arguments, mut object_class) = (arguments?, None);
+        let mut arguments = arguments?;
+        let mut object_class = None;
         let narrowed = self.narrowed_result(id, &arguments)?;
         if let Some((value, passing)) = receiver {
             object_class = if let Type::Object(class) = value.ty { Some(class) } else { None };
-            arguments.iter_mut().for_each(|argument| argument.position += 1);
+            for argument in &mut arguments {
+                argument.position += 1;
+            }
             arguments.insert(0, ir::Argument { position: 0, value, passing });
             self.check_passed_once(&arguments)?;
         }
@@ -356,7 +361,8 @@ impl<'a> Checker<'a> {
             )?;
         }
         // Behind an interface may be either sort, and each is then made as it has to be.
-        let (wanted, definition) = (self.creating_keyword(class), &self.registry[class]);
+        let wanted = self.creating_keyword(class);
+        let definition = &self.registry[class];
         if keyword != wanted && !definition.is_interface() {
             let sort = if wanted == "spawn" { "an actor" } else { "not an actor" };
             return self.fail(

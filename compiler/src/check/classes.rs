@@ -106,16 +106,19 @@ impl<'a> Checker<'a> {
                     if let Some(id) = member.property().filter(|_| !checker.is_declaring()) {
                         checker.warn_if_never_saved(id, declaration.name);
                     }
-                    _ = match checker.is_declaring() {
-                        true => checker.check_native_member(class, member, declaration),
-                        false => checker.check_against_inherited(class, member, declaration),
+                    _ = if checker.is_declaring() {
+                        checker.check_native_member(class, member, declaration)
+                    } else {
+                        checker.check_against_inherited(class, member, declaration)
                     };
                 }
                 if !checker.is_declaring() {
                     checker.check_interfaces(class, declaration.name.span);
                 }
                 let mut set = HashSet::default();
-                members.iter().for_each(|member| checker.check_defaults(class, member, &mut set));
+                for member in members {
+                    checker.check_defaults(class, member, &mut set);
+                }
             });
             let Identifier { text: name, span } = declaration.name;
             if self.registry[class].is_concrete() && errors == self.diagnostics.errors.len() {
@@ -125,8 +128,8 @@ impl<'a> Checker<'a> {
                     else {
                         continue;
                     };
-                    let (function, signature) =
-                        (&self.registry[missing].info.name, self.registry.signature_text(missing));
+                    let function = &self.registry[missing].info.name;
+                    let signature = self.registry.signature_text(missing);
                     let mistake =
                         mistake!(span, "`{name}` has no body for `{declared}.{function}`");
                     if !self.tree.skipped_words.contains(function.as_str()) {
@@ -180,21 +183,17 @@ impl<'a> Checker<'a> {
                 .filter_map(|owner| Some((owner, registry[owner].member(name)?.1)))
                 .next()
                 .filter(|(_, other)| !other.function().is_some_and(is_alike))?;
-            let (class, owner, event) = (
-                &registry[class].info.name,
-                &registry[owner].info.name,
-                registry.qualified_name(event),
-            );
+            let class = &registry[class].info.name;
+            let owner = &registry[owner].info.name;
+            let event = registry.qualified_name(event);
             let hint = format!(
                 "if they are one event, add `override event {name}` here; otherwise rename one"
             );
             Some(mistake!(span, "`{class}` has both `{owner}.{name}` and `{event}`").hint(hint))
         };
-        events
-            .filter_map(clash)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|mistake| self.report(mistake));
+        for mistake in events.filter_map(clash).collect::<Vec<_>>() {
+            self.report(mistake);
+        }
     }
 
     /// `None` if creating the class would never end.
@@ -259,8 +258,8 @@ impl<'a> Checker<'a> {
                 )
             });
         };
-        let (info, owner) =
-            (self.registry.member_info(other).clone(), self.registry[owner].info.name.clone());
+        let info = self.registry.member_info(other).clone();
+        let owner = self.registry[owner].info.name.clone();
         let is_same_name = info.name.as_str() == name.text;
         let can_be_overridden = other
             .function()
@@ -319,7 +318,8 @@ impl<'a> Checker<'a> {
         for original_id in originals {
             self.check_sound(Member::Function(id))
                 .and(self.check_sound(Member::Function(original_id)))?;
-            let (own, original) = (&self.registry[id], &self.registry[original_id]);
+            let own = &self.registry[id];
+            let original = &self.registry[original_id];
             let qualified = self.registry.qualified_name(original_id);
             let is_event = original.is_plain_event();
             if original.visibility == Visibility::Private {

@@ -28,7 +28,8 @@ impl<'a> Checker<'a> {
             None if self.broken_globals.contains(&global) => Err(Reported),
             None => Ok(()),
             Some(Progress::Started) => {
-                let (span, name) = (used_at.unwrap_or_default(), &self.registry.info(global).name);
+                let span = used_at.unwrap_or_default();
+let name = &self.registry.info(global).name;
                 self.fail(match global {
                     Global::Struct(_) => mistake!(span, "the struct `{name}` contains itself")
                         .hint("make trees of objects: use a blueprint"),
@@ -57,7 +58,8 @@ impl<'a> Checker<'a> {
         match (global, &declaration.kind) {
             (Global::Constant(id), &DeclarationKind::Constant(ty, value)) => {
                 let (ty, value) = self.variable(declaration.name, ty, Some(value))?;
-                (self.registry[id].ty, self.registry[id].value) = (ty, value.ok_or(Reported)?);
+                self.registry[id].value = value.ok_or(Reported)?;
+                self.registry[id].ty = ty;
                 Ok(())
             }
             (Global::Enum(id), DeclarationKind::Enum(entries)) => {
@@ -159,7 +161,8 @@ impl<'a> Checker<'a> {
                 name.text
             ));
         }
-        let (mut next, mut numbers) = (Some(0i64), HashMap::default());
+        let mut next = Some(0i64);
+        let mut numbers = HashMap::default();
         for entry in entries {
             let (info, _) = self.describe(entry);
             let given = if let DeclarationKind::Entry(Some(value)) = entry.kind {

@@ -19,10 +19,12 @@ use crate::syntax::tree::{DeclarationKind as Kind, Function, Identifier, Modifie
 const UNRESOLVED: Type = Type::Int;
 
 fn visibility(declaration: Declared<'_>) -> Visibility {
-    match () {
-        () if declaration.has(Modifier::Private) => Visibility::Private,
-        () if declaration.has(Modifier::Protected) => Visibility::Protected,
-        () => Visibility::Public,
+    if declaration.has(Modifier::Private) {
+        Visibility::Private
+    } else if declaration.has(Modifier::Protected) {
+        Visibility::Protected
+    } else {
+        Visibility::Public
     }
 }
 
@@ -132,7 +134,8 @@ impl<'a> Checker<'a> {
         owner: Option<ClassId>,
         declaration: Declared<'a>,
     ) -> ConstantId {
-        let (visibility, value) = (visibility(declaration), Arc::new(Value::Int(0)));
+        let visibility = visibility(declaration);
+        let value = Arc::new(Value::Int(0));
         let id = self.registry.add_constant(ConstantDefinition {
             info,
             owner,
@@ -151,9 +154,10 @@ impl<'a> Checker<'a> {
         declaration: Declared<'a>,
         function: &Function<'_>,
     ) -> FunctionId {
-        let flags = match self.is_declaring() {
-            true => self.native_function_flags(owner, declaration, function),
-            false => self.function_flags(owner, declaration, function),
+        let flags = if self.is_declaring() {
+            self.native_function_flags(owner, declaration, function)
+        } else {
+            self.function_flags(owner, declaration, function)
         };
         let definition = FunctionDefinition {
             info,
@@ -204,7 +208,9 @@ impl<'a> Checker<'a> {
             _ => None,
         };
         let is_sound = problem.is_none();
-        problem.into_iter().for_each(|problem| self.report(problem));
+        if let Some(problem) = problem {
+            self.report(problem);
+        }
 
         let mut flags = FunctionFlags::empty();
         flags.set(FunctionFlags::PURE, declaration.has(Modifier::Pure));
@@ -229,7 +235,8 @@ impl<'a> Checker<'a> {
 
     fn declare_member(&mut self, owner: ClassId, declaration: Declared<'a>) -> Option<Member> {
         use Modifier::{Abstract, Latent, Override, Private, Protected, Pure};
-        let (name, is_interface) = (declaration.name, self.registry[owner].is_interface());
+        let name = declaration.name;
+        let is_interface = self.registry[owner].is_interface();
         let (info, mut flags) = self.describe(declaration);
         self.allow_modifiers(
             declaration,

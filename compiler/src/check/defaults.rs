@@ -40,7 +40,9 @@ impl<'a> Checker<'a> {
         value: ExpressionId,
         set: &mut HashSet<Vec<PropertyId>>,
     ) -> Checked<()> {
-        let (mut holder, mut path, last) = (class, Vec::new(), names[names.len() - 1]);
+        let mut holder = class;
+        let mut path = Vec::new();
+        let last = names[names.len() - 1];
         for name in &names[..names.len() - 1] {
             let property = self.property_named(holder, *name)?;
             let field = &self.registry[property].field;
@@ -68,7 +70,8 @@ impl<'a> Checker<'a> {
         if !set.insert(path.clone()) {
             return self.fail(mistake!(last.span, "`{}` is given a default twice", last.text));
         }
-        let (span, scope) = (self.tree[value].span, self.signature_scope(Some(class)));
+        let span = self.tree[value].span;
+        let scope = self.signature_scope(Some(class));
         let value = self.within(scope, |checker| checker.constant(value, &property.field.ty))?;
         let fits = match property.storage {
             Storage::Accessor { .. } => {

@@ -169,7 +169,9 @@ impl<'a> Checker<'a> {
             return self.use_member(member, span, |checker| checker.self_value(span));
         }
         let global = self.global(name, Some);
-        global.into_iter().for_each(|global| self.note(span, global));
+        if let Some(global) = global {
+            self.note(span, global);
+        }
         match global {
             Some(Global::Constant(id)) => self.use_constant(id, span),
             Some(Global::Class(id)) => Ok(self.class_value(id, span)),
@@ -252,8 +254,10 @@ impl<'a> Checker<'a> {
         name: Identifier<'_>,
         only_tests: bool,
     ) -> Checked<ir::Expression> {
-        let (source, target) = (self.value(source, None), self.named_type(name, false));
-        let (source, target) = (source?, target?);
+        let source = self.value(source, None);
+        let target = self.named_type(name, false);
+        let source = source?;
+        let target = target?;
         match (&source.ty, &target) {
             (Type::Object(_) | Type::Class(_), &Type::Object(class)) if only_tests => {
                 Ok(source.wrapped(Type::Bool, |source| Kind::Check(Question::Is(class), source)))
@@ -302,9 +306,10 @@ impl<'a> Checker<'a> {
         hint: Option<&Type>,
         span: Span,
     ) -> Checked<ir::Expression> {
-        let (condition, branches) =
-            (self.typed(condition, &Type::Bool), self.alike(&branches, hint));
-        let (condition, (ty, branches)) = (condition?, branches?);
+        let condition = self.typed(condition, &Type::Bool);
+        let branches = self.alike(&branches, hint);
+        let condition = condition?;
+        let (ty, branches) = branches?;
         let Ok([yes, no]) = <[_; 2]>::try_from(branches) else { return Err(Reported) };
         Ok(match condition.as_constant() {
             // Only if all is constant: the other branch may be a place, which this must not become.

@@ -59,7 +59,8 @@ impl Checker<'_> {
         if !takes_over || !self.takeovers.insert(global) {
             return;
         }
-        let (text, caller) = (name.text, &self.files.at(name.span).name);
+        let text = name.text;
+        let caller = &self.files.at(name.span).name;
         let mistake = match self.tree.items.iter().find(|item| item.name.text == text) {
             Some(declaration) => mistake!(
                 declaration.name.span,

@@ -53,7 +53,8 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn unescape(&mut self, literal: Identifier<'_>) -> Checked<String> {
-        let (mut text, mut rest) = (String::new(), literal.text);
+        let mut text = String::new();
+        let mut rest = literal.text;
         while let Some((before, after)) = rest.split_once('\\') {
             text.push_str(before);
             let code_point = || {
@@ -117,7 +118,8 @@ impl<'a> Checker<'a> {
 
     /// A string with a piece added. A run of these makes one `Format`, or one constant.
     pub(super) fn join(&mut self, text: ir::Expression, piece: Piece) -> Checked<ir::Expression> {
-        let (span, mut changes) = (text.span, text.changes);
+        let span = text.span;
+        let mut changes = text.changes;
         let piece = match piece {
             Piece::Value(value, decimals) => {
                 changes = changes.and(value.changes);
@@ -158,7 +160,8 @@ impl<'a> Checker<'a> {
             (Some(Value::Bool(truth)), _) => truth.to_string(),
             (Some(Value::Enum(name)), _) => name.to_string(),
             (Some(Value::String(_) | Value::Name(_)), _) => {
-                let (span, text) = (value.span, self.require_constant(value)?);
+                let span = value.span;
+                let text = self.require_constant(value)?;
                 self.own(text, span)?.to().unwrap_or_default()
             }
             _ => return Ok(Piece::Value(value, decimals)),
@@ -205,8 +208,10 @@ impl<'a> Checker<'a> {
         } else {
             [None, None]
         };
-        let (keys, values) = (self.alike(&keys, hints[0]), self.alike(&values, hints[1]));
-        let ((key_type, keys), (value_type, values)) = (keys?, values?);
+        let keys = self.alike(&keys, hints[0]);
+        let values = self.alike(&values, hints[1]);
+        let (key_type, keys) = keys?;
+        let (value_type, values) = values?;
         self.check_key(&key_type, self.tree[entries[0].0].span)?;
         let ty = self.check_depth(Type::map(key_type, value_type), span)?;
         self.collect(ty, keys.into_iter().zip(values).flat_map(<[_; 2]>::from).collect(), span)
@@ -266,7 +271,8 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn owned_constant(&mut self, expression: ir::Expression) -> Checked<Value> {
-        let (span, value) = (expression.span, self.require_constant(expression)?);
+        let span = expression.span;
+        let value = self.require_constant(expression)?;
         self.own(value, span)
     }
 }

@@ -57,8 +57,8 @@ impl<'a> Checker<'a> {
     ) -> Checked<ir::Statement> {
         self.scoped(|checker| match source {
             ForSource::Range { first, end, includes_end } => {
-                let (first, end) =
-                    (checker.typed(first, &Type::Int), checker.typed(end, &Type::Int));
+                let first = checker.typed(first, &Type::Int);
+                let end = checker.typed(end, &Type::Int);
                 let counter =
                     checker.declare_local(first_name, Ok(Type::Int), Binding::LoopVariable);
                 if let Some(name) = second_name {

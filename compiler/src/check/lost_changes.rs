@@ -109,7 +109,8 @@ impl Checker<'_> {
     /// Comes at the end of a function.
     pub(super) fn warn_of_lost_changes(&mut self) {
         for variable in &self.scope.variables {
-            let (name, uses) = (variable.name, variable.uses);
+            let name = variable.name;
+            let uses = variable.uses;
             let is_lost = uses.changed.is_some_and(|time| uses.last_read < time);
             if is_lost && uses.is_copy && !uses.is_read_at_exit && !name.text.starts_with('_') {
                 self.diagnostics.warn(

@@ -69,7 +69,8 @@ impl<'a> Checker<'a> {
             }
             _ => return Ok(()),
         };
-        (self.registry[id].field.ty, self.registry[id].field.default) = (ty, default);
+        self.registry[id].field.ty = ty;
+        self.registry[id].field.default = default;
         if self.is_declaring() {
             self.resolve_native_property(id, declaration);
         }
@@ -83,7 +84,10 @@ impl<'a> Checker<'a> {
         let sort = is_event.then_some("an event").or(is_latent.then_some("a latent function"));
         let parameters = self.parameters(&function.parameters, sort);
         let result = function.result.map(|result| self.resolve_type(result)).transpose();
-        (self.registry[id].parameters, self.registry[id].result) = (parameters?, result?);
+        let parameters = parameters?;
+        let result = result?;
+        self.registry[id].parameters = parameters;
+        self.registry[id].result = result;
         Ok(())
     }
 

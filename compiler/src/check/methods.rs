@@ -146,7 +146,8 @@ impl<'a> Checker<'a> {
         base: ExpressionId,
         site: &Site<'_, 'a>,
     ) -> Checked<Called> {
-        let (Identifier { text, span }, base_span) = (site.name, self.tree[base].span);
+        let Identifier { text, span } = site.name;
+        let base_span = self.tree[base].span;
         let operation = ContainerOperation::METHODS
             .iter()
             .find(|(name, it)| *name == text && it.signature(&value.ty).is_some());
@@ -231,9 +232,10 @@ impl<'a> Checker<'a> {
         site: &Site<'_, 'a>,
     ) -> Checked<Called> {
         let first = self.registry[function].parameters[0].clone();
-        let receiver = match first.flags.contains(PropertyFlags::REF) {
-            true => self.check_receiver(&value, span, site.name).map(|()| (value, Passing::Ref)),
-            false => self.convert(value, &first.ty, span).map(|value| (value, Passing::Value)),
+        let receiver = if first.flags.contains(PropertyFlags::REF) {
+            self.check_receiver(&value, span, site.name).map(|()| (value, Passing::Ref))
+        } else {
+            self.convert(value, &first.ty, span).map(|value| (value, Passing::Value))
         };
         let Ok(receiver) = receiver else { return self.give_up(site) };
         self.call_function(function, Dispatch::Direct, Some(receiver), site)
@@ -251,7 +253,8 @@ impl<'a> Checker<'a> {
             && let Variable { name, binding: Binding::Parameter, .. } =
                 self.scope.variables[local.0]
         {
-            let (name, method) = (name.text, method.text);
+            let name = name.text;
+            let method = method.text;
             return self.fail(
                 mistake!(span, "`{name}` cannot be changed, and `{method}` changes it").hint(
                     format!("make the parameter `ref {name}`, so that the caller's changes too"),

@@ -193,7 +193,8 @@ impl<'a> Checker<'a> {
             let body = self.function_body(id, declaration.name, function, block);
             if let (Ok(body), None, true) = (body, &self.index, self.diagnostics.errors.is_empty())
             {
-                let (file, definition) = (self.files.at(body.name), &self.registry[id]);
+                let file = self.files.at(body.name);
+                let definition = &self.registry[id];
                 match emit(&self.registry, file, definition, &body, &mut self.code_budget) {
                     Ok(bytecode) => bodies.push((id, bytecode)),
                     Err(mistake) => self.report(mistake),

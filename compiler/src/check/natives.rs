@@ -44,7 +44,8 @@ impl<'a> Checker<'a> {
         let games =
             all.map(|global| registry.info(global)).filter(|it| it.is_native && !it.is_library());
         let linked: HashSet<_> = games.map(|info| info.module.clone()).collect();
-        let (mut file_start, mut module) = (None, Name::default());
+        let mut file_start = None;
+        let mut module = Name::default();
         items.retain(|item| {
             let file = self.files.at(item.name.span);
             if file_start.replace(file.start) != Some(file.start) {
@@ -79,8 +80,8 @@ impl<'a> Checker<'a> {
     ) -> FunctionFlags {
         use Modifier::{Abstract, Latent, Override, Pure};
         let Identifier { text: name, span } = declaration.name;
-        let (is_method, has_default) =
-            (has_attribute(declaration, "Method"), has_attribute(declaration, "NativeEvent"));
+        let is_method = has_attribute(declaration, "Method");
+        let has_default = has_attribute(declaration, "NativeEvent");
         let is_virtual =
             function.is_event || declaration.has(Abstract) || declaration.has(Override);
         let problem = match owner {
@@ -95,7 +96,9 @@ impl<'a> Checker<'a> {
             }
             _ => None,
         };
-        problem.into_iter().for_each(|it| self.report(mistake!(span, "the native `{name}` {it}")));
+        if let Some(it) = problem {
+            self.report(mistake!(span, "the native `{name}` {it}"));
+        }
 
         let mut flags = FunctionFlags::empty();
         flags.set(FunctionFlags::PURE, declaration.has(Pure));
@@ -156,7 +159,8 @@ impl<'a> Checker<'a> {
             }
             return;
         }
-        let (field, owner) = (self.registry[id].field.clone(), Some(self.registry[id].owner));
+        let field = self.registry[id].field.clone();
+        let owner = Some(self.registry[id].owner);
         let accessor = FunctionDefinition { info: field.info.clone(), owner, ..Default::default() };
         let getter = self.registry.add_function(FunctionDefinition {
             flags: FunctionFlags::PURE,
@@ -199,8 +203,8 @@ impl<'a> Checker<'a> {
         let inherited = FunctionFlags::EVENT | FunctionFlags::PURE | FunctionFlags::HIDDEN;
         let flags = self.registry[*first].flags & inherited;
         let definition = &mut self.registry[id];
-        (definition.flags, definition.overrides) =
-            ((definition.flags - FunctionFlags::EVENT) | flags, originals);
+        definition.flags = (definition.flags - FunctionFlags::EVENT) | flags;
+        definition.overrides = originals;
         Ok(())
     }
 

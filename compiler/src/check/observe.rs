@@ -60,7 +60,9 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn note_local_use(&mut self, span: Span, id: LocalId) {
-        self.local_symbol(id).into_iter().for_each(|symbol| self.note(span, symbol));
+        if let Some(symbol) = self.local_symbol(id) {
+            self.note(span, symbol);
+        }
     }
 
     /// Notes a callee, and the names of its arguments.
@@ -98,7 +100,9 @@ impl<'a> Checker<'a> {
         let names = self.scope.local_names().filter(|name| *name != "self");
         let locals = names.filter_map(|name| self.local_symbol(self.scope.local(name)?)).collect();
         if let Some(focus) = self.focus() {
-            (focus.size, focus.locals, focus.expected) = (size, locals, expected.cloned());
+            focus.size = size;
+            focus.locals = locals;
+            focus.expected = expected.cloned();
         }
     }
 
@@ -106,7 +110,9 @@ impl<'a> Checker<'a> {
     pub(super) fn note_base(&mut self, base: ExpressionId, name: Identifier<'_>) {
         if self.focus_on(name).is_some() {
             let base = self.base(base);
-            self.focus().into_iter().for_each(|focus| focus.base = base.clone());
+            if let Some(focus) = self.focus() {
+                focus.base = base.clone();
+            }
         }
     }
 

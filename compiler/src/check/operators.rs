@@ -97,7 +97,11 @@ impl Hash for Key<'_> {
             Value::String(text) => text.hash(hasher),
             Value::Name(name) | Value::Enum(name) => name.hash(hasher),
             Value::Class(class) => class.hash(hasher),
-            Value::Struct(fields) => fields.iter().for_each(|(_, value)| Key(value).hash(hasher)),
+            Value::Struct(fields) => {
+                for (_, value) in fields {
+                    Key(value).hash(hasher);
+                }
+            }
             _ => {}
         }
     }
@@ -143,8 +147,9 @@ impl Checker<'_> {
         {
             return ir::Expression::constant(folded, link.ty, left.span);
         }
-        let (ty, span, changes) =
-            (link.ty.clone(), left.span, left.changes.and(Changes::of(&link.right)));
+        let ty = link.ty.clone();
+        let span = left.span;
+        let changes = left.changes.and(Changes::of(&link.right));
         let kind = match left.kind {
             Kind::Chain(first, mut links) => {
                 links.push(link);
@@ -268,7 +273,8 @@ impl Checker<'_> {
             }
             _ => operand,
         };
-        let (left, right) = (widen(left), widen(right));
+        let left = widen(left);
+        let right = widen(right);
         let must_fold =
             self.scope.is_constant() && left.as_constant().and(right.as_constant()).is_some();
         let combined =

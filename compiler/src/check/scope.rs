@@ -166,8 +166,8 @@ impl<'a> Checker<'a> {
         function: &Function<'a>,
         block: BlockId,
     ) -> Checked<ir::Body> {
-        let (definition, soundness) =
-            (self.registry[id].clone(), self.check_sound(Member::Function(id)));
+        let definition = self.registry[id].clone();
+        let soundness = self.check_sound(Member::Function(id));
         let is_pure = definition.flags.contains(FunctionFlags::PURE);
         let context = Context::Function {
             name: name.text,
@@ -203,7 +203,8 @@ impl<'a> Checker<'a> {
 
     /// Checks a body whose inputs have been declared.
     pub(super) fn body(&mut self, name: Identifier<'a>, block: BlockId) -> Checked<ir::Body> {
-        let (input_count, span) = (self.scope.variables.len(), self.tree[block].span);
+        let input_count = self.scope.variables.len();
+        let span = self.tree[block].span;
         let end = Span::new(span.end - 1, span.end);
         let (statements, can_end) = self.block(block);
         let Context::Function { result, .. } = &self.scope.context else { return Err(Reported) };

@@ -24,7 +24,8 @@ pub(super) type Flowing<T> = (Checked<T>, bool);
 impl<'a> Checker<'a> {
     pub(super) fn block(&mut self, id: BlockId) -> Flowing<ir::Block> {
         self.scoped(|checker| {
-            let (mut is_reachable, mut has_warned) = (true, false);
+            let mut is_reachable = true;
+            let mut has_warned = false;
             let statements = all(checker.tree[id].kind.iter().map(|(statement, span)| {
                 if !is_reachable && !has_warned {
                     checker.diagnostics.warn(mistake!(*span, "this code can never run"));
@@ -140,9 +141,10 @@ impl<'a> Checker<'a> {
             let waits = self.scope.waits;
             self.scope.waits |= has_waited;
             // What a wait keeps is stored in snapshots, so a statement with one stays as it is.
-            return Ok(match waits {
-                true => ir::Statement::Assign { target, value: value? },
-                false => self.assign_or_append(target, value?),
+            return Ok(if waits {
+                ir::Statement::Assign { target, value: value? }
+            } else {
+                self.assign_or_append(target, value?)
             });
         };
         if target.ty == Type::String && operator.kind == OperatorKind::Add {
@@ -260,7 +262,9 @@ impl<'a> Checker<'a> {
                 self.show(&subject.ty)
             )),
         });
-        let (mut seen, mut otherwise, mut goes_on) = (HashSet::default(), None, false);
+        let mut seen = HashSet::default();
+        let mut otherwise = None;
+        let mut goes_on = false;
         let checked = all(cases.iter().filter_map(|case| {
             let values = all(case.values.iter().map(|value| match &subject {
                 Ok(subject) => self.case_value(*value, &subject.ty, &mut seen),

@@ -34,7 +34,8 @@ impl<'a> Checker<'a> {
         if self.files.purpose() != Purpose::Tests || !self.diagnostics.errors.is_empty() {
             return Ok(None);
         }
-        let (file, mut info) = (self.files.at(item.name.span), self.info(item.name));
+        let file = self.files.at(item.name.span);
+        let mut info = self.info(item.name);
         testing::describe(&mut info, &title?, file.line_and_column(item.name.span.start));
         let flags = FunctionFlags::EVENT | FunctionFlags::HIDDEN;
         let id =
@@ -56,8 +57,8 @@ impl<'a> Checker<'a> {
             is_escaped = letter == '\\' && !is_escaped;
             is_end
         });
-        let (text, start) =
-            (&rest[..length.unwrap_or(0)], file.start + (file.text.len() - rest.len()) as u32);
+        let text = &rest[..length.unwrap_or(0)];
+        let start = file.start + (file.text.len() - rest.len()) as u32;
         Identifier { text, span: Span::new(start, start + text.len() as u32) }
     }
 }

@@ -25,7 +25,8 @@ const GENERIC: [(&str, &str); 5] = [
 
 /// Runs every check, even after one has failed, so that each reports its mistakes.
 pub(super) fn all<T>(checks: impl Iterator<Item = Checked<T>>) -> Checked<Vec<T>> {
-    let (mut passed, mut outcome) = (Vec::with_capacity(checks.size_hint().0), Ok(()));
+    let mut passed = Vec::with_capacity(checks.size_hint().0);
+    let mut outcome = Ok(());
     for check in checks {
         match check {
             Ok(value) => passed.push(value),

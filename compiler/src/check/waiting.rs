@@ -112,7 +112,8 @@ impl<'a> Checker<'a> {
         if self.scope.is_constant() {
             return self.not_constant(span);
         }
-        let (allowed, awaited) = (self.check_may_wait(span), self.awaited(operand));
+        let allowed = self.check_may_wait(span);
+        let awaited = self.awaited(operand);
         let (awaited, result) = allowed.and(awaited)?;
         Ok(ir::Expression::call(Kind::Await(awaited.into()), result, span))
     }
@@ -144,7 +145,8 @@ impl<'a> Checker<'a> {
             let mistake = mistake!(keyword, "this `select` has nothing to wait for");
             return (self.fail(mistake.hint("add `case await … { }`")), true);
         }
-        let (allowed, mut goes_on) = (self.check_may_wait(keyword), false);
+        let allowed = self.check_may_wait(keyword);
+        let mut goes_on = false;
         let arms = all(arms.iter().map(|arm| {
             self.scoped(|checker| {
                 let head = checker.arm_head(arm);
@@ -161,7 +163,8 @@ impl<'a> Checker<'a> {
                 });
                 let (body, body_goes_on) = checker.block(arm.body);
                 goes_on |= body_goes_on;
-                let ((awaited, result), span) = (head?, checker.tree[arm.wait].span);
+                let (awaited, result) = head?;
+                let span = checker.tree[arm.wait].span;
                 Ok(ir::SelectArm { awaited, result, binding, span, body: body? })
             })
         }));

@@ -17,10 +17,9 @@ use crate::syntax::tree::Passing;
 
 fn by_position(arguments: &[Argument], evaluated: Vec<Register>) -> Vec<Register> {
     let mut registers = evaluated.clone();
-    arguments
-        .iter()
-        .zip(evaluated)
-        .for_each(|(argument, register)| registers[argument.position] = register);
+    for (argument, register) in arguments.iter().zip(evaluated) {
+        registers[argument.position] = register;
+    }
     registers
 }
 
@@ -40,8 +39,8 @@ impl Emitter<'_> {
         arguments: &[Argument],
         span: Span,
     ) -> (Register, Box<[Register]>) {
-        let (delegate, arguments) =
-            (self.value(delegate, changes_of(arguments).locals), self.plain_arguments(arguments));
+        let delegate = self.value(delegate, changes_of(arguments).locals);
+        let arguments = self.plain_arguments(arguments);
         self.at(span);
         (delegate, arguments.into())
     }
@@ -83,7 +82,8 @@ impl Emitter<'_> {
             }));
         }
         // A whole local is handed over as it is. Any other place gets a copy, which is stored back.
-        let (mut evaluated, mut written_back) = (Vec::new(), Vec::new());
+        let mut evaluated = Vec::new();
+        let mut written_back = Vec::new();
         for Argument { value, passing, .. } in arguments {
             evaluated.push(match (passing, &value.kind) {
                 (Passing::Value, _) => self.value(value, true),
@@ -124,11 +124,12 @@ impl Emitter<'_> {
             arguments: by_position(arguments, evaluated).into(),
             result: early_result,
         });
-        written_back.iter().for_each(|(place, copy)| self.store(place, *copy));
-        result
-            .zip(early_result)
-            .into_iter()
-            .for_each(|(result, early)| self.copy(result, early, &call.ty));
+        for (place, copy) in &written_back {
+            self.store(place, *copy);
+        }
+        if let Some((result, early)) = result.zip(early_result) {
+            self.copy(result, early, &call.ty);
+        }
     }
 
     /// The instruction that one of the library's vector methods names as its equal.
@@ -138,8 +139,8 @@ impl Emitter<'_> {
         arguments: &[Register],
         result: Option<Register>,
     ) -> Option<Instruction> {
-        let (info, parameters) =
-            (&self.registry[function].info, &self.registry[function].parameters);
+        let info = &self.registry[function].info;
+        let parameters = &self.registry[function].parameters;
         let (_, name) = info.metadata.iter().find(|(key, _)| key.as_str() == "Instruction")?;
         let operation = match &**name {
             _ if !info.is_native || info.module != "bpvm" => return None,
@@ -150,11 +151,9 @@ impl Emitter<'_> {
             "Normalize" => GeometryOperation::Normalize,
             _ => return None,
         };
-        let (width, left, right) = (
-            self.registry.width(&parameters.first()?.ty) as u32,
-            *arguments.first()?,
-            *arguments.last()?,
-        );
+        let width = self.registry.width(&parameters.first()?.ty) as u32;
+        let left = *arguments.first()?;
+        let right = *arguments.last()?;
         Some(Instruction::Geometry { operation, width, result: result?, left, right })
     }
 

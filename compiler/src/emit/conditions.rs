@@ -50,7 +50,8 @@ impl Emitter<'_> {
         yes: impl FnOnce(&mut Self),
         no: impl FnOnce(&mut Self),
     ) {
-        let (otherwise, end) = (self.label(), self.label());
+        let otherwise = self.label();
+        let end = self.label();
         self.branch(condition, false, otherwise);
         yes(self);
         self.emit(Instruction::Jump { target: end });

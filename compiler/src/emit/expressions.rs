@@ -108,7 +108,8 @@ impl Emitter<'_> {
     }
 
     fn compute(&mut self, expression: &Expression, result: Register) {
-        let (ty, span) = (&expression.ty, expression.span);
+        let ty = &expression.ty;
+        let span = expression.span;
         let instruction = match &expression.kind {
             Kind::Constant(value) => return self.constant(value, ty, result),
             Kind::Local(_) | Kind::Property(..) | Kind::Field(..) | Kind::Element(..) => {
@@ -127,9 +128,10 @@ impl Emitter<'_> {
                 );
             }
             Kind::Struct(fields) => {
-                return fields.iter().for_each(|field| {
-                    self.into(&field.value, result.plus(self.field_offset(ty, field.position)))
-                });
+                for field in fields {
+                    self.into(&field.value, result.plus(self.field_offset(ty, field.position)));
+                }
+                return;
             }
             Kind::New(class, properties) => {
                 return self.new_object(class, properties, expression, result);
@@ -234,18 +236,22 @@ impl Emitter<'_> {
         });
         let (start, mut right) = commuted.map_or((first, None), |right| (right, Some(first)));
         let next = right.or(links[0].right.as_ref());
-        let (mut left, mut ty) =
-            (self.value(start, next.is_some_and(|it| it.changes.locals)), &start.ty);
+        let mut left = self.value(start, next.is_some_and(|it| it.changes.locals));
+        let mut ty = &start.ty;
         let mut is_own = false;
         for (index, link) in links.iter().enumerate() {
             self.pay();
-            let target = match () {
-                () if index + 1 == links.len() => result,
-                () if is_own && link.ty == *ty => left,
-                () => self.temporary(&link.ty),
+            let target = if index + 1 == links.len() {
+                result
+            } else if is_own && link.ty == *ty {
+                left
+            } else {
+                self.temporary(&link.ty)
             };
             self.apply_to(link, (left, ty), right.take().or(link.right.as_ref()), target);
-            (left, ty, is_own) = (target, &link.ty, true);
+            left = target;
+            ty = &link.ty;
+            is_own = true;
         }
     }
 
@@ -284,12 +290,13 @@ impl Emitter<'_> {
                 }
                 _ => (register, 0),
             };
-            let ((left, left_step), (right, right_step)) =
-                (stepper(left), right.map_or((Register(0), 0), stepper));
+            let (left, left_step) = stepper(left);
+            let (right, right_step) = right.map_or((Register(0), 0), stepper);
             emitter.at(link.span);
             for slot in 0..width {
-                let (result, left, right) =
-                    (result.plus(slot), left.plus(slot * left_step), right.plus(slot * right_step));
+                let result = result.plus(slot);
+                let left = left.plus(slot * left_step);
+                let right = right.plus(slot * right_step);
                 emitter.emit(match link.operation {
                     Arithmetic::Int(operation) => Instruction::Int {
                         operation,

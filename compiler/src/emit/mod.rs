@@ -158,9 +158,12 @@ impl Emitter<'_> {
         for range in handlers.chain(self.code.locals.iter_mut().map(|local| &mut local.scope)) {
             *range = range.start + count as u32..range.end + count as u32;
         }
-        self.labels.iter_mut().for_each(|(position, _)| *position += count as u32);
+        for (position, _) in &mut self.labels {
+            *position += count as u32;
+        }
         for site in &mut self.waits {
-            (site.suspend, site.restore) = (site.suspend + count, site.restore + count);
+            site.suspend += count;
+            site.restore += count;
         }
     }
 
@@ -225,7 +228,8 @@ impl Emitter<'_> {
     /// Emits a call that the runtime makes on the script's behalf: its fault is reported, and
     /// the code goes on.
     fn emit_reporting(&mut self, call: Instruction) {
-        let (on_fault, after) = (self.label(), self.label());
+        let on_fault = self.label();
+        let after = self.label();
         let outer = self.handler.replace(on_fault);
         self.emit(call);
         self.handler = outer;

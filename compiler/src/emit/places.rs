@@ -173,7 +173,9 @@ impl Emitter<'_> {
         match (prepared.registers(), place) {
             (Some(result), _) => self.copy(result, value, &prepared.ty),
             (None, place) => {
-                place.into_iter().for_each(|place| self.emit(Instruction::Store { place, value }))
+                if let Some(place) = place {
+                    self.emit(Instruction::Store { place, value });
+                }
             }
         }
         self.close(prepared);

@@ -37,7 +37,8 @@ fn live_registers(
 ) -> HashMap<usize, FixedBitSet> {
     let mut live = FixedBitSet::with_capacity(code.registers.len());
     let mut rows: HashMap<_, _> = places.map(|position| (position, live.clone())).collect();
-    let (mut effects, mut has_changed) = (Vec::new(), true);
+    let mut effects = Vec::new();
+    let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
         for position in (0..code.instructions.len()).rev() {
             effects.clear();
@@ -53,9 +54,9 @@ fn live_registers(
                     _ => {}
                 }
             }
-            code.handler_at(position)
-                .into_iter()
-                .for_each(|it| live.union_with(&rows[&it.index()]));
+            if let Some(it) = code.handler_at(position) {
+                live.union_with(&rows[&it.index()]);
+            }
             for effect in &effects {
                 if let Effect::Read(register) | Effect::Update(register) = effect {
                     live.insert(register.index());
@@ -95,9 +96,12 @@ pub(super) fn fill_in_saved(
         live_registers(registry, function, code, labels.chain(sites.iter().map(|it| it.suspend)));
     let inputs: usize = function.inputs().map(|(ty, _)| registry.width(&ty)).sum();
     let fill_in = |site: &WaitSite| {
-        let (mut kept, mut own) = (rows[&site.suspend].clone(), Vec::new());
+        let mut kept = rows[&site.suspend].clone();
+        let mut own = Vec::new();
         kept.extend(site.named.iter().map(|register| register.index()));
-        site.results.iter().for_each(|register| kept.remove(register.index()));
+        for register in &site.results {
+            kept.remove(register.index());
+        }
         for position in [site.suspend, site.restore] {
             if let Instruction::Suspend { task, saved, .. }
             | Instruction::Restore { task, saved, .. } = &mut code.instructions[position]

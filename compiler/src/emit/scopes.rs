@@ -53,7 +53,9 @@ pub(super) struct Loop {
 impl<'a> Emitter<'a> {
     /// Puts a register that has just got its value into the current scope.
     pub(super) fn adopt(&mut self, id: Option<LocalId>, register: Register, ty: &Type) {
-        id.into_iter().for_each(|id| self.locals[id.0] = register);
+        if let Some(id) = id {
+            self.locals[id.0] = register;
+        }
         self.cleanups.push(Cleanup::Local { id, register, ty: ty.clone(), start: self.here() });
     }
 
@@ -92,7 +94,9 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn defer(&mut self, block: &'a Block) {
-        let (selector, entry, on_fault) = (self.allocate(&Type::Int), self.label(), self.label());
+        let selector = self.allocate(&Type::Int);
+        let entry = self.label();
+        let on_fault = self.label();
         let outer_handler = self.handler.replace(on_fault);
         self.cleanups.push(Cleanup::Defer(Deferred {
             block,
@@ -143,7 +147,8 @@ impl<'a> Emitter<'a> {
         if self.is_reachable && !deferred.exits.contains(&exit) {
             deferred.exits.push(exit);
         }
-        let (selector, entry) = (deferred.selector, deferred.entry);
+        let selector = deferred.selector;
+        let entry = deferred.entry;
         self.select(selector, exit, entry);
     }
 
@@ -157,10 +162,8 @@ impl<'a> Emitter<'a> {
 
     /// Emits what `then` does, for when the selector holds `exit`.
     fn when_selected(&mut self, selector: Register, exit: Exit, then: impl FnOnce(&mut Self)) {
-        let (target, condition) = (
-            self.label(),
-            Condition::Int(Comparison::Equal, selector, Operand::Constant(exit as i64)),
-        );
+        let target = self.label();
+        let condition = Condition::Int(Comparison::Equal, selector, Operand::Constant(exit as i64));
         self.emit(Instruction::Branch { condition, expected: false, target });
         then(self);
         self.bind(target);
@@ -170,7 +173,9 @@ impl<'a> Emitter<'a> {
         &mut self,
         Deferred { block, selector, entry, on_fault, outer_handler, exits }: Deferred<'a>,
     ) {
-        let (can_end, on_second_fault, after) = (self.is_reachable, self.label(), self.label());
+        let can_end = self.is_reachable;
+        let on_second_fault = self.label();
+        let after = self.label();
         self.deferred_count -= 1;
         self.handler = outer_handler;
         self.select(selector, Exit::End, entry);

@@ -51,15 +51,15 @@ impl<'a> Emitter<'a> {
             Statement::While(arm) => self.scoped(|emitter| emitter.while_loop(arm, span)),
             Statement::ForRange { counter, first, end, includes_end, body } => {
                 self.scoped(|emitter| {
-                    let (counter, end) =
-                        (emitter.declare(Some(*counter), first), emitter.declare(None, end));
+                    let counter = emitter.declare(Some(*counter), first);
+                    let end = emitter.declare(None, end);
                     emitter.count(counter, end, *includes_end, |emitter, exit| {
                         emitter.loop_body(body, exit, span, |_| {})
                     });
                 })
             }
             Statement::ForEach { position, item, container, body } => {
-                self.scoped(|emitter| emitter.for_each(*position, *item, container, body, span));
+                self.scoped(|emitter| emitter.for_in(*position, *item, container, body, span));
             }
             Statement::Switch { subject, cases, otherwise } => {
                 self.scoped(|emitter| emitter.switch(subject, cases, otherwise))
@@ -112,8 +112,8 @@ impl<'a> Emitter<'a> {
         if let Some(register) = self.register_of(target).filter(|_| !changes.locals) {
             return self.apply(link, register, &target.ty, register);
         }
-        let (place, value) =
-            (self.prepare(target, changes, Purpose::Change), self.temporary(&target.ty));
+        let place = self.prepare(target, changes, Purpose::Change);
+        let value = self.temporary(&target.ty);
         self.load(&place, value);
         self.apply(link, value, &target.ty, value);
         self.store(&place, value);
@@ -129,7 +129,8 @@ impl<'a> Emitter<'a> {
         let text = if may_be_changed {
             // The old value is read first. Putting it back and letting go of it keeps the string
             // unshared, so that this is still no copy.
-            let (old, added) = (self.temporary(&Type::String), self.temporary(&Type::String));
+            let old = self.temporary(&Type::String);
+            let added = self.temporary(&Type::String);
             self.load(&place, old);
             self.into(text, added);
             self.store(&place, old);
@@ -142,8 +143,11 @@ impl<'a> Emitter<'a> {
     }
 
     fn assert_equal(&mut self, left: &Expression, right: &Expression, span: Span) {
-        let (first, second) = (self.value(left, right.changes.locals), self.value(right, false));
-        let (ty, passed, message) = (&left.ty, self.label(), self.temporary(&Type::String));
+        let first = self.value(left, right.changes.locals);
+        let second = self.value(right, false);
+        let ty = &left.ty;
+        let passed = self.label();
+        let message = self.temporary(&Type::String);
         self.at(span);
         let (condition, expected) = self.relate(Comparison::Equal, first, second, ty);
         self.emit(Instruction::Branch { condition, expected, target: passed });
@@ -165,13 +169,16 @@ impl<'a> Emitter<'a> {
         let place = self.prepare(target, changes_of(arguments), Purpose::Change);
         let arguments = self.plain_arguments(arguments);
         let Type::Array(listener_type) = &target.ty else { return };
-        let (listeners, delegate) = (self.temporary(&target.ty), self.temporary(listener_type));
-        let (index, count) = (self.temporary(&Type::Int), self.temporary(&Type::Int));
+        let listeners = self.temporary(&target.ty);
+        let delegate = self.temporary(listener_type);
+        let index = self.temporary(&Type::Int);
+        let count = self.temporary(&Type::Int);
         self.load(&place, listeners);
         self.at(span);
         self.emit(Instruction::Clear { result: index });
         self.emit(Instruction::Length { result: count, place: whole(listeners) });
-        let (has_deaf, done) = (self.temporary(&Type::Bool), self.label());
+        let has_deaf = self.temporary(&Type::Bool);
+        let done = self.label();
         self.emit(Instruction::Clear { result: has_deaf });
         self.count(index, count, false, |emitter, _| {
             let [hears, next] = [emitter.label(), emitter.label()];
@@ -217,11 +224,12 @@ impl<'a> Emitter<'a> {
     fn if_statement(&mut self, arms: &'a [Arm], otherwise: &'a Block) {
         let end = self.label();
         for (index, arm) in arms.iter().enumerate() {
-            let (next, outside) = (self.label(), self.cleanups.len());
+            let next = self.label();
+            let outside = self.cleanups.len();
             self.scoped(|emitter| {
-                arm.binding
-                    .iter()
-                    .for_each(|(local, value)| _ = emitter.declare(Some(*local), value));
+                if let Some((local, value)) = &arm.binding {
+                    _ = emitter.declare(Some(*local), value);
+                }
                 emitter.branch(&arm.condition, false, next);
                 emitter.block(&arm.body);
                 if index + 1 < arms.len() || !otherwise.is_empty() {
@@ -236,8 +244,11 @@ impl<'a> Emitter<'a> {
     }
 
     fn while_loop(&mut self, Arm { binding, condition, body }: &'a Arm, span: Span) {
-        let (top, end) = (self.label_here(), self.label());
-        binding.iter().for_each(|(local, value)| _ = self.declare(Some(*local), value));
+        let top = self.label_here();
+        let end = self.label();
+        if let Some((local, value)) = binding {
+            _ = self.declare(Some(*local), value);
+        }
         self.branch(condition, false, end);
         self.loop_body(body, end, span, |_| {});
         self.emit(Instruction::Loop { target: top });
@@ -273,8 +284,8 @@ impl<'a> Emitter<'a> {
         includes_end: bool,
         pass: impl FnOnce(&mut Self, Label),
     ) {
-        let (exit, comparison) =
-            (self.label(), if includes_end { Comparison::LessOrEqual } else { Comparison::Less });
+        let exit = self.label();
+        let comparison = if includes_end { Comparison::LessOrEqual } else { Comparison::Less };
         let condition = Condition::Int(comparison, counter, Operand::Register(end));
         self.emit(Instruction::Branch { condition, expected: false, target: exit });
         if !includes_end {
@@ -304,7 +315,7 @@ impl<'a> Emitter<'a> {
         self.adopt(Some(local), register, ty);
     }
 
-    fn for_each(
+    fn for_in(
         &mut self,
         position: Option<LocalId>,
         item: LocalId,
@@ -319,7 +330,8 @@ impl<'a> Emitter<'a> {
         };
         self.at(span);
         if let Type::Array(_) = container.ty {
-            let (index, length) = (self.counter(position), self.counter(None));
+            let index = self.counter(position);
+            let length = self.counter(None);
             self.emit(Instruction::Length { result: length, place: whole(walked) });
             let place =
                 Place { root: PlaceRoot::Register(walked), steps: [Step::Index(index)].into() };
@@ -333,8 +345,10 @@ impl<'a> Emitter<'a> {
         }
         let (key, index) =
             if let Type::Map(_) = container.ty { (position, None) } else { (Some(item), position) };
-        let (cursor, index) = (self.counter(None), index.map(|index| self.counter(Some(index))));
-        let (top, exit) = (self.label_here(), self.label());
+        let cursor = self.counter(None);
+        let index = index.map(|index| self.counter(Some(index)));
+        let top = self.label_here();
+        let exit = self.label();
         self.ask(ContainerOperation::NextEntry, walked, cursor, cursor);
         let condition = Condition::Int(Comparison::Less, cursor, Operand::Constant(0));
         self.emit(Instruction::Branch { condition, expected: true, target: exit });
@@ -343,14 +357,16 @@ impl<'a> Emitter<'a> {
             for (local, operation) in
                 [(key, ContainerOperation::KeyAt), (value, ContainerOperation::ValueAt)]
             {
-                local.into_iter().for_each(|local| {
+                if let Some(local) = local {
                     emitter.pass_variable(local, |it, result| {
                         it.ask(operation, walked, cursor, result)
-                    })
-                });
+                    });
+                }
             }
         });
-        [cursor].into_iter().chain(index).for_each(|register| self.add(register, 1));
+        for register in [cursor].into_iter().chain(index) {
+            self.add(register, 1);
+        }
         self.emit(Instruction::Loop { target: top });
         self.bind(exit);
     }
@@ -362,8 +378,8 @@ impl<'a> Emitter<'a> {
         otherwise: &'a Block,
     ) {
         let register = self.register_of(subject).unwrap_or_else(|| self.declare(None, subject));
-        let (labels, end): (Vec<_>, _) =
-            (cases.iter().map(|_| self.label()).collect(), self.label());
+        let labels: Vec<_> = cases.iter().map(|_| self.label()).collect();
+        let end = self.label();
         for ((values, _), target) in cases.iter().zip(&labels) {
             for value in values {
                 let (condition, expected) = self.with_temporaries(|emitter| {

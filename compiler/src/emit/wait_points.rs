@@ -38,7 +38,8 @@ impl Emitter<'_> {
         let text = |start: u32, end: u32| {
             &self.file.text[(start - self.file.start) as usize..(end - self.file.start) as usize]
         };
-        let (start, end) = (self.body.name.end, self.body.end.end);
+        let start = self.body.name.end;
+        let end = self.body.end.end;
         let mut lexer = Lexer::new(text(start, end), start);
         let tokens = lexer.with_values_marked();
         let mut statements = Statements::default();
@@ -81,7 +82,8 @@ impl Emitter<'_> {
             }
             _ => None,
         });
-        let (names, unnamed): (HashMap<_, _>, _) = (names.collect(), Name::default());
+        let names: HashMap<_, _> = names.collect();
+        let unnamed = Name::default();
         let held = |(register, ty): &(Register, Type)| {
             (names.get(register).copied().unwrap_or(&unnamed).clone(), *register, ty.clone())
         };

@@ -38,8 +38,8 @@ impl<'a> Emitter<'a> {
 
     fn latent_call(&mut self, call: &Expression, result: Option<Register>, span: Span) {
         let &Kind::Call(function, dispatch, ref arguments) = &call.kind else { return };
-        let (arguments, [calling, done]) =
-            (self.plain_arguments(arguments), [self.label(), self.label()]);
+        let arguments = self.plain_arguments(arguments);
+        let [calling, done] = [self.label(), self.label()];
         self.at(span);
         if self.registry[function].owner.is_some() {
             // On `none` the call is made too, for its fault.
@@ -60,13 +60,14 @@ impl<'a> Emitter<'a> {
     /// Waits for what has just been started, and gives the register with the arm that finished.
     /// `results` get their values after the wait, and so are not kept through it.
     fn wait(&mut self, arms: Vec<Span>, awaited: Name, results: &[(Register, &Type)]) -> Register {
-        let (result, [over, resumed]) = (self.temporary(&Type::Int), [self.label(), self.label()]);
+        let result = self.temporary(&Type::Int);
+        let [over, resumed] = [self.label(), self.label()];
         let Some(task) = self.task.filter(|_| self.is_reachable) else { return result };
         let registers = |(first, ty): (Register, &Type)| {
             (0..self.registry.width(ty)).map(move |slot| first.plus(slot))
         };
-        let (suspend, named) =
-            (self.here() as usize, self.named_locals().flat_map(registers).collect());
+        let suspend = self.here() as usize;
+        let named = self.named_locals().flat_map(registers).collect();
         let results = results.iter().copied().flat_map(registers).collect();
         self.budget.spend(self.allocated.len() / 8);
         let held = if self.budget.is_spent() { Vec::new() } else { self.held_values() };
@@ -111,8 +112,11 @@ impl<'a> Emitter<'a> {
         result: Option<Register>,
     ) {
         // Not straight into the result, which a `defer` may read if the wait is cancelled.
-        let (ty, value) = (&whole.ty, result.map(|_| self.temporary(&whole.ty)));
-        value.into_iter().for_each(|value| self.zero(value, ty));
+        let ty = &whole.ty;
+        let value = result.map(|_| self.temporary(&whole.ty));
+        if let Some(value) = value {
+            self.zero(value, ty);
+        }
         self.begin_wait(awaited, value, whole.span);
         self.wait(
             vec![whole.span],
@@ -127,8 +131,8 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn start(&mut self, call: &Expression, result: Register) {
         let &Kind::Call(function, dispatch, ref arguments) = &call.kind else { return };
-        let (arguments, unused) =
-            (self.plain_arguments(arguments), call.has_value.then(|| self.temporary(&call.ty)));
+        let arguments = self.plain_arguments(arguments);
+        let unused = call.has_value.then(|| self.temporary(&call.ty));
         let object = self.registry[function].owner.map(|_| arguments[0]);
         self.at(call.span);
         self.emit(Instruction::Call {
@@ -157,8 +161,8 @@ impl<'a> Emitter<'a> {
         let results: Vec<_> = values.iter().flatten().copied().collect();
         let winner = self.wait(spans, awaited, &results);
 
-        let (labels, end): (Vec<Label>, _) =
-            (arms.iter().map(|_| self.label()).collect(), self.label());
+        let labels: Vec<Label> = arms.iter().map(|_| self.label()).collect();
+        let end = self.label();
         for (number, target) in (0..).zip(&labels).skip(1) {
             let condition = compared(Comparison::Equal, winner, number);
             self.emit(Instruction::Branch { condition, expected: true, target: *target });
@@ -182,8 +186,8 @@ impl<'a> Emitter<'a> {
 
     /// Starts the arms in order, until one has finished. A fault cancels those started so far.
     fn start_arms(&mut self, arms: &[SelectArm], values: &[Option<(Register, &Type)>], span: Span) {
-        let ([on_fault, started], result) =
-            ([self.label(), self.label()], self.temporary(&Type::Bool));
+        let [on_fault, started] = [self.label(), self.label()];
+        let result = self.temporary(&Type::Bool);
         self.emit(Instruction::OpenSelect {});
         let outer = self.handler.replace(on_fault);
         for ((arm, SelectArm { awaited, span, .. }), value) in (0..).zip(arms).zip(values) {

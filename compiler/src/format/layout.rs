@@ -39,7 +39,9 @@ fn width(piece: &Piece<'_>) -> usize {
 
 impl<'a> Layout<'a> {
     fn new(pieces: &'a [Piece<'a>]) -> Self {
-        let (mut widths, mut forced_breaks, mut open_braces) = (vec![0], vec![0], 0);
+        let mut widths = vec![0];
+        let mut forced_breaks = vec![0];
+        let mut open_braces = 0;
         for (at, piece) in pieces.iter().enumerate() {
             let follows_bracket = at > 0 && matches!(pieces[at - 1].role, Role::Open(_));
             let is_kept = match piece.role {
@@ -65,7 +67,8 @@ impl<'a> Layout<'a> {
 
     fn begin_line(&mut self, at: usize, depth: usize) {
         self.depths[at] = Some(depth);
-        (self.column, self.line_start) = (depth * INDENT.len(), at);
+        self.column = depth * INDENT.len();
+        self.line_start = at;
     }
 
     fn width(&self, range: Range<usize>) -> usize {
@@ -221,7 +224,8 @@ impl<'a> Layout<'a> {
 
     /// Whether this is a list that gains by having its elements on lines of their own.
     fn can_open(&self, open: usize) -> bool {
-        let (close, first) = (self.pieces[open].partner, open + 1);
+        let close = self.pieces[open].partner;
+        let first = open + 1;
         if self.pieces[open].role != Role::Open(Bracket::List) || self.is_empty(open) {
             return false;
         }

@@ -93,7 +93,9 @@ pub fn words<'s>(pieces: &[Piece<'s>]) -> impl Iterator<Item = &'s str> {
 pub fn read<'s>(text: &'s str, tree: &Tree<'_>) -> Vec<Piece<'s>> {
     // Only the parser can tell an operator from a sign, or from a type's bracket.
     let operators: HashMap<_, _> = tree.operators().map(|it| (it.0.span.start, it)).collect();
-    let (mut reader, mut tokens, mut last_end) = (Reader::default(), Lexer::new(text, 0), 0);
+    let mut reader = Reader::default();
+    let mut tokens = Lexer::new(text, 0);
+    let mut last_end = 0;
     while let Some((start, token, mut end)) = tokens.next() {
         let role = if let Some(&(operator, is_assignment)) = operators.get(&start) {
             while end < operator.span.end
@@ -207,7 +209,9 @@ impl<'s> Reader<'s> {
             }
             before.reverse();
         }
-        let (position, mut begins_line, mut has_space) = (self.pieces.len(), false, false);
+        let position = self.pieces.len();
+        let mut begins_line = false;
+        let mut has_space = false;
         if let Some(previous) = self.pieces.last_mut() {
             let count = above.iter().take_while(|comment| comment.breaks == 0).count();
             previous.after = above.drain(..count).collect();

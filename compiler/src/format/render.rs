@@ -20,7 +20,8 @@ impl Line<'_> {
 }
 
 pub fn render(pieces: &[Piece<'_>], depths: &[Option<usize>]) -> Result<String, FormatError> {
-    let (lines, mut text) = (lines(pieces, depths), String::new());
+    let lines = lines(pieces, depths);
+    let mut text = String::new();
     // The comments that end neighbouring lines stand in one column.
     for run in lines.chunk_by(|upper, lower| upper.remark.and(lower.remark).is_some()) {
         let column = run.iter().map(Line::width).max().unwrap_or(0);
@@ -41,7 +42,8 @@ pub fn render(pieces: &[Piece<'_>], depths: &[Option<usize>]) -> Result<String, 
 }
 
 fn lines<'s>(pieces: &[Piece<'s>], depths: &[Option<usize>]) -> Vec<Line<'s>> {
-    let (mut lines, mut is_at_top) = (Vec::new(), true);
+    let mut lines = Vec::new();
+    let mut is_at_top = true;
     for (piece, depth) in pieces.iter().zip(depths) {
         let is_closing = matches!(piece.role, Role::Close(_));
         if let Some(depth) = *depth {

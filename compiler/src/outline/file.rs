@@ -24,9 +24,11 @@ impl Outline {
             (info.module.clone(), is_type, info.name.clone(), self.global(*global))
         });
         let real_names = self.rename_clashes(&globals, &mentioned);
-        let (mut text, mut module) = (HEADER.to_owned(), None);
+        let mut text = HEADER.to_owned();
+        let mut module = None;
         for global in globals {
-            let (info, mut attributes) = (self.registry.info(global), Vec::new());
+            let info = self.registry.info(global);
+            let mut attributes = Vec::new();
             if module.replace(&info.module) != Some(&info.module) {
                 attributes.push(attribute("Module", &info.module));
             }
@@ -45,7 +47,8 @@ impl Outline {
             info.is_native && !info.is_library()
         };
         let mut globals: Vec<_> = self.globals().filter(is_games).collect();
-        let (mut mentioned, mut next) = (HashSet::default(), 0);
+        let mut mentioned = HashSet::default();
+        let mut next = 0;
         while let Some(global) = globals.get(next).copied() {
             for found in self.mentioned_by(global) {
                 let is_hidden = found
@@ -67,7 +70,9 @@ impl Outline {
                 let class = &self.registry[id];
                 let parents = class.parent.iter().chain(&class.interfaces);
                 mentions.found.extend(parents.copied().map(Global::Class));
-                self.visible_members(id).for_each(|member| mentions.member(member));
+                for member in self.visible_members(id) {
+                    mentions.member(member);
+                }
                 for property in
                     self.registry.lineage(id).flat_map(|it| self.registry[it].properties())
                 {
@@ -258,7 +263,9 @@ impl Mentions<'_> {
             Member::Property(id) => self.ty(&registry[id].field.ty),
             Member::Function(id) => {
                 self.fields(&registry[id].parameters);
-                registry[id].result.iter().for_each(|ty| self.ty(ty));
+                if let Some(ty) = &registry[id].result {
+                    self.ty(ty);
+                }
             }
             Member::Constant(id) => {
                 self.ty(&registry[id].ty);
@@ -270,7 +277,9 @@ impl Mentions<'_> {
     fn fields(&mut self, fields: &[Field]) {
         for field in fields {
             self.ty(&field.ty);
-            field.default.iter().for_each(|value| self.value(value));
+            if let Some(value) = &field.default {
+                self.value(value);
+            }
         }
     }
 
@@ -287,9 +296,15 @@ impl Mentions<'_> {
                 self.found.push(Global::Class(*id))
             }
             Type::Array(element) | Type::Set(element) => self.ty(element),
-            Type::Map(entry) => [&entry.0, &entry.1].into_iter().for_each(|ty| self.ty(ty)),
+            Type::Map(entry) => {
+                for ty in [&entry.0, &entry.1] {
+                    self.ty(ty);
+                }
+            }
             Type::Delegate(signature) => {
-                signature.parameters.iter().chain(&signature.result).for_each(|ty| self.ty(ty));
+                for ty in signature.parameters.iter().chain(&signature.result) {
+                    self.ty(ty);
+                }
             }
             Type::Bool | Type::Int | Type::Float | Type::String | Type::Name => {}
         }

@@ -64,7 +64,8 @@ impl Outline {
 
     /// `Field: value`, unless that is the field's default.
     fn argument(&self, whole: &Value, field: &Field) -> Option<String> {
-        let (value, usual) = (whole.field(&field.info.name)?, self.registry.initial_value(field));
+        let value = whole.field(&field.info.name)?;
+        let usual = self.registry.initial_value(field);
         (*value != usual)
             .then(|| format!("{}: {}", field.info.name, self.literal(value, &field.ty)))
     }

@@ -185,7 +185,8 @@ impl Outline {
             };
             let default = field.default.as_ref().filter(|_| marker.is_empty());
             let default = default.map(|value| format!(" = {}", self.literal(value, &field.ty)));
-            let (name, ty) = (&field.info.name, self.registry.type_name(&field.ty));
+            let name = &field.info.name;
+            let ty = self.registry.type_name(&field.ty);
             format!("{marker}{name}: {ty}{}", default.unwrap_or_default())
         };
         parameters.iter().map(parameter).collect::<Vec<_>>().join(", ")

@@ -202,9 +202,10 @@ impl<'s> Lexer<'s> {
 
     fn unclosed_string(&mut self) -> Token<'s> {
         let Some(Mode::Text(start)) = self.modes.first().copied() else { return Token::Error };
-        let hint = match self.modes.contains(&Mode::Interpolation) {
-            true => "a `{` begins a value, which ends with `}`; for a plain brace, write `\\{`",
-            false => "a string ends with `\"` on the same line; for a line break, write `\\n`",
+        let hint = if self.modes.contains(&Mode::Interpolation) {
+            "a `{` begins a value, which ends with `}`; for a plain brace, write `\\{`"
+        } else {
+            "a string ends with `\"` on the same line; for a line break, write `\\n`"
         };
         self.modes.clear();
         self.fail(mistake!(Span::new(start, start + 1), "this string is never closed").hint(hint))
@@ -245,7 +246,8 @@ impl<'s> Lexer<'s> {
     /// The next token of code and its start; `None` at the end.
     fn in_code(&mut self) -> Option<(u32, Token<'s>)> {
         loop {
-            let (before, is_in_text) = (self.code.remainder(), !self.modes.is_empty());
+            let before = self.code.remainder();
+            let is_in_text = !self.modes.is_empty();
             if is_in_text
                 && before
                     .trim_start_matches(|it: char| it != '\n' && it.is_whitespace())
@@ -281,7 +283,8 @@ impl<'s> Lexer<'s> {
 
     /// The identifier that the last token begins, if that has letters beyond ASCII.
     fn whole_word(&mut self) -> Option<Token<'s>> {
-        let (word, rest) = (self.code.slice(), self.code.remainder());
+        let word = self.code.slice();
+        let rest = self.code.remainder();
         if !word.starts_with(|first| first == '_' || is_xid_start(first)) {
             return None;
         }
@@ -291,7 +294,8 @@ impl<'s> Lexer<'s> {
 
     /// What a token is, given what comes after it and whether it is in a string.
     fn refine(&mut self, token: Token<'s>, span: Span) -> Token<'s> {
-        let (rest, is_in_text) = (self.code.remainder(), !self.modes.is_empty());
+        let rest = self.code.remainder();
+        let is_in_text = !self.modes.is_empty();
         match token {
             Token::Quote => self.modes.push(Mode::Text(span.start)),
             Token::CloseCurly if is_in_text => _ = self.modes.pop(),
@@ -351,7 +355,9 @@ impl<'s> Iterator for Lexer<'s> {
             Some(Mode::Text(_)) => (self.offset(), self.in_text()),
             _ => self.in_code()?,
         };
-        self.docs[docs..].iter_mut().for_each(|doc| doc.0 = start);
+        for doc in &mut self.docs[docs..] {
+            doc.0 = start;
+        }
         Some((start, token, self.offset()))
     }
 }

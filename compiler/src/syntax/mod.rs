@@ -28,9 +28,9 @@ const MOST_OPEN_TOKENS: usize = 8 * bpvm_model::registry::MAX_NESTING;
 pub(crate) fn parse<'s>(files: &Files<'s>, diagnostics: &mut Diagnostics) -> Tree<'s> {
     let mut tree = Tree::default();
     for file in files.all() {
-        parse_file(files, file, &mut tree)
-            .into_iter()
-            .for_each(|mistake| _ = diagnostics.error(mistake));
+        for mistake in parse_file(files, file, &mut tree) {
+            _ = diagnostics.error(mistake);
+        }
     }
     tree
 }
@@ -40,9 +40,11 @@ pub(crate) fn parse_mended<'s>(
     files: &Files<'s>,
     interest: mend::Interest,
 ) -> (Tree<'s>, Option<mend::Surroundings<'s>>) {
-    let (mut tree, mut surroundings) = (Tree::default(), None);
+    let mut tree = Tree::default();
+    let mut surroundings = None;
     for file in files.all() {
-        let (mut mended, mut nesting) = (mend::mend(file, interest), Nesting::default());
+        let mut mended = mend::mend(file, interest);
+        let mut nesting = Nesting::default();
         let tokens = mended.tokens.into_iter().take_while(|token| nesting.admits(token)).map(Ok);
         let parsed = grammar::FileParser::new().parse(&mut tree, &mut Vec::new(), tokens);
         if tree.too_deep.take().is_none() {
@@ -55,8 +57,9 @@ pub(crate) fn parse_mended<'s>(
 }
 
 fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Vec<Mistake> {
-    let (mut lexer, mut recovered, mut nesting) =
-        (Lexer::new(file.text, file.start), Vec::new(), Nesting::default());
+    let mut lexer = Lexer::new(file.text, file.start);
+    let mut recovered = Vec::new();
+    let mut nesting = Nesting::default();
     let tokens = lexer.with_values_marked().take_while(|token| nesting.admits(token)).map(Ok);
     let parsed = grammar::FileParser::new().parse(tree, &mut recovered, tokens);
     tree.docs.append(&mut lexer.docs);
@@ -232,18 +235,24 @@ fn end_of_code(file: &File<'_>, before: &str) -> u32 {
 fn summarise(expected: &[&str]) -> String {
     const SHOWN_AFTER_A_VALUE: &[&str] = &[";", ",", ")", "]", "{", "}", ":"];
     let has = |name| expected.contains(&name);
-    let names: Vec<_> = match () {
-        () if has("while") => return "a statement".to_owned(),
-        () if has("int") => return "a value".to_owned(),
-        () if has("blueprint") || expected.is_empty() => {
-            return "a declaration such as `blueprint` or `function`".to_owned();
-        }
-        () if has("dispatcher") => return "a member such as `var` or `function`".to_owned(),
-        () if has("function") && has("name") => return "a type".to_owned(),
-        () if has("name") => return "a name".to_owned(),
-        () if has("text") => return "the string's closing `\"`".to_owned(),
-        () if has("+") => SHOWN_AFTER_A_VALUE.iter().filter(|name| has(name)).collect(),
-        () => expected.iter().filter(|name| !matches!(**name, ">=" | ">>" | ">>=")).collect(),
+    let names: Vec<_> = if has("while") {
+        return "a statement".to_owned();
+    } else if has("int") {
+        return "a value".to_owned();
+    } else if has("blueprint") || expected.is_empty() {
+        return "a declaration such as `blueprint` or `function`".to_owned();
+    } else if has("dispatcher") {
+        return "a member such as `var` or `function`".to_owned();
+    } else if has("function") && has("name") {
+        return "a type".to_owned();
+    } else if has("name") {
+        return "a name".to_owned();
+    } else if has("text") {
+        return "the string's closing `\"`".to_owned();
+    } else if has("+") {
+        SHOWN_AFTER_A_VALUE.iter().filter(|name| has(name)).collect()
+    } else {
+        expected.iter().filter(|name| !matches!(**name, ">=" | ">>" | ">>=")).collect()
     };
     let names: Vec<_> = names.iter().map(|name| format!("`{name}`")).collect();
     match names.split_last() {

@@ -39,13 +39,15 @@ impl Tree<'_> {
     fn take_from(&mut self, row: &mut Row, mut first: ExpressionId, loosest: u8) -> ExpressionId {
         let next_level = |row: &mut Row| row.peek().map(|(it, _)| it.kind.precedence());
         while let Some(level) = next_level(row).filter(|level| *level >= loosest) {
-            let (mut links, mut last) = (Vec::new(), first);
+            let mut links = Vec::new();
+            let mut last = first;
             while let Some((operator, operand)) = row.next_if(|it| it.0.kind.precedence() == level)
             {
                 last = self.take_from(row, operand, level + 1);
                 links.push((operator, last));
             }
-            let (start, end) = (self[first].span.start, self[last].span.end);
+            let start = self[first].span.start;
+            let end = self[last].span.end;
             first = self.expression(start, Expression::Chain(first, links), end);
         }
         first

@@ -275,7 +275,8 @@ macro_rules! arenas {
         impl<'s> Tree<'s> {
             /// A node that is nested too deeply becomes an error, so no tree is deeper than that.
             pub(super) fn $add(&mut self, start: u32, mut kind: $kind, end: u32) -> $id {
-                let (span, mut depth) = (Span::new(start, end), self.$depth(&kind));
+                let span = Span::new(start, end);
+                let mut depth = self.$depth(&kind);
                 if depth > MAX_NESTING {
                     self.too_deep.get_or_insert(span);
                     (kind, depth) = ($error, 0);

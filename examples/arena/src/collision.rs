@@ -48,7 +48,8 @@ struct Solid {
 impl Solid {
     /// The shortest move that takes it out of the other, if they overlap.
     fn way_out_of(&self, other: &Self) -> Option<DVec2> {
-        let (offset, reach) = (self.centre - other.centre, self.radius + other.radius);
+        let offset = self.centre - other.centre;
+        let reach = self.radius + other.radius;
         let gap = offset.abs() - (self.half_size + other.half_size);
         let outside = gap.max(DVec2::ZERO);
         let way = match outside.length() {
@@ -82,7 +83,8 @@ fn gather(runtime: &mut Runtime) -> Result<Vec<Solid>> {
 }
 
 pub fn resolve(runtime: &mut Runtime) -> Result<()> {
-    let (mut solids, mut touches) = (gather(runtime)?, Vec::new());
+    let mut solids = gather(runtime)?;
+    let mut touches = Vec::new();
     // The walls last, so that no crowd can push a body through one.
     solids.sort_by_key(|solid| solid.contact == Contact::Wall);
     for second in 0..solids.len() {
@@ -99,7 +101,8 @@ pub fn resolve(runtime: &mut Runtime) -> Result<()> {
     for Solid { actor, centre, .. } in solids.iter().filter(|solid| solid.contact == Contact::Body)
     {
         let location = &mut runtime.get_mut(*actor)?.location;
-        (location.x, location.z) = (centre.x, centre.y);
+        location.x = centre.x;
+        location.z = centre.y;
     }
     // A listener may destroy either of a later pair.
     for (collider, other) in touches {

@@ -52,7 +52,8 @@ pub fn play_with_bot(vm: &mut Vm, most_frames: u64) -> Result<bool> {
 
 /// Every actor's components of one class, in spawn order.
 pub fn all_components<T: NativeClass>(runtime: &mut Runtime) -> Result<Vec<Obj<T>>> {
-    let (class, mut found): (Class, _) = (runtime.native_class::<T>()?.handle(), Vec::new());
+    let class: Class = runtime.native_class::<T>()?.handle();
+    let mut found = Vec::new();
     for actor in runtime.actors_of("Actor")? {
         for component in bpvm::Actor::get_components(runtime, actor, class)? {
             found.push(runtime.cast(component)?);

@@ -33,7 +33,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     let vm = arena::load(builder)?;
     cfg_select! {
-        feature = "window" => Ok(window::open(vm, options.bot)),
+        feature = "window" => {
+            window::open(vm, options.bot);
+            Ok(())
+        }
         _ => {
             const AN_HOUR: u64 = 60 * 60 * 60;
             let has_ended = arena::play_with_bot(&mut { vm }, AN_HOUR)?;

@@ -17,7 +17,8 @@ fn bp(arguments: &str) -> String {
 
 #[test]
 fn the_declarations_are_fresh() {
-    let (path, text) = (scripts().join("arena.bpi"), bp("declare"));
+    let path = scripts().join("arena.bpi");
+    let text = bp("declare");
     if std::env::var_os("UPDATE_DECLARATIONS").is_some() {
         fs::write(&path, &text).unwrap();
     }

@@ -9,7 +9,8 @@ const FIVE_MINUTES: u64 = 5 * 60 * 60;
 /// Gives all that is printed, warned of or reported while `play` runs.
 fn log_of(tier: Tier, seed: u64, play: impl FnOnce(&mut Vm) -> Result<()>) -> Vec<String> {
     let (printer, log) = channel();
-    let (warner, reporter) = (printer.clone(), printer.clone());
+    let warner = printer.clone();
+    let reporter = printer.clone();
     let builder = Vm::builder()
         .tier(tier)
         .seed(seed)
@@ -30,7 +31,8 @@ fn bots_match(tier: Tier, seed: u64) -> Vec<String> {
         assert!(arena::play_with_bot(vm, FIVE_MINUTES)?, "the match did not end");
         let statistics = vm.statistics();
         let is_all_compiled = statistics.compiled_functions() == statistics.functions.len();
-        Ok(assert!(tier != Tier::Jit || is_all_compiled, "{statistics}"))
+        assert!(tier != Tier::Jit || is_all_compiled, "{statistics}");
+        Ok(())
     })
 }
 
@@ -57,14 +59,17 @@ fn a_player_who_stands_still_loses_and_can_play_again() {
         let player = vm.add_player("Statue")?.unwrap();
         // Too early, and so it does nothing.
         vm.press_action(player, "Restart")?;
-        (0..40 * 60).try_for_each(|_| arena::step(vm))?;
+        for _ in 0..40 * 60 {
+            arena::step(vm)?;
+        }
         assert_eq!(
             (vm.actors_of("Hero")?.len(), vm.export_property(campaign, "Health")?.as_str()),
             (0, "0")
         );
         vm.press_action(player, "Restart")?;
         arena::step(vm)?;
-        Ok(assert_eq!((vm.actors_of("Hero")?.len(), vm.actors_of("Monster")?.len()), (1, 0)))
+        assert_eq!((vm.actors_of("Hero")?.len(), vm.actors_of("Monster")?.len()), (1, 0));
+        Ok(())
     });
     assert_eq!((count(&log, "Game over"), count(&log, "The courtyard")), (1, 2), "{log:#?}");
 }

@@ -53,20 +53,23 @@ fn memory_stays_flat() -> Result<()> {
     let vm =
         &mut arena::load(builder().on_fault(move |fault| _ = reporter.send(fault.to_string())))?;
     vm.load_source("soak.bp", BOT)?;
-    let (turn, campaign) = (vm.find_function("BotTurn")?.typed::<(), ()>()?, vm.game_instance()?);
+    let turn = vm.find_function("BotTurn")?.typed::<(), ()>()?;
+    let campaign = vm.game_instance()?;
     vm.call_by_name(campaign, "Begin")?;
     let player = vm.add_player("Bot")?.unwrap();
     assert_flat("frames", || {
-        (0..frames / 10).try_for_each(|_| {
+        for _ in 0..frames / 10 {
             // It does nothing until a match is over.
             vm.press_action(player, "Restart")?;
             vm.release_action(player, "Restart")?;
-            turn.call(vm, None, ()).and_then(|()| arena::step(vm))
-        })?;
+            turn.call(vm, None, ()).and_then(|()| arena::step(vm))?;
+        }
         let level = vm.actors_of("LevelScript")?[0];
-        Ok(println!("in {}, with {} objects", vm.name_of(level)?, vm.object_count()))
+        println!("in {}, with {} objects", vm.name_of(level)?, vm.object_count());
+        Ok(())
     })?;
-    let (mut small, mut edits) = (builder().with_stdlib().build()?, 0);
+    let mut small = builder().with_stdlib().build()?;
+    let mut edits = 0;
     small.load_source("vm.bp", SMALL)?;
     small.start_main()?;
     assert_flat("reloads", || {
@@ -77,5 +80,6 @@ fn memory_stays_flat() -> Result<()> {
             small.tick(0.5)
         })
     })?;
-    Ok(assert_eq!(faults.try_recv().ok(), None))
+    assert_eq!(faults.try_recv().ok(), None);
+    Ok(())
 }

@@ -16,14 +16,17 @@ fn game(tier: Tier) -> Result<(Vm, Receiver<String>)> {
 
 /// What some frames print, and the hash after them.
 fn play((vm, log): &mut (Vm, Receiver<String>), frames: u64) -> Result<(Vec<String>, u64)> {
-    (0..frames).try_for_each(|_| arena::step(vm))?;
+    for _ in 0..frames {
+        arena::step(vm)?;
+    }
     Ok((log.try_iter().collect(), vm.state_hash()?))
 }
 
 #[test]
 fn a_match_that_is_cut_goes_on_in_a_fresh_vm_of_another_tier() -> Result<()> {
-    let (mut whole, mut moving, mut random) =
-        (game(Tier::Interp)?, game(Tier::Auto)?, Random::new(1));
+    let mut whole = game(Tier::Interp)?;
+    let mut moving = game(Tier::Auto)?;
+    let mut random = Random::new(1);
     whole.0.start_main().and(moving.0.start_main())?;
     let mut cuts = 0;
     while !whole.0.has_quit()? {
@@ -36,18 +39,21 @@ fn a_match_that_is_cut_goes_on_in_a_fresh_vm_of_another_tier() -> Result<()> {
         moving.0.restore(&Snapshot::from_bytes(&bytes)?)?;
         cuts += 1;
     }
-    Ok(assert!(cuts >= 15, "{cuts}"))
+    assert!(cuts >= 15, "{cuts}");
+    Ok(())
 }
 
 /// `ROLLBACK=full` does this for the whole match, and not only for a busy stretch of it.
 #[test]
 fn eight_frames_can_be_rolled_back_and_replayed_on_every_frame() -> Result<()> {
     let is_full = std::env::var("ROLLBACK").is_ok_and(|it| it == "full");
-    let (mut straight, mut rolling) = (game(Tier::Interp)?, game(Tier::Jit)?);
+    let mut straight = game(Tier::Interp)?;
+    let mut rolling = game(Tier::Jit)?;
     straight.0.start_main().and(rolling.0.start_main())?;
     let skipped = if is_full { 0 } else { 600 };
     assert_eq!(play(&mut rolling, skipped)?, play(&mut straight, skipped)?);
-    let (mut snapshots, mut expected) = (Vec::new(), Vec::new());
+    let mut snapshots = Vec::new();
+    let mut expected = Vec::new();
     while !straight.0.has_quit()? && (is_full || expected.len() < 300) {
         snapshots.push(rolling.0.snapshot()?);
         expected.push(play(&mut straight, 1)?);
@@ -64,7 +70,8 @@ fn eight_frames_can_be_rolled_back_and_replayed_on_every_frame() -> Result<()> {
             );
         }
     }
-    Ok(assert!(expected.iter().any(|it| !it.0.is_empty())))
+    assert!(expected.iter().any(|it| !it.0.is_empty()));
+    Ok(())
 }
 
 #[test]
@@ -80,5 +87,6 @@ fn the_high_score_outlasts_the_game_and_a_reload() -> Result<()> {
         arena::step(&mut first)?;
     }
     assert!(best(&mut first)? > 0);
-    Ok(assert_eq!(best(&mut arena::load(builder())?)?, best(&mut first)?))
+    assert_eq!(best(&mut arena::load(builder())?)?, best(&mut first)?);
+    Ok(())
 }

@@ -46,11 +46,15 @@ impl Frame {
     }
 
     fn enter(&mut self, phase: Phase) -> Result<()> {
-        let ((called, _), (expected, _)) = (phase.describe(), self.next.describe());
-        let problem = match () {
-            () if self.is_in_phase => "a frame cannot be run from inside a frame".to_owned(),
-            () if phase != self.next => format!("`{called}` is out of turn: `{expected}` is next"),
-            () => return Ok(self.is_in_phase = true),
+        let (called, _) = phase.describe();
+        let (expected, _) = self.next.describe();
+        let problem = if self.is_in_phase {
+            "a frame cannot be run from inside a frame".to_owned()
+        } else if phase != self.next {
+            format!("`{called}` is out of turn: `{expected}` is next")
+        } else {
+            self.is_in_phase = true;
+            return Ok(());
         };
         Err(Error::new(ErrorKind::WrongOrder, problem))
     }
@@ -109,7 +113,8 @@ pub fn end(runtime: &mut Runtime) -> Result<()> {
     run_phase(runtime, Phase::End, |runtime| {
         Levels::change_if_asked(runtime)?;
         ChildActorComponent::move_followers(runtime)?;
-        Ok(runtime.collect_garbage_slice())
+        runtime.collect_garbage_slice();
+        Ok(())
     })
 }
 

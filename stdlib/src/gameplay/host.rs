@@ -169,11 +169,13 @@ gameplay! {
     /// Chooses the game instance's class, before there is one. That is needed only if several
     /// classes inherit from `GameInstance`, and not from each other.
     fn set_game_instance_class(&mut self, class: impl ClassSelector) -> Result<()> {
-        let (class, instance): (Class<GameInstance>, _) = (self.cast_class(class)?, World::of(self)?.instance);
+        let class: Class<GameInstance> = self.cast_class(class)?;
+        let instance = World::of(self)?.instance;
         if valid(self, instance).is_some() {
             return Err(Error::new(ErrorKind::WrongOrder, "the game instance has been created already"));
         }
-        World::of(self).map(|world| world.instance_class = Some(class.untyped()))
+        World::of(self)?.instance_class = Some(class.untyped());
+        Ok(())
     }
 
     /// Has a player join, and gives the player's index; `None` if the game mode refuses. The

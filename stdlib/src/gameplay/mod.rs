@@ -76,5 +76,6 @@ pub fn create_world(
     runtime: &mut bpvm::Runtime,
     store: Option<Box<dyn SaveStore>>,
 ) -> bpvm::Result<()> {
-    world::World::of(runtime).map(|world| world.store = store)
+    world::World::of(runtime)?.store = store;
+    Ok(())
 }

@@ -24,14 +24,16 @@ pub fn after_reload(runtime: &mut Runtime, was_running: bool, added: &[Obj]) -> 
             Alarm::stop(runtime, runtime.cast(alarm)?);
         }
     }
-    added.iter().try_for_each(|it| ActorComponent::await_begin_play(runtime, *it))?;
+    for it in added {
+        ActorComponent::await_begin_play(runtime, *it)?;
+    }
     Roster::renew(runtime)?;
     for &component in added {
         let Some(actor) = enclosing::<Actor>(runtime, component)? else { continue };
         if runtime.get(actor)?.stage == Stage::Playing {
-            components_in(runtime, component)?
-                .into_iter()
-                .try_for_each(|it| ActorComponent::begin(runtime, it, actor))?;
+            for it in components_in(runtime, component)? {
+                ActorComponent::begin(runtime, it, actor)?;
+            }
         }
     }
     Ok(())

@@ -18,7 +18,8 @@ pub fn plain(text: &str) -> String {
 /// A code span, fenced by more backticks than it holds in a row.
 pub fn code(text: &str) -> String {
     let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let (fence, padding) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
+    let fence = "`".repeat(longest + 1);
+    let padding = if longest > 0 { " " } else { "" };
     format!("{fence}{padding}{}{padding}{fence}", text.replace(char::is_control, " "))
 }
 

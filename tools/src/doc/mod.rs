@@ -39,9 +39,10 @@ pub fn run(options: &Doc, session: &Session) -> Result<(), Status> {
     if globals.is_empty() {
         return Err(session.refuse("there is nothing to describe: give scripts, or `--library`"));
     }
-    let (title, about) = match options.library {
-        true => ("Library reference", Some(ABOUT_THE_LIBRARY)),
-        false => ("Reference", None),
+    let (title, about) = if options.library {
+        ("Library reference", Some(ABOUT_THE_LIBRARY))
+    } else {
+        ("Reference", None)
     };
     let page = page::write(&outline, globals, options.title.as_deref().unwrap_or(title), about);
     session.deliver(options.output.as_deref(), &page)

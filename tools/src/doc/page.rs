@@ -27,7 +27,9 @@ pub fn write(
     let registry = outline.registry();
     let mut page =
         Page { outline, registry, methods: BTreeMap::new(), text: format!("# {}\n", plain(title)) };
-    about.into_iter().for_each(|about| page.block(about));
+    if let Some(about) = about {
+        page.block(about);
+    }
     globals.retain(|global| {
         let Some((id, receiver)) =
             global.function().and_then(|id| Some((id, receiver(registry, id)?)))
@@ -57,7 +59,9 @@ pub fn write(
     }
     for (sort, all) in types {
         page.block(&format!("## {sort}"));
-        all.iter().for_each(|global| page.type_section(*global));
+        for global in all {
+            page.type_section(*global);
+        }
     }
     while let Some(ty) = page.methods.keys().next().cloned() {
         let items = page.method_items(&ty);
@@ -121,7 +125,8 @@ impl Page<'_> {
     }
 
     fn type_section(&mut self, global: Global) {
-        let (registry, info) = (self.registry, self.registry.info(global));
+        let registry = self.registry;
+        let info = self.registry.info(global);
         let is_spawned = global.class().is_some_and(|class| registry.is_spawned(class));
         self.block(&format!("### {}", plain(&info.name)));
         self.block(&code(&self.outline.global(global)));

@@ -45,9 +45,10 @@ fn cannot(verb: &str, path: &Path, cause: impl std::fmt::Display, session: &Sess
 
 fn format_file(path: &Path, only_checks: bool, session: &Session) -> Result<(), Status> {
     let is_piped = is_standard_input(path);
-    let (name, read) = match is_piped {
-        true => (Path::new("<stdin>"), read_text(io::stdin())),
-        false => (path, File::open(path).and_then(read_text)),
+    let (name, read) = if is_piped {
+        (Path::new("<stdin>"), read_text(io::stdin()))
+    } else {
+        (path, File::open(path).and_then(read_text))
     };
     let (text, encoding) = read.map_err(|cause| cannot("read", name, cause, session))?;
     let formatted = bpvm_compiler::format(&name.to_string_lossy(), &text).map_err(|error| {

@@ -16,8 +16,9 @@ const NO_MAIN: &str = "the scripts have no `Main` to run: add `function Main() {
 
 pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
     let has_faulted = Arc::new(AtomicBool::new(false));
-    let (console, faults, reported) =
-        (&session.console, session.console.clone(), has_faulted.clone());
+    let console = &session.console;
+    let faults = session.console.clone();
+    let reported = has_faulted.clone();
     let report = move |fault: &Fault| {
         reported.store(true, Ordering::Relaxed);
         faults.say(format_args!("fault: {fault}"));
@@ -67,7 +68,8 @@ fn prepare(
     session: &Session,
     report: impl FnMut(&Fault) + Send + 'static,
 ) -> Result<Vm, Status> {
-    let (output, warnings) = (session.console.clone(), session.console.clone());
+    let output = session.console.clone();
+    let warnings = session.console.clone();
     let mut builder = options
         .world
         .apply(session.builder())

@@ -26,7 +26,8 @@ impl Simulation<'_> {
     /// Calls `Main`, unless a snapshot has brought it.
     pub fn run(&mut self, vm: &mut Vm) -> Result<Ending> {
         let main = vm.main_task()?.map_or_else(|| vm.start_main(), Ok)?;
-        let (seconds, mut next_frame) = (self.options.world.frame_seconds(), Instant::now());
+        let seconds = self.options.world.frame_seconds();
+        let mut next_frame = Instant::now();
         while self.frames_left > 0 && !vm.has_quit()? {
             // An edit could still wake it.
             if self.watcher.is_none() && vm.is_idle()? {

@@ -13,7 +13,8 @@ use trial::{Rig, Trial};
 use crate::session::{Session, Status};
 
 pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
-    let (console, explain) = (&session.console, |error| session.explain(&error));
+    let console = &session.console;
+    let explain = |error| session.explain(&error);
     // Read once, so that a file that is saved meanwhile does not change what the tests are.
     let sources = read_scripts(options.scripts.without_declarations()).map_err(explain)?;
     let (mut rig, tests, warnings) = Rig::new(&sources, options, session)?;

@@ -55,7 +55,9 @@ impl<'a> Rig<'a> {
         session: &'a Session,
     ) -> Result<(Self, Vec<Test>, Vec<Diagnostic>), Status> {
         let log = Log::default();
-        let (output, warnings, faults) = (log.clone(), log.clone(), log.clone());
+        let output = log.clone();
+        let warnings = log.clone();
+        let faults = log.clone();
         let builder = options
             .world
             .apply(session.builder())
@@ -98,7 +100,8 @@ impl Trial {
 
 /// Runs frames until the test ends, or until the end of the first that has a fault.
 fn simulate(vm: &mut Vm, test: &Test, options: &Options, log: &Log) -> bpvm::Result<()> {
-    let (task, mut frames) = (start_test(vm, test)?, 0);
+    let task = start_test(vm, test)?;
+    let mut frames = 0;
     while task.is_running(vm) && log.lock().1.is_empty() {
         let (kind, message) = if vm.has_quit()? {
             ("Quit", "`Quit` was called before the test had ended".to_owned())
@@ -123,7 +126,8 @@ fn simulate(vm: &mut Vm, test: &Test, options: &Options, log: &Log) -> bpvm::Res
 
 impl Failure {
     fn of_fault(fault: &Fault) -> Self {
-        let (kind, message) = (fault.kind().to_string(), fault.message().to_owned());
+        let kind = fault.kind().to_string();
+        let message = fault.message().to_owned();
         Self { kind, message, text: fault.to_string() }
     }
 

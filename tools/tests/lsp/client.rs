@@ -35,7 +35,9 @@ impl Client {
             version: 0,
             reports: BTreeMap::new(),
         };
-        files.iter().for_each(|(name, text)| client.save(name, text));
+        for (name, text) in files {
+            client.save(name, text);
+        }
         let parameters = json!({ "capabilities": capabilities, "rootUri": client.uri("") });
         client.greeting = client.request("initialize", parameters).unwrap();
         client.notify("initialized", json!({}));

@@ -144,7 +144,8 @@ fn an_override_is_completed_with_its_whole_header() {
         let edits = items.as_array().unwrap().iter().map(|item| item["textEdit"].clone());
         strings(&edits.collect(), "newText")
     };
-    let (all, events) = (texts("override ¦"), texts("override event Ti¦"));
+    let all = texts("override ¦");
+    let events = texts("override event Ti¦");
     assert!(all.contains(&"function Heal(Amount: int, Loudly: bool) -> int".into()), "{all:?}");
     assert!(events.contains(&"Tick(DeltaSeconds: float)".into()), "{events:?}");
     assert!(!events.iter().any(|text| text.contains("Heal") || text.contains("BeginPlay")));

@@ -131,7 +131,8 @@ fn formatted(client: &mut Client, name: &str) -> Result<Value, lsp_server::Respo
 
 #[test]
 fn a_path_with_brackets_is_formatted_from_the_editors_text() {
-    let (name, unsaved) = ("[mod] x^2/a.bp", "const  Unsaved=2;\n");
+    let name = "[mod] x^2/a.bp";
+    let unsaved = "const  Unsaved=2;\n";
     let mut client = start(&[(name, "const  Saved=1;\n")]);
     client.open(name, unsaved);
     assert_eq!(with_edits(unsaved, &formatted(&mut client, name).unwrap()), "const Unsaved = 2;\n");

@@ -39,9 +39,11 @@ fn rounds() -> usize {
 
 #[test]
 fn mending_changes_the_meaning_of_no_name_in_sound_code() {
-    let (vm, mut names) = (Vm::builder().with_stdlib().build().unwrap(), 0);
+    let vm = Vm::builder().with_stdlib().build().unwrap();
+    let mut names = 0;
     for (path, text) in corpus().iter().filter(|(path, _)| !path.contains("mistakes")) {
-        let (sound, broken) = (analyse_whole(&vm, text), analyse_whole(&vm, &format!("{text}\n#")));
+        let sound = analyse_whole(&vm, text);
+        let broken = analyse_whole(&vm, &format!("{text}\n#"));
         for offset in 0..text.len() {
             let meaning = |it: &Analysis| it.describe(at(offset)).map(|it| it.1.declaration);
             assert_eq!(meaning(&sound), meaning(&broken), "{path}, offset {offset}");
@@ -53,17 +55,21 @@ fn mending_changes_the_meaning_of_no_name_in_sound_code() {
 
 #[test]
 fn a_name_is_offered_where_it_was_typed_and_can_be_renamed() {
-    let (vm, mut random) = (Vm::builder().with_stdlib().build().unwrap(), Random::new(1));
-    let (mut failures, mut tried) = (Vec::new(), 0);
+    let vm = Vm::builder().with_stdlib().build().unwrap();
+    let mut random = Random::new(1);
+    let mut failures = Vec::new();
+    let mut tried = 0;
     for (path, text) in corpus().iter().filter(|(path, _)| !path.contains("mistakes")) {
-        let (whole, script) = (analyse_whole(&vm, text), Script::new("a.bp", text));
+        let whole = analyse_whole(&vm, text);
+        let script = Script::new("a.bp", text);
         let text = script.text();
         let places = (0..text.len()).filter_map(|offset| whole.describe(at(offset)));
         let mut places: Vec<_> = places.map(|(place, _)| place).collect();
         places.dedup();
         for _ in 0..rounds() {
             let place = &places[random.up_to(places.len() as u64 - 1) as usize];
-            let (start, name) = (place.range.start, &text[place.range.clone()]);
+            let start = place.range.start;
+            let name = &text[place.range.clone()];
             let line = text[..start].matches('\n').count() + 1;
             if let (Ok(_), Err(reason)) =
                 (whole.renamable(at(start)), whole.rename(at(start), "Renamed_1"))
@@ -86,12 +92,15 @@ fn a_name_is_offered_where_it_was_typed_and_can_be_renamed() {
 
 #[test]
 fn checking_one_function_tells_as_much_of_a_name_as_checking_all() {
-    let (vm, mut random) = (Vm::builder().with_stdlib().build().unwrap(), Random::new(3));
-    let (corpus, mut names) = (corpus(), 0);
+    let vm = Vm::builder().with_stdlib().build().unwrap();
+    let mut random = Random::new(3);
+    let corpus = corpus();
+    let mut names = 0;
     for (path, text) in corpus.iter().cycle().take(corpus.len() * rounds()) {
         let mut below = |count: usize| random.up_to(count as u64) as usize;
         for text in [text, &text[..text.floor_char_boundary(below(text.len()))]] {
-            let (whole, fresh) = (analyse_whole(&vm, text), analyse(&vm, text));
+            let whole = analyse_whole(&vm, text);
+            let fresh = analyse(&vm, text);
             let named: Vec<_> =
                 (0..=text.len()).filter(|offset| whole.describe(at(*offset)).is_some()).collect();
             // It may know more, where a syntax error in another function hides this one.
@@ -127,13 +136,16 @@ fn a_half_typed_line_hides_no_name_however_many_functions_come_first() {
 
 #[test]
 fn every_question_has_an_answer_in_its_file_however_that_is_mangled() {
-    let (vm, mut random) = (Vm::builder().with_stdlib().build().unwrap(), Random::new(2));
+    let vm = Vm::builder().with_stdlib().build().unwrap();
+    let mut random = Random::new(2);
     let corpus = corpus();
     for (path, text) in corpus.iter().cycle().take(corpus.len() * rounds()) {
         let mut somewhere = || text.floor_char_boundary(random.up_to(text.len() as u64) as usize);
-        let (end, start) = (somewhere(), somewhere());
+        let end = somewhere();
+        let start = somewhere();
         let script = Script::new("a.bp", &format!("{}{}", &text[..end], &text[start..]));
-        let (analysis, text) = (analyse(&vm, script.text()), script.text());
+        let analysis = analyse(&vm, script.text());
+        let text = script.text();
         let mut ranges: Vec<_> = analysis.problems().iter().map(|it| it.0.range.clone()).collect();
         ranges.extend(analysis.complete(at(end)).map(|completions| completions.word));
         ranges.extend(analysis.references(at(end), true).into_iter().map(|place| place.range));

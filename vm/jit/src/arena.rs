@@ -82,7 +82,8 @@ impl Arena {
             };
             let target =
                 target.ok_or_else(|| failed(format_args!("{relocation:?} has no target")))?;
-            let (target, offset) = (target as i64 + relocation.addend, relocation.offset as usize);
+            let target = target as i64 + relocation.addend;
+            let offset = relocation.offset as usize;
             match relocation.kind {
                 Reloc::Abs8 => bytes[offset..][..8].copy_from_slice(&target.to_le_bytes()),
                 Reloc::X86CallPCRel4 | Reloc::X86PCRel4 => {
@@ -152,7 +153,8 @@ mod tests {
     fn rounded(number: f64, round: fn(&mut FunctionBuilder<'_>, Value) -> Value) -> f64 {
         let plainest = cranelift_native::builder_with_options(false).unwrap();
         let isa = plainest.finish(settings::Flags::new(settings::builder())).unwrap();
-        let (mut context, mut variables) = (Context::new(), FunctionBuilderContext::new());
+        let mut context = Context::new();
+        let mut variables = FunctionBuilderContext::new();
         context.func.signature = signature(isa.default_call_conv(), [], [F64]);
         let mut builder = FunctionBuilder::new(&mut context.func, &mut variables);
         let block = builder.create_block();

@@ -98,14 +98,13 @@ impl<'a> Generation<'a> {
 
     pub fn compile(&mut self, jobs: &[Job]) {
         const PANICKED: &str = "Cranelift panicked";
-        let outcome = match self.has_panicked {
-            true => Err(PANICKED.to_owned()),
-            false => {
-                bpvm_platform::catch_panic(|| self.linker.compile(jobs)).unwrap_or_else(|_| {
-                    self.has_panicked = true;
-                    Err(PANICKED.to_owned())
-                })
-            }
+        let outcome = if self.has_panicked {
+            Err(PANICKED.to_owned())
+        } else {
+            bpvm_platform::catch_panic(|| self.linker.compile(jobs)).unwrap_or_else(|_| {
+                self.has_panicked = true;
+                Err(PANICKED.to_owned())
+            })
         };
         outcome.unwrap_or_else(|reason| crate::refuse(self.image, jobs, &reason));
     }
@@ -114,9 +113,9 @@ impl<'a> Generation<'a> {
 impl<'a> Linker<'a> {
     fn new(Platform { isa, arena }: Platform, image: &'a Image, machine: usize) -> Self {
         let mut overrides = HashMap::<_, Vec<_>>::new();
-        image
-            .overrides()
-            .for_each(|(original, by)| overrides.entry(original).or_default().push(by));
+        for (original, by) in image.overrides() {
+            overrides.entry(original).or_default().push(by);
+        }
         Self {
             image,
             target: Target { machine, native: isa.default_call_conv() },
@@ -133,7 +132,8 @@ impl<'a> Linker<'a> {
     fn compile(&mut self, jobs: &[Job]) -> Compiled<()> {
         let mut defined = Vec::new();
         for job in jobs {
-            let (functions, inlined) = (self.define_job(*job), std::mem::take(&mut self.inlined));
+            let functions = self.define_job(*job);
+            let inlined = std::mem::take(&mut self.inlined);
             match functions {
                 Ok(functions) => defined.push((*job, functions, inlined)),
                 Err(reason) => crate::refuse(self.image, &[*job], &reason),
@@ -143,7 +143,9 @@ impl<'a> Linker<'a> {
         for (job, functions, inlined) in defined {
             let [entry, from_buffer] =
                 functions.map(|symbol| self.arena.address(symbol).expect("it has been defined"));
-            inlined.into_iter().for_each(|id| self.image.function(id).machine_code.note_inlined());
+            for id in inlined {
+                self.image.function(id).machine_code.note_inlined();
+            }
             // SAFETY: the code was translated from this function's verified bytecode, with the
             // signature of its kind of entry. It is freed only once the VM has stopped us.
             unsafe {
@@ -196,7 +198,8 @@ impl<'a> Linker<'a> {
             return Ok(*id);
         }
         let id = self.define(stub.signature(self.target), |linker, builder, _| {
-            Ok(stub.build(builder, linker.target))
+            stub.build(builder, linker.target);
+            Ok(())
         })?;
         self.stubs.insert(stub, id);
         Ok(id)
@@ -208,7 +211,8 @@ impl<'a> Linker<'a> {
         build: impl FnOnce(&mut Self, &mut FunctionBuilder<'_>, Symbol) -> Compiled<()>,
     ) -> Compiled<Symbol> {
         let id = self.arena.declare(signature.clone());
-        let (mut context, mut variables) = (Context::new(), FunctionBuilderContext::new());
+        let mut context = Context::new();
+        let mut variables = FunctionBuilderContext::new();
         context.func.signature = signature;
         let mut builder = FunctionBuilder::new(&mut context.func, &mut variables);
         build(self, &mut builder, id)?;

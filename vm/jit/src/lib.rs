@@ -45,8 +45,8 @@ impl Worker {
     const STACK_BYTES: usize = 16 << 20;
 
     fn spawn(platform: Platform, image: Arc<Image>, machine: usize) -> std::io::Result<Self> {
-        let ((requests, received), is_stopping) =
-            (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+        let (requests, received) = mpsc::channel();
+        let is_stopping = Arc::new(AtomicBool::new(false));
         let stop = is_stopping.clone();
         let thread = bpvm_platform::spawn_worker("bpvm-jit", Self::STACK_BYTES, move || {
             work(Generation::new(platform, &image, machine), &received, &stop)

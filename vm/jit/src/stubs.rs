@@ -66,7 +66,8 @@ impl Target {
         helper: usize,
         [first, second]: [Value; 2],
     ) {
-        let (machine, address) = (self.machine(builder), builder.ins().iconst(I64, helper as i64));
+        let machine = self.machine(builder);
+        let address = builder.ins().iconst(I64, helper as i64);
         let signature = builder.import_signature(signature(self.native, [I64; 3], []));
         builder.ins().call_indirect(signature, address, &[machine, first, second]);
     }
@@ -124,7 +125,9 @@ fn from_buffer(
     parameters: &[Value],
 ) {
     let flags = MemFlagsData::trusted();
-    let (machine, buffer, function) = (parameters[0], parameters[1], parameters[2]);
+    let machine = parameters[0];
+    let buffer = parameters[1];
+    let function = parameters[2];
     let [is_low, calls, faulted, returned] = [(); 4].map(|()| builder.create_block());
     builder.set_cold_block(is_low);
     builder.set_cold_block(faulted);
@@ -170,7 +173,8 @@ fn to_buffer(
     shape: &Shape,
     parameters: &[Value],
 ) {
-    let (flags, machine) = (MemFlagsData::trusted(), target.machine(builder));
+    let flags = MemFlagsData::trusted();
+    let machine = target.machine(builder);
     let bytes = offset_of_slot(shape.inputs.len() + shape.outputs.len()) as u32;
     let slot =
         builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, 3));

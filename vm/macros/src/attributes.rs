@@ -23,9 +23,10 @@ pub struct Options {
 impl Options {
     /// How the VM reaches a field of this type that has these options.
     pub fn access_of(&self, ty: &syn::Type) -> TokenStream {
-        match self.has("hidden") {
-            true => quote!(::bpvm::__private::hidden_access_of::<#ty>()),
-            false => quote!(::bpvm::__private::access_of::<#ty>()),
+        if self.has("hidden") {
+            quote!(::bpvm::__private::hidden_access_of::<#ty>())
+        } else {
+            quote!(::bpvm::__private::access_of::<#ty>())
         }
     }
 

@@ -54,7 +54,8 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         fields.iter().filter_map(|it| crate::stored::unreflected(it, usual.as_ref()).transpose());
     let unreflected = unreflected.collect::<Result<Vec<_>>>()?;
     let field_names = fields.iter().map(|field| &field.ident);
-    let (info, interfaces) = (options.info(&options.type_name(class)), &options.implements);
+    let info = options.info(&options.type_name(class));
+    let interfaces = &options.implements;
     let flags =
         options.flag_set(quote!(ClassFlags), &["abstract", "interface", "spawned", "hidden"]);
     let item = quote! {
@@ -108,7 +109,8 @@ fn property(field: &Field) -> Result<Option<TokenStream>> {
     const FLAGS: &[&str] = &["read_only", "transient", "hidden"];
     let options = Options::of(&field.attrs, "uproperty", FLAGS)?;
     let Some(name) = field.ident.as_ref().filter(|_| options.is_present) else { return Ok(None) };
-    let (ty, host_type) = (&field.ty, host_type(&field.ty));
+    let ty = &field.ty;
+    let host_type = host_type(&field.ty);
     let info = options.info(&options.member_name(&name.to_string()));
     let spec = field_spec(
         info,

@@ -20,7 +20,8 @@ pub fn split(options: &TokenStream, block: &ItemImpl) -> Result<Option<TokenStre
     }
     let Some(condition) = first else { return Ok(None) };
     let [yes, no] = [true, false].map(|holds| settled(block, &condition, holds));
-    let (yes, no) = (yes?, no?);
+    let yes = yes?;
+    let no = no?;
     Ok(Some(quote! {
         #[cfg(#condition)]
         #[::bpvm::ufunctions(#options)]

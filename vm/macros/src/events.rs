@@ -24,9 +24,12 @@ impl Caller {
         signature: &Signature,
         broadcasts: bool,
     ) -> Self {
-        let (mut idents, mut passed, mut markers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut idents = Vec::new();
+        let mut passed = Vec::new();
+        let mut markers = Vec::new();
         for parameter in signature.parameters() {
-            let (ident, ty) = (&parameter.ident, &parameter.ty);
+            let ident = &parameter.ident;
+            let ty = &parameter.ty;
             let is_unsized =
                 matches!(ty, Type::Slice(_)) || ty.to_token_stream().to_string() == "str";
             let (taken, marker, argument) = match parameter.passing {
@@ -47,11 +50,10 @@ impl Caller {
         let result = plain_result(&signature.output).unwrap_or_else(|| signature.result());
         let result = replace(result, &|token| (token.to_string() == "&").then(|| quote!(&'static)));
         let arguments = quote!((#(#markers,)*));
-        let (ident, member) = match broadcasts {
-            true => {
-                (format_ident!("broadcast_{ident}"), quote!(NativeDispatcher<Self, #arguments>))
-            }
-            false => (ident.clone(), quote!(NativeEvent<Self, #arguments, #result>)),
+        let (ident, member) = if broadcasts {
+            (format_ident!("broadcast_{ident}"), quote!(NativeDispatcher<Self, #arguments>))
+        } else {
+            (ident.clone(), quote!(NativeEvent<Self, #arguments, #result>))
         };
         let docs = docs.iter().filter(|attribute| attribute.path().is_ident("doc"));
         // Hygienic, so that a parameter may have this name too.

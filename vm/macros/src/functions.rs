@@ -127,7 +127,8 @@ pub fn expand_free(given: TokenStream, mut function: ItemFn) -> Result<TokenStre
     }
     let mut options = Options::of(&function.attrs, "ufunction", &[])?;
     options.read_all(given, &["pure", "method", "on_cancel"])?;
-    let (name, visibility) = (function.sig.ident.clone(), function.vis.clone());
+    let name = function.sig.ident.clone();
+    let visibility = function.vis.clone();
     let mut members = Members::new(Owner::Library, syn::parse_quote!(#name));
     members.add_function(&options, &function.attrs, &mut function.sig, Some(quote!(#name)))?;
     let generated = members.finish()?;
@@ -159,7 +160,8 @@ impl Members {
         let Some(options) = take_options(&mut constant.attrs, "uconstant", &[])? else {
             return Ok(());
         };
-        let (name, host_type) = (&constant.ident, host_type(&constant.ty));
+        let name = &constant.ident;
+        let host_type = host_type(&constant.ty);
         let info = options.info(&options.member_name(&name.to_string()));
         let value = quote!(#host_type::to_value(&Self::#name));
         self.constants.push(field_spec(
@@ -216,18 +218,18 @@ impl Members {
             }
             None => quote!(::core::option::Option::None),
         };
-        let (info, pure) =
-            (options.info(&name), options.flag_set(quote!(FunctionFlags), &["pure", "hidden"]));
+        let info = options.info(&name);
+        let pure = options.flag_set(quote!(FunctionFlags), &["pure", "hidden"]);
         let latent = signature.token().map(|_| quote!(| ::bpvm::FunctionFlags::LATENT));
         let dispatcher_flags = (role == "dispatcher").then(|| {
             let flags =
                 options.flag_set(quote!(PropertyFlags), &["hidden", "announces_destruction"]);
             quote!((#flags))
         });
-        let (role, flags) =
-            (format_ident!("{role_name}"), flags.iter().map(|flag| format_ident!("{flag}")));
-        let (parameters, result) =
-            (signature.parameters().map(|parameter| parameter.spec()), signature.result());
+        let role = format_ident!("{role_name}");
+        let flags = flags.iter().map(|flag| format_ident!("{flag}"));
+        let parameters = signature.parameters().map(|parameter| parameter.spec());
+        let result = signature.result();
         self.functions.push(quote! {
             ::bpvm::__private::FunctionSpec {
                 info: #info,
@@ -250,7 +252,8 @@ impl Members {
         has_body: bool,
     ) -> Result<&'static str> {
         let mut roles = ROLES.iter().copied().filter(|role| options.has(role));
-        let (role, second) = (roles.next().unwrap_or_default(), roles.next());
+        let role = roles.next().unwrap_or_default();
+        let second = roles.next();
         let is_declaration = ROLES_WITHOUT_BODY.contains(&role);
         let needs_object = !matches!(role, "" | "method");
         let is_plain = signature.inputs.iter().all(|input| matches!(input, Input::Parameter(_)));

@@ -140,7 +140,8 @@ fn read_receiver(receiver: &syn::Receiver, self_is_value: bool) -> Result<Input>
     if !self_is_value {
         return Ok(Input::Struct { is_mutable: passing == Passing::WrittenBack });
     }
-    let (ident, name) = (Ident::new("this", receiver.span()), "Self".to_owned());
+    let ident = Ident::new("this", receiver.span());
+    let name = "Self".to_owned();
     Ok(Input::Parameter(Box::new(Parameter {
         ident,
         name,

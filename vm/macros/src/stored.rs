@@ -33,7 +33,8 @@ pub fn unreflected(field: &Field, usual: Option<&Ident>) -> Result<Option<TokenS
         };
         return own.map_or(Ok(None), refuse);
     }
-    let (name, ty) = (&field.ident, &field.ty);
+    let name = &field.ident;
+    let ty = &field.ty;
     let treatment = match own.as_ref().or(usual) {
         None => quote!(::bpvm::__private::Treatment::Undeclared),
         Some(word) if word == "kept" => quote!(::bpvm::__private::Treatment::Kept),
@@ -115,12 +116,14 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
             ));
         }
     };
-    let (store, revive) = (all.iter().map(|it| &it[0]), all.iter().map(|it| &it[1]));
+    let store = all.iter().map(|it| &it[0]);
+    let revive = all.iter().map(|it| &it[1]);
     let index = count.map_or(quote!(0usize), |count| quote!(_decoder.variant(#count)?));
-    let (name, mut generics) = (&input.ident, input.generics.clone());
-    generics
-        .type_params_mut()
-        .for_each(|parameter| parameter.bounds.push(parse_quote!(::bpvm::Stored)));
+    let name = &input.ident;
+    let mut generics = input.generics.clone();
+    for parameter in generics.type_params_mut() {
+        parameter.bounds.push(parse_quote!(::bpvm::Stored));
+    }
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let as_numbers = as_numbers(&input.data);
     Ok(quote! {

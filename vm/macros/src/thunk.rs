@@ -185,7 +185,8 @@ impl<'a> Entries<'a> {
             .then(|| quote!(let __this = unsafe { __call.handle::<Self>(__object) };));
         let token =
             signature.token().map(|ty| quote!(let __token = <#ty>::from_key(__call.wait());));
-        let (call, reach) = (self.call(callee), self.reach());
+        let call = self.call(callee);
+        let reach = self.reach();
         // Spanned so that a latent native which returns a value is told there.
         let give = match signature.token() {
             Some(_) => {
@@ -224,7 +225,8 @@ impl<'a> Entries<'a> {
     /// For a native that borrows its struct or a context: a function that makes the machine ready
     /// for that and enters again, and the test with which the entry leaves for it.
     fn restart(&self, direct: &Ident) -> (TokenStream, TokenStream) {
-        let (mut tests, mut steps) = (Vec::new(), Vec::new());
+        let mut tests = Vec::new();
+        let mut steps = Vec::new();
         for input in &self.signature.inputs {
             match input {
                 Input::Struct { is_mutable: true } => {
@@ -245,7 +247,8 @@ impl<'a> Entries<'a> {
         if tests.is_empty() {
             return Default::default();
         }
-        let (name, header) = (format_ident!("__bpvm_again{direct}"), self.header());
+        let name = format_ident!("__bpvm_again{direct}");
+        let header = self.header();
         let object = self.signature.takes_object().then(|| quote!(__object,));
         let wides = self.arguments.iter().map(|argument| &argument.wide);
         let passed = quote!(__machine, #object #(#wides),*);

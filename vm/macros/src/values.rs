@@ -59,7 +59,8 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
     let idents: Vec<_> = fields.iter().filter_map(|field| field.ident.as_ref()).collect();
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
     let hosts: Vec<_> = types.iter().map(|ty| host_type(ty)).collect();
-    let (mut names, mut specs) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut specs = Vec::new();
     let [mut to_script, mut from_script, mut to_value, mut from_value, mut access] =
         [const { Vec::new() }; 5];
     for ((field, ident), host) in fields.iter().zip(&idents).zip(&hosts) {
@@ -68,7 +69,8 @@ pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
         let flags = options.flag_set(quote!(PropertyFlags), &["transient", "hidden"]);
         let ty = &field.ty;
         let conversion = |name: &str| {
-            let (plain, hidden) = (format_ident!("{name}"), format_ident!("hidden_{name}"));
+            let plain = format_ident!("{name}");
+            let hidden = format_ident!("hidden_{name}");
             if options.has("hidden") {
                 quote!(::bpvm::__private::#hidden)
             } else {
@@ -164,7 +166,8 @@ pub fn derive_enum(input: &DeriveInput) -> Result<TokenStream> {
     let info = options.info(&enum_name);
 
     let idents: Vec<_> = variants.iter().map(|variant| &variant.ident).collect();
-    let (mut names, mut infos) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut infos = Vec::new();
     for variant in variants {
         if !matches!(variant.fields, Fields::Unit) {
             return Err(Error::new_spanned(

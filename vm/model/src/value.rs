@@ -144,16 +144,24 @@ impl Value {
     pub fn each_object(&self, visit: &mut dyn FnMut(Obj)) {
         match self {
             Self::Object(object) => visit(*object),
-            Self::Struct(fields) => fields.iter().for_each(|(_, value)| value.each_object(visit)),
+            Self::Struct(fields) => {
+                for (_, value) in fields {
+                    value.each_object(visit);
+                }
+            }
             Self::Array(values)
             | Self::Set(values)
             | Self::Delegate(DelegateValue { bound: values, .. }) => {
-                values.iter().for_each(|value| value.each_object(visit));
+                for value in values {
+                    value.each_object(visit);
+                }
             }
-            Self::Map(entries) => entries.iter().for_each(|(key, value)| {
-                key.each_object(visit);
-                value.each_object(visit);
-            }),
+            Self::Map(entries) => {
+                for (key, value) in entries {
+                    key.each_object(visit);
+                    value.each_object(visit);
+                }
+            }
             _ => {}
         }
     }

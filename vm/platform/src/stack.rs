@@ -96,7 +96,8 @@ fn has_room_for_level() -> bool {
 pub fn on_own_stack<T>(work: impl FnOnce() -> T) -> Option<T> {
     /// For the frames that lead to the work.
     const MARGIN: usize = 32 << 10;
-    let (mut work, mut outcome) = (Some(work), None);
+    let mut work = Some(work);
+    let mut outcome = None;
     switch(&mut || outcome = work.take().map(|it| with_stack_size(OWN_STACK_BYTES - MARGIN, it)));
     outcome
 }
@@ -134,7 +135,8 @@ cfg_select! {
     any(target_os = "linux", target_os = "android") => {
         fn thread_stack() -> Option<Range<usize>> {
             let mut attributes = std::mem::MaybeUninit::uninit();
-            let (mut lowest, mut size) = (std::ptr::null_mut(), 0);
+            let mut lowest = std::ptr::null_mut();
+            let mut size = 0;
             // SAFETY: the first call initialises the attributes, which the last destroys.
             let status = unsafe {
                 if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) != 0 {

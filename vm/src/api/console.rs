@@ -19,7 +19,7 @@ impl Runtime {
     /// parameters are left out. The buffer that comes back has those and the result. A latent
     /// function is started.
     pub fn call_by_name(&mut self, target: impl Target, line: &str) -> Result<Params> {
-        let mut importer = Importer::new(&self.machine.image(), Some(&self.machine), line);
+        let mut importer = Importer::new(self.machine.image(), Some(&self.machine), line);
         let (function, target) =
             self.command(target.target(), importer.word("a function's name")?)?;
         let mut params = function.params();
@@ -29,13 +29,14 @@ impl Runtime {
             }
             let is_bare = matches!(parameter.ty, Type::String | Type::Name)
                 && !importer.rest.trim_start().starts_with('"');
-            let value = match is_bare {
-                true => importer.token(
+            let value = if is_bare {
+                importer.token(
                     "text",
                     |letter| !letter.is_whitespace(),
                     |word| Some(Value::String(word.into())),
-                ),
-                false => importer.value(&parameter.ty),
+                )
+            } else {
+                importer.value(&parameter.ty)
             };
             let is_apart = importer.rest.chars().next().is_none_or(char::is_whitespace);
             let value = value.and_then(|value| {
@@ -53,9 +54,10 @@ impl Runtime {
                 importer.rest.trim()
             ));
         }
-        match function.linked().is_latent() {
-            true => _ = self.start(target, &function, &mut params)?,
-            false => self.process_event(target, &function, &mut params)?,
+        if function.linked().is_latent() {
+            _ = self.start(target, &function, &mut params)?
+        } else {
+            self.process_event(target, &function, &mut params)?
         }
         Ok(params)
     }

@@ -56,7 +56,9 @@ impl<'a> Importer<'a> {
     }
 
     pub fn eat(&mut self, token: &str) -> bool {
-        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.trim_start().strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     pub fn need(&mut self, token: &str) -> Result<()> {
@@ -101,7 +103,8 @@ impl<'a> Importer<'a> {
 
     fn quoted(&mut self) -> Result<String> {
         self.need("\"")?;
-        let (mut text, mut letters) = (String::new(), self.rest.chars());
+        let mut text = String::new();
+        let mut letters = self.rest.chars();
         loop {
             self.rest = letters.as_str();
             match letters.next() {
@@ -240,7 +243,8 @@ impl<'a> Importer<'a> {
     /// `Function` or `Object.Function`, then perhaps `.With(…)`.
     fn delegate(&mut self, first: &str) -> Result<DelegateValue> {
         const WITH: &str = ".With(";
-        let (image, mut bound) = (self.image, Vec::new());
+        let image = self.image;
+        let mut bound = Vec::new();
         let function = if !self.rest.starts_with(WITH) && self.eat(".") {
             let (object, class) = self.object(first)?;
             bound.push(Value::Object(object));
@@ -312,7 +316,7 @@ pub(super) fn import_value(machine: &Machine, text: &str, ty: &Type) -> Result<V
     if let Type::String | Type::Name = ty {
         return Ok(Value::String(text.to_owned()));
     }
-    let mut importer = Importer::new(&machine.image(), Some(machine), text);
+    let mut importer = Importer::new(machine.image(), Some(machine), text);
     let value = importer.value(ty)?;
     importer.finish().map(|()| value)
 }

@@ -192,7 +192,8 @@ impl Runtime {
         }
         let wanted = image.class(class_of_rust_type(&image.registry, RustType::of::<T>())?);
         if !class.is_a(wanted) {
-            let (class, wanted) = (class.name(), wanted.name());
+            let class = class.name();
+            let wanted = wanted.name();
             return Err(error!(ErrorKind::WrongClass, "`{class}` is not a `{wanted}`"));
         }
         Ok(class.id)
@@ -286,7 +287,8 @@ impl Runtime {
     #[inline]
     pub fn add_to_root(&mut self, object: impl Handle) -> Result<()> {
         let object = self.machine.peek(object.handle().key)?;
-        Ok(self.machine.set_rooted(object, object.is_valid()))
+        self.machine.set_rooted(object, object.is_valid());
+        Ok(())
     }
 
     /// Undoes [`add_to_root`](Self::add_to_root). Does nothing to an object that is gone.
@@ -387,9 +389,10 @@ impl Runtime {
 
     /// The handle, typed as a Rust class or interface that its object is.
     pub fn cast<T: NativeClass>(&self, object: impl Handle) -> Result<Obj<T>> {
-        let (key, image) = (object.handle().key, &self.machine.image());
-        let (object, wanted) =
-            (self.machine.peek(key)?, class_of_rust_type(&image.registry, RustType::of::<T>())?);
+        let key = object.handle().key;
+        let image = &self.machine.image();
+        let object = self.machine.peek(key)?;
+        let wanted = class_of_rust_type(&image.registry, RustType::of::<T>())?;
         if object.class().is_a(image.class(wanted)) {
             Ok(Obj::from_key(key))
         } else {
@@ -399,13 +402,13 @@ impl Runtime {
 
     /// The same as [`cast`](Self::cast), for where another class is no error.
     pub fn try_cast<T: NativeClass>(&self, object: impl Handle) -> Option<Obj<T>> {
-        let (key, image) = (object.handle().key, &self.machine.image());
+        let key = object.handle().key;
+        let image = &self.machine.image();
         let class = self.machine.find(key)?.class();
-        let is_one = match T::IS_INTERFACE {
-            true => {
-                class.is_a(image.class(image.registry.rust_types.get(&TypeId::of::<T>())?.class()?))
-            }
-            false => class.has_struct::<T>(),
+        let is_one = if T::IS_INTERFACE {
+            class.is_a(image.class(image.registry.rust_types.get(&TypeId::of::<T>())?.class()?))
+        } else {
+            class.has_struct::<T>()
         };
         is_one.then(|| Obj::from_key(key))
     }

@@ -44,7 +44,8 @@ impl UClass {
     /// Looks up a property's name, or a path such as `Bags[2].Items["gold"].Count`. It passes
     /// through references by their declared classes.
     pub fn find_path(&self, mut path: &str) -> Result<PropertyPath> {
-        let (mut segments, mut class) = (Vec::new(), Some(self.id));
+        let mut segments = Vec::new();
+        let mut class = Some(self.id);
         let origin = Origin::new(self.handle(), path);
         while let Some(current) = class {
             let (segment, has_more) = parse_next(&self.image, None, current, &mut path)?;
@@ -106,7 +107,8 @@ impl PropertyPath {
         if let Some(path) = latest.as_ref().filter(|path| runtime.owns(&path.image)) {
             return Ok(path.clone());
         }
-        let (Origin { class, text, .. }, old) = (&*self.origin, &self.image.registry);
+        let Origin { class, text, .. } = &*self.origin;
+        let old = &self.image.registry;
         let class = runtime.class(*class)?;
         let (first, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
         let properties = class

@@ -69,7 +69,7 @@ impl Runtime {
         self.machine.with_object(object, |machine, mut object| {
             loop {
                 let (segment, has_more) =
-                    parse_next(&machine.image(), Some(machine), object.class().id, &mut path)?;
+                    parse_next(machine.image(), Some(machine), object.class().id, &mut path)?;
                 if !has_more {
                     return body(machine, object, &segment);
                 }

@@ -72,7 +72,8 @@ impl WaitingFrame {
         let mut locals = Vec::new();
         // The table lists a local where its scope ends, and so the innermost first.
         for local in all.filter(|local| local.scope.contains(&(self.position as u32))).rev() {
-            let (first, last) = (local.register, machine.image().registry.width(&local.ty) - 1);
+            let first = local.register;
+            let last = machine.image().registry.width(&local.ty) - 1;
             let slot = match layout.slot_of(first) {
                 _ if first.index() + last < function.inputs.len() => first.index(),
                 Some(slot) if layout.slot_of(first.plus(last)) == Some(slot + last) => slot,

@@ -163,9 +163,10 @@ pub unsafe extern "C" fn enter(machine: &mut Machine, buffer: usize, _: usize) {
         // SAFETY: the buffer is the callee's. Compiled code that is near a limit has just handed
         // this call over, so only the profiler's entry is taken without a look at the limits.
         outcome = unsafe {
-            match callee.machine_code.is_profiled() {
-                true => machine.enter(&callee, buffer),
-                false => machine.enter_slowly(&callee, buffer),
+            if callee.machine_code.is_profiled() {
+                machine.enter(&callee, buffer)
+            } else {
+                machine.enter_slowly(&callee, buffer)
             }
         };
     }
@@ -267,7 +268,6 @@ pub extern "C" fn close_wait(machine: &mut Machine, id: usize, _: usize) {
 
 /// Stands for [`close_wait`] and for the `Suspend` after it, in a frame that was resumed. Gives the
 /// address of the slots for its registers, or zero if it has done nothing.
-
 pub extern "C" fn fall_asleep(
     machine: &mut Machine,
     native: Slot,

@@ -182,7 +182,9 @@ impl Machine {
         // inputs. The result is released here, as nobody takes it.
         self.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
             let inputs = bound.iter().copied().chain(arguments).take(function.inputs.len());
-            inputs.enumerate().for_each(|(slot, value)| *buffer.add(slot) = value);
+            for (slot, value) in inputs.enumerate() {
+                *buffer.add(slot) = value;
+            }
             machine.enter(function, buffer)?;
             let result = buffer.add(function.inputs.len());
             let first = if function.outputs.is_empty() { 0 } else { *result };

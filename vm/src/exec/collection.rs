@@ -66,7 +66,8 @@ impl Machine {
     fn reserve_after_collecting(&mut self, bytes: usize) -> Result<()> {
         let is_needed = self.heap.bytes().saturating_add(bytes) > self.budget.limits().heap_bytes;
         let work = self.collect_everything();
-        let (used, limit) = (self.heap.bytes(), self.budget.limits().heap_bytes);
+        let used = self.heap.bytes();
+        let limit = self.budget.limits().heap_bytes;
         if used.saturating_add(bytes) > limit {
             return Err(error!(
                 FaultKind::OutOfMemory,

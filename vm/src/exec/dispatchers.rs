@@ -119,7 +119,8 @@ impl Machine {
     ) -> Result<()> {
         let dispatcher = self.dispatcher(id)?;
         let signature = &*dispatcher.signature;
-        let (wanted, given) = (signature.parameter_slots.len(), arguments.len());
+        let wanted = signature.parameter_slots.len();
+        let given = arguments.len();
         if wanted != given {
             let name = &signature.definition.info.name;
             return Err(error!(

@@ -132,11 +132,13 @@ impl Edition {
         if let Some(successor) = self.successors.borrow().get(&key) {
             return Ok(*successor);
         }
-        let (image, old) = (&self.image, &function.definition);
+        let image = &self.image;
+        let old = &function.definition;
         let registry = &image.registry;
         let successor =
             image.function(registry.function_once_called(&function.name, old.info.is_native)?);
-        let (new, passing) = (&successor.definition, PropertyFlags::REF | PropertyFlags::OUT);
+        let new = &successor.definition;
+        let passing = PropertyFlags::REF | PropertyFlags::OUT;
         let same = |new, old| registry.is_still(new, (&earlier.registry, old));
         let is_same = successor.is_latent() == function.is_latent()
             && new.parameters.len() == old.parameters.len()
@@ -148,10 +150,8 @@ impl Edition {
                 (new, old) => new.is_none() && old.is_none(),
             };
         if !is_same {
-            let (old, new) = (
-                earlier.registry.signature_text(function.id),
-                registry.signature_text(successor.id),
-            );
+            let old = earlier.registry.signature_text(function.id);
+            let new = registry.signature_text(successor.id);
             let change = if old == new { "its types".to_owned() } else { format!("it to `{new}`") };
             return Err(error!(
                 ErrorKind::StaleHandle,

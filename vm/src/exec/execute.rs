@@ -59,7 +59,8 @@ impl Machine {
                     frame.set(*result, value as Slot);
                 }
                 (&I::Geometry { operation, width, result, left, right }, _) => {
-                    let (left, right) = (frame.at(left), frame.at(right));
+                    let left = frame.at(left);
+                    let right = frame.at(right);
                     let value = match width {
                         2 => &operation.apply::<2>(*left.cast(), *right.cast())[..],
                         _ => &operation.apply::<3>(*left.cast(), *right.cast()),
@@ -276,7 +277,8 @@ impl Machine {
             }
         };
         stranger.map_or(Ok(()), |object| {
-            let (name, wanted) = (self.population.objects.name(object), wanted.name());
+            let name = self.population.objects.name(object);
+            let wanted = wanted.name();
             Err(error!(FaultKind::Native, "the native gave {name}, which is not a `{wanted}`"))
         })
     }
@@ -306,7 +308,10 @@ impl Machine {
             if layout.kind == CellKind::Array {
                 let array = ArrayPlace::new(place, layout);
                 array.reserve(self, items.len())?;
-                return items.iter().try_for_each(|item| array.push(self, frame.at(*item)));
+                for item in items {
+                    array.push(self, frame.at(*item))?;
+                }
+                return Ok(());
             }
             for entry in items.chunks(if layout.value().is_empty() { 1 } else { 2 }) {
                 let (value, _) = insert_entry(self, place, layout, frame.at(entry[0]))?;

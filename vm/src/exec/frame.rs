@@ -188,7 +188,9 @@ impl ValueStack {
             self.chunks.push(vec![0; length]);
         }
         let range = self.chunks[next].as_mut_ptr_range();
-        (self.top, self.end, self.current) = (range.start, range.end, next);
+        self.top = range.start;
+        self.end = range.end;
+        self.current = next;
         Ok(())
     }
 }

@@ -43,7 +43,7 @@ impl Machine {
 
     /// Links whatever the program's registry adds to the VM's. No call may be under way.
     pub(crate) fn extend(&mut self, Program { registry, bodies }: Program) -> Result<()> {
-        let image = link_definitions(&self.image(), registry, &bodies).map_err(refused)?;
+        let image = link_definitions(self.image(), registry, &bodies).map_err(refused)?;
         // Machine code assumes that it knows every override.
         self.stop_compiling();
         self.population.set_class_count(image.classes.len());
@@ -89,9 +89,12 @@ impl Machine {
     /// Within a scope. Passes over those that are there.
     pub(crate) fn make_default_objects(
         &mut self,
-        mut classes: impl Iterator<Item = ClassId>,
+        classes: impl Iterator<Item = ClassId>,
     ) -> Result<()> {
-        classes.try_for_each(|class| self.default_object(class, 0).map(drop))
+        for class in classes {
+            self.default_object(class, 0).map(drop)?;
+        }
+        Ok(())
     }
 
     /// A class's default object, made first if need be, after its parent's and its components'.
@@ -113,13 +116,15 @@ impl Machine {
     }
 
     fn make_default_object(&mut self, class: &LinkedClass, depth: usize) -> Result<ObjectRef> {
-        let (image, definition) = (self.linked_image(), &class.definition);
+        let image = self.linked_image();
+        let definition = &class.definition;
         let parent =
             definition.parent.map(|parent| self.default_object(parent, depth + 1)).transpose()?;
         let object = self.copy_template(class, parent, None, true)?;
         self.pin(object);
         for id in definition.properties() {
-            let (field, storage) = (&image.registry[id].field, image.registry[id].storage);
+            let field = &image.registry[id].field;
+            let storage = image.registry[id].storage;
             let value = match field.ty {
                 Type::Object(component) if field.flags.contains(PropertyFlags::COMPONENT) => {
                     let template = self.default_object(component, depth + 1)?;
@@ -136,10 +141,9 @@ impl Machine {
             };
             self.set_default(object, &[id], &value)?;
         }
-        definition
-            .defaults
-            .iter()
-            .try_for_each(|(path, value)| self.set_default(object, path, value))?;
+        for (path, value) in &definition.defaults {
+            self.set_default(object, path, value)?;
+        }
         Ok(object)
     }
 
@@ -150,9 +154,11 @@ impl Machine {
         path: &[PropertyId],
         value: &Value,
     ) -> Result<()> {
-        let (image, class) = (self.linked_image(), object.class());
+        let image = self.linked_image();
+        let class = object.class();
         for (index, id) in path.iter().enumerate() {
-            let (property, offset) = (&image.registry[*id], image.offset(*id));
+            let property = &image.registry[*id];
+            let offset = image.offset(*id);
             let is_stored = !matches!(property.storage, Storage::Accessor { .. });
             if !is_stored || !object.class().is_a(image.class(property.owner)) {
                 break;

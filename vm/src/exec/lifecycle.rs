@@ -42,11 +42,13 @@ impl Machine {
         made: &[ObjectRef],
         all: &[Option<ObjectRef>],
     ) -> Result<()> {
-        all.iter()
-            .flatten()
-            .rev()
-            .try_for_each(|object| self.raise(LifecycleEvent::PostLoad, *object, None))?;
-        made.iter().try_for_each(|object| self.raise(LifecycleEvent::AfterConstruct, *object, None))
+        for object in all.iter().flatten().rev() {
+            self.raise(LifecycleEvent::PostLoad, *object, None)?;
+        }
+        for object in made {
+            self.raise(LifecycleEvent::AfterConstruct, *object, None)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn construct_parts(&mut self, object: ObjectRef) -> Result<()> {
@@ -74,9 +76,13 @@ impl Machine {
             found.extend(next.components());
             found[first..].reverse();
         }
-        ending.iter().for_each(|object| self.mark_destroyed(*object));
+        for object in &ending {
+            self.mark_destroyed(*object);
+        }
         self.settle_after(limit, |machine| {
-            ending.iter().for_each(|object| machine.end_waits_of(*object));
+            for object in &ending {
+                machine.end_waits_of(*object);
+            }
         })
     }
 

@@ -25,14 +25,19 @@ const HOST: i32 = OBJECT_HEADER_BYTES as i32;
 #[inline(always)]
 pub(crate) unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
     let memory = &template.class().memory;
-    let (start, bytes) = (memory.slots_start as i32, memory.slots_end - memory.slots_start);
+    let start = memory.slots_start as i32;
+    let bytes = memory.slots_end - memory.slots_start;
     // SAFETY: the object has the template's slots at the same offsets, and they hold no counts. The
     // copies get their own counts, and dispatchers start empty.
     unsafe {
         copy_slots(template.at(start), object.at(start), bytes / SLOT_BYTES);
         if bytes > 0 {
-            memory.dispatchers.iter().for_each(|offset| *object.at::<Slot>(*offset) = 0);
-            memory.counted.iter().for_each(|offset| _ = retain(*object.at(*offset)));
+            for offset in &memory.dispatchers {
+                *object.at::<Slot>(*offset) = 0;
+            }
+            for offset in &memory.counted {
+                _ = retain(*object.at(*offset));
+            }
         }
     }
 }
@@ -43,8 +48,11 @@ pub(crate) unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
 /// The memory must be for this class, and hold no struct.
 #[inline(always)]
 unsafe fn initialise_struct(object: ObjectRef, class: &LinkedClass) -> Result<()> {
-    // SAFETY: the struct lies within the object's block, aligned.
-    let outcome = guarded(|| Ok(unsafe { (class.memory.native.initialise)(object.at(HOST)) }));
+    let outcome = guarded(|| {
+        // SAFETY: the struct lies within the object's block, aligned.
+        unsafe { (class.memory.native.initialise)(object.at(HOST)) };
+        Ok(())
+    });
     outcome.map_err(|error| error.about(format_args!("creating `{}`", class.name())))
 }
 
@@ -153,7 +161,9 @@ impl Machine {
         let offsets = &template.class().memory.components;
         // SAFETY: both have these slots, which hold objects. The template keeps its own alive.
         unsafe {
-            offsets.iter().for_each(|offset| *object.at::<Slot>(*offset) = 0);
+            for offset in offsets {
+                *object.at::<Slot>(*offset) = 0;
+            }
             for offset in offsets {
                 let Some(part) = ObjectRef::from_slot(*template.at(*offset)) else { continue };
                 self.charge(1)?;
@@ -351,9 +361,12 @@ impl Machine {
     #[inline(always)]
     unsafe fn drop_struct(&mut self, object: ObjectRef) {
         let Some(drop) = object.class().memory.native.drop else { return };
-        // SAFETY: nothing borrows the struct, since a borrower has the object rooted and is within
-        // a call.
-        if let Err(error) = guarded(|| Ok(unsafe { drop(object.at(HOST)) })) {
+        if let Err(error) = guarded(|| {
+            // SAFETY: nothing borrows the struct, since a borrower has the object rooted and is within
+            // a call.
+            unsafe { drop(object.at(HOST)) };
+            Ok(())
+        }) {
             self.report_failed_drop(object, error);
         }
     }

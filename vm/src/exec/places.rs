@@ -128,7 +128,10 @@ impl Machine {
         unsafe {
             let address = self.walk(path, path.hops.len(), registers, Access::Read)?;
             let outcome = match &path.end {
-                PathEnd::Slots => Ok(self.heap.assign(result, address.cast(), &path.kinds)),
+                PathEnd::Slots => {
+                    self.heap.assign(result, address.cast(), &path.kinds);
+                    Ok(())
+                }
                 PathEnd::Host(access) => self.load_host(*access, address, &path.ty, result),
                 PathEnd::Scalars(scalars) => {
                     let load = |(offset, scalar): &(i32, HostScalar)| {
@@ -190,7 +193,8 @@ impl Machine {
                 (Some((Hop::Entry(key, _, layout), _)), _) => {
                     let (place, _) =
                         insert_entry(self, address.cast(), *layout, registers.at(*key))?;
-                    Ok(self.heap.assign(place, value, &path.kinds))
+                    self.heap.assign(place, value, &path.kinds);
+                    Ok(())
                 }
                 (Some((Hop::HostEntry(key, _, map), _)), _) => self.fill_host_field(|machine| {
                     map.insert(
@@ -199,7 +203,10 @@ impl Machine {
                     )
                     .map(drop)
                 }),
-                (_, PathEnd::Slots) => Ok(self.heap.assign(address.cast(), value, &path.kinds)),
+                (_, PathEnd::Slots) => {
+                    self.heap.assign(address.cast(), value, &path.kinds);
+                    Ok(())
+                }
                 (_, PathEnd::Host(access)) => self.fill_host_field(|machine| {
                     access.store(address, Opaque::new(&mut Reader::for_field(machine, value)))
                 }),
@@ -207,9 +214,9 @@ impl Machine {
                     let parts =
                         || scalars.iter().enumerate().map(|(slot, part)| (part, *value.add(slot)));
                     parts().try_for_each(|((_, scalar), bits)| scalar.check(bits)).map(|()| {
-                        parts().for_each(|((offset, scalar), bits)| {
-                            scalar.store(address.offset(*offset as isize), bits)
-                        });
+                        for ((offset, scalar), bits) in parts() {
+                            scalar.store(address.offset(*offset as isize), bits);
+                        }
                     })
                 }
             };
@@ -281,8 +288,8 @@ impl Machine {
         let image = self.linked_image();
         let property = &image.registry[segment.property()];
         if !object.class().is_a(image.class(property.owner)) {
-            let (name, owner) =
-                (self.population.objects.name(object), image.class(property.owner).name());
+            let name = self.population.objects.name(object);
+            let owner = image.class(property.owner).name();
             return Err(error!(
                 ErrorKind::WrongClass,
                 "{name} has no `{owner}.{}`", property.field.info.name

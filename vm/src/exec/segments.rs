@@ -39,7 +39,8 @@ pub(super) const ACCESSOR_VALUE: Register = Register(1);
 
 impl Segment {
     pub fn new(image: &Image, property: PropertyId) -> Self {
-        let (registry, mut kinds) = (&image.registry, vec![SlotKind::Bits]);
+        let registry = &image.registry;
+        let mut kinds = vec![SlotKind::Bits];
         let ty = registry[property].field.ty.clone();
         if let Storage::Accessor { .. } = registry[property].storage {
             kinds.extend(registry.slot_kinds(&ty));
@@ -163,7 +164,7 @@ impl Machine {
         property: PropertyId,
         value: &Value,
     ) -> Result<()> {
-        let segment = Segment::new(&self.image(), property);
+        let segment = Segment::new(self.image(), property);
         self.write_segment(object, &segment, |machine, slots| machine.write_value(slots, value))
     }
 

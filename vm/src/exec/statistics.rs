@@ -58,7 +58,8 @@ impl Statistics {
 impl fmt::Display for Statistics {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MOST_NAMES: usize = 8;
-        let (compiled, all) = (self.compiled_functions(), self.functions.len());
+        let compiled = self.compiled_functions();
+        let all = self.functions.len();
         writeln!(formatter, "machine code: {compiled} of {all} functions")?;
         let mut by_reason = indexmap::IndexMap::<&str, Vec<&str>>::new();
         for function in &self.functions {

@@ -126,7 +126,9 @@ impl Machine {
             generator.stop();
         }
         if self.tiering.generator.is_some() || self.tiering.profiler.is_some() {
-            self.image().functions.iter().for_each(|function| function.machine_code.forget());
+            for function in &self.image().functions {
+                function.machine_code.forget();
+            }
         }
     }
 
@@ -147,7 +149,8 @@ impl Machine {
     #[cold]
     fn give_up_compiling(&mut self, reason: String) {
         let warning = format!("scripts will be interpreted, because {reason}");
-        (self.tiering.generator, self.tiering.failure) = (None, Some(reason));
+        self.tiering.generator = None;
+        self.tiering.failure = Some(reason);
         self.handlers.warn(&warning);
     }
 

@@ -213,7 +213,8 @@ impl ArrayPlace {
                 "an array cannot have {} elements", count as i64
             ));
         };
-        let (count, length) = (usize::try_from(count).unwrap_or(usize::MAX), self.length());
+        let count = usize::try_from(count).unwrap_or(usize::MAX);
+        let length = self.length();
         if count <= length {
             mutator.charge(self.layout.steps(length - count))?;
             return self.truncate(mutator, count);
@@ -301,7 +302,8 @@ impl ArrayPlace {
         assert!(first.max(second) < self.length(), "the indices were checked");
         let cell = self.unshared(mutator, 0)?;
         if first != second {
-            let (first, second) = (cell.element(first).cast::<u8>(), cell.element(second).cast());
+            let first = cell.element(first).cast::<u8>();
+            let second = cell.element(second).cast();
             // SAFETY: two different elements of an unshared array.
             unsafe { ptr::swap_nonoverlapping(first, second, self.layout.stride) };
         }
@@ -331,10 +333,12 @@ impl ArrayPlace {
         self.sort_by(mutator, |mutator, left, right| {
             // SAFETY: both are elements, and the only counted ones that `Sort` takes are text.
             unsafe {
-                let (left, right) = (*left, *right);
+                let left = *left;
+                let right = *right;
                 Ok(match kind {
                     SlotKind::Float => {
-                        let (left, right) = (f64::from_bits(left), f64::from_bits(right));
+                        let left = f64::from_bits(left);
+                        let right = f64::from_bits(right);
                         left < right || right.is_nan() && !left.is_nan()
                     }
                     SlotKind::Cell => order_text(mutator, left, right)? == Ordering::Less,

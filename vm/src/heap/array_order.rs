@@ -14,7 +14,10 @@ impl ArrayPlace {
     pub fn reverse(self, mutator: &mut impl Mutator) -> Result<()> {
         let length = self.length();
         mutator.charge(self.layout.steps(length))?;
-        (0..length / 2).try_for_each(|index| self.swap(mutator, index, length - 1 - index))
+        for index in 0..length / 2 {
+            self.swap(mutator, index, length - 1 - index)?;
+        }
+        Ok(())
     }
 
     /// `up_to` gives a random number that is no larger than its argument.
@@ -72,8 +75,10 @@ impl ArrayPlace {
         mutator: &mut M,
         mut less: impl FnMut(&mut M, *const Slot, *const Slot) -> Result<bool>,
     ) -> Result<()> {
-        let (length, stride) = (self.length(), self.layout.stride);
-        let (mut order, mut merged): (Vec<usize>, _) = ((0..length).collect(), Vec::new());
+        let length = self.length();
+        let stride = self.layout.stride;
+        let mut order: Vec<usize> = (0..length).collect();
+        let mut merged = Vec::new();
         let mut width = 1;
         while width < length {
             mutator.charge(self.layout.steps(length))?;

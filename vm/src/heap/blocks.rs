@@ -142,11 +142,14 @@ mod tests {
 
     #[test]
     fn blocks_are_reused_by_size_and_only_so_many_are_kept() {
-        let (mut blocks, bytes) = (Blocks::default(), |size| Layout::array::<u8>(size).unwrap());
+        let mut blocks = Blocks::default();
+        let bytes = |size| Layout::array::<u8>(size).unwrap();
         let many: Vec<_> = (0..50_000).map(|_| blocks.take(bytes(41)).unwrap()).collect();
         // SAFETY: each is given back once, with its own layout.
         unsafe {
-            many.iter().for_each(|block| blocks.give_back(*block, bytes(41)));
+            for block in &many {
+                blocks.give_back(*block, bytes(41));
+            }
             assert_eq!(blocks.spare_bytes, blocks.most_spare_bytes.next_multiple_of(48));
             let reused = blocks.take(bytes(48)).unwrap();
             assert_eq!(reused, many[blocks.spare_bytes / 48]);

@@ -194,7 +194,9 @@ pub(crate) unsafe fn copy_slots(from: *const Slot, to: *mut Slot, width: usize) 
         }
         copy(slot);
     }
-    (4..width).for_each(copy);
+    for slot in 4..width {
+        copy(slot);
+    }
 }
 
 /// The same for zeroes.
@@ -262,9 +264,10 @@ impl Heap {
             // SAFETY: both are one slot of this kind, and `place` owns its count. The new count is
             // taken before the old is given up.
             return unsafe {
-                match kind.is_counted() {
-                    true => self.replace(place, retain(*value)),
-                    false => *place = *value,
+                if kind.is_counted() {
+                    self.replace(place, retain(*value))
+                } else {
+                    *place = *value
                 }
             };
         }
@@ -272,7 +275,9 @@ impl Heap {
         // SAFETY: both have a slot for each kind, and `place` owns its counts. All are retained
         // first, as `value` may be borrowed from what `place` holds.
         unsafe {
-            counted().for_each(|slot| _ = retain(*value.add(slot)));
+            for slot in counted() {
+                _ = retain(*value.add(slot));
+            }
             for (slot, kind) in kinds.iter().enumerate() {
                 let old = place.add(slot).replace(*value.add(slot));
                 if kind.is_counted() {
@@ -314,9 +319,10 @@ impl Heap {
     pub unsafe fn free_inline(&mut self, cell: CellRef) {
         // SAFETY: nothing refers to the cell.
         unsafe {
-            match cell.layout().has_counted {
-                true => self.free_with_contents(cell),
-                false => self.deallocate(cell),
+            if cell.layout().has_counted {
+                self.free_with_contents(cell)
+            } else {
+                self.deallocate(cell)
             }
         }
     }
@@ -343,7 +349,8 @@ impl Heap {
     /// Nothing may use the cell afterwards. Its contents are forgotten.
     #[inline]
     pub(super) unsafe fn deallocate(&mut self, cell: CellRef) {
-        let (layout, capacity) = (cell.layout(), cell.capacity());
+        let layout = cell.layout();
+        let capacity = cell.capacity();
         // It was allocated, so this cannot overflow.
         let bytes = layout.start + capacity * layout.stride;
         self.bytes -= bytes;

@@ -147,7 +147,9 @@ impl Collector {
         // SAFETY: the slot is a live value of this kind. The queue gets a count of its own.
         unsafe {
             if kind == SlotKind::Object {
-                ObjectRef::from_slot(slot).into_iter().for_each(|object| self.keep(object));
+                if let Some(object) = ObjectRef::from_slot(slot) {
+                    self.keep(object);
+                }
             } else if kind == SlotKind::TracedCell
                 && let Some(cell) = CellRef::from_slot(slot)
                 && cell.layout().is_traced

@@ -125,8 +125,9 @@ impl ObjectRef {
     pub unsafe fn set_identity(self, number: u64, state: ObjectState) {
         // SAFETY: the header is there for as long as the object.
         let header = unsafe { &mut *self.0.as_ptr() };
-        (header.number, header.state, header.is_ending) =
-            (number, state, state != ObjectState::Alive);
+        header.is_ending = state != ObjectState::Alive;
+        header.state = state;
+        header.number = number;
     }
 
     /// The component at this offset, if the class has one there.

@@ -178,8 +178,10 @@ impl Heap {
         // SAFETY: the key is of the table's key type. The index holds only positions of entries,
         // each of which is its hash, its key and its value.
         unsafe {
-            let (kind, entries) = (*layout.slots.get(1)?, cell.at::<Slot>(layout.start));
-            let (hash, width) = (self.hash_slot(key, kind), layout.slots.len());
+            let kind = *layout.slots.get(1)?;
+            let entries = cell.at::<Slot>(layout.start);
+            let hash = self.hash_slot(key, kind);
+            let width = layout.slots.len();
             let entry_at = |at: &u32| entries.add(*at as usize * width);
             let is_same = |entry: *mut Slot| {
                 *entry.add(1) == key
@@ -219,7 +221,8 @@ unsafe fn hash_key(
             return Ok(mutator.heap().hash_slot(*key, kind));
         }
     }
-    let (mut hasher, mut text_bytes) = (mutator.heap().hasher.build_hasher(), 0);
+    let mut hasher = mutator.heap().hasher.build_hasher();
+    let mut text_bytes = 0;
     for (slot, kind) in layout.key().iter().enumerate() {
         // SAFETY: the key has a slot for each kind, and its counted slots are text.
         unsafe {
@@ -376,7 +379,8 @@ unsafe fn same_key(left: *const Slot, right: *const Slot, kinds: &[SlotKind]) ->
     kinds.iter().enumerate().all(|(slot, kind)| {
         // SAFETY: both keys have a slot for each kind, and their counted slots are text.
         unsafe {
-            let (left, right) = (*left.add(slot), *right.add(slot));
+            let left = *left.add(slot);
+            let right = *right.add(slot);
             left == right || kind.is_counted() && same_text(left, right)
         }
     })

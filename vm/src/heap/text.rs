@@ -56,7 +56,8 @@ pub(super) unsafe fn fill_with_text(cell: CellRef, text: &str) {
             to.add(length - WIDTH).copy_from_nonoverlapping(from.add(length - WIDTH), WIDTH);
         }
     }
-    let (from, to) = (text.as_ptr(), cell.at::<u8>(CELL_HEADER_BYTES));
+    let from = text.as_ptr();
+    let to = cell.at::<u8>(CELL_HEADER_BYTES);
     // SAFETY: the cell has room for so many bytes, and does not hold the text already.
     unsafe {
         match text.len() {
@@ -231,7 +232,8 @@ pub(crate) unsafe fn compare_short_text(left: Slot, right: Slot) -> Option<(bool
     let (cell, _, own, other) = unsafe {
         (CellRef::from_slot(left)?, CellRef::from_slot(right)?, text_of(left), text_of(right))
     };
-    let (own, other) = (own.as_bytes(), other.as_bytes());
+    let own = own.as_bytes();
+    let other = other.as_bytes();
     if own.len() == other.len() && same_short_bytes(own, other)? {
         return Some((true, text_steps(own.len())));
     }
@@ -253,7 +255,8 @@ pub(crate) unsafe fn order_text(
     unsafe {
         mutator.charge(text_steps(length_of(left).min(length_of(right))))?;
         let is_name = CellRef::from_slot(left).is_some_and(|it| it.layout().kind == CellKind::Name);
-        let (left, right) = (text_of(left), text_of(right));
+        let left = text_of(left);
+        let right = text_of(right);
         Ok(if is_name { compare_names(left, right) } else { left.cmp(right) })
     }
 }

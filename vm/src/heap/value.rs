@@ -408,7 +408,8 @@ unsafe fn rows_match(
     kinds.iter().enumerate().all(|(slot, kind)| {
         // SAFETY: the caller gives two rows with these kinds.
         unsafe {
-            let (left, right) = (*left.add(slot), *right.add(slot));
+            let left = *left.add(slot);
+            let right = *right.add(slot);
             match kind {
                 SlotKind::Float => f64::from_bits(left) == f64::from_bits(right),
                 SlotKind::Bool | SlotKind::Bits | SlotKind::Object => left == right,
@@ -484,7 +485,8 @@ unsafe fn cells_match(
                     else {
                         return Ok(false);
                     };
-                    let (ours, theirs) = (left.value_at(position), right.value_at(found));
+                    let ours = left.value_at(position);
+                    let theirs = right.value_at(found);
                     if !rows_match(ours, theirs, layout.value(), pending) {
                         return Ok(false);
                     }

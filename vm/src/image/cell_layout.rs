@@ -120,7 +120,8 @@ pub(crate) struct Layouts {
 impl Layouts {
     pub fn new() -> Self {
         let text = |kind| std::sync::Arc::new(CellLayout::new(kind, Box::default(), 1, 0));
-        let (string, name) = (text(CellKind::String), text(CellKind::Name));
+        let string = text(CellKind::String);
+        let name = text(CellKind::Name);
         let array = |kind| {
             let stride = if kind == SlotKind::Bool { 1 } else { SLOT_BYTES };
             std::sync::Arc::new(CellLayout::new(CellKind::Array, [kind].into(), stride, 0))

@@ -120,7 +120,6 @@ pub enum HostForm {
 /// A host type, erased. Every `at` must point to a valid value of that type, which nothing
 /// else borrows. Each opaque `reader`, `key` and `element` must be a `Reader` of the matching
 /// script type, each `writer` a `Writer`, and each `entry` a `HostEntry`.
-#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
 pub trait HostAccess: Sync {
     /// The type's form.
     fn form(&self) -> HostForm;
@@ -147,7 +146,6 @@ pub trait HostAccess: Sync {
 }
 
 /// A `Vec`, erased. As for [`HostAccess`], and every index must be in range.
-#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
 pub trait HostList: Sync {
     /// The elements' type.
     fn element(&self) -> &'static dyn HostAccess;
@@ -162,7 +160,6 @@ pub trait HostList: Sync {
 }
 
 /// A map or a set, erased. As for [`HostAccess`].
-#[expect(clippy::missing_safety_doc, reason = "said once, for the whole trait")]
 pub trait HostMap: Sync {
     /// The values' type; for a set, the elements'.
     fn value(&self) -> &'static dyn HostAccess;
@@ -357,9 +354,9 @@ impl Treatment {
             Self::Cloned(
                 |at| Box::new((*at.cast::<T>()).clone()),
                 |at, copy| {
-                    copy.downcast_ref::<T>()
-                        .into_iter()
-                        .for_each(|it| (*at.cast::<T>()).clone_from(it))
+                    if let Some(it) = copy.downcast_ref::<T>() {
+                        (*at.cast::<T>()).clone_from(it);
+                    }
                 },
             )
         }

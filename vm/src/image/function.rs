@@ -68,7 +68,9 @@ impl Function {
         native: Option<NativeBody>,
         machine_code: MachineCode,
     ) -> Self {
-        let (mut inputs, mut written, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut inputs = Vec::new();
+        let mut written = Vec::new();
+        let mut starts = Vec::new();
         for (ty, is_written_back) in definition.inputs() {
             let start = inputs.len();
             starts.push(start);

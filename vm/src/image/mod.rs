@@ -114,8 +114,8 @@ impl Image {
     }
 
     pub(crate) fn delegate(&self, function: &Function, bound: Vec<Value>) -> DelegateValue {
-        let (Registry { vm, edition, .. }, is_native) =
-            (&self.registry, function.definition.info.is_native);
+        let Registry { vm, edition, .. } = &self.registry;
+        let is_native = function.definition.info.is_native;
         DelegateValue {
             vm: *vm,
             edition: *edition,

@@ -88,7 +88,8 @@ impl Image {
             if property.owner != id || definition.is_interface() {
                 return Err(format!("cannot have `{}`", property.field.info.name));
             }
-            let (ty, flags) = (&property.field.ty, property.field.flags);
+            let ty = &property.field.ty;
+            let flags = property.field.flags;
             self.offsets[property_id.index()] = match property.storage {
                 Storage::Accessor { .. } => continue,
                 Storage::Host(field) => {

@@ -97,25 +97,31 @@ impl Path {
         root_type: &Type,
     ) -> Self {
         let registry = &image.registry;
-        let (mut ty, mut offset, mut host) = (root_type, 0, None);
+        let mut ty = root_type;
+        let mut offset = 0;
+        let mut host = None;
         if let PlaceRoot::Property(_, id) = place.root {
-            (ty, offset) = (&registry[id].field.ty, image.offset(id));
+            ty = &registry[id].field.ty;
+            offset = image.offset(id);
             host = image.host_field(id).map(|field| field.access);
         }
         let is_watched =
             matches!(place.root, PlaceRoot::Property(_, id) if registry.is_watched(id));
         let needs_barrier =
             is_watched || matches!(place.root, PlaceRoot::Property(..)) && registry.is_traced(ty);
-        let (mut hops, mut is_packed) = (Vec::<(Hop, i32)>::new(), false);
+        let mut hops = Vec::<(Hop, i32)>::new();
+        let mut is_packed = false;
         for step in &place.steps {
             let form = host.map(HostAccess::form);
             let last_offset = hops.last_mut().map_or(&mut offset, |(_, offset)| offset);
             match (*step, ty, form) {
                 (Step::Field(index), Type::Struct(id), form) => {
-                    let (fields, index) = (&registry[*id].fields, usize::from(index));
+                    let fields = &registry[*id].fields;
+                    let index = usize::from(index);
                     let mut bytes = registry.field_offset(fields, index) * SLOT_BYTES;
                     if let Some(HostForm::Struct(fields)) = form {
-                        (bytes, host) = (fields[index].0, Some(fields[index].1));
+                        bytes = fields[index].0;
+                        host = Some(fields[index].1);
                     }
                     *last_offset += bytes as i32;
                     ty = &fields[index].ty;
@@ -124,11 +130,13 @@ impl Path {
                 (Step::Index(index), Type::Array(element), None) => {
                     let stride = layouts.of(registry, ty).stride;
                     hops.push((Hop::Element { index, stride }, 0));
-                    (ty, is_packed) = (element, stride == 1);
+                    ty = element;
+                    is_packed = stride == 1;
                 }
                 (Step::Index(index), Type::Array(element), Some(HostForm::List(list))) => {
                     hops.push((Hop::HostElement(index, list), 0));
-                    (ty, host) = (element, Some(list.element()));
+                    ty = element;
+                    host = Some(list.element());
                 }
                 (Step::Key(key), Type::Map(entry), None) => {
                     hops.push((Hop::Entry(key, entry.0.clone(), layouts.of(registry, ty)), 0));
@@ -136,7 +144,8 @@ impl Path {
                 }
                 (Step::Key(key), Type::Map(entry), Some(HostForm::Map(map))) => {
                     hops.push((Hop::HostEntry(key, entry.0.clone(), map), 0));
-                    (ty, host) = (&entry.1, Some(map.value()));
+                    ty = &entry.1;
+                    host = Some(map.value());
                 }
                 _ => unreachable!("the path is verified, and a host type's form follows its type"),
             }
@@ -150,9 +159,10 @@ impl Path {
                     *offset as usize == slot * SLOT_BYTES
                         && matches!(scalar, HostScalar::I64 | HostScalar::F64)
                 };
-                match scalars.iter().enumerate().all(is_slot) {
-                    true => PathEnd::Slots,
-                    false => PathEnd::Scalars(scalars.into()),
+                if scalars.iter().enumerate().all(is_slot) {
+                    PathEnd::Slots
+                } else {
+                    PathEnd::Scalars(scalars.into())
                 }
             }
             Some(host) => PathEnd::Host(host),

@@ -60,7 +60,8 @@ impl WaitLayout {
     }
 
     pub(crate) fn of_script(function: &Function, code: &Bytecode, kinds: &[SlotKind]) -> Self {
-        let (mut saved, mut positions) = (Vec::new(), Vec::new());
+        let mut saved = Vec::new();
+        let mut positions = Vec::new();
         for (position, instruction) in code.instructions.iter().enumerate() {
             if let Instruction::Suspend { saved: more, .. }
             | Instruction::Restore { saved: more, .. } = instruction

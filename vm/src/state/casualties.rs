@@ -28,7 +28,7 @@ impl Matching {
         catalog: &mut Catalog,
         class: &LinkedClass,
     ) -> Option<&ClassMatch> {
-        let found = self.classes[catalog.class(&machine.image(), class.id).number].as_ref()?;
+        let found = self.classes[catalog.class(machine.image(), class.id).number].as_ref()?;
         (found.class.memory.rust_types == class.memory.rust_types).then_some(found)
     }
 }
@@ -76,7 +76,7 @@ impl Casualties {
         if owner.class().memory.components.is_empty() {
             return;
         }
-        let entry = catalog.class(&machine.image(), owner.class().id);
+        let entry = catalog.class(machine.image(), owner.class().id);
         for (old, new) in
             entry.places.iter().zip(&successor.places).filter(|it| it.0.role == Role::Component)
         {
@@ -106,11 +106,9 @@ impl Casualties {
         limit: Option<Error>,
         mismatches: &mut Mismatches,
     ) -> Result<()> {
-        self.objects
-            .iter()
-            .map(|it| it.0)
-            .chain(self.components.iter().map(|it| it.0))
-            .for_each(|it| machine.pin(it));
+        for it in self.objects.iter().map(|it| it.0).chain(self.components.iter().map(|it| it.0)) {
+            machine.pin(it);
+        }
         for (object, reason) in self.objects.into_iter().filter(|it| it.0.is_valid()) {
             mismatches.add(MismatchKind::Object, object.class().name(), reason);
             let outcome = machine.destroy(object, limit.clone());
@@ -130,7 +128,8 @@ impl Casualties {
             let name = |index: WaitIndex| {
                 waits[index].function().map(|it| it.name.clone()).unwrap_or_default()
             };
-            let (subject, task) = (name(index), waits.lineage(index).last().unwrap_or(index));
+            let subject = name(index);
+            let task = waits.lineage(index).last().unwrap_or(index);
             if waits.lineage(index).skip(1).any(|it| lost.contains(&it)) {
                 continue;
             }
@@ -147,7 +146,9 @@ impl Casualties {
             mismatches.add(MismatchKind::Wait, subject, message);
         }
         machine.settle_after(limit, |machine| {
-            cancelled.into_iter().for_each(|index| machine.cancel(index))
+            for index in cancelled {
+                machine.cancel(index);
+            }
         })
     }
 }

@@ -108,7 +108,7 @@ impl Snapshots {
     pub fn hash(&mut self, machine: &mut Machine) -> Result<u64> {
         let cache = self.cache(machine);
         let catalog =
-            cache.hash_catalog.get_or_insert_with(|| Catalog::new(&machine.image(), POLICY));
+            cache.hash_catalog.get_or_insert_with(|| Catalog::new(machine.image(), POLICY));
         machine.with_collector_suspended(usize::MAX, |machine| {
             let mut marks = Marks {
                 is_reached: FixedBitSet::with_capacity(machine.population.objects.capacity()),

@@ -33,7 +33,8 @@ fn can_name_code(registry: &Registry, ty: &Type) -> bool {
 
 impl FieldPlan {
     pub(super) fn new(machine: &Machine, before: ObjectRef, after: ObjectRef) -> Self {
-        let (image, class) = (machine.linked_image(), after.class());
+        let image = machine.linked_image();
+        let class = after.class();
         let registry = &image.registry;
         assert!(before.class().memory.rust_types == class.memory.rust_types);
         let defaults = StructField::all(&class).map(|field| (field, value_of(&field, before)));

@@ -100,8 +100,8 @@ impl<'a> Keyed<'a> {
             let properties = self.members(&it.properties, &self.properties[number])?;
             Ok(described(&self.classes[number], &it.label, "properties", properties))
         });
-        let (structs, classes) =
-            (structs.collect::<Result<Json>>()?, classes.collect::<Result<Json>>()?);
+        let structs = structs.collect::<Result<Json>>()?;
+        let classes = classes.collect::<Result<Json>>()?;
         Ok(json!({ "enums": enums.collect::<Json>(), "structs": structs, "classes": classes }))
     }
 
@@ -120,7 +120,8 @@ impl<'a> Keyed<'a> {
                 input.optional(self.classes.len())?.map(|it| self.classes[it].as_str()).into()
             }
             Shape::Enum(number) => {
-                let (value, entries) = (input.int()?, &self.schema.enums[*number].entries);
+                let value = input.int()?;
+                let entries = &self.schema.enums[*number].entries;
                 entries
                     .iter()
                     .find(|it| it.1 == value)
@@ -177,7 +178,8 @@ impl<'a> Keyed<'a> {
                 output.int(entry.ok_or_else(wrong)?.1);
             }
             (Shape::Struct(number), Json::Object(given)) => {
-                let (fields, keys) = (&self.schema.structs[*number].fields, &self.fields[*number]);
+                let fields = &self.schema.structs[*number].fields;
+                let keys = &self.fields[*number];
                 check_keys(given, keys)?;
                 for (field, key) in fields.iter().zip(keys) {
                     self.write(output, &field.shape, &value[key])
@@ -187,7 +189,9 @@ impl<'a> Keyed<'a> {
             }
             (Shape::Array(element) | Shape::Set(element), Json::Array(items)) => {
                 output.count(items.len());
-                items.iter().try_for_each(|item| self.write(output, element, item))?;
+                for item in items {
+                    self.write(output, element, item)?;
+                }
             }
             (Shape::Map(entry), Json::Array(items)) => {
                 output.count(items.len());
@@ -259,7 +263,8 @@ fn described(key: &str, label: &Label, what: &str, value: Json) -> Json {
 pub(crate) fn save_to_json(save: &[u8]) -> Result<String> {
     let mut input = FORMAT.open(save)?;
     let schema = Schema::read(&mut input)?;
-    let (keyed, headers) = (Keyed::new(&schema), Header::read_all(&mut input, &schema)?);
+    let keyed = Keyed::new(&schema);
+    let headers = Header::read_all(&mut input, &schema)?;
     let mut objects = Vec::new();
     for (id, header) in headers.iter().enumerate() {
         let mut properties = Map::new();
@@ -274,9 +279,9 @@ pub(crate) fn save_to_json(save: &[u8]) -> Result<String> {
             json!({ "id": id, "class": keyed.classes[header.class], "properties": properties });
         if let Some(outer) = header.outer {
             object["outer"] = outer.into();
-            header.component.into_iter().for_each(|it| {
-                object["component"] = keyed.properties[headers[outer].class][it].as_str().into()
-            });
+            if let Some(it) = header.component {
+                object["component"] = keyed.properties[headers[outer].class][it].as_str().into();
+            }
         }
         objects.push(object);
     }
@@ -300,7 +305,10 @@ fn check_keys(given: &Map<String, Json>, keys: &[String]) -> Result<()> {
     if keys.iter().filter(|key| given.contains_key(*key)).count() == given.len() {
         return Ok(());
     }
-    given.keys().try_for_each(|key| position(keys, &key.as_str().into()).map(drop))
+    for key in given.keys() {
+        position(keys, &key.as_str().into()).map(drop)?;
+    }
+    Ok(())
 }
 
 fn list<'a>(parent: &'a Json, key: &str) -> Result<&'a [Json]> {
@@ -372,7 +380,9 @@ pub(crate) fn json_to_save(text: &str) -> Result<Vec<u8>> {
     let version = file["version"].as_u64().filter(|_| file["format"] == KIND);
     FORMAT.check_version(version.ok_or_else(|| invalid("this is not a bpvm save game"))?)?;
     let schema = parse_schema(&file["types"])?;
-    let (keyed, mut headers, mut body) = (Keyed::new(&schema), Vec::new(), Output::default());
+    let keyed = Keyed::new(&schema);
+    let mut headers = Vec::new();
+    let mut body = Output::default();
     for (id, object) in list(&file, "objects")?.iter().enumerate() {
         let header = match object.get("id") {
             Some(given) if *given != id => {

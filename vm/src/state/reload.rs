@@ -84,11 +84,14 @@ fn matched(machine: &mut Machine, edition: &mut Edition, catalog: &Catalog) -> M
 }
 
 fn move_to(machine: &mut Machine, edition: &mut Edition) -> Result<Migration> {
-    let (mut catalog, mut mismatches) =
-        (Catalog::new(&machine.image(), POLICY), Mismatches::default());
+    let mut catalog = Catalog::new(machine.image(), POLICY);
+    let mut mismatches = Mismatches::default();
     let image = machine.edition.shared_image();
-    image.registry.class_ids().for_each(|id| _ = catalog.class(&image, id));
-    let (mut room, mut round) = (machine.budget.limits().heap_bytes, 0);
+    for id in image.registry.class_ids() {
+        _ = catalog.class(&image, id);
+    }
+    let mut room = machine.budget.limits().heap_bytes;
+    let mut round = 0;
     let matching = loop {
         for function in machine
             .population
@@ -163,10 +166,8 @@ fn check_room(machine: &Machine, catalog: &mut Catalog, matching: &Matching) -> 
         .to_vec()
         .into_iter()
         .filter_map(|it| matching.successor(machine, catalog, &it.class()));
-    let (bytes, limit) = (
-        successors.map(|it| it.class.memory.allocation.size()).sum::<usize>(),
-        machine.budget.limits().heap_bytes,
-    );
+    let bytes = successors.map(|it| it.class.memory.allocation.size()).sum::<usize>();
+    let limit = machine.budget.limits().heap_bytes;
     if bytes > limit {
         return Err(error!(
             FaultKind::OutOfMemory,
@@ -204,7 +205,8 @@ fn template_of(machine: &Machine, object: ObjectRef) -> ObjectRef {
 }
 
 fn depart(machine: &mut Machine, matching: &Matching, catalog: &mut Catalog) -> Result<Departure> {
-    let (image, mut migrants) = (machine.linked_image(), Vec::new());
+    let image = machine.linked_image();
+    let mut migrants = Vec::new();
     for old in machine.population.objects.to_vec().into_iter().filter(|it| !it.is_template()) {
         let successor = matching
             .successor(machine, catalog, &old.class())
@@ -291,9 +293,9 @@ impl Arrival<'_> {
             .collect();
         let successor = |old: ObjectRef| objects[old.index() as usize];
         for Migrant { old, .. } in migrants {
-            successor(*old)
-                .into_iter()
-                .for_each(|new| new.set_outer(old.outer().and_then(successor)));
+            if let Some(new) = successor(*old) {
+                new.set_outer(old.outer().and_then(successor));
+            }
         }
         for singleton in self.old.singletons().iter().filter_map(|(_, old)| successor(*old)) {
             machine.population.add_singleton(singleton);
@@ -304,18 +306,20 @@ impl Arrival<'_> {
         machine.population.waits.count = self.old.waits.count;
 
         let mut decoder = Decoder::new(machine, self.matching, Input::new(body), mismatches);
-        (decoder.objects, decoder.stale_objects) = (objects.clone(), &numberings[0].stale);
+        decoder.objects = objects.clone();
+        decoder.stale_objects = &numberings[0].stale;
         decoder.all_waits(&numberings[1])?;
         decoder.machine.population.waits.count = self.old.waits.count;
-        migrants
-            .iter()
-            .filter(|it| it.template.is_some())
-            .try_for_each(|it| decoder.members(it.number, successor(it.old)))
+        for it in migrants.iter().filter(|it| it.template.is_some()) {
+            decoder.members(it.number, successor(it.old))?;
+        }
+        Ok(())
     }
 
     /// Makes the default objects afresh, and gives them the old ones' handles.
     fn make_templates(&mut self, machine: &mut Machine) -> Result<()> {
-        let (registry, mut pairs) = (&machine.linked_image().registry, Vec::new());
+        let registry = &machine.linked_image().registry;
+        let mut pairs = Vec::new();
         machine
             .make_default_objects(registry.class_ids().filter(|id| registry[*id].info.is_native))?;
         for old in self.old.default_objects() {
@@ -373,7 +377,8 @@ impl Arrival<'_> {
     /// From here on the old population is only good for freeing. Gives the new components.
     fn commit(&self, machine: &mut Machine, mismatches: &mut Mismatches) -> Vec<Obj> {
         machine.roots.move_to(&self.old.objects, &machine.population.objects);
-        let (mut plans, mut added) = (HashMap::default(), Vec::new());
+        let mut plans = HashMap::default();
+        let mut added = Vec::new();
         for &(object, [before, after]) in &self.moved {
             let outcome = guarded(|| {
                 let plan = plans

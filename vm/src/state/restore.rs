@@ -61,8 +61,8 @@ impl Decoder<'_> {
                 name = self.input.list(Input::text)?.pop();
                 input.seek(self.input.position());
             }
-            let (is_template, is_usable) =
-                (number == ObjectRef::TEMPLATE, state != ObjectState::Dead);
+            let is_template = number == ObjectRef::TEMPLATE;
+            let is_usable = state != ObjectState::Dead;
             if let Some(found) = &self.matching.classes[class] {
                 let may_be = if is_template {
                     state == ObjectState::Alive
@@ -79,8 +79,9 @@ impl Decoder<'_> {
                     (number, state),
                 )?;
                 self.machine.set_rooted(object, is_rooted);
-                name.into_iter()
-                    .for_each(|name| self.machine.population.objects.rename(object, name.into()));
+                if let Some(name) = name {
+                    self.machine.population.objects.rename(object, name.into());
+                }
                 if is_template && !matches!(outer, Reference::Entry(_)) {
                     self.machine.population.set_default_object(object);
                 }
@@ -128,7 +129,8 @@ impl Decoder<'_> {
             self.machine.population.note_destroyed(object);
         }
         for _ in 0..self.input.count()? {
-            let (class, number) = (self.class_handle()?, self.input.index(i64::MAX as usize)?);
+            let class = self.class_handle()?;
+            let number = self.input.index(i64::MAX as usize)?;
             if let Ok(id) = self.machine.image().registry.class_of_handle(class) {
                 self.machine.population.set_next_number(id, number as u64);
             }
@@ -157,7 +159,8 @@ fn check_for_cycles(parts: &[(usize, usize)], objects: usize) -> Result<()> {
     for &(walk, _) in parts {
         let mut next = Some(walk);
         while let Some(index) = next.filter(|index| walks[*index].is_none()) {
-            (walks[index], next) = (Some(walk), outers[index]);
+            next = outers[index];
+            walks[index] = Some(walk);
         }
         require(
             next.is_none_or(|index| walks[index] != Some(walk)),
@@ -226,7 +229,8 @@ fn read_population(
 ) -> Result<Remainder> {
     let mut mismatches = Mismatches::default();
     let mut decoder = Decoder::new(machine, matching, Input::new(&snapshot.body), &mut mismatches);
-    (decoder.constants, decoder.stale_objects) = (constants, &numberings[0].stale);
+    decoder.constants = constants;
+    decoder.stale_objects = &numberings[0].stale;
     let usable = decoder.headers(&numberings[0], old)?;
     let held = decoder.object_list()?;
     decoder.all_waits(&numberings[1])?;

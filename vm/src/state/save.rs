@@ -73,7 +73,8 @@ impl Header {
     pub fn read_all(input: &mut Input<'_>, schema: &Schema) -> Result<Vec<Self>> {
         let mut headers: Vec<Self> = Vec::new();
         for index in 0..input.count()? {
-            let (class, outer) = (input.index(schema.classes.len())?, input.optional(index)?);
+            let class = input.index(schema.classes.len())?;
+            let outer = input.optional(index)?;
             let properties =
                 outer.map_or(0, |outer| schema.classes[headers[outer].class].properties.len());
             headers.push(Self { class, outer, component: input.optional(properties)? });
@@ -212,7 +213,9 @@ impl Decoder<'_> {
             }
         }
         // `Construct` comes first, or it could overwrite what was saved.
-        made.iter().try_for_each(|object| self.machine.begin_construction(*object, None))?;
+        for object in made.iter() {
+            self.machine.begin_construction(*object, None)?;
+        }
         for (index, header) in headers.iter().enumerate() {
             self.members(header.class, self.objects[index])?;
         }
@@ -224,7 +227,7 @@ pub(crate) fn save_game(machine: &mut Machine, root: ObjectRef) -> Result<Vec<u8
     if !root.is_usable() {
         return Err(machine.destroyed(root, "the properties"));
     }
-    let mut catalog = Catalog::new(&machine.image(), POLICY);
+    let mut catalog = Catalog::new(machine.image(), POLICY);
     let reached = Reached::default();
     reached.0.borrow_mut().insert(root.index());
     let mut encoder = Encoder::new(machine, &mut catalog, Some(&reached));
@@ -247,12 +250,14 @@ pub(crate) fn load_game(machine: &mut Machine, bytes: &[u8]) -> Result<Loaded> {
     require(schema.functions.is_empty(), "it names functions")?;
     let headers = Header::read_all(&mut input, &schema)?;
     machine.charge(machine.image().classes.len())?;
-    let (matching, mut mismatches) =
-        (Matching::new(machine, schema.into(), POLICY), Mismatches::default());
+    let matching = Matching::new(machine, schema.into(), POLICY);
+    let mut mismatches = Mismatches::default();
     let mut decoder = Decoder::new(machine, &matching, input, &mut mismatches);
     // All of it is checked before anything is made.
     decoder.objects = vec![None; headers.len()];
-    headers.iter().try_for_each(|header| decoder.members(header.class, None))?;
+    for header in &headers {
+        decoder.members(header.class, None)?;
+    }
     decoder.input.finish()?;
     decoder.input = input;
 

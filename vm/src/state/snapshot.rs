@@ -60,7 +60,9 @@ impl Snapshot {
         Ok(FORMAT.seal(|output| {
             output.bits(self.0.fingerprint);
             self.0.schema.write(output);
-            self.0.numberings.iter().for_each(|numbering| numbering.write(output));
+            for numbering in &self.0.numberings {
+                numbering.write(output);
+            }
             output.0.extend_from_slice(&self.0.body);
         }))
     }
@@ -139,7 +141,7 @@ impl Snapshots {
         let pace = machine.pace();
         let limit_faults = machine.budget.limit_fault_count();
         let mut catalog =
-            cache.catalog.take().unwrap_or_else(|| Catalog::new(&machine.image(), SNAPSHOT_POLICY));
+            cache.catalog.take().unwrap_or_else(|| Catalog::new(machine.image(), SNAPSHOT_POLICY));
         let outcome = machine.with_collector_suspended(usize::MAX, |machine| {
             let objects = machine.population.objects.to_vec();
             let mut contents = copy_fields(machine, &objects)?;
@@ -204,7 +206,7 @@ fn copy_fields(machine: &Machine, objects: &[ObjectRef]) -> Result<Contents> {
 impl Encoder<'_> {
     fn headers(&mut self, objects: &[ObjectRef]) {
         for &object in objects {
-            let class = self.catalog.class(&self.machine.image(), object.class().id).number;
+            let class = self.catalog.class(self.machine.image(), object.class().id).number;
             let objects = &self.machine.population.objects;
             let name = objects.given_name(object);
             self.output.row(
@@ -241,7 +243,9 @@ impl Encoder<'_> {
 
     fn object_list(&mut self, objects: Vec<ObjectRef>) {
         self.output.count(objects.len());
-        objects.into_iter().for_each(|object| self.object(Some(object)));
+        for object in objects {
+            self.object(Some(object));
+        }
     }
 
     /// What a hash covers too.

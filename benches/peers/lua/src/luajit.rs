@@ -16,8 +16,8 @@ fn main() -> Result<(), Failure> {
 }
 
 fn tick(lua: &Lua) -> Result<Measurement, Failure> {
-    let (tick, mut movers): (Function, _) =
-        (rows::boundary(lua, "lua")?.get("tick")?, Mover::all());
+    let tick: Function = rows::boundary(lua, "lua")?.get("tick")?;
+    let mut movers = Mover::all();
     let timed = time_frames(|| {
         for mover in &mut movers {
             tick.call::<()>((std::ptr::from_mut(&mut **mover).expose_provenance(), DELTA))?;

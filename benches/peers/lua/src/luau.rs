@@ -11,7 +11,8 @@ use mlua::{Function, Lua, UserData, UserDataFields};
 
 fn main() -> Result<(), Failure> {
     serve(|runner, row| {
-        let (lua, is_native) = (Lua::new(), runner == "luau_native");
+        let lua = Lua::new();
+        let is_native = runner == "luau_native";
         let compiler =
             Compiler::new().set_optimization_level(2).set_type_info_level(is_native.into());
         if let Some(lines) = lines_to_compile(row) {

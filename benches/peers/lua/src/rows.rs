@@ -25,8 +25,8 @@ pub fn measure(lua: &Lua, language: &str, row: &str) -> Result<Measurement, Fail
             time_calls(|a, b| add.call((a, b)))
         }
         "native_call" => {
-            let (run, add) =
-                (function("call_native")?, lua.create_function(|_, (a, b): (i64, i64)| Ok(a + b))?);
+            let run = function("call_native")?;
+            let add = lua.create_function(|_, (a, b): (i64, i64)| Ok(a + b))?;
             nanoseconds_each(CALLS as usize, || Ok(run.call((&add, CALLS))?))
         }
         "resume" => {

@@ -55,8 +55,8 @@ fn measure(row: &str) -> Result<Measurement, Failure> {
             nanoseconds_each(CALLS as usize, || Ok(run.call(CALLS) as f64))
         }
         "tick" => {
-            let (tick, mut movers) =
-                (package.get_function::<fn(Val<Address>, f64)>("tick")?, Mover::all());
+            let tick = package.get_function::<fn(Val<Address>, f64)>("tick")?;
+            let mut movers = Mover::all();
             let timed = time_frames(|| {
                 for mover in &mut movers {
                     tick.call(

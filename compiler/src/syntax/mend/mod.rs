@@ -310,9 +310,10 @@ impl<'s> Mender<'_, 's> {
 
     fn finish_expression(&mut self) {
         let is_empty = self.frame.item.start == self.tokens.len();
-        let lacks_name = match is_empty {
-            true => self.frame.region == Region::Interpolation || self.is_in_grouping(),
-            false => !self.follows_value() && self.previous().is_some_and(tokens::needs_more),
+        let lacks_name = if is_empty {
+            self.frame.region == Region::Interpolation || self.is_in_grouping()
+        } else {
+            !self.follows_value() && self.previous().is_some_and(tokens::needs_more)
         };
         if lacks_name {
             self.add(&[Token::Identifier("")]);
@@ -328,7 +329,8 @@ impl<'s> Mender<'_, 's> {
     fn finish_item(&mut self) {
         use Token::*;
         self.finish_expression();
-        let (region, item) = (self.frame.region, &self.frame.item);
+        let region = self.frame.region;
+        let item = &self.frame.item;
         match item.head {
             _ if region == Region::Entries => {}
             // A half-typed `case` would cost the parser its place among the braces.

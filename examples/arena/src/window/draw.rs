@@ -49,8 +49,8 @@ impl View {
             self.draw_sprite(vm.get(sprite)?, centre, forward);
         }
         for label in all_components::<Label>(vm)? {
-            let ((centre, _), Label { text, size, tint, .. }) =
-                (self.place(vm, label.upcast())?, vm.get(label)?);
+            let (centre, _) = self.place(vm, label.upcast())?;
+            let Label { text, size, tint, .. } = vm.get(label)?;
             let height = (size * self.scale).round();
             let width = measure_text(text, None, height as u16, 1.0).width;
             let start = (centre + vec2(-width / 2.0, height / 4.0)).round();
@@ -60,8 +60,8 @@ impl View {
     }
 
     fn draw_sprite(&self, sprite: &Sprite, centre: Vec2, forward: Vec2) {
-        let (half, colour) =
-            (vec2(sprite.size.x, sprite.size.y) * self.scale / 2.0, colour(sprite.tint));
+        let half = vec2(sprite.size.x, sprite.size.y) * self.scale / 2.0;
+        let colour = colour(sprite.tint);
         let corner = |right: f32, ahead: f32| {
             centre + forward.perp() * right * half.x + forward * ahead * half.y
         };

@@ -34,7 +34,8 @@ async fn run(mut vm: Vm, is_bot_playing: bool) -> Result<()> {
         vm.call_by_name(campaign, "Begin")?;
         vm.add_player("Player")?
     };
-    let (mut watcher, mut owed_seconds) = (Watcher::new([arena::scripts()])?, 0.0);
+    let mut watcher = Watcher::new([arena::scripts()])?;
+    let mut owed_seconds = 0.0;
     while !vm.has_quit()? && !is_key_pressed(KeyCode::Escape) {
         match watcher.poll(&mut vm) {
             Some(Ok(reloaded)) => eprintln!("{reloaded}"),

@@ -195,7 +195,8 @@ impl Actor {
         this: Obj<Self>,
         #[uparam(types_result)] class: Class,
     ) -> Result<Vec<Obj<ActorComponent>>> {
-        let (wanted, mut components) = (runtime.class(class)?, Self::components(runtime, this)?);
+        let wanted = runtime.class(class)?;
+        let mut components = Self::components(runtime, this)?;
         // A destroyed actor's members stay usable for the rest of the frame, and so do these.
         let is_gone = !runtime.is_valid(this);
         components.retain(|it| {
@@ -271,7 +272,9 @@ impl Actor {
         let loading = World::seen_by(runtime)?.levels.loading;
         let has_spawner = creator.is_some() || runtime.resumed_task().is_some();
         let actor = runtime.get_mut(this)?;
-        (actor.order, actor.sublevel, actor.stage) = (order, loading, Stage::Constructing);
+        actor.order = order;
+        actor.sublevel = loading;
+        actor.stage = Stage::Constructing;
         if has_spawner || actor.owner.is_some() {
             let sublevel = Levels::sublevel_for(runtime, this, creator)?;
             runtime.get_mut(this)?.sublevel = sublevel;
@@ -340,15 +343,20 @@ impl Actor {
     #[inline(never)]
     fn end_with_components(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         let components = Self::components(runtime, this)?;
-        components.into_iter().try_for_each(|component| ActorComponent::end(runtime, component))?;
+        for component in components {
+            ActorComponent::end(runtime, component)?;
+        }
         this.broadcast_on_destroyed(runtime)?;
         let Some(mut added) = World::of(runtime)?.roster.added.get(&this).cloned() else {
             return Ok(());
         };
         added.retain(|component| runtime.is_valid(*component));
-        added.iter().try_for_each(|component| destroy_if_valid(runtime, *component))?;
+        for component in added.iter() {
+            destroy_if_valid(runtime, *component)?;
+        }
         World::of(runtime)?.roster.added.remove(&this);
-        runtime.get_mut(this).map(|actor| actor.added_at_end = added.as_slice().into())
+        runtime.get_mut(this)?.added_at_end = added.as_slice().into();
+        Ok(())
     }
 
     /// For an actor that has not been destroyed. Most have none, and need no list of them made.

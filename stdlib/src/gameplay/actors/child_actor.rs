@@ -70,7 +70,9 @@ impl ChildActorComponent {
             runtime.get_mut(this)?.child_actor = Some(child);
             let child: &mut Actor = runtime.get_mut(child)?;
             child.set_transform(place);
-            Ok((child.owner, child.ends_with) = (Some(owner), Some(this.untyped())))
+            child.owner = Some(owner);
+            child.ends_with = Some(this.untyped());
+            Ok(())
         };
         Actor::spawn(runtime, class, prepare).map(drop)
     }

@@ -29,7 +29,9 @@ pub(crate) fn components_in(
     runtime: &mut Runtime,
     object: Obj,
 ) -> Result<Vec<Obj<ActorComponent>>> {
-    let (mut found, mut unopened, mut next) = (Vec::new(), Vec::new(), Some(object));
+    let mut found = Vec::new();
+    let mut unopened = Vec::new();
+    let mut next = Some(object);
     while let Some(object) = next {
         runtime.charge_steps(1)?;
         found.extend(runtime.try_cast::<ActorComponent>(object));
@@ -73,8 +75,11 @@ impl ActorComponent {
 impl ActorComponent {
     /// Marks the components in a new object as not yet begun.
     pub(crate) fn await_begin_play(runtime: &mut Runtime, object: Obj) -> Result<()> {
-        let mut components = components_in(runtime, object)?.into_iter();
-        components.try_for_each(|it| runtime.get_mut(it).map(|it| it.stage = Stage::Constructing))
+        let components = components_in(runtime, object)?.into_iter();
+        for it in components {
+            runtime.get_mut(it)?.stage = Stage::Constructing;
+        }
+        Ok(())
     }
 
     pub(crate) fn add_to(
@@ -94,8 +99,10 @@ impl ActorComponent {
             Self::await_begin_play(runtime, added.untyped())
         })?;
         if runtime.get(actor)?.stage != Stage::Constructing {
-            let mut components = components_in(runtime, added.untyped())?.into_iter();
-            components.try_for_each(|component| Self::begin(runtime, component, actor))?;
+            let components = components_in(runtime, added.untyped())?.into_iter();
+            for component in components {
+                Self::begin(runtime, component, actor)?;
+            }
         }
         Ok(added)
     }

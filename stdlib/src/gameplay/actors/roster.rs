@@ -60,7 +60,8 @@ impl Roster {
     ) -> Result<()> {
         let mut items = std::mem::take(list(Self::of(runtime)?));
         items.add(item, |item| runtime.is_valid(object_of(item)));
-        Self::of(runtime).map(|roster| *list(roster) = items)
+        *list(Self::of(runtime)?) = items;
+        Ok(())
     }
 
     pub fn note_component_ended(runtime: &mut Runtime, actor: Obj<Actor>) -> Result<()> {
@@ -95,7 +96,8 @@ impl Roster {
     pub fn actors_of(runtime: &mut Runtime, class: Class) -> Result<Vec<Obj<Actor>>> {
         let wanted = runtime.class(class)?;
         let mut by_class = std::mem::take(&mut Self::of(runtime)?.by_class);
-        let (mut found, classes) = (Vec::new(), by_class.len());
+        let mut found = Vec::new();
+        let classes = by_class.len();
         for (class, actors) in &mut by_class {
             if runtime.class(*class).is_ok_and(|class| class.is_a(&wanted)) {
                 actors.retain(|(_, actor)| runtime.is_valid(*actor));
@@ -122,7 +124,9 @@ impl Roster {
             components.iter().find_map(|it| runtime.name_of(*it).ok())
         });
         for (actor, components) in added {
-            components.iter().try_for_each(|component| destroy_if_valid(runtime, *component))?;
+            for component in components.iter() {
+                destroy_if_valid(runtime, *component)?;
+            }
             Self::of(runtime)?.added.remove(&actor);
         }
         for actor in Self::actors_of(runtime, runtime.native_class::<Actor>()?.handle())? {

@@ -61,8 +61,9 @@ impl SceneComponent {
     /// Its relative location, rotation and scale together.
     #[ufunction(getter)]
     pub fn relative_transform(&self) -> Transform {
-        let (location, rotation, scale) =
-            (self.relative_location, self.relative_rotation, self.relative_scale);
+        let location = self.relative_location;
+        let rotation = self.relative_rotation;
+        let scale = self.relative_scale;
         Transform { location, rotation, scale }
     }
 
@@ -70,8 +71,9 @@ impl SceneComponent {
     #[ufunction(setter)]
     pub fn set_relative_transform(&mut self, transform: Transform) {
         let Transform { location, rotation, scale } = transform;
-        (self.relative_location, self.relative_rotation, self.relative_scale) =
-            (location, rotation, scale);
+        self.relative_location = location;
+        self.relative_rotation = rotation;
+        self.relative_scale = scale;
     }
 
     /// Its place in the world, through all that it is attached to.
@@ -102,7 +104,8 @@ impl SceneComponent {
     fn set_world_location(runtime: &mut Runtime, this: Obj<Self>, location: DVec3) -> Result<()> {
         let world = Transform { location, ..Transform::default() };
         let relative = space_around(runtime, this)?.relative(world);
-        runtime.get_mut(this).map(|component| component.relative_location = relative.location)
+        runtime.get_mut(this)?.relative_location = relative.location;
+        Ok(())
     }
 
     /// How it is turned in the world.
@@ -115,7 +118,8 @@ impl SceneComponent {
     fn set_world_rotation(runtime: &mut Runtime, this: Obj<Self>, rotation: DQuat) -> Result<()> {
         let world = Transform { rotation, ..Transform::default() };
         let relative = space_around(runtime, this)?.relative(world);
-        runtime.get_mut(this).map(|component| component.relative_rotation = relative.rotation)
+        runtime.get_mut(this)?.relative_rotation = relative.rotation;
+        Ok(())
     }
 
     /// What it is attached to, or `none`.
@@ -134,7 +138,8 @@ impl SceneComponent {
     ) -> Result<()> {
         require_valid(runtime, parent, "attach to")?;
         if parent == this || is_above(runtime, this, parent)? {
-            let (this, parent) = (runtime.name_of(this)?, runtime.name_of(parent)?);
+            let this = runtime.name_of(this)?;
+            let parent = runtime.name_of(parent)?;
             return Err(refused(format!("attaching {this} to {parent} would make a cycle")));
         }
         Self::change_parent(runtime, this, Some(parent), rule)
@@ -180,7 +185,8 @@ impl SceneComponent {
             runtime.get_valid(*child).is_some_and(|child| child.attach_parent == Some(parent))
                 && seen.insert(*child)
         });
-        runtime.get_mut(parent).map(|parent| parent.attached = attached)
+        runtime.get_mut(parent)?.attached = attached;
+        Ok(())
     }
 
     /// Puts it on its parent's list. A save game holds its parent, but not that list.

@@ -86,9 +86,12 @@ mod tests {
     #[test]
     fn a_list_that_all_have_left_gives_its_memory_back() {
         let mut list = WeakList::default();
-        (0..3000).for_each(|item| list.add(item, |_| true));
+        for item in 0..3000 {
+            list.add(item, |_| true);
+        }
         for gone in 0..3000 {
-            let (block, capacity) = (list.as_ptr(), list.capacity());
+            let block = list.as_ptr();
+            let capacity = list.capacity();
             list.note_departure(|item| *item > gone);
             assert!(list.capacity() == capacity || list.as_ptr() != block, "it shrank in place");
         }

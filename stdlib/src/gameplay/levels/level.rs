@@ -37,7 +37,8 @@ impl LevelScript {
         if class.flags().contains(bpvm::ClassFlags::ABSTRACT) {
             return Err(refused(format!("`{}` is abstract and cannot be opened", class.name())));
         }
-        World::of(runtime).map(|world| world.levels.asked = Some(level))
+        World::of(runtime)?.levels.asked = Some(level);
+        Ok(())
     }
 
     /// The level that is open, or `none`.
@@ -60,7 +61,8 @@ impl LevelScript {
         let outcome = Actor::spawn(runtime, level, |runtime, script| {
             let levels = &mut World::of(runtime)?.levels;
             levels.loading = Some(script);
-            Ok(levels.sublevels.push((level, script)))
+            levels.sublevels.push((level, script));
+            Ok(())
         });
         World::of(runtime)?.levels.loading = outer;
         outcome
@@ -98,7 +100,8 @@ fn cancel_tasks(
 ) -> Result<()> {
     // A `defer` block may start more.
     loop {
-        let (main, mut tasks) = (World::of(runtime)?.main, runtime.tasks());
+        let main = World::of(runtime)?.main;
+        let mut tasks = runtime.tasks();
         runtime.charge_steps(tasks.len())?;
         tasks.retain(|task| {
             main != Main::Started(*task) && is_chosen(runtime, task.object(runtime))
@@ -115,7 +118,8 @@ fn destroy_actors(
     is_chosen: impl Fn(&mut Runtime, Option<Obj>) -> bool,
 ) -> Result<()> {
     // An `EndPlay` may spawn more. One whose own end has led here stays valid until that is over.
-    let (class, mut last_order) = (runtime.native_class::<Actor>()?.handle(), 0);
+    let class = runtime.native_class::<Actor>()?.handle();
+    let mut last_order = 0;
     loop {
         let mut actors = Roster::actors_of(runtime, class)?;
         runtime.charge_steps(actors.len())?;
@@ -127,7 +131,9 @@ fn destroy_actors(
             return Ok(());
         }
         last_order = World::of(runtime)?.roster.last_order;
-        actors.into_iter().try_for_each(|actor| runtime.destroy(actor))?;
+        for actor in actors {
+            runtime.destroy(actor)?;
+        }
     }
 }
 
@@ -156,7 +162,8 @@ impl Levels {
 
     pub fn forget_removed_class(runtime: &mut Runtime) -> Result<()> {
         let asked = World::of(runtime)?.levels.asked.filter(|level| runtime.class(*level).is_ok());
-        World::of(runtime).map(|world| world.levels.asked = asked)
+        World::of(runtime)?.levels.asked = asked;
+        Ok(())
     }
 
     pub fn is_closing(&self) -> bool {
@@ -227,7 +234,8 @@ impl Levels {
             next.map_or(Ok(()), |level| Self::open(runtime, level))
         });
         let levels = &mut World::of(runtime)?.levels;
-        (levels.is_changing, levels.is_closing) = (false, false);
+        levels.is_changing = false;
+        levels.is_closing = false;
         outcome
     }
 
@@ -265,7 +273,8 @@ impl Levels {
         let spawned = Actor::spawn::<GameMode>(runtime, mode, |_, _| Ok(()));
         runtime.report(spawned)?;
         Actor::spawn(runtime, level, |runtime, script| {
-            World::of(runtime).map(|it| it.levels.open = Some(script))
+            World::of(runtime)?.levels.open = Some(script);
+            Ok(())
         })?;
         Players::rejoin(runtime)
     }

@@ -114,7 +114,8 @@ impl Move {
         };
         let seconds = World::of(runtime)?.clock.game.delta;
         let location = &mut runtime.get_mut(pawn)?.base.location;
-        let (way, distance) = (goal - *location, location.distance(goal));
+        let way = goal - *location;
+        let distance = location.distance(goal);
         Ok(match distance - within {
             _ if seconds == 0.0 => None,
             // It would never get any closer.

@@ -134,11 +134,13 @@ impl GameMode {
         let pawn = Actor::spawn(runtime, class, |runtime, pawn: Obj<Pawn>| {
             let actor = &mut runtime.get_mut(pawn)?.base;
             (actor.location, actor.rotation) = place.unwrap_or_default();
-            Ok(actor.owner = Some(player.upcast()))
+            actor.owner = Some(player.upcast());
+            Ok(())
         })?;
-        match runtime.is_valid(pawn) && runtime.is_valid(player) {
-            true => Controller::possess(runtime, player.upcast(), pawn),
-            false => runtime.destroy(pawn),
+        if runtime.is_valid(pawn) && runtime.is_valid(player) {
+            Controller::possess(runtime, player.upcast(), pawn)
+        } else {
+            runtime.destroy(pawn)
         }
     }
 
@@ -192,7 +194,8 @@ impl GameMode {
         let class = class_or_base(runtime, runtime.get(this)?.game_state_class)?;
         let prepare = |runtime: &mut Runtime, state: Obj<GameState>| {
             runtime.get_mut(state)?.base.ends_with = Some(this.untyped());
-            runtime.get_mut(this).map(|it| it.match_record = Some(state))
+            runtime.get_mut(this)?.match_record = Some(state);
+            Ok(())
         };
         Actor::spawn::<GameState>(runtime, class, prepare).map(drop)
     }
@@ -287,13 +290,16 @@ impl GameMode {
                     Actor::spawn(runtime, state_class, |runtime, state: Obj<PlayerState>| {
                         let state = runtime.get_mut(state)?;
                         state.base.ends_with = Some(Obj::untyped(controller));
-                        Ok((state.player_name, state.player_index) = (name.to_owned(), player))
+                        state.player_name = name.to_owned();
+                        state.player_index = player;
+                        Ok(())
                     })?;
                 if let Some(game) = Self::state(runtime, this) {
                     runtime.get_mut(game)?.players.push(state);
                 }
                 let prepared: &mut PlayerController = runtime.get_mut(controller)?;
-                (prepared.player, prepared.player_record) = (Some(player), Some(state));
+                prepared.player = Some(player);
+                prepared.player_record = Some(state);
                 Players::take_seat(runtime, player, controller)
             },
         )?;

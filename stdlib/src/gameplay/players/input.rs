@@ -59,7 +59,8 @@ impl Input {
         Self::check_room(
             self.waiting.len() + if event == InputEvent::Pressed { self.held.len() } else { 0 },
         )?;
-        Ok(self.waiting.push((action, event)))
+        self.waiting.push((action, event));
+        Ok(())
     }
 
     pub fn set_axis(&mut self, axis: Name, value: f64) -> Result<()> {
@@ -70,7 +71,8 @@ impl Input {
         if !self.axes.contains_key(&axis) {
             Self::check_room(self.axes.len())?;
         }
-        Ok(_ = self.axes.insert(axis, value))
+        _ = self.axes.insert(axis, value);
+        Ok(())
     }
 }
 
@@ -105,8 +107,8 @@ impl InputBinding {
         function: &LentDelegate<A>,
     ) -> Result<()> {
         check_name(&input)?;
-        let (trigger, mut kept) =
-            (Trigger { input, event, consumes }, Self::of(runtime, actor, |_| true)?);
+        let trigger = Trigger { input, event, consumes };
+        let mut kept = Self::of(runtime, actor, |_| true)?;
         let same =
             kept.iter().find(|other| runtime.get(**other).is_ok_and(|it| it.trigger == trigger));
         if let Some(binding) = same {
@@ -116,12 +118,16 @@ impl InputBinding {
         runtime.get_mut(&binding)?.trigger = trigger;
         function.bind_to(runtime, &binding, "OnInput")?;
         kept.push(*binding);
-        runtime.get_mut(actor).map(|actor| actor.input_bindings = kept)
+        runtime.get_mut(actor)?.input_bindings = kept;
+        Ok(())
     }
 
     pub fn remove(runtime: &mut Runtime, actor: Obj<Actor>, input: &Name) -> Result<()> {
         let bindings = Self::of(runtime, actor, |trigger| trigger.input == *input)?;
-        bindings.into_iter().try_for_each(|binding| runtime.destroy(binding))
+        for binding in bindings {
+            runtime.destroy(binding)?;
+        }
+        Ok(())
     }
 
     /// What it listens for, unless it has been removed or its functions' objects destroyed.
@@ -217,7 +223,9 @@ fn deliver_axes(runtime: &mut Runtime, player: usize) -> Result<()> {
     for actor in stack_of(runtime, player)? {
         let value_of = |axis: &Name| axes.get(axis).copied().unwrap_or(0.0);
         let consumed = InputBinding::call(runtime, actor, |it| it.event.is_none(), value_of)?;
-        consumed.iter().for_each(|axis| _ = axes.swap_remove(axis));
+        for axis in &consumed {
+            _ = axes.swap_remove(axis);
+        }
     }
     Ok(())
 }
@@ -226,9 +234,11 @@ fn deliver_axes(runtime: &mut Runtime, player: usize) -> Result<()> {
 pub fn deliver(runtime: &mut Runtime) -> Result<()> {
     for player in World::of(runtime)?.players.indices() {
         let Ok(input) = Players::input(runtime, player) else { continue };
-        let mut actions = std::mem::take(&mut input.waiting).into_iter();
+        let actions = std::mem::take(&mut input.waiting).into_iter();
         deliver_axes(runtime, player)?;
-        actions.try_for_each(|(action, event)| deliver_action(runtime, player, action, event))?;
+        for (action, event) in actions {
+            deliver_action(runtime, player, action, event)?;
+        }
     }
     Ok(())
 }

@@ -48,8 +48,9 @@ impl Pawn {
                     Actor::spawn(runtime, class, |runtime, controller: Obj<Controller>| {
                         runtime.get_mut(this)?.own_controller = Some(controller);
                         let actor = &mut runtime.get_mut(controller)?.base;
-                        Ok((actor.owner, actor.ends_with) =
-                            (Some(this.upcast()), Some(this.untyped())))
+                        actor.owner = Some(this.upcast());
+                        actor.ends_with = Some(this.untyped());
+                        Ok(())
                     })?;
                 Controller::possess(runtime, controller, this)
             })?;
@@ -65,7 +66,10 @@ impl Pawn {
             .map_or(Ok(()), |it| Controller::un_possess(runtime, it))?;
         match valid(runtime, runtime.get(this)?.own_controller) {
             Some(own) if Controller::get_pawn(runtime, own)?.is_none() => runtime.destroy(own),
-            Some(own) => runtime.get_mut(own).map(|own| own.base.ends_with = None),
+            Some(own) => {
+                runtime.get_mut(own)?.base.ends_with = None;
+                Ok(())
+            }
             None => Ok(()),
         }
     }

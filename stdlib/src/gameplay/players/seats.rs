@@ -57,7 +57,8 @@ impl Players {
         player: usize,
         controller: Obj<PlayerController>,
     ) -> Result<()> {
-        Self::seat(runtime, player).map(|seat| seat.controller = Some(controller))
+        Self::seat(runtime, player)?.controller = Some(controller);
+        Ok(())
     }
 
     /// Gives the new player's index, the lowest that is free, unless the game mode refuses.
@@ -105,7 +106,10 @@ impl Players {
         Self::seat(runtime, player)?;
         match Self::controller(runtime, player)? {
             Some(controller) => runtime.destroy(controller),
-            None => World::of(runtime).map(|world| _ = world.players.seats.remove(&player)),
+            None => {
+                World::of(runtime)?.players.seats.remove(&player);
+                Ok(())
+            }
         }
     }
 }

@@ -69,7 +69,8 @@ impl SaveStore for MemoryStore {
             slots.iter().filter(|it| it.0 != slot).map(|it| it.1.len() as u64),
             bytes.len(),
         )?;
-        Ok(_ = slots.insert(slot.to_owned(), bytes.to_vec()))
+        _ = slots.insert(slot.to_owned(), bytes.to_vec());
+        Ok(())
     }
 
     fn delete(&mut self, slot: &str) -> io::Result<bool> {

@@ -42,15 +42,22 @@ pub struct Clock {
 
 impl Default for Clock {
     fn default() -> Self {
-        let (game, unscaled) = Default::default();
-        Self { frame: 0, game, unscaled, scale: 1.0, is_paused: false, is_frame_paused: false }
+        Self {
+            frame: 0,
+            game: Default::default(),
+            unscaled: Default::default(),
+            scale: 1.0,
+            is_paused: false,
+            is_frame_paused: false,
+        }
     }
 }
 
 impl Clock {
     /// The clock a frame later.
     pub fn after(self, delta: f64) -> Result<Self> {
-        let (game, unscaled) = (self.game.after(delta * self.rate()), self.unscaled.after(delta));
+        let game = self.game.after(delta * self.rate());
+        let unscaled = self.unscaled.after(delta);
         if !(delta >= 0.0 && delta.is_finite()) {
             return Err(out_of_range(format!("a frame cannot take {delta:?} seconds")));
         }

@@ -105,7 +105,8 @@ impl Time {
     /// Stops game time and ticks from the next frame on, or lets them go on.
     #[ufunction]
     pub fn set_paused(runtime: &mut Runtime, paused: bool) -> Result<()> {
-        World::of(runtime).map(|world| world.clock.is_paused = paused)
+        World::of(runtime)?.clock.is_paused = paused;
+        Ok(())
     }
 
     /// What `SetPaused` was last given.
@@ -120,7 +121,8 @@ impl Time {
         if !(scale >= 0.0 && scale.is_finite()) {
             return Err(out_of_range(format!("time cannot be scaled by {scale:?}")));
         }
-        World::of(runtime).map(|world| world.clock.scale = scale)
+        World::of(runtime)?.clock.scale = scale;
+        Ok(())
     }
 
     /// What `SetTimeScale` was last given.

@@ -132,11 +132,10 @@ struct Run {
 
 impl Default for Schedule {
     fn default() -> Self {
-        let (game, unscaled, soon) = Default::default();
         Self {
-            game,
-            unscaled,
-            soon,
+            game: Default::default(),
+            unscaled: Default::default(),
+            soon: Default::default(),
             first_order_of_frame: 0,
             last_order: 0,
             swept_length: 0,
@@ -187,9 +186,10 @@ impl Schedule {
             world = World::of(runtime)?;
         }
         let World { schedule, clock, .. } = world;
-        let (time, calendar) = match is_unscaled {
-            true => (&clock.unscaled, &mut schedule.unscaled),
-            false => (&clock.game, &mut schedule.game),
+        let (time, calendar) = if is_unscaled {
+            (&clock.unscaled, &mut schedule.unscaled)
+        } else {
+            (&clock.game, &mut schedule.game)
         };
         let order = schedule.last_order.wrapping_add(1);
         schedule.last_order = order;
@@ -338,7 +338,8 @@ impl Schedule {
         schedule.end_run();
         schedule.swept_length = schedule.length();
         schedule.room = schedule.room_for(schedule.swept_length);
-        World::of(runtime).map(|world| world.schedule = schedule)
+        World::of(runtime)?.schedule = schedule;
+        Ok(())
     }
 
     /// Whether some frame to come will run anything here.

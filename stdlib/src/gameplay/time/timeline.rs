@@ -64,8 +64,14 @@ pub struct Timeline {
 
 impl Default for Timeline {
     fn default() -> Self {
-        let (keys, order) = Default::default();
-        Self { keys, looping: false, play_rate: 1.0, position: 0.0, is_reversed: false, order }
+        Self {
+            keys: Default::default(),
+            looping: false,
+            play_rate: 1.0,
+            position: 0.0,
+            is_reversed: false,
+            order: Default::default(),
+        }
     }
 }
 
@@ -115,7 +121,8 @@ impl Timeline {
     #[ufunction]
     pub(crate) fn stop(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         runtime.remove_from_root(this);
-        runtime.get_mut(this).map(|timeline| timeline.order = None)
+        runtime.get_mut(this)?.order = None;
+        Ok(())
     }
 
     /// Whether it is playing, either way.
@@ -177,7 +184,8 @@ impl Timeline {
 
     fn schedule(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         let order = Schedule::next_frame(runtime, Action::Play(this))?;
-        runtime.get_mut(this).map(|timeline| timeline.order = Some(order))
+        runtime.get_mut(this)?.order = Some(order);
+        Ok(())
     }
 
     /// Asked once the level's actors and waits are gone, so a listener has outlived them.
@@ -198,11 +206,10 @@ impl Timeline {
 
     /// Moves on, and says whether it has finished.
     fn step(&mut self, seconds: f64) -> bool {
-        let (length, direction) = (self.length(), if self.is_reversed { -1.0 } else { 1.0 });
-        let (position, end) = (
-            self.position + direction * self.play_rate * seconds,
-            if self.is_reversed { 0.0 } else { length },
-        );
+        let length = self.length();
+        let direction = if self.is_reversed { -1.0 } else { 1.0 };
+        let position = self.position + direction * self.play_rate * seconds;
+        let end = if self.is_reversed { 0.0 } else { length };
         let is_finished = !self.looping && (end - position) * direction <= MICROSECOND;
         self.position = if is_finished {
             end
@@ -220,7 +227,8 @@ impl Timeline {
 
     pub(crate) fn advance(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         // It may be stopped below, and then nothing else keeps it for its listeners.
-        let (_root, seconds) = (runtime.root(this)?, World::of(runtime)?.clock.game.delta);
+        let _root = runtime.root(this)?;
+        let seconds = World::of(runtime)?.clock.game.delta;
         if let Err(error) = runtime.get(this)?.check_numbers() {
             Self::stop(runtime, this)?;
             return runtime.report::<()>(Err(error)).map(drop);

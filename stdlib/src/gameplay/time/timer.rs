@@ -86,7 +86,8 @@ impl Alarm {
     }
 
     fn start(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
-        let (seconds, started) = (runtime.get(this)?.seconds, World::of(runtime)?.clock.game.now);
+        let seconds = runtime.get(this)?.seconds;
+        let started = World::of(runtime)?.clock.game.now;
         let order = Schedule::add(runtime, seconds, false, Action::Ring(this))?;
         runtime.get_mut(this)?.countdown = Some(Countdown { order, started, round: 1.0 });
         runtime.add_to_root(this)
@@ -136,7 +137,8 @@ impl Timer {
             Main::Starting => true,
             Main::Started(task) => owner.is_none() && runtime.resumed_task() == Some(task),
         };
-        let (alarm, seconds) = (runtime.create_native()?, seconds.max(0.0));
+        let alarm = runtime.create_native()?;
+        let seconds = seconds.max(0.0);
         *runtime.get_mut(&alarm)? = Alarm { owner, seconds, is_looping, is_mains, countdown: None };
         function.bind_to(runtime, &alarm, "OnDue")?;
         Alarm::start(runtime, *alarm).map(|()| Self { alarm: Some(*alarm) })
@@ -145,7 +147,9 @@ impl Timer {
     /// Stops it.
     #[ufunction]
     pub fn cancel(self, runtime: &mut Runtime) {
-        self.alarm.into_iter().for_each(|alarm| Alarm::stop(runtime, alarm));
+        if let Some(alarm) = self.alarm {
+            Alarm::stop(runtime, alarm);
+        }
     }
 
     /// Starts its countdown afresh, also after it has fired or been cancelled.
@@ -163,8 +167,8 @@ impl Timer {
     /// The game time until it next fires; 0 if it is not active.
     #[ufunction(pure)]
     pub fn remaining(self, runtime: &mut Runtime) -> Result<f64> {
-        let (now, alarm) =
-            (World::of(runtime)?.clock.game.now, self.alarm.filter(|_| self.is_active(runtime)));
+        let now = World::of(runtime)?.clock.game.now;
+        let alarm = self.alarm.filter(|_| self.is_active(runtime));
         let due = alarm.and_then(|alarm| runtime.get(alarm).ok()?.due());
         Ok(due.map_or(0.0, |due| (due - now).max(0.0)))
     }

@@ -41,7 +41,8 @@ impl Server<'_> {
                 lists[place.script].push(diagnostic(range, problem.severity(), lines.join("\n")));
             }
             for (document, diagnostics) in program.documents.iter().zip(lists) {
-                let (uri, version) = (document.uri.clone(), document.version);
+                let uri = document.uri.clone();
+                let version = document.version;
                 if version.is_some() || !diagnostics.is_empty() {
                     current.entry(uri::to_path(&uri)).or_insert(Report {
                         uri,
@@ -70,7 +71,9 @@ impl Server<'_> {
 
     fn report(&self, Report { uri, version, diagnostics }: &Report) {
         let mut parameters = json!({ "uri": uri, "diagnostics": diagnostics });
-        version.iter().for_each(|version| parameters["version"] = json!(version));
+        if let Some(version) = version {
+            parameters["version"] = json!(version);
+        }
         self.notify("textDocument/publishDiagnostics", parameters);
     }
 }

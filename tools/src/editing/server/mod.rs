@@ -127,7 +127,8 @@ impl Server<'_> {
     }
 
     fn take_messages(&mut self) {
-        let (messages, mut patience) = (self.connection.receiver.clone(), PAUSE);
+        let messages = self.connection.receiver.clone();
+        let mut patience = PAUSE;
         loop {
             let message = messages.recv_timeout(patience);
             patience = if message.is_ok() { PAUSE } else { IDLE };

@@ -64,7 +64,8 @@ fn files_under(folder: &Path, depth: usize) -> Option<Vec<PathBuf>> {
 
 /// The folders that may be a file's program, innermost first, and the nearest declaration files.
 fn candidates<'a>(file: &'a Path, editor: &impl Editor) -> (Vec<&'a Path>, Vec<PathBuf>) {
-    let (mut folders, mut with_scripts) = (Vec::new(), 0);
+    let mut folders = Vec::new();
+    let mut with_scripts = 0;
     for folder in file.ancestors().skip(1).filter(|_| file.is_absolute()) {
         let mut files = files_under(folder, 1).unwrap_or_default();
         let has_scripts = folders.is_empty() || files.iter().any(|it| has_ending(it, SCRIPT));

@@ -43,7 +43,9 @@ fn refused(reason: String) -> Failure {
 
 /// Adds a field that the protocol wants left out rather than null.
 fn with(mut object: Value, key: &str, value: Option<Value>) -> Value {
-    value.into_iter().for_each(|value| object[key] = value);
+    if let Some(value) = value {
+        object[key] = value;
+    }
     object
 }
 
@@ -141,9 +143,12 @@ impl Server<'_> {
         let takes_offsets = client["parameterInformation"]["labelOffsetSupport"] == true;
         // These count in UTF-16 whatever the positions do.
         let units = |end: usize| signature.label[..end].encode_utf16().count();
-        let parameters = signature.parameters.iter().map(|range| match takes_offsets {
-            true => json!({ "label": [units(range.start), units(range.end)] }),
-            false => json!({ "label": signature.label[range.clone()] }),
+        let parameters = signature.parameters.iter().map(|range| {
+            if takes_offsets {
+                json!({ "label": [units(range.start), units(range.end)] })
+            } else {
+                json!({ "label": signature.label[range.clone()] })
+            }
         });
         let shown =
             json!({ "label": signature.label, "parameters": parameters.collect::<Value>() });
@@ -219,7 +224,8 @@ fn prepare_rename(question: &Question) -> Answer {
 }
 
 fn rename(question: &Question) -> Answer {
-    let (name, program) = (field::<String>(&question.parameters, "/newName")?, &question.program);
+    let name = field::<String>(&question.parameters, "/newName")?;
+    let program = &question.program;
     let places = program.analysis.rename(question.cursor, &name).map_err(refused)?;
     let changes = places.chunk_by(|left, right| left.script == right.script).map(|places| {
         let edits = places.iter().map(|it| json!({ "range": question.range(it), "newText": name }));

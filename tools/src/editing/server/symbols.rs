@@ -28,10 +28,7 @@ pub fn kinds(kind: Kind) -> (Item, Symbol) {
 }
 
 pub fn of_document(document: &Document, is_nested: bool) -> Value {
-    match is_nested {
-        true => nested(document, &outline(&document.script)),
-        false => flat(document, "").into(),
-    }
+    if is_nested { nested(document, &outline(&document.script)) } else { flat(document, "").into() }
 }
 
 pub fn matching(programs: &[Rc<Program>], query: &str) -> Value {
@@ -41,7 +38,8 @@ pub fn matching(programs: &[Rc<Program>], query: &str) -> Value {
 
 /// The location of a global, or of a type's member.
 pub fn find(document: &Document, names: &[String]) -> Option<Value> {
-    let (headings, (name, owners)) = (outline(&document.script), names.split_last()?);
+    let headings = outline(&document.script);
+    let (name, owners) = names.split_last()?;
     let owner = headings.iter().find(|heading| owners.contains(&heading.name));
     // A native that is a method of a value is declared as a global function.
     let members = owner.iter().flat_map(|owner| &owner.children);

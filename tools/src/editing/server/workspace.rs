@@ -61,8 +61,17 @@ pub struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub fn new(host: Host<'a>, units: Units, folders: Vec<PathBuf>) -> Self {
-        let (complaints, open, doubtful, saved, natives, programs) = Default::default();
-        Self { host, units, folders, complaints, open, doubtful, saved, natives, programs }
+        Self {
+            host,
+            units,
+            folders,
+            complaints: Default::default(),
+            open: Default::default(),
+            doubtful: Default::default(),
+            saved: Default::default(),
+            natives: Default::default(),
+            programs: Default::default(),
+        }
     }
 
     pub fn open(&mut self, uri: &str, version: i32, text: &str) {
@@ -115,9 +124,10 @@ impl<'a> Workspace<'a> {
         if let Some((_, document)) = self.saved.get(path).filter(|saved| saved.0 == stamp) {
             return document.clone();
         }
-        let read = match path.is_file() {
-            true => File::open(path).and_then(read_text),
-            false => Err(std::io::ErrorKind::NotFound.into()),
+        let read = if path.is_file() {
+            File::open(path).and_then(read_text)
+        } else {
+            Err(std::io::ErrorKind::NotFound.into())
         };
         // Editors do not count the mark as a column.
         let text = read.as_ref().map_or("", |(text, _)| text.trim_start_matches('\u{FEFF}'));

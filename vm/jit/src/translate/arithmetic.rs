@@ -30,7 +30,8 @@ impl Translator<'_, '_, '_> {
         left: Register,
         right: Operand<i64>,
     ) {
-        let (left, right) = (self.get(left), self.int_operand(right));
+        let left = self.get(left);
+        let right = self.int_operand(right);
         let value = match operation {
             IntOperation::Add => self.builder.ins().iadd(left, right),
             IntOperation::Subtract => self.builder.ins().isub(left, right),
@@ -59,9 +60,12 @@ impl Translator<'_, '_, '_> {
 
     /// The processor traps on a divisor of zero, and on `MinInt / -1`.
     fn divide(&mut self, gives_remainder: bool, left: Value, right: Value) -> Value {
-        let divide = |it: &mut Self, right| match gives_remainder {
-            true => it.builder.ins().srem(left, right),
-            false => it.builder.ins().sdiv(left, right),
+        let divide = |it: &mut Self, right| {
+            if gives_remainder {
+                it.builder.ins().srem(left, right)
+            } else {
+                it.builder.ins().sdiv(left, right)
+            }
         };
         if self.known_int(right).is_some_and(|divisor| divisor != 0 && divisor != -1) {
             return divide(self, right);
@@ -70,7 +74,8 @@ impl Translator<'_, '_, '_> {
             let is_zero = it.compare(IntCC::Equal, right, 0);
             it.give_up_if(is_zero, slow);
         });
-        let (wide, done) = (self.builder.create_block(), self.builder.create_block());
+        let wide = self.builder.create_block();
+        let done = self.builder.create_block();
         let result = self.builder.append_block_param(done, I64);
 
         // Many processors divide in 32 bits three times as fast.
@@ -78,15 +83,17 @@ impl Translator<'_, '_, '_> {
         let is_wide = self.compare(IntCC::UnsignedGreaterThan, both, i32::MAX.into());
         self.leave_if(is_wide, wide);
         let [dividend, divisor] = [left, right].map(|it| self.builder.ins().ireduce(I32, it));
-        let value = match gives_remainder {
-            true => self.builder.ins().urem(dividend, divisor),
-            false => self.builder.ins().udiv(dividend, divisor),
+        let value = if gives_remainder {
+            self.builder.ins().urem(dividend, divisor)
+        } else {
+            self.builder.ins().udiv(dividend, divisor)
         };
         let value = self.builder.ins().uextend(I64, value);
         self.jump_with(done, &[value]);
 
         self.go_on_in(wide);
-        let (negates, one) = (self.compare(IntCC::Equal, right, -1), self.int(1));
+        let negates = self.compare(IntCC::Equal, right, -1);
+        let one = self.int(1);
         let divisor = self.builder.ins().select(negates, one, right);
         let value = divide(self, divisor);
         let negated = self.builder.ins().ineg(value);
@@ -103,7 +110,8 @@ impl Translator<'_, '_, '_> {
         left: Register,
         right: Operand<f64>,
     ) {
-        let (left, right) = (self.get(left), self.float_operand(right));
+        let left = self.get(left);
+        let right = self.float_operand(right);
         let value = match operation {
             FloatOperation::Add => self.builder.ins().fadd(left, right),
             FloatOperation::Subtract => self.builder.ins().fsub(left, right),
@@ -119,10 +127,8 @@ impl Translator<'_, '_, '_> {
                 } else {
                     FloatCC::GreaterThan
                 };
-                let (is_better, is_nan) = (
-                    self.builder.ins().fcmp(order, right, left),
-                    self.builder.ins().fcmp(FloatCC::Unordered, left, left),
-                );
+                let is_better = self.builder.ins().fcmp(order, right, left);
+                let is_nan = self.builder.ins().fcmp(FloatCC::Unordered, left, left);
                 let takes_right = self.builder.ins().bor(is_better, is_nan);
                 self.builder.ins().select(takes_right, right, left)
             }

@@ -60,17 +60,21 @@ impl<'image> Translator<'_, 'image, '_> {
 
     /// Where a function has only a few bodies, the small ones are inlined behind a test each.
     fn call_virtual(&mut self, function: &'image Function, slot: VirtualSlot, site: &CallSite) {
-        let (image, mut bodies, mut next) = (self.linker.image, vec![function.id], 0);
+        let image = self.linker.image;
+        let mut bodies = vec![function.id];
+        let mut next = 0;
         while let Some(body) = bodies.get(next).filter(|_| bodies.len() <= MOST_TESTED_BODIES + 1) {
             bodies.extend(self.linker.overrides.get(body).into_iter().flatten());
             next += 1;
         }
         let is_complete = next == bodies.len();
         let object = self.get(site.arguments[0]);
-        let (callee, done) = (self.dispatch(object, slot), self.builder.create_block());
+        let callee = self.dispatch(object, slot);
+        let done = self.builder.create_block();
         for body in bodies.into_iter().filter(|_| is_complete).map(|id| image.function(id)) {
             if self.is_worth_inlining(body) {
-                let (address, other) = (self.address_of(body), self.builder.create_block());
+                let address = self.address_of(body);
+                let other = self.builder.create_block();
                 let is_other = self.builder.ins().icmp(IntCC::NotEqual, callee, address);
                 self.leave_if(is_other, other);
                 self.inline(body, site);
@@ -99,15 +103,19 @@ impl<'image> Translator<'_, 'image, '_> {
     }
 
     pub(super) fn assign_results(&mut self, first: Register, outputs: &[Value]) {
-        outputs.iter().enumerate().for_each(|(slot, value)| self.assign(first.plus(slot), *value));
+        for (slot, value) in outputs.iter().enumerate() {
+            self.assign(first.plus(slot), *value);
+        }
     }
 
     fn inline(&mut self, function: &'image Function, site: &CallSite) {
         self.linker.inlined.push(function.id);
         self.inline_budget -= function.code().map_or(0, |code| code.links.len());
-        let (arguments, depth) = (self.arguments(site), self.add(self.frame().depth, -1));
+        let arguments = self.arguments(site);
+        let depth = self.add(self.frame().depth, -1);
         self.count_step();
-        let (returned, faulted) = (self.builder.create_block(), self.cold_block());
+        let returned = self.builder.create_block();
+        let faulted = self.cold_block();
         let outputs: Vec<_> = function
             .outputs
             .iter()
@@ -146,7 +154,9 @@ impl<'image> Translator<'_, 'image, '_> {
     fn call_entry_of(&mut self, function: &Function, callee: Option<Value>, site: &CallSite) {
         let mut arguments = vec![self.builder.use_var(self.fuel), self.frame().depth];
         arguments.append(&mut self.arguments(site));
-        function.written.iter().for_each(|input| _ = self.take(site.arguments[*input]));
+        for input in &function.written {
+            _ = self.take(site.arguments[*input]);
+        }
         let call =
             self.with_roots(|it| match (callee, it.linker.entries.get(&function.id).copied()) {
                 (None, Some(entry)) => {
@@ -168,11 +178,9 @@ impl<'image> Translator<'_, 'image, '_> {
             });
         let results = self.builder.inst_results(call).to_vec();
         let (outputs, written) = results[1..].split_at(function.outputs.len());
-        function
-            .written
-            .iter()
-            .zip(written)
-            .for_each(|(input, value)| self.set(site.arguments[*input], *value));
+        for (input, value) in function.written.iter().zip(written) {
+            self.set(site.arguments[*input], *value);
+        }
         self.after_call(results[0], site, outputs);
     }
 
@@ -186,8 +194,8 @@ impl<'image> Translator<'_, 'image, '_> {
 
     /// Calls a function's direct entry if it has one by then, and otherwise the VM.
     fn call_through(&mut self, callee: Value, shape: Shape, arguments: &[Value]) -> Inst {
-        let (signature, address) =
-            (self.builder.import_signature(shape.signature()), self.builder.declare_var(I64));
+        let signature = self.builder.import_signature(shape.signature());
+        let address = self.builder.declare_var(I64);
         let entry = self.load(Region::Runtime, I64, callee, abi::FUNCTION_DIRECT_ENTRY);
         self.builder.def_var(address, entry);
         let is_missing = self.compare(IntCC::Equal, entry, 0);

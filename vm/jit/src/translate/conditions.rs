@@ -46,25 +46,30 @@ impl Translator<'_, '_, '_> {
                 self.compare(IntCC::NotEqual, source, 0)
             }
             Condition::Same(left, right) => {
-                let (left, right) = (self.get(left), self.get(right));
+                let left = self.get(left);
+                let right = self.get(right);
                 self.builder.ins().icmp(IntCC::Equal, left, right)
             }
             Condition::Int(comparison, left, right) => {
-                let (left, right) = (self.get(left), self.int_operand(right));
+                let left = self.get(left);
+                let right = self.int_operand(right);
                 self.builder.ins().icmp(codes(comparison).0, left, right)
             }
             Condition::Float(comparison, left, right) => {
-                let (left, right) = (self.get(left), self.float_operand(right));
+                let left = self.get(left);
+                let right = self.float_operand(right);
                 self.builder.ins().fcmp(codes(comparison).1, left, right)
             }
             Condition::Valid(object) => {
-                let (object, no) = (self.get(object), no(self));
+                let object = self.get(object);
+                let no = no(self);
                 self.leave_if_zero(object, no);
                 let state = self.load(Region::Runtime, I8, object, abi::OBJECT_STATE);
                 self.compare(IntCC::Equal, state, 0)
             }
             Condition::Is(source, wanted) => {
-                let (mut class, block) = (self.get(source), no(self));
+                let mut class = self.get(source);
+                let block = no(self);
                 if self.kind(source) == SlotKind::Object {
                     let is_valid = self.flag(&Condition::Valid(source), no);
                     self.leave_if_zero(is_valid, block);
@@ -99,7 +104,8 @@ impl Translator<'_, '_, '_> {
         let length_offset =
             abi::CLASS_INTERFACE_BLOCKS + FlatSlice::<InterfaceBlock>::LENGTH_OFFSET as i32;
         let length = self.load(Region::Runtime, I64, class, length_offset);
-        let (mask, number) = (self.add(length, -1), self.int(interface.into()));
+        let mask = self.add(length, -1);
+        let number = self.int(interface.into());
         let index = self.builder.ins().band(mask, number);
         let places = self.load(Region::Runtime, I64, class, abi::CLASS_INTERFACE_BLOCKS);
         self.indexed(places, index, size_of::<InterfaceBlock>())

@@ -94,7 +94,8 @@ impl Translator<'_, '_, '_> {
                 let is_there = it.builder.ins().uextend(I64, is_there);
                 return it.set(result, is_there);
             };
-            let (missing, done) = (it.builder.create_block(), it.builder.create_block());
+            let missing = it.builder.create_block();
+            let done = it.builder.create_block();
             let types = kinds.iter().copied().map(machine_type);
             let values: Vec<_> =
                 types.clone().map(|ty| it.builder.append_block_param(done, ty)).collect();
@@ -107,16 +108,18 @@ impl Translator<'_, '_, '_> {
                 (0..kinds.len()).map(|slot| it.get(default.plus(slot))).collect();
             it.jump_with(done, &defaults);
             it.go_on_in(done);
-            kinds.iter().zip(&values).for_each(|(kind, value)| it.retain(*kind, *value));
-            values
-                .into_iter()
-                .enumerate()
-                .for_each(|(slot, value)| it.assign(result.plus(slot), value));
+            for (kind, value) in kinds.iter().zip(&values) {
+                it.retain(*kind, *value);
+            }
+            for (slot, value) in values.into_iter().enumerate() {
+                it.assign(result.plus(slot), value);
+            }
         });
     }
 
     fn is_valid_index(&mut self, cell: Value, index: Register, result: Register) {
-        let (cell, index) = (self.cell_or_empty(cell), self.get(index));
+        let cell = self.cell_or_empty(cell);
+        let index = self.get(index);
         let length = self.load(Region::Length, I64, cell, abi::CELL_LENGTH);
         let is_inside = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, length);
         let is_inside = self.builder.ins().uextend(I64, is_inside);
@@ -159,9 +162,11 @@ impl Translator<'_, '_, '_> {
         self.give_up_if(is_full, slow);
         let values: Vec<_> =
             (0..array.kinds.len()).map(|slot| self.get(first.plus(slot))).collect();
-        array.kinds.iter().zip(&values).for_each(|(kind, value)| self.retain(*kind, *value));
-        let (end, length) =
-            (self.indexed(array.cell, array.length, array.stride), self.add(array.length, 1));
+        for (kind, value) in array.kinds.iter().zip(&values) {
+            self.retain(*kind, *value);
+        }
+        let end = self.indexed(array.cell, array.length, array.stride);
+        let length = self.add(array.length, 1);
         self.store_element(array, end, &values);
         self.store(Region::Length, length, array.cell, abi::CELL_LENGTH);
     }
@@ -176,8 +181,12 @@ impl Translator<'_, '_, '_> {
         if removes {
             self.store(Region::Length, index, array.cell, abi::CELL_LENGTH);
         } else {
-            array.kinds.iter().zip(&values).for_each(|(kind, value)| self.retain(*kind, *value));
+            for (kind, value) in array.kinds.iter().zip(&values) {
+                self.retain(*kind, *value);
+            }
         }
-        values.into_iter().enumerate().for_each(|(slot, it)| self.assign(result.plus(slot), it));
+        for (slot, it) in values.into_iter().enumerate() {
+            self.assign(result.plus(slot), it);
+        }
     }
 }

@@ -30,10 +30,8 @@ impl Translator<'_, '_, '_> {
             let is_none = it.compare(IntCC::Equal, cell, 0);
             it.give_up_if(is_none, slow);
             let has_object = it.load(Region::Runtime, I8, cell, abi::DELEGATE_HAS_OBJECT);
-            let (objects, bound) = (
-                it.builder.ins().uextend(I64, has_object),
-                it.load(Region::Length, I64, cell, abi::CELL_LENGTH),
-            );
+            let objects = it.builder.ins().uextend(I64, has_object);
+            let bound = it.load(Region::Length, I64, cell, abi::CELL_LENGTH);
             let has_more = it.builder.ins().icmp(IntCC::NotEqual, objects, bound);
             it.give_up_if(has_more, slow);
             let function = it.load(Region::Runtime, I64, cell, abi::DELEGATE_FUNCTION);
@@ -41,7 +39,8 @@ impl Translator<'_, '_, '_> {
             let is_missing = it.compare(IntCC::Equal, entry, 0);
             it.give_up_if(is_missing, slow);
 
-            let (global, done) = (it.builder.create_block(), it.builder.create_block());
+            let global = it.builder.create_block();
+            let done = it.builder.create_block();
             it.leave_if_zero(has_object, global);
             let object = it.load(Region::Runtime, I64, cell, abi::DELEGATE_BOUND);
             let state = it.load(Region::Runtime, I8, object, abi::OBJECT_STATE);
@@ -80,20 +79,21 @@ impl Translator<'_, '_, '_> {
 
     /// Gives a register the delegate, or `none` if that is unbound or its object destroyed.
     pub(super) fn listener(&mut self, delegate: Value, result: Register) {
-        let (deaf, done) = (self.cold_block(), self.builder.create_block());
+        let not_listening = self.cold_block();
+        let done = self.builder.create_block();
         let listener = self.builder.append_block_param(done, I64);
-        self.leave_if_zero(delegate, deaf);
+        self.leave_if_zero(delegate, not_listening);
         let is_unbound = self.load(Region::Runtime, I8, delegate, abi::DELEGATE_IS_UNBOUND);
-        self.leave_if(is_unbound, deaf);
+        self.leave_if(is_unbound, not_listening);
         let has_object = self.load(Region::Runtime, I8, delegate, abi::DELEGATE_HAS_OBJECT);
         self.when(has_object, false, |it| {
             let object = it.load(Region::Runtime, I64, delegate, abi::DELEGATE_BOUND);
             let is_destroyed = it.load(Region::Runtime, I8, object, abi::OBJECT_STATE);
-            it.leave_if(is_destroyed, deaf);
+            it.leave_if(is_destroyed, not_listening);
         });
         self.add_to_count(delegate, 1);
         self.jump_with(done, &[delegate]);
-        self.go_on_in(deaf);
+        self.go_on_in(not_listening);
         let none = self.int(0);
         self.jump_with(done, &[none]);
         self.go_on_in(done);

@@ -85,7 +85,8 @@ impl<'image> Translator<'_, 'image, '_> {
     }
 
     pub(super) fn enter_from_buffer(&mut self, function: &'image Function, parameters: &[Value]) {
-        let (machine, buffer) = (parameters[0], parameters[1]);
+        let machine = parameters[0];
+        let buffer = parameters[1];
         self.is_leaf = is_leaf(self.linker, function);
         let calls = |instruction: &Instruction| matches!(instruction, Instruction::Call { .. });
         let calls_out = !self.is_leaf || instructions_of(function).iter().any(calls);
@@ -101,7 +102,8 @@ impl<'image> Translator<'_, 'image, '_> {
         }
         let mut inputs = Vec::new();
         for (slot, kind) in function.inputs.iter().enumerate() {
-            let (ty, offset) = (machine_type(*kind), offset_of_slot(slot));
+            let ty = machine_type(*kind);
+            let offset = offset_of_slot(slot);
             // Nothing changes a lent input during the call, so it is loaded only where it is used.
             let flags = MemFlagsData::trusted();
             let flags =

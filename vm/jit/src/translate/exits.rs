@@ -40,7 +40,8 @@ impl Translator<'_, '_, '_> {
     }
 
     pub(super) fn fault_if(&mut self, condition: Value) {
-        let (block, next) = (self.cold_block(), self.next_block());
+        let block = self.cold_block();
+        let next = self.next_block();
         self.builder.ins().brif(condition, block, &[], next, &[]);
         self.go_on_in(block);
         self.fault();
@@ -96,8 +97,9 @@ impl Translator<'_, '_, '_> {
     }
 
     pub(super) fn return_(&mut self, value: Option<Register>) {
-        let (function, flow, position) =
-            (self.frame().function, self.frame().flow, self.frame().position);
+        let function = self.frame().function;
+        let flow = self.frame().flow;
+        let position = self.frame().position;
         let results: Vec<_> =
             (0..function.outputs.len()).filter_map(|slot| Some(value?.plus(slot))).collect();
         if let Exit::ToInterpreter(registers) = self.frame().exit {
@@ -140,8 +142,8 @@ impl Translator<'_, '_, '_> {
         let leaving = self.cold_block();
         for (handler, block) in unwinders {
             self.builder.switch_to_block(block);
-            let (function, position) =
-                (self.address_of(self.frame().function), self.builder.block_params(block)[0]);
+            let function = self.address_of(self.frame().function);
+            let position = self.builder.block_params(block)[0];
             self.call_helper(abi::trace, [function, position]);
             let Some(handler) = handler else {
                 self.builder.ins().jump(leaving, &[]);
@@ -152,7 +154,9 @@ impl Translator<'_, '_, '_> {
             self.leave_if(is_limit, leaving);
             self.reload_fuel();
             // The instruction that faulted may have shared an array first.
-            self.frame().registers().for_each(|register| self.refresh_bounds(register));
+            for register in self.frame().registers() {
+                self.refresh_bounds(register);
+            }
             self.jump(handler);
         }
         self.builder.switch_to_block(leaving);

@@ -87,7 +87,8 @@ impl<'image> Frame<'image> {
             is_reached_from_later[handler.target.index()] = true;
         }
         // Walked backwards, so that a loop's start is known before its body is seen.
-        let (mut loop_start, mut indexed) = (usize::MAX, Vec::new());
+        let mut loop_start = usize::MAX;
+        let mut indexed = Vec::new();
         for (position, instruction) in instructions.iter().enumerate().rev() {
             // A call before it may do its work, and jump past it.
             if matches!(instruction, Instruction::Suspend { .. }) {
@@ -191,10 +192,13 @@ impl<'image> Translator<'_, 'image, '_> {
 
     /// Gives a register a value that brings its own count, and releases what it may have held.
     pub(super) fn assign(&mut self, register: Register, value: Value) {
-        let (frame, kind) = (self.frame(), self.kind(register));
+        let frame = self.frame();
+        let kind = self.kind(register);
         let old = (kind.is_counted() && frame.flow.may_hold(frame.position, register))
             .then(|| self.get(register));
-        old.into_iter().for_each(|old| self.release(old));
+        if let Some(old) = old {
+            self.release(old);
+        }
         self.set(register, value);
     }
 
@@ -210,14 +214,16 @@ impl<'image> Translator<'_, 'image, '_> {
         self.builder.def_var(length_variable, length);
         if let Some(writable) = writable {
             let count = self.load(Region::Count, I64, cell, abi::CELL_COUNT);
-            let (is_unshared, zero) = (self.compare(IntCC::Equal, count, 1), self.int(0));
+            let is_unshared = self.compare(IntCC::Equal, count, 1);
+            let zero = self.int(0);
             let limit = self.builder.ins().select(is_unshared, length, zero);
             self.builder.def_var(writable, limit);
         }
     }
 
     pub(super) fn effects(&self) -> Vec<Effect> {
-        let (frame, mut effects) = (self.frame(), Vec::new());
+        let frame = self.frame();
+        let mut effects = Vec::new();
         frame.function.each_effect(&self.linker.image.registry, frame.position, |effect| {
             effects.push(effect)
         });

@@ -17,10 +17,8 @@ impl Translator<'_, '_, '_> {
         let [left, right]: [Vec<_>; 2] =
             operands.map(|first| (0..width).map(|axis| self.get(first.plus(axis))).collect());
         let mut turn = |from: usize, to: usize| {
-            let (forth, back) = (
-                self.builder.ins().fmul(left[from], right[to]),
-                self.builder.ins().fmul(right[from], left[to]),
-            );
+            let forth = self.builder.ins().fmul(left[from], right[to]);
+            let back = self.builder.ins().fmul(right[from], left[to]);
             self.builder.ins().fsub(forth, back)
         };
         let values = match operation {
@@ -36,7 +34,9 @@ impl Translator<'_, '_, '_> {
             }
             GeometryOperation::Normalize => return self.normalize(&left, result),
         };
-        values.into_iter().enumerate().for_each(|(axis, value)| self.set(result.plus(axis), value));
+        for (axis, value) in values.into_iter().enumerate() {
+            self.set(result.plus(axis), value);
+        }
     }
 
     fn dot(&mut self, left: &[Value], right: &[Value]) -> Value {

@@ -66,7 +66,8 @@ pub fn translate<'image>(
     function: &'image Function,
     entry: Entry,
 ) -> Compiled<()> {
-    let (parameters, fuel) = (begin(builder), builder.declare_var(I64));
+    let parameters = begin(builder);
+    let fuel = builder.declare_var(I64);
     let mut translator = Translator {
         linker,
         builder,
@@ -121,9 +122,10 @@ impl<'image> Translator<'_, 'image, '_> {
                 if is_open {
                     self.builder.ins().jump(block, &[]);
                 }
-                match self.frame().is_reached_from_later[position] {
-                    true => self.builder.switch_to_block(block),
-                    false => self.go_on_in(block),
+                if self.frame().is_reached_from_later[position] {
+                    self.builder.switch_to_block(block)
+                } else {
+                    self.go_on_in(block)
                 }
                 self.usable.clone_from(&usable_outside);
             } else if !is_open {
@@ -150,7 +152,8 @@ impl<'image> Translator<'_, 'image, '_> {
     /// Cranelift's time grows with the blocks times the values that live through them. A function
     /// that turns out too large is closed off with traps, and never compiled.
     fn is_too_large(&self) -> bool {
-        let (dfg, registers) = (&self.builder.func.dfg, self.frames[0].code.kinds.len());
+        let dfg = &self.builder.func.dfg;
+        let registers = self.frames[0].code.kinds.len();
         dfg.num_insts() > MOST_OPERATIONS || dfg.num_blocks() * registers > LARGEST_AREA
     }
 
@@ -197,13 +200,15 @@ impl<'image> Translator<'_, 'image, '_> {
             }
             (&I::Cast { result, source, class }, _) => self.cast(result, source, class),
             (&I::Branch { ref condition, expected, target }, _) => {
-                let (target, next) = (self.frame().block(target), self.builder.create_block());
+                let target = self.frame().block(target);
+                let next = self.builder.create_block();
                 self.branch(condition, if expected { [target, next] } else { [next, target] });
                 self.go_on_in(next);
             }
             (&I::Next { counter, last, target }, _) => {
-                let (done, counted, last) =
-                    (self.builder.create_block(), self.get(counter), self.get(last));
+                let done = self.builder.create_block();
+                let counted = self.get(counter);
+                let last = self.get(last);
                 let is_last =
                     self.builder.ins().icmp(IntCC::SignedGreaterThanOrEqual, counted, last);
                 self.leave_if(is_last, done);
@@ -339,8 +344,8 @@ impl<'image> Translator<'_, 'image, '_> {
 
     /// Does `then` if the value is not zero.
     fn when(&mut self, condition: Value, is_rare: bool, then: impl FnOnce(&mut Self)) {
-        let (taken, after) =
-            (if is_rare { self.cold_block() } else { self.next_block() }, self.next_block());
+        let taken = if is_rare { self.cold_block() } else { self.next_block() };
+        let after = self.next_block();
         self.builder.ins().brif(condition, taken, &[], after, &[]);
         self.go_on_in(taken);
         then(self);

@@ -51,9 +51,10 @@ impl Translator<'_, '_, '_> {
         if native.reach == Reach::Runtime {
             self.set_machine_field(abi::MACHINE_DEPTH, self.frame().depth);
         }
-        let given = match native.reach >= Reach::Heap {
-            true => self.with_roots(|it| it.enter_native(native, arguments)),
-            false => self.enter_native(native, arguments),
+        let given = if native.reach >= Reach::Heap {
+            self.with_roots(|it| it.enter_native(native, arguments))
+        } else {
+            self.enter_native(native, arguments)
         };
         self.take_back_from_native(native.function, site);
 
@@ -73,8 +74,8 @@ impl Translator<'_, '_, '_> {
         let mut outputs = Vec::new();
         for (slot, kind) in native.function.outputs.iter().enumerate() {
             outputs.push(if native.gives_struct() {
-                let (machine, offset) =
-                    (self.machine(), abi::MACHINE_NATIVE_RESULT + offset_of_slot(slot));
+                let machine = self.machine();
+                let offset = abi::MACHINE_NATIVE_RESULT + offset_of_slot(slot);
                 self.load(Region::Machine, machine_type(*kind), machine, offset)
             } else {
                 given
@@ -162,7 +163,8 @@ impl Translator<'_, '_, '_> {
     /// The fuel must be in the machine.
     pub(super) fn fault_if_native_has(&mut self, function: &Function) {
         let pending = self.machine_field(abi::MACHINE_PENDING);
-        let (faulted, next) = (self.cold_block(), self.next_block());
+        let faulted = self.cold_block();
+        let next = self.next_block();
         self.builder.ins().brif(pending, faulted, &[], next, &[]);
         self.go_on_in(faulted);
         let trace = [self.address_of(function), self.int(0)];

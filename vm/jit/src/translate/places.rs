@@ -91,8 +91,8 @@ impl Translator<'_, '_, '_> {
         self.checked_length(table, changes, slow);
         let arguments = [self.machine(), table, self.get(key)];
         if self.kind(key).is_counted() {
-            let (text, per_step) =
-                (self.cell_or_empty(arguments[2]), self.int(abi::TEXT_BYTES_PER_STEP as i64));
+            let text = self.cell_or_empty(arguments[2]);
+            let per_step = self.int(abi::TEXT_BYTES_PER_STEP as i64);
             let bytes = self.load(Region::Length, I64, text, abi::CELL_LENGTH);
             let steps = self.builder.ins().udiv(bytes, per_step);
             self.charge(steps, slow);
@@ -129,7 +129,8 @@ impl Translator<'_, '_, '_> {
                 }
                 _ => unreachable!("the host's containers are left to shared code"),
             };
-            let (cell, index) = (self.cell_at(at), self.get(index));
+            let cell = self.cell_at(at);
+            let index = self.get(index);
             let bounds = if let At::Register(array) = at {
                 self.frame().bounds.get(&array).copied()
             } else {
@@ -178,11 +179,12 @@ impl Translator<'_, '_, '_> {
                         .collect()
                 }
             };
-            path.kinds.iter().zip(&values).for_each(|(kind, value)| it.retain(*kind, *value));
-            values
-                .into_iter()
-                .enumerate()
-                .for_each(|(slot, value)| it.assign(result.plus(slot), value));
+            for (kind, value) in path.kinds.iter().zip(&values) {
+                it.retain(*kind, *value);
+            }
+            for (slot, value) in values.into_iter().enumerate() {
+                it.assign(result.plus(slot), value);
+            }
         });
     }
 
@@ -230,17 +232,19 @@ impl Translator<'_, '_, '_> {
                     .zip(values)
                     .map(|((_, scalar), value)| it.narrow(value, *scalar, slow))
                     .collect();
-                return scalars
-                    .iter()
-                    .zip(narrowed)
-                    .for_each(|((inner, _), value)| it.store(region, value, base, offset + inner));
+                for ((inner, _), value) in scalars.iter().zip(narrowed) {
+                    it.store(region, value, base, offset + inner);
+                }
+                return;
             }
             for (slot, (kind, value)) in path.kinds.iter().zip(values).enumerate() {
                 let offset = offset + offset_of_slot(slot);
                 it.retain(*kind, value);
                 let old = kind.is_counted().then(|| it.load(region, I64, base, offset));
                 it.store(region, value, base, offset);
-                old.into_iter().for_each(|old| it.release(old));
+                if let Some(old) = old {
+                    it.release(old);
+                }
             }
         });
     }

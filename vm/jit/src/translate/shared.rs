@@ -63,8 +63,9 @@ impl Translator<'_, '_, '_> {
 
     /// The address of the frame at one depth of inlining, with its function and position set.
     fn open_frame(&mut self, level: usize) -> Value {
-        let (function, code, position) =
-            (self.frames[level].function, self.frames[level].code, self.frames[level].position);
+        let function = self.frames[level].function;
+        let code = self.frames[level].code;
+        let position = self.frames[level].position;
         while self.frame_slots.len() <= level {
             self.frame_slots.push(self.builder.create_sized_stack_slot(StackSlotData::new(
                 StackSlotKind::ExplicitSlot,
@@ -75,8 +76,8 @@ impl Translator<'_, '_, '_> {
         let size = &mut self.builder.func.sized_stack_slots[self.frame_slots[level]].size;
         *size = (*size).max((abi::FRAME_REGISTERS + offset_of_slot(code.kinds.len())) as u32);
         let frame = self.builder.ins().stack_addr(I64, self.frame_slots[level], 0);
-        let (function, position) =
-            (self.address_of(function), self.int(code.position_address(position) as i64));
+        let function = self.address_of(function);
+        let position = self.int(code.position_address(position) as i64);
         self.store(Region::Frame, function, frame, abi::FRAME_FUNCTION);
         self.store(Region::Frame, position, frame, abi::FRAME_POSITION);
         frame
@@ -90,7 +91,8 @@ impl Translator<'_, '_, '_> {
     /// Runs `call` with the roots of every frame where the collector finds them. Nothing moves,
     /// so nothing has to be loaded again; and a frame with no roots costs nothing.
     pub(super) fn with_roots<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
-        let (mut outermost, mut top) = (None, None);
+        let mut outermost = None;
+        let mut top = None;
         for level in 0..self.frames.len() {
             let roots: Vec<_> =
                 self.frames[level].flow.roots(self.frames[level].position).collect();
@@ -98,13 +100,17 @@ impl Translator<'_, '_, '_> {
                 continue;
             }
             let frame = self.open_frame(level);
-            roots.into_iter().for_each(|(register, _)| self.spill(level, frame, register));
+            for (register, _) in roots {
+                self.spill(level, frame, register);
+            }
             let caller =
                 top.replace(frame).unwrap_or_else(|| self.machine_field(abi::MACHINE_TOP_FRAME));
             self.store(Region::Frame, caller, frame, abi::FRAME_CALLER);
             outermost.get_or_insert(frame);
         }
-        top.into_iter().for_each(|top| self.set_machine_field(abi::MACHINE_TOP_FRAME, top));
+        if let Some(top) = top {
+            self.set_machine_field(abi::MACHINE_TOP_FRAME, top);
+        }
         let outcome = call(self);
         if let Some(outermost) = outermost {
             let caller = self.load(Region::Frame, I64, outermost, abi::FRAME_CALLER);
@@ -116,7 +122,8 @@ impl Translator<'_, '_, '_> {
     /// Has the VM run the current instruction, and gives the frame that holds what it wrote. What
     /// may have changed even in a fault is back in its variables.
     fn execute(&mut self) -> Value {
-        let (level, effects) = (self.frames.len() - 1, self.effects());
+        let level = self.frames.len() - 1;
+        let effects = self.effects();
         let frame = self.open_frame(level);
         let mut changed = Vec::new();
         for effect in effects {
@@ -141,7 +148,9 @@ impl Translator<'_, '_, '_> {
         } else {
             call(self)
         }
-        changed.into_iter().for_each(|register| self.unspill(frame, register));
+        for register in changed {
+            self.unspill(frame, register);
+        }
         frame
     }
 
@@ -179,10 +188,12 @@ impl Translator<'_, '_, '_> {
     /// It must have changed nothing by then. That block runs the instruction in shared code,
     /// which is sure to fault unless `can_recover`.
     pub(super) fn fast_path(&mut self, can_recover: bool, fast: impl FnOnce(&mut Self, &mut Slow)) {
-        let (mut slow, usable_before) =
-            (Slow { block: None, fuel: None, can_recover }, self.usable.clone());
+        let mut slow = Slow { block: None, fuel: None, can_recover };
+        let usable_before = self.usable.clone();
         fast(self, &mut slow);
-        slow.fuel.into_iter().for_each(|fuel| self.builder.def_var(self.fuel, fuel));
+        if let Some(fuel) = slow.fuel {
+            self.builder.def_var(self.fuel, fuel);
+        }
         let Slow { block: Some(slow), can_recover, .. } = slow else { return };
         let done = self.next_block();
         self.builder.ins().jump(done, &[]);
@@ -197,13 +208,14 @@ impl Translator<'_, '_, '_> {
         self.go_on_in(done);
     }
 
-    /// Counts steps for a fast path, which it leaves if the slice does not have them.
+    /// Counts steps for a fast path, which it leaves if the quantum does not have them.
     pub(super) fn charge(&mut self, steps: Value, slow: &mut Slow) {
         let fuel = slow.fuel.unwrap_or_else(|| self.builder.use_var(self.fuel));
         let fuel = self.builder.ins().isub(fuel, steps);
         let is_overdrawn = self.compare(IntCC::SignedLessThan, fuel, 0);
         self.give_up_if(is_overdrawn, slow);
-        (slow.fuel, slow.can_recover) = (Some(fuel), true);
+        slow.fuel = Some(fuel);
+        slow.can_recover = true;
     }
 
     /// Leaves a fast path if the value is not zero.

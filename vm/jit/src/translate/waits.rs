@@ -108,7 +108,8 @@ impl<'image> Translator<'_, 'image, '_> {
 
     /// Looks past the current instruction for a `Suspend`.
     fn sleep_after_call(&self) -> Option<Sleep<'image>> {
-        let (code, position) = (self.frame().code, self.frame().position + 1);
+        let code = self.frame().code;
+        let position = self.frame().position + 1;
         let (&Instruction::Suspend { result, task, .. }, Link::Saved(saved)) =
             (code.bytecode.instructions.get(position)?, &code.links[position])
         else {

@@ -133,7 +133,8 @@ impl UnaryOperation {
     /// The result's bits from the operand's. Conversions to `int` saturate, and NaN gives 0.
     #[inline(always)]
     pub fn apply(self, bits: Slot) -> Slot {
-        let (int, float) = (bits as i64, f64::from_bits(bits));
+        let int = bits as i64;
+        let float = f64::from_bits(bits);
         match self {
             Self::NegateInt => int.wrapping_neg() as Slot,
             Self::Complement => !bits,

@@ -88,7 +88,8 @@ impl ContainerOperation {
     /// Its signature on this type; `None` if the type does not have it.
     pub fn signature(self, container: &Type) -> Option<ContainerSignature> {
         use ContainerOperation::*;
-        let (int, bool) = (Type::Int, Some(Type::Bool));
+        let int = Type::Int;
+        let bool = Some(Type::Bool);
         let (parameters, result) = match container {
             Type::Array(element) => {
                 let element = Type::clone(element);
@@ -124,7 +125,8 @@ impl ContainerOperation {
                 }
             }
             Type::Map(entry) => {
-                let (key, value) = (entry.0.clone(), entry.1.clone());
+                let key = entry.0.clone();
+                let value = entry.1.clone();
                 match self {
                     Clear => (vec![], None),
                     Contains | Remove => (vec![("Key", key)], bool),

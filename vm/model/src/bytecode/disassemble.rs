@@ -35,7 +35,8 @@ pub fn disassemble(registry: &Registry, function: FunctionId, code: &Bytecode) -
     for (position, instruction) in code.instructions.iter().enumerate() {
         let mut operands = instruction.show_operands(&listing);
         operands.retain(|operand| !operand.is_empty());
-        let (name, operands) = (instruction.name(), operands.join(" "));
+        let name = instruction.name();
+        let operands = operands.join(" ");
         line(format!(
             "  {position:>4}  {name:<10} {operands:<40} // line {}",
             code.positions[position].0

@@ -70,14 +70,16 @@ impl<'a> Effects<'a> {
         {
             return Ok(());
         }
-        let (from, to) = (self.registry.type_name(from), self.registry.type_name(to));
+        let from = self.registry.type_name(from);
+        let to = self.registry.type_name(to);
         Err(format!("`{from}` is used as `{to}`"))
     }
 
     fn touch(&mut self, first: Register, ty: &Type, effect: fn(Register) -> Effect) -> Checked {
         for (offset, leaf) in self.registry.leaves(ty).iter().enumerate() {
             let register = first.plus(offset);
-            let (held, effect) = (self.type_of(register)?, effect(register));
+            let held = self.type_of(register)?;
+            let effect = effect(register);
             if !matches!(effect, Effect::Write(_)) {
                 self.fits(held, leaf)?;
             }
@@ -184,7 +186,10 @@ impl<'a> Effects<'a> {
         types: impl ExactSizeIterator<Item = &'t Type>,
     ) -> Checked {
         self.require(arguments.len() == types.len(), "the number of arguments is wrong")?;
-        arguments.iter().zip(types).try_for_each(|(argument, ty)| self.read(*argument, ty))
+        for (argument, ty) in arguments.iter().zip(types) {
+            self.read(*argument, ty)?;
+        }
+        Ok(())
     }
 
     pub fn result(&mut self, register: Option<Register>, ty: Option<&Type>) -> Checked {
@@ -268,7 +273,9 @@ impl<'a> Effects<'a> {
         self.require(self.code.is_resumable(), "the function cannot be resumed")?;
         let inputs: usize = self.function.inputs().map(|(ty, _)| self.registry.width(&ty)).sum();
         let inputs = (0..inputs).map(|slot| Register(0).plus(slot));
-        inputs.chain(saved.iter().copied()).try_for_each(|it| self.operand(it).map(drop))?;
+        for it in inputs.chain(saved.iter().copied()) {
+            self.operand(it).map(drop)?;
+        }
         self.read(task, &Type::Int)
     }
 
@@ -343,7 +350,9 @@ impl<'a> Effects<'a> {
             Type::Map(entry) if items.len().is_multiple_of(2) => [&entry.0, &entry.1],
             _ => return self.refuse("the items make no such container"),
         };
-        items.iter().zip(types.iter().cycle()).try_for_each(|(item, ty)| self.read(*item, ty))?;
+        for (item, ty) in items.iter().zip(types.iter().cycle()) {
+            self.read(*item, ty)?;
+        }
         self.write(result, container)
     }
 

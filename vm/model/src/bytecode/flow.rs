@@ -139,16 +139,25 @@ impl Flow {
         for local in &code.locals {
             let registers = (0..registry.width(&local.ty)).map(|slot| local.register.plus(slot));
             for bit in registers.filter_map(|register| self.bit(register)) {
-                local.scope.clone().for_each(|position| rows[position as usize].insert(bit));
+                for position in local.scope.clone() {
+                    rows[position as usize].insert(bit);
+                }
             }
         }
-        let (mut row, mut changed) = (parameters.clone(), true);
+        let mut row = parameters.clone();
+        let mut changed = true;
         while std::mem::take(&mut changed) {
             for (position, node) in nodes.iter().enumerate().rev() {
                 row.clear();
-                node.successors.iter().for_each(|successor| row.union_with(&rows[*successor]));
-                node.written.iter().for_each(|bit| row.remove(*bit));
-                node.handler.iter().for_each(|handler| row.union_with(&rows[*handler]));
+                for successor in &node.successors {
+                    row.union_with(&rows[*successor]);
+                }
+                for bit in &node.written {
+                    row.remove(*bit);
+                }
+                if let Some(handler) = &node.handler {
+                    row.union_with(&rows[*handler]);
+                }
                 row.extend(node.used.iter().copied());
                 changed |= merge(&mut rows[position], &row);
             }
@@ -161,7 +170,8 @@ impl Flow {
 fn held(nodes: &[Node], parameters: &FixedBitSet) -> Vec<FixedBitSet> {
     let mut rows = vec![FixedBitSet::with_capacity(parameters.len()); nodes.len()];
     rows[0].union_with(parameters);
-    let (mut row, mut changed) = (parameters.clone(), true);
+    let mut row = parameters.clone();
+    let mut changed = true;
     while std::mem::take(&mut changed) {
         for (position, node) in nodes.iter().enumerate() {
             // What is changed in place may get its first cell, and then meet the collector.
@@ -169,7 +179,9 @@ fn held(nodes: &[Node], parameters: &FixedBitSet) -> Vec<FixedBitSet> {
             row.clone_from(&rows[position]);
             changed |= node.handler.is_some_and(|handler| merge(&mut rows[handler], &row));
             row.extend(node.written.iter().copied());
-            node.emptied.iter().for_each(|bit| row.remove(*bit));
+            if let Some(bit) = &node.emptied {
+                row.remove(*bit);
+            }
             for successor in &node.successors {
                 changed |= merge(&mut rows[*successor], &row);
             }

@@ -99,8 +99,10 @@ instructions! { it;
             it.read(left.plus(axis), &Type::Float)?;
             it.read(right.plus(axis), &Type::Float)?;
         }
-        (0..operation.result_width(*width as usize))
-            .try_for_each(|axis| it.write(result.plus(axis), &Type::Float))
+        for axis in 0..operation.result_width(*width as usize) {
+            it.write(result.plus(axis), &Type::Float)?;
+        }
+        Ok(())
     };
     /// Whether the condition comes out as expected.
     Test { result: Register, condition: Condition, expected: bool } => {
@@ -200,7 +202,9 @@ instructions! { it;
     /// Runs `Construct` on an object's components and then on the object, between the native
     /// events that go before and after. The creator is the object whose code made it.
     Construct { object: Register, creator: Option<Register> } => {
-        creator.iter().try_for_each(|creator| it.read(*creator, &Type::OBJECT))?;
+        if let Some(creator) = creator {
+            it.read(*creator, &Type::OBJECT)?;
+        }
         it.read(*object, &Type::OBJECT)
     };
     /// A class's default object.
@@ -257,7 +261,9 @@ instructions! { it;
     /// wait's fault; a cancellation unwinds as a fault does.
     Restore { result: Register, task: Register, saved: Box<[Register]> } => {
         it.read(*task, &Type::Int)?;
-        saved.iter().try_for_each(|saved| it.update(*saved, it.type_of(*saved)?))?;
+        for saved in saved {
+            it.update(*saved, it.type_of(*saved)?)?;
+        }
         it.write(*result, &Type::Int)
     };
     /// Takes a finished wait's result, unless its call gave that as it returned.

@@ -86,6 +86,7 @@ pub struct Registry {
 macro_rules! tables {
     ($($table:ident: $id:ident => $definition:ident, $visibility:vis $add:ident, $ids:ident;)*) => {
         impl Registry {
+            #[expect(clippy::new_without_default, reason = "each has an identity of its own")]
             pub fn new() -> Self {
                 Self {
                     vm: VmId::random(),
@@ -235,10 +236,9 @@ impl Registry {
     }
 
     pub fn remove_extension(&mut self, receiver: &Type, function: FunctionId) {
-        self.extensions
-            .get_mut(receiver)
-            .into_iter()
-            .for_each(|all| all.retain(|it| *it != function));
+        if let Some(all) = self.extensions.get_mut(receiver) {
+            all.retain(|it| *it != function);
+        }
     }
 
     pub fn add_extension(&mut self, receiver: Type, function: FunctionId) {

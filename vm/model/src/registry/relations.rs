@@ -113,8 +113,11 @@ impl Registry {
         let is_traced = types().any(|ty| self.is_traced(ty));
         let is_key = types().all(|ty| self.is_key(ty));
         let definition = &mut self[id];
-        (definition.fields, definition.leaves, definition.depth) = (fields, leaves, depth);
-        (definition.is_traced, definition.is_key) = (is_traced, is_key);
+        definition.fields = fields;
+        definition.leaves = leaves;
+        definition.depth = depth;
+        definition.is_traced = is_traced;
+        definition.is_key = is_key;
         Ok(())
     }
 

@@ -24,9 +24,12 @@ impl Info {
         name: &str,
         is_native: bool,
     ) -> Option<Id> {
-        let rank = |info: &Self| match info.name == name {
-            true => Some(if info.is_native == is_native { 0 } else { 2 }),
-            false => info.former_names().any(|former| same_name(former, name)).then_some(1),
+        let rank = |info: &Self| {
+            if info.name == name {
+                Some(if info.is_native == is_native { 0 } else { 2 })
+            } else {
+                info.former_names().any(|former| same_name(former, name)).then_some(1)
+            }
         };
         let ranked = candidates.filter_map(|(id, info)| Some((rank(info)?, id)));
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, id)| id)
@@ -47,7 +50,8 @@ pub(super) struct ClassNumbers {
 impl Registry {
     /// Adds a class, without giving it a place in any namespace.
     pub fn add_class(&mut self, definition: ClassDefinition) -> ClassId {
-        let (info, numbers) = (&definition.info, &mut self.class_numbers);
+        let info = &definition.info;
+        let numbers = &mut self.class_numbers;
         let names = [info.name.as_str()].into_iter().chain(info.former_names());
         let number = names
             .filter(|_| !info.is_native)
@@ -213,7 +217,8 @@ impl Registry {
         match (new, old) {
             (Enum(new), Enum(old)) => {
                 // A parameter buffer holds an entry's number.
-                let (info, new_entries) = (&earlier[*old].info, &self[*new].entries);
+                let info = &earlier[*old].info;
+                let new_entries = &self[*new].entries;
                 self.enum_once_named(&info.name, info.is_native) == Some(*new)
                     && earlier[*old]
                         .entries

@@ -34,7 +34,8 @@ impl UStruct {
     /// The field with this name, whatever its case.
     pub fn find_property(&self, name: &str) -> Result<FProperty> {
         let registry = &self.image.registry;
-        let (fields, index) = (&registry[self.id].fields, registry.find_field(self.id, name)?);
+        let fields = &registry[self.id].fields;
+        let index = registry.find_field(self.id, name)?;
         Ok(FProperty::at_slot(&self.image, &fields[index], registry.field_offset(fields, index)))
     }
 

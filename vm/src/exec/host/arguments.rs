@@ -107,7 +107,8 @@ arguments! {
 
         #[inline(always)]
         fn read_back(passed: &mut &mut T, source: &mut impl Source) -> Result<()> {
-            T::from_script(source).map(|value| **passed = value)
+            **passed = T::from_script(source)?;
+Ok(())
         }
     }
 }

@@ -197,7 +197,9 @@ unsafe impl<T: HostType> HostType for Vec<T> {
     }
 
     fn trace(&self, visit: &mut dyn FnMut(Obj)) {
-        self.iter().for_each(|element| element.trace(visit));
+        for element in self {
+            element.trace(visit);
+        }
     }
 
     fn owned_bytes(&self) -> usize {
@@ -338,8 +340,12 @@ macro_rules! maps_and_sets {
             }
 
             fn trace(&self, visit: &mut dyn FnMut(Obj)) {
-                self.keys().for_each(|key| key.trace(visit));
-                self.values().for_each(|value| value.trace(visit));
+                for key in self.keys() {
+                    key.trace(visit);
+                }
+                for value in self.values() {
+                    value.trace(visit);
+                }
             }
 
             fn owned_bytes(&self) -> usize {
@@ -369,7 +375,8 @@ macro_rules! maps_and_sets {
                 unsafe {
                     let entry = entry.get::<HostEntry<'_>>();
                     check_growth::<(K, V)>(&mut entry.key())?;
-                    let (key, value) = (K::from_script(&mut entry.key())?, V::from_script(&mut entry.value())?);
+                    let key = K::from_script(&mut entry.key())?;
+                    let value = V::from_script(&mut entry.value())?;
                     Ok(self.at(at).insert(key, value).is_none())
                 }
             }
@@ -415,7 +422,9 @@ macro_rules! maps_and_sets {
             }
 
             fn trace(&self, visit: &mut dyn FnMut(Obj)) {
-                self.iter().for_each(|key| key.trace(visit));
+                for key in self {
+                    key.trace(visit);
+                }
             }
 
             fn owned_bytes(&self) -> usize {

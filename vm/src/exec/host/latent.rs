@@ -66,15 +66,16 @@ impl<T: Outcome> Latent<T> {
     pub fn fail(self, runtime: &mut Runtime, error: Error) -> Result<bool> {
         if let Some(limit) = runtime.machine.budget.limit_fault().cloned() {
             let index = self.find_pending(runtime);
-            let cancel =
-                |machine: &mut Machine| index.into_iter().for_each(|it| machine.cancel_task_of(it));
+            let cancel = |machine: &mut Machine| {
+                if let Some(it) = index {
+                    machine.cancel_task_of(it);
+                }
+            };
             return runtime.machine.settle_after(Some(limit), cancel).map(|()| false);
         }
         // An earlier call's limit is not this one's.
-        let error = match error.is_limit() {
-            true => Error::new(FaultKind::Native, error.message()),
-            false => error,
-        };
+        let error =
+            if error.is_limit() { Error::new(FaultKind::Native, error.message()) } else { error };
         self.end(runtime, |machine, index| machine.complete_native(index, Err(error)))
     }
 

@@ -217,7 +217,8 @@ impl NativeCall<'_> {
         value: &T,
         name: &str,
     ) -> Result<()> {
-        let (slots, leaves) = (address(slots).cast_mut(), self.leaves.wrapping_add(offset));
+        let slots = address(slots).cast_mut();
+        let leaves = self.leaves.wrapping_add(offset);
         let pins = self.reach >= Reach::Heap;
         // SAFETY: such an argument owns its counts. If anything can still collect, this pins.
         let mut writer = unsafe { Writer::at(self.machine, slots, leaves, pins) };

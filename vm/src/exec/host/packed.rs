@@ -421,9 +421,12 @@ impl Sink for FlatSink<'_> {
     #[inline(always)]
     fn elements<T: Copy>(
         &mut self,
-        mut items: impl ExactSizeIterator<Item = T>,
+        items: impl ExactSizeIterator<Item = T>,
         mut write: impl FnMut(T, &mut Self) -> Result<()>,
     ) -> Result<()> {
-        items.try_for_each(|item| write(item, self))
+        for item in items {
+            write(item, self)?;
+        }
+        Ok(())
     }
 }

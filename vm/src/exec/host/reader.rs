@@ -189,7 +189,8 @@ impl Source for Reader<'_> {
             let problem = "the value is nested too deeply for the host";
             return Err(error!(FaultKind::OutOfRange, "{problem}"));
         }
-        let (next, copied_before) = (self.slots, self.machine.copies.bytes);
+        let next = self.slots;
+        let copied_before = self.machine.copies.bytes;
         self.depth += 1;
         let bound = with_stack(|| self.bound_values(cell))?;
         self.depth -= 1;

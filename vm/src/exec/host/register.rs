@@ -185,7 +185,8 @@ impl Registrar {
             spec.parent.as_ref().map(|parent| find(parent, "parent", false)).transpose()?;
         let interfaces =
             spec.interfaces.iter().map(|it| find(it, "interface", true)).collect::<Result<_>>()?;
-        (self.registry[id].parent, self.registry[id].interfaces) = (parent, interfaces);
+        self.registry[id].parent = parent;
+        self.registry[id].interfaces = interfaces;
         Ok(())
     }
 
@@ -227,11 +228,11 @@ impl Registrar {
         }
         let (setters, others): (Vec<_>, _) =
             members.functions.into_iter().partition(|it| it.role == Role::Setter);
-        others.into_iter().chain(setters).try_for_each(|function| {
+        for function in others.into_iter().chain(setters) {
             let name = function.info.name;
             self.add_function(function, class)
-                .map_err(|error| error.about(format_args!("`{name}`")))
-        })?;
+                .map_err(|error| error.about(format_args!("`{name}`")))?;
+        }
         let concrete = class.filter(|class| self.registry[*class].is_concrete());
         match concrete.and_then(|class| self.registry.missing_bodies(class).next()) {
             Some(missing) => Err(refused(format_args!(
@@ -459,7 +460,8 @@ impl Registrar {
                     spec.fields.into_iter().map(|it| self.field(it)).collect::<Result<_>>()?;
                 self.unfinished.pop();
                 check_distinct(fields.iter().map(|field| &field.info))?;
-                let (info, is_vector) = (info_of(&spec.info), spec.is_vector);
+                let info = info_of(&spec.info);
+                let is_vector = spec.is_vector;
                 let id = self.registry.add_struct(StructDefinition {
                     info,
                     is_vector,
@@ -496,7 +498,8 @@ impl Registrar {
 
 fn check_distinct<'a>(infos: impl Iterator<Item = &'a Info>) -> Result<()> {
     let mut seen = foldhash::HashMap::<&Name, &Info>::default();
-    infos
-        .into_iter()
-        .try_for_each(|new| seen.insert(&new.name, new).map_or(Ok(()), |old| Err(clash(old, new))))
+    for new in infos {
+        seen.insert(&new.name, new).map_or(Ok(()), |old| Err(clash(old, new)))?;
+    }
+    Ok(())
 }

@@ -86,7 +86,8 @@ pub(crate) fn check_spec(
     if stands_for(registry, &rust, script, direction) {
         return Ok(());
     }
-    let (script, rust) = (registry.type_name(script), registry.type_name(&rust));
+    let script = registry.type_name(script);
+    let rust = registry.type_name(&rust);
     Err(error!(ErrorKind::WrongType, "it is `{script}`, but the Rust type stands for `{rust}`"))
 }
 
@@ -111,9 +112,11 @@ pub(crate) fn check_signature<A: Arguments, R: Outcome>(
     function: &Function,
 ) -> Result<()> {
     refuse_latent(function)?;
-    let (definition, specs) = (&function.definition, A::specs());
+    let definition = &function.definition;
+    let specs = A::specs();
     if specs.len() != definition.parameters.len() {
-        let (wanted, given) = (definition.parameters.len(), specs.len());
+        let wanted = definition.parameters.len();
+        let given = specs.len();
         return Err(error!(
             ErrorKind::WrongCount,
             "it has {wanted} parameters, but the Rust signature has {given}"

@@ -74,7 +74,9 @@ impl Machine {
         }
         let cancel_all = |machine: &mut Machine| {
             for task in tasks {
-                task.find(machine).into_iter().for_each(|index| machine.cancel(index));
+                if let Some(index) = task.find(machine) {
+                    machine.cancel(index);
+                }
             }
         };
         self.scope(|machine| machine.settle(cancel_all))

@@ -310,7 +310,8 @@ macro_rules! references {
 
             #[inline(always)]
             fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
-                let ($this, $sink) = (self, sink);
+                let $this = self;
+                let $sink = sink;
                 $write
             }
 
@@ -371,7 +372,9 @@ macro_rules! references {
             }
 
             fn trace(&self, visit: &mut dyn FnMut(Obj)) {
-                self.iter().for_each(|reference| reference.trace(visit));
+                for reference in self {
+                    reference.trace(visit);
+                }
             }
 
             fn owned_bytes(&self) -> usize {
@@ -412,7 +415,11 @@ references! {
         write: |sink| sink.delegate(Some(&this.value)),
         write_none: delegate,
         to_value: Value::Delegate(this.value.clone()),
-        trace: |visit: Visit<'_>| this.value.bound.iter().for_each(|value| value.each_object(visit)),
+        trace: |visit: Visit<'_>| {
+        for value in &this.value.bound {
+            value.each_object(visit);
+        }
+    },
         owned_bytes: this.value.bound.iter().map(Value::bytes).sum(),
     }
 }
@@ -447,7 +454,8 @@ unsafe impl HostType for Task {
     #[inline]
     fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
         let id = self.id_in(sink.vm())?;
-        Ok(sink.bits(id.0))
+        sink.bits(id.0);
+        Ok(())
     }
 
     #[inline]

@@ -174,7 +174,8 @@ impl<'a> Writer<'a> {
                     if layout.stride == 1 {
                         for item in items.take(length) {
                             let mut flag = 0;
-                            (writer.slots, writer.leaves) = (&raw mut flag, leaves.as_ptr());
+                            writer.slots = &raw mut flag;
+                            writer.leaves = leaves.as_ptr();
                             write(item, writer)?;
                             first.cast::<u8>().add(written).write(u8::from(flag != 0));
                             written += 1;
@@ -201,9 +202,10 @@ impl<'a> Writer<'a> {
         length: usize,
         bytes: usize,
     ) -> Result<CellRef> {
-        let quick = match self.lends {
-            true => lend_array(self.machine, layout, length, bytes),
-            false => allocate_short_array(self.machine, layout, length),
+        let quick = if self.lends {
+            lend_array(self.machine, layout, length, bytes)
+        } else {
+            allocate_short_array(self.machine, layout, length)
         };
         match quick {
             Some(cell) => Ok(cell),
@@ -228,13 +230,15 @@ impl<'a> Writer<'a> {
         let fill = |writer: &mut Self, built: &mut Slot| {
             writer.machine.charge(entries.len())?;
             for entry in entries {
-                (writer.slots, writer.leaves) = (key_slots, registry.leaves(key).as_ptr());
+                writer.slots = key_slots;
+                writer.leaves = registry.leaves(key).as_ptr();
                 write(entry, Half::Key, writer)?;
                 // SAFETY: `built` is zero or a table with this layout, and a key has been written.
                 let (slots, _) = unsafe { insert_entry(writer.machine, built, layout, key_slots)? };
                 if let Some(value) = value {
                     // Nothing else can reach the table, so it stays where it is meanwhile.
-                    (writer.slots, writer.leaves) = (slots, registry.leaves(value).as_ptr());
+                    writer.slots = slots;
+                    writer.leaves = registry.leaves(value).as_ptr();
                     write(entry, Half::Value, writer)?;
                 }
             }
@@ -318,9 +322,10 @@ impl Sink for Writer<'_> {
         let layouts = &self.machine.heap.layouts;
         let layout = if matches!(self.leaf(), Type::Name) { layouts.name } else { layouts.string };
         debug_assert!(matches!(self.leaf(), Type::String | Type::Name));
-        let quick = match self.lends {
-            true => lend_text(self.machine, layout, text),
-            false => new_short_text(self.machine, layout, text),
+        let quick = if self.lends {
+            lend_text(self.machine, layout, text)
+        } else {
+            new_short_text(self.machine, layout, text)
         };
         let cell = match quick {
             Some(cell) => cell,
@@ -438,7 +443,8 @@ impl Sink for Writer<'_> {
         }
         if !matches!(self.leaf(), Type::Array(_)) {
             std::hint::cold_path();
-            let (slots, leaves) = (self.slots, self.leaves);
+            let slots = self.slots;
+            let leaves = self.leaves;
             self.advance();
             // SAFETY: the writer was made for this slot, and has now passed it by.
             return unsafe { self.machine.write_set(self.receiver, slots, leaves, items) };
@@ -475,10 +481,7 @@ impl Sink for Writer<'_> {
                 }
             }
             cell.set_length(items.len());
-            match self.lends {
-                true => self.bits(cell.to_slot()),
-                false => self.put_cell(cell.to_slot()),
-            }
+            if self.lends { self.bits(cell.to_slot()) } else { self.put_cell(cell.to_slot()) }
         }
         Ok(())
     }
@@ -538,9 +541,12 @@ impl Machine {
         layout: Linked<CellLayout>,
         text: &str,
     ) -> Result<Slot> {
-        self.sparing(spared, |machine| match lends {
-            true => lend_text_slowly(machine, layout, text),
-            false => new_text(machine, layout, text),
+        self.sparing(spared, |machine| {
+            if lends {
+                lend_text_slowly(machine, layout, text)
+            } else {
+                new_text(machine, layout, text)
+            }
         })
     }
 
@@ -552,9 +558,12 @@ impl Machine {
         layout: Linked<CellLayout>,
         length: usize,
     ) -> Result<CellRef> {
-        self.sparing(spared, |machine| match lends {
-            true => lend_array_slowly(machine, layout, length),
-            false => allocate_paid_array(machine, layout, length),
+        self.sparing(spared, |machine| {
+            if lends {
+                lend_array_slowly(machine, layout, length)
+            } else {
+                allocate_paid_array(machine, layout, length)
+            }
         })
     }
 

@@ -28,7 +28,8 @@ impl Runtime {
                 "a reload has changed the parameters of `{}`", function.name
             ));
         }
-        let (needed, given) = (function.parameter_slots.len() - fixed.len(), arguments.len());
+        let needed = function.parameter_slots.len() - fixed.len();
+        let given = arguments.len();
         if given < needed {
             return Err(error!(
                 ErrorKind::WrongCount,

@@ -73,9 +73,11 @@ impl Setting<'_> {
     /// Checks the value against the parameter's type, and converts what can be converted.
     pub(crate) fn value(self, value: Result<Value>) -> Result<()> {
         let Params { function, parameters, buffer, .. } = self.params;
-        let (registry, function) = (&function.image.registry, function.linked());
+        let registry = &function.image.registry;
+        let function = function.linked();
         let Some(Field { ty, info, .. }) = function.definition.parameters.get(self.index) else {
-            let (count, index) = (parameters.len(), self.index);
+            let count = parameters.len();
+            let index = self.index;
             return Err(error!(
                 ErrorKind::WrongCount,
                 "`{}` has {count} parameters, and none at {index}", function.name
@@ -177,9 +179,10 @@ impl Params {
     pub fn get<T: HostType>(&self, name: &str) -> Result<T> {
         let index = self.index_of(name)?;
         let parameter = &self.parameters[index];
-        let value = match T::fits(&parameter.shape) {
-            true => T::from_script(&mut self.buffer.unpacker(parameter.position)),
-            false => self.value_at(index).to(),
+        let value = if T::fits(&parameter.shape) {
+            T::from_script(&mut self.buffer.unpacker(parameter.position))
+        } else {
+            self.value_at(index).to()
         };
         value.map_err(|error| about_argument(error, name))
     }

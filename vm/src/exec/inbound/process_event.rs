@@ -83,7 +83,8 @@ impl Runtime {
         let wanted = self.function_for(function, None)?;
         let found = self.function_for(&params.function, None)?;
         if wanted.id != found.id {
-            let (wanted, found) = (&wanted.name, &found.name);
+            let wanted = &wanted.name;
+            let found = &found.name;
             return Err(error!(
                 ErrorKind::WrongType,
                 "the parameters are for `{found}`, not for `{wanted}`"
@@ -298,9 +299,10 @@ impl Machine {
             call.link(self);
             let mut outcome = self.lend_parts(callee, plan, params, arguments);
             if outcome.is_ok() {
-                outcome = match plan.written.is_empty() {
-                    true => self.enter(callee, buffer),
-                    false => self.enter_changing(callee, buffer, plan, params, arguments),
+                outcome = if plan.written.is_empty() {
+                    self.enter(callee, buffer)
+                } else {
+                    self.enter_changing(callee, buffer, plan, params, arguments)
                 };
             }
             call.unlink(self);
@@ -337,7 +339,8 @@ impl Machine {
             // SAFETY: the plan has an entry for each of the buffer's parts, with the position of
             // its slot and its type. A part was checked against that type when it was set.
             let written = unsafe {
-                let (slot, ty) = (arguments.add(*leaf), callee.leaves.get_unchecked(*leaf));
+                let slot = arguments.add(*leaf);
+                let ty = callee.leaves.get_unchecked(*leaf);
                 match (params.buffer.parts.get_unchecked(index), *planned) {
                     (Part::Text(text), LentPart::Text) => {
                         Writer::at(self, slot, ty, false).lending(true).text(text)

@@ -68,7 +68,8 @@ impl Machine {
             ));
         };
         if !object.class().is_a(owner) {
-            let (name, owner) = (self.population.objects.name(object), owner.name());
+            let name = self.population.objects.name(object);
+            let owner = owner.name();
             return Err(error!(
                 ErrorKind::WrongClass,
                 "cannot call `{}` on {name}, which is not a `{owner}`", function.name

@@ -179,9 +179,10 @@ impl Machine {
                 let mut called =
                     machine.write_arguments::<A>(function, object.object(), parameters, &passed);
                 if called.is_ok() {
-                    called = match object.is_object() || A::FOOTPRINT.has_objects {
-                        true => machine.enter_unrooted(function, buffer),
-                        false => machine.enter(function, buffer),
+                    called = if object.is_object() || A::FOOTPRINT.has_objects {
+                        machine.enter_unrooted(function, buffer)
+                    } else {
+                        machine.enter(function, buffer)
                     };
                 }
                 if A::FOOTPRINT.has_objects && (A::FOOTPRINT.is_counted || A::IS_ANY_WRITTEN_BACK) {

@@ -145,7 +145,8 @@ pub(super) unsafe fn pair<First: Step, Second: Step>(
     op: *const Op,
     allowance: u32,
 ) -> Paused {
-    let (first, second) = (Cursor { frame, op }, Cursor { frame, op }.plus(1));
+    let first = Cursor { frame, op };
+    let second = Cursor { frame, op }.plus(1);
     // SAFETY: the ops were lowered for these steps, of which the first never jumps.
     unsafe {
         if First::run(machine, first).is_none() {

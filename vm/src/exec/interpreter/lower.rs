@@ -18,7 +18,10 @@ pub(crate) const INLINE_ARGUMENTS: usize = 3;
 
 const NONE: Operands = {
     let unused = Register(0);
-    let (value, first, second, third) = (unused, unused, unused, unused);
+    let value = unused;
+    let first = unused;
+    let second = unused;
+    let third = unused;
     Operands { value, first, second, third, offset: 0, number: 0, constant: 0 }
 };
 
@@ -53,18 +56,20 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
     use Instruction as I;
     let is_counted = |register: Register| code.kinds[register.index()].is_counted();
     let to = |target: Label| target.0 as i32 - position as i32;
-    let set = |value, constant| match is_counted(value) {
-        true => op!(SetCounted, value, constant),
-        false => op!(Set, value, constant),
+    let set = |value, constant| {
+        if is_counted(value) { op!(SetCounted, value, constant) } else { op!(Set, value, constant) }
     };
     let offset = (code.frame_slots * SLOT_BYTES) as i32;
     match (&code.bytecode.instructions[position], &code.links[position]) {
         (&I::Constant { result, .. }, &Link::Constant(bits)) => set(result, bits),
         (&I::Clear { result }, _) => set(result, 0),
-        (&I::Copy { result: value, source: first }, _) => match is_counted(value) {
-            true => op!(DuplicateCounted, value, first),
-            false => op!(Duplicate, value, first),
-        },
+        (&I::Copy { result: value, source: first }, _) => {
+            if is_counted(value) {
+                op!(DuplicateCounted, value, first)
+            } else {
+                op!(Duplicate, value, first)
+            }
+        }
         (&I::Int { operation, result: value, left: first, .. }, Link::Divisor(divisor)) => {
             let constant = address(&**divisor);
             match operation {
@@ -264,15 +269,20 @@ fn has_counts(kinds: &[SlotKind]) -> bool {
 
 fn load(function: &Function, path: &Path, value: Register) -> Lowered {
     let (PlaceRoot::Register(first) | PlaceRoot::Property(first, _)) = path.root;
-    let (offset, width) = (path.offset, path.kinds.len() as u32);
+    let offset = path.offset;
+    let width = path.kinds.len() as u32;
     let is_single = matches!(path.end, PathEnd::Slots) && width == 1 && !has_counts(&path.kinds);
     match (path.root, &*path.hops, &path.end) {
-        (PlaceRoot::Property(..), [], _) if is_single => match is_own(function, path) {
-            true => op!(GetOwnField, value, offset),
-            false => op!(GetField, value, first, offset),
-        },
+        (PlaceRoot::Property(..), [], _) if is_single => {
+            if is_own(function, path) {
+                op!(GetOwnField, value, offset)
+            } else {
+                op!(GetField, value, first, offset)
+            }
+        }
         (PlaceRoot::Property(..), [], PathEnd::Scalars(scalars)) if width == 1 => {
-            let (offset, constant) = (offset + scalars[0].0, address(&scalars[0].1));
+            let offset = offset + scalars[0].0;
+            let constant = address(&scalars[0].1);
             op!(GetHostField, value, first, offset, constant)
         }
         (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride: 1 }, _)], _) => {
@@ -283,7 +293,8 @@ fn load(function: &Function, path: &Path, value: Register) -> Lowered {
         {
             let kind =
                 if is_own(function, path) { OpKind::GetOwnElement } else { OpKind::GetElement };
-            let (number, constant) = (stride as u32, inner as Slot);
+            let number = stride as u32;
+            let constant = inner as Slot;
             (kind, Operands { value, first, second, offset, number, constant, ..NONE })
         }
         (.., PathEnd::Slots) if !has_counts(&path.kinds) => {
@@ -296,7 +307,8 @@ fn load(function: &Function, path: &Path, value: Register) -> Lowered {
 
 fn store(function: &Function, path: &Path, value: Register) -> Lowered {
     let (PlaceRoot::Register(first) | PlaceRoot::Property(first, _)) = path.root;
-    let (offset, width) = (path.offset, path.kinds.len() as u32);
+    let offset = path.offset;
+    let width = path.kinds.len() as u32;
     let is_single = matches!(path.end, PathEnd::Slots) && width == 1;
     match (path.root, &*path.hops, &path.end) {
         _ if has_counts(&path.kinds) => SHARED,
@@ -310,7 +322,8 @@ fn store(function: &Function, path: &Path, value: Register) -> Lowered {
         (PlaceRoot::Property(..), [], PathEnd::Scalars(scalars))
             if width == 1 && !path.is_watched =>
         {
-            let (offset, constant) = (offset + scalars[0].0, address(&scalars[0].1));
+            let offset = offset + scalars[0].0;
+            let constant = address(&scalars[0].1);
             op!(SetHostField, value, first, offset, constant)
         }
         (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride: 1 }, _)], _) => {
@@ -334,7 +347,8 @@ fn container(
 ) -> Lowered {
     let is_unpacked = |(stride, _): &(usize, _)| *stride > 1 && path.is_plain();
     let Some((_, kinds)) = path.element_layout().filter(is_unpacked) else { return SHARED };
-    let (number, constant) = (kinds.len() as u32, address(path));
+    let number = kinds.len() as u32;
+    let constant = address(path);
     match (operation, arguments, path.root, &*path.hops) {
         (ContainerOperation::Listener, &[second], PlaceRoot::Register(first), []) => {
             op!(Listener, value, first, second)

@@ -29,7 +29,8 @@ impl Machine {
         code: &Code,
         buffer: *mut Slot,
     ) -> Result<()> {
-        let (caller, op) = (self.call.top_frame, code.ops.as_ptr());
+        let caller = self.call.top_frame;
+        let op = code.ops.as_ptr();
         // SAFETY: the buffer holds the function's inputs and then its result, and the slots are as
         // many as the frame needs.
         let outcome = self.with_slots(code.frame_slots, |machine, memory| unsafe {
@@ -48,8 +49,10 @@ impl Machine {
     #[inline(always)]
     unsafe fn begin(&mut self, frame: Frame, code: &Code) {
         self.budget.descend();
-        // SAFETY: the caller gives the frame of the function whose code this is.
-        code.zeroed.iter().for_each(|register| unsafe { frame.at(*register).write_volatile(0) });
+        for register in &code.zeroed {
+            // SAFETY: the caller gives the frame of the function whose code this is.
+            unsafe { frame.at(*register).write_volatile(0) };
+        }
     }
 
     /// Lets the collector find the frame, and callees use the stack above it.
@@ -97,7 +100,8 @@ impl Machine {
     /// Lets machine code go on from the start of a hot loop, up to a `Return` or a fault that
     /// leaves the function.
     unsafe fn try_machine_code(&mut self, cursor: &mut Cursor) -> Option<Error> {
-        let (frame, depth) = (cursor.frame, self.budget.depth());
+        let frame = cursor.frame;
+        let depth = self.budget.depth();
         let function = frame.function();
         let code = function.code()?;
         let entry = self.sample_loop(&function, code.position_of(cursor.op))?;
@@ -186,11 +190,14 @@ impl Machine {
         pass: impl FnOnce(*mut Slot),
     ) -> Cursor {
         at.frame.set_op(at.op);
-        let (caller, function, op) = (Some(at.frame), Linked::to(function), code.ops.as_ptr());
+        let caller = Some(at.frame);
+        let function = Linked::to(function);
+        let op = code.ops.as_ptr();
         // SAFETY: the op is a call, whose `value` is a register of this frame. The callee's frame
         // fits after this one.
         unsafe {
-            let (destination, resume) = (at.frame.at(at.operands().value), at.plus(1).op);
+            let destination = at.frame.at(at.operands().value);
+            let resume = at.plus(1).op;
             let header = FrameHeader { caller, function, op, destination, resume };
             let frame = Frame::open(callee_memory(at), header);
             pass(frame.registers().0);
@@ -229,7 +236,8 @@ impl Machine {
         // SAFETY: the caller gives a call of this function. Every frame has room for three, and
         // the registers after the inputs that are read as pointers are zeroed afterwards.
         unsafe {
-            let (op, frame) = (at.operands(), at.frame);
+            let op = at.operands();
+            let frame = at.frame;
             self.call_quickly(at, function, |inputs| {
                 *inputs = frame.get(op.first);
                 *inputs.add(1) = frame.get(op.second);
@@ -255,7 +263,8 @@ impl Machine {
     /// Gives where to go on: in the callee, or after the call if that has been made elsewhere.
     #[inline]
     unsafe fn call_slowly(&mut self, at: Cursor) -> Result<Cursor> {
-        let (caller, registers) = (at.frame.function(), at.frame.registers());
+        let caller = at.frame.function();
+        let registers = at.frame.registers();
         let code = caller.code().expect("a frame belongs to a script function");
         let position = code.position_of(at.op);
         let Link::Call(site) = &code.links[position] else { unreachable!("a call has a site") };
@@ -303,7 +312,8 @@ unsafe fn callee_memory(at: Cursor) -> *mut Slot {
 /// Moves a frame's `ref` parameters back to its caller's registers, or to the entry's buffer.
 #[inline]
 unsafe fn hand_back(frame: Frame) {
-    let (function, inputs) = (frame.function(), frame.registers().0);
+    let function = frame.function();
+    let inputs = frame.registers().0;
     let FrameHeader { caller, destination, resume, .. } = frame.header();
     // SAFETY: the entry's destination follows its inputs in the buffer. Any other frame with
     // `ref` parameters was called by a `CallAny`, whose constant is its site.
@@ -312,7 +322,9 @@ unsafe fn hand_back(frame: Frame) {
             _ if function.written.is_empty() => {}
             None => {
                 let buffer = destination.sub(function.inputs.len());
-                function.written.iter().for_each(|slot| *buffer.add(*slot) = *inputs.add(*slot));
+                for slot in &function.written {
+                    *buffer.add(*slot) = *inputs.add(*slot);
+                }
             }
             Some(caller) => {
                 let site = Linked::<CallSite>::from_slot((*resume.sub(1)).operands.constant);

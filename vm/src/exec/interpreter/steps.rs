@@ -65,7 +65,8 @@ macro_rules! steps {
                 // registers exist and have the types that the step takes them for, and its offsets
                 // and jumps are in range.
                 unsafe {
-                    let ($frame, $op) = ($at.frame, $at.operands());
+                    let $frame = $at.frame;
+                    let $op = $at.operands();
                     Some($body.into())
                 }
             }
@@ -244,15 +245,18 @@ steps! { |machine, at, frame, op|
             frame.set(op.value, divisor.remainder(int(frame.get(op.first))) as Slot)
         };
         Int => {
-            let (left, right) = (int(frame.get(op.first)), int(frame.get(op.second)));
+            let left = int(frame.get(op.first));
+            let right = int(frame.get(op.second));
             frame.set(op.value, linked::<IntOperation>(op.constant).apply(left, right)? as Slot)
         };
         IntConstant => {
-            let (operation, left) = (IntOperation::ALL.get(op.number as usize)?, frame.get(op.first));
+            let operation = IntOperation::ALL.get(op.number as usize)?;
+            let left = frame.get(op.first);
             frame.set(op.value, operation.apply(int(left), int(op.constant))? as Slot)
         };
         Float => {
-            let (left, right) = (frame.float(op.first), frame.float(op.second));
+            let left = frame.float(op.first);
+            let right = frame.float(op.second);
             frame.set_float(op.value, linked::<FloatOperation>(op.constant).apply(left, right))
         };
         FloatConstant => {
@@ -307,7 +311,8 @@ steps! { |machine, at, frame, op|
             frame.set(op.value, linked::<HostScalar>(op.constant).load(field).ok()?)
         };
         SetHostField => {
-            let (scalar, value) = (linked::<HostScalar>(op.constant), frame.get(op.value));
+            let scalar = linked::<HostScalar>(op.constant);
+            let value = frame.get(op.value);
             scalar.check(value).ok()?;
             scalar.store(usable(frame.get(op.first))?.at(op.offset), value)
         };
@@ -356,8 +361,11 @@ steps! { |machine, at, frame, op|
         Swap => {
             let cell = array(*locate(machine, frame, linked::<Path>(op.constant), true)?, true)?;
             let at = |index| element(cell, frame.get(index), op.number as usize * SLOT_BYTES);
-            let (first, second) = (at(op.first)?, at(op.second)?);
-            (0..op.number as usize).for_each(|slot| first.add(slot).swap(second.add(slot)))
+            let first = at(op.first)?;
+            let second = at(op.second)?;
+            for slot in 0..op.number as usize {
+                first.add(slot).swap(second.add(slot));
+            }
         };
     }
 }

@@ -72,7 +72,8 @@ impl Profiler {
     }
 
     fn path_from(&mut self, caller: usize, function: usize) -> Option<usize> {
-        let (known, next) = (self.callees.get(&(caller, function)).copied(), self.paths.len());
+        let known = self.callees.get(&(caller, function)).copied();
+        let next = self.paths.len();
         if known.is_some() || next == MOST_PATHS {
             return known;
         }
@@ -94,20 +95,27 @@ impl Profiler {
         if let Some(path) = self.path {
             self.paths[path].time += elapsed;
         }
-        (self.path, self.in_callees) = (call.callers_path, call.in_callers_callees + elapsed);
+        self.path = call.callers_path;
+        self.in_callees = call.in_callers_callees + elapsed;
     }
 
     pub(crate) fn profile(&self) -> Profile {
         let all: Vec<_> = self.functions.iter().map(|(figures, _)| figures.clone()).collect();
         let mut is_listed: Vec<_> =
             all.iter().map(|it| it.calls > 0 || !it.total_time.is_zero()).collect();
-        self.paths[1..].iter().for_each(|path| is_listed[path.function] = true);
+        for path in &self.paths[1..] {
+            is_listed[path.function] = true;
+        }
         let mut order: Vec<_> = (0..all.len()).filter(|index| is_listed[*index]).collect();
         order.sort_by_key(|index| Reverse(all[*index].own_time));
         let mut positions = vec![0; all.len()];
-        order.iter().enumerate().for_each(|(position, index)| positions[*index] = position);
+        for (position, index) in order.iter().enumerate() {
+            positions[*index] = position;
+        }
         let mut paths = self.paths.clone();
-        paths[1..].iter_mut().for_each(|path| path.function = positions[path.function]);
+        for path in &mut paths[1..] {
+            path.function = positions[path.function];
+        }
         let functions = order.into_iter().map(|index| all[index].clone()).collect();
         Profile { functions, duration: self.began.elapsed(), paths }
     }

@@ -64,7 +64,8 @@ impl Profile {
             Some(file) => json!({ "name": function.name, "file": file }),
             None => json!({ "name": function.name }),
         };
-        let (mut events, mut now) = (Vec::new(), 0);
+        let mut events = Vec::new();
+        let mut now = 0;
         // Not by recursion, since scripts decide the depth. Each path has its callees to come, and its end.
         let mut open = vec![(&self.paths[0], self.paths[0].callees.iter(), 0)];
         while let Some((path, callees, end)) = open.last_mut() {
@@ -111,7 +112,8 @@ impl fmt::Display for Profile {
         )?;
         for FunctionProfile { name, file, calls, own_time, total_time } in shown {
             let share = 100.0 * own_time.div_duration_f64(in_scripts.max(Duration::from_nanos(1)));
-            let (own, total) = (milliseconds(*own_time), milliseconds(*total_time));
+            let own = milliseconds(*own_time);
+            let total = milliseconds(*total_time);
             let place = file.as_deref().unwrap_or("native");
             writeln!(
                 formatter,
@@ -121,7 +123,8 @@ impl fmt::Display for Profile {
         if !rest.is_empty() {
             writeln!(formatter, "and {} more", rest.len())?;
         }
-        let (in_scripts, all) = (milliseconds(in_scripts), milliseconds(self.duration));
+        let in_scripts = milliseconds(in_scripts);
+        let all = milliseconds(self.duration);
         write!(formatter, "{in_scripts:.3} ms in scripts and their natives, of {all:.3} ms")
     }
 }

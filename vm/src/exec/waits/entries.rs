@@ -100,13 +100,10 @@ impl Machine {
             self.population.waits[index].child = self.population.waits[child].sibling;
             self.free_wait(child);
         }
-        if self.population.waits[index].state == State::Stopped(Ending::Failed) {
-            self.population
-                .waits
-                .faults
-                .remove(&index)
-                .into_iter()
-                .for_each(|fault| self.handlers.report(fault));
+        if self.population.waits[index].state == State::Stopped(Ending::Failed)
+            && let Some(fault) = self.population.waits.faults.remove(&index)
+        {
+            self.handlers.report(fault);
         }
         self.release_wait(index);
     }

@@ -96,7 +96,11 @@ impl Machine {
                 Some(child) if machine.population.waits[child].has_stopped() => {
                     machine.free_wait(child)
                 }
-                child => child.into_iter().for_each(|child| machine.cancel(child)),
+                child => {
+                    if let Some(child) = child {
+                        machine.cancel(child);
+                    }
+                }
             });
         })?;
         frame.save_inputs(&mut self.heap, &self.population.waits[index].slots);
@@ -106,7 +110,8 @@ impl Machine {
     /// Ends the first run of a frame or a latent native, whose object may be gone by now.
     pub(super) fn hand_to_caller(&mut self, index: WaitIndex) -> Result<()> {
         let wait = &mut self.population.waits[index];
-        let (function, object) = (wait.function(), wait.object);
+        let function = wait.function();
+        let object = wait.object;
         if let Some(function) = function
             && !wait.has_stopped()
             && object.is_some_and(|object| !object.is_valid())
@@ -163,8 +168,8 @@ impl Machine {
             _ => Err(wait.object.zip(wait.function()).map_or_else(
                 out_of_order,
                 |(object, function)| {
-                    let (member, name) =
-                        (&function.definition.info.name, self.population.objects.name(object));
+                    let member = &function.definition.info.name;
+                    let name = self.population.objects.name(object);
                     error!(
                         FaultKind::Destroyed,
                         "cannot wait for `{member}` of {name}, which has been destroyed"
@@ -178,7 +183,8 @@ impl Machine {
 
     /// Runs a frame whose wait is over, up to its next wait or its end.
     pub(super) fn resume(&mut self, index: WaitIndex, limit: &mut Option<Error>) {
-        let (wait, id) = (&self.population.waits[index], self.population.waits.id(index));
+        let wait = &self.population.waits[index];
+        let id = self.population.waits.id(index);
         let (Some(function), Kind::Frame { wait: number }) = (wait.function(), wait.kind) else {
             return;
         };
@@ -228,11 +234,9 @@ impl Machine {
     }
 
     fn end_frame(&mut self, index: WaitIndex, ending: Result<Ending>) {
-        self.population.waits[index]
-            .child
-            .take()
-            .into_iter()
-            .for_each(|child| self.free_wait(child));
+        if let Some(child) = self.population.waits[index].child.take() {
+            self.free_wait(child);
+        }
         match ending {
             Ok(ending) => self.stop(index, ending),
             Err(fault) => self.fail(index, fault),

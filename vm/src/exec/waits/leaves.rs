@@ -56,7 +56,8 @@ impl Machine {
         }
         if self.population.waits[index].state == State::Running {
             // Its own call is not over yet, and the caller will find it ended.
-            return Ok(self.mark_stopped(index, ending));
+            self.mark_stopped(index, ending);
+            return Ok(());
         }
         self.settle(|machine| machine.stop(index, ending))
     }
@@ -67,8 +68,8 @@ impl Machine {
         let Some(on_cancel) = function.native.and_then(|native| native.on_cancel()) else {
             return Ok(());
         };
-        let (key, pins) =
-            (WaitKey { vm: self.id, id: self.population.waits.id(index) }, self.roots.pin_count());
+        let key = WaitKey { vm: self.id, id: self.population.waits.id(index) };
+        let pins = self.roots.pin_count();
         self.population.waits[index].state = State::Running;
         let outcome = guarded(|| on_cancel(Runtime::of(self), key));
         self.roots.unpin_to(pins);
@@ -102,8 +103,8 @@ impl Machine {
     /// The native that a dispatcher calls for an `await`: it takes the wait and the first argument.
     pub(crate) fn awaiter(&mut self, dispatcher: PropertyId) -> Linked<Function> {
         self.edition.awaiter_function(dispatcher, |registry| {
-            let (info, first) =
-                (&registry[dispatcher].field.info, registry[dispatcher].parameters.first());
+            let info = &registry[dispatcher].field.info;
+            let first = registry[dispatcher].parameters.first();
             let flags = PropertyFlags::empty();
             let wait = Field { info: info.clone(), ty: Type::Int, flags, default: None };
             let definition = FunctionDefinition {

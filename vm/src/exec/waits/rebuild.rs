@@ -51,7 +51,8 @@ impl Machine {
             self.heap.subtract(cost(0));
             return Ok(None);
         }
-        (wait.state, wait.mark) = (state, self.collector.wait_mark());
+        wait.state = state;
+        wait.mark = self.collector.wait_mark();
         wait.slots = slots;
         Ok(Some(wait))
     }
@@ -81,9 +82,10 @@ impl Machine {
             Some(before) => waits[before].sibling = Some(new),
             None => waits[parent].child = Some(new),
         }
-        (waits[new].parent, waits[new].sibling) =
-            (waits[old].parent.take(), waits[old].sibling.take());
+        waits[new].parent = waits[old].parent.take();
+        waits[new].sibling = waits[old].sibling.take();
         waits[new].order = order;
-        Ok(waits.postponed.push(waits.id(new)))
+        waits.postponed.push(waits.id(new));
+        Ok(())
     }
 }

@@ -11,7 +11,8 @@ use crate::heap::WaitIndex;
 impl Machine {
     pub(super) fn open_select(&mut self) -> Result<()> {
         let select = self.new_wait(Kind::Select { winner: None }, State::Running, None, None)?;
-        Ok(self.population.waits.open_selects.push(select))
+        self.population.waits.open_selects.push(select);
+        Ok(())
     }
 
     /// Takes what has just been started as an arm, and says whether an arm has finished by now.
@@ -79,7 +80,8 @@ impl Machine {
     /// if all were dropped, and has no wait if it finished as it was started.
     pub(super) fn take_winner(&mut self, select: WaitIndex) -> (u32, Option<WaitIndex>) {
         let Kind::Select { winner } = self.population.waits[select].kind else { return (0, None) };
-        let (mut next, mut kept) = (self.population.waits[select].child.take(), None);
+        let mut next = self.population.waits[select].child.take();
+        let mut kept = None;
         while let Some(arm) = next {
             next = self.population.waits[arm].sibling.take();
             if winner.map_or(next.is_none(), |winner| winner == self.population.waits[arm].order) {

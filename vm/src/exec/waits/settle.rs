@@ -47,7 +47,9 @@ impl Machine {
             let next =
                 self.population.waits.agenda.pop().and_then(|id| self.population.waits.find(id));
             added = self.population.waits.agenda.len();
-            next.into_iter().for_each(|index| self.advance_wait(index, &mut limit));
+            if let Some(index) = next {
+                self.advance_wait(index, &mut limit);
+            }
         }
     }
 
@@ -123,8 +125,8 @@ impl Machine {
     /// Marks a wait and all below it as cancelled, and puts the leaves on the agenda.
     pub(crate) fn cancel(&mut self, top: WaitIndex) {
         self.population.waits.endings = self.population.waits.endings.wrapping_add(1);
-        let (waits, mut unmarked): (_, SmallVec<[_; 8]>) =
-            (&mut self.population.waits, smallvec![top]);
+        let waits = &mut self.population.waits;
+        let mut unmarked: SmallVec<[_; 8]> = smallvec![top];
         while let Some(index) = unmarked.pop() {
             if !waits[index].is_pending() {
                 continue;

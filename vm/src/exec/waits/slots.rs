@@ -227,10 +227,11 @@ impl FrameAtWait<'_> {
     /// A method's object. This is only for a `Suspend`.
     #[inline(always)]
     pub fn object(self) -> Option<ObjectRef> {
+        if !self.function().is_method() {
+            return None;
+        }
         // SAFETY: a `Suspend` reads the function's inputs, of which a method's first is its object.
-        self.function()
-            .is_method()
-            .then(|| unsafe { ObjectRef::from_slot(self.frame.get(Register(0))) })?
+        unsafe { ObjectRef::from_slot(self.frame.get(Register(0))) }
     }
 
     /// The slots of a wait, which must be one of this function's.

@@ -340,6 +340,8 @@ impl Waits {
     }
 
     pub(super) fn set_neighbour(&mut self, index: WaitIndex, side: usize, neighbour: WaitIndex) {
-        self[index].ring.iter_mut().for_each(|ring| ring[side] = neighbour);
+        if let Some(ring) = &mut self[index].ring {
+            ring[side] = neighbour;
+        }
     }
 }

@@ -101,7 +101,8 @@ impl Catalog {
             _ if self.is_task(ty) => Shape::Task,
             _ if let Some(shape) = self.values.get(ty) => shape.clone(),
             Type::Enum(id) => {
-                let (label, entries) = (Label::of(&registry[*id].info), &registry[*id].entries);
+                let label = Label::of(&registry[*id].info);
+                let entries = &registry[*id].entries;
                 let entries = entries.iter().map(|(name, it)| (name.clone(), it.1)).collect();
                 self.schema().enums.push(EnumShape { label, entries });
                 self.remember(ty, Shape::Enum(self.schema.enums.len() - 1))
@@ -144,7 +145,8 @@ impl Catalog {
 
     #[cold]
     fn describe_class(&mut self, image: &Image, id: ClassId) -> Linked<ClassEntry> {
-        let (registry, places) = (&image.registry, PropertyPlace::all(image, id, self.policy));
+        let registry = &image.registry;
+        let places = PropertyPlace::all(image, id, self.policy);
         let property = |place: &PropertyPlace| {
             let label = Label::of(&registry[place.id].field.info);
             Member { role: place.role, ..self.member(registry, label, &place.ty) }

@@ -150,10 +150,8 @@ impl<'a> Decoder<'a> {
 
     pub(crate) fn class_handle(&mut self) -> Result<Class> {
         let number = self.input.optional(self.matching.classes.len())?;
-        let (found, registry) = (
-            number.and_then(|it| self.matching.classes[it].as_ref()),
-            &self.machine.image().registry,
-        );
+        let found = number.and_then(|it| self.matching.classes[it].as_ref());
+        let registry = &self.machine.image().registry;
         Ok(found.map_or_else(|| registry.removed_class(), |it| registry.class_handle(it.class.id)))
     }
 
@@ -313,7 +311,8 @@ impl<'a> Decoder<'a> {
 
     fn fields(&mut self, number: usize, whole: ValueMut<'_>) -> Result<bool> {
         let registry = &self.machine.linked_image().registry;
-        let (old, outer) = (&self.matching.schema.structs[number], self.subject);
+        let old = &self.matching.schema.structs[number];
+        let outer = self.subject;
         let found = self.matching.structs[number].iter();
         let targets = found.flat_map(|it| it.fields.iter().zip(&it.is_stranded));
         for (field, (target, is_stranded)) in old.fields.iter().zip(targets) {
@@ -331,7 +330,10 @@ impl<'a> Decoder<'a> {
     }
 
     pub(crate) fn skip_all(&mut self, members: &[Member]) -> Result<()> {
-        members.iter().try_for_each(|member| self.skip(&member.shape))
+        for member in members {
+            self.skip(&member.shape)?;
+        }
+        Ok(())
     }
 
     /// Passes over a value, and checks that it is well formed.
@@ -371,7 +373,10 @@ impl<'a> Decoder<'a> {
                 self.member(class, index, object)?;
             }
         }
-        old.stored.iter().try_for_each(|_| self.input.skip_field())
+        for _ in &old.stored {
+            self.input.skip_field()?;
+        }
+        Ok(())
     }
 
     #[inline(never)]

@@ -185,7 +185,8 @@ impl<'a> Decoder<'a> {
         let ty = target.ty();
         let number = self.input.index(self.matching.functions.len())?;
         let old = &self.matching.schema.functions[number];
-        let (is_dispatched, is_unbound) = (self.input.flag()?, self.input.flag()?);
+        let is_dispatched = self.input.flag()?;
+        let is_unbound = self.input.flag()?;
         let bound = &old.inputs[..self.input.index(old.inputs.len() + 1)?];
         let fits = |found: &&FunctionMatch| {
             let fixed = bound.len().checked_sub(found.function.is_method().into());
@@ -279,7 +280,9 @@ impl<'a> Decoder<'a> {
         let has_gaps = self.is_exact() && !matches!(shape, Shape::Array(_));
         for _ in 0..self.input.count()? {
             if !has_gaps || self.input.flag()? {
-                [key].into_iter().chain(value).try_for_each(|shape| self.skip(shape))?;
+                for shape in [key].into_iter().chain(value) {
+                    self.skip(shape)?;
+                }
             }
         }
         Ok(())

@@ -247,7 +247,10 @@ impl<'a> Decoder<'a> {
             require(fits_parent, OUT_OF_ORDER)?;
             let wait = self.machine.new_wait_at(index, form.state, form.size)?;
             let wait = wait.ok_or_else(|| damaged("a wait is listed twice"))?;
-            (wait.kind, wait.object, wait.parent, wait.order) = (form.kind, object, parent, order);
+            wait.kind = form.kind;
+            wait.object = object;
+            wait.parent = parent;
+            wait.order = order;
             if !form.is_plain {
                 self.input.seek(input.position());
                 self.finish_head(index, &mut joined)?;

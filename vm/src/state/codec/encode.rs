@@ -124,7 +124,7 @@ impl<'a> Encoder<'a> {
     }
 
     pub(crate) fn class_by_number(&mut self, class: Option<ClassId>) {
-        let number = class.map(|class| self.catalog.class(&self.machine.image(), class).number);
+        let number = class.map(|class| self.catalog.class(self.machine.image(), class).number);
         self.output.optional(number);
     }
 
@@ -330,7 +330,7 @@ impl<'a> Encoder<'a> {
     /// Writes a usable object's properties under a sparse policy. Those that are as in the
     /// `template` are left out.
     pub(crate) fn members(&mut self, object: ObjectRef, template: Option<ObjectRef>) -> Result<()> {
-        for place in &self.catalog.class(&self.machine.image(), object.class().id).places {
+        for place in &self.catalog.class(self.machine.image(), object.class().id).places {
             let is_written = match (place.role, template) {
                 (Role::Value, Some(template)) => !self.is_same(object, template, place)?,
                 (role, _) => role == Role::Value || self.catalog.policy.fields != Fields::Lasting,

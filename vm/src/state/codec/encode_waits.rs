@@ -159,7 +159,10 @@ impl Encoder<'_> {
         }
         let postponed = self.machine.population.waits.postponed.clone();
         self.output.count(postponed.len());
-        Ok(postponed.into_iter().for_each(|id| self.wait(id)))
+        for id in postponed {
+            self.wait(id);
+        }
+        Ok(())
     }
 
     pub(crate) fn hash_wait(&mut self, index: WaitIndex) -> Result<()> {
@@ -181,7 +184,10 @@ impl Encoder<'_> {
     #[inline(always)]
     fn wait_values<const IS_HASH: bool>(&mut self, values: Values) -> Result<()> {
         match values {
-            Values::None => Ok(self.output.flag(false)),
+            Values::None => {
+                self.output.flag(false);
+                Ok(())
+            }
             Values::Frame(frame) => {
                 self.output.flag(true);
                 self.frame_values::<IS_HASH>(frame)

@@ -81,8 +81,11 @@ pub(crate) struct Matching {
 /// For each old member, the new one that takes its value.
 fn pair(old: &[(&Name, bool, Role)], new: &[(&Info, Role)]) -> Vec<Option<usize>> {
     let mut by_name = HashMap::<&Name, SmallVec<[usize; 1]>>::default();
-    (old.iter().enumerate()).for_each(|(index, it)| by_name.entry(it.0).or_default().push(index));
-    let (mut pairs, mut is_paired) = (vec![None; old.len()], vec![false; new.len()]);
+    for (index, it) in old.iter().enumerate() {
+        by_name.entry(it.0).or_default().push(index);
+    }
+    let mut pairs = vec![None; old.len()];
+    let mut is_paired = vec![false; new.len()];
     let mut claim = |index: usize, name: &Name, same_side: bool| {
         let (info, role) = new[index];
         let fits = |it: &&usize| {
@@ -92,16 +95,21 @@ fn pair(old: &[(&Name, bool, Role)], new: &[(&Info, Role)]) -> Vec<Option<usize>
         };
         let found = by_name.get(name).and_then(|all| all.iter().find(fits).copied());
         if let Some(found) = found.filter(|_| !is_paired[index]) {
-            (pairs[found], is_paired[index]) = (Some(index), true);
+            pairs[found] = Some(index);
+            is_paired[index] = true;
         }
     };
     // Renamed ones first, since another member may have taken over the old name.
     for (index, (info, _)) in new.iter().enumerate() {
         let former = info.former_names().filter(|_| !by_name.contains_key(&info.name));
-        former.for_each(|name| claim(index, &name.into(), false));
+        for name in former {
+            claim(index, &name.into(), false);
+        }
     }
     for same_side in [true, false] {
-        (new.iter().enumerate()).for_each(|(index, (info, _))| claim(index, &info.name, same_side));
+        for (index, (info, _)) in new.iter().enumerate() {
+            claim(index, &info.name, same_side);
+        }
     }
     pairs
 }
@@ -184,7 +192,8 @@ impl Matching {
                 (Shape::Bool, Type::Bool) | (Shape::Int, Type::Int) | (Shape::Float, Type::Float)
             );
         };
-        let (old, new) = (&self.schema.structs[*number].fields, &registry[*id].fields);
+        let old = &self.schema.structs[*number].fields;
+        let new = &registry[*id].fields;
         let targets = self.structs[*number].iter().flat_map(|found| &found.fields);
         old.len() == new.len()
             && old.iter().zip(targets).enumerate().all(|(index, (old, target))| {
@@ -224,7 +233,8 @@ impl Matching {
     }
 
     fn match_function(&self, machine: &mut Machine, old: &FunctionShape) -> Option<FunctionMatch> {
-        let (image, label) = (machine.linked_image(), &old.label);
+        let image = machine.linked_image();
+        let label = &old.label;
         let registry = &image.registry;
         let owner = match old.owner {
             Some(owner) => Some(self.classes[owner].as_ref()?.class.id),
@@ -248,7 +258,8 @@ impl Matching {
                 _ => machine.listener_function(dispatcher).ok()?,
             }
         };
-        let (types, points) = (input_types(registry, &function, old.role), function.wait_points());
+        let types = input_types(registry, &function, old.role);
+        let points = function.wait_points();
         let inputs = self.match_inputs(&old.inputs, &function, &types);
         // A parent's function of the same name is other code, whatever it awaits.
         let can_go_on = inputs.is_some() && function.definition.owner == owner;
@@ -292,8 +303,8 @@ impl Matching {
         function: &Function,
         types: &[Type],
     ) -> Option<Vec<Option<usize>>> {
-        let (first, parameters) =
-            (usize::from(function.is_method()), &function.definition.parameters);
+        let first = usize::from(function.is_method());
+        let parameters = &function.definition.parameters;
         let named = pair_members(old.get(first..)?, &as_values(parameters));
         let stays = |(index, new): (usize, &Option<usize>)| new.is_none_or(|new| new == index);
         let pairs: Vec<_> = if old.len() == types.len() && named.iter().enumerate().all(stays) {
@@ -315,8 +326,9 @@ impl Matching {
     fn match_values(&self, old: &[Member], new: &[KeptValue]) -> Option<Vec<Option<usize>>> {
         // Unlike members, locals may differ in case alone.
         let mut unused = HashMap::<&str, Vec<usize>>::default();
-        (old.iter().enumerate().rev())
-            .for_each(|(index, it)| unused.entry(it.label.name.as_str()).or_default().push(index));
+        for (index, it) in old.iter().enumerate().rev() {
+            unused.entry(it.label.name.as_str()).or_default().push(index);
+        }
         let temporaries = new.iter().filter(|it| it.name.is_empty()).count();
         if temporaries > 0 && unused.get("").map(Vec::len) != Some(temporaries) {
             return None;

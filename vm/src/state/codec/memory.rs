@@ -39,8 +39,8 @@ impl PropertyPlace {
     pub fn of(&self, object: ObjectRef) -> Property<'_> {
         assert!(object.class() == self.class && object.is_usable());
         match self.home {
-            // SAFETY: the class has slots of this type at this offset, which own their counts.
             Home::Slots => {
+                // SAFETY: the class has slots of this type at this offset, which own their counts.
                 Property::Slots(unsafe { ValueMut::new(object.at(self.offset), &self.ty) })
             }
             _ => Property::Rust(RustProperty { address: object.at(self.offset), place: self }),
@@ -144,7 +144,7 @@ impl Encoder<'_> {
     /// Writes all of a usable object's properties and stored fields, under a policy that is not sparse.
     #[inline(always)]
     pub(crate) fn whole_object<const IS_HASH: bool>(&mut self, object: ObjectRef) -> Result<()> {
-        let entry = &*self.catalog.class(&self.machine.image(), object.class().id);
+        let entry = &*self.catalog.class(self.machine.image(), object.class().id);
         let walk =
             |encoder: &mut Self, part: usize| encoder.named_property(object, &entry.places[part]);
         // SAFETY: the steps are for the object's class, and no call is under way to change it.
@@ -299,7 +299,8 @@ impl Decoder<'_> {
         // SAFETY: each step's place is of its kind, and is given only a value that is valid for it.
         unsafe {
             for step in &steps.all {
-                let (at, before) = (base.offset(step.offset as isize), input.position());
+                let at = base.offset(step.offset as isize);
+                let before = input.position();
                 match step.kind {
                     StepKind::Float => *at.cast() = input.bits()?,
                     StepKind::Floats(count) => {

@@ -56,7 +56,9 @@ impl Numbering {
             let index = (key.0 as usize).min(self.generations.len());
             *key = (index as u32, spent.take(index));
         }
-        self.used().for_each(|index| new.generations[index] = spent.take(index));
+        for index in self.used() {
+            new.generations[index] = spent.take(index);
+        }
         new
     }
 
@@ -64,7 +66,9 @@ impl Numbering {
         output.list(&self.generations, |output, generation| output.flag(*generation != 0));
         output.list(&self.free, |output, index| output.number((*index).into()));
         output.list(&self.stale, |output, key| {
-            [key.0, key.1].into_iter().for_each(|it| output.number(it.into()))
+            for it in [key.0, key.1] {
+                output.number(it.into());
+            }
         });
     }
 

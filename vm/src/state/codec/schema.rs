@@ -154,8 +154,12 @@ fn write_shape(output: &mut Output, shape: &Shape) {
         Shape::Map(entry) => (14, None, &[&entry.0, &entry.1]),
         simple => (simple.simple().unwrap_or_default(), None, &[]),
     };
-    [tag].into_iter().chain(number).for_each(|number| output.count(number));
-    parts.iter().for_each(|part| with_stack(|| write_shape(output, part)));
+    for number in [tag].into_iter().chain(number) {
+        output.count(number);
+    }
+    for part in parts {
+        with_stack(|| write_shape(output, part));
+    }
 }
 
 fn write_members(output: &mut Output, members: &[Member]) {
@@ -196,7 +200,9 @@ impl Schema {
             output.list(it.result.as_slice(), write_shape);
             output.list(&it.waits, |output, wait| {
                 output.text(&wait.landmarks.awaited);
-                wait.landmarks.likeness.iter().for_each(|hash| output.bits(*hash));
+                for hash in &wait.landmarks.likeness {
+                    output.bits(*hash);
+                }
                 write_members(output, &wait.values);
             });
         });
@@ -210,14 +216,16 @@ impl Schema {
             Ok(EnumShape { label, entries })
         })?;
         for _ in 0..input.count()? {
-            let (label, fields) = (read_label(input)?, reader.members(input)?);
+            let label = read_label(input)?;
+            let fields = reader.members(input)?;
             let deepest = fields.iter().map(|field| reader.depth(&field.shape)).max();
             require(deepest < Some(MAX_NESTING), "a struct is nested too deeply")?;
             reader.depths.push(deepest.unwrap_or(0) + 1);
             reader.schema.structs.push(StructShape { label, fields });
         }
         reader.schema.classes = input.list(|input| {
-            let (label, properties) = (read_label(input)?, reader.members(input)?);
+            let label = read_label(input)?;
+            let properties = reader.members(input)?;
             Ok(ClassShape { label, properties, stored: input.list(|it| Ok(it.text()?.into()))? })
         })?;
         reader.schema.functions = input.list(|input| reader.function(input))?;
@@ -278,7 +286,8 @@ impl SchemaReader {
     fn members(&self, input: &mut Input<'_>) -> Result<Vec<Member>> {
         const ROLES: [Role; 3] = [Role::Value, Role::Component, Role::Dispatcher];
         input.list(|input| {
-            let (label, role) = (read_label(input)?, ROLES[input.index(ROLES.len())?]);
+            let label = read_label(input)?;
+            let role = ROLES[input.index(ROLES.len())?];
             Ok(Member { label, role, shape: self.shape(input, 0)? })
         })
     }

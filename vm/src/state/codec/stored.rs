@@ -95,7 +95,9 @@ impl Encoder<'_> {
     #[inline]
     fn in_order<'v, T: Stored + 'v>(&mut self, items: impl ExactSizeIterator<Item = &'v T>) {
         self.output.count(items.len());
-        items.for_each(|item| item.store(self));
+        for item in items {
+            item.store(self);
+        }
     }
 }
 
@@ -253,7 +255,12 @@ stored! {
         |it, to| to.unordered(it.len(), it.iter(), store_entry), |from| from.collect();
     [T: Stored + Eq + Hash, S: BuildHasher + Default] IndexSet<T, S>: |it, to| to.in_order(it.iter()), |from| from.collect();
     [K: Stored + Eq + Hash, V: Stored, S: BuildHasher + Default] IndexMap<K, V, S>:
-        |it, to| { to.output.count(it.len()); it.iter().for_each(|entry| store_entry(to, entry)) },
+        |it, to| {
+            to.output.count(it.len());
+            for entry in it {
+                store_entry(to, entry);
+            }
+        },
         |from| from.collect();
 
     [T] Obj<T>: |it, to| to.weak(it.key), |from| from.handle().map(Self::from_key);
@@ -273,7 +280,8 @@ impl<T: Outcome> Stored for Latent<T> {
 
     #[inline]
     fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
-        let (id, machine) = (decoder.wait()?, &decoder.machine);
+        let id = decoder.wait()?;
+        let machine = &decoder.machine;
         let function =
             machine.pending_native(id).and_then(|index| machine.population.waits[index].function());
         let fits = function.is_none_or(|function| match (T::spec(), &function.definition.result) {
