@@ -1,4 +1,7 @@
-//! Setting a VM up.
+//! `VmBuilder`, which sets a VM up.
+//!
+//! It only collects the choices. `build` registers the library before the game's natives, whatever
+//! the order of the calls, so that those can use and hide it.
 
 use bpvm_vm::Engine;
 

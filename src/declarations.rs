@@ -1,4 +1,6 @@
 //! A game's natives as a `.bpi` file, so that tools know them without the game.
+//!
+//! The file is ordinary `.bp` syntax without bodies, so the same compiler reads it back.
 
 use std::path::{Path, PathBuf};
 

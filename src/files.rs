@@ -1,4 +1,7 @@
 //! Finding script files, and reading them as text.
+//!
+//! The compiler does no IO, so loading, watching and the tools all come here, and agree on which
+//! files are a program.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;

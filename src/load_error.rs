@@ -1,4 +1,7 @@
 //! Why scripts could not be loaded.
+//!
+//! It is apart from `Error` because it holds the compiler's diagnostics, which the VM does not
+//! know.
 
 use std::fmt;
 use std::path::PathBuf;

@@ -1,4 +1,7 @@
 //! Finding out where scripts spend their time.
+//!
+//! The profiler is in the VM. Only its switch is here, on `Vm`, since it cannot be turned while a
+//! script runs.
 
 use crate::{Profile, Vm};
 

@@ -1,4 +1,6 @@
-//! Save slots as files.
+//! Keeps save slots as files in one folder.
+//!
+//! Scripts choose the slots' names, so a name is escaped before it becomes part of a path.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};

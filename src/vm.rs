@@ -1,4 +1,7 @@
 //! A VM: the engine, with the compiler and the JIT attached.
+//!
+//! The engine knows neither of the two, so that it can be built without Cranelift. This is where
+//! they meet.
 
 use std::ops::{Deref, DerefMut};
 use std::path::Path;

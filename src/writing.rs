@@ -1,4 +1,7 @@
 //! The one way in which files are written: so that a crash or a full disk leaves the old one.
+//!
+//! The new content goes into a file beside the old one, and is renamed over it. The rest of this
+//! file is for the targets where that cannot be done, such as pipes.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};

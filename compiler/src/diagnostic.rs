@@ -1,4 +1,7 @@
 //! Errors and warnings: a plain sentence, a marked span, and a hint.
+//!
+//! The checker makes cheap `Mistake`s that hold only a span. Lines and excerpts are looked up at
+//! the end, for the few that are shown.
 
 use std::fmt;
 use std::ops::Range;

@@ -1,5 +1,8 @@
 //! A function's body once it is checked: every name resolved, every conversion spelled out, and
 //! every constant folded.
+//!
+//! So the emitter finds no mistakes but those of size, and an editor can check a program without
+//! making bytecode.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
 //! Source files, and the way from a span to its line and column.
+//!
+//! Offsets run on from one file to the next, so a span is two numbers and needs no file.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! Compiling a program with its `test` blocks.
+//!
+//! A test becomes a hidden event whose name no script can spell, so the VM needs to know nothing of
+//! tests.
 
 use bpvm_model::Location;
 use bpvm_model::registry::{FunctionFlags, Global, Info, Registry};

@@ -1,4 +1,6 @@
 //! Random numbers: the VM's own sequence, and streams that a script keeps.
+//!
+//! Both are plain state that a snapshot holds, so a replay draws the same numbers.
 
 use bpvm::{Error, FaultKind, Random, Result, Runtime, UStruct, ufunctions};
 

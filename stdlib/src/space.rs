@@ -1,4 +1,7 @@
 //! Placing one transform within another, also where that one is mirrored or stretched.
+//!
+//! Turning something within a stretched parent shears it, which a `Transform` cannot hold. So a
+//! chain is worked out in a type that can.
 
 use bpvm::Transform;
 use bpvm::glam::{DMat3, DQuat, DVec3};

@@ -1,4 +1,6 @@
 //! Output, assertions, and a few doors into the VM.
+//!
+//! Text goes to handlers that the host sets, so a script does no IO of its own.
 
 use bpvm::{Class, Error, FaultKind, Result, Runtime, UClass, ufunctions};
 

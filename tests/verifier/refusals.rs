@@ -443,6 +443,7 @@ fn an_unsound_suspension_is_refused() {
         (resume.clone(), suspend(TEXT, NUMBER, LIST), "`int` is used as `string`"),
         (resume.clone(), suspend(NUMBER, TEXT, LIST), "`string` is used as `int`"),
         (resume.clone(), suspend(NUMBER, NUMBER, MISSING), "no register r12"),
+        (resume.clone(), suspend(NUMBER, NUMBER, LIST), "does not return once it has suspended"),
     ] {
         let code = subject.body(vec![first, suspend, RETURN]);
         subject.assert_refuses(&Bytecode { wait_points: wait_points.clone(), ..code }, reason);

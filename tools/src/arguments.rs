@@ -1,4 +1,6 @@
 //! The command line, and its `--help`.
+//!
+//! Each command's options are declared beside its code. This only lists the commands.
 
 use std::path::PathBuf;
 

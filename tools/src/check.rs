@@ -1,4 +1,6 @@
-//! `bp check`.
+//! `bp check`, which reports the mistakes in scripts without running them.
+//!
+//! It loads them into a real VM, so it also finds what only linking does.
 
 use bpvm::{Diagnostic, LoadError, Severity, Tier};
 use clap::{Args, ValueEnum};

@@ -1,4 +1,6 @@
-//! Carrying out a command.
+//! Carries out a command.
+//!
+//! Those that take only a few lines are here, and the others have modules of their own.
 
 use bpvm::Tier;
 use clap::CommandFactory;

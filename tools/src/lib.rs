@@ -1,4 +1,6 @@
 //! The `bp` command, for a game to build with its own natives linked in.
+//!
+//! That is why it is a library: natives are Rust code, which the stock command cannot load.
 #![warn(missing_docs)]
 
 mod arguments;

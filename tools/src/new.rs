@@ -1,4 +1,7 @@
-//! `bp new`.
+//! `bp new`, which creates a small game.
+//!
+//! Its files are those in `tools/template`, which are built into the command, so it needs no
+//! network.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,6 @@
-//! `bp run --profile`.
+//! `bp run --profile`: its flags, and showing what the VM has measured.
+//!
+//! The measuring is part of the VM, so that a game can profile itself too.
 
 use std::path::PathBuf;
 

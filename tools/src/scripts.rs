@@ -1,4 +1,7 @@
 //! From the paths on the command line to a loaded program.
+//!
+//! Every command that takes scripts comes here, so they all find the same files, and the
+//! declarations beside them.
 
 use std::path::{Path, PathBuf};
 

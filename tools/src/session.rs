@@ -1,4 +1,6 @@
 //! What every command works with: the console, and the host's natives.
+//!
+//! The natives are a function that makes a builder, since some commands need more than one VM.
 
 use std::path::Path;
 

@@ -1,4 +1,6 @@
 //! The flags that `bp run` and `bp test` share: what sort of world scripts run in.
+//!
+//! They are declared once, so that a test can be run under just the limits that a run has.
 
 use bpvm::{Limits, VmBuilder};
 use clap::{Args, ValueEnum};

@@ -1,4 +1,7 @@
 //! What could be typed at the cursor.
+//!
+//! The mender says where the cursor is in the syntax, and the checker what is in scope there. This
+//! only turns the two into a list, so it offers nothing that the checker would not find.
 
 use std::ops::Range;
 

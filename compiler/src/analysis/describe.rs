@@ -1,4 +1,7 @@
-//! A symbol as its declaration would spell it.
+//! Spells a symbol as its declaration would, for hovers and completions.
+//!
+//! It reads the registry and not the text, so a native is shown just as a script's own declaration
+//! is.
 
 use std::fmt::Write;
 

@@ -1,4 +1,7 @@
 //! What the checker records for an editor: the meaning of each name, and what is around a cursor.
+//!
+//! The checker fills it in as it goes. So an editor cannot disagree with the compiler about what a
+//! name means.
 
 use bpvm_model::Name;
 use bpvm_model::registry::{Field, Global, Member, Registry};

@@ -1,4 +1,8 @@
-//! What editors show of the functions that the compiler itself knows, which have no reflection data.
+//! What editors show of the functions that the compiler itself knows, which have no reflection
+//! data.
+//!
+//! Their descriptions are tables here, and a test fails if a function or a method is missing from
+//! them.
 
 use bpvm_model::types::Type;
 

@@ -1,4 +1,6 @@
-//! The declarations of one file, from its syntax alone.
+//! Lists the declarations of one file, from its syntax alone.
+//!
+//! It needs no checking, so it is quick, and works for a file whose program is broken.
 
 use std::ops::Range;
 

@@ -1,4 +1,7 @@
 //! Renaming, which is refused unless the program means the same afterwards.
+//!
+//! No rules predict a clash. The renamed text is checked again, and each name must still lead to
+//! the same declaration.
 
 use bpvm_model::registry::Member;
 use bpvm_model::types::FunctionId;

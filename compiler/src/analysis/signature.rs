@@ -1,4 +1,7 @@
 //! What a call takes, and which of that the cursor is at.
+//!
+//! Functions, delegates, structs and built-in methods all become a `Callable`, so that they are
+//! shown in one way.
 
 use std::ops::Range;
 

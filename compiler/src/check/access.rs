@@ -1,4 +1,7 @@
-//! `.Member` and `[Index]`, who may use a member, and what may be assigned to.
+//! Checks `.Member` and `[Index]`: who may use a member, and what may be assigned to.
+//!
+//! A place is checked as an ordinary expression first. Whether it can be changed then follows from
+//! what its path begins at.
 
 use bpvm_model::Value;
 use bpvm_model::bytecode::Dispatch;

@@ -1,4 +1,6 @@
 //! Turns `Text = Text + More` into `Text += More`, which does not copy what is there.
+//!
+//! People build text that way in loops, where a copy in each pass would take quadratic time.
 
 use bpvm_model::Value;
 use bpvm_model::registry::Storage;

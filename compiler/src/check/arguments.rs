@@ -1,4 +1,7 @@
 //! Matching a call's arguments to parameters: by position, then by name, then by default.
+//!
+//! Functions, constructors, delegates and containers' methods all describe their parameters as
+//! `Parameter`s, and so share these rules and messages.
 
 use std::sync::Arc;
 

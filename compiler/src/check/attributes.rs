@@ -1,4 +1,7 @@
-//! Doc comments, attributes and modifiers.
+//! Checks doc comments, attributes and modifiers.
+//!
+//! The grammar takes any of them on any declaration, so that a misplaced one gets a message that
+//! says why, and not a syntax error.
 
 use std::sync::Arc;
 

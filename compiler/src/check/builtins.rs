@@ -1,4 +1,6 @@
 //! The functions that become instructions, or whose types no native's signature could express.
+//!
+//! They are looked for last, so a script's own function of the same name hides one.
 
 use bpvm_model::bytecode::{FloatOperation, IntOperation, UnaryOperation};
 use bpvm_model::types::Type;

@@ -1,4 +1,7 @@
-//! Calls of functions and delegates, structs' constructors, `new` and `spawn`.
+//! Checks calls of functions and delegates, structs' constructors, `new` and `spawn`.
+//!
+//! A call looks past whatever cannot be called, so a variable may share its name with a function.
+//! If the callee is unknown, the arguments are still checked for mistakes of their own.
 
 use std::sync::Arc;
 

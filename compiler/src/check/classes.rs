@@ -1,4 +1,7 @@
-//! Inheritance: parents, overrides and components.
+//! Checks inheritance: parents, overrides and components.
+//!
+//! Parents are linked before any member is looked at, since declarations may stand in any order. A
+//! class that has lost its parent is marked, so that its missing members are not reported too.
 
 use bpvm_model::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags, Visibility};
 use bpvm_model::types::{ClassId, FunctionId, Type};

@@ -1,4 +1,6 @@
 //! Implicit conversions, and finding one type for several expressions.
+//!
+//! Each conversion is written into the `ir`, so the emitter never has to compare types.
 
 use bpvm_model::Value;
 use bpvm_model::bytecode::UnaryOperation;

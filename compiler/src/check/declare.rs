@@ -1,4 +1,6 @@
 //! Giving every declaration its id and its name, before any is looked into.
+//!
+//! That is what lets declarations use each other in any order, and across files.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
-//! `default`, and the arguments of a component, which are defaults too.
+//! Checks `default`, and the arguments of a component, which are defaults too.
+//!
+//! Each becomes a path of properties and a constant. The VM applies those to the class's default
+//! object, so no code runs for them.
 
 use bpvm_model::registry::{PropertyFlags, Storage};
 use bpvm_model::types::{ClassId, PropertyId, Type};

@@ -1,4 +1,7 @@
-//! Expressions: the way in, names, and the forms that need no file of their own.
+//! The way in for checking any expression, with names and the forms that need no file of their own.
+//!
+//! The expected type goes down as a hint, since `[]` and `none` have no type by themselves.
+//! Converting to it is a separate step.
 
 use bpvm_model::Value;
 use bpvm_model::bytecode::Dispatch;

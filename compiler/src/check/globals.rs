@@ -1,4 +1,7 @@
 //! Which global a name means, where several have it.
+//!
+//! A script may hide a native, and a later load an earlier one. A reload compiles all loads at
+//! once, so each name remembers its load, and unchanged text keeps its meaning.
 
 use bpvm_model::registry::{Global, Info};
 

@@ -1,4 +1,7 @@
-//! Numbers, strings and container literals.
+//! Checks numbers, strings and container literals.
+//!
+//! A literal whose parts are all constant becomes one constant, which the VM builds once and
+//! shares.
 
 use bpvm_model::Value;
 use bpvm_model::types::Type;

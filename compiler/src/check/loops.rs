@@ -1,4 +1,7 @@
-//! `while`, `for`, `break` and `continue`.
+//! Checks `while`, `for`, `break` and `continue`.
+//!
+//! Each loop notes whether a `break` leaves it, since the code after `while true` can be reached
+//! only then.
 
 use bpvm_model::Value;
 use bpvm_model::types::Type;

@@ -1,4 +1,6 @@
-//! The types of properties, and the signatures of functions and dispatchers.
+//! Resolves the types of properties, and the signatures of functions and dispatchers.
+//!
+//! This is done for the whole program before any body is checked, so a body can use any member.
 
 use bpvm_model::Name;
 use bpvm_model::registry::{Field, FunctionFlags, Member, PropertyFlags};

@@ -1,4 +1,8 @@
-//! `Value.Method(…)`: objects' functions, containers, dispatchers, and natives that extend a type.
+//! Checks `Value.Method(…)`: objects' functions, containers, dispatchers, and natives that extend a
+//! type.
+//!
+//! The methods of containers work on any element type, which no native can, so the compiler knows
+//! them itself.
 
 use bpvm_model::Value;
 use bpvm_model::bytecode::{Comparison, ContainerOperation, Dispatch};

@@ -1,4 +1,7 @@
-//! Operators, and folding them over constants by the very functions that the interpreter uses.
+//! Checks operators, and folds them over constants.
+//!
+//! Folding uses the very functions that the interpreter does, so a constant cannot differ from the
+//! same sum at run time.
 
 use std::hash::{Hash, Hasher};
 

@@ -1,4 +1,6 @@
 //! Warns of a `SaveGame`'s properties that no save game can hold.
+//!
+//! Saving leaves such a value out, and a player would be the first to notice.
 
 use bpvm_model::registry::{Field, PropertyFlags};
 use bpvm_model::types::{ClassId, PropertyId, StructId, Type};

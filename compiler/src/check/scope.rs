@@ -1,4 +1,7 @@
 //! What is in scope, and checking a function's body in it.
+//!
+//! A local cannot hide another, so one table of visible names is enough, and leaving a block only
+//! removes names from it.
 
 use bpvm_model::registry::{FunctionFlags, Member};
 use bpvm_model::types::{ClassId, FunctionId, Type};

@@ -1,4 +1,7 @@
-//! `await`, `start` and `select`.
+//! Checks `await`, `start` and `select`.
+//!
+//! A latent call is checked as any other call is. The scope only remembers which call stands right
+//! after the keyword, since that is the one that may be latent.
 
 use bpvm_model::registry::FunctionFlags;
 use bpvm_model::types::Type;

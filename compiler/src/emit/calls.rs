@@ -1,4 +1,7 @@
-//! Calls, with their `ref` and `out` arguments, and `new`.
+//! Emits calls, with their `ref` and `out` arguments, and `new`.
+//!
+//! No register ever points into an object or a container. So a `ref` to such a place is a copy,
+//! which is stored back after the call.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
-//! Comparisons and logic, as branches wherever a branch is what they decide.
+//! Emits comparisons and logic.
+//!
+//! Where a condition only decides a branch, it becomes that branch, and no bool is put into a
+//! register.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
-//! Expressions, into registers.
+//! Emits expressions, into registers.
+//!
+//! A local is used where it lies, unless something that is evaluated later may change it. The
+//! checker has noted on each expression what it may change.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
-//! Places: a path's object and indices are evaluated once, and the path is walked at each use.
+//! Emits the paths to values, such as `Bags[I].Count`.
+//!
+//! A path's object and indices are evaluated once, and the path is walked at each use. Code that
+//! runs in between may resize a container, so no address can be kept.
 
 use bpvm_model::bytecode::{
     ContainerOperation, Dispatch, Instruction, Place, PlaceRoot, Register, Step,

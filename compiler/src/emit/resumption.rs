@@ -1,5 +1,8 @@
-//! Makes a body with waits a state machine: works out what each wait saves, and puts the jumps
-//! back to the waits at its start.
+//! Makes a body with waits a state machine: works out what each wait saves, and puts the jumps back
+//! to the waits at its start.
+//!
+//! This comes last, because which registers are still needed after a wait is known only once the
+//! whole function has been emitted.
 
 use bpvm_model::bytecode::{
     Bytecode, Comparison, Condition, Effect, Instruction, Label, Operand, Register,

@@ -1,4 +1,7 @@
-//! Statements.
+//! Emits statements.
+//!
+//! Loops over containers and broadcasts are written out as ordinary loops. So the VM needs no
+//! instruction for them, and the JIT can inline what they call.
 
 use bpvm_model::FaultKind;
 use bpvm_model::bytecode::{
@@ -177,15 +180,19 @@ impl<'a> Emitter<'a> {
         self.at(span);
         self.emit(Instruction::Clear { result: index });
         self.emit(Instruction::Length { result: count, place: whole(listeners) });
-        let has_deaf = self.temporary(&Type::Bool);
+        let has_dead_listener = self.temporary(&Type::Bool);
         let done = self.label();
-        self.emit(Instruction::Clear { result: has_deaf });
+        self.emit(Instruction::Clear { result: has_dead_listener });
         self.count(index, count, false, |emitter, _| {
             let [hears, next] = [emitter.label(), emitter.label()];
             emitter.ask(ContainerOperation::Listener, listeners, index, delegate);
             let condition = Condition::Set(delegate);
             emitter.emit(Instruction::Branch { condition, expected: true, target: hears });
-            emitter.emit(Instruction::Test { result: has_deaf, condition, expected: false });
+            emitter.emit(Instruction::Test {
+                result: has_dead_listener,
+                condition,
+                expected: false,
+            });
             emitter.emit(Instruction::Jump { target: next });
             emitter.bind(hears);
             emitter.emit_reporting(Instruction::Invoke {
@@ -197,7 +204,7 @@ impl<'a> Emitter<'a> {
         });
         // Otherwise each later broadcast would pay for them.
         self.emit(Instruction::Branch {
-            condition: Condition::Set(has_deaf),
+            condition: Condition::Set(has_dead_listener),
             expected: false,
             target: done,
         });

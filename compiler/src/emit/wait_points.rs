@@ -1,4 +1,7 @@
 //! Describes each wait, so that code which is waiting can go on in an edited function.
+//!
+//! Positions in the code change with any edit. So a wait is known by what it awaits, and by hashes
+//! of the text around it.
 
 use bpvm_model::Name;
 use bpvm_model::bytecode::{KeptValue, Register, WaitLandmarks, WaitPoint};

@@ -1,4 +1,7 @@
 //! Starting waits, and the two ends of each: where the function returns, and where it comes back.
+//!
+//! A function that waits is an ordinary function that returns early and is called again, so neither
+//! tier needs coroutines.
 
 use bpvm_model::Name;
 use bpvm_model::bytecode::{Comparison, Condition, Instruction, Label, Operand, Register};

@@ -1,4 +1,6 @@
 //! A file as the formatter sees it: tokens with their roles, and the comments around each.
+//!
+//! It works on tokens and not on the tree, so it cannot lose a comment or change a literal.
 
 use foldhash::HashMap;
 

@@ -1,4 +1,7 @@
 //! Writing the lines that the layout chose, with their comments.
+//!
+//! The lines are collected first, because the comments that end neighbouring lines stand in one
+//! column.
 
 use super::FormatError;
 use super::layout::INDENT;

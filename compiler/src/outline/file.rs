@@ -1,4 +1,6 @@
 //! Writing a game's natives as a declaration file.
+//!
+//! The order depends only on the names, so the file changes only when the natives do.
 
 use bpvm_model::registry::{
     ClassFlags, Field, FunctionFlags, Global, Info, Member, PropertyFlags, Registry, Storage,

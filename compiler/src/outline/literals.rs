@@ -1,4 +1,7 @@
-//! Values as the constants that give them.
+//! Spells values as the constants that give them.
+//!
+//! A declaration file is compiled again, so this has to be valid source, which a value's printed
+//! form is not.
 
 use std::fmt::Write;
 

@@ -1,4 +1,6 @@
 //! From definitions back to the text that declares them, for declaration files and references.
+//!
+//! Natives have no source text, so this works from the registry, for scripts' definitions too.
 
 mod file;
 mod literals;

@@ -1,4 +1,8 @@
-//! `@Stored("u8")`: the narrow integer that a host keeps a property in, and that a `default` must fit.
+//! `@Stored("u8")`: the narrow integer that a host keeps a property in, and that a `default` must
+//! fit.
+//!
+//! Scripts see every integer as `int`. Without this, a tool that has only the declarations would
+//! accept a default that the game refuses.
 
 use bpvm_model::registry::{Info, PropertyDefinition, Storage};
 use bpvm_model::types::Type;

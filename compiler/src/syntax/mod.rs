@@ -1,4 +1,7 @@
-//! Text to a syntax tree, going on past mistakes so that one run finds them all.
+//! Parses text to a syntax tree, going on past mistakes so that one run finds them all.
+//!
+//! The parser is generated. This file bounds its nesting, and turns its lists of expected tokens
+//! into sentences.
 
 // Generated from `grammar.lalrpop` and committed, since LALRPOP takes long to build.
 #[rustfmt::skip]

@@ -1,4 +1,7 @@
 //! Grouping a row of operands and binary operators by how tightly each binds.
+//!
+//! The grammar gives a flat row, because a rule for each level would cost every operand a reduction
+//! for each.
 
 use std::iter::Peekable;
 use std::vec;

@@ -1,4 +1,7 @@
-//! One frame, phase by phase.
+//! Runs one frame, phase by phase.
+//!
+//! A host may call the phases one at a time, with work of its own between them. So the world
+//! remembers which is next, and refuses any other.
 
 use bpvm::{Error, ErrorKind, Result, Runtime, Stored};
 

@@ -1,4 +1,7 @@
-//! The host's side of the framework.
+//! `Gameplay`, the host's side of the framework.
+//!
+//! It is a trait on `Runtime`, because the VM knows nothing of time or actors, and so cannot have
+//! these methods itself.
 
 use bpvm::{Class, ClassSelector, CreateOptions, Error, ErrorKind, Obj, Result, Runtime, Task};
 

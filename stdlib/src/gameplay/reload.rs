@@ -1,4 +1,7 @@
 //! Brings the world into line with scripts that have been reloaded.
+//!
+//! The VM moves objects and waits over by itself. This does what only the framework knows of, such
+//! as having new components begin play.
 
 use bpvm::{Obj, Result, Runtime};
 

@@ -1,4 +1,7 @@
 //! Other people's text, made safe to stand in Markdown.
+//!
+//! Names and doc comments come from scripts, which may be a stranger's, so they must not be able to
+//! add markup.
 
 /// One line that shows exactly this text.
 pub fn plain(text: &str) -> String {

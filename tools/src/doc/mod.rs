@@ -1,4 +1,6 @@
-//! `bp doc`.
+//! `bp doc`, which writes a reference as Markdown.
+//!
+//! It reads a loaded VM's definitions, so natives and scripts are described alike.
 
 mod markdown;
 mod page;

@@ -1,4 +1,6 @@
 //! A reference page: an index, the globals, and a section for each type.
+//!
+//! The compiler's `Outline` spells each declaration, so the page shows what a script would write.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,6 @@
-//! `bp fmt`.
+//! `bp fmt`, which formats files in place.
+//!
+//! The formatter is in the compiler, which does no IO. This finds, reads and writes the files.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -1,4 +1,6 @@
-//! The commands for editors.
+//! The commands for editors: the formatter and the language server.
+//!
+//! They work on text that may not compile, and run no script.
 
 mod format;
 mod server;

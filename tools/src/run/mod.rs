@@ -1,4 +1,6 @@
-//! `bp run`.
+//! `bp run`, which loads scripts and calls their `Main`.
+//!
+//! This sets the VM up and reports how the run ended. The frames in between are in `simulate`.
 
 mod options;
 mod simulate;

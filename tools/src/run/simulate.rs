@@ -1,4 +1,7 @@
 //! Running frames while `Main` waits.
+//!
+//! There is no game to drive the frames, so this stands in for its loop. It stops when nothing is
+//! left that could wake `Main`.
 
 use std::time::{Duration, Instant};
 

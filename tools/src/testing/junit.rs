@@ -1,4 +1,6 @@
 //! Results as JUnit XML, with a suite for each file.
+//!
+//! That is the format that most CI services can show.
 
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
 

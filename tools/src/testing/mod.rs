@@ -1,4 +1,6 @@
-//! `bp test`.
+//! `bp test`, which runs the `test` blocks in scripts.
+//!
+//! This chooses the tests and reports on them. `trial` runs each one.
 
 mod junit;
 mod options;

@@ -1,4 +1,6 @@
 //! The flags of `bp test`.
+//!
+//! Their doc comments are the text of `--help`.
 
 use std::path::PathBuf;
 

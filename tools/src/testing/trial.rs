@@ -1,4 +1,7 @@
 //! Running each test in a world of its own.
+//!
+//! Compiling again for each test would be slow, so the untouched world is restored from a snapshot,
+//! where the game's natives allow one.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};

@@ -1,4 +1,6 @@
 //! The options that all of the attributes share, and the code that all of the macros share.
+//!
+//! So a name, a doc comment or a category means the same on a class, a property and a function.
 
 use heck::ToUpperCamelCase;
 use proc_macro2::TokenStream;

@@ -1,4 +1,6 @@
 //! `#[ufunctions]` on an `impl` block, and `#[ufunction]` on a free function.
+//!
+//! The macro goes on the whole block, since one on a method cannot see which type that belongs to.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};

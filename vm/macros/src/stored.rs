@@ -1,4 +1,6 @@
 //! `#[derive(Stored)]`, and `#[ustate(…)]` on a class and its fields.
+//!
+//! Reflection cannot see a field that is no property, so this is how a snapshot gets at it.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};

@@ -1,5 +1,8 @@
-//! Linking a function's bytecode: resolving each constant, callee and path once, so that neither tier
-//! looks anything up while it runs.
+//! Linking a function's bytecode: resolving each constant, callee and path once, so that neither
+//! tier looks anything up while it runs.
+//!
+//! The links lie beside the instructions, one for each, so the bytecode stays as the verifier saw
+//! it.
 
 use std::sync::OnceLock;
 

@@ -1,5 +1,7 @@
 //! What `bp run --stats` shows: which functions have machine code, why the others do not, and how
 //! large the heap is.
+//!
+//! It is put together when it is asked for, so running code counts nothing for it.
 
 use std::fmt;
 

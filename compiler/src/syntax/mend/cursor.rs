@@ -1,4 +1,7 @@
 //! Mending the statement that is being typed, and noting what is around the cursor.
+//!
+//! The word at the cursor becomes an empty name, which is how the checker knows the place that an
+//! editor asks about.
 
 use super::{Mender, Region, Spanned};
 use crate::source::Span;

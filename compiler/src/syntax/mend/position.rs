@@ -1,4 +1,7 @@
 //! Where the mender is: what it has just taken, and what is open around that.
+//!
+//! The mender has no tree, so each question is answered from its stack of open brackets and the
+//! last tokens.
 
 use super::tokens::ends_value;
 use super::{Frame, Mender, Region};

@@ -1,4 +1,7 @@
 //! What a token says about where it can stand.
+//!
+//! This is a rough copy of the grammar. It only has to be good enough to guess where a half-typed
+//! statement ends.
 
 use super::Region;
 use crate::syntax::lexer::Token::{self, *};

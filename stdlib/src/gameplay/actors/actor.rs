@@ -1,4 +1,7 @@
 //! `Actor`: something in the world, from its spawning to its end.
+//!
+//! It is an ordinary native class. It joins and leaves the world in the events that the VM raises
+//! around any object's construction and destruction.
 
 use bpvm::__private::LentDelegate;
 use bpvm::glam::{DQuat, DVec3};

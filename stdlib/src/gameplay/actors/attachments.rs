@@ -1,4 +1,7 @@
 //! Following scene components up to their actors, at a cost that does not grow with a long chain.
+//!
+//! A short chain is walked each time. For a long one the results are kept, until a component in it
+//! changes or the outermost call ends.
 
 use bpvm::{Obj, Result, Runtime, Transform};
 use foldhash::{HashMap, HashSet};

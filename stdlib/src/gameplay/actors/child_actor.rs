@@ -1,4 +1,7 @@
-//! `ChildActorComponent`.
+//! `ChildActorComponent`, which gives an actor another actor as a part.
+//!
+//! An actor cannot be a component, since it has to be spawned. So this spawns one as it begins
+//! play, and destroys it as it ends.
 
 use bpvm::{Class, Obj, Result, Runtime, UClass, ufunctions};
 

@@ -1,4 +1,6 @@
 //! `ActorComponent`: a part of an actor that begins, ticks and ends with it.
+//!
+//! The VM creates and destroys components with their owners. This adds only the stages of play.
 
 use bpvm::{Class, CreateOptions, Obj, Result, Runtime, UClass, ufunctions};
 

@@ -1,4 +1,7 @@
-//! Which actors there are.
+//! Which actors there are, listed by their exact class.
+//!
+//! So asking for the actors of one class looks at no others. Each has its place in the spawn order,
+//! by which the lists are merged.
 
 use bpvm::{Class, Obj, Result, Runtime, Stored};
 use foldhash::HashMap;

@@ -1,4 +1,7 @@
 //! `SceneComponent`: a place within an actor, or within another such place.
+//!
+//! Only the relative transform is stored, and the world's is worked out when it is asked for. So
+//! moving an actor costs nothing for what is attached to it.
 
 use bpvm::glam::{DQuat, DVec3};
 use bpvm::{Obj, Result, Runtime, Transform, UClass, UEnum, ufunctions};

@@ -1,4 +1,7 @@
 //! Which actors and components tick, and their `Tick` in each frame.
+//!
+//! Only those with a `Tick` body are listed, and each one's call is resolved once. So an actor that
+//! does not tick costs a frame nothing.
 
 use bpvm::__private::{Decoder, Encoder};
 use bpvm::{Batch, BoundFunction, Obj, Result, Runtime, Stored, TypedFunction};

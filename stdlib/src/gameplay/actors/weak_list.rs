@@ -1,4 +1,7 @@
 //! Lists that keep nothing alive, and from which nothing is searched out to be removed.
+//!
+//! What is gone is dropped now and then, in one pass. So destroying an actor takes constant time,
+//! however many there are.
 
 use std::ops::{Deref, DerefMut};
 

@@ -1,4 +1,7 @@
 //! `GameInstance`: what outlasts the levels.
+//!
+//! It is created when it is first asked for, so a game that has no use for one needs no setting for
+//! its class.
 
 use bpvm::{Class, ClassFlags, CreateOptions, Obj, Result, Runtime, UClass, ufunctions};
 

@@ -1,4 +1,7 @@
-//! Levels and sublevels.
+//! Opens and closes levels and sublevels.
+//!
+//! `OpenLevel` only notes the wish. The level changes at the end of the frame, when none of the
+//! code that it ends is running.
 
 use bpvm::{Class, Obj, Result, Runtime, Stored, UClass, ufunctions};
 

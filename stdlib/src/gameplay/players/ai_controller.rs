@@ -1,4 +1,7 @@
 //! `AIController`, and the moves that it makes a frame at a time.
+//!
+//! A move is an entry in the schedule and not a `Tick`, so a controller that stands still costs
+//! nothing.
 
 use bpvm::glam::DVec3;
 use bpvm::{Latent, Obj, Result, Runtime, Stored, UClass, ufunctions};

@@ -1,4 +1,6 @@
 //! The rules of a level: who may join, what they get, and when the match starts and ends.
+//!
+//! Each decision is an event with a default, so a script overrides only those that it cares about.
 
 use bpvm::{Class, Obj, Result, Runtime, UClass, UEnum, ufunctions};
 

@@ -1,4 +1,7 @@
 //! Input: what players have done, and its way down the stack of actors that may want it.
+//!
+//! The host may feed it at any time. It is kept until the frame's input phase, so that scripts
+//! always hear of it at the same point.
 
 use bpvm::__private::LentDelegate;
 use bpvm::{Name, Obj, Result, Runtime, Stored, UClass, UEnum, ufunctions};

@@ -1,4 +1,7 @@
 //! The actors that have enabled a player's input, in the order in which they did.
+//!
+//! It is more than a list, so that an actor can be moved to the front, or removed, without a search
+//! through all the others.
 
 use std::collections::BTreeMap;
 

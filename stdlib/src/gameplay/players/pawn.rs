@@ -1,4 +1,7 @@
 //! Pawns, and the controllers that possess them, one to one.
+//!
+//! They share a file because each refers to the other, and the two references always change
+//! together.
 
 use bpvm::{Class, Obj, Result, Runtime, UClass, ufunctions};
 

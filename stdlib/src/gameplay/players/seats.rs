@@ -1,4 +1,7 @@
 //! Players: their seats, which outlast levels, and the actors that stand for them in each.
+//!
+//! A level's end destroys all its actors, so a player's name and input are kept in a seat, which is
+//! no object.
 
 use std::collections::BTreeMap;
 

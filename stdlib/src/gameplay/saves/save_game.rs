@@ -1,4 +1,6 @@
 //! Save slots, over a store that the host chooses.
+//!
+//! The store is a trait, since many platforms give a game no plain files.
 
 use std::collections::BTreeMap;
 use std::io;

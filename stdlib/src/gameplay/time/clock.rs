@@ -1,4 +1,6 @@
 //! Game time, which can be paused and scaled, and unscaled time, which cannot.
+//!
+//! Each sum carries its rounding error along, so that it does not drift over a long game.
 
 use bpvm::{Result, Stored};
 

@@ -1,4 +1,6 @@
 //! The time as scripts see it, and waiting for it.
+//!
+//! `Delay` and its kin are ordinary latent natives, which put their tokens into the schedule.
 
 use bpvm::__private::LentDelegate;
 use bpvm::{Latent, Result, Runtime, Stored, ufunctions};

@@ -1,4 +1,6 @@
-//! A keyed curve that plays over game time.
+//! `Timeline`, a keyed curve that plays over game time.
+//!
+//! While it plays it is an entry in the schedule, so it needs no actor to tick it.
 
 use bpvm::{Obj, Result, Runtime, UClass, UEnum, UStruct, ufunctions};
 

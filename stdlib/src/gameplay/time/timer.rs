@@ -1,4 +1,7 @@
-//! Timers.
+//! Timers, which call a function after some game time.
+//!
+//! The `Timer` that scripts hold is only a handle. The state is a hidden object, whose dispatcher
+//! holds the function, so that snapshots and reloads treat it as any other binding.
 
 use bpvm::__private::LentDelegate;
 use bpvm::{Obj, Result, Runtime, Stored, UClass, UStruct, ufunctions};

@@ -1,4 +1,7 @@
 //! Keeping the editor's list of mistakes true.
+//!
+//! An edit to one file can make or mend mistakes in others. So what was last sent is kept for each
+//! file, and whatever differs is sent again.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,4 +1,6 @@
 //! One version of one file, and the way between its offsets and the protocol's positions.
+//!
+//! The compiler counts bytes, and most editors count UTF-16 units. Only this file knows both.
 
 use bpvm_compiler::analysis::Script;
 use line_index::{LineIndex, TextSize, WideEncoding, WideLineCol};

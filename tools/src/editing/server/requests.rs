@@ -1,4 +1,7 @@
 //! Answering requests, from the compiler's analysis.
+//!
+//! Nothing here knows the language. Each handler converts positions, asks one question, and shapes
+//! the answer as the client wants it.
 
 use std::rc::Rc;
 

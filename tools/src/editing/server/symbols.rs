@@ -1,4 +1,6 @@
 //! Lists of declarations: one file's, and those that match a search.
+//!
+//! They come from the syntax alone, so they work while a program has mistakes.
 
 use std::rc::Rc;
 

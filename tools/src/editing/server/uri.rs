@@ -1,4 +1,6 @@
-//! Between paths and the protocol's URIs.
+//! Converts between paths and the protocol's URIs.
+//!
+//! The server knows files by path, since two URIs may spell one file differently.
 
 use std::path::{Path, PathBuf};
 

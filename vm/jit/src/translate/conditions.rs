@@ -1,4 +1,6 @@
 //! Conditions, as flags where one comparison does it and as branches where it takes several.
+//!
+//! Most only decide a branch, so no bool is made unless a register needs one.
 
 use std::mem::offset_of;
 

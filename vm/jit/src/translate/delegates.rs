@@ -1,4 +1,7 @@
 //! Calling a delegate, and finding out whether a dispatcher's listener still hears.
+//!
+//! A delegate with nothing bound is called through its function's direct entry. Any other goes to
+//! shared code.
 
 use bpvm_model::bytecode::{Effect, Register};
 use bpvm_vm::exec::abi;

@@ -1,4 +1,7 @@
 //! One function's registers as variables, and what is kept beside them.
+//!
+//! An inlined function gets a frame of its own here, so its instructions are translated just as
+//! they would be alone.
 
 use std::collections::HashMap;
 

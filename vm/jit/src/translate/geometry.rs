@@ -1,4 +1,7 @@
 //! Vector methods, in the same order of operations as `GeometryOperation::apply`.
+//!
+//! Float arithmetic is not associative, so any other order would give other results than the
+//! interpreter's.
 
 use bpvm_model::bytecode::{GeometryOperation, Register};
 use cranelift_codegen::ir::condcodes::FloatCC;

@@ -1,4 +1,7 @@
 //! Loads and stores, and reference counts.
+//!
+//! Each access names its region of memory. Cranelift then knows that a store to one cannot change
+//! what it has loaded from another.
 
 use bpvm_model::types::SlotKind;
 use bpvm_vm::exec::abi;

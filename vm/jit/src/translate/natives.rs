@@ -1,4 +1,7 @@
 //! Calling a native's direct entry, as the VM's `exec/host/native.rs` describes it.
+//!
+//! The arguments go in the processor's registers, and only so much of the VM is put in order as the
+//! native can reach.
 
 use bpvm_model::bytecode::Register;
 use bpvm_model::types::Type;

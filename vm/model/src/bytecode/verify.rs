@@ -6,7 +6,9 @@
 use smallvec::SmallVec;
 
 use super::effects::Checked;
-use super::{Bytecode, Effect, Instruction, MAX_REGISTERS, Register};
+use super::{
+    Bytecode, Comparison, Condition, Effect, Instruction, MAX_REGISTERS, Operand, Register,
+};
 use crate::registry::{FunctionDefinition, Registry};
 use crate::types::Type;
 
@@ -24,6 +26,7 @@ pub fn verify(registry: &Registry, function: &FunctionDefinition, code: &Bytecod
         let is_last = position + 1 == code.instructions.len();
         code.effects(registry, function, position, &mut |effect| effects.push(effect))
             .and_then(|()| verify_effects(code, &effects, &is_lent, is_last))
+            .and_then(|()| verify_leaving(registry, function, &code.instructions[position..]))
             .map_err(|reason| format!("{} at {position}: {reason}", instruction.name()))?;
     }
     Ok(())
@@ -100,4 +103,26 @@ fn verify_effects(code: &Bytecode, effects: &[Effect], is_lent: &[bool], is_last
         }
     }
     Ok(())
+}
+
+/// A function that has suspended has to return at once, and with zero. If it ran on, it could end its
+/// own wait, which holds the buffer that its result goes to. A count in that result would be lost.
+fn verify_leaving(
+    registry: &Registry,
+    function: &FunctionDefinition,
+    rest: &[Instruction],
+) -> Checked {
+    let [Instruction::Suspend { result, .. }, rest @ ..] = rest else { return Ok(()) };
+    let has_suspended = Condition::Int(Comparison::Less, *result, Operand::Constant(0));
+    let width = function.result.as_ref().map_or(0, |ty| registry.width(ty));
+    if let [Instruction::Branch { condition, expected: false, .. }, rest @ ..] = rest
+        && *condition == has_suspended
+        && let Some((clears, [Instruction::Return { value }, ..])) = rest.split_at_checked(width)
+        && clears.iter().enumerate().all(|(slot, clear)| {
+            value.is_some_and(|first| *clear == Instruction::Clear { result: first.plus(slot) })
+        })
+    {
+        return Ok(());
+    }
+    Err("the function does not return once it has suspended".to_owned())
 }

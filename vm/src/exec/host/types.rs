@@ -372,7 +372,7 @@ macro_rules! references {
             }
 
             fn trace(&self, visit: &mut dyn FnMut(Obj)) {
-                for reference in self {
+                if let Some(reference) = self {
                     reference.trace(visit);
                 }
             }

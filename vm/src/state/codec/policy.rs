@@ -1,5 +1,7 @@
-//! What a user of the codec decides: which fields are written, how exactly, how references are named,
-//! and what a value that does not fit costs.
+//! What a user of the codec decides: which fields are written, how exactly, how references are
+//! named, and what a value that does not fit costs.
+//!
+//! The codec asks this and never who its user is, so a new user changes nothing in it.
 
 use bpvm_model::error::Result;
 use bpvm_model::registry::{Field, Registry};
