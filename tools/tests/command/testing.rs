@@ -88,10 +88,11 @@ fn junit_escapes_what_scripts_say() {
     assert_eq!(bp_in(folder.path(), "test a&.bp b.bp --junit out.xml").status, 1);
     let xml = std::fs::read_to_string(folder.path().join("out.xml")).unwrap();
     for part in [
-        r#"<testsuites name="bp test" tests="2" failures="1""#,
-        r#"<testsuite name="b.bp" tests="1" failures="0""#,
-        r#"<testcase name="a &lt;b&gt; &amp; &quot;c&quot;&#10;\" classname="a&amp;.bp""#,
-        r#"<failure type="AssertFailed" message="&lt;&amp;&gt;">AssertFailed: &lt;&amp;&gt;"#,
+        r#"<testsuites name="bp test" tests="2" skipped="0" failures="1""#,
+        r#"<testsuite name="b.bp" tests="1" skipped="0" errors="0" failures="0""#,
+        "<testcase name=\"a &lt;b&gt; &amp; &quot;c&quot;\n\\\" classname=\"a&amp;.bp\"",
+        r#"file="a&amp;.bp" line="1""#,
+        r#"<failure message="&lt;&amp;&gt;" type="AssertFailed">AssertFailed: &lt;&amp;&gt;"#,
         "<system-out>]]&gt;\u{FFFD}\n</system-out>",
     ] {
         assert!(xml.contains(part), "`{part}` is not in: {xml}");
