@@ -79,7 +79,7 @@ fn tasks_go_on_across_a_load_and_a_change_of_tier() {
         vm.tick(1.0)?;
         log.expect(&["2", "off east"]);
         // Or the machine code of this tier would pass for loops that were never entered.
-        vm.set_tier(Tier::Interp);
+        vm.set_tier(bpvm::Tier::Interp);
         Ok(())
     });
 }
