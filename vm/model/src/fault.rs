@@ -29,7 +29,7 @@ pub enum FaultKind {
     BudgetExceeded,
     /// The heap limit was reached.
     OutOfMemory,
-    /// Another thread pulled the [`InterruptHandle`](crate::InterruptHandle).
+    /// Another thread pulled the `InterruptHandle`.
     Interrupted,
 }
 

@@ -3,8 +3,8 @@
 //! The interpreter and machine code each have fast paths. Whatever those leave, every fault included, goes
 //! to `Machine::execute`, so the tiers cannot drift apart there.
 //!
-//! [`Machine`] is made of parts that each keep their own state in order, such as the [`Budget`], the
-//! [`Roots`], the [`Population`] and the [`Edition`]. Its methods are the work that takes several parts, and all
+//! [`Machine`] is made of parts that each keep their own state in order, such as the `Budget`, the
+//! `Roots`, the `Population` and the `Edition`. Its methods are the work that takes several parts, and all
 //! of them are in this layer.
 
 pub mod abi;

@@ -42,7 +42,7 @@ pub enum Job {
     Loop(FunctionId, usize),
 }
 
-/// Makes machine code. It reports through each function's [`MachineCode`].
+/// Makes machine code. It reports through each function's `MachineCode`.
 pub trait CodeGenerator: Send {
     /// Begins a generation of code for this image, and the machine at this address.
     fn start(&mut self, image: Arc<Image>, machine: usize);

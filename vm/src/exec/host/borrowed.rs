@@ -49,7 +49,7 @@ pub unsafe trait Borrowed {
     /// Reads the argument.
     ///
     /// # Safety
-    /// As for [`NativeCall::argument`].
+    /// As for `NativeCall::argument`.
     unsafe fn hold<'call>(
         call: &mut NativeCall<'call>,
         wide: Self::Wide,

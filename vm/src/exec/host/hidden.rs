@@ -53,7 +53,7 @@ pub fn hidden_to_value<T: HostType>(field: &T) -> Result<Value> {
     bits_of(field).map_or_else(|| field.to_value(), |bits| Ok(Value::Int(bits as i64)))
 }
 
-/// As [`HostType::from_value`].
+/// As `HostType::from_value`.
 pub fn hidden_from_value<T: HostType>(value: &Value) -> Result<T> {
     let handle = if let Value::Int(int) = value { from_bits(*int as u64) } else { None };
     handle.map_or_else(|| T::from_value(value), Ok)

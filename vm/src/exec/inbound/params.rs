@@ -41,7 +41,7 @@ pub struct Params {
 }
 
 impl UFunction {
-    /// A parameter buffer for [`process_event`](Runtime::process_event).
+    /// A parameter buffer for `process_event`.
     pub fn params(&self) -> Params {
         let plan = self.linked().plan(&self.image.registry);
         let missing = plan.parameters.iter().filter(|parameter| parameter.is_missing).count();
