@@ -16,6 +16,8 @@ use super::function::Function;
 #[derive(Default)]
 pub(crate) struct WaitLayout {
     pub kinds: Box<[SlotKind]>,
+    /// Whether any of them owns a count. Freeing a wait need not look at its slots otherwise.
+    pub has_counts: bool,
     /// The type of each slot.
     pub types: Box<[Type]>,
     pub result: Option<(Range<usize>, Type)>,
@@ -34,10 +36,13 @@ pub struct SavedRegisters {
 }
 
 impl WaitLayout {
+    pub(crate) fn of_kinds(kinds: Box<[SlotKind]>) -> Self {
+        Self { has_counts: kinds.iter().any(|kind| kind.is_counted()), kinds, ..Self::default() }
+    }
+
     fn of_buffer(function: &Function) -> Self {
         let slots = function.inputs.len()..function.buffer_slots();
         Self {
-            kinds: [&*function.inputs, &function.outputs].concat().into(),
             types: function
                 .definition
                 .owner
@@ -46,7 +51,7 @@ impl WaitLayout {
                 .chain(function.leaves.iter().cloned())
                 .collect(),
             result: function.definition.result.clone().map(|ty| (slots, ty)),
-            ..Self::default()
+            ..Self::of_kinds([&*function.inputs, &function.outputs].concat().into())
         }
     }
 
@@ -75,8 +80,8 @@ impl WaitLayout {
         saved.dedup();
         let buffer = Self::of_buffer(function);
         let saved_kinds = saved.iter().map(|register| kinds[register.index()]);
+        let kinds = buffer.kinds.iter().copied().chain(saved_kinds).collect();
         Self {
-            kinds: buffer.kinds.iter().copied().chain(saved_kinds).collect(),
             types: buffer
                 .types
                 .iter()
@@ -85,7 +90,8 @@ impl WaitLayout {
                 .collect(),
             saved: saved.into(),
             positions: positions.into(),
-            ..buffer
+            result: buffer.result,
+            ..Self::of_kinds(kinds)
         }
     }
 

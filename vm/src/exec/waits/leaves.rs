@@ -120,7 +120,7 @@ impl Machine {
                 function.definition.delegate_type(1).expect("a dispatcher has no `ref` parameters");
             let types =
                 [listener].into_iter().chain(function.leaves[1..].iter().cloned()).collect();
-            function.give_wait_layout(WaitLayout { kinds, types, result, ..WaitLayout::default() });
+            function.give_wait_layout(WaitLayout { types, result, ..WaitLayout::of_kinds(kinds) });
             function
         })
     }

@@ -85,16 +85,15 @@ impl WaitSlots {
     /// Frees the slots with what they hold, and takes them off the heap's tally.
     #[inline(always)]
     pub(super) fn release(&mut self, heap: &mut Heap) {
-        if !self.has_slots() {
-            return;
-        }
-        let kinds = self.kinds();
+        let Some(WaitLayout { kinds, has_counts, .. }) = self.layout() else { return };
         heap.subtract(kinds.len() * SLOT_BYTES);
         // SAFETY: the slots own their counts, and are a block of this length, which is then forgotten.
         unsafe {
-            for (slot, kind) in kinds.iter().enumerate() {
-                if kind.is_counted() {
-                    heap.release(*self.first.add(slot));
+            if *has_counts {
+                for (slot, kind) in kinds.iter().enumerate() {
+                    if kind.is_counted() {
+                        heap.release(*self.first.add(slot));
+                    }
                 }
             }
             heap.blocks.give_back(NonNull::new_unchecked(self.first).cast(), block_of(kinds.len()));
@@ -125,7 +124,7 @@ impl WaitSlots {
 
     #[inline(always)]
     fn layout(&self) -> Option<&WaitLayout> {
-        self.function.as_deref().filter(|_| self.has_slots()).map(Function::wait_layout)
+        if self.has_slots() { self.function.as_deref().map(Function::wait_layout) } else { None }
     }
 
     #[inline]
