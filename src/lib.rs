@@ -43,8 +43,8 @@ pub mod gameplay {
 }
 
 pub use bpvm_compiler::{Diagnostic, Severity, Source};
-pub use bpvm_stdlib::RandomStream;
 pub use bpvm_stdlib::gameplay::{MemoryStore, SaveStore};
+pub use bpvm_stdlib::{IntVector, IntVector2, RandomStream};
 pub use bpvm_vm::stable::*;
 #[doc(hidden)]
 pub use bpvm_vm::{__private, CollectorStress};

@@ -134,6 +134,7 @@ impl Vm {
             });
             self.engine.report_any(outcome);
         }
+        self.engine.announce_reload(context);
         let outcome = self.with_context(context, |it| it.resume_postponed());
         self.engine.report_any(outcome);
         Ok(Reloaded { warnings, mismatches })

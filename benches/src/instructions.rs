@@ -41,12 +41,16 @@ pub fn check(words: &[String], only: &[Runner]) -> Result<(), Failure> {
 fn instructions_each(runner: Runner, row: &OperationRow) -> Result<u64, Failure> {
     runner.build(row.name)?;
     let length = row.thousands * CROWD;
-    let short = instructions(runner, row.name, length)?;
-    let long = instructions(runner, row.name, 2 * length)?;
+    let (short, _) = instructions_and_output(runner, row.name, length)?;
+    let (long, _) = instructions_and_output(runner, row.name, 2 * length)?;
     Ok((long.saturating_sub(short) as f64 / length as f64).round() as u64)
 }
 
-fn instructions(runner: Runner, row: &str, length: usize) -> Result<u64, Failure> {
+pub fn instructions_and_output(
+    runner: Runner,
+    row: &str,
+    length: usize,
+) -> Result<(u64, String), Failure> {
     let program = runner.program()?;
     // Left beside the program, for `callgrind_annotate`.
     let profile = program.with_file_name(format!("callgrind.{}.{row}", runner.name()?));
@@ -54,8 +58,9 @@ fn instructions(runner: Runner, row: &str, length: usize) -> Result<u64, Failure
     valgrind.args(["--tool=callgrind", "--fair-sched=yes", "--smc-check=all-non-file"]);
     valgrind.arg(format!("--callgrind-out-file={}", profile.display()));
     valgrind.arg(&program).args(["repeat", &runner.name()?, row, &length.to_string()]);
-    crate::runners::output_of(&mut valgrind).map_err(|error| format!("valgrind: {error}"))?;
+    let output =
+        crate::runners::output_of(&mut valgrind).map_err(|error| format!("valgrind: {error}"))?;
     let profile = std::fs::read_to_string(profile)?;
     let total = profile.lines().find_map(|line| line.strip_prefix("summary: "));
-    Ok(total.ok_or("callgrind's profile has no summary")?.trim().parse()?)
+    Ok((total.ok_or("callgrind's profile has no summary")?.trim().parse()?, output))
 }

@@ -3,6 +3,7 @@
 mod allocator;
 mod chart;
 mod instructions;
+mod language;
 mod operations;
 mod ours;
 mod results;
@@ -48,6 +49,11 @@ enum Command {
         /// Keep only the rows whose names hold one of these
         words: Vec<String>,
     },
+    /// Count the instructions of lambdas, optionals and the like, and fail if one costs more than plain code
+    Language {
+        /// Keep only the rows whose functions hold one of these
+        words: Vec<String>,
+    },
     /// Do one operation so many times, in this process, as under a profiler
     Repeat { runner: Runner, row: String, count: usize },
 }
@@ -58,6 +64,7 @@ fn main() -> Result<(), Failure> {
         Some(Command::Measure { runner: Runner::Rust, row }) => rust::measure(&row).map(report),
         Some(Command::Measure { runner, row }) => ours::measure(runner.tier()?, &row).map(report),
         Some(Command::Instructions { words }) => instructions::check(&words, &options.only),
+        Some(Command::Language { words }) => language::check(&words),
         Some(Command::Repeat { runner, row, count }) => {
             repeat(ours::operations::prepare(runner.tier()?, &row)?, count)
         }

@@ -30,7 +30,27 @@ pub fn weight(value: &Value) -> usize {
         Value::Name(name) => name.len() / 8,
         Value::Array(items) | Value::Set(items) => items.iter().map(weight).sum(),
         Value::Map(entries) => entries.iter().map(|(key, value)| weight(key) + weight(value)).sum(),
-        Value::Struct(fields) => fields.iter().map(|(_, value)| weight(value)).sum(),
+        Value::Delegate(delegate) => delegate.bound.iter().map(weight).sum(),
+        Value::Struct(fields) | Value::Variant(_, fields) => {
+            fields.iter().map(|(_, value)| weight(value)).sum()
+        }
+
         _ => 0,
     })
+}
+
+/// How deeply a constant nests. Only delegates let that exceed the depth of its type.
+pub fn nesting(value: &Value) -> usize {
+    let deepest = bpvm_model::with_stack(|| match value {
+        Value::Array(items) | Value::Set(items) => items.iter().map(nesting).max(),
+        Value::Map(entries) => {
+            entries.iter().map(|(key, value)| nesting(key).max(nesting(value))).max()
+        }
+        Value::Struct(fields) | Value::Variant(_, fields) => {
+            fields.iter().map(|(_, value)| nesting(value)).max()
+        }
+        Value::Delegate(delegate) => delegate.bound.iter().map(nesting).max(),
+        _ => None,
+    });
+    deepest.map_or(0, |depth| depth + 1)
 }

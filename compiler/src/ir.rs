@@ -4,6 +4,9 @@
 //! So the emitter finds no mistakes but those of size, and an editor can check a program without
 //! making bytecode.
 
+use bpvm_model::FaultKind;
+use bpvm_model::bytecode::Padding;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bpvm_model::Value;
@@ -19,9 +22,10 @@ use crate::source::Span;
 pub struct LocalId(pub usize);
 
 pub struct Body {
-    /// The object and the parameters first.
-    pub locals: Vec<Local>,
-    pub input_count: usize,
+    /// A function and its lambdas share one list.
+    pub locals: Rc<[Local]>,
+    /// The object and the parameters.
+    pub inputs: Vec<LocalId>,
     pub result: Option<Type>,
     pub statements: Block,
     /// Whether it has an `await` or a `select`.
@@ -40,8 +44,11 @@ pub struct Local {
 
 pub type Block = Vec<(Statement, Span)>;
 
+#[derive(Clone)]
 pub enum Statement {
     Declare(LocalId, Expression),
+    /// Gives a name to a local that never changes, or to a field of one, without a copy.
+    Alias(LocalId, Expression),
     Assign {
         target: Expression,
         value: Expression,
@@ -87,19 +94,57 @@ pub enum Statement {
         otherwise: Block,
     },
     Select(Vec<SelectArm>),
-    Defer(Block),
+    Defer(Rc<Block>),
+    Try {
+        body: Block,
+        caught: Option<LocalId>,
+        handler: Block,
+    },
+    /// Raises a fault with this message.
+    Fail(FaultKind, Expression),
+    /// Leaves the innermost [`Kind::Inlined`], or else the function.
     Return(Option<Expression>),
     Break,
     Continue,
 }
 
+#[derive(Clone)]
 pub struct Arm {
-    /// For `if let` and `while let`, the local and its value, which the condition then tests.
-    pub binding: Option<(LocalId, Expression)>,
-    pub condition: Expression,
+    pub clauses: Vec<Clause>,
     pub body: Block,
 }
 
+/// One step on the way into an arm, or to a guarded value. What it declares lasts to the end of that.
+#[derive(Clone)]
+pub enum Clause {
+    Declare(LocalId, Expression),
+    Run(Block),
+    /// If this is false, nothing further is evaluated.
+    Test(Expression),
+}
+
+/// A value that takes statements or tests to get to. `?.`, `??` and the queries all become this.
+#[derive(Clone)]
+pub struct Guarded {
+    pub clauses: Vec<Clause>,
+    pub value: Expression,
+    /// For when a test fails.
+    pub otherwise: Option<Expression>,
+    /// For a `Filter` or a `Map` with no effects, into whose loop the next query may be merged.
+    pub stage: Option<Stage>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Stage {
+    /// What each pass adds to the result.
+    pub item: LocalId,
+    /// Whether a script could tell when its passes run.
+    pub can_fault: bool,
+    /// Whether each item is an object whose properties have been read without a fault.
+    pub is_item_usable: bool,
+}
+
+#[derive(Clone)]
 pub struct SelectArm {
     pub awaited: Awaited,
     pub result: Option<Type>,
@@ -108,6 +153,7 @@ pub struct SelectArm {
     pub body: Block,
 }
 
+#[derive(Clone)]
 pub enum Awaited {
     Call(Expression),
     Task(Expression),
@@ -115,6 +161,7 @@ pub enum Awaited {
     Dispatcher(Expression, PropertyId),
 }
 
+#[derive(Clone)]
 pub struct Expression {
     pub kind: Kind,
     /// Means nothing if `has_value` is false.
@@ -132,6 +179,7 @@ pub struct Changes {
     pub objects: bool,
 }
 
+#[derive(Clone)]
 pub enum Kind {
     Constant(Arc<Value>),
     Local(LocalId),
@@ -166,9 +214,17 @@ pub enum Kind {
     Await(Box<Awaited>),
     /// A call of an event or a latent function, which gives a task instead of its result.
     Start(Box<Expression>),
+    Guarded(Box<Guarded>),
+    /// The block of a lambda, in the place of its call.
+    Inlined(Block),
+    /// Zero in every slot, for those that an enum's entry does not use.
+    Zero,
+    /// Whether an object or a class is of the class in a value.
+    IsOfClass(Box<Expression>, Box<Expression>),
 }
 
 /// One step of a [`Kind::Chain`].
+#[derive(Clone)]
 pub struct Link {
     pub operation: Arithmetic,
     pub right: Option<Expression>,
@@ -204,12 +260,25 @@ pub enum Conversion {
     Defaults,
 }
 
+#[derive(Clone)]
 pub enum Piece {
     Text(String),
-    Value(Expression, Option<u8>),
+    Value(Expression, Format),
+}
+
+/// How a value is written in a string.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Format {
+    pub decimals: Option<u8>,
+    pub padding: Option<Padding>,
+}
+
+impl Format {
+    pub const PLAIN: Self = Self { decimals: None, padding: None };
 }
 
 /// Arguments are listed in the order of evaluation.
+#[derive(Clone)]
 pub struct Argument {
     pub position: usize,
     pub value: Expression,

@@ -7,6 +7,7 @@
 extern crate bpvm_vm as bpvm;
 
 pub mod gameplay;
+mod grid;
 mod math;
 mod random;
 mod rotation;
@@ -15,6 +16,7 @@ mod system;
 mod text;
 mod vector;
 
+pub use grid::{IntVector, IntVector2};
 pub use random::RandomStream;
 
 /// System functions, math, random numbers, text, vectors and rotations.
@@ -27,4 +29,7 @@ pub fn core() -> bpvm::Module {
         .register::<text::Text>()
         .register::<vector::Vectors>()
         .register::<rotation::Rotations>()
+        .register::<IntVector2>()
+        .register::<IntVector>()
+        .register::<system::Fault>()
 }

@@ -2,9 +2,20 @@
 //!
 //! Text goes to handlers that the host sets, so a script does no IO of its own.
 
-use bpvm::{Class, Error, FaultKind, Result, Runtime, UClass, ufunctions};
+use bpvm::{
+    Class, ClassFlags, Error, FaultKind, Name, Result, Runtime, UClass, UStruct, ufunctions,
+};
 
 use crate::text::charge_text;
+
+/// A fault that `catch` has taken.
+#[derive(UStruct, Clone, Default)]
+pub struct Fault {
+    /// Its sort, such as `Destroyed` or `OutOfRange`.
+    kind: Name,
+    /// What has gone wrong.
+    message: String,
+}
 
 pub struct System;
 
@@ -31,6 +42,36 @@ impl System {
             (false, "") => Err(Error::new(FaultKind::AssertFailed, "the condition is false")),
             (false, message) => Err(Error::new(FaultKind::AssertFailed, message)),
         }
+    }
+
+    /// Faults with `AssertFailed` unless the two differ by at most the tolerance.
+    #[ufunction(pure)]
+    fn assert_near(a: f64, b: f64, #[uparam(default = 1e-6)] tolerance: f64) -> Result<()> {
+        if a == b || (a - b).abs() <= tolerance {
+            return Ok(());
+        }
+        Err(Error::new(
+            FaultKind::AssertFailed,
+            format!("{a:?} is not within {tolerance:?} of {b:?}"),
+        ))
+    }
+
+    /// The classes below this one that can be created, sorted by their full names. They are typed as it is.
+    #[ufunction(pure)]
+    fn get_child_classes(
+        runtime: &mut Runtime,
+        #[uparam(types_result)] class: Class,
+    ) -> Result<Vec<Class>> {
+        let parent = runtime.class(class)?;
+        let all: Vec<_> = runtime.classes().collect();
+        runtime.charge_steps(all.len())?;
+        let cannot_be_made = ClassFlags::ABSTRACT | ClassFlags::INTERFACE | ClassFlags::HIDDEN;
+        let is_child = |it: &&UClass| {
+            **it != parent && it.is_a(&parent) && !it.flags().intersects(cannot_be_made)
+        };
+        let mut children: Vec<_> = all.iter().filter(is_child).collect();
+        children.sort_by_key(|child| child.name());
+        Ok(children.into_iter().map(UClass::handle).collect())
     }
 
     /// Frees every object that nothing reaches, now. It costs a step for each object and reference.

@@ -13,7 +13,14 @@ pub const SCENES: [&str; 2] = ["First", "Second"];
 
 const DECLARATIONS: &str = "\
 enum Mood { Calm, Angry = 5, Wild }
-struct Pair { var Count = 1; var Label: string; var Items = [6, 7, 8]; }
+struct Pair { var Count = 1; var Label: string; var Items = [6, 7, 8];
+    pure function Total() -> int { return Count + Items.Sum(); }
+    ref function Bump(N: int) -> int { Items.Add(N); Count += 1; return 6 / N; }
+    static function Of(N: int) -> Pair { return Pair(N); }
+}
+enum Order { Rest, Chase(Prey: Node, Speed: int), Say(Words: string);
+    function Cost() -> int { if let Chase(Prey, Speed) = self { return Prey.Level + Speed; } return 0; }
+}
 struct Tag { var Word: name; var Feeling: Mood; }
 struct Link { var Target: Node; var Weight: float; }
 interface Rated { function Rate(N: int) -> int; }
@@ -21,12 +28,18 @@ blueprint Part { var Size = 2; }
 ";
 
 /// Each is added to a program that holds its first text.
-const HELPERS: [(&str, &str); 5] = [
+const HELPERS: [(&str, &str); 8] = [
+    ("Steps[", "const Steps: Array<function(int) -> int> = [Double, N => N - 1, Double.With(4)];"),
+    (" is Kind", "const Kind: Class<Node> = Leaf;"),
+    (
+        "Leaves(",
+        "function Leaves(N: int) -> Array<Leaf> { return [new Leaf(), none, new Leaf()].Slice(0, N); }",
+    ),
     ("Double", "function Double(N: int) -> int { return N * 2; }"),
     ("IsAfter", "function IsAfter(A: int, B: int) -> bool { return A > B; }"),
     ("Note.", "function Note(Who: string, N: int) { Print(\"{Who} {N}\"); }"),
     (
-        "Nap(",
+        "Nap",
         "latent function Nap(N: int) -> int { defer { Print(N); } for _Frame in 0..N { await NextFrame(); } return N; }",
     ),
     (
@@ -158,9 +171,13 @@ impl Generator {
              dispatcher OnPing(N: int);\n{members}    event Show() {{ Print(\"{shown}\"); }}\n}}\n\
              blueprint Leaf : Node {{\n    default Level = 4;\n{leaf}}}\n"
         );
-        let helpers: Vec<_> = HELPERS.iter().filter(|(mark, _)| source.contains(mark)).collect();
-        for (_, helper) in helpers {
-            source += &format!("{helper}\n");
+        for (mark, helper) in HELPERS {
+            if source.contains(mark) {
+                source += &format!("{helper}\n");
+            }
+        }
+        if self.one_in(4) {
+            source.insert_str(0, "module Game;\n");
         }
         for Type { name, spelling, .. } in self.identities.iter().map(|name| type_named(name)) {
             source +=
@@ -377,8 +394,22 @@ impl Generator {
                     self.inner_block(piece)
                 }
                 (_, Some(("~", ty))) => self.identity(ty),
-                (_, Some(("+", ty))) => {
-                    declared.push(self.fresh(type_named(ty), false));
+                ("lambda", _) => self
+                    .in_lambda(&std::mem::take(&mut declared), true, |it| it.inner_block("block")),
+                (_, Some(("!", ty))) => {
+                    self.in_lambda(&std::mem::take(&mut declared), false, |it| {
+                        it.expression(ty, depth)
+                    })
+                }
+                (_, Some((">", ty))) => {
+                    let outside = self.scope.len();
+                    self.scope.extend_from_slice(&declared);
+                    let text = self.expression(ty, depth);
+                    self.scope.truncate(outside);
+                    text
+                }
+                (_, Some((sign @ ("+" | "^"), ty))) => {
+                    declared.push(self.fresh(type_named(ty), sign == "^"));
                     format!("V{}", self.names)
                 }
                 (_, Some(("=", ty))) => {
@@ -389,6 +420,26 @@ impl Generator {
                 _ => self.expression(piece, depth),
             };
         }
+        text
+    }
+
+    /// A lambda can change properties, but no local.
+    fn in_lambda(
+        &mut self,
+        parameters: &[Variable],
+        can_wait: bool,
+        write: impl FnOnce(&mut Self) -> String,
+    ) -> String {
+        let outer_scope = self.scope.clone();
+        let outer = self.context;
+        for variable in &mut self.scope {
+            variable.can_change &= self.fields.iter().any(|field| field.name == variable.name);
+        }
+        self.scope.extend_from_slice(parameters);
+        self.context = Context { can_wait, is_in_loop: false, can_return: Some(None), ..outer };
+        let text = write(self);
+        self.scope = outer_scope;
+        self.context = outer;
         text
     }
 

@@ -6,9 +6,12 @@
 //! | `int`, `any` | an expression of that type, or of some type |
 //! | `=int` | a place that can be changed |
 //! | `+int` | a new variable, for the next block |
+//! | `^int` | the same, which can be changed |
+//! | `>int` | an expression that sees the new variables |
+//! | `!int` | the same as the body of a lambda, which takes them as its parameters |
 //! | `~int` | a function that gives back its argument |
 //! | `small`, `index` | a small number; one that is usually a valid index |
-//! | `block`, `loop`, `deferred` | statements in braces |
+//! | `block`, `loop`, `deferred`, `lambda` | statements in braces |
 
 use std::sync::LazyLock;
 
@@ -161,6 +164,58 @@ const GENERAL: &str = r#"
     do await: select { case let `+int` = await Nap(`small`) `block` case await Delay(0.3) `block` }
     do await: select { case await Nap(2) `block` case let `+int` = await (new Leaf()).Walk(`small`) `block` }"#;
 
+/// What the compiler lowers to plainer code: lambdas, optionals, patterns and the like.
+const LOWERED: &str = r#"
+    action: `~action`(`+int` => `!int`)
+    action: `~action`(Steps[`index`])
+    plan: `~plan`(`+int` => await Nap(1) + `!int`)
+    int await: (await `plan`(`small`))
+    task: (start `plan`(`small`))
+    int: (`maybe` ?? `int`)
+    int: (`maybe` ?? `maybe` ?? `int`)
+    int: `pair`.Total()
+    int: `=pair`.Bump(`int`)
+    int: `order`.Cost()
+    int: `ints`.Filter(`+int` => `!bool`).Sum(`+int` => `!int`)
+    int: `ints`.Sum(`action`)
+    bool: `nodes`.Filter(`+node` => `!bool`).Map(`+node` => `!int`).Any(`+int` => `!bool`)
+    bool: (`maybe` == none)
+    bool: (`maybe` == 3)
+    bool: (`order` == Order.Rest)
+    bool: (`order` == `order`)
+    bool: (`mood` < `mood`)
+    bool: (`node` is Kind)
+    maybe: (`bool` ? `int` : none)
+    maybe: `~maybe`(`node`?.Next?.Level)
+    maybe: `~maybe`(`node`?.Rate(`int`))
+    maybe: `~maybe`(`spare`?.Items[`index`])
+    maybe: `text`.ToInt()
+    maybe: `prices`.Find(`text`)
+    maybe: `ints`.MaxBy(`+int` => `!float`)
+    spare: `pairs`.FindBy(`+pair` => `!bool`)
+    spare: `bags`.Find(`small`)
+    pair: (`spare` ?? Pair.Of(`int`))
+    node: `~node`(`node` ?? `node`)
+    mood: (`int` as Mood ?? `mood`)
+    cell: (`cell` * `cell` - `cell`)
+    cell: (`cell` / `~int`(`int`))
+    vector: (`vector` * `vector`)
+    nodes: `~nodes`(Leaves(`small`))
+    text: "{`int`:04}|{`float`:>7.1}|{`any`:<9}"
+    do: `node`?.Ping(`small`);
+    do: `node`?.Level += `int`;
+    do: `node`.OnPing.Bind(`+int` => `lambda`);
+    do: SetTimer(() => `lambda`, 0.3);
+    do: if let `+int` = `maybe`, `>bool`, let `+pair` = `spare` `block` else `block`
+    do: if let Chase(`+node`, `+int`) = `order` `block`
+    do: while RandomInt(0, 2) > 0, let `+int` = `maybe` `loop`
+    do: switch `order` { case Rest `block` case Chase(`+node`, _) `block` case Say(`+text`) `block` }
+    do: try `block` catch `block`
+    do: try `block` catch Trouble { Print(Trouble); }
+    do: for `+int` in `small`..=5 by `small` `loop`
+    do: for `+int` in MinInt + 3..MinInt by -2 `loop`
+    do: for `+mood` in Mood `loop`"#;
+
 /// For every type `T`.
 const EACH_TYPE: &str = "
     T: (`bool` ? `T` : `T`)
@@ -184,6 +239,18 @@ const EACH_ARRAY: &str = "
     do: `=C`.RemoveAtSwap(`index`);
     do: `=C`.Append(`C`);
     do: `=C`.Resize(`small`, `K`);
+    C: `C`.Filter(`+K` => `!bool`)
+    C: `C`.Slice(`index`, `small`)
+    C: `C`.Reversed()
+    K: `C`.First()
+    ints: `C`.Map(`+K` => `!int`)
+    int: `C`.Count(`+K` => `!bool`)
+    int: `=C`.RemoveAll(`+K` => `!bool`)
+    bool: `C`.All(`+K` => `!bool`)
+    maybe: `C`.IndexBy(`+K` => `!bool`)
+    text: `C`.Join(`text`)
+    do: `=C`.SortByKey(`+K` => `!int`);
+    do: for ref `^K` in `=C` `loop`
     do: for `+int`, `+K` in `C` `loop`";
 
 const EACH_MAP: &str = "
@@ -195,6 +262,7 @@ const EACH_SET: &str = "
     bool: `=C`.Add(`K`)
     C: `C`.Union(`C`)
     C: `C`.Difference(`C`)
+    C: `C`.Filter(`+K` => `!bool`)
     do: for `+K` in `C` `loop`";
 
 #[derive(Clone)]
@@ -214,7 +282,7 @@ pub fn rules(lines: &str, types: &[(&str, &str)]) -> Vec<Rule> {
         let (result, needs) = head.split_once(' ').unwrap_or((head, ""));
         let result = types.iter().find(|it| it.0 == result).map_or(result, |it| it.1);
         let fill = |text: String, (letter, ty): &(&str, &str)| {
-            ["`", "=", "+"].iter().fold(text, |text, mark| {
+            ["`", "=", "+", "^"].iter().fold(text, |text, mark| {
                 text.replace(&format!("{mark}{letter}`"), &format!("{mark}{ty}`"))
             })
         };
@@ -230,7 +298,7 @@ pub fn rules(lines: &str, types: &[(&str, &str)]) -> Vec<Rule> {
 }
 
 pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-    let mut all = [rules(FOLDED, &[]), rules(GENERAL, &[])].concat();
+    let mut all = [rules(FOLDED, &[]), rules(GENERAL, &[]), rules(LOWERED, &[])].concat();
     all.extend(TYPES.iter().flat_map(|ty| rules(EACH_TYPE, &[("T", ty.name)])));
     let keyed = |lines, list: &[(&'static str, &'static str)]| {
         list.iter().map(move |(container, key)| (lines, *container, *key, "")).collect::<Vec<_>>()

@@ -41,6 +41,11 @@ types! {
     weak "Weak<Node>" ["`~weak`(`node`)"] []
     class "Class<Node>" ["`~class`(Node)", "`~class`(Leaf)"] []
     action "function(int) -> int" ["`~action`(Double)", "`~action`(`node`.Rate)", "`~action`(Double.With(`int`))"] []
+    maybe "int?" ["`~maybe`(none)", "`~maybe`(`int`)"] []
+    spare "Pair?" ["`~spare`(none)", "`~spare`(`pair`)"] []
+    order "Order" ["Order.Rest", "Order.Chase(`node`, `int`)", "Order.Say(`text`)"] []
+    cell "IntVector2" ["IntVector2(2, -3)", "IntVector2(`int`, 1)"] [(".X", "int")]
+    plan "latent function(int) -> int" ["`~plan`(Nap.With(1))", "`~plan`(`node`.Walk)", "`~plan`(`action`)"] []
     task "Task" ["(start Nap(`small`))"] []
     ints "Array<int>" ["[3, 1, 2]", "[`int`, `int`, `int`]", "`~ints`([])"] [("[`index`]", "int")]
     floats "Array<float>" ["[`float`, 2.0, `float`]"] [("[`index`]", "float")]
@@ -49,6 +54,8 @@ types! {
     pairs "Array<Pair>" ["[`pair`, Pair(), `pair`]"] [("[`index`]", "pair")]
     nodes "Array<Node>" ["[`node`, `node`, new Node()]"] [("[`index`]", "node")]
     grid "Array<Array<int>>" ["[`ints`, [0, 9, 8], `ints`]"] [("[`index`]", "ints")]
+    maybes "Array<int?>" ["[`maybe`, none, 4]"] [("[`index`]", "maybe")]
+    orders "Array<Order>" ["[`order`, Order.Rest, `order`]"] [("[`index`]", "order")]
     prices "Map<string, int>" ["[\"a\": `int`, \"\": 2]"] [("[\"a\"]", "int"), ("[`text`]", "int")]
     bags "Map<int, Pair>" ["[0: `pair`, 1: Pair(), 2: Pair(9)]"] [("[`index`]", "pair")]
     owners "Map<name, Node>" ["[ToName(\"a\"): `node`]"] [("[\"A\"]", "node")]
@@ -58,7 +65,9 @@ types! {
 }
 
 /// Each with its element.
-pub const ARRAYS: [(&str, &str); 7] = [
+pub const ARRAYS: [(&str, &str); 9] = [
+    ("maybes", "maybe"),
+    ("orders", "order"),
     ("ints", "int"),
     ("floats", "float"),
     ("bools", "bool"),

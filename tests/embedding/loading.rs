@@ -199,7 +199,10 @@ fn sizes_are_limited() {
 
 #[test]
 fn a_file_cut_off_anywhere_gives_errors_and_no_panic() {
-    let source = include_str!("../../scripts/duel/fighters.bp");
+    let source = concat!(
+        include_str!("../../scripts/quest/dialogue.bp"),
+        include_str!("../../scripts/quest/fighters.bp")
+    );
     let mut vm = Vm::builder().with_stdlib().build().unwrap();
     for (end, _) in source.char_indices().step_by(3) {
         // The mistake at the end keeps even a whole program from being loaded.

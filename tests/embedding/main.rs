@@ -23,10 +23,12 @@ mod limits;
 mod loading;
 #[path = "../common/modes.rs"]
 mod modes;
+mod modules;
 mod panics;
 mod reflection;
 mod registration;
 mod scaling;
+mod sums;
 
 mod stacks;
 mod tasks;

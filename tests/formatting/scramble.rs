@@ -2,24 +2,25 @@
 
 use bpvm::Random;
 
-const OPERATORS: [&str; 22] = [
-    "<<=", ">>=", "..=", "<<", ">>", "..", "->", "&&", "||", "==", "!=", "<=", ">=", "+=", "-=",
-    "*=", "/=", "%=", "&=", "|=", "^=", "test \"",
+const OPERATORS: [&str; 25] = [
+    "=>", "??", "?.", "<<=", ">>=", "..=", "<<", ">>", "..", "->", "&&", "||", "==", "!=", "<=",
+    ">=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "test \"",
 ];
 
 /// The length of the string that `text` begins with.
 fn string_length(text: &str) -> usize {
     let bytes = text.as_bytes();
-    let mut at = 1;
+    let quotes = if text.starts_with("\"\"\"") { "\"\"\"" } else { "\"" };
+    let mut at = quotes.len();
     let mut depth = 0;
     loop {
         match bytes[at] {
-            b'"' if depth == 0 => return at + 1,
-            b'"' => at += string_length(&text[at..]) - 1,
+            b'"' if depth == 0 && text[at..].starts_with(quotes) => return at + quotes.len(),
+            b'"' if depth > 0 => at += string_length(&text[at..]) - 1,
             b'\\' if text[at..].starts_with("\\u{") => at += 2,
             b'\\' => at += 1,
-            b'{' => depth = 1,
-            b'}' => depth = 0,
+            b'{' => depth += 1,
+            b'}' if depth > 0 => depth -= 1,
             _ => {}
         }
         at += 1;

@@ -70,3 +70,36 @@ fn the_first_line_ending_and_a_byte_order_mark_stay() {
     assert_style("const A=1;\nconst B=2;\r\n", "const A = 1;\nconst B = 2;\n");
     assert_style(" \n", "");
 }
+
+#[test]
+fn lambdas_optionals_and_modules_are_spaced() {
+    assert_style(
+        "module  A ;use B . C;\nevent E(X:Array<int ?>,F:latent function()->B.C ?){for ref I in 0..9 by -1{F(( A,B )=>A ?. B??C,()=>{});}}",
+        "module A;\nuse B.C;\nevent E(X: Array<int?>, F: latent function() -> B.C?) { for ref I in 0..9 by -1 { F((A, B) => A?.B ?? C, () => {}); } }\n",
+    );
+}
+
+#[test]
+fn the_block_of_a_last_lambda_opens_without_its_list() {
+    assert_style(
+        "event E() { try { Bind(1, X => {\nA(); B(); }); } catch { let F = () => {\nA(); }; }\ncatch = 1; }",
+        "event E() {\n    try {\n        Bind(1, X => {\n            A();\n            B();\n        });\n    } catch {\n        let F = () => {\n            A();\n        };\n    }\n    catch = 1;\n}\n",
+    );
+}
+
+#[test]
+fn a_long_chain_of_queries_breaks_between_them() {
+    let long = "L".repeat(50);
+    assert_style(
+        &format!("const A = B.Filter(X => {long}).Map(X => {long}).Sum();"),
+        &format!("const A = B.Filter(X => {long})\n    .Map(X => {long})\n    .Sum();\n"),
+    );
+}
+
+#[test]
+fn an_enums_functions_follow_its_entries_and_a_long_string_stays() {
+    assert_style(
+        "enum E {\nA(N:int),\nB;function F(){Print(\"\"\"\n  a\n  \"\"\");} function G(){} }",
+        "enum E {\n    A(N: int),\n    B;\n    function F() { Print(\"\"\"\n  a\n  \"\"\"); }\n    function G() {}\n}\n",
+    );
+}

@@ -2,6 +2,7 @@
 
 mod damage;
 mod handles;
+mod language;
 mod losses;
 mod reload;
 mod reload_loads;

@@ -45,7 +45,7 @@ fn saves_of_today_and_of_the_first_format_load_whole() -> Result<()> {
 
 /// Saves a `P` after its `Fill`, and shows it under other scripts, by way of both forms.
 #[track_caller]
-fn migrated(old: &str, new: &str) -> Vec<String> {
+pub fn migrated(old: &str, new: &str) -> Vec<String> {
     let mut before = Game::new(old);
     let mut after = Game::new(new);
     let object = before.create("P").unwrap();
@@ -175,7 +175,7 @@ fn json_can_be_edited_and_its_mistakes_are_named() -> Result<()> {
         ),
         (r#""Standing": "King""#, r#""Standing": "Queen""#, ErrorKind::Damaged, "expected `Rank`"),
         (r#""Hero": 0"#, r#""Hero": 99"#, ErrorKind::Damaged, "leads nowhere"),
-        (r#""version": 1"#, r#""version": 2"#, ErrorKind::Incompatible, "newer bpvm"),
+        (r#""version": 2"#, r#""version": 3"#, ErrorKind::Incompatible, "newer bpvm"),
         ("bpvm save game", "other", ErrorKind::Damaged, "not a bpvm save game"),
         ("}", "", ErrorKind::Damaged, "not valid JSON"),
     ] {

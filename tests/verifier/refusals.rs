@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bpvm::{FaultKind, Result, Source, Value};
 use bpvm_model::bytecode::Instruction::{self, *};
 use bpvm_model::bytecode::{
-    Bytecode, Comparison, Condition, ContainerOperation, Dispatch, FloatOperation,
-    GeometryOperation, Handler, IntOperation, Label, Local, Operand, Part, Place, PlaceRoot,
-    Program, Register, Step, UnaryOperation, WaitLandmarks, WaitPoint, verify,
+    Alignment, Bytecode, Comparison, Condition, ContainerOperation, Dispatch, FloatOperation,
+    GeometryOperation, Handler, IntOperation, Label, Local, Operand, Padding, Part, Place,
+    PlaceRoot, Program, Register, Step, UnaryOperation, WaitLandmarks, WaitPoint, verify,
 };
 use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
 use bpvm_vm::Engine;
@@ -41,6 +41,7 @@ const TABLE: Register = Register(10);
 const FLOAT: Register = Register(11);
 const MISSING: Register = Register(12);
 
+const PADDING: Padding = Padding { width: 1, alignment: Alignment::Left };
 const RETURN: Instruction = Return { value: Some(NUMBER) };
 
 /// The instructions that have no operand to get wrong.
@@ -303,6 +304,23 @@ fn of_objects(subject: &Subject) -> Refusals {
         (
             Narrow { result: HERO, source: OBJECT, class: ClassId::OBJECT },
             "`Object` is used as `Hero`",
+        ),
+        (Catch { kind: TEXT, message: TEXT }, "`name` is used as `string`"),
+        (IsOfClass { result: FLAG, source: NUMBER, class: CLASS }, "neither an object nor a class"),
+        (IsOfClass { result: FLAG, source: OBJECT, class: OBJECT }, "class"),
+        (IsOfClass { result: NUMBER, source: OBJECT, class: CLASS }, "`bool` is used as `int`"),
+        (Invoked { delegate: NUMBER, task: None }, "delegate"),
+        (Invoked { delegate: ACTION, task: Some(TEXT) }, "`int` is used as `string`"),
+        (
+            Format {
+                result: TEXT,
+                parts: [Part::Padded(
+                    Part::Padded(Part::Text("".into()).into(), PADDING).into(),
+                    PADDING,
+                )]
+                .into(),
+            },
+            "padded twice",
         ),
         (Weaken { result: WEAK, source: NUMBER }, "no object"),
         (Weaken { result: OBJECT, source: OBJECT }, "is used as `Object`"),

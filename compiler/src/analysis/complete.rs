@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use bpvm_model::registry::{ClassFlags, FunctionFlags, Global, Member, Visibility};
-use bpvm_model::types::{ClassId, EnumId, Type};
+use bpvm_model::registry::{ClassFlags, FunctionFlags, Global, Member, StructForm, Visibility};
+use bpvm_model::types::{ClassId, EnumId, FunctionId, StructId, Type};
 use foldhash::HashSet;
 
 use super::index::{Base, Focus, Symbol};
@@ -15,13 +15,12 @@ use crate::check::Builtin;
 use crate::syntax::lexer::Token;
 use crate::syntax::mend::{Region, Surroundings};
 
-const GLOBAL_WORDS: &str =
-    "blueprint interface struct enum const function event test abstract pure latent";
-const MEMBER_WORDS: &str = "var const default component dispatcher function event override private protected abstract pure latent";
+const GLOBAL_WORDS: &str = "blueprint interface struct enum const function event test abstract pure latent private module use";
+const MEMBER_WORDS: &str = "var const default component dispatcher function event override private protected abstract static pure latent ref";
 const STATEMENT_WORDS: &str =
-    "let var if else while for switch case default select defer return break continue";
+    "let var if else while for switch case default select defer try catch return break continue";
 const VALUE_WORDS: &str = "true false none new spawn await start";
-const TYPE_WORDS: &str = "bool int float string name Array Map Set Weak Class function";
+const TYPE_WORDS: &str = "bool int float string name Array Map Set Weak Class function latent";
 const ATTRIBUTES: &str = "Category Meta ReadOnly RenamedFrom Transient";
 
 /// What could be typed at a cursor.
@@ -58,7 +57,8 @@ impl Analysis {
         self.focused(cursor, |pass, around| {
             let focus = pass.index.focus.as_ref()?;
             let class = pass.class_around(around);
-            let mut offer = Offer { pass, around, focus, class, items: Vec::new() };
+            let home = pass.type_around(around);
+            let mut offer = Offer { pass, around, focus, class, home, items: Vec::new() };
             (!around.is_in_literal).then(|| offer.fill())?;
             // The nearest of a name comes first, and hides the others.
             let mut seen = HashSet::default();
@@ -69,11 +69,17 @@ impl Analysis {
 }
 
 impl Pass {
-    pub(super) fn class_around(&self, around: &Surroundings<'_>) -> Option<ClassId> {
-        match self.index.declared_at.get(&around.owner?.start)? {
-            Symbol::Class(id) => Some(*id),
+    fn type_around(&self, around: &Surroundings<'_>) -> Option<Global> {
+        match *self.index.declared_at.get(&around.owner?.start)? {
+            Symbol::Class(id) => Some(Global::Class(id)),
+            Symbol::Struct(id) => Some(Global::Struct(id)),
+            Symbol::Enum(id) => Some(Global::Enum(id)),
             _ => None,
         }
+    }
+
+    pub(super) fn class_around(&self, around: &Surroundings<'_>) -> Option<ClassId> {
+        self.type_around(around)?.class()
     }
 
     /// The members that code in the class `user` may use, nearest first.
@@ -106,6 +112,8 @@ struct Offer<'a> {
     around: &'a Surroundings<'a>,
     focus: &'a Focus,
     class: Option<ClassId>,
+    /// The class, the struct or the enum that the cursor is in.
+    home: Option<Global>,
     items: Vec<Completion>,
 }
 
@@ -120,12 +128,35 @@ impl<'a> Offer<'a> {
             && matches!(around.head, Some(Function | Event | Dispatcher));
         match around.previous {
             _ if let Some(base) = &self.focus.base => self.members_of(base),
+            _ if let Some(module) =
+                around.qualifier.filter(|name| registry.modules.contains(*name)) =>
+            {
+                let globals = self
+                    .visible_globals()
+                    .into_iter()
+                    .filter(|it| registry.info(*it).split_name().0 == Some(module));
+                self.symbols(globals)
+            }
+            Some(Token::Use) => {
+                let mut modules: Vec<_> = registry.modules.iter().collect();
+                modules.sort();
+                self.items
+                    .extend(modules.into_iter().map(|name| Completion::plain(name, Kind::Keyword)));
+            }
             Some(At) => self.words(ATTRIBUTES),
             _ if around.has_override && around.head.is_none() => self.overrides(true),
             Some(Function | Event) if around.has_override => self.overrides(false),
             // A new name, or a member of something whose type is not known.
             Some(Dot | Var | Let | For | Const | Function | Event | Dispatcher | Component) => {}
-            Some(Blueprint | Interface | Struct | Enum) => {}
+            Some(
+                Blueprint
+                | Interface
+                | Struct
+                | Enum
+                | Token::Module
+                | Token::Catch
+                | Token::QuestionDot,
+            ) => {}
             Some(Token::OpenRound | Token::Comma) if is_parameter_list && !self.focus.is_type => {
                 self.words("ref out")
             }
@@ -148,7 +179,7 @@ impl<'a> Offer<'a> {
                 self.words(MEMBER_WORDS)
             }
             _ if around.follows_value => {
-                self.words(if around.head == Some(For) { "in" } else { "as is" })
+                self.words(if around.head == Some(For) { "in by" } else { "as is" })
             }
             Some(Token::OpenCurly | Token::Comma) if around.bracket == Region::Entries => {}
             _ if around.call.is_none() && matches!(around.head, Some(Blueprint | Component)) => {
@@ -171,10 +202,18 @@ impl<'a> Offer<'a> {
     fn item(&self, symbol: &Symbol) -> Option<Completion> {
         let described = self.pass.describe(symbol)?;
         let first_line = described.declaration.lines().next()?;
+        // A global of a module needs that module's name, unless that has been given.
+        let Surroundings { module, used, qualifier, .. } = self.around;
+        let is_known = |name| used.contains(&name) || [*module, *qualifier].contains(&Some(name));
+        let name = described
+            .name
+            .split_once('.')
+            .filter(|(module, _)| is_known(module))
+            .map_or(&*described.name, |(_, name)| name);
         Some(Completion {
             detail: Some(first_line.trim_end_matches(" {").to_owned()),
-            documentation: described.documentation,
-            ..Completion::plain(&described.name, described.kind)
+            documentation: described.documentation.clone(),
+            ..Completion::plain(name, described.kind)
         })
     }
 
@@ -185,7 +224,7 @@ impl<'a> Offer<'a> {
     }
 
     /// The program's own first.
-    fn globals(&self) -> impl Iterator<Item = Symbol> + use<> {
+    fn visible_globals(&self) -> Vec<Global> {
         let registry = &self.pass.registry;
         let is_hidden = |global: &Global| match *global {
             Global::Class(id) => registry[id].flags.contains(ClassFlags::HIDDEN),
@@ -193,8 +232,69 @@ impl<'a> Offer<'a> {
             _ => false,
         };
         let mut globals: Vec<_> = registry.globals().filter(|it| !is_hidden(it)).collect();
+        globals.retain(|it| {
+            !registry.info(*it).is_private
+                || registry.info(*it).split_name().0 == self.around.module
+        });
         globals.sort_by_key(|global| registry.info(*global).is_native);
-        globals.into_iter().map(Symbol::from)
+        globals
+    }
+
+    fn globals(&self) -> impl Iterator<Item = Symbol> + use<> {
+        self.visible_globals().into_iter().map(Symbol::from)
+    }
+
+    /// Whether the code at the cursor may call a function of a struct or an enum, or a `static` one.
+    fn may_call(&self, id: FunctionId) -> bool {
+        let registry = &self.pass.registry;
+        match (registry[id].visibility, registry[id].home) {
+            (Visibility::Protected, Some(Global::Class(owner))) => {
+                self.class.is_some_and(|class| registry.is_a(class, owner))
+            }
+            (Visibility::Private, home) => home == self.home,
+            _ => true,
+        }
+    }
+
+    /// The `static` functions that a type declares or inherits.
+    fn statics(&self, home: Global) -> Vec<Symbol> {
+        let registry = &self.pass.registry;
+        let homes: Vec<_> = match home {
+            Global::Class(id) => registry.lineage(id).map(Global::Class).collect(),
+            _ => vec![home],
+        };
+        homes
+            .into_iter()
+            .flat_map(|home| registry.statics(home))
+            .copied()
+            .filter(|id| self.may_call(*id))
+            .map(Symbol::Function)
+            .collect()
+    }
+
+    fn fields(&self, id: StructId) -> Vec<Symbol> {
+        let definition = &self.pass.registry[id];
+        let fields = definition
+            .fields
+            .iter()
+            .filter(|it| !it.is_hidden() && definition.form == StructForm::Plain);
+        fields.map(|it| Symbol::Field(id, it.info.name.clone())).collect()
+    }
+
+    /// What a bare name can mean inside a type, beside the members of an object.
+    fn own_parts(&self) -> Vec<Symbol> {
+        let registry = &self.pass.registry;
+        let (mut parts, ty) = match self.home {
+            None => return Vec::new(),
+            Some(Global::Struct(id)) => (self.fields(id), Some(Type::Struct(id))),
+            Some(Global::Enum(id)) => (Vec::new(), Some(registry.enum_type(id))),
+            Some(_) => (Vec::new(), None),
+        };
+        parts.extend(
+            ty.iter().flat_map(|ty| registry.extensions(ty)).copied().map(Symbol::Function),
+        );
+        parts.extend(self.home.into_iter().flat_map(|home| self.statics(home)));
+        parts
     }
 
     fn in_scope(&self) -> impl Iterator<Item = Symbol> + use<'a> {
@@ -202,7 +302,7 @@ impl<'a> Offer<'a> {
         let class = self.class;
         let members = class.into_iter().flat_map(move |it| pass.members(it, class));
         let locals = self.focus.locals.iter().rev().cloned();
-        locals.chain(members.map(Symbol::from)).chain(self.globals())
+        locals.chain(self.own_parts()).chain(members.map(Symbol::from)).chain(self.globals())
     }
 
     fn entries(&self, id: EnumId) -> impl Iterator<Item = Symbol> + use<'a> {
@@ -226,7 +326,10 @@ impl<'a> Offer<'a> {
                 return;
             }
         }
-        if let Some(Type::Enum(id)) = self.focus.expected {
+        let registry = &self.pass.registry;
+        let expected =
+            self.focus.expected.as_ref().map(|ty| registry.inside_optional(ty).unwrap_or(ty));
+        if let Some(id) = expected.and_then(|ty| registry.enum_of(ty)) {
             for entry in self.entries(id) {
                 self.items.extend(self.item(&entry).map(|item| {
                     let text = format!("{}.{}", self.pass.registry[id].info.name, item.label);
@@ -237,8 +340,8 @@ impl<'a> Offer<'a> {
         self.symbols(self.in_scope());
         self.symbols(Builtin::names().map(|name| Symbol::Builtin(name.into())));
         self.words(VALUE_WORDS);
-        if self.class.is_some() {
-            self.words("self super");
+        if self.home.is_some() {
+            self.words(if self.class.is_some() { "self super" } else { "self" });
         }
         match around.head {
             None | Some(Token::Else) => self.words(STATEMENT_WORDS),
@@ -254,7 +357,8 @@ impl<'a> Offer<'a> {
         let pass = self.pass;
         let user = self.class;
         match *base {
-            Base::Enum(id) => self.symbols(self.entries(id)),
+            Base::Enum(id) => self.symbols(self.entries(id).chain(self.statics(Global::Enum(id)))),
+            Base::Struct(id) => self.symbols(self.statics(Global::Struct(id))),
             Base::Super(class) => {
                 self.symbols(pass.members(class, user).filter(|it| it.function().is_some()))
             }
@@ -274,15 +378,14 @@ impl<'a> Offer<'a> {
                             pass.members(class, user)
                                 .filter(|it| matches!(it, Member::Constant(_))),
                         );
+                        self.symbols(self.statics(Global::Class(class)));
                         self.items.push(Completion::plain("Defaults", Kind::Property));
                     }
-                    Type::Struct(id) => {
-                        let fields = pass.registry[id].fields.iter().filter(|it| !it.is_hidden());
-                        self.symbols(fields.map(|it| Symbol::Field(id, it.info.name.clone())));
-                    }
+                    Type::Struct(id) => self.symbols(self.fields(id)),
                     _ => {}
                 }
-                self.symbols(methods.iter().cloned());
+                let may_call = |method: &&Symbol| !matches!(method, Symbol::Function(id) if !self.may_call(*id));
+                self.symbols(methods.iter().filter(may_call).cloned().collect::<Vec<_>>());
             }
         }
     }

@@ -95,7 +95,12 @@ impl Pass {
             Symbol::Enum(id) => {
                 let info = &registry[*id].info;
                 let entries = registry[*id].entries.keys();
-                let entries = listed(entries.map(|entry| format!("{entry},")));
+                let entries = listed(entries.map(|entry| {
+                    format!(
+                        "{},",
+                        self.entry(*id, entry).map_or(entry.to_string(), |it| it.signature().label)
+                    )
+                }));
                 (info, Kind::Enum, None, format!("enum {} {entries}", info.name))
             }
             Symbol::Function(id) => return Some(self.describe_function(*id)),
@@ -121,7 +126,17 @@ impl Pass {
             }
             Symbol::Entry(id, name) => {
                 let (info, number) = registry[*id].entry(name)?;
-                (info, Kind::Entry, Some(&registry[*id].info), format!("{} = {number}", info.name))
+                let text = match self.entry(*id, name) {
+                    Some(entry) => entry.signature().label,
+                    None if registry[*id].variants.is_some() => info.name.to_string(),
+                    None => format!("{} = {number}", info.name),
+                };
+                (info, Kind::Entry, Some(&registry[*id].info), text)
+            }
+            Symbol::EntryField(id, entry, name) => {
+                let payload = &registry[registry.payload(*id, registry[*id].entry(entry)?.1)?.id];
+                let field = &payload.fields[payload.field_index(name)?];
+                (&field.info, Kind::Field, Some(&payload.info), self.field_text(field))
             }
             Symbol::Parameter(member, position) => {
                 // A signature with a mistake is not in the registry, but its body has the names.
@@ -160,12 +175,17 @@ impl Pass {
         let is_extension = function.flags.contains(FunctionFlags::EXTENSION);
         let owner = match (function.owner, function.parameters.first()) {
             (Some(class), _) => Some(registry[class].info.name.to_string()),
+            (None, _) if let Some(home) = function.home => {
+                Some(registry.info(home).name.to_string())
+            }
             (None, first) => first.filter(|_| is_extension).map(|it| registry.type_name(&it.ty)),
         };
         let modifier = if function.flags.contains(FunctionFlags::ABSTRACT) {
             "abstract "
         } else if !function.overrides.is_empty() {
             "override "
+        } else if function.home.is_some() && !is_extension {
+            "static "
         } else {
             ""
         };
@@ -188,7 +208,18 @@ impl Pass {
     }
 
     pub(super) fn function_keywords(&self, id: FunctionId) -> &'static str {
-        match &self.registry[id] {
+        let definition = &self.registry[id];
+        let changes_self = definition.home.is_some()
+            && definition.flags.contains(FunctionFlags::EXTENSION)
+            && definition.parameters.first().is_some_and(Field::is_written_back);
+        match definition {
+            function if changes_self => {
+                if function.flags.contains(FunctionFlags::PURE) {
+                    "pure ref function"
+                } else {
+                    "ref function"
+                }
+            }
             function if function.is_plain_event() => "event",
             function if function.flags.contains(FunctionFlags::LATENT) => "latent function",
             function if function.flags.contains(FunctionFlags::PURE) => "pure function",
@@ -257,6 +288,7 @@ impl Pass {
     /// Stops once the text is too long, which also bounds how deep it goes.
     fn write_value(&self, value: &Value, ty: Option<&Type>, text: &mut String) {
         let registry = &self.registry;
+        let ty = ty.map(|ty| registry.inside_optional(ty).unwrap_or(ty));
         let name = || ty.map(|ty| registry.type_name(ty)).unwrap_or_default();
         let quoted = |text: &str| format!("{:?}", &text[..text.floor_char_boundary(LONGEST_VALUE)]);
         let (key, element) = match ty {
@@ -292,6 +324,27 @@ impl Pass {
                 };
                 self.write_value(&fields[at].1, field.map(|field| &field.ty), text);
             }),
+            Value::Variant(entry, fields) => {
+                list(&format!("{}.{entry}(", name()), fields.len(), ')', &|at, text| {
+                    let payload = ty
+                        .and_then(|ty| registry.enum_of(ty))
+                        .and_then(|id| registry.payload(id, registry[id].number(entry)));
+                    self.write_value(
+                        &fields[at].1,
+                        payload.and_then(|it| Some(&registry[it.id].fields.get(at)?.ty)),
+                        text,
+                    );
+                })
+            }
+            Value::Delegate(delegate) if registry[delegate.function].lambda.is_some() => {
+                text.write_str("… => …")
+            }
+            Value::Delegate(delegate) => write!(
+                text,
+                "{}{}",
+                delegate.name,
+                if delegate.bound.is_empty() { "" } else { ".With(…)" }
+            ),
             Value::Bool(truth) => write!(text, "{truth}"),
             Value::Int(number) => write!(text, "{number}"),
             Value::Float(number) => write!(text, "{number:?}"),

@@ -21,6 +21,8 @@ pub enum Symbol {
     Property(PropertyId),
     Field(StructId, Name),
     Entry(EnumId, Name),
+    /// By the names of the entry and of the field.
+    EntryField(EnumId, Name, Name),
     /// Of a function or a dispatcher, by position.
     Parameter(Member, usize),
     /// By the offset of its declaration.
@@ -59,6 +61,9 @@ impl Symbol {
     pub fn parameter_named(&self, name: &str, registry: &Registry) -> Option<Self> {
         let member = match self {
             Self::Struct(id) => return Some(Self::Field(*id, name.into())),
+            Self::Entry(id, entry) => {
+                return Some(Self::EntryField(*id, entry.clone(), name.into()));
+            }
             Self::Function(id) => Member::Function(*id),
             Self::DispatcherMethod(id, method) if method == "Broadcast" => Member::Property(*id),
             _ => return None,
@@ -144,6 +149,7 @@ pub enum Base {
     /// With its methods.
     Value(Type, Vec<Symbol>),
     Enum(EnumId),
+    Struct(StructId),
     Super(ClassId),
     Properties(ClassId),
     Dispatcher(PropertyId),

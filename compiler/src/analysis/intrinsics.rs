@@ -52,11 +52,67 @@ const METHODS: &[(&str, &str)] = &[
     ("Sort", "Sorts, smallest first. It is stable."),
     ("SortBy", "Sorts by a function that says whether one element comes before another."),
     ("Swap", "Exchanges two elements."),
+    ("ToFloat", "The number that the text is, or `none`."),
+    ("ToInt", "The whole number that the text is, or `none`."),
     ("ToArray", "The elements, in the order of insertion."),
     ("Union", "The elements that are in either."),
     ("Values", "The values, in the order of insertion."),
     ("With", "A delegate with these leading arguments fixed."),
 ];
+
+/// A query's name, its parameters, its result, and what it does. `T` is an item, and `Self` the container.
+type QueryText = (&'static str, &'static [&'static str], Option<&'static str>, &'static str);
+
+const TEST: &[&str] = &["function(T) -> bool"];
+const KEY: &[&str] = &["function(T) -> key"];
+
+const QUERIES: &[QueryText] = &[
+    ("All", TEST, Some("bool"), "Whether every item passes."),
+    ("Any", TEST, Some("bool"), "Whether some item passes."),
+    ("Count", TEST, Some("int"), "How many items pass."),
+    ("Filter", TEST, Some("Self"), "The items that pass."),
+    ("FindBy", TEST, Some("T?"), "The first item that passes, or `none`."),
+    ("First", &[], Some("T"), "The first item. It faults if there is none."),
+    ("IndexBy", TEST, Some("int?"), "The index of the first item that passes, or `none`."),
+    (
+        "Join",
+        &["Separator: string"],
+        Some("string"),
+        "The printed items, with the separator between them.",
+    ),
+    ("Map", &["function(T) -> any"], Some("Array<any>"), "What the function gives for each item."),
+    (
+        "MaxBy",
+        KEY,
+        Some("T?"),
+        "The first item with the largest key, or `none` if there is no item.",
+    ),
+    (
+        "MinBy",
+        KEY,
+        Some("T?"),
+        "The first item with the smallest key, or `none` if there is no item.",
+    ),
+    ("RemoveAll", TEST, Some("int"), "Removes the items that pass, and says how many they were."),
+    ("Reversed", &[], Some("Self"), "The items in the opposite order."),
+    (
+        "Slice",
+        &["Start: int", "Count: int"],
+        Some("Self"),
+        "Count items from Start on, or as many as there are.",
+    ),
+    ("SortByKey", KEY, None, "Sorts by each item's key, smallest first. It is stable."),
+    (
+        "Sum",
+        &["function(T) -> number"],
+        Some("number"),
+        "The sum of what the function gives, or without one of the items.",
+    ),
+];
+
+pub fn query(name: &str) -> Option<&'static QueryText> {
+    QUERIES.iter().find(|query| query.0 == name)
+}
 
 pub const DISPATCHER_METHODS: &[(&str, &str)] = &[
     ("Bind", "Adds a listener. Binding twice binds once."),
@@ -75,6 +131,10 @@ pub fn documentation(symbol: &Symbol) -> Option<&'static str> {
     let (table, name) = match symbol {
         Symbol::Builtin(name) => return BUILTINS.iter().find(|it| name == it.0).map(|it| it.3),
         Symbol::Method(Type::Weak(_), _) => return Some("The object, or `none` once it is gone."),
+        Symbol::Method(Type::Map(_), name) if name == "Find" => {
+            return Some("The key's value, or `none`.");
+        }
+        Symbol::Method(_, name) if let Some(query) = query(name) => return Some(query.3),
         Symbol::Method(_, name) => (METHODS, name),
         Symbol::DispatcherMethod(_, name) => (DISPATCHER_METHODS, name),
         _ => return None,
@@ -87,13 +147,17 @@ mod tests {
     use bpvm_model::bytecode::ContainerOperation;
 
     use super::*;
-    use crate::check::Builtin;
+    use crate::check::{Builtin, Query};
 
     #[test]
     fn every_built_in_function_and_method_is_described() {
         let functions = Builtin::names().map(|name| (name, Symbol::Builtin(name.into())));
-        let methods = ContainerOperation::METHODS.iter();
-        let methods = methods.map(|(name, _)| (*name, Symbol::Method(Type::Int, (*name).into())));
+        let array = Type::array(Type::Int);
+        let methods = ContainerOperation::METHODS
+            .iter()
+            .map(|it| it.0)
+            .chain(Query::of(&array).map(|it| it.0));
+        let methods = methods.map(|name| (name, Symbol::Method(Type::Int, name.into())));
         for (name, symbol) in functions.chain(methods) {
             assert!(documentation(&symbol).is_some(), "{name}");
         }

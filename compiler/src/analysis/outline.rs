@@ -32,7 +32,7 @@ pub fn outline(script: &Script) -> Vec<Heading> {
     let Ok(files) = Files::new(&sources) else { return Vec::new() };
     let (tree, _) = crate::syntax::parse_mended(&files, Interest::Everything);
     Outliner { text: script.text(), tokens: mend(&files.all()[0], Interest::Everything).tokens }
-        .headings(&tree.items, None)
+        .headings(tree.items.iter(), None)
 }
 
 struct Outliner<'s> {
@@ -41,20 +41,22 @@ struct Outliner<'s> {
 }
 
 impl Outliner<'_> {
-    fn headings(&self, declarations: &[Declaration<'_>], owner: Option<Kind>) -> Vec<Heading> {
-        let named = declarations.iter().filter(|declaration| !declaration.name.text.is_empty());
+    fn headings<'d>(
+        &self,
+        declarations: impl Iterator<Item = &'d Declaration<'d>>,
+        owner: Option<Kind>,
+    ) -> Vec<Heading> {
+        let named = declarations.filter(|declaration| !declaration.name.text.is_empty());
         named.filter_map(|declaration| self.heading(declaration, owner)).collect()
     }
 
     fn heading(&self, declaration: &Declaration<'_>, owner: Option<Kind>) -> Option<Heading> {
-        let (kind, children) = match &declaration.kind {
-            DeclarationKind::Class { is_interface: true, members, .. } => {
-                (Kind::Interface, &members[..])
-            }
-            DeclarationKind::Class { members, .. } => (Kind::Blueprint, &members[..]),
-            DeclarationKind::Struct(fields) => (Kind::Struct, &fields[..]),
-            DeclarationKind::Enum(entries) => (Kind::Enum, &entries[..]),
-            other => (leaf_kind(other, owner)?, &[][..]),
+        let kind = match &declaration.kind {
+            DeclarationKind::Class { is_interface: true, .. } => Kind::Interface,
+            DeclarationKind::Class { .. } => Kind::Blueprint,
+            DeclarationKind::Struct(_) => Kind::Struct,
+            DeclarationKind::Enum(..) => Kind::Enum,
+            other => leaf_kind(other, owner)?,
         };
         let name_range = declaration.name.span.start as usize..declaration.name.span.end as usize;
         let (header_end, end) = self.ends(declaration.name.span.end, kind == Kind::Entry);
@@ -64,7 +66,7 @@ impl Outliner<'_> {
             _ => (declaration.name.text.into(), words.join(" ").trim_start_matches(": ").into()),
         };
         let range = declaration.start as usize..end;
-        let children = self.headings(children, Some(kind));
+        let children = self.headings(declaration.parts(), Some(kind));
         Some(Heading { name, kind, detail, range, name_range, children })
     }
 
@@ -76,7 +78,8 @@ impl Outliner<'_> {
         let mut end = name_end as usize;
         let mut depth = 0usize;
         for &(_, token, token_end) in rest {
-            if depth == 0 && (token == CloseCurly || is_entry && token == Comma) {
+            if depth == 0 && (token == CloseCurly || is_entry && matches!(token, Comma | Semicolon))
+            {
                 break;
             }
             if depth == 0 && matches!(token, OpenCurly | Assign | Semicolon) {
@@ -84,7 +87,7 @@ impl Outliner<'_> {
             }
             end = token_end as usize;
             match token {
-                OpenCurly | OpenRound | OpenSquare | Quote => depth += 1,
+                OpenCurly | OpenRound | OpenLambda | OpenSquare | Quote => depth += 1,
                 CloseCurly | CloseRound | CloseSquare | EndQuote => depth = depth.saturating_sub(1),
                 _ => {}
             }
@@ -96,7 +99,7 @@ impl Outliner<'_> {
     }
 }
 
-/// `None` for a `default`, which declares nothing.
+/// `None` for what declares nothing, such as a `default`.
 fn leaf_kind(declaration: &DeclarationKind<'_>, owner: Option<Kind>) -> Option<Kind> {
     Some(match declaration {
         DeclarationKind::Constant(..) => Kind::Constant,
@@ -105,7 +108,7 @@ fn leaf_kind(declaration: &DeclarationKind<'_>, owner: Option<Kind>) -> Option<K
         DeclarationKind::Function(_) if owner.is_some() => Kind::Method,
         DeclarationKind::Function(_) => Kind::Function,
         DeclarationKind::Dispatcher(_) => Kind::Dispatcher,
-        DeclarationKind::Entry(_) => Kind::Entry,
+        DeclarationKind::Entry(..) => Kind::Entry,
         DeclarationKind::Test(..) => Kind::Test,
         _ => return None,
     })

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bpvm_model::bytecode::ContainerOperation;
 use bpvm_model::registry::{Field, FunctionFlags, Member, PropertyFlags, Storage};
-use bpvm_model::types::{ClassId, FunctionId, Type};
+use bpvm_model::types::{ClassId, EnumId, FunctionId, Type};
 
 use super::index::{Symbol, parameters};
 use super::{Analysis, Cursor, Pass, intrinsics};
@@ -122,7 +122,10 @@ impl Pass {
                     needs_names: false,
                 }
             }
-            Symbol::Method(ty, name) => self.method(ty, name)?,
+            Symbol::Entry(id, name) => self.entry(*id, name)?,
+            Symbol::Method(ty, name) => {
+                self.method_with_optionals(ty, name).or_else(|| self.method(ty, name))?
+            }
             Symbol::DispatcherMethod(id, name) => match (name.as_str(), &registry[*id].field.ty) {
                 ("Broadcast", _) => self.with_fields(name, &registry[*id].parameters, None),
                 ("Bind" | "Unbind", Type::Array(listener)) => {
@@ -139,6 +142,44 @@ impl Pass {
         let receivers = usize::from(function.flags.contains(FunctionFlags::EXTENSION));
         let parameters = function.parameters.get(receivers..).unwrap_or_default();
         self.with_fields(&function.info.name, parameters, function.result.as_ref())
+    }
+
+    /// An entry that has fields.
+    pub(super) fn entry(&self, id: EnumId, name: &str) -> Option<Callable> {
+        let payload = self.registry.payload(id, self.registry[id].entry(name)?.1)?;
+        Some(self.with_fields(name, &self.registry[payload.id].fields, None))
+    }
+
+    /// The methods whose types the registry may not have, since an optional is made only when it is used.
+    fn method_with_optionals(&self, ty: &Type, name: &str) -> Option<Callable> {
+        let registry = &self.registry;
+        let optional =
+            |ty| registry.type_name(ty) + if registry.can_be_none(ty) { "" } else { "?" };
+        let (parameters, result) = match (ty, name) {
+            (Type::String, "ToInt") => (Vec::new(), Some(optional(&Type::Int))),
+            (Type::String, "ToFloat") => (Vec::new(), Some(optional(&Type::Float))),
+            (Type::Map(entry), "Find") => {
+                (vec![format!("Key: {}", registry.type_name(&entry.0))], Some(optional(&entry.1)))
+            }
+            (Type::Array(item) | Type::Set(item), _) => {
+                let (_, parameters, result, _) = intrinsics::query(name)?;
+                let spelled = |text: &str| match text {
+                    "Self" => registry.type_name(ty),
+                    "T" => registry.type_name(item),
+                    "T?" => optional(item),
+                    _ => text.replace("(T)", &format!("({})", registry.type_name(item))),
+                };
+                (parameters.iter().map(|text| spelled(text)).collect(), result.map(spelled))
+            }
+            _ => return None,
+        };
+        let named = |text: String| (text.split_once(": ").map_or("", |it| it.0).to_owned(), text);
+        Some(Callable {
+            name: name.to_owned(),
+            parameters: parameters.into_iter().map(named).collect(),
+            result,
+            needs_names: false,
+        })
     }
 
     fn method(&self, ty: &Type, name: &str) -> Option<Callable> {

@@ -3,10 +3,13 @@
 //! A place is checked as an ordinary expression first. Whether it can be changed then follows from
 //! what its path begins at.
 
+use super::convert::MAY_BE_NONE;
 use bpvm_model::Value;
 use bpvm_model::bytecode::Dispatch;
-use bpvm_model::registry::{FunctionFlags, Global, Member, PropertyFlags, Storage, Visibility};
-use bpvm_model::types::{ClassId, EnumId, FunctionId, PropertyId, Type};
+use bpvm_model::registry::{
+    FunctionFlags, Global, Member, PropertyFlags, Storage, StructForm, Visibility,
+};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
 
 use super::Checker;
 use super::builtins::Builtin;
@@ -37,6 +40,7 @@ impl<'a> Checker<'a> {
         if self.has_lost_parent(class) {
             return Err(Reported);
         }
+        self.refuse_static(&Type::Object(class), name)?;
         self.unknown(name, |checker| {
             mistake!(
                 name.span,
@@ -53,28 +57,40 @@ impl<'a> Checker<'a> {
         let registry = &self.registry;
         match member {
             Member::Property(id) => (Some(registry[id].owner), registry[id].visibility),
-            Member::Function(id) => (registry[id].owner, registry[id].visibility),
+            Member::Function(id) => (
+                registry[id].owner.or(registry[id].home.and_then(Global::class)),
+                registry[id].visibility,
+            ),
             Member::Constant(id) => (registry[id].owner, registry[id].visibility),
         }
     }
 
-    /// The member that a bare name means. A parent's private member hides no global.
+    /// The member that a bare name means. A parent's private member hides no global, and neither does one
+    /// that the library has added since scripts could have such a global.
     pub(super) fn own_member(
         &self,
-        name: &str,
+        name: Identifier<'_>,
         is_wanted: impl Fn(Member) -> bool,
     ) -> Option<Member> {
-        let member = self.member_of(self.scope.class?, name, is_wanted)?;
+        let member = self.member_of(self.scope.class?, name.text, is_wanted)?;
         let (owner, visibility) = self.access(member);
-        let is_out_of_reach = visibility == Visibility::Private && owner != self.scope.class;
-        let is_global = || self.has_global(name) || Builtin::named(name).is_some();
+        let is_out_of_reach = visibility == Visibility::Private && owner != self.scope.class
+            || self.registry.member_info(member).is_later_addition();
+        let is_global = || self.has_global(name) || Builtin::named(name.text).is_some();
         (!is_out_of_reach || !is_global()).then_some(member)
     }
 
     /// Checks that a member is sound, and that the code being checked may use it.
     pub(super) fn check_usable(&mut self, member: Member, span: Span) -> Checked<()> {
         self.note(span, member);
+        // A member of an object is no constant, whatever its type.
+        if !self.scope.is_constant()
+            || member.function().is_some_and(|id| self.registry[id].owner.is_none())
+        {
+            self.resolve(member, span)?;
+        }
         let registry = &self.registry;
+        let home = member.function().and_then(|id| registry[id].home);
         let (owner, visibility) = self.access(member);
         let (word, users) = match (owner, visibility) {
             (Some(owner), Visibility::Private) if self.scope.class != Some(owner) => {
@@ -83,10 +99,12 @@ impl<'a> Checker<'a> {
             (Some(owner), Visibility::Protected) if !self.is_inside(owner) => {
                 ("protected", " and its children")
             }
+            (None, Visibility::Private) if self.scope.home != home => ("private", ""),
             _ => return self.check_sound(member),
         };
         let name = &registry.member_info(member).name;
-        let owner = &registry[owner.unwrap_or(ClassId::OBJECT)].info.name;
+        let owner =
+            &registry.info(home.unwrap_or(Global::Class(owner.unwrap_or(ClassId::OBJECT)))).name;
         self.fail(
             mistake!(span, "`{name}` is {word}").hint(format!("only `{owner}`{users} can use it")),
         )
@@ -135,7 +153,9 @@ impl<'a> Checker<'a> {
                     )),
                 )
             }
-            Member::Property(id) => object(self).map(|object| self.property(object, id, span)),
+            Member::Property(id) => {
+                object(self).map(|object| self.property_as_seen(object, id, span))
+            }
         }
     }
 
@@ -165,17 +185,12 @@ impl<'a> Checker<'a> {
         object: Option<ir::Expression>,
         span: Span,
     ) -> Checked<ir::Expression> {
-        if self.scope.is_constant() {
+        if self.scope.is_constant() && object.is_some() {
             return self.not_constant(span);
         }
+        self.resolve(Member::Function(id), span)?;
         self.check_sound(Member::Function(id))?;
         let function = &self.registry[id];
-        if function.flags.contains(FunctionFlags::LATENT) {
-            return self.fail(
-                mistake!(span, "`{}` is latent, and cannot be a delegate", function.info.name)
-                    .hint("call it with `await` or `start`, from an event if you need a delegate"),
-            );
-        }
         let Some(ty) = function.delegate_type(0) else {
             return self.fail(mistake!(
                 span,
@@ -183,6 +198,9 @@ impl<'a> Checker<'a> {
                 function.info.name
             ));
         };
+        if self.scope.is_constant() {
+            return self.constant_delegate(id, span);
+        }
         Ok(ir::Expression::new(Kind::Delegate(id, dispatch, object.map(Box::new)), ty, span))
     }
 
@@ -219,48 +237,14 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// The enum that stands before a `.`. A variable that is named after its enum does not hide it,
-    /// since a value of an enum has no entries of its own.
-    fn enum_before(&self, base: ExpressionId, entry: &str) -> Option<EnumId> {
-        let Expression::Name(name) = self.tree[base].kind else { return None };
-        let id = self
-            .global(Identifier { text: name, span: self.tree[base].span }, Global::enumeration)?;
-        let member = || self.own_member(name, |_| true);
-        let hiding_type = match (self.scope.local(name), member()) {
-            (Some(local), _) => self.scope.variables[local.0].ty.as_ref().ok(),
-            (None, Some(Member::Property(property))) if !self.scope.is_constant() => {
-                Some(&self.registry[property].field.ty)
-            }
-            (None, _) => return Some(id),
-        };
-        let is_entry = self.registry[id].entry(entry).is_some();
-        (is_entry && hiding_type.is_none_or(|ty| *ty == Type::Enum(id))).then_some(id)
-    }
-
-    /// Whether `base.name` begins with a value, rather than an enum, `super` or `Defaults`.
+    /// Whether `base.name` begins with a value, rather than a type, `super` or `Defaults`.
     pub(super) fn is_plain_base(&self, base: ExpressionId, name: Identifier<'_>) -> bool {
         self.enum_before(base, name.text).is_none()
+            && self.static_before(base, name.text).is_none()
             && !matches!(
                 self.tree[base].kind,
                 Expression::Super | Expression::Member(_, Identifier { text: "Defaults", .. })
             )
-    }
-
-    fn entry(&mut self, id: EnumId, name: Identifier<'_>, span: Span) -> Checked<ir::Expression> {
-        self.finish(Global::Enum(id), Some(span))?;
-        match self.registry[id].entry(name.text).filter(|(info, _)| info.name.as_str() == name.text)
-        {
-            Some((info, _)) => {
-                let entry = info.name.clone();
-                self.note(name.span, Symbol::Entry(id, entry.clone()));
-                Ok(ir::Expression::constant(Value::Enum(entry), Type::Enum(id), span))
-            }
-            None => self.unknown(name, |checker| {
-                let definition = &checker.registry[id];
-                mistake!(name.span, "`{}` has no entry named `{}`", definition.info.name, name.text)
-                    .suggest(name.text, definition.entries.keys().map(|entry| entry.as_str()))
-            }),
-        }
     }
 
     pub(super) fn member(
@@ -270,6 +254,11 @@ impl<'a> Checker<'a> {
     ) -> Checked<ir::Expression> {
         let node = &self.tree[base];
         self.note_base(base, name);
+        if let Some((home, id)) = self.static_before(base, name.text) {
+            self.note(node.span, home);
+            self.check_usable(Member::Function(id), name.span)?;
+            return self.delegate(id, Dispatch::Direct, None, name.span);
+        }
         if let Some(id) = self.enum_before(base, name.text) {
             self.note(node.span, Symbol::Enum(id));
             return self.entry(id, name, node.span.to(name.span));
@@ -335,10 +324,11 @@ impl<'a> Checker<'a> {
                 None => self.no_member(class, name),
             },
             Type::Struct(id)
-                if let Some(index) = self.registry[id]
-                    .fields
-                    .iter()
-                    .position(|it| it.info.name.as_str() == text && !it.is_hidden()) =>
+                if self.registry[id].form == StructForm::Plain
+                    && let Some(index) = self.registry[id]
+                        .fields
+                        .iter()
+                        .position(|it| it.info.name.as_str() == text && !it.is_hidden()) =>
             {
                 let field = &self.registry[id].fields[index];
                 let ty = field.ty.clone();
@@ -352,6 +342,12 @@ impl<'a> Checker<'a> {
                         ir::Expression { span, ..base.wrapped(ty, |base| Kind::Field(base, index)) }
                     }
                 })
+            }
+            _ if let Some(id) = self
+                .extension_named(&base.ty, name)
+                .filter(|id| self.registry[*id].home.is_some()) =>
+            {
+                self.function_as_value(id, span, |_| Ok(base))
             }
             _ if self.method_names(&base.ty).contains(&text) => {
                 self.fail(mistake!(span, "`{text}` has to be called").hint("add `()`"))
@@ -368,6 +364,7 @@ impl<'a> Checker<'a> {
                 self.registry[*id].field.flags.contains(PropertyFlags::COMPONENT)
                     && self.is_template(object)
             }
+            Kind::Convert(Conversion::Narrow(_), component) => self.is_template(component),
             other => matches!(other, Kind::Convert(Conversion::Defaults, _)),
         }
     }
@@ -400,6 +397,11 @@ impl<'a> Checker<'a> {
                         .hint("use `.Substring(Start, Count)` or `.Chars()`"),
                 );
             }
+            other if self.registry.inside_optional(other).is_some() => {
+                return self.fail(
+                    mistake!(span, "`{}` cannot be indexed", self.show(other)).hint(MAY_BE_NONE),
+                );
+            }
             other => return self.fail(mistake!(span, "`{}` cannot be indexed", self.show(other))),
         };
         Ok(ir::Expression::new(Kind::Element(base.into(), index.into()), ty, span))
@@ -417,17 +419,28 @@ impl<'a> Checker<'a> {
             Kind::Local(local) => {
                 self.scope.changes.locals += 1;
                 let variable = &self.scope.variables[local.0];
+                let is_self = variable.name.text == "self";
                 let hint = match variable.binding {
-                    Binding::Var | Binding::WrittenBack => return Ok(()),
-                    Binding::Parameter if variable.name.text == "self" => {
+                    _ if is_self && self.scope.class.is_some() => {
                         return self.fail(mistake!(span, "`self` cannot be changed"));
                     }
+                    _ if self.scope.is_copied(*local) => {
+                        "a lambda has its own read-only copy: keep what it has to change in a property"
+                    }
+                    Binding::Var | Binding::WrittenBack => return Ok(()),
+                    Binding::Parameter if is_self => "only a `ref function` may change its `self`",
                     Binding::Let => "it is declared with `let`: use `var`",
                     Binding::Parameter => {
                         "parameters are read-only: copy it to a `var`, or make it `ref`"
                     }
+                    Binding::LambdaParameter => {
+                        "it is a read-only copy: to change the items of an array, write `for ref`"
+                    }
+                    Binding::Unwrapped | Binding::Matched => {
+                        "it is a read-only copy: change a `var` copy of it, and assign that to the original"
+                    }
                     Binding::LoopVariable => {
-                        "a loop's variable is a read-only copy: change the container by its index"
+                        "a loop's variable is a read-only copy: to change an array's items, write `for ref`"
                     }
                 };
                 self.fail(mistake!(span, "`{}` cannot be changed", variable.name.text).hint(hint))
@@ -440,6 +453,20 @@ impl<'a> Checker<'a> {
                 })
             }
             Kind::Constant(_) => self.fail(mistake!(span, "a constant cannot be changed")),
+            Kind::Convert(Conversion::Narrow(_), component)
+                if let Kind::Property(_, id) = component.kind =>
+            {
+                self.check_writable(id, root.span)
+            }
+            Kind::Convert(Conversion::Retype, _) if self.scope.chain.is_some() => self.fail(
+                mistake!(
+                    span,
+                    "`?.` gives a copy of an optional's value, so a change to it would be lost"
+                )
+                .hint(
+                    "take it with `if let`, change a `var` copy, and assign that to the optional",
+                ),
+            ),
             _ => self.fail(
                 mistake!(span, "this is a temporary value, so a change to it would be lost")
                     .hint("put it in a `var` first"),
@@ -471,7 +498,9 @@ impl<'a> Checker<'a> {
 /// Whether a path leads through a class's default object.
 pub(super) fn reads_defaults(expression: &ir::Expression) -> bool {
     match &expression.root().kind {
-        Kind::Property(object, _) => reads_defaults(object),
+        Kind::Property(object, _) | Kind::Convert(Conversion::Narrow(_), object) => {
+            reads_defaults(object)
+        }
         other => matches!(other, Kind::Convert(Conversion::Defaults, _)),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! People build text that way in loops, where a copy in each pass would take quadratic time.
 
+use crate::ir::Format;
 use bpvm_model::Value;
 use bpvm_model::registry::Storage;
 use bpvm_model::types::Type;
@@ -19,11 +20,13 @@ impl Checker<'_> {
             Kind::Format(pieces) if target.ty == Type::String && pieces.len() > 1 => pieces,
             _ => return ir::Statement::Assign { target, value },
         };
-        if !matches!(&pieces[0], Piece::Value(first, None) if self.is_same_place(first, &target)) {
+        if !matches!(&pieces[0], Piece::Value(first, Format::PLAIN) if self.is_same_place(first, &target))
+        {
             return ir::Statement::Assign { target, value };
         }
         pieces.remove(0);
-        let is_one_string = matches!(&pieces[..], [Piece::Value(it, _)] if it.ty == Type::String);
+        let is_one_string =
+            matches!(&pieces[..], [Piece::Value(it, ir::Format::PLAIN)] if it.ty == Type::String);
         let mut text = match pieces.pop_if(|_| is_one_string) {
             Some(Piece::Value(text, _)) => text,
             _ => value,
@@ -65,7 +68,7 @@ impl Checker<'_> {
             Kind::Field(base, _) => self.can_be_missing(base),
             Kind::Property(object, _) => {
                 let is_self = matches!(object.kind, Kind::Local(super::scope::Scope::SELF));
-                !(is_self && self.scope.class.is_some())
+                !(is_self && self.scope.has_self)
             }
             _ => true,
         }

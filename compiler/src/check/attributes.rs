@@ -167,16 +167,25 @@ impl<'a> Checker<'a> {
     pub(super) fn allow_modifiers(&mut self, declaration: Declared<'_>, allowed: &[Modifier]) {
         let rank = |modifier| match modifier {
             Modifier::Private | Modifier::Protected => 1,
-            Modifier::Abstract | Modifier::Override => 2,
+            Modifier::Abstract | Modifier::Override | Modifier::Static => 2,
             Modifier::Pure | Modifier::Latent => 3,
+            Modifier::Ref => 4,
         };
         let mut last = 0;
         for &(modifier, span) in &declaration.modifiers {
             let word = self.files.text(span);
             if !allowed.contains(&modifier) {
-                self.report(mistake!(span, "`{}` cannot be `{word}`", declaration.name.text));
+                let mistake = mistake!(span, "`{}` cannot be `{word}`", declaration.name.text);
+                self.report(match (modifier, &declaration.kind) {
+                    (Modifier::Static, DeclarationKind::Variable(..)) => {
+                        mistake.hint("state that all share belongs in a `Subsystem`")
+                    }
+                    (Modifier::Ref, _) => mistake
+                        .hint("`ref` is for a function of a struct or an enum that changes `self`"),
+                    _ => mistake,
+                });
             } else if rank(modifier) <= last {
-                let order = "the order is `private` or `protected`, then `abstract` or `override`, then `pure` or `latent`";
+                let order = "the order is `private` or `protected`, then `abstract`, `override` or `static`, then `pure` or `latent`, then `ref`";
                 self.report(mistake!(span, "`{word}` is out of place").hint(order));
             }
             last = rank(modifier);

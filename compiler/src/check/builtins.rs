@@ -2,6 +2,7 @@
 //!
 //! They are looked for last, so a script's own function of the same name hides one.
 
+use crate::ir::Format;
 use bpvm_model::bytecode::{FloatOperation, IntOperation, UnaryOperation};
 use bpvm_model::types::Type;
 
@@ -122,7 +123,9 @@ impl<'a> Checker<'a> {
                     .converted(ir::Conversion::Retype, Type::Name),
                 text => {
                     let text = self.convert(text, &Type::String, self.tree[ids[0]].span)?;
-                    text.wrapped(Type::Name, |text| Kind::Format(vec![Piece::Value(*text, None)]))
+                    text.wrapped(Type::Name, |text| {
+                        Kind::Format(vec![Piece::Value(*text, Format::PLAIN)])
+                    })
                 }
             },
             Builtin::AssertEqual => {
@@ -157,6 +160,16 @@ impl<'a> Checker<'a> {
                 ty: Type::Object(_) | Type::Class(_) | Type::Delegate(_),
                 ..
             } => other,
+            other if self.registry.inside_optional(&other.ty).is_some() => {
+                return self.fail(
+                    mistake!(
+                        other.span,
+                        "`IsValid` takes a reference, not `{}`",
+                        self.show(&other.ty)
+                    )
+                    .hint("compare it with `none`"),
+                );
+            }
             other => return self.mismatch(self.tree[id].span, &other.ty, &Type::OBJECT),
         };
         Ok(reference.wrapped(Type::Bool, |reference| Kind::Check(Question::IsValid, reference)))

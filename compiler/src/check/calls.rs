@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bpvm_model::Value;
 use bpvm_model::bytecode::Dispatch;
 use bpvm_model::registry::{FunctionFlags, Global, Member, PropertyFlags};
-use bpvm_model::types::{ClassId, FunctionId, StructId, Type};
+use bpvm_model::types::{ClassId, ConstantId, FunctionId, StructId, Type};
 
 use super::Checker;
 use super::arguments::Parameter;
@@ -41,12 +41,23 @@ impl<'a> Checker<'a> {
     ) -> Checked<Called> {
         let node = &self.tree[callee];
         match node.kind {
-            Expression::Name(text) => self.call_by_name(
-                &Site { name: Identifier { text, span: node.span }, arguments },
-                span,
-            ),
+            _ if let Some(name) = self.path(callee) => {
+                self.call_by_name(&Site { name, arguments }, span)
+            }
+            Expression::Member(base, name)
+                if let Some((home, id)) = self.static_before(base, name.text) =>
+            {
+                self.note(self.tree[base].span, home);
+                self.call_own(id, &Site { name, arguments }, span)
+            }
+            Expression::Member(base, name) if let Some(id) = self.enum_before(base, name.text) => {
+                self.note(self.tree[base].span, Global::Enum(id));
+                self.construct_entry(id, &Site { name, arguments }, span).map(Called::Expression)
+            }
+            Expression::Member(base, name) if !self.scope.is_constant() || name.text == "With" => {
+                self.call_method(base, &Site { name, arguments })
+            }
             _ if self.scope.is_constant() => self.not_constant(span),
-            Expression::Member(base, name) => self.call_method(base, &Site { name, arguments }),
             _ => {
                 let site =
                     Site { name: Identifier { text: "the delegate", span: node.span }, arguments };
@@ -67,8 +78,29 @@ impl<'a> Checker<'a> {
                 matches!(self.registry[id].field.ty, Type::Delegate(_))
                     || self.check_sound(member).is_err()
             }
-            other => other.function().is_some(),
+            Member::Constant(id) => self.holds_delegate(id),
+            Member::Function(_) => true,
         }
+    }
+
+    fn holds_delegate(&self, constant: ConstantId) -> bool {
+        matches!(*self.registry[constant].value, Value::Delegate(_))
+            || self.broken_globals.contains(&Global::Constant(constant))
+    }
+
+    /// Calls a `static` function, or one of the struct or the enum that `self` is.
+    fn call_own(&mut self, id: FunctionId, site: &Site<'_, 'a>, whole: Span) -> Checked<Called> {
+        if self.scope.is_constant() {
+            return self.not_constant(whole);
+        }
+        if self.registry[id].flags.contains(FunctionFlags::EXTENSION) {
+            let Ok(value) = self.self_value(site.name.span) else { return self.give_up(site) };
+            return self.call_extension(id, value, site.name.span, site);
+        }
+        if self.check_usable(Member::Function(id), site.name.span).is_err() {
+            return self.give_up(site);
+        }
+        self.call_function(id, Dispatch::Direct, None, site)
     }
 
     /// A call looks past whatever cannot be called.
@@ -82,17 +114,37 @@ impl<'a> Checker<'a> {
             let Ok(delegate) = self.read_local(local, span) else { return self.give_up(site) };
             return self.invoke(delegate, site);
         }
-        if let Some(member) = self.own_member(text, |it| self.is_callable(it)) {
+        if self.own_field(text).is_some_and(|field| matches!(field.ty, Type::Delegate(_))) {
+            let Ok(delegate) =
+                self.self_value(span).and_then(|value| self.member_of_value(value, site.name))
+            else {
+                return self.give_up(site);
+            };
+            return self.invoke(delegate, site);
+        }
+        if let Some(id) = self.own_function(text).filter(|_| self.is_nearer_than_members(site.name))
+        {
+            return self.call_own(id, site, whole);
+        }
+        if let Some(member) = self.own_member(site.name, |it| self.is_callable(it)) {
+            if let Member::Constant(id) = member {
+                return self.call_constant(id, site);
+            }
             let object = self.self_value(whole)?;
             return self.call_member(object, member, site);
         }
-        let callable = self.global(site.name, |global| {
-            matches!(global, Global::Function(_) | Global::Struct(_)).then_some(global)
+        let callable = self.global(site.name, |global| match global {
+            Global::Function(_) | Global::Struct(_) => Some(global),
+            Global::Constant(id) => self.holds_delegate(id).then_some(global),
+            _ => None,
         });
         if let Some(global) = callable {
             self.warn_of_takeover(site.name, global);
         }
-        match (callable, Builtin::named(text)) {
+        let is_ambiguous = callable.is_none()
+            && !self.registry.modules.is_empty()
+            && self.globals_in_reach(site.name, |_| true).is_err();
+        match (callable, Builtin::named(text).filter(|_| !is_ambiguous)) {
             (Some(Global::Struct(id)), _) => {
                 self.note_call(site, || Symbol::Struct(id));
                 return self.construct(id, site, whole).map(Called::Expression);
@@ -103,14 +155,22 @@ impl<'a> Checker<'a> {
             (Some(Global::Function(id)), _) => {
                 return self.call_function(id, Dispatch::Direct, None, site);
             }
+            (Some(Global::Constant(id)), _) => return self.call_constant(id, site),
             (_, Some(builtin)) => {
                 self.note_call(site, || Symbol::Builtin(text.into()));
                 return self.builtin(builtin, site);
             }
             _ => {}
         }
-        let member = self.own_member(text, |_| true);
+        let member = self.own_member(site.name, |_| true);
+        let local = local.map(drop).or(self.own_field(text).map(drop));
         _ = match (local, member, self.global(site.name, Some)) {
+            // The lambda in a constant may call one that has yet to be worked out.
+            (None, Some(Member::Constant(id)), _) | (None, None, Some(Global::Constant(id)))
+                if self.unfinished.contains_key(&Global::Constant(id)) =>
+            {
+                return self.call_constant(id, site);
+            }
             (None, None, None) if matches!(text, "int" | "float" | "string") => self.fail(
                 mistake!(span, "`{text}` is a type, and cannot be called")
                     .hint("use `Floor(…)`, `as float` or `ToString(…)`"),
@@ -127,6 +187,15 @@ impl<'a> Checker<'a> {
             _ => self.fail(mistake!(span, "`{text}` is not a function")),
         };
         self.give_up(site)
+    }
+
+    fn call_constant(&mut self, id: ConstantId, site: &Site<'_, 'a>) -> Checked<Called> {
+        let span = site.name.span;
+        let delegate = self
+            .check_usable(Member::Constant(id), span)
+            .and_then(|()| self.use_constant(id, span));
+        let Ok(delegate) = delegate else { return self.give_up(site) };
+        self.invoke(delegate, site)
     }
 
     /// Calls a function of an object, or a delegate in one of its properties.
@@ -159,7 +228,11 @@ impl<'a> Checker<'a> {
         site: &Site<'_, 'a>,
     ) -> Checked<Called> {
         self.note_call(site, || Symbol::Function(id));
-        if self.check_sound(Member::Function(id)).is_err() {
+        if self
+            .resolve(Member::Function(id), site.name.span)
+            .and_then(|()| self.check_sound(Member::Function(id)))
+            .is_err()
+        {
             return self.give_up(site);
         }
         let function = &self.registry[id];
@@ -233,6 +306,9 @@ impl<'a> Checker<'a> {
             (Some(class), Type::Array(element)) if let Type::Object(declared) = **element => {
                 (class, declared, Type::array(Type::Object(class)))
             }
+            (Some(class), Type::Array(element)) if let Type::Class(declared) = **element => {
+                (class, declared, Type::array(Type::Class(class)))
+            }
             _ => return Ok(None),
         };
         if self.registry.is_a(class, declared) || self.registry[class].is_interface() {
@@ -257,11 +333,14 @@ impl<'a> Checker<'a> {
         let arguments =
             self.arguments(site.name, &Parameter::numbered(&signature.parameters), site.arguments);
         self.impure(site.name.span, |_| "call a delegate".to_owned())?;
+        if signature.is_latent {
+            self.check_awaited(site.name)?;
+        }
         let kind = Kind::Invoke(delegate.into(), arguments?);
         Ok(Called::Expression(ir::Expression::call(kind, signature.result.clone(), site.name.span)))
     }
 
-    fn construct(
+    pub(super) fn construct(
         &mut self,
         id: StructId,
         site: &Site<'_, 'a>,
@@ -336,16 +415,16 @@ impl<'a> Checker<'a> {
         id: ExpressionId,
     ) -> Checked<(ClassId, ir::Expression)> {
         let span = self.tree[id].span;
-        let value = match self.tree[id].kind {
+        let value = match self.path(id) {
             // `new` looks past a variable that cannot hold a class, such as `var Bag: Bag`.
-            Expression::Name(text) if !self.names_a_class_variable(Identifier { text, span }) => {
-                if self.global(Identifier { text, span }, Global::structure).is_some() {
+            Some(name @ Identifier { text, .. }) if !self.names_a_class_variable(name) => {
+                if self.global(name, Global::structure).is_some() {
                     return self.fail(
                         mistake!(span, "`{text}` is a struct")
                             .hint(format!("make one without `{keyword}`")),
                     );
                 }
-                let class = self.named_class(Identifier { text, span })?;
+                let class = self.named_class(name)?;
                 self.class_value(class, span)
             }
             _ => self.value(id, None)?,
@@ -382,12 +461,13 @@ impl<'a> Checker<'a> {
                 matches!(global, Global::Class(_) | Global::Struct(_)).then_some(())
             })
             .is_some();
-        let member = self.own_member(name.text, |_| true);
+        let member = self.own_member(name, |_| true);
         let ty = match (self.scope.local(name.text), member) {
             (Some(local), _) => self.scope.variables[local.0].ty.as_ref().ok(),
             (None, Some(Member::Property(id))) => Some(&self.registry[id].field.ty),
             (None, Some(Member::Constant(id))) => Some(&self.registry[id].ty),
-            _ => return !is_class && self.has_global(name.text),
+            _ if let Some(field) = self.own_field(name.text) => Some(&field.ty),
+            _ => return !is_class && self.global(name, Some).is_some(),
         };
         !is_class || matches!(ty, Some(Type::Class(_)))
     }

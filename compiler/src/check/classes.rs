@@ -3,9 +3,10 @@
 //! Parents are linked before any member is looked at, since declarations may stand in any order. A
 //! class that has lost its parent is marked, so that its missing members are not reported too.
 
-use bpvm_model::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags, Visibility};
-use bpvm_model::types::{ClassId, FunctionId, Type};
-use foldhash::{HashMap, HashSet};
+use super::components::{ComponentCounts, MOST_COMPONENTS};
+use bpvm_model::registry::{FunctionFlags, MAX_NESTING, Member, Visibility};
+use bpvm_model::types::{ClassId, FunctionId};
+use foldhash::HashSet;
 
 use super::declare::duplicate;
 use super::scope::{Context, Scope};
@@ -14,12 +15,7 @@ use crate::diagnostic::{Checked, Mistake, Reported, mistake};
 use crate::source::Span;
 use crate::syntax::tree::{DeclarationKind, Identifier, Modifier};
 
-/// The most objects that creating one may create.
-const MOST_COMPONENTS: usize = 4096;
 const MOST_INTERFACES: usize = 256;
-
-/// For each class, how many components it has in all; `None` while that is being counted.
-type ComponentCounts = HashMap<ClassId, Option<usize>>;
 
 impl<'a> Checker<'a> {
     /// Also sorts the classes so that each comes after its parent and its interfaces.
@@ -121,6 +117,11 @@ impl<'a> Checker<'a> {
                 let mut set = HashSet::default();
                 for member in members {
                     checker.check_defaults(class, member, &mut set);
+                    if member.has(Modifier::Static)
+                        && matches!(member.kind, DeclarationKind::Function(_))
+                    {
+                        checker.check_static(class, member);
+                    }
                 }
             });
             let Identifier { text: name, span } = declaration.name;
@@ -184,7 +185,7 @@ impl<'a> Checker<'a> {
             let (owner, _) = registry
                 .supertypes(class)
                 .filter_map(|owner| Some((owner, registry[owner].member(name)?.1)))
-                .next()
+                .find(|(_, other)| !registry.member_info(*other).is_later_addition())
                 .filter(|(_, other)| !other.function().is_some_and(is_alike))?;
             let class = &registry[class].info.name;
             let owner = &registry[owner].info.name;
@@ -199,31 +200,6 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// `None` if creating the class would never end.
-    fn count_components(&self, class: ClassId, counts: &mut ComponentCounts) -> Option<usize> {
-        if let Some(known) = counts.get(&class) {
-            return *known;
-        }
-        counts.insert(class, None);
-        let fields =
-            self.registry[class].properties().map(|property| &self.registry[property].field);
-        let components = fields.filter_map(|field| match field.ty {
-            Type::Object(component) if field.flags.contains(PropertyFlags::COMPONENT) => {
-                Some((component, 1))
-            }
-            _ => None,
-        });
-        let mut parts =
-            self.registry[class].parent.map(|parent| (parent, 0)).into_iter().chain(components);
-        let count = parts.try_fold(0usize, |count, (part, itself)| {
-            let inner = bpvm_model::with_stack(|| self.count_components(part, counts))?;
-            Some(count.saturating_add(inner).saturating_add(itself))
-        });
-        // A cycle is reported once, for the class at which it was found.
-        counts.insert(class, Some(count.unwrap_or(0)));
-        count
-    }
-
     fn check_against_inherited(
         &mut self,
         class: ClassId,
@@ -236,7 +212,8 @@ impl<'a> Checker<'a> {
             .supertypes(class)
             .skip(1)
             .filter_map(|owner| Some((owner, self.registry[owner].member(name.text)?.1)))
-            .find(|(_, member)| !self.registry.is_hidden(*member));
+            .filter(|(_, member)| !self.registry.is_hidden(*member))
+            .min_by_key(|(_, member)| self.registry.member_info(*member).is_later_addition());
         let overriding = member.function().filter(|_| declaration.has(Modifier::Override));
         let Some((owner, other)) = inherited else {
             if overriding.is_none() || self.has_lost_parent(class) {
@@ -281,6 +258,7 @@ impl<'a> Checker<'a> {
                     mistake!(name.span, "`{owner}.{}` cannot be overridden", info.name).hint(hint),
                 )
             }
+            None if info.is_later_addition() && self.registry[class].is_interface() => Ok(()),
             None if info.is_native => {
                 let hint = if can_be_overridden {
                     "to have it called instead, write `override`"
@@ -301,6 +279,17 @@ impl<'a> Checker<'a> {
                 mistake!(name.span, "`{owner}` has a `{}` already", name.text)
                     .hint("to replace it, write `override`"),
             ),
+            None if is_same_name
+                && matches!(declaration.kind, DeclarationKind::Component(..))
+                && other
+                    .property()
+                    .is_some_and(|id| self.registry.component_class(class, id).is_some()) =>
+            {
+                self.fail(
+                    mistake!(name.span, "`{owner}` has a `{}` already", name.text)
+                        .hint("to choose a child class for it, write `override component`"),
+                )
+            }
             None if is_same_name && other.property().is_some() => {
                 let hint =
                     format!("for another starting value, write `default {} = …;`", name.text);

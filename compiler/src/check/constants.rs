@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bpvm_model::registry::{Field, Global, PropertyFlags};
-use bpvm_model::types::{EnumId, StructId, Type};
+use bpvm_model::types::{StructId, Type};
 use bpvm_model::{Name, Value};
 use foldhash::HashMap;
 
@@ -29,22 +29,25 @@ impl<'a> Checker<'a> {
             None => Ok(()),
             Some(Progress::Started) => {
                 let span = used_at.unwrap_or_default();
-let name = &self.registry.info(global).name;
+                let name = &self.registry.info(global).name;
                 self.fail(match global {
                     Global::Struct(_) => mistake!(span, "the struct `{name}` contains itself")
                         .hint("make trees of objects: use a blueprint"),
+                    Global::Enum(id) if self.registry[id].variants.is_some() => {
+                        mistake!(span, "the enum `{name}` contains itself")
+                            .hint("make trees of objects: use a blueprint")
+                    }
                     _ => mistake!(span, "`{name}` depends on itself"),
                 })
             }
-            Some(Progress::Waiting(_)) if self.chain_length == LONGEST_CHAIN => {
-                self.fail(mistake!(used_at.unwrap_or_default(), "this ends a chain of more than {LONGEST_CHAIN} declarations that each need a later one").hint("declare them in the other order"))
-            }
             Some(Progress::Waiting(declaration)) => {
-                self.chain_length += 1;
+                self.lengthen_chain(used_at.unwrap_or_default())?;
                 self.unfinished.insert(global, Progress::Started);
-                let owner =
-                    if let Global::Constant(id) = global { self.registry[id].owner } else { None };
-                let outcome = self.within(Scope::new(owner, Context::Constant), |checker| {
+                let home = match global {
+                    Global::Constant(id) => self.registry[id].owner.map(Global::Class),
+                    _ => Some(global),
+                };
+                let outcome = self.within(Scope::inside(home, Context::Constant), |checker| {
                     checker.define(global, declaration)
                 });
                 self.unfinished.remove(&global);
@@ -52,6 +55,19 @@ let name = &self.registry.info(global).name;
                 outcome.inspect_err(|_| _ = self.broken_globals.insert(global))
             }
         }
+    }
+
+    /// Counts one more declaration that waits for another.
+    pub(super) fn lengthen_chain(&mut self, span: Span) -> Checked<()> {
+        if self.chain_length == LONGEST_CHAIN {
+            let mistake = mistake!(
+                span,
+                "this ends a chain of more than {LONGEST_CHAIN} declarations that each need a later one"
+            );
+            return self.fail(mistake.hint("declare them in the other order"));
+        }
+        self.chain_length += 1;
+        Ok(())
     }
 
     fn define(&mut self, global: Global, declaration: Declared<'a>) -> Checked<()> {
@@ -62,7 +78,7 @@ let name = &self.registry.info(global).name;
                 self.registry[id].ty = ty;
                 Ok(())
             }
-            (Global::Enum(id), DeclarationKind::Enum(entries)) => {
+            (Global::Enum(id), DeclarationKind::Enum(entries, _)) => {
                 self.define_enum(id, declaration.name, entries)
             }
             (Global::Struct(id), DeclarationKind::Struct(fields)) => {
@@ -121,7 +137,8 @@ let name = &self.registry.info(global).name;
     }
 
     pub(super) fn not_constant<T>(&mut self, span: Span) -> Checked<T> {
-        let hint = "a constant is made of literals, `const`s, enum entries and classes";
+        let hint =
+            "a constant is made of literals, `const`s, enum entries, classes and global functions";
         self.fail(mistake!(span, "this must be a constant").hint(hint))
     }
 
@@ -148,52 +165,6 @@ let name = &self.registry.info(global).name;
         Ok(())
     }
 
-    fn define_enum(
-        &mut self,
-        id: EnumId,
-        name: Identifier<'_>,
-        entries: &'a [crate::syntax::tree::Declaration<'a>],
-    ) -> Checked<()> {
-        if entries.is_empty() {
-            return self.fail(mistake!(
-                name.span,
-                "the enum `{}` needs at least one entry",
-                name.text
-            ));
-        }
-        let mut next = Some(0i64);
-        let mut numbers = HashMap::default();
-        for entry in entries {
-            let (info, _) = self.describe(entry);
-            let given = if let DeclarationKind::Entry(Some(value)) = entry.kind {
-                self.constant(value, &Type::Int).ok()
-            } else {
-                None
-            };
-            let Some(number) = given.and_then(|value| value.to::<i64>().ok()).or(next) else {
-                return self.fail(mistake!(
-                    entry.name.span,
-                    "no `int` is left for `{}`",
-                    entry.name.text
-                ));
-            };
-            next = number.checked_add(1);
-            if let Some((other, _)) = self.registry[id].entry(entry.name.text) {
-                self.report(duplicate(entry.name, &other.name, "earlier in this enum"));
-                continue;
-            }
-            if let Some(other) = numbers.insert(number, entry.name.text) {
-                self.report(mistake!(
-                    entry.name.span,
-                    "`{}` and `{other}` are both {number}",
-                    entry.name.text
-                ));
-            }
-            self.registry[id].entries.insert(info.name.clone(), (info, number));
-        }
-        Ok(())
-    }
-
     fn define_struct(
         &mut self,
         id: StructId,
@@ -201,10 +172,14 @@ let name = &self.registry.info(global).name;
         fields: &'a [crate::syntax::tree::Declaration<'a>],
     ) -> Checked<()> {
         let mut seen = HashMap::<Name, &str>::default();
-        let fields = all(fields.iter().map(|field| {
-            let DeclarationKind::Variable(ty, value) = field.kind else {
-                return self.fail(mistake!(field.name.span, "a struct holds only `var` fields"));
-            };
+        let variables = fields.iter().filter_map(|field| {
+            if let DeclarationKind::Variable(ty, value) = field.kind {
+                Some((field, ty, value))
+            } else {
+                None
+            }
+        });
+        let fields = all(variables.map(|(field, ty, value)| {
             self.allow_modifiers(field, &[]);
             let (info, flags) = self.describe(field);
             if flags.contains(PropertyFlags::READ_ONLY) {

@@ -12,6 +12,7 @@ use bpvm_model::registry::{
 };
 use bpvm_model::types::{ClassId, ConstantId, FunctionId, Type};
 
+use super::enums::has_fields;
 use super::natives::{has_attribute, native_class_flags};
 use super::{Checker, Declared, Progress};
 use crate::diagnostic::{Mistake, mistake};
@@ -43,12 +44,18 @@ pub(super) fn duplicate(name: Identifier<'_>, other: &str, place: &str) -> Mista
 impl<'a> Checker<'a> {
     pub(super) fn declare_globals(&mut self) {
         for item in self.wanted_items() {
-            let (info, _) = self.describe(item);
+            if let Kind::Module | Kind::Use = item.kind {
+                continue;
+            }
+            let info = self.describe_global(item);
+            // No native is private, since natives are in no module.
+            let private = if self.is_declaring() { &[][..] } else { &[Modifier::Private] };
             let global = match &item.kind {
                 Kind::Class { is_interface, .. } => {
                     self.allow_modifiers(
                         item,
-                        if *is_interface { &[] } else { &[Modifier::Abstract] },
+                        &[private, if *is_interface { &[] } else { &[Modifier::Abstract] }]
+                            .concat(),
                     );
                     let mut flags =
                         if *is_interface { ClassFlags::INTERFACE } else { ClassFlags::empty() };
@@ -59,23 +66,31 @@ impl<'a> Checker<'a> {
                     Global::Class(id)
                 }
                 Kind::Struct(_) => {
-                    self.allow_modifiers(item, &[]);
+                    self.allow_modifiers(item, private);
                     let id = self.registry.add_struct(StructDefinition::named(info));
+                    self.declare_functions_of(Global::Struct(id), item);
                     self.wait(Global::Struct(id), item)
                 }
-                Kind::Enum(_) => {
-                    self.allow_modifiers(item, &[]);
+                Kind::Enum(entries, _) => {
+                    self.allow_modifiers(item, private);
                     let id = self
                         .registry
                         .add_enum(EnumDefinition { info, ..EnumDefinition::default() });
+                    if entries.iter().any(has_fields) {
+                        self.registry.begin_variants(id);
+                    }
+                    self.declare_functions_of(Global::Enum(id), item);
                     self.wait(Global::Enum(id), item)
                 }
                 Kind::Constant(..) => {
-                    self.allow_modifiers(item, &[]);
+                    self.allow_modifiers(item, private);
                     Global::Constant(self.declare_constant(info, None, item))
                 }
                 Kind::Function(function) => {
-                    self.allow_modifiers(item, &[Modifier::Pure, Modifier::Latent]);
+                    self.allow_modifiers(
+                        item,
+                        &[private, &[Modifier::Pure, Modifier::Latent]].concat(),
+                    );
                     Global::Function(self.declare_function(info, None, item, function))
                 }
                 Kind::Test(_) if self.is_declaring() => {
@@ -112,13 +127,37 @@ impl<'a> Checker<'a> {
         }
     }
 
+    fn describe_global(&mut self, item: Declared<'a>) -> Info {
+        let (mut info, _) = self.describe(item);
+        info.name = self.name_in_module(item.name);
+        info.is_private = item.has(Modifier::Private);
+        // A former name without a module may be one in this module, or one in the root.
+        if let Some(module) = self.module_at(item.name.span) {
+            let bare = info.former_names().filter(|former| !former.contains('.'));
+            let qualified: Vec<_> = bare
+                .map(|former| ("RenamedFrom".into(), format!("{module}.{former}").into()))
+                .collect();
+            let first = info.metadata.iter().position(|(key, _)| key == "RenamedFrom").unwrap_or(0);
+            info.metadata.splice(first..first, qualified);
+        }
+        info
+    }
+
     fn publish(&mut self, global: Global, name: Identifier<'_>) {
-        let others = self.registry.globals_named(name.text).map(|other| self.registry.info(other));
+        let info = self.registry.info(global);
+        // A module of this load reports the clash itself.
+        if !info.is_native && self.is_module_of_earlier_load(&info.name) {
+            return self.report(
+                mistake!(name.span, "`{}` cannot share its name with a module", name.text)
+                    .hint("rename one"),
+            );
+        }
+        let others = self.registry.globals_named(&info.name).map(|other| self.registry.info(other));
         let may_hide = |it: &Info| if self.is_declaring() { it.is_library() } else { it.is_native };
         let taken = { others }.find(|other| !may_hide(other));
         match taken {
             Some(other) => {
-                self.report(duplicate(name, &other.name, &format!("in {}", other.origin)))
+                self.report(duplicate(name, other.split_name().1, &format!("in {}", other.origin)))
             }
             None => self.registry.publish(global),
         }
@@ -136,7 +175,7 @@ impl<'a> Checker<'a> {
         owner: Option<ClassId>,
         declaration: Declared<'a>,
     ) -> ConstantId {
-        let visibility = visibility(declaration);
+        let visibility = if owner.is_some() { visibility(declaration) } else { Visibility::Public };
         let value = Arc::new(Value::Int(0));
         let id = self.registry.add_constant(ConstantDefinition {
             info,
@@ -149,7 +188,7 @@ impl<'a> Checker<'a> {
         id
     }
 
-    fn declare_function(
+    pub(super) fn declare_function(
         &mut self,
         info: Info,
         owner: Option<ClassId>,
@@ -161,13 +200,11 @@ impl<'a> Checker<'a> {
         } else {
             self.function_flags(owner, declaration, function)
         };
-        let definition = FunctionDefinition {
-            info,
-            owner,
-            flags,
-            visibility: visibility(declaration),
-            ..Default::default()
-        };
+        // A global's visibility is in its `Info`.
+        let is_global = self.tree.items.as_ptr_range().contains(&std::ptr::from_ref(declaration));
+        let visibility = if is_global { Visibility::Public } else { visibility(declaration) };
+        let definition =
+            FunctionDefinition { info, owner, flags, visibility, ..Default::default() };
         let id = self.registry.add_function(definition);
         self.functions.push((id, declaration));
         id
@@ -236,9 +273,24 @@ impl<'a> Checker<'a> {
     }
 
     fn declare_member(&mut self, owner: ClassId, declaration: Declared<'a>) -> Option<Member> {
-        use Modifier::{Abstract, Latent, Override, Private, Protected, Pure};
+        use Modifier::{Abstract, Latent, Override, Private, Protected, Pure, Static};
         let name = declaration.name;
         let is_interface = self.registry[owner].is_interface();
+        if let Kind::Function(function) = &declaration.kind
+            && declaration.has(Static)
+            && !is_interface
+            && !self.is_declaring()
+        {
+            self.allow_modifiers(declaration, &[Private, Protected, Static, Pure, Latent]);
+            if let Some(other) = self.type_functions.get(&(Global::Class(owner), name.text.into()))
+            {
+                let place = format!("earlier in `{}`", self.registry[owner].info.name);
+                self.report(duplicate(name, &self.registry[*other].info.name, &place));
+                return None;
+            }
+            self.declare_function_of(Global::Class(owner), declaration, function);
+            return None;
+        }
         let (info, mut flags) = self.describe(declaration);
         self.allow_modifiers(
             declaration,
@@ -249,7 +301,10 @@ impl<'a> Checker<'a> {
                 Kind::Function(_) if is_interface => &[Pure, Latent],
                 Kind::Function(_) => &[Private, Protected, Abstract, Override, Pure, Latent],
                 _ if is_interface => &[],
-                Kind::Default(..) => &[],
+                Kind::Default { .. } => &[],
+                Kind::Component(..) if declaration.has(Override) && !self.is_declaring() => {
+                    &[Override]
+                }
                 _ => &[Private, Protected],
             },
         );
@@ -267,7 +322,8 @@ impl<'a> Checker<'a> {
                 ));
                 return None;
             }
-            Kind::Default(..) => return None,
+            Kind::Default { .. } => return None,
+            Kind::Component(..) if declaration.has(Override) => return None,
             kind => {
                 flags.set(PropertyFlags::COMPONENT, matches!(kind, Kind::Component(..)));
                 flags.set(PropertyFlags::DISPATCHER, matches!(kind, Kind::Dispatcher(_)));

@@ -3,7 +3,9 @@
 //! Each becomes a path of properties and a constant. The VM applies those to the class's default
 //! object, so no code runs for them.
 
-use bpvm_model::registry::{PropertyFlags, Storage};
+use super::operators::OwnedKey;
+use bpvm_model::Value;
+use bpvm_model::registry::{Global, Storage};
 use bpvm_model::types::{ClassId, PropertyId, Type};
 use foldhash::HashSet;
 
@@ -12,23 +14,21 @@ use crate::diagnostic::{Checked, mistake};
 use crate::outline::check_stored;
 use crate::syntax::tree::{DeclarationKind, ExpressionId, Identifier};
 
+/// The paths that a class has given defaults so far, each with its key if it is of one entry of a map.
+pub(super) type Given = HashSet<(Vec<PropertyId>, Option<OwnedKey>)>;
+
 impl<'a> Checker<'a> {
-    /// Adds what a `default`, or a component's arguments, set. `set` has the paths so far.
-    pub(super) fn check_defaults(
-        &mut self,
-        class: ClassId,
-        member: Declared<'a>,
-        set: &mut HashSet<Vec<PropertyId>>,
-    ) {
+    /// Adds what a `default`, or a component's arguments, set.
+    pub(super) fn check_defaults(&mut self, class: ClassId, member: Declared<'a>, set: &mut Given) {
         match &member.kind {
-            DeclarationKind::Default(rest, value) => {
+            DeclarationKind::Default { rest, key, value } => {
                 let path: Vec<_> = [member.name].into_iter().chain(rest.iter().copied()).collect();
-                _ = self.add_default(class, &path, *value, set);
+                _ = self.add_default(class, &path, *key, *value, set);
             }
             DeclarationKind::Component(_, arguments) => {
                 for argument in arguments {
                     _ = self.property_name(argument).and_then(|name| {
-                        self.add_default(class, &[member.name, name], argument.value, set)
+                        self.add_default(class, &[member.name, name], None, argument.value, set)
                     });
                 }
             }
@@ -40,24 +40,22 @@ impl<'a> Checker<'a> {
         &mut self,
         class: ClassId,
         names: &[Identifier<'_>],
+        key: Option<ExpressionId>,
         value: ExpressionId,
-        set: &mut HashSet<Vec<PropertyId>>,
+        set: &mut Given,
     ) -> Checked<()> {
         let mut holder = class;
         let mut path = Vec::new();
         let last = names[names.len() - 1];
         for name in &names[..names.len() - 1] {
             let property = self.property_named(holder, *name)?;
-            let field = &self.registry[property].field;
-            let (Type::Object(component), true) =
-                (&field.ty, field.flags.contains(PropertyFlags::COMPONENT))
-            else {
+            let Some(component) = self.registry.component_class(holder, property) else {
                 return self.fail(
                     mistake!(name.span, "`{}` is not a component", name.text)
                         .hint("give the whole property its default"),
                 );
             };
-            holder = *component;
+            holder = component;
             path.push(property);
         }
         let id = self.property_named(holder, last)?;
@@ -70,12 +68,34 @@ impl<'a> Checker<'a> {
                     .hint("give it its value where it is declared"),
             );
         }
-        if !set.insert(path.clone()) {
-            return self.fail(mistake!(last.span, "`{}` is given a default twice", last.text));
-        }
         let span = self.tree[value].span;
-        let scope = self.signature_scope(Some(class));
-        let value = self.within(scope, |checker| checker.constant(value, &property.field.ty))?;
+        let scope = self.signature_scope(Some(Global::Class(class)));
+        let (key, value) = self.within(scope, |checker| match (key, &property.field.ty) {
+            (None, ty) => Ok((None, checker.constant(value, ty)?)),
+            (Some(key), Type::Map(entry)) => {
+                Ok((Some(checker.constant(key, &entry.0)?), checker.constant(value, &entry.1)?))
+            }
+            (Some(_), _) => checker.fail(
+                mistake!(last.span, "`{}` is not a map", last.text)
+                    .hint("give the whole property its default"),
+            ),
+        })?;
+        if !set.insert((path.clone(), key.clone().map(OwnedKey))) {
+            let what = if key.is_some() { "this entry of " } else { "" };
+            return self.fail(mistake!(
+                last.span,
+                "{what}`{}` is given a default twice",
+                last.text
+            ));
+        }
+        let entry = match &key {
+            Some(key) => Some(Value::Map(vec![(
+                self.own(key.clone(), span)?,
+                self.own(value.clone(), span)?,
+            )])),
+            None => None,
+        };
+        let whole = entry.as_ref().unwrap_or(&value);
         let fits = match property.storage {
             Storage::Accessor { .. } => {
                 return self.fail(mistake!(
@@ -84,11 +104,14 @@ impl<'a> Checker<'a> {
                     last.text
                 ));
             }
-            Storage::Host(field) => field.accepts(&value),
-            Storage::Script => check_stored(&property.field.info, &value),
+            Storage::Host(field) => field.accepts(whole),
+            Storage::Script => check_stored(&property.field.info, whole),
         };
         fits.or_else(|error| self.fail(mistake!(span, "{}", error.message())))?;
-        self.registry[class].defaults.push((path, value));
+        match key {
+            Some(key) => self.registry[class].default_entries.push((path, [key, value])),
+            None => self.registry[class].defaults.push((path, value)),
+        }
         Ok(())
     }
 }

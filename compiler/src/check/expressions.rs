@@ -11,9 +11,10 @@ use bpvm_model::types::{ClassId, ConstantId, EnumId, Type};
 use super::Checker;
 use super::builtins::Builtin;
 use super::calls::Called;
-use super::scope::Scope;
+use super::modules::split_path;
+use super::scope::{Context, Scope};
 use crate::diagnostic::{Checked, Mistake, Reported, mistake};
-use crate::ir::{self, Changes, Conversion, Kind, LocalId, Question};
+use crate::ir::{self, Conversion, Kind, LocalId, Question};
 use crate::source::Span;
 use crate::syntax::tree::{Expression, ExpressionId, Identifier};
 
@@ -27,13 +28,18 @@ impl<'a> Checker<'a> {
     ) -> Checked<ir::Expression> {
         self.note_scope(self.tree[id].span, hint);
         let before = self.scope.changes;
-        let mut expression = bpvm_model::with_stack(|| self.unmeasured(id, hint))?;
-        let after = self.scope.changes;
-        expression.changes = Changes {
-            locals: after.locals > before.locals,
-            objects: after.objects > before.objects,
+        let chain = match self.tree[id].kind {
+            Expression::Await(operand) | Expression::Start(operand) => operand,
+            _ => id,
         };
-        Ok(expression)
+        let expression = bpvm_model::with_stack(|| {
+            if self.is_optional_chain(chain) {
+                self.chained_value(chain, |checker| checker.unmeasured(id, None))
+            } else {
+                self.unmeasured(id, hint)
+            }
+        })?;
+        Ok(ir::Expression { changes: self.scope.changes.since(before), ..expression })
     }
 
     /// An expression that has a value.
@@ -77,14 +83,19 @@ impl<'a> Checker<'a> {
         name: Identifier<'_>,
         id: ExpressionId,
     ) -> Checked<ir::Expression> {
-        if self.has_no_type_alone(id) { self.needs_type(name) } else { self.value(id, None) }
+        if self.has_no_type_alone(id) && self.written_lambda(id).is_none() {
+            self.needs_type(name)
+        } else {
+            self.value(id, None)
+        }
     }
 
-    /// Whether the expression is `none` or `[]`.
+    /// Whether the expression is `none`, `[]`, or a lambda that leaves out a type.
     pub(super) fn has_no_type_alone(&self, id: ExpressionId) -> bool {
         match &self.tree[id].kind {
             Expression::Group(inner) => self.has_no_type_alone(*inner),
             Expression::List(items) => items.is_empty(),
+            Expression::Lambda(parameters, _) => parameters.iter().any(|it| it.ty.is_none()),
             other => matches!(other, Expression::None),
         }
     }
@@ -99,6 +110,7 @@ impl<'a> Checker<'a> {
                         entries.iter().flat_map(|(key, value)| [*key, *value]).collect::<Vec<_>>(),
                     )
                 }
+                _ if self.written_lambda(id).is_some() => self.scope.excuse_locals(),
                 _ => _ = self.expression(id, None),
             }
         }
@@ -126,7 +138,10 @@ impl<'a> Checker<'a> {
             Expression::List(items) => self.list(items, hint, span),
             Expression::Map(entries) => self.map(entries, hint, span),
             Expression::Group(inner) => self.expression(*inner, hint),
+            Expression::Member(..) if let Some(path) = self.path_into_module(id) => self.name(path),
             Expression::Member(base, name) => self.member(*base, *name),
+            Expression::IfPresent(base) => self.if_present(*base, span),
+            Expression::Lambda(..) => self.lambda(self.written_lambda(id).ok_or(Reported)?, hint),
             Expression::Index(base, index) => self.index(*base, *index, span),
             Expression::Call(callee, arguments) => match self.call(*callee, arguments, span)? {
                 Called::Expression(expression) => Ok(expression),
@@ -140,7 +155,7 @@ impl<'a> Checker<'a> {
             Expression::Unary(operator, operand) => self.unary(*operator, *operand, span),
             Expression::As(source, name) => self.cast(*source, *name, false),
             Expression::Is(source, name) => self.cast(*source, *name, true),
-            Expression::Chain(first, rest) => self.chain(*first, rest, span),
+            Expression::Chain(first, rest) => self.chain(*first, rest, hint, span),
             Expression::Conditional(condition, yes, no) => {
                 self.conditional(*condition, [*yes, *no], hint, span)
             }
@@ -148,27 +163,48 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn self_value(&mut self, span: Span) -> Checked<ir::Expression> {
-        match self.scope.class {
-            _ if self.scope.is_constant() => self.not_constant(span),
-            Some(_) => self.read_local(Scope::SELF, span),
-            None => self.fail(mistake!(span, "there is no `self` outside a blueprint")),
-        }
+        let mistake = match (self.scope.class, self.scope.home, &self.scope.context) {
+            _ if self.scope.has_self => return self.read_local(Scope::SELF, span),
+            (.., Context::Constant) => return self.not_constant(span),
+            (None, None, _) => mistake!(span, "there is no `self` outside a blueprint"),
+            (.., Context::Function { name: "", .. }) => {
+                mistake!(span, "a lambda that is a constant has no `self`")
+                    .hint("pass it what it needs, or assign it in a function")
+            }
+            (.., Context::Function { name, .. }) => {
+                mistake!(span, "`{name}` is static, so it has no `self`")
+            }
+        };
+        self.fail(mistake)
     }
 
     pub(super) fn read_local(&mut self, local: LocalId, span: Span) -> Checked<ir::Expression> {
         self.scope.note_read(local);
+        let is_copied = self.scope.is_copied(local);
         let variable = &self.scope.variables[local.0];
+        match (&mut self.scope.lambda, &variable.stands_for) {
+            (Some(lambda), _) if is_copied => _ = lambda.copies.insert(local.0),
+            (_, Some(place)) => return Ok(ir::Expression { span, ..place.clone() }),
+            _ => {}
+        }
         Ok(ir::Expression::new(Kind::Local(local), variable.ty.clone()?, span))
     }
 
     /// A local hides a member, a member a global, and a global a built-in function.
-    fn name(&mut self, name: Identifier<'a>) -> Checked<ir::Expression> {
+    pub(super) fn name(&mut self, name: Identifier<'a>) -> Checked<ir::Expression> {
         let Identifier { text, span } = name;
         if let Some(local) = self.scope.local(text) {
             self.note_local_use(span, local);
             return self.read_local(local, span);
         }
-        if let Some(member) = self.own_member(text, |_| true) {
+        if self.own_field(text).is_some() {
+            let value = self.self_value(span)?;
+            return self.member_of_value(value, name);
+        }
+        if let Some(id) = self.own_function(text).filter(|_| self.is_nearer_than_members(name)) {
+            return self.function_as_value(id, span, |checker| checker.self_value(span));
+        }
+        if let Some(member) = self.own_member(name, |_| true) {
             return self.use_member(member, span, |checker| checker.self_value(span));
         }
         let global = self.global(name, Some);
@@ -202,17 +238,29 @@ impl<'a> Checker<'a> {
         if self.scope.class.is_some_and(|class| self.has_lost_parent(class)) {
             return Err(Reported);
         }
-        self.unknown(name, |checker| checker.nothing_named(name))
+        self.unknown_global(name, |checker| checker.nothing_named(name))
     }
 
     fn nothing_named(&self, Identifier { text, span }: Identifier<'_>) -> Mistake {
         let registry = &self.registry;
-        let mistake = match self.scope.class {
-            Some(class) => {
-                mistake!(span, "`{}` has nothing named `{text}`", registry[class].info.name)
+        let mistake = match self.scope.class.map(Global::Class).or(self.scope.home) {
+            Some(home) => {
+                mistake!(span, "`{}` has nothing named `{text}`", registry.info(home).name)
             }
             None => mistake!(span, "there is nothing named `{text}`"),
         };
+        match text {
+            "null" | "nil" | "nullptr" | "NULL" | "undefined" => {
+                return mistake.hint("write `none`");
+            }
+            "this" if self.scope.has_self => return mistake.hint("write `self`"),
+            "Some" => {
+                return mistake.hint(
+                    "a value is an optional as it stands, and `if let Name = …` takes it out again",
+                );
+            }
+            _ => {}
+        }
         let has_entry = |id: &EnumId| {
             registry[*id].entry(text).is_some_and(|(info, _)| info.name.as_str() == text)
         };
@@ -220,7 +268,17 @@ impl<'a> Checker<'a> {
             return mistake.hint(format!("did you mean `{}.{text}`?", registry[id].info.name));
         }
         let members = self.scope.class.into_iter().flat_map(|class| registry.member_names(class));
-        let globals = registry.globals().map(|global| registry.info(global).name.as_str());
+        let fields = self
+            .scope
+            .home
+            .and_then(Global::structure)
+            .into_iter()
+            .flat_map(|id| &registry[id].fields);
+        let members = members.chain(fields.map(|field| field.info.name.as_str()));
+        let globals = registry
+            .globals()
+            .filter(|global| self.may_use(*global, span))
+            .map(|global| registry.info(global).name.as_str());
         let words = Builtin::names().chain(["true", "false", "none", "self"]);
         let names: Vec<&str> = self.scope.local_names().collect();
         mistake.suggest(
@@ -254,10 +312,13 @@ impl<'a> Checker<'a> {
     fn cast(
         &mut self,
         source: ExpressionId,
-        name: Identifier<'_>,
+        name: Identifier<'a>,
         only_tests: bool,
     ) -> Checked<ir::Expression> {
         let source = self.value(source, None);
+        if only_tests && self.names_no_type_but_a_value(name) {
+            return self.is_of_class(source, name);
+        }
         let target = self.named_type(name, false);
         let source = source?;
         let target = target?;
@@ -282,6 +343,11 @@ impl<'a> Checker<'a> {
             (Type::Int | Type::Float, Type::Float) | (Type::Int, Type::Int) => {
                 self.convert(source, &target, name.span)
             }
+            (Type::Int | Type::String | Type::Name, _)
+                if let Some(id) = self.registry.enum_of(&target) =>
+            {
+                self.entry_by_key(source, id, name.span)
+            }
             (&Type::Enum(id), Type::Int) => Ok(match source.as_constant() {
                 Some(Value::Enum(entry)) => ir::Expression::constant(
                     Value::Int(self.registry[id].number(entry)),
@@ -300,6 +366,44 @@ impl<'a> Checker<'a> {
                 self.fail(self.with_conversion_hint(mistake, from, to))
             }
         }
+    }
+
+    fn names_no_type_but_a_value(&self, name: Identifier<'_>) -> bool {
+        let first = split_path(name).map_or(name, |[first, _]| first);
+        let is_constant = |name| {
+            self.global(name, |global| matches!(global, Global::Constant(_)).then_some(()))
+                .is_some()
+        };
+        self.global(name, |global| self.type_of(global)).is_none()
+            && (self.type_of_variable(first).is_some()
+                || self.own_member(first, |_| true).is_some()
+                || is_constant(first)
+                || is_constant(name))
+    }
+
+    /// `is` with a class value, which may be `Name` or `Name.Member`.
+    fn is_of_class(
+        &mut self,
+        source: Checked<ir::Expression>,
+        name: Identifier<'a>,
+    ) -> Checked<ir::Expression> {
+        let class = match split_path(name).filter(|_| !self.has_global(name)) {
+            Some([base, member]) => {
+                let base = self.name(base)?;
+                self.member_of_value(base, member)?
+            }
+            None => self.name(name)?,
+        };
+        let source = source?;
+        if !matches!((&source.ty, &class.ty), (Type::Object(_) | Type::Class(_), Type::Class(_))) {
+            return self.fail(mistake!(
+                name.span,
+                "`is` tests an object or a class for a class, not `{}` for `{}`",
+                self.show(&source.ty),
+                self.show(&class.ty)
+            ));
+        }
+        Ok(source.wrapped(Type::Bool, |source| Kind::IsOfClass(source, class.into())))
     }
 
     fn conditional(

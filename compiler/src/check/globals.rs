@@ -18,14 +18,20 @@ impl Checker<'_> {
     }
 
     /// The globals of exactly this spelling, newest first.
-    fn globals_spelled<'s>(&'s self, name: &'s str) -> impl Iterator<Item = (Global, &'s Info)> {
+    pub(super) fn globals_spelled<'s>(
+        &'s self,
+        name: &'s str,
+    ) -> impl Iterator<Item = (Global, &'s Info)> {
         let all = self.registry.globals_named(name);
         all.map(|global| (global, self.registry.info(global)))
             .filter(move |(_, info)| info.name.as_str() == name)
     }
 
-    pub(super) fn has_global(&self, name: &str) -> bool {
-        self.globals_spelled(name).next().is_some()
+    pub(super) fn has_global(&self, name: Identifier<'_>) -> bool {
+        if self.registry.modules.is_empty() {
+            return self.globals_spelled(name.text).next().is_some();
+        }
+        self.globals_in_reach(name, |_| true).map_or(true, |found| !found.is_empty())
     }
 
     /// The newest global of exactly this spelling that `select` takes. In a reload, one from a later
@@ -35,9 +41,30 @@ impl Checker<'_> {
         name: Identifier<'_>,
         select: impl Fn(Global) -> Option<T>,
     ) -> Option<T> {
+        if self.registry.modules.is_empty() {
+            return self.first_of(
+                self.globals_spelled(name.text).map(|(global, _)| global),
+                name,
+                select,
+            );
+        }
+        self.first_of(
+            self.globals_in_reach(name, |global| select(global).is_some()).ok()?,
+            name,
+            select,
+        )
+    }
+
+    fn first_of<T>(
+        &self,
+        candidates: impl IntoIterator<Item = Global>,
+        name: Identifier<'_>,
+        select: impl Fn(Global) -> Option<T>,
+    ) -> Option<T> {
         let mut later = None;
-        for (global, info) in self.globals_spelled(name.text) {
+        for global in candidates {
             let Some(selected) = select(global) else { continue };
+            let info = self.registry.info(global);
             if info.load == 0 || info.load <= self.load_at(name.span) {
                 return Some(selected);
             }
@@ -56,6 +83,7 @@ impl Checker<'_> {
         let is_library_function =
             |(other, info): (Global, &Info)| other.function().is_some() && info.is_library();
         let takes_over = !info.is_native
+            && info.split_name().0.is_none()
             && info.origin != self.files.at(name.span).name
             && (self.globals_spelled(name.text).any(is_library_function)
                 || Builtin::named(name.text).is_some());
@@ -64,7 +92,12 @@ impl Checker<'_> {
         }
         let text = name.text;
         let caller = &self.files.at(name.span).name;
-        let mistake = match self.tree.items.iter().find(|item| item.name.text == text) {
+        let mistake = match self
+            .tree
+            .items
+            .iter()
+            .find(|item| item.name.text == text && self.module_at(item.name.span).is_none())
+        {
             Some(declaration) => mistake!(
                 declaration.name.span,
                 "this `{text}` takes the place of the library's, also where {caller} calls it"

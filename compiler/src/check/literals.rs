@@ -1,7 +1,6 @@
-//! Checks numbers, strings and container literals.
+//! Checks the literals of numbers and containers.
 //!
-//! A literal whose parts are all constant becomes one constant, which the VM builds once and
-//! shares.
+//! A container's literal takes its type from what is expected there, and is a constant if its items are.
 
 use bpvm_model::Value;
 use bpvm_model::types::Type;
@@ -11,11 +10,9 @@ use super::Checker;
 use super::operators::Key;
 use super::types::all;
 use crate::diagnostic::{Checked, mistake};
-use crate::ir::{self, Changes, Kind, Piece};
+use crate::ir::{self, Changes, Kind};
 use crate::source::Span;
-use crate::syntax::tree::{ExpressionId, Identifier, TextPart};
-
-const MOST_DECIMALS: u8 = 30;
+use crate::syntax::tree::ExpressionId;
 
 impl<'a> Checker<'a> {
     /// With `is_negated`, the value of `-digits`, which reaches one further.
@@ -55,129 +52,14 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn unescape(&mut self, literal: Identifier<'_>) -> Checked<String> {
-        let mut text = String::new();
-        let mut rest = literal.text;
-        while let Some((before, after)) = rest.split_once('\\') {
-            text.push_str(before);
-            let code_point = || {
-                let (digits, _) = after.strip_prefix("u{")?.split_once('}')?;
-                let number =
-                    u32::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))?;
-                Some((char::from_u32(number)?, digits.len() + 3))
-            };
-            let escape = match after.chars().next() {
-                Some('n') => Some(('\n', 1)),
-                Some('r') => Some(('\r', 1)),
-                Some('t') => Some(('\t', 1)),
-                Some(letter @ ('\\' | '"' | '{' | '}')) => Some((letter, 1)),
-                _ => code_point(),
-            };
-            let Some((letter, length)) = escape else {
-                let at = literal.span.end - after.len() as u32 - 1;
-                let hint = r#"the escapes are \n \r \t \\ \" \{ \} and \u{…}"#;
-                return self
-                    .fail(mistake!(Span::new(at, at + 1), "this is not an escape").hint(hint));
-            };
-            text.push(letter);
-            rest = &after[length..];
-        }
-        Ok(text + rest)
-    }
-
-    pub(super) fn text(&mut self, parts: &[TextPart<'a>], span: Span) -> Checked<ir::Expression> {
-        let pieces = all(parts.iter().map(|part| match *part {
-            TextPart::Literal(literal) => self.unescape(literal).map(Piece::Text),
-            TextPart::Value(value, None) => {
-                self.value(value, None).map(|value| Piece::Value(value, None))
-            }
-            TextPart::Value(value, Some(digits)) => {
-                let value = self.typed(value, &Type::Float)?;
-                match digits.text.parse().ok().filter(|decimals| *decimals <= MOST_DECIMALS) {
-                    Some(decimals) => Ok(Piece::Value(value, Some(decimals))),
-                    None => self.fail(
-                        mistake!(
-                            digits.span,
-                            "a format is `:.` and from 0 to {MOST_DECIMALS} decimals"
-                        )
-                        .hint("as in `{Speed:.2}`"),
-                    ),
-                }
-            }
-        }))?;
-        let empty = ir::Expression::constant(Value::String(String::new()), Type::String, span);
-        pieces.into_iter().try_fold(empty, |text, piece| self.join(text, piece))
-    }
-
-    /// Any value in its printed form.
-    pub(super) fn printed(&mut self, value: ir::Expression) -> Checked<ir::Expression> {
-        if value.ty == Type::String {
-            return Ok(value);
-        }
-        let empty =
-            ir::Expression::constant(Value::String(String::new()), Type::String, value.span);
-        self.join(empty, Piece::Value(value, None))
-    }
-
-    /// A string with a piece added. A run of these makes one `Format`, or one constant.
-    pub(super) fn join(&mut self, text: ir::Expression, piece: Piece) -> Checked<ir::Expression> {
-        let span = text.span;
-        let mut changes = text.changes;
-        let piece = match piece {
-            Piece::Value(value, decimals) => {
-                changes = changes.and(value.changes);
-                self.printed_constant(value, decimals)?
-            }
-            literal => literal,
-        };
-        let mut pieces = match text.kind {
-            Kind::Format(pieces) => pieces,
-            Kind::Constant(value) => match self.own(value, span)? {
-                Value::String(text) if !text.is_empty() => vec![Piece::Text(text)],
-                _ => Vec::new(),
-            },
-            _ => vec![Piece::Value(text, None)],
-        };
-        match (pieces.last_mut(), piece) {
-            (Some(Piece::Text(last)), Piece::Text(more)) => last.push_str(&more),
-            (_, piece) => pieces.push(piece),
-        }
-        Ok(match &mut pieces[..] {
-            [Piece::Text(text)] => {
-                ir::Expression::constant(Value::String(std::mem::take(text)), Type::String, span)
-            }
-            _ => ir::Expression {
-                changes,
-                ..ir::Expression::new(Kind::Format(pieces), Type::String, span)
-            },
-        })
-    }
-
-    fn printed_constant(&mut self, value: ir::Expression, decimals: Option<u8>) -> Checked<Piece> {
-        Ok(Piece::Text(match (value.as_constant(), decimals) {
-            (Some(Value::Float(number)), Some(decimals)) => {
-                format!("{number:.*}", usize::from(decimals))
-            }
-            (Some(Value::Float(number)), None) => format!("{number:?}"),
-            (Some(Value::Int(number)), _) => number.to_string(),
-            (Some(Value::Bool(truth)), _) => truth.to_string(),
-            (Some(Value::Enum(name)), _) => name.to_string(),
-            (Some(Value::String(_) | Value::Name(_)), _) => {
-                let span = value.span;
-                let text = self.require_constant(value)?;
-                self.own(text, span)?.to().unwrap_or_default()
-            }
-            _ => return Ok(Piece::Value(value, decimals)),
-        }))
-    }
-
     pub(super) fn list(
         &mut self,
         items: &[ExpressionId],
         hint: Option<&Type>,
         span: Span,
     ) -> Checked<ir::Expression> {
-        let (ty, items) = match hint {
+        let hint = hint.map(|ty| self.registry.inside_optional(ty).unwrap_or(ty).clone());
+        let (ty, items) = match &hint {
             Some(ty @ (Type::Array(element) | Type::Set(element))) => {
                 (ty.clone(), all(items.iter().map(|it| self.typed(*it, element)))?)
             }
@@ -206,7 +88,8 @@ impl<'a> Checker<'a> {
         span: Span,
     ) -> Checked<ir::Expression> {
         let (keys, values): (Vec<_>, Vec<_>) = entries.iter().copied().unzip();
-        let hints = if let Some(Type::Map(entry)) = hint {
+        let hint = hint.map(|ty| self.registry.inside_optional(ty).unwrap_or(ty).clone());
+        let hints = if let Some(Type::Map(entry)) = &hint {
             [Some(&entry.0), Some(&entry.1)]
         } else {
             [None, None]

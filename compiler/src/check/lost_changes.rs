@@ -4,13 +4,14 @@
 //! was. Whoever comes from a language with references expects otherwise, and gets no fault.
 
 use bpvm_model::bytecode::ContainerOperation;
+use bpvm_model::registry::FunctionFlags;
 use bpvm_model::types::Type;
 
 use super::Checker;
 use super::scope::Scope;
 use crate::diagnostic::mistake;
 use crate::ir::{self, Kind, LocalId};
-use crate::syntax::tree::{Expression, ExpressionId};
+use crate::syntax::tree::{Expression, ExpressionId, Passing};
 
 /// What is known of the uses of a local. Times are counts of the reads so far in the function.
 #[derive(Clone, Copy, Default)]
@@ -95,6 +96,17 @@ impl Checker<'_> {
             }
             ir::Statement::Evaluate(call) => match &call.kind {
                 Kind::Container(operation, target, _) if operation.mutates() => Some(&**target),
+                Kind::Call(function, _, arguments)
+                    if self.registry[*function].home.is_some() && !call.has_value =>
+                {
+                    arguments
+                        .first()
+                        .filter(|it| {
+                            it.passing == Passing::Ref
+                                && self.registry[*function].flags.contains(FunctionFlags::EXTENSION)
+                        })
+                        .map(|it| &it.value)
+                }
                 _ => None,
             },
             _ => None,

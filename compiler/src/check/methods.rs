@@ -4,9 +4,12 @@
 //! The methods of containers work on any element type, which no native can, so the compiler knows
 //! them itself.
 
+use super::convert::MAY_BE_NONE;
+use super::queries::Query;
+use crate::budget::nesting;
 use bpvm_model::Value;
 use bpvm_model::bytecode::{Comparison, ContainerOperation, Dispatch};
-use bpvm_model::registry::{Member, PropertyFlags};
+use bpvm_model::registry::{MAX_NESTING, Member, PropertyFlags};
 use bpvm_model::types::{ClassId, FunctionId, PropertyId, Signature, Type};
 
 use super::Checker;
@@ -65,13 +68,18 @@ impl<'a> Checker<'a> {
             member.filter(|member| checker.is_dispatcher(*member))?.property()
         };
         let (object, id, span) = match node.kind {
-            Expression::Name(name)
-                if self.scope.local(name).is_none()
-                    && let Some(id) = as_dispatcher(self, self.own_member(name, |_| true)) =>
+            Expression::Name(text)
+                if self.scope.local(text).is_none()
+                    && let Some(id) = as_dispatcher(
+                        self,
+                        self.own_member(Identifier { text, span: node.span }, |_| true),
+                    ) =>
             {
                 (self.self_value(node.span)?, id, node.span)
             }
-            Expression::Member(object, name) if self.is_plain_base(object, name) => {
+            Expression::Member(object, name)
+                if self.path_into_module(base).is_none() && self.is_plain_base(object, name) =>
+            {
                 self.note_base(object, name);
                 let object = self.value(object, None)?;
                 let member = match object.ty {
@@ -168,10 +176,25 @@ impl<'a> Checker<'a> {
             if operation.mutates() && self.check_changeable(&value, base_span).is_err() {
                 return self.give_up(site);
             }
-            if matches!(operation, ContainerOperation::Shuffle | ContainerOperation::SortBy) {
+            let lambda =
+                site.arguments.first().and_then(|argument| self.written_lambda(argument.value));
+            if operation == ContainerOperation::Find && lambda.is_some() {
+                self.report(mistake!(span, "`Find` looks for an equal item").hint(
+                    "with a lambda, write `FindBy` for the item, or `IndexBy` for its index",
+                ));
+                return self.give_up(site);
+            }
+            let is_sorted_in_place = operation == ContainerOperation::SortBy && lambda.is_some();
+            if matches!(operation, ContainerOperation::Shuffle | ContainerOperation::SortBy)
+                && !is_sorted_in_place
+            {
                 self.impure(span, |_| format!("use `{text}`"))?;
             }
-            return self.container(operation, value, site);
+            let called = self.container(operation, value, site)?;
+            if is_sorted_in_place && !self.scope.was_last_lambda_pure {
+                self.impure(span, |_| format!("use `{text}` with a lambda that is not"))?;
+            }
+            return Ok(called);
         }
         let expression = match (value.ty.clone(), text) {
             (Type::Array(_) | Type::Map(_) | Type::Set(_), "Len" | "IsEmpty") => {
@@ -200,6 +223,26 @@ impl<'a> Checker<'a> {
             (ty, _) if let Some(function) = self.extension_named(&ty, site.name) => {
                 return self.call_extension(function, value, base_span, site);
             }
+            (ty, _) if let Some(query) = Query::named(&ty, text) => {
+                self.note_call(site, || Symbol::Method(ty.clone(), text.into()));
+                return self.query(query, value, base_span, site);
+            }
+            (Type::Map(entry), "Find") => {
+                self.note_call(site, || Symbol::Method(value.ty.clone(), text.into()));
+                let key = self
+                    .arguments(
+                        site.name,
+                        &[Parameter::new("Key", entry.0.clone())],
+                        site.arguments,
+                    )?
+                    .pop()
+                    .ok_or(Reported)?;
+                self.find(value, key.value)?
+            }
+            (Type::String, _) if let Some(parser) = self.parser_for(text) => {
+                self.note_call(site, || Symbol::Method(Type::String, text.into()));
+                self.parse_number(value, parser, site)?
+            }
             (Type::Object(class), _)
                 if self.member_of(class, text, |it| self.is_dispatcher(it)).is_some() =>
             {
@@ -222,19 +265,22 @@ impl<'a> Checker<'a> {
     }
 
     /// As with a global, one that came after the name's own load is the last choice.
-    fn extension_named(&self, ty: &Type, name: Identifier<'_>) -> Option<FunctionId> {
+    pub(super) fn extension_named(&self, ty: &Type, name: Identifier<'_>) -> Option<FunctionId> {
         let named =
             self.extensions(ty).filter(|it| self.registry[*it].info.name.as_str() == name.text);
         named.min_by_key(|it| self.registry[*it].info.load > self.load_at(name.span))
     }
 
-    fn call_extension(
+    pub(super) fn call_extension(
         &mut self,
         function: FunctionId,
         value: ir::Expression,
         span: crate::source::Span,
         site: &Site<'_, 'a>,
     ) -> Checked<Called> {
+        if self.check_usable(Member::Function(function), site.name.span).is_err() {
+            return self.give_up(site);
+        }
         let first = self.registry[function].parameters[0].clone();
         let receiver = if first.flags.contains(PropertyFlags::REF) {
             self.check_receiver(&value, span, site.name).map(|()| (value, Passing::Ref))
@@ -256,6 +302,8 @@ impl<'a> Checker<'a> {
         if let Kind::Local(local) = value.root().kind
             && let Variable { name, binding: Binding::Parameter, .. } =
                 self.scope.variables[local.0]
+            && name.text != "self"
+            && !self.scope.is_copied(local)
         {
             let name = name.text;
             let method = method.text;
@@ -277,8 +325,25 @@ impl<'a> Checker<'a> {
         let (fixed, rest) =
             signature.parameters.split_at(site.arguments.len().min(signature.parameters.len()));
         let arguments = self.arguments(site.name, &Parameter::numbered(fixed), site.arguments)?;
-        let ty = Type::delegate(rest.to_vec(), signature.result.clone());
-        Ok(ir::Expression::new(Kind::With(delegate.into(), arguments), ty, site.name.span))
+        let ty = Type::any_delegate(rest.to_vec(), signature.result.clone(), signature.is_latent);
+        let span = site.name.span;
+        if !self.scope.is_constant() {
+            return Ok(ir::Expression::new(Kind::With(delegate.into(), arguments), ty, span));
+        }
+        let Value::Delegate(mut fixed) = self.owned_constant(delegate)? else {
+            return self.not_constant(span);
+        };
+        for argument in arguments {
+            fixed.bound.push(self.owned_constant(argument.value)?);
+        }
+        // A function ignores the arguments that it has no parameters for.
+        fixed.bound.truncate(self.registry[fixed.function].parameters.len());
+        let constant = Value::Delegate(fixed);
+        if nesting(&constant) > MAX_NESTING {
+            return self
+                .fail(mistake!(span, "this constant is nested more than {MAX_NESTING} deep"));
+        }
+        Ok(ir::Expression::constant(constant, ty, span))
     }
 
     pub(super) fn method_names(&self, ty: &Type) -> Vec<&str> {
@@ -286,6 +351,10 @@ impl<'a> Checker<'a> {
             Type::Array(_) | Type::Map(_) | Type::Set(_) => vec!["Len", "IsEmpty"],
             Type::Weak(_) => vec!["Get"],
             Type::Delegate(_) => vec!["With"],
+            Type::String => ["ToInt", "ToFloat"]
+                .into_iter()
+                .filter(|name| self.parser_for(name).is_some())
+                .collect(),
             _ => Vec::new(),
         };
         names.extend(
@@ -294,20 +363,26 @@ impl<'a> Checker<'a> {
                 .filter(|(_, it)| it.signature(ty).is_some())
                 .map(|(name, _)| *name),
         );
+        names.extend(Query::of(ty).map(|(name, _)| name));
+        names.extend(matches!(ty, Type::Map(_)).then_some("Find"));
         names
             .extend(self.extensions(ty).map(|function| self.registry[function].info.name.as_str()));
         names
     }
 
     pub(super) fn no_method<T>(&mut self, ty: &Type, name: Identifier<'_>) -> Checked<T> {
-        self.unknown(name, |checker| {
-            let mistake =
-                mistake!(name.span, "`{}` has nothing named `{}`", checker.show(ty), name.text);
+        self.refuse_static(ty, name)?;
+        self.unknown(name, |checker| { let mistake = mistake!(name.span, "`{}` has nothing named `{}`", checker.show(ty), name.text);
             let mut names = checker.method_names(ty);
             match ty {
-                Type::Weak(_) => return mistake.hint("a `Weak` is read with `.Get()`"),
+                Type::Weak(_) => return mistake.hint("a `Weak` is read with `.Get()` or `?.`"),
+_ if checker.registry.inside_optional(ty).is_some() => return mistake.hint(MAY_BE_NONE),
+Type::Struct(_) if checker.registry.enum_of(ty).is_some() => {
+let hinted = mistake.hint("the fields of an entry are taken out by a pattern, in `switch` or `if let`");
+return hinted.suggest(name.text, names); }
+Type::Map(entry) if Query::named(&Type::array(entry.1.clone()), name.text).is_some() => return mistake.hint("a map's queries are those of its `Keys()` and its `Values()`"),
                 Type::Array(_) if name.text == "Sort" => {
-                    return mistake.hint("these have no order of their own: use `SortBy`");
+                    return mistake.hint("these have no order of their own: use `SortByKey` or `SortBy`");
                 }
                 Type::Struct(id) => names.extend(
                     (checker.registry[*id].fields.iter())
@@ -322,7 +397,10 @@ impl<'a> Checker<'a> {
                     mistake.hint("did you mean `Len`?")
                 }
                 "Push" if names.contains(&"Add") => mistake.hint("did you mean `Add`?"),
-                other => mistake.suggest(other, names),
+                "Where" if names.contains(&"Filter") => mistake.hint("did you mean `Filter`?"),
+"Select" if names.contains(&"Map") => mistake.hint("did you mean `Map`?"),
+"ForEach" if names.contains(&"Map") => mistake.hint("write `for Item in Items { … }`"),
+other => mistake.suggest(other, names),
             }
         })
     }

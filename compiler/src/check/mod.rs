@@ -10,44 +10,61 @@ mod attributes;
 mod builtins;
 mod calls;
 mod classes;
+mod components;
 mod constants;
 mod convert;
 mod declare;
 mod defaults;
+mod enums;
 mod expressions;
 mod globals;
+mod hazards;
+mod lambda_places;
+mod lambdas;
 mod literals;
 mod loops;
 mod lost_changes;
+mod lowering;
 mod members;
 mod methods;
+mod modules;
 mod natives;
 mod observe;
 mod operators;
+mod optionals;
+mod patterns;
+mod queries;
+mod query_loops;
 mod saves;
 mod scope;
 mod statements;
 mod test_blocks;
+mod text;
+mod type_functions;
 mod types;
 mod waiting;
 
-use bpvm_model::bytecode::Program;
+use bpvm_model::Name;
+use bpvm_model::bytecode::{Bytecode, Program};
 use bpvm_model::registry::{FunctionFlags, Global, Member, Registry};
 use bpvm_model::types::{ClassId, FunctionId};
 pub(crate) use builtins::Builtin;
 use foldhash::{HashMap, HashSet};
+#[cfg(test)]
+pub(crate) use queries::Query;
 use scope::{Context, Scope};
 
 use crate::analysis::index::Index;
 use crate::budget::{self, Budget};
 use crate::diagnostic::{Checked, Diagnostics, Mistake, Reported};
 use crate::emit::emit;
+use crate::ir;
 use crate::source::Files;
 use crate::syntax::tree::{Declaration, DeclarationKind, Identifier, Tree};
 
 type Declared<'a> = &'a Declaration<'a>;
 
-/// How far a constant, enum or struct is. They are finished on first use, in whatever order.
+/// How far a constant, an enum, a struct or a signature is. They are finished on first use, in whatever order.
 #[derive(Clone, Copy)]
 enum Progress<'a> {
     Waiting(Declared<'a>),
@@ -65,7 +82,16 @@ struct Checker<'a> {
     classes: Vec<(ClassId, Declared<'a>)>,
     functions: Vec<(FunctionId, Declared<'a>)>,
     members: HashMap<ClassId, Vec<(Member, Declared<'a>)>>,
+    /// The members whose types are not known yet.
+    unresolved: HashMap<Member, Progress<'a>>,
+    /// The functions of structs and enums, and the `static` ones, by their types and their names.
+    type_functions: HashMap<(Global, Name), FunctionId>,
     natives: natives::Natives<'a>,
+    modules: modules::Modules<'a>,
+    lambda_places: lambda_places::LambdaPlaces,
+    postponed_lambdas: Vec<lambdas::Postponed<'a>>,
+    /// The bodies that have been checked, and not yet emitted.
+    checked_bodies: Vec<(FunctionId, ir::Body)>,
     broken_globals: HashSet<Global>,
     broken_members: HashSet<Member>,
     broken_classes: HashSet<ClassId>,
@@ -119,7 +145,13 @@ fn run<'a>(
         classes: Vec::new(),
         functions: Vec::new(),
         members: HashMap::default(),
+        unresolved: HashMap::default(),
+        type_functions: HashMap::default(),
         natives: natives::Natives::default(),
+        modules: modules::Modules::default(),
+        lambda_places: lambda_places::LambdaPlaces::default(),
+        postponed_lambdas: Vec::new(),
+        checked_bodies: Vec::new(),
         broken_globals: HashSet::default(),
         broken_members: HashSet::default(),
         broken_classes: HashSet::default(),
@@ -130,14 +162,18 @@ fn run<'a>(
         scope: Scope::new(None, Context::Constant),
         index,
     };
+    checker.read_headings();
     checker.declare_globals();
+    checker.check_headings();
     checker.link_parents();
     checker.declare_members();
     checker.note_declarations();
+    checker.list_signatures();
     for global in std::mem::take(&mut checker.values) {
         _ = checker.finish(global, None);
     }
     checker.resolve_signatures();
+    checker.override_components();
     checker.check_classes();
     let bodies = checker.check_bodies();
     if !checker.is_declaring() {
@@ -177,8 +213,28 @@ impl<'a> Checker<'a> {
         outcome
     }
 
-    fn check_bodies(&mut self) -> Vec<(FunctionId, bpvm_model::bytecode::Bytecode)> {
+    /// Emits the bodies that have been checked, unless there is a mistake or only an editor asks.
+    fn emit_checked(&mut self, emitted: &mut Vec<(FunctionId, Bytecode)>) {
+        for (id, body) in std::mem::take(&mut self.checked_bodies) {
+            if self.index.is_some() || !self.diagnostics.errors.is_empty() {
+                return;
+            }
+            match emit(
+                &self.registry,
+                self.files.at(body.name),
+                &self.registry[id],
+                &body,
+                &mut self.code_budget,
+            ) {
+                Ok(bytecode) => emitted.push((id, bytecode)),
+                Err(mistake) => self.report(mistake),
+            }
+        }
+    }
+
+    fn check_bodies(&mut self) -> Vec<(FunctionId, Bytecode)> {
         let mut bodies = Vec::new();
+        self.check_postponed_lambdas();
         for (id, declaration) in std::mem::take(&mut self.functions) {
             let DeclarationKind::Function(function) = &declaration.kind else { continue };
             let Some(block) = function
@@ -190,18 +246,13 @@ impl<'a> Checker<'a> {
             if self.is_out_of_focus(declaration, block) {
                 continue;
             }
-            let body = self.function_body(id, declaration.name, function, block);
-            if let (Ok(body), None, true) = (body, &self.index, self.diagnostics.errors.is_empty())
-            {
-                let file = self.files.at(body.name);
-                let definition = &self.registry[id];
-                match emit(&self.registry, file, definition, &body, &mut self.code_budget) {
-                    Ok(bytecode) => bodies.push((id, bytecode)),
-                    Err(mistake) => self.report(mistake),
-                }
+            if let Ok(body) = self.function_body(id, declaration.name, function, block) {
+                self.checked_bodies.push((id, body));
             }
+            self.emit_checked(&mut bodies);
         }
-        bodies.extend(self.check_tests());
+        self.check_tests();
+        self.emit_checked(&mut bodies);
         bodies
     }
 }

@@ -1,6 +1,7 @@
 //! Telling an editor what each name means. While compiling there is no index, and this does nothing.
 
-use bpvm_model::registry::{Global, Member};
+use super::modules::split_path;
+use bpvm_model::registry::{FunctionFlags, Global, Member, Registry};
 use bpvm_model::types::Type;
 
 use super::calls::Site;
@@ -15,6 +16,9 @@ use crate::syntax::tree::{BlockId, DeclarationKind, Expression, ExpressionId, Id
 impl<'a> Checker<'a> {
     pub(super) fn note(&mut self, span: Span, symbol: impl Into<Symbol>) {
         if let Some(index) = &mut self.index {
+            // Of `Module.Name`, only the last word is the name.
+            let span = split_path(Identifier { text: self.files.text(span), span })
+                .map_or(span, |[_, last]| last.span);
             index.uses.push((span, symbol.into()));
         }
     }
@@ -30,7 +34,7 @@ impl<'a> Checker<'a> {
             Progress::Started => None,
         });
         for (symbol, declaration) in classes.chain(functions).chain(members).chain(values) {
-            for (part, name) in parts(&symbol, declaration) {
+            for (part, name) in parts(&symbol, declaration, &self.registry) {
                 index.declare(part, name.span);
             }
             index.declare(symbol, declaration.name.span);
@@ -43,7 +47,11 @@ impl<'a> Checker<'a> {
         };
         let keyword = match variable.binding {
             Binding::Var => Some("var"),
-            Binding::Let | Binding::LoopVariable => Some("let"),
+            Binding::Let
+            | Binding::LoopVariable
+            | Binding::LambdaParameter
+            | Binding::Unwrapped
+            | Binding::Matched => Some("let"),
             Binding::Parameter | Binding::WrittenBack => None,
         };
         let Identifier { text, span } = variable.name;
@@ -73,7 +81,7 @@ impl<'a> Checker<'a> {
             let parameter = callee.parameter_named(name.text, &self.registry);
             index.uses.extend(parameter.map(|parameter| (name.span, parameter)));
         }
-        index.uses.push((site.name.span, callee));
+        self.note(site.name.span, callee);
     }
 
     fn focus(&mut self) -> Option<&mut Focus> {
@@ -117,6 +125,16 @@ impl<'a> Checker<'a> {
     }
 
     fn base(&mut self, id: ExpressionId) -> Option<Base> {
+        if self.module_named(id).is_some() {
+            return None;
+        }
+        let named_type = self
+            .path(id)
+            .filter(|name| self.type_of_variable(*name).is_none())
+            .and_then(|name| self.global(name, Global::structure));
+        if let Some(id) = named_type {
+            return Some(Base::Struct(id));
+        }
         let enumeration = match self.tree[id].kind {
             Expression::Super => return self.registry[self.scope.class?].parent.map(Base::Super),
             Expression::Member(class, Identifier { text: "Defaults", .. })
@@ -124,21 +142,18 @@ impl<'a> Checker<'a> {
             {
                 return Some(Base::Properties(class));
             }
-            Expression::Name(text) => {
-                self.global(Identifier { text, span: self.tree[id].span }, Global::enumeration)
-            }
-            _ => None,
+            _ => self.path(id).and_then(|name| self.global(name, Global::enumeration)),
         };
         let ty = match (self.receiver(id), enumeration) {
             (Ok(Receiver::Dispatcher(_, id)), _) => return Some(Base::Dispatcher(id)),
             (Ok(Receiver::Value(value)), _) => value.ty,
-            (Err(_), Some(enumeration)) => Type::Enum(enumeration),
+            (Err(_), Some(enumeration)) => self.registry.enum_type(enumeration),
             (Err(_), None) => match self.value_or_template(id, None).ok()?.ty {
                 Type::Object(component) => return Some(Base::Properties(component)),
                 _ => return None,
             },
         };
-        if let Some(id) = enumeration.filter(|id| ty == Type::Enum(*id)) {
+        if let Some(id) = enumeration.filter(|id| ty == self.registry.enum_type(*id)) {
             return Some(Base::Enum(id));
         }
         let extensions: Vec<_> = self.extensions(&ty).collect();
@@ -154,7 +169,11 @@ impl<'a> Checker<'a> {
 }
 
 /// A declaration's parameters, fields or entries.
-fn parts<'a>(owner: &Symbol, declaration: Declared<'a>) -> Vec<(Symbol, Identifier<'a>)> {
+fn parts<'a>(
+    owner: &Symbol,
+    declaration: Declared<'a>,
+    registry: &Registry,
+) -> Vec<(Symbol, Identifier<'a>)> {
     let (member, parameters) = match (owner, &declaration.kind) {
         (Symbol::Function(id), DeclarationKind::Function(function)) => {
             (Member::Function(*id), &function.parameters)
@@ -165,17 +184,30 @@ fn parts<'a>(owner: &Symbol, declaration: Declared<'a>) -> Vec<(Symbol, Identifi
         (Symbol::Struct(id), DeclarationKind::Struct(fields)) => {
             return fields
                 .iter()
+                .filter(|it| matches!(it.kind, DeclarationKind::Variable(..)))
                 .map(|it| (Symbol::Field(*id, it.name.text.into()), it.name))
                 .collect();
         }
-        (Symbol::Enum(id), DeclarationKind::Enum(entries)) => {
-            return entries
-                .iter()
-                .map(|it| (Symbol::Entry(*id, it.name.text.into()), it.name))
-                .collect();
+        (Symbol::Enum(id), DeclarationKind::Enum(entries, _)) => {
+            let mut parts = Vec::new();
+            for entry in entries {
+                parts.push((Symbol::Entry(*id, entry.name.text.into()), entry.name));
+                if let DeclarationKind::Entry(_, fields) = &entry.kind {
+                    parts.extend(fields.iter().map(|it| {
+                        (
+                            Symbol::EntryField(*id, entry.name.text.into(), it.name.text.into()),
+                            it.name,
+                        )
+                    }));
+                }
+            }
+            return parts;
         }
         _ => return Vec::new(),
     };
-    let parameters = parameters.iter().enumerate();
+    let has_self = member.function().is_some_and(|id| {
+        registry[id].home.is_some() && registry[id].flags.contains(FunctionFlags::EXTENSION)
+    });
+    let parameters = (usize::from(has_self)..).zip(parameters);
     parameters.map(|(position, it)| (Symbol::Parameter(member, position), it.name)).collect()
 }

@@ -3,7 +3,12 @@
 //! Folding uses the very functions that the interpreter does, so a constant cannot differ from the
 //! same sum at run time.
 
+use super::convert::MAY_BE_NONE;
+use super::lowering::logical;
+use super::optionals::is_bare_none;
+use crate::ir::Format;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use bpvm_model::Value;
 use bpvm_model::bytecode::{Comparison, FloatOperation, IntOperation, UnaryOperation};
@@ -100,13 +105,24 @@ impl Hash for Key<'_> {
             Value::String(text) => text.hash(hasher),
             Value::Name(name) | Value::Enum(name) => name.hash(hasher),
             Value::Class(class) => class.hash(hasher),
-            Value::Struct(fields) => {
+            Value::Struct(fields) | Value::Variant(_, fields) => {
                 for (_, value) in fields {
                     Key(value).hash(hasher);
                 }
             }
             _ => {}
         }
+    }
+}
+
+#[derive(PartialEq)]
+pub(super) struct OwnedKey(pub Arc<Value>);
+
+impl Eq for OwnedKey {}
+
+impl Hash for OwnedKey {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        Key(&self.0).hash(hasher);
     }
 }
 
@@ -118,6 +134,9 @@ fn equal(left: &Value, right: &Value) -> bool {
         }
         (Value::Struct(left), Value::Struct(right)) => {
             left.iter().zip(right).all(|(a, b)| equal(&a.1, &b.1))
+        }
+        (Value::Variant(entry, left), Value::Variant(other, right)) => {
+            entry == other && left.iter().zip(right).all(|(a, b)| equal(&a.1, &b.1))
         }
         (Value::Set(left), Value::Set(right)) => {
             HashSet::from_iter(left.iter().map(Key)) == right.iter().map(Key).collect()
@@ -173,8 +192,21 @@ impl Checker<'_> {
         self.link(operand, Link { operation: Arithmetic::Unary(operation), right: None, ty, span })
     }
 
-    fn is_vector(&self, ty: &Type) -> bool {
-        matches!(ty, Type::Struct(id) if self.registry[*id].is_vector)
+    /// The type of a vector's axes.
+    fn axis_of(&self, ty: &Type) -> Option<&Type> {
+        match ty {
+            Type::Struct(id) if self.registry[*id].is_vector => self.registry[*id].leaves.first(),
+            _ => None,
+        }
+    }
+
+    /// What `+` does on a number or a vector.
+    pub(super) fn addition_of(&self, ty: &Type) -> Option<Arithmetic> {
+        match self.axis_of(ty).unwrap_or(ty) {
+            Type::Int => Some(Arithmetic::Int(IntOperation::Add)),
+            Type::Float => Some(Arithmetic::Float(FloatOperation::Add)),
+            _ => None,
+        }
     }
 
     pub(super) fn unary(
@@ -195,7 +227,10 @@ impl Checker<'_> {
         let ty = operand.ty.clone();
         match operator {
             _ if ty == Type::Int => Ok(self.apply_unary(operation, operand, ty)),
-            UnaryOperator::Negate if ty == Type::Float || self.is_vector(&ty) => {
+            UnaryOperator::Negate if self.axis_of(&ty) == Some(&Type::Int) => {
+                Ok(self.apply_unary(operation, operand, ty))
+            }
+            UnaryOperator::Negate if ty == Type::Float || self.axis_of(&ty).is_some() => {
                 Ok(self.apply_unary(UnaryOperation::NegateFloat, operand, ty))
             }
             _ => self.fail(mistake!(
@@ -211,6 +246,7 @@ impl Checker<'_> {
         &mut self,
         first: ExpressionId,
         rest: &[(Operator, ExpressionId)],
+        hint: Option<&Type>,
         span: Span,
     ) -> Checked<ir::Expression> {
         let (operator, second) = rest[0];
@@ -219,6 +255,9 @@ impl Checker<'_> {
             (OperatorKind::And | OperatorKind::Or, ..) => {
                 let operands = all(operands().map(|operand| self.typed(operand, &Type::Bool)))?;
                 logical(operator.kind == OperatorKind::And, operands, span)
+            }
+            (OperatorKind::OrElse, ..) => {
+                self.or_else(&operands().collect::<Vec<_>>(), hint, span)?
             }
             (_, Some(_), Some((again, _))) => {
                 return self.fail(
@@ -251,27 +290,36 @@ impl Checker<'_> {
         let (operation, ty) =
             match (&left.ty, &right.ty, operator.kind, float_operation.map(Arithmetic::Float)) {
                 (Type::String, Type::String, Add, _) => {
-                    return self.join(left, Piece::Value(right, None));
+                    return self.join(left, Piece::Value(right, Format::PLAIN));
                 }
                 (Type::Int, Type::Int, ..) => (Arithmetic::Int(int_operation), Type::Int),
                 (a, b, _, Some(operation)) if is_number(a) && is_number(b) => {
                     (operation, Type::Float)
                 }
-                (vector, other, Add | Subtract, Some(operation))
-                    if self.is_vector(vector) && vector == other =>
+                (vector, other, Add | Subtract | Multiply, Some(operation))
+                    if let Some(axis) = self.axis_of(vector)
+                        && vector == other =>
                 {
-                    (operation, vector.clone())
+                    (
+                        if *axis == Type::Int { Arithmetic::Int(int_operation) } else { operation },
+                        vector.clone(),
+                    )
+                }
+                (vector, Type::Int, Multiply | Divide, _) | (Type::Int, vector, Multiply, _)
+                    if self.axis_of(vector) == Some(&Type::Int) =>
+                {
+                    (Arithmetic::Int(int_operation), vector.clone())
                 }
                 (vector, number, Multiply | Divide, Some(operation))
                 | (number, vector, Multiply, Some(operation))
-                    if self.is_vector(vector) && is_number(number) =>
+                    if self.axis_of(vector) == Some(&Type::Float) && is_number(number) =>
                 {
                     (operation, vector.clone())
                 }
                 _ => return self.wrong_operands(operator, &left.ty, &right.ty),
             };
         let widen = |operand: ir::Expression| match operand.ty {
-            Type::Int if ty != Type::Int => {
+            Type::Int if matches!(operation, Arithmetic::Float(_)) => {
                 self.apply_unary(UnaryOperation::ToFloat, operand, Type::Float)
             }
             _ => operand,
@@ -296,7 +344,12 @@ impl Checker<'_> {
             self.show(left),
             self.show(right)
         );
+        let is_optional = |ty| self.registry.inside_optional(ty).is_some();
+        let is_equality = matches!(operator.kind, OperatorKind::Equal | OperatorKind::NotEqual);
         self.fail(match (left, right, operator.kind) {
+            _ if !is_equality && (is_optional(left) || is_optional(right)) => {
+                mistake.hint(MAY_BE_NONE)
+            }
             (Type::String, _, OperatorKind::Add) | (_, Type::String, OperatorKind::Add) => {
                 mistake.hint("put the value in the string: `\"{…}\"`")
             }
@@ -327,7 +380,12 @@ impl Checker<'_> {
         let Ok(first) = self.value(ids[0], None) else { return self.skim([ids[1]]) };
         self.note_scope(self.tree[ids[1]].span, Some(&first.ty));
         let second = self.value(ids[1], self.takes_a_hint(ids[1]).then_some(&first.ty))?;
-        let ty = self.common_type(first.ty.clone(), &second);
+        // What cannot be `none` is not compared with it, since the answer would always be the same.
+        let ty = if is_bare_none(&second) {
+            first.ty.clone()
+        } else {
+            self.common_type(first.ty.clone(), &second)
+        };
         let mut operands = [first, second];
         operands.rotate_left(usize::from(is_swapped));
         if !operands.iter().all(|operand| self.converts(operand, &ty)) {
@@ -361,7 +419,7 @@ impl Checker<'_> {
             }
             _ => [left, right],
         };
-        let has_order = matches!(left.ty, Type::Int | Type::Float | Type::String);
+        let has_order = matches!(left.ty, Type::Int | Type::Float | Type::String | Type::Enum(_));
         if comparison != Comparison::Equal && !has_order {
             return self.wrong_operands(operator, &left.ty, &right.ty);
         }
@@ -375,6 +433,9 @@ impl Checker<'_> {
             (Some(Value::String(left)), Some(Value::String(right))) => {
                 Some(comparison.holds(left, right))
             }
+            (Some(Value::Enum(a)), Some(Value::Enum(b))) if let Type::Enum(id) = left.ty => {
+                Some(comparison.holds(self.registry[id].number(a), self.registry[id].number(b)))
+            }
             // Large containers compare faster at run time, so only a constant waits for this.
             (Some(a), Some(b)) if self.scope.is_constant() || left.ty.is_scalar() => {
                 self.spend(|| weight(a) + weight(b) - 2, operator.span)?;
@@ -384,6 +445,14 @@ impl Checker<'_> {
         };
         let outcome = match folded {
             Some(value) => ir::Expression::constant(Value::Bool(value), Type::Bool, operator.span),
+            None if let Some(test) =
+                [(&left, &right), (&right, &left)].into_iter().find_map(|(value, constant)| {
+                    self.equals_optional(value, constant)
+                        .or_else(|| self.equals_entry(value, constant))
+                }) =>
+            {
+                test
+            }
             None => ir::Expression::new(
                 Kind::Compare(comparison, left.into(), right.into()),
                 Type::Bool,
@@ -391,15 +460,5 @@ impl Checker<'_> {
             ),
         };
         Ok(if operator.kind == OperatorKind::NotEqual { not(outcome) } else { outcome })
-    }
-}
-
-fn logical(is_and: bool, operands: Vec<ir::Expression>, span: Span) -> ir::Expression {
-    match operands.iter().map(ir::Expression::as_constant).collect::<Option<Vec<_>>>() {
-        Some(values) => {
-            let is_decided = values.contains(&&Value::Bool(!is_and));
-            ir::Expression::constant(Value::Bool(is_and != is_decided), Type::Bool, span)
-        }
-        None => ir::Expression::new(Kind::Logical(is_and, operands), Type::Bool, span),
     }
 }

@@ -1,20 +1,18 @@
 //! Statements. Each check also says whether the code after the statement can be reached.
 
-use bpvm_model::Value;
 use bpvm_model::bytecode::Comparison;
-use bpvm_model::registry::FunctionFlags;
+use bpvm_model::registry::{FunctionFlags, Global};
 use bpvm_model::types::Type;
-use foldhash::HashSet;
 
 use super::Checker;
 use super::calls::Called;
 use super::scope::{Binding, Context};
 use super::types::all;
 use crate::diagnostic::{Checked, Reported, mistake};
-use crate::ir::{self, Kind, Question};
+use crate::ir::{self, Kind};
 use crate::source::Span;
 use crate::syntax::tree::{
-    BlockId, Case, Expression, ExpressionId, Identifier, IfArm, Operator, OperatorKind, Passing,
+    BlockId, Expression, ExpressionId, Identifier, IfArm, Operator, OperatorKind, Passing,
     Statement, TypeId,
 };
 
@@ -49,7 +47,9 @@ impl<'a> Checker<'a> {
                 (self.local(is_mutable, name, ty, value), true)
             }
             &Statement::Assign { target, operator, value } => (
-                self.watching_for_change(target, |it| it.assignment(target, operator, value)),
+                self.watching_for_change(target, |it| {
+                    it.chained_statement(target, |it| it.assignment(target, operator, value))
+                }),
                 true,
             ),
             &Statement::Expression(expression) => {
@@ -69,6 +69,7 @@ impl<'a> Checker<'a> {
                 (self.for_loop(first, second, source, body), true)
             }
             Statement::Switch(subject, cases) => self.switch(*subject, cases),
+            &Statement::Try { body, name, handler } => self.try_statement(body, name, handler),
             Statement::Select(arms) => self.select(arms, span),
             Statement::Defer(body) => {
                 let outer = (
@@ -77,7 +78,7 @@ impl<'a> Checker<'a> {
                 );
                 let (body, _) = self.block(*body);
                 (self.scope.loops, self.scope.is_deferred) = outer;
-                (body.map(ir::Statement::Defer), true)
+                (body.map(|body| ir::Statement::Defer(body.into())), true)
             }
             Statement::Return(value) => (self.return_statement(*value, span), false),
             Statement::Break => (self.leave_pass(span, true).map(|()| ir::Statement::Break), false),
@@ -162,16 +163,33 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn expression_statement(&mut self, id: ExpressionId) -> Checked<ir::Statement> {
+    /// An expression, or a call that can only be a statement.
+    pub(super) fn value_or_statement(&mut self, id: ExpressionId) -> Checked<Called> {
         let node = &self.tree[id];
-        let expression = match &node.kind {
-            Expression::Call(callee, arguments) => {
-                match self.call(*callee, arguments, node.span)? {
-                    Called::Statement(statement) => return Ok(statement),
-                    Called::Expression(expression) => expression,
-                }
-            }
-            _ => self.expression(id, None)?,
+        let Expression::Call(callee, arguments) = &node.kind else {
+            return self.expression(id, None).map(Called::Expression);
+        };
+        let before = self.scope.changes;
+        let called =
+            self.maybe_chained_call(id, |checker| checker.call(*callee, arguments, node.span))?;
+        Ok(match called {
+            Called::Expression(call) => Called::Expression(ir::Expression {
+                changes: self.scope.changes.since(before),
+                ..call
+            }),
+            statement => statement,
+        })
+    }
+
+    pub(super) fn expression_statement(&mut self, id: ExpressionId) -> Checked<ir::Statement> {
+        self.chained_statement(id, |checker| checker.evaluated_for_its_effect(id))
+    }
+
+    fn evaluated_for_its_effect(&mut self, id: ExpressionId) -> Checked<ir::Statement> {
+        let node = &self.tree[id];
+        let expression = match self.value_or_statement(id)? {
+            Called::Statement(statement) => return Ok(statement),
+            Called::Expression(expression) => expression,
         };
         let has_a_point = match &expression.kind {
             Kind::Convert(ir::Conversion::Narrow(_), call) => {
@@ -188,7 +206,13 @@ impl<'a> Checker<'a> {
         };
         if !has_a_point {
             let hint = match expression.kind {
+                _ if self.files.text(node.span).starts_with("--") => {
+                    "to count down, write `Count -= 1;`"
+                }
                 Kind::Delegate(..) => "to call it, add `()`",
+                Kind::Guarded(_) if let Type::Array(_) | Type::Set(_) = expression.ty => {
+                    "it makes a new container, and leaves the old one as it is"
+                }
                 Kind::Compare(Comparison::Equal, ..) => "to assign, write `=`",
                 _ => "it changes nothing: use the value, or remove this",
             };
@@ -199,17 +223,16 @@ impl<'a> Checker<'a> {
 
     fn if_statement(
         &mut self,
-        arms: &'a [IfArm<'a>],
+        arms: &'a [IfArm],
         otherwise: Option<BlockId>,
     ) -> Flowing<ir::Statement> {
         let mut goes_on = false;
         let arms = all(arms.iter().map(|arm| {
             self.scoped(|checker| {
-                let head = checker.condition(arm);
+                let clauses = checker.conditions(&arm.conditions);
                 let (body, body_goes_on) = checker.block(arm.body);
                 goes_on |= body_goes_on;
-                let (binding, condition) = head?;
-                Ok(ir::Arm { binding, condition, body: body? })
+                Ok(ir::Arm { clauses: clauses?, body: body? })
             })
         }));
         let (otherwise, otherwise_goes_on) =
@@ -220,147 +243,60 @@ impl<'a> Checker<'a> {
         )
     }
 
-    /// The condition of an `if` or a `while`, after the local that its `let` declares.
-    pub(super) fn condition(
+    fn try_statement(
         &mut self,
-        arm: &IfArm<'a>,
-    ) -> Checked<(Option<(ir::LocalId, ir::Expression)>, ir::Expression)> {
-        let Some(name) = arm.binding else {
-            return self.typed(arm.condition, &Type::Bool).map(|condition| (None, condition));
-        };
-        let value = self.value(arm.condition, None).and_then(|value| match value.ty {
-            Type::Object(_) | Type::Class(_) | Type::Delegate(_) => Ok(value),
-            Type::Weak(_) => self.fail(
-                mistake!(value.span, "`let` in a condition takes a reference, not a `Weak`")
-                    .hint("add `.Get()`"),
-            ),
-            _ => self.fail(mistake!(
-                value.span,
-                "`let` in a condition takes a reference, not `{}`",
-                self.show(&value.ty)
-            )),
-        });
-        let local = self.declare_local(
-            name,
-            value.as_ref().map(|value| value.ty.clone()).map_err(|it| *it),
-            Binding::Let,
-        );
-        let value = value?;
-        let reference = ir::Expression::new(Kind::Local(local), value.ty.clone(), value.span);
-        Ok((
-            Some((local, value)),
-            reference.wrapped(Type::Bool, |it| Kind::Check(Question::IsValid, it)),
-        ))
+        body: BlockId,
+        name: Option<Identifier<'a>>,
+        handler: BlockId,
+    ) -> Flowing<ir::Statement> {
+        let (body, body_goes_on) = self.block(body);
+        self.scoped(|checker| {
+            let caught = name.and_then(|name| {
+                let ty = checker.in_library("Fault", Global::structure).map(Type::Struct);
+                let ty = ty.ok_or_else(|| {
+                    checker
+                        .diagnostics
+                        .error(mistake!(name.span, "without the library, `catch` takes no name"))
+                });
+                checker.declare_unless_ignored(name, ty, Binding::Matched)
+            });
+            let (handler, handler_goes_on) = checker.block(handler);
+            (
+                body.and_then(|body| Ok(ir::Statement::Try { body, caught, handler: handler? })),
+                body_goes_on || handler_goes_on,
+            )
+        })
     }
 
-    fn switch(&mut self, subject: ExpressionId, cases: &'a [Case]) -> Flowing<ir::Statement> {
-        let subject = self.value(subject, None).and_then(|subject| match subject.ty {
-            Type::Int | Type::Enum(_) | Type::Name | Type::String => Ok(subject),
-            _ => self.fail(mistake!(
-                subject.span,
-                "`switch` takes an int, an enum, a name or a string, not `{}`",
-                self.show(&subject.ty)
-            )),
-        });
-        let mut seen = HashSet::default();
-        let mut otherwise = None;
-        let mut goes_on = false;
-        let checked = all(cases.iter().filter_map(|case| {
-            let values = all(case.values.iter().map(|value| match &subject {
-                Ok(subject) => self.case_value(*value, &subject.ty, &mut seen),
-                Err(_) => self.skim([*value]),
-            }));
-            let (body, body_goes_on) = self.block(case.body);
-            goes_on |= body_goes_on;
-            match case.values[..] {
-                [] if otherwise.is_some() => {
-                    Some(self.fail(mistake!(case.keyword, "this `switch` has a `default` already")))
-                }
-                [] => otherwise.replace(body).map(|_| Err(Reported)),
-                _ => Some(values.and_then(|values| Ok((values, body?)))),
-            }
-        }));
-        let (Ok(subject), Ok(mut cases)) = (subject, checked) else {
-            return (Err(Reported), goes_on);
-        };
-        let otherwise = match (otherwise, &subject.ty) {
-            (Some(body), _) => body,
-            (None, Type::Enum(id)) => {
-                let definition = &self.registry[*id];
-                let missing = definition
-                    .entries
-                    .keys()
-                    .filter(|entry| !seen.contains(&CaseKey::Name((*entry).clone())));
-                match missing
-                    .map(|entry| format!("`{}.{entry}`", definition.info.name))
-                    .collect::<Vec<_>>()
-                    .join(", ")
-                {
-                    missing if missing.is_empty() => {
-                        Ok(cases.pop().map(|(_, body)| body).unwrap_or_default())
-                    }
-                    missing => self.fail(
-                        mistake!(subject.span, "this `switch` does not cover {missing}")
-                            .hint("add a `case` for each, or a `default`"),
-                    ),
-                }
-            }
-            (None, _) => {
-                goes_on = true;
-                Ok(Vec::new())
-            }
-        };
-        (otherwise.map(|otherwise| ir::Statement::Switch { subject, cases, otherwise }), goes_on)
-    }
-
-    fn case_value(
-        &mut self,
-        value: ExpressionId,
-        ty: &Type,
-        seen: &mut HashSet<CaseKey>,
-    ) -> Checked<ir::Expression> {
-        let value = self.typed(value, ty)?;
-        let key = match value.as_constant() {
-            Some(Value::Int(number)) => CaseKey::Int(*number),
-            Some(Value::String(text)) => CaseKey::Text(text.clone()),
-            Some(Value::Name(name) | Value::Enum(name)) => CaseKey::Name(name.clone()),
-            _ => return self.not_constant(value.span),
-        };
-        if !seen.insert(key) {
-            return self.fail(mistake!(value.span, "an earlier `case` has this value already"));
-        }
-        Ok(value)
-    }
-
-    fn return_statement(
+    pub(super) fn return_statement(
         &mut self,
         value: Option<ExpressionId>,
         span: Span,
     ) -> Checked<ir::Statement> {
-        let Context::Function { name, ref result, .. } = self.scope.context else {
+        let Context::Function { ref result, .. } = self.scope.context else {
             return Err(Reported);
         };
         match (result.clone(), value) {
             _ if self.scope.is_deferred => {
                 self.fail(mistake!(span, "`return` cannot leave a `defer` block"))
             }
+            _ if self.scope.infers_result() => self.first_return(value),
             (Err(_), value) => self.skim(value),
             (Ok(None), None) => Ok(ir::Statement::Return(None)),
             (Ok(Some(ty)), Some(value)) => Ok(ir::Statement::Return(Some(self.typed(value, &ty)?))),
-            (Ok(Some(ty)), None) => {
-                self.fail(mistake!(span, "`{name}` must give its `{}`", self.show(&ty)))
+            (Ok(Some(ty)), None) => self.fail(mistake!(
+                span,
+                "{} must give its `{}`",
+                self.scope.subject(),
+                self.show(&ty)
+            )),
+            (Ok(None), Some(value)) if self.scope.lambda.is_some() => {
+                self.fail(mistake!(self.tree[value].span, "this lambda gives no result"))
             }
             (Ok(None), Some(value)) => self.fail(
-                mistake!(self.tree[value].span, "`{name}` gives no result")
+                mistake!(self.tree[value].span, "{} gives no result", self.scope.subject())
                     .hint("a function's result is declared with `-> type`"),
             ),
         }
     }
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum CaseKey {
-    Int(i64),
-    Text(String),
-    Name(bpvm_model::Name),
 }

@@ -1,38 +1,32 @@
 //! `test` blocks. Each is checked like an event, so that it cannot rot, but has code only in a
 //! program that is compiled for its tests.
 
-use bpvm_model::bytecode::Bytecode;
 use bpvm_model::registry::{FunctionDefinition, FunctionFlags};
-use bpvm_model::types::FunctionId;
 
 use super::scope::{Context, Scope};
 use super::{Checker, Declared};
 use crate::diagnostic::Checked;
-use crate::emit::emit;
+
 use crate::source::{Purpose, Span};
 use crate::syntax::tree::{BlockId, DeclarationKind, Identifier};
 use crate::testing;
 
 impl<'a> Checker<'a> {
-    pub(super) fn check_tests(&mut self) -> Vec<(FunctionId, Bytecode)> {
-        let tests = self.tree.items.iter().filter_map(|item| match item.kind {
-            DeclarationKind::Test(block) => self.check_test(item, block).ok()?,
-            _ => None,
-        });
-        tests.collect()
+    pub(super) fn check_tests(&mut self) {
+        for item in &self.tree.items {
+            if let DeclarationKind::Test(block) = item.kind {
+                _ = self.check_test(item, block);
+            }
+        }
     }
 
-    fn check_test(
-        &mut self,
-        item: Declared<'a>,
-        block: BlockId,
-    ) -> Checked<Option<(FunctionId, Bytecode)>> {
+    fn check_test(&mut self, item: Declared<'a>, block: BlockId) -> Checked<()> {
         let context =
             Context::Function { name: "test", is_pure: false, may_wait: true, result: Ok(None) };
         let title = self.unescape(self.title_after(item.name));
         let body = self.within(Scope::new(None, context), |it| it.body(item.name, block))?;
         if self.files.purpose() != Purpose::Tests || !self.diagnostics.errors.is_empty() {
-            return Ok(None);
+            return Ok(());
         }
         let file = self.files.at(item.name.span);
         let mut info = self.info(item.name);
@@ -40,10 +34,8 @@ impl<'a> Checker<'a> {
         let flags = FunctionFlags::EVENT | FunctionFlags::HIDDEN;
         let id =
             self.registry.add_function(FunctionDefinition { info, flags, ..Default::default() });
-        match emit(&self.registry, file, &self.registry[id], &body, &mut self.code_budget) {
-            Ok(bytecode) => Ok(Some((id, bytecode))),
-            Err(mistake) => self.fail(mistake),
-        }
+        self.checked_bodies.push((id, body));
+        Ok(())
     }
 
     /// The text of the string that follows the word `test`, with its escapes as written.

@@ -1,5 +1,6 @@
 //! From a type's spelling to the type. Only types are looked up here.
 
+use crate::syntax::foreign::NO_GENERICS;
 use bpvm_model::registry::{Global, MAX_NESTING};
 use bpvm_model::types::{ClassId, Type};
 
@@ -42,15 +43,19 @@ impl Checker<'_> {
     }
 
     /// A delegate does not hold its parameters, so there a struct may mention itself.
-    fn type_within(&mut self, id: TypeId, is_in_delegate: bool) -> Checked<Type> {
+    pub(super) fn type_within(&mut self, id: TypeId, is_in_delegate: bool) -> Checked<Type> {
         let node = &self.tree[id];
         bpvm_model::with_stack(|| match &node.kind {
             TypeName::Error => Err(Reported),
-            TypeName::Function(parameters, result) => {
+            TypeName::Optional(inner) => {
+                let inner = self.type_within(*inner, is_in_delegate)?;
+                self.optional(&inner, node.span)
+            }
+            TypeName::Function { parameters, result, is_latent } => {
                 let parameters =
                     all(parameters.iter().map(|parameter| self.type_within(*parameter, true)));
                 let result = result.map(|result| self.type_within(result, true)).transpose();
-                Ok(Type::delegate(parameters?, result?))
+                Ok(Type::any_delegate(parameters?, result?, *is_latent))
             }
             TypeName::Named(name, arguments) if arguments.is_empty() => {
                 self.named_type(*name, is_in_delegate)
@@ -90,6 +95,10 @@ impl Checker<'_> {
             _ if GENERIC.iter().any(|(generic, _)| *generic == name.text) => {
                 self.wrong_type_arguments(name)
             }
+            ("Option" | "Optional" | "Nullable", [inner]) => self.fail(
+                mistake!(name.span, "there is no `{}`", name.text)
+                    .hint(format!("write `{}?`", self.show(inner))),
+            ),
             (other, _) => self.fail(
                 mistake!(name.span, "`{other}` takes no types in `<…>`")
                     .suggest(other, GENERIC.map(|it| it.0)),
@@ -130,16 +139,12 @@ impl Checker<'_> {
         name: Identifier<'_>,
         is_in_delegate: bool,
     ) -> Checked<Type> {
-        let as_type = |global| match global {
-            Global::Class(id) => Some((global, Type::Object(id))),
-            Global::Struct(id) => Some((global, Type::Struct(id))),
-            Global::Enum(id) => Some((global, Type::Enum(id))),
-            Global::Function(_) | Global::Constant(_) => None,
-        };
         if let Some(focus) = self.focus_on(name) {
             focus.is_type = true;
         }
-        if let Some((global, ty)) = self.global(name, as_type) {
+        if let Some((global, ty)) =
+            self.global(name, |global| Some((global, self.type_of(global)?)))
+        {
             self.note(name.span, global);
             if !(is_in_delegate && matches!(self.unfinished.get(&global), Some(Progress::Started)))
             {
@@ -153,11 +158,16 @@ impl Checker<'_> {
         if GENERIC.iter().any(|(generic, _)| *generic == name.text) {
             return self.wrong_type_arguments(name);
         }
-        self.unknown(name, |checker| {
-            let declared = checker.registry.globals().filter(|global| as_type(*global).is_some());
+        self.unknown_global(name, |checker| {
+            let mistake = mistake!(name.span, "there is no type named `{}`", name.text);
+            if matches!(name.text.as_bytes(), [b'A'..=b'Z']) {
+                return mistake.hint(NO_GENERICS);
+            }
+            let declared = checker.registry.globals().filter(|global| {
+                checker.type_of(*global).is_some() && checker.may_use(*global, name.span)
+            });
             let names = declared.map(|global| checker.registry.info(global).name.as_str());
-            mistake!(name.span, "there is no type named `{}`", name.text)
-                .suggest(name.text, names.chain(SIMPLE.map(|it| it.0)))
+            mistake.suggest(name.text, names.chain(SIMPLE.map(|it| it.0)))
         })
     }
 
@@ -167,7 +177,7 @@ impl Checker<'_> {
                 self.note(name.span, Global::Class(class));
                 Ok(class)
             }
-            None if self.has_global(name.text) => self.not_a_class(name),
+            None if self.global(name, Some).is_some() => self.not_a_class(name),
             None => self.named_type(name, false).and_then(|_| self.not_a_class(name)),
         }
     }

@@ -3,6 +3,7 @@
 //! A latent call is checked as any other call is. The scope only remembers which call stands right
 //! after the keyword, since that is the one that may be latent.
 
+use super::lambdas::result_and_wait;
 use bpvm_model::registry::FunctionFlags;
 use bpvm_model::types::Type;
 
@@ -19,6 +20,13 @@ use crate::syntax::tree::{Expression, ExpressionId, Identifier, SelectArm};
 impl<'a> Checker<'a> {
     fn check_may_wait(&mut self, span: Span) -> Checked<()> {
         let mistake = match self.scope.context {
+            Context::Function { may_wait: false, .. } if let Some(lambda) = &self.scope.lambda => {
+                if lambda.is_in_query {
+                    mistake!(span, "the lambda of a query cannot wait").hint("write a `for` loop")
+                } else {
+                    result_and_wait(span)
+                }
+            }
             Context::Function { name, may_wait: false, .. } => {
                 mistake!(span, "`{name}` is a function, so it cannot wait")
                     .hint("make it an `event` or a `latent function`, or run the call with `start`")
@@ -36,7 +44,7 @@ impl<'a> Checker<'a> {
         self.fail(mistake)
     }
 
-    fn ungrouped(&self, id: ExpressionId) -> ExpressionId {
+    pub(super) fn ungrouped(&self, id: ExpressionId) -> ExpressionId {
         if let Expression::Group(inner) = self.tree[id].kind { self.ungrouped(inner) } else { id }
     }
 
@@ -57,7 +65,8 @@ impl<'a> Checker<'a> {
 
     /// A latent function is called only right after `await` or `start`.
     pub(super) fn check_awaited(&mut self, name: Identifier<'_>) -> Checked<()> {
-        if self.scope.awaited_callee == Some(name.span) {
+        // The name may have its module before it.
+        if self.scope.awaited_callee.is_some_and(|callee| callee.end == name.span.end) {
             return Ok(());
         }
         self.fail(
@@ -68,6 +77,11 @@ impl<'a> Checker<'a> {
 
     pub(super) fn calls(&self, expression: &ir::Expression, flags: FunctionFlags) -> bool {
         matches!(expression.kind, Kind::Call(id, ..) if self.registry[id].flags.intersects(flags))
+    }
+
+    fn is_latent_call(&self, expression: &ir::Expression) -> bool {
+        matches!(&expression.kind, Kind::Invoke(delegate, _) if matches!(&delegate.ty, Type::Delegate(signature) if signature.is_latent))
+            || self.calls(expression, FunctionFlags::LATENT)
     }
 
     fn awaited(&mut self, id: ExpressionId) -> Checked<(Awaited, Option<Type>)> {
@@ -86,7 +100,7 @@ impl<'a> Checker<'a> {
             },
             _ => self.maybe_latent(id)?,
         };
-        if self.calls(&value, FunctionFlags::LATENT) {
+        if self.is_latent_call(&value) {
             let result = value.has_value.then(|| value.ty.clone());
             return Ok((Awaited::Call(value), result));
         }
@@ -97,6 +111,8 @@ impl<'a> Checker<'a> {
             _ if self.calls(&value, FunctionFlags::EVENT) => {
                 "to wait for an event's end, write `await start …`"
             }
+            Kind::Invoke(..) => "to wait for a delegate, make its type a `latent function(…)`",
+            Kind::Guarded(_) if self.is_optional_chain(id) => "test it with `if let` first",
             Kind::Call(..) => "this function is not `latent`: call it without `await`",
             _ if matches!(value.ty, Type::Int | Type::Float) => {
                 "for a time, write `await Delay(…)`"
@@ -126,7 +142,7 @@ impl<'a> Checker<'a> {
         let call = self.maybe_latent(self.ungrouped(operand))?;
         let is_event = self.calls(&call, FunctionFlags::EVENT)
             && matches!(call.kind, Kind::Call(id, ..) if self.registry[id].is_plain_event());
-        if !is_event && !self.calls(&call, FunctionFlags::LATENT) {
+        if !is_event && !self.is_latent_call(&call) {
             return self.fail(
                 mistake!(
                     self.tree[operand].span,

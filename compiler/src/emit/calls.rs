@@ -87,10 +87,23 @@ impl Emitter<'_> {
         // A whole local is handed over as it is. Any other place gets a copy, which is stored back.
         let mut evaluated = Vec::new();
         let mut written_back = Vec::new();
-        for Argument { value, passing, .. } in arguments {
+        let mut handed_over = None;
+        let is_only_change =
+            arguments.iter().filter(|it| it.passing != Passing::Value).count() == 1;
+        let definition = &self.registry[function];
+        let changes_self =
+            definition.home.is_some() && definition.flags.contains(FunctionFlags::EXTENSION);
+        for Argument { value, passing, position } in arguments {
+            let is_self = changes_self && *position == 0;
             evaluated.push(match (passing, &value.kind) {
                 (Passing::Value, _) => self.value(value, true),
                 (_, Kind::Local(local)) => self.locals[local.0],
+                _ if is_self
+                    && is_only_change
+                    && let Some(register) = self.register_of(value) =>
+                {
+                    register
+                }
                 _ => {
                     let place = self.prepare(
                         value,
@@ -98,10 +111,14 @@ impl Emitter<'_> {
                         Purpose::Change,
                     );
                     let copy = self.temporary(&value.ty);
-                    if *passing == Passing::Ref {
-                        self.load(&place, copy);
+                    if is_self {
+                        handed_over = Some((place, copy, &value.ty));
+                    } else {
+                        if *passing == Passing::Ref {
+                            self.load(&place, copy);
+                        }
+                        written_back.push((place, copy));
                     }
-                    written_back.push((place, copy));
                     copy
                 }
             });
@@ -118,15 +135,20 @@ impl Emitter<'_> {
             );
         }
         // The result may be going where an argument is written back, and comes last.
-        let early_result = result
-            .map(|result| if written_back.is_empty() { result } else { self.temporary(&call.ty) });
-        self.at(call.span);
-        self.emit(Instruction::Call {
-            function,
-            dispatch,
-            arguments: by_position(arguments, evaluated).into(),
-            result: early_result,
+        let early_result = result.map(|result| {
+            if written_back.is_empty() && handed_over.is_none() && !changes_self {
+                result
+            } else {
+                self.temporary(&call.ty)
+            }
         });
+        self.at(call.span);
+        let arguments = by_position(arguments, evaluated).into();
+        let instruction = Instruction::Call { function, dispatch, arguments, result: early_result };
+        match handed_over {
+            Some((place, value, ty)) => self.hand_over(&place, (value, ty), instruction),
+            None => self.emit(instruction),
+        }
         for (place, copy) in &written_back {
             self.store(place, *copy);
         }

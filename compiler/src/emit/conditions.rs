@@ -123,7 +123,9 @@ impl Emitter<'_> {
         left: Register,
         right: &Expression,
     ) -> Test {
-        let condition = match (right.as_constant(), &right.ty) {
+        // An optional's constant looks like its value's.
+        let constant = right.as_constant().filter(|_| !matches!(right.ty, Type::Struct(_)));
+        let condition = match (constant, &right.ty) {
             (Some(Value::Int(number)), _) => {
                 Condition::Int(comparison, left, Operand::Constant(*number))
             }

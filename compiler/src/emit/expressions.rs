@@ -3,6 +3,7 @@
 //! A local is used where it lies, unless something that is evaluated later may change it. The
 //! checker has noted on each expression what it may change.
 
+use bpvm_model::registry::StructForm;
 use std::sync::Arc;
 
 use bpvm_model::Value;
@@ -105,6 +106,8 @@ impl Emitter<'_> {
                 emitter.container(*operation, target, arguments, result, expression.span)
             }
             (Kind::Await(awaited), _) => emitter.await_expression(awaited, expression, result),
+            (Kind::Guarded(guarded), _) => emitter.guarded(guarded, result),
+            (Kind::Inlined(block), _) => emitter.inlined_block(block, result),
             (_, Some(result)) => emitter.compute(expression, result),
             (_, None) => {}
         });
@@ -171,7 +174,17 @@ impl Emitter<'_> {
                 let (delegate, arguments) = self.delegate_and_arguments(delegate, arguments, span);
                 Instruction::With { result, delegate, arguments }
             }
-            Kind::Call(..) | Kind::Invoke(..) | Kind::Container(..) | Kind::Await(_) => {
+            Kind::Zero => return self.zero(result, ty),
+            Kind::IsOfClass(source, class) => {
+                let source = self.value(source, class.changes.locals);
+                Instruction::IsOfClass { result, source, class: self.value(class, false) }
+            }
+            Kind::Call(..)
+            | Kind::Invoke(..)
+            | Kind::Container(..)
+            | Kind::Await(_)
+            | Kind::Guarded(_)
+            | Kind::Inlined(_) => {
                 return self.into(expression, result);
             }
         };
@@ -180,6 +193,9 @@ impl Emitter<'_> {
     }
 
     pub(super) fn constant(&mut self, value: &Arc<Value>, ty: &Type, result: Register) {
+        if self.registry.form(ty).is_some_and(|form| form != StructForm::Plain) {
+            return bpvm_model::with_stack(|| self.sum_constant(value, ty, result));
+        }
         let is_zero = match (&**value, ty) {
             (Value::Struct(values), Type::Struct(id)) if !values.is_empty() => {
                 let mut register = result;
@@ -214,6 +230,36 @@ impl Emitter<'_> {
         });
     }
 
+    /// An optional, or an entry of an enum with data. The slots that it does not use are cleared.
+    fn sum_constant(&mut self, value: &Arc<Value>, ty: &Type, result: Register) {
+        let registry = self.registry;
+        let mut used = 0..0;
+        if let Some(inner) = registry.inside_optional(ty).filter(|_| **value != Value::None) {
+            self.constant(&Arc::new(Value::Bool(true)), &Type::Bool, result);
+            return self.constant(value, inner, result.plus(1));
+        }
+        let entry =
+            registry.enum_of(ty).and_then(|id| Some((id, registry.entry_of(id, value).ok()?)));
+        if let Some((id, (number, fields))) = entry {
+            let name = registry[id].name_of(number).cloned().unwrap_or_default();
+            self.constant(&Arc::new(Value::Enum(name)), &Type::Enum(id), result);
+            if let Some(payload) = registry.payload(id, number) {
+                let ty = Type::Struct(payload.id);
+                self.constant(
+                    &Arc::new(Value::Struct(fields.to_vec())),
+                    &ty,
+                    result.plus(payload.offset),
+                );
+                used = payload.offset..payload.offset + registry.width(&ty);
+            }
+        }
+        for slot in
+            (usize::from(entry.is_some())..registry.width(ty)).filter(|slot| !used.contains(slot))
+        {
+            self.emit(Instruction::Clear { result: result.plus(slot) });
+        }
+    }
+
     fn parts(&mut self, pieces: &[Piece]) -> Box<[Part]> {
         let values = pieces.iter().filter_map(|piece| {
             if let Piece::Value(value, _) = piece { Some(value) } else { None }
@@ -221,8 +267,17 @@ impl Emitter<'_> {
         let mut registers = self.values(values).into_iter();
         let mut part = |piece: &Piece| match piece {
             Piece::Text(text) => Some(Part::Text(text.as_str().into())),
-            Piece::Value(value, None) => Some(Part::Value(registers.next()?, value.ty.clone())),
-            Piece::Value(_, Some(decimals)) => Some(Part::Decimals(registers.next()?, *decimals)),
+            Piece::Value(value, format) => {
+                let register = registers.next()?;
+                let part = format.decimals.map_or_else(
+                    || Part::Value(register, value.ty.clone()),
+                    |it| Part::Decimals(register, it),
+                );
+                Some(match format.padding {
+                    Some(padding) => Part::Padded(part.into(), padding),
+                    None => part,
+                })
+            }
         };
         pieces.iter().filter_map(&mut part).collect()
     }

@@ -6,6 +6,8 @@
 mod calls;
 mod conditions;
 mod expressions;
+mod faults;
+mod guarded;
 mod payment;
 mod places;
 mod resumption;
@@ -20,11 +22,12 @@ use bpvm_model::types::Type;
 use foldhash::HashMap;
 use payment::Unpaid;
 use resumption::WaitSite;
-use scopes::{Cleanup, Exit, Loop};
+use scopes::{Cleanup, Exit, Inlined, Loop};
+pub(crate) use wait_points::{Statements, hash_text};
 
 use crate::budget::Budget;
 use crate::diagnostic::{Mistake, mistake};
-use crate::ir::{Body, LocalId};
+use crate::ir::Body;
 use crate::source::{File, Span};
 
 struct Emitter<'a> {
@@ -50,10 +53,13 @@ struct Emitter<'a> {
     allocated: Vec<(Register, Type)>,
     /// Each local's register, once it is declared.
     locals: Vec<Register>,
-    cleanups: Vec<Cleanup<'a>>,
+    cleanups: Vec<Cleanup>,
     /// How many of the cleanups are `defer` blocks.
     deferred_count: usize,
     loops: Vec<Loop>,
+    inlined: Vec<Inlined>,
+    /// Inside a `try`, every value that has been given registers.
+    tried: Option<Vec<(Register, Type)>>,
     /// Holds the result while `defer` blocks run.
     result: Option<Register>,
     /// In a function that waits, names its heap frame.
@@ -87,6 +93,8 @@ pub(crate) fn emit(
         cleanups: Vec::new(),
         deferred_count: 0,
         loops: Vec::new(),
+        inlined: Vec::new(),
+        tried: None,
         result: None,
         task: None,
         waits: Vec::new(),
@@ -115,7 +123,8 @@ pub(crate) fn emit(
 impl Emitter<'_> {
     fn function(&mut self) {
         let body = self.body;
-        for input in (0..body.input_count).map(LocalId) {
+        self.budget.spend(body.locals.len() / 64);
+        for &input in &body.inputs {
             let register = self.allocate(&body.locals[input.0].ty);
             self.adopt(Some(input), register, &body.locals[input.0].ty);
         }
@@ -178,7 +187,8 @@ impl Emitter<'_> {
             let places = (self.labels.iter().map(|label| label.0 as usize), &*self.waits);
             let kept =
                 resumption::fill_in_saved(self.registry, self.definition, &mut self.code, places);
-            let statements = self.statements_of_text();
+            let statements =
+                Statements::of(self.file, Span::new(self.body.name.end, self.body.end.end));
             let points = kept
                 .iter()
                 .enumerate()
@@ -267,6 +277,9 @@ impl Emitter<'_> {
             }
             first
         });
+        if let Some(tried) = &mut self.tried {
+            tried.push((register, ty.clone()));
+        }
         self.allocated.extend(self.body.waits.then(|| (register, ty.clone())));
         register
     }

@@ -35,13 +35,19 @@ fn weight(instruction: &Instruction) -> usize {
             };
             2 * HEAVY + parts.iter().map(weight_of).sum::<usize>()
         }
-        I::Collect { .. } | I::New { .. } | I::Delegate { .. } | I::With { .. } => 2 * HEAVY,
+        I::Catch { .. }
+        | I::Collect { .. }
+        | I::New { .. }
+        | I::Delegate { .. }
+        | I::With { .. } => 2 * HEAVY,
         I::Container { .. }
         | I::Construct { .. }
         | I::Equal { .. }
         | I::Order { .. }
         | I::Defaults { .. }
         | I::Cast { .. }
+        | I::IsOfClass { .. }
+        | I::Invoked { .. }
         | I::Narrow { .. }
         | I::Weaken { .. }
         | I::Strengthen { .. }

@@ -51,6 +51,10 @@ impl Prepared {
         }
     }
 
+    pub fn ends_in_key(&self) -> bool {
+        matches!(self.steps.last(), Some(Step::Key(_)))
+    }
+
     /// The registers that the value is in, if it is in registers.
     fn registers(&self) -> Option<Register> {
         if let (PlaceRoot::Register(first), []) = (self.root, &self.steps[..]) {

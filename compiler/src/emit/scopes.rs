@@ -3,6 +3,7 @@
 //! A deferred block is emitted once, where its scope ends. Every way out sets a selector and
 //! jumps there, and goes on its way afterwards; so nested `defer`s do not multiply the code.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bpvm_model::Value;
@@ -20,9 +21,11 @@ pub(super) enum Exit {
     Return,
     Break,
     Continue,
+    /// A `return` from the block of a lambda that stands in the place of its call.
+    Inlined,
 }
 
-pub(super) enum Cleanup<'a> {
+pub(super) enum Cleanup {
     /// A local, or with no id a value that a statement holds; `start` is where its scope begins.
     Local {
         id: Option<LocalId>,
@@ -30,17 +33,26 @@ pub(super) enum Cleanup<'a> {
         ty: Type,
         start: u32,
     },
-    Defer(Deferred<'a>),
+    Defer(Deferred),
 }
 
-pub(super) struct Deferred<'a> {
-    block: &'a Block,
+pub(super) struct Deferred {
+    block: Rc<Block>,
     selector: Register,
     entry: Label,
     on_fault: Label,
     outer_handler: Option<Label>,
     /// The ways out that lead to it.
     exits: Vec<Exit>,
+}
+
+/// The block of a lambda that is being emitted in the place of its call.
+#[derive(Clone, Copy)]
+pub(super) struct Inlined {
+    /// How many cleanups lie outside it.
+    pub outside: usize,
+    pub result: Option<Register>,
+    pub end: Label,
 }
 
 pub(super) struct Loop {
@@ -50,7 +62,7 @@ pub(super) struct Loop {
     pub on_continue: Label,
 }
 
-impl<'a> Emitter<'a> {
+impl Emitter<'_> {
     /// Puts a register that has just got its value into the current scope.
     pub(super) fn adopt(&mut self, id: Option<LocalId>, register: Register, ty: &Type) {
         if let Some(id) = id {
@@ -62,7 +74,11 @@ impl<'a> Emitter<'a> {
     /// The locals that are in scope.
     pub(super) fn named_locals(&self) -> impl Iterator<Item = (Register, &Type)> {
         self.cleanups.iter().filter_map(|cleanup| match cleanup {
-            Cleanup::Local { id: Some(_), register, ty, .. } => Some((*register, ty)),
+            Cleanup::Local { id: Some(id), register, ty, .. }
+                if !self.body.locals[id.0].name.is_empty() =>
+            {
+                Some((*register, ty))
+            }
             _ => None,
         })
     }
@@ -77,7 +93,10 @@ impl<'a> Emitter<'a> {
         while self.cleanups.len() > outside {
             match self.cleanups.pop() {
                 Some(Cleanup::Local { id, register, ty, start }) => {
-                    if let Some(name) = id.map(|id| self.body.locals[id.0].name.clone()) {
+                    if let Some(name) = id
+                        .map(|id| self.body.locals[id.0].name.clone())
+                        .filter(|name| !name.is_empty())
+                    {
                         self.code.locals.push(Local {
                             name,
                             ty: ty.clone(),
@@ -93,7 +112,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    pub(super) fn defer(&mut self, block: &'a Block) {
+    pub(super) fn defer(&mut self, block: Rc<Block>) {
         let selector = self.allocate(&Type::Int);
         let entry = self.label();
         let on_fault = self.label();
@@ -121,11 +140,15 @@ impl<'a> Emitter<'a> {
 
     /// Goes out by `return`, `break` or `continue`, through the innermost `defer` on the way.
     pub(super) fn leave(&mut self, exit: Exit) {
-        let innermost = self.loops.last().filter(|_| exit != Exit::Return);
-        let outside = innermost.map_or(0, |innermost| innermost.outside);
-        let target =
-            innermost.map(|it| if exit == Exit::Break { it.on_break } else { it.on_continue });
-        let is_deferred = |cleanup: &Cleanup<'_>| matches!(cleanup, Cleanup::Defer(_));
+        let way_out = match exit {
+            Exit::Break => self.loops.last().map(|it| (it.outside, it.on_break)),
+            Exit::Continue => self.loops.last().map(|it| (it.outside, it.on_continue)),
+            Exit::Inlined => self.inlined.last().map(|it| (it.outside, it.end)),
+            _ => None,
+        };
+        let outside = way_out.map_or(0, |(outside, _)| outside);
+        let target = way_out.map(|(_, target)| target);
+        let is_deferred = |cleanup: &Cleanup| matches!(cleanup, Cleanup::Defer(_));
         let deferred = (self.deferred_count > 0)
             .then(|| self.cleanups[outside..].iter().rposition(is_deferred))
             .flatten();
@@ -171,7 +194,7 @@ impl<'a> Emitter<'a> {
 
     fn run_deferred(
         &mut self,
-        Deferred { block, selector, entry, on_fault, outer_handler, exits }: Deferred<'a>,
+        Deferred { block, selector, entry, on_fault, outer_handler, exits }: Deferred,
     ) {
         let can_end = self.is_reachable;
         let on_second_fault = self.label();
@@ -184,7 +207,7 @@ impl<'a> Emitter<'a> {
 
         self.bind(entry);
         self.handler = Some(on_second_fault);
-        self.block(block);
+        self.block(&block);
         self.handler = outer_handler;
         if can_end {
             self.when_selected(selector, Exit::End, |emitter| {

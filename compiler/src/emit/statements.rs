@@ -21,12 +21,12 @@ pub(super) fn whole(register: Register) -> Place {
     Place { root: PlaceRoot::Register(register), steps: Box::default() }
 }
 
-impl<'a> Emitter<'a> {
-    pub(super) fn block(&mut self, block: &'a Block) {
+impl Emitter<'_> {
+    pub(super) fn block(&mut self, block: &Block) {
         self.scoped(|emitter| emitter.statements(block));
     }
 
-    pub(super) fn statements(&mut self, block: &'a Block) {
+    pub(super) fn statements(&mut self, block: &Block) {
         for (statement, span) in block {
             if self.budget.is_spent() {
                 return;
@@ -37,7 +37,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn statement(&mut self, statement: &'a Statement, span: Span) {
+    fn statement(&mut self, statement: &Statement, span: Span) {
         match statement {
             Statement::Declare(local, value) => _ = self.declare(Some(*local), value),
             Statement::Assign { target, value } => self.assign(target, value),
@@ -68,7 +68,17 @@ impl<'a> Emitter<'a> {
                 self.scoped(|emitter| emitter.switch(subject, cases, otherwise))
             }
             Statement::Select(arms) => self.scoped(|emitter| emitter.select_statement(arms, span)),
-            Statement::Defer(block) => self.defer(block),
+            Statement::Defer(block) => self.defer(block.clone()),
+            Statement::Alias(local, value) => match self.register_of(value) {
+                Some(register) => self.locals[local.0] = register,
+                None => _ = self.declare(Some(*local), value),
+            },
+            Statement::Try { body, caught, handler } => self.try_statement(body, *caught, handler),
+            Statement::Fail(kind, message) => {
+                let message = self.value(message, false);
+                self.at(span);
+                self.emit(Instruction::Fail { kind: *kind, message });
+            }
             Statement::Return(value) => self.return_statement(value.as_ref(), span),
             Statement::Break => self.leave(Exit::Break),
             Statement::Continue => self.leave(Exit::Continue),
@@ -76,7 +86,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Evaluates into a register that lasts until the scope ends.
-    fn declare(&mut self, local: Option<LocalId>, value: &Expression) -> Register {
+    pub(super) fn declare(&mut self, local: Option<LocalId>, value: &Expression) -> Register {
         let register = self.allocate(&value.ty);
         self.into(value, register);
         self.adopt(local, register, &value.ty);
@@ -101,6 +111,8 @@ impl<'a> Emitter<'a> {
                 | Kind::New(..)
                 | Kind::Not(_)
                 | Kind::Convert(..)
+                | Kind::Guarded(_)
+                | Kind::Inlined(_)
         );
         if let Some(register) = self.register_of(target).filter(|_| writes_last) {
             return self.into(value, register);
@@ -228,16 +240,13 @@ impl<'a> Emitter<'a> {
         });
     }
 
-    fn if_statement(&mut self, arms: &'a [Arm], otherwise: &'a Block) {
+    fn if_statement(&mut self, arms: &[Arm], otherwise: &Block) {
         let end = self.label();
         for (index, arm) in arms.iter().enumerate() {
             let next = self.label();
             let outside = self.cleanups.len();
             self.scoped(|emitter| {
-                if let Some((local, value)) = &arm.binding {
-                    _ = emitter.declare(Some(*local), value);
-                }
-                emitter.branch(&arm.condition, false, next);
+                emitter.clauses(&arm.clauses, next);
                 emitter.block(&arm.body);
                 if index + 1 < arms.len() || !otherwise.is_empty() {
                     emitter.clear_down_to(outside);
@@ -250,13 +259,10 @@ impl<'a> Emitter<'a> {
         self.bind(end);
     }
 
-    fn while_loop(&mut self, Arm { binding, condition, body }: &'a Arm, span: Span) {
+    fn while_loop(&mut self, Arm { clauses, body }: &Arm, span: Span) {
         let top = self.label_here();
         let end = self.label();
-        if let Some((local, value)) = binding {
-            _ = self.declare(Some(*local), value);
-        }
-        self.branch(condition, false, end);
+        self.clauses(clauses, end);
         self.loop_body(body, end, span, |_| {});
         self.emit(Instruction::Loop { target: top });
         self.bind(end);
@@ -265,7 +271,7 @@ impl<'a> Emitter<'a> {
     /// One pass: `declare` gives the pass its variables. Ends where `continue` goes on.
     fn loop_body(
         &mut self,
-        body: &'a Block,
+        body: &Block,
         on_break: Label,
         span: Span,
         declare: impl FnOnce(&mut Self),
@@ -327,7 +333,7 @@ impl<'a> Emitter<'a> {
         position: Option<LocalId>,
         item: LocalId,
         container: &Expression,
-        body: &'a Block,
+        body: &Block,
         span: Span,
     ) {
         // The loop's own count is what keeps the container as it was.
@@ -381,8 +387,8 @@ impl<'a> Emitter<'a> {
     fn switch(
         &mut self,
         subject: &Expression,
-        cases: &'a [(Vec<Expression>, Block)],
-        otherwise: &'a Block,
+        cases: &[(Vec<Expression>, Block)],
+        otherwise: &Block,
     ) {
         let register = self.register_of(subject).unwrap_or_else(|| self.declare(None, subject));
         let labels: Vec<_> = cases.iter().map(|_| self.label()).collect();
@@ -405,6 +411,12 @@ impl<'a> Emitter<'a> {
     }
 
     fn return_statement(&mut self, value: Option<&Expression>, span: Span) {
+        if let Some(inlined) = self.inlined.last().copied() {
+            if let Some(value) = value {
+                self.evaluate(value, inlined.result);
+            }
+            return self.leave(Exit::Inlined);
+        }
         match value {
             Some(value) if self.deferred_count == 0 => {
                 let value = Some(self.value(value, false));

@@ -14,7 +14,7 @@ use super::Emitter;
 use super::resumption::WaitSite;
 use super::scopes::Cleanup;
 use crate::ir::{Awaited, Kind};
-use crate::source::Span;
+use crate::source::{File, Span};
 use crate::syntax::lexer::{Lexer, Token};
 
 /// A value that has registers at a wait. A temporary has an empty name.
@@ -23,29 +23,21 @@ pub(super) type Held = (Name, Register, Type);
 /// A function's text, cut at each `;` and each brace of a block. So the head of an `if`, a loop or
 /// an arm is a statement of its own.
 #[derive(Default)]
-pub(super) struct Statements {
+pub(crate) struct Statements {
     starts: Vec<u32>,
     /// Of their tokens, so that spacing and comments do not count.
     pub hashes: Vec<u64>,
 }
 
 impl Statements {
-    /// The position of the one that holds an offset.
-    fn at(&self, offset: u32) -> usize {
-        self.starts.partition_point(|start| *start <= offset).saturating_sub(1)
-    }
-}
-
-impl Emitter<'_> {
-    pub(super) fn statements_of_text(&self) -> Statements {
+    /// Those from the first `{` in a stretch of a file.
+    pub fn of(file: &File<'_>, Span { start, end }: Span) -> Self {
         let text = |start: u32, end: u32| {
-            &self.file.text[(start - self.file.start) as usize..(end - self.file.start) as usize]
+            &file.text[(start - file.start) as usize..(end - file.start) as usize]
         };
-        let start = self.body.name.end;
-        let end = self.body.end.end;
         let mut lexer = Lexer::new(text(start, end), start);
         let tokens = lexer.with_values_marked();
-        let mut statements = Statements::default();
+        let mut statements = Self::default();
         let mut is_open = false;
         for (start, token, end) in tokens.skip_while(|(_, token, _)| *token != Token::OpenCurly) {
             match token {
@@ -67,12 +59,20 @@ impl Emitter<'_> {
         statements
     }
 
+    /// The position of the one that holds an offset.
+    pub fn at(&self, offset: u32) -> usize {
+        self.starts.partition_point(|start| *start <= offset).saturating_sub(1)
+    }
+}
+
+impl Emitter<'_> {
     pub(super) fn awaited_name(&self, awaited: &Awaited) -> &str {
         match awaited {
             Awaited::Call(call) if let Kind::Call(function, ..) = call.kind => {
                 &self.registry[function].info.name
             }
             Awaited::Dispatcher(_, dispatcher) => &self.registry[*dispatcher].field.info.name,
+            Awaited::Call(_) => "a delegate",
             _ => "a task",
         }
     }
@@ -91,13 +91,6 @@ impl Emitter<'_> {
             (names.get(register).copied().unwrap_or(&unnamed).clone(), *register, ty.clone())
         };
         self.allocated.iter().map(held).collect()
-    }
-
-    /// Of the text between two offsets, without its spacing.
-    fn hash_text(&self, start: u32, end: u32) -> u64 {
-        let text =
-            &self.file.text[(start - self.file.start) as usize..(end - self.file.start) as usize];
-        xxh3_64(&Vec::from_iter(text.bytes().filter(|byte| !byte.is_ascii_whitespace())))
     }
 
     /// `saved` is what the wait keeps, and `read` what of that the code after it needs.
@@ -129,9 +122,15 @@ impl Emitter<'_> {
         let stretches = [(before.min(*start), *end), (*start, after.max(*end)), (*start, *end)];
         let landmarks = WaitLandmarks {
             awaited: awaited.clone(),
-            likeness: stretches.map(|(start, end)| self.hash_text(start, end)),
+            likeness: stretches.map(|(start, end)| hash_text(self.file, start, end)),
             statements: arms.iter().map(|arm| statements.at(arm.start)).collect(),
         };
         WaitPoint { landmarks, values }
     }
+}
+
+/// Of the text between two offsets, without its spacing.
+pub(crate) fn hash_text(file: &File<'_>, start: u32, end: u32) -> u64 {
+    let text = &file.text[(start - file.start) as usize..(end - file.start) as usize];
+    xxh3_64(&Vec::from_iter(text.bytes().filter(|byte| !byte.is_ascii_whitespace())))
 }

@@ -16,9 +16,9 @@ fn compared(comparison: Comparison, register: Register, number: i64) -> Conditio
     Condition::Int(comparison, register, Operand::Constant(number))
 }
 
-impl<'a> Emitter<'a> {
+impl Emitter<'_> {
     /// Gives every register of a value zero, so that it has a value on each way through a wait.
-    fn zero(&mut self, first: Register, ty: &Type) {
+    pub(super) fn zero(&mut self, first: Register, ty: &Type) {
         for slot in 0..self.registry.width(ty) {
             self.emit(Instruction::Clear { result: first.plus(slot) });
         }
@@ -40,7 +40,9 @@ impl<'a> Emitter<'a> {
     }
 
     fn latent_call(&mut self, call: &Expression, result: Option<Register>, span: Span) {
-        let &Kind::Call(function, dispatch, ref arguments) = &call.kind else { return };
+        let &Kind::Call(function, dispatch, ref arguments) = &call.kind else {
+            return self.invoke_latent(call, result, None);
+        };
         let arguments = self.plain_arguments(arguments);
         let [calling, done] = [self.label(), self.label()];
         self.at(span);
@@ -132,8 +134,23 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    fn invoke_latent(
+        &mut self,
+        call: &Expression,
+        result: Option<Register>,
+        task: Option<Register>,
+    ) {
+        let Kind::Invoke(delegate, arguments) = &call.kind else { return };
+        let (delegate, arguments) = self.delegate_and_arguments(delegate, arguments, call.span);
+        self.emit(Instruction::Invoke { delegate, arguments, result });
+        self.emit(Instruction::Invoked { delegate, task });
+    }
+
     pub(super) fn start(&mut self, call: &Expression, result: Register) {
-        let &Kind::Call(function, dispatch, ref arguments) = &call.kind else { return };
+        let &Kind::Call(function, dispatch, ref arguments) = &call.kind else {
+            let unused = call.has_value.then(|| self.temporary(&call.ty));
+            return self.invoke_latent(call, unused, Some(result));
+        };
         let arguments = self.plain_arguments(arguments);
         let unused = call.has_value.then(|| self.temporary(&call.ty));
         let object = self.registry[function].owner.map(|_| arguments[0]);
@@ -147,8 +164,8 @@ impl<'a> Emitter<'a> {
         self.emit(Instruction::Started { result, function, dispatch, object });
     }
 
-    pub(super) fn select_statement(&mut self, arms: &'a [SelectArm], span: Span) {
-        let value_for = |arm: &'a SelectArm| {
+    pub(super) fn select_statement<'s>(&mut self, arms: &'s [SelectArm], span: Span) {
+        let value_for = |arm: &'s SelectArm| {
             let ty = arm.result.as_ref()?;
             let value = self.allocate(ty);
             self.zero(value, ty);

@@ -34,7 +34,9 @@ struct Layout<'a> {
 fn width(piece: &Piece<'_>) -> usize {
     let comments = piece.before.iter().chain(&piece.after).filter(|comment| comment.is_inline());
     let comments: usize = comments.map(|comment| comment.text.chars().count() + 1).sum();
-    usize::from(piece.has_space) + piece.text.chars().count() + comments
+    usize::from(piece.has_space)
+        + piece.text.chars().take_while(|letter| *letter != '\n').count()
+        + comments
 }
 
 impl<'a> Layout<'a> {
@@ -150,7 +152,13 @@ impl<'a> Layout<'a> {
                 self.expression(start..open + 1, depth + 1);
                 match bracket {
                     Bracket::Block => self.statements(open + 1..close, depth + 1),
-                    _ => self.elements(open, depth + 1),
+                    _ => {
+                        let semicolon =
+                            self.outermost(open + 1..close).find(|at| self.pieces[*at].text == ";");
+                        let functions = semicolon.map_or(close, |at| at + 1);
+                        self.elements(open + 1..functions, depth + 1);
+                        self.statements(functions..close, depth + 1);
+                    }
                 }
                 self.begin_line(close, depth);
                 self.place(close..close + 1);
@@ -183,7 +191,10 @@ impl<'a> Layout<'a> {
             Some(loosest) => {
                 (self.split(range, |at| level(at) == Some(loosest)), loosest > Level::And)
             }
-            None => return self.operand(range, depth),
+            None => match self.queries(range.clone()) {
+                links if links.len() > 1 => (links, false),
+                _ => return self.operand(range, depth),
+            },
         };
         for (position, part) in parts.into_iter().enumerate() {
             let stays = shares_lines && !pieces[part.start].begins_line && self.fits(part.clone());
@@ -192,6 +203,30 @@ impl<'a> Layout<'a> {
             }
             self.expression(part, depth + usize::from(position > 0));
         }
+    }
+
+    /// Cuts a chain after each call, if at least two of them take a lambda and none has a block in it.
+    fn queries(&self, range: Range<usize>) -> Vec<Range<usize>> {
+        let pieces = self.pieces;
+        let arrows = |open: usize| {
+            self.outermost(open + 1..pieces[open].partner).filter(|at| pieces[*at].text == "=>")
+        };
+        let calls = self.outermost(range.clone()).filter(|at| pieces[*at].text == "(");
+        let lambdas: Vec<_> = calls.filter_map(|open| arrows(open).last()).collect();
+        if lambdas.len() < 2 || lambdas.iter().any(|arrow| pieces[arrow + 1].text == "{") {
+            return Vec::new();
+        }
+        self.split(range, |at| matches!(pieces[at].text, "." | "?.") && pieces[at - 1].text == ")")
+    }
+
+    /// The `{` of a lambda that ends a list, if all before it can stay on this line.
+    fn hugged_block(&self, open: usize) -> Option<usize> {
+        let close = self.pieces[open].partner;
+        let block = self.outermost(open + 1..close).last()?;
+        let is_last = self.pieces[block].role == Role::Open(Bracket::Block)
+            && !self.is_empty(block)
+            && !self.pieces[close].begins_line;
+        (is_last && self.fits(open..block + 1)).then_some(block)
     }
 
     /// Code that can break only inside its lists.
@@ -212,9 +247,19 @@ impl<'a> Layout<'a> {
                 || self.column + self.width(at..reach) > LINE_WIDTH
             {
                 let outer = self.depths[self.line_start].unwrap_or(0);
-                bpvm_model::with_stack(|| self.elements(at, outer + 1));
-                self.begin_line(close, outer);
-                self.place(close..close + 1);
+                let last_line = match self.hugged_block(at) {
+                    Some(block) => {
+                        self.place(at..block + 1);
+                        self.statements(block + 1..close - 1, outer + 1);
+                        close - 1
+                    }
+                    None => {
+                        bpvm_model::with_stack(|| self.elements(at + 1..close, outer + 1));
+                        close
+                    }
+                };
+                self.begin_line(last_line, outer);
+                self.place(last_line..close + 1);
             } else {
                 self.place(at..close + 1);
             }
@@ -235,9 +280,9 @@ impl<'a> Layout<'a> {
     }
 
     /// One element to a line, but for the rows that the author made, and for plain values.
-    fn elements(&mut self, open: usize, depth: usize) {
+    fn elements(&mut self, inside: Range<usize>, depth: usize) {
         let pieces = self.pieces;
-        let inside = open + 1..pieces[open].partner;
+        let open = inside.start - 1;
         let has_rows = pieces[inside.start].breaks > 0 || pieces[inside.start].begins_line;
         let is_plain = pieces[open].text == "["
             && self.outermost(inside.clone()).all(|at| {
@@ -262,5 +307,11 @@ impl<'a> Layout<'a> {
 
 fn begins_statement(pieces: &[Piece<'_>], at: usize) -> bool {
     let previous = &pieces[at - 1];
-    matches!(previous.text, ";" | "}") && pieces[at].text != "else"
+    // After the block of a lambda, its expression goes on.
+    let goes_on = matches!(
+        (pieces[at].role, pieces[at].text),
+        (Role::Word, "else" | "catch")
+            | (Role::Close(Bracket::List) | Role::Suffix | Role::Operator(_), _)
+    );
+    matches!(previous.text, ";" | "}") && !goes_on
 }

@@ -14,6 +14,7 @@ pub enum Level {
     Or,
     And,
     Comparison,
+    OrElse,
     Bits,
     Sum,
     Product,
@@ -38,9 +39,9 @@ pub enum Role {
     Operator(Level),
     /// It clings to what follows: `-`, `!`, `~` and `@`.
     Prefix,
-    /// It clings to what it follows: `,`, `;` and most of `:`.
+    /// It clings to what it follows: `,`, `;`, a type's `?`, and most of `:`.
     Suffix,
-    /// It clings to both: `.` and `..`.
+    /// It clings to both: `.`, `?.` and `..`.
     Joint,
     /// Keywords, and whatever else has a space on each side.
     Word,
@@ -129,6 +130,7 @@ fn level(kind: OperatorKind) -> Level {
     use OperatorKind::*;
     match kind {
         Or => Level::Or,
+        OrElse => Level::OrElse,
         And => Level::And,
         Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual => Level::Comparison,
         BitAnd | BitXor | BitOr | ShiftLeft | ShiftRight => Level::Bits,
@@ -166,7 +168,7 @@ impl<'s> Reader<'s> {
         use Token::*;
         let keyword = self.pieces.iter().nth_back(1).map_or("", |piece| piece.text);
         match token {
-            OpenRound | OpenSquare => Role::Open(Bracket::List),
+            OpenRound | OpenLambda | OpenSquare => Role::Open(Bracket::List),
             Less => Role::Open(Bracket::Angle),
             OpenCurly if keyword == "enum" => Role::Open(Bracket::Entries),
             OpenCurly => Role::Open(Bracket::Block),
@@ -188,9 +190,9 @@ impl<'s> Reader<'s> {
                 Role::Operator(Level::Conditional)
             }
             Colon if matches!(keyword, "blueprint" | "interface") => Role::Word,
-            Colon | Comma | Semicolon => Role::Suffix,
+            Colon | Comma | Semicolon | Optional => Role::Suffix,
             Minus | Not | Tilde | At => Role::Prefix,
-            Dot | Until | Through => Role::Joint,
+            Dot | QuestionDot | Until | Through => Role::Joint,
             Identifier(_) | Int(_) | Float(_) | Quote | True | False | None | SelfValue | Super => {
                 Role::Value
             }

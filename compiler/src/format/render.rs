@@ -18,7 +18,10 @@ struct Line<'s> {
 
 impl Line<'_> {
     fn width(&self) -> usize {
-        self.depth * INDENT.len() + self.code.chars().count()
+        match self.code.rsplit_once('\n') {
+            Some((_, last)) => last.chars().count(),
+            None => self.depth * INDENT.len() + self.code.chars().count(),
+        }
     }
 }
 

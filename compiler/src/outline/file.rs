@@ -150,8 +150,8 @@ impl Outline {
                 Some(self.registry[id].fields.iter().map(field).collect())
             }
             Global::Enum(id) => {
-                let entry = |(info, number): &(Info, i64)| {
-                    described(INDENT, info, Vec::new(), &format!("{} = {number},", info.name))
+                let entry = |entry: &(Info, i64)| {
+                    described(INDENT, &entry.0, Vec::new(), &(self.entry(id, entry) + ","))
                 };
                 Some(self.registry[id].entries.values().map(entry).collect())
             }
@@ -288,6 +288,8 @@ impl Mentions<'_> {
     fn ty(&mut self, ty: &Type) {
         match ty {
             Type::Enum(id) => self.found.push(Global::Enum(*id)),
+            _ if let Some(inner) = self.registry.inside_optional(ty) => self.ty(inner),
+            _ if let Some(id) = self.registry.enum_of(ty) => self.found.push(Global::Enum(id)),
             Type::Struct(id) if self.found.contains(&Global::Struct(*id)) => {}
             // A value of it is spelled with its fields' types.
             Type::Struct(id) => {

@@ -27,8 +27,10 @@ pub(crate) fn quoted(text: &str) -> String {
 }
 
 impl Outline {
-    /// No constant gives an object, a delegate or a handle, so these come out as their types' defaults.
+    /// No constant gives an object or a handle, so these come out as their types' defaults. A lambda
+    /// is only hinted at, and no declaration file has one.
     pub(super) fn literal(&self, value: &Value, ty: &Type) -> String {
+        let ty = self.registry.inside_optional(ty).unwrap_or(ty);
         let list = |items: Vec<String>| format!("[{}]", items.join(", "));
         bpvm_model::with_stack(|| match (value, ty) {
             (Value::Bool(truth), _) => truth.to_string(),
@@ -41,6 +43,35 @@ impl Outline {
             (Value::String(text), _) => quoted(text),
             (Value::Name(name), _) => quoted(name),
             (Value::Enum(entry), _) => format!("{}.{entry}", self.registry.type_name(ty)),
+            (Value::Variant(entry, _), _) => {
+                let payload = self
+                    .registry
+                    .enum_of(ty)
+                    .and_then(|id| self.registry.payload(id, self.registry[id].number(entry)));
+                let given: Vec<_> = payload
+                    .iter()
+                    .flat_map(|it| &self.registry[it.id].fields)
+                    .filter_map(|it| self.argument(value, it))
+                    .collect();
+                format!("{}.{entry}({})", self.registry.type_name(ty), given.join(", "))
+            }
+            (Value::Delegate(delegate), _)
+                if let Ok(id) = self.registry.function_of_delegate(delegate)
+                    && self.registry[id].owner.is_none() =>
+            {
+                let function = &self.registry[id];
+                let fixed: Vec<_> = delegate
+                    .bound
+                    .iter()
+                    .zip(&function.parameters)
+                    .map(|(value, it)| self.literal(value, &it.ty))
+                    .collect();
+                match fixed[..] {
+                    _ if function.lambda.is_some() => "… => …".to_owned(),
+                    [] => self.registry.qualified_name(id),
+                    _ => format!("{}.With({})", self.registry.qualified_name(id), fixed.join(", ")),
+                }
+            }
             (Value::Struct(_), Type::Struct(id)) => {
                 let fields = &self.registry[*id].fields;
                 let fields = if fields.iter().any(Field::is_hidden) { &[] } else { &fields[..] };

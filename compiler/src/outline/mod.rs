@@ -8,9 +8,10 @@ mod stored;
 
 use bpvm_model::Value;
 use bpvm_model::registry::{
-    ClassFlags, Field, FunctionFlags, Global, Member, PropertyFlags, Registry, Storage, Visibility,
+    ClassFlags, Field, FunctionFlags, Global, Info, Member, PropertyFlags, Registry, Storage,
+    Visibility,
 };
-use bpvm_model::types::{ClassId, ConstantId, FunctionId, PropertyId};
+use bpvm_model::types::{ClassId, ConstantId, EnumId, FunctionId, PropertyId};
 use foldhash::{HashMap, HashSet};
 pub(crate) use literals::quoted;
 pub(crate) use stored::{STORED_AS, check_stored, is_integer_type};
@@ -60,10 +61,12 @@ impl Outline {
         &self.registry
     }
 
-    /// Every global that scripts can name, and the natives that are methods of values.
+    /// Every global that scripts can name, the methods of values, and the `static` functions.
     pub fn globals(&self) -> impl Iterator<Item = Global> {
-        let is_extension =
-            |id: &FunctionId| self.registry[*id].flags.contains(FunctionFlags::EXTENSION);
+        let is_extension = |id: &FunctionId| {
+            self.registry[*id].flags.contains(FunctionFlags::EXTENSION)
+                || self.registry[*id].home.is_some()
+        };
         let extensions = self.registry.function_ids().filter(is_extension);
         self.registry.globals().chain(extensions.map(Global::Function))
     }
@@ -94,13 +97,29 @@ impl Outline {
         self.variable(field, field.default.as_deref())
     }
 
+    /// An enum's entry, with its fields or its number.
+    pub fn entry(&self, id: EnumId, (info, number): &(Info, i64)) -> String {
+        match self.registry.payload(id, *number) {
+            Some(payload) => {
+                format!("{}({})", info.name, self.parameters(&self.registry[payload.id].fields))
+            }
+            None if self.registry[id].variants.is_some() => info.name.to_string(),
+            None => format!("{} = {number}", info.name),
+        }
+    }
+
     /// A function, without its first `skipped` parameters.
     pub fn function(&self, id: FunctionId, skipped: usize) -> String {
         let function = &self.registry[id];
         let word = |flag, word| if function.flags.contains(flag) { word } else { "" };
+        let has_self = function.flags.contains(FunctionFlags::EXTENSION);
+        let changes_self = function.home.is_some()
+            && has_self
+            && function.parameters.first().is_some_and(Field::is_written_back);
         format!(
-            "{}{}{}{}{} {}({}){}",
+            "{}{}{}{}{}{}{} {}({}){}",
             visibility(function.visibility),
+            if function.home.is_some() && !has_self { "static " } else { "" },
             if function.overrides.is_empty() {
                 word(FunctionFlags::ABSTRACT, "abstract ")
             } else {
@@ -108,6 +127,7 @@ impl Outline {
             },
             word(FunctionFlags::PURE, "pure "),
             word(FunctionFlags::LATENT, "latent "),
+            if changes_self { "ref " } else { "" },
             if function.flags.contains(FunctionFlags::EVENT) { "event" } else { "function" },
             function.info.name,
             self.parameters(function.parameters.get(skipped..).unwrap_or_default()),
@@ -119,7 +139,8 @@ impl Outline {
         )
     }
 
-    /// A `default` for each inherited property that starts otherwise than in the class's parent.
+    /// A `default` for each inherited property that starts otherwise than in the class's parent, and
+    /// each `override component`.
     pub fn changed_defaults(&self, class: ClassId) -> Vec<String> {
         let Some(parent) = self.registry[class].parent else { return Vec::new() };
         let changed = |id: PropertyId| {
@@ -130,7 +151,13 @@ impl Outline {
             Some(format!("default {} = {own}", field.info.name))
         };
         let inherited = self.registry.lineage(parent).flat_map(|it| self.registry[it].properties());
-        inherited.filter_map(changed).collect()
+        let components = self.registry[class].component_classes.iter().map(|(id, class)| {
+            format!(
+                "override component {}: {}",
+                self.registry[*id].field.info.name, self.registry[*class].info.name
+            )
+        });
+        inherited.filter_map(changed).chain(components).collect()
     }
 
     fn class(&self, id: ClassId) -> String {

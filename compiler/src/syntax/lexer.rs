@@ -106,6 +106,7 @@ pub enum Token<'s> {
     #[token("|=")] BarAssign,
     #[token("^=")] CaretAssign,
     #[token("<<=")] ShiftLeftAssign,
+    #[token("=>")] FatArrow, #[token("??")] OrElse, #[token("?.")] QuestionDot,
     // A `>` is always a token of its own, since it may close a type's arguments. These three
     // say what it would begin if it were an operator.
     #[token(">")] Greater,
@@ -122,19 +123,26 @@ pub enum Token<'s> {
     /// The braces of a value in a string. Only [`Lexer::with_values_marked`] gives these.
     OpenValue,
     CloseValue,
-    /// The digits of `:.2`.
-    Decimals(&'s str),
-    /// The word `test` before a string.
-    Test,
+    /// What follows the `:` after a value in a string, such as `>8.2`.
+    Format(&'s str),
+    // These are keywords only where no name could stand, so older scripts may use them as names.
+    Test, Module, Use, Static, Try, Catch, By,
+    /// The `(` of a lambda's parameters.
+    OpenLambda,
+    /// The `?` after a type.
+    Optional,
+    /// `ref` before a function, and `latent` before a function's type.
+    RefModifier, LatentType,
     /// Something that has been reported. The parser can recover from it, as from no lexer error.
     Error,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    /// In a string that began at this offset.
-    Text(u32),
-    Interpolation,
+    /// In a string that began at this offset. A long one has three quotes, and may have several lines.
+    Text { start: u32, is_long: bool },
+    /// In a value in a string, with what is open in that.
+    Interpolation { brackets: u32, blocks: u32, questions: u32 },
 }
 
 pub struct Lexer<'s> {
@@ -146,6 +154,8 @@ pub struct Lexer<'s> {
     pub docs: Vec<(u32, &'s str)>,
     /// The offsets of the `{` that are not closed yet.
     pub open_blocks: Vec<u32>,
+    pub(super) previous: Option<Token<'s>>,
+    pub(super) is_in_head_of_for: bool,
 }
 
 impl<'s> Lexer<'s> {
@@ -158,14 +168,19 @@ impl<'s> Lexer<'s> {
             mistakes: Vec::new(),
             docs: Vec::new(),
             open_blocks: Vec::new(),
+            previous: None,
+            is_in_head_of_for: false,
         }
     }
 
     /// The next token, where nothing inside a string looks like the start or the end of a block or
     /// a statement. Those are what the parser looks for after a mistake.
     fn next_with_values_marked(&mut self) -> Option<(u32, Token<'s>, u32)> {
-        let is_in_text = !self.modes.is_empty();
+        let is_in_block =
+            |modes: &[Mode]| matches!(modes.last(), Some(Mode::Interpolation { blocks: 1.., .. }));
+        let was_in_text = !self.modes.is_empty() && !is_in_block(&self.modes);
         let (start, token, end) = self.next()?;
+        let is_in_text = was_in_text && !(token == Token::OpenCurly && is_in_block(&self.modes));
         let token = match token {
             Token::OpenCurly | Token::Semicolon if is_in_text => Token::OpenValue,
             Token::CloseCurly if is_in_text => Token::CloseValue,
@@ -201,9 +216,13 @@ impl<'s> Lexer<'s> {
     }
 
     fn unclosed_string(&mut self) -> Token<'s> {
-        let Some(Mode::Text(start)) = self.modes.first().copied() else { return Token::Error };
-        let hint = if self.modes.contains(&Mode::Interpolation) {
+        let Some(Mode::Text { start, is_long }) = self.modes.first().copied() else {
+            return Token::Error;
+        };
+        let hint = if self.modes.len() > 1 {
             "a `{` begins a value, which ends with `}`; for a plain brace, write `\\{`"
+        } else if is_long {
+            "it ends with `\"\"\"`"
         } else {
             "a string ends with `\"` on the same line; for a line break, write `\\n`"
         };
@@ -211,13 +230,16 @@ impl<'s> Lexer<'s> {
         self.fail(mistake!(Span::new(start, start + 1), "this string is never closed").hint(hint))
     }
 
-    fn in_text(&mut self) -> Token<'s> {
+    fn in_text(&mut self, is_long: bool) -> Token<'s> {
+        let quotes = if is_long { LONG_QUOTE } else { "\"" };
         let rest = self.code.remainder();
         let mut letters = rest.char_indices().peekable();
         let length = loop {
             match letters.next() {
                 None => break rest.len(),
-                Some((at, '"' | '{' | '\n')) => break at,
+                Some((at, '"')) if rest[at..].starts_with(quotes) => break at,
+                Some((at, '{')) => break at,
+                Some((at, '\n')) if !is_long => break at,
                 // The brace of `\u{…}` begins no value.
                 Some((_, '\\'))
                     if letters.next_if(|it| it.1 != '\n').is_some_and(|it| it.1 == 'u') =>
@@ -231,10 +253,11 @@ impl<'s> Lexer<'s> {
             _ if length > 0 => return Token::Text(self.take(length)),
             Some('"') => {
                 self.modes.pop();
+                self.take(quotes.len() - 1);
                 Token::EndQuote
             }
             Some('{') => {
-                self.modes.push(Mode::Interpolation);
+                self.modes.push(Mode::Interpolation { brackets: 0, blocks: 0, questions: 0 });
                 Token::OpenCurly
             }
             _ => return self.unclosed_string(),
@@ -292,25 +315,53 @@ impl<'s> Lexer<'s> {
         Some(self.code.slice()).filter(|word| !word.is_ascii()).map(Token::Identifier)
     }
 
-    /// What a token is, given what comes after it and whether it is in a string.
+    /// What a token is, given what is around it and whether it is in a string.
     fn refine(&mut self, token: Token<'s>, span: Span) -> Token<'s> {
         let rest = self.code.remainder();
-        let is_in_text = !self.modes.is_empty();
+        let token = self.in_context(token, rest);
         match token {
-            Token::Quote => self.modes.push(Mode::Text(span.start)),
-            Token::CloseCurly if is_in_text => _ = self.modes.pop(),
-            Token::CloseCurly => _ = self.open_blocks.pop(),
-            Token::OpenCurly if !is_in_text => self.open_blocks.push(span.start),
-            Token::Colon if is_in_text && rest.starts_with('.') => {
-                let digits =
-                    rest[1..].find(|it: char| !it.is_ascii_digit()).unwrap_or(rest.len() - 1);
-                return Token::Decimals(&self.take(digits + 1)[1..]);
+            Token::Quote => {
+                let is_long = rest.starts_with(&LONG_QUOTE[1..]);
+                self.take(if is_long { LONG_QUOTE.len() - 1 } else { 0 });
+                self.modes.push(Mode::Text { start: span.start, is_long });
             }
             Token::Greater if rest.starts_with(">=") => return Token::GreaterBeforeGreaterEqual,
             Token::Greater if rest.starts_with('>') => return Token::GreaterBeforeGreater,
             Token::Greater if rest.starts_with('=') => return Token::GreaterBeforeEqual,
-            Token::Identifier("test") if !is_in_text && rest.trim_start().starts_with('"') => {
-                return Token::Test;
+            _ if !self.modes.is_empty() => return self.in_value(token),
+            Token::CloseCurly => _ = self.open_blocks.pop(),
+            Token::OpenCurly => self.open_blocks.push(span.start),
+            Token::Identifier("test") if rest.trim_start().starts_with('"') => return Token::Test,
+            _ => {}
+        }
+        token
+    }
+
+    /// Follows a value in a string, to tell its closing brace and its format from those of the code in it.
+    fn in_value(&mut self, token: Token<'s>) -> Token<'s> {
+        let rest = self.code.remainder();
+        let Some(Mode::Interpolation { brackets, blocks, questions }) = self.modes.last_mut()
+        else {
+            return token;
+        };
+        let is_outermost = *brackets == 0 && *blocks == 0;
+        match token {
+            Token::OpenRound | Token::OpenSquare | Token::OpenLambda => *brackets += 1,
+            Token::CloseRound | Token::CloseSquare => *brackets = brackets.saturating_sub(1),
+            Token::OpenCurly if *blocks > 0 || self.previous == Some(Token::FatArrow) => {
+                *blocks += 1
+            }
+            Token::CloseCurly if *blocks > 0 => *blocks -= 1,
+            Token::CloseCurly => _ = self.modes.pop(),
+            Token::Question if is_outermost => *questions += 1,
+            Token::Colon if rest.starts_with('.') => {
+                let digits =
+                    rest[1..].find(|it: char| !it.is_ascii_digit()).unwrap_or(rest.len() - 1);
+                return Token::Format(self.take(digits + 1));
+            }
+            Token::Colon if is_outermost && *questions > 0 => *questions -= 1,
+            Token::Colon if is_outermost => {
+                return Token::Format(self.take(rest.find(['}', '"', '\n']).unwrap_or(rest.len())));
             }
             _ => {}
         }
@@ -343,6 +394,8 @@ impl<'s> Lexer<'s> {
     }
 }
 
+pub const LONG_QUOTE: &str = "\"\"\"";
+
 /// How far a closing quote of the wrong sort is looked for.
 const LONGEST_QUOTATION: usize = 400;
 
@@ -352,12 +405,13 @@ impl<'s> Iterator for Lexer<'s> {
     fn next(&mut self) -> Option<Self::Item> {
         let docs = self.docs.len();
         let (start, token) = match self.modes.last() {
-            Some(Mode::Text(_)) => (self.offset(), self.in_text()),
+            Some(&Mode::Text { is_long, .. }) => (self.offset(), self.in_text(is_long)),
             _ => self.in_code()?,
         };
         for doc in &mut self.docs[docs..] {
             doc.0 = start;
         }
+        self.previous = Some(token);
         Some((start, token, self.offset()))
     }
 }

@@ -7,6 +7,8 @@
 #[rustfmt::skip]
 #[allow(clippy::all, unused_qualifications, unused_imports)]
 mod grammar;
+mod context;
+pub mod foreign;
 pub mod lexer;
 pub mod mend;
 mod precedence;
@@ -46,6 +48,7 @@ pub(crate) fn parse_mended<'s>(
     let mut tree = Tree::default();
     let mut surroundings = None;
     for file in files.all() {
+        tree.file = (file.text, file.start);
         let mut mended = mend::mend(file, interest);
         let mut nesting = Nesting::default();
         let tokens = mended.tokens.into_iter().take_while(|token| nesting.admits(token)).map(Ok);
@@ -60,6 +63,7 @@ pub(crate) fn parse_mended<'s>(
 }
 
 fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Vec<Mistake> {
+    tree.file = (file.text, file.start);
     let mut lexer = Lexer::new(file.text, file.start);
     let mut recovered = Vec::new();
     let mut nesting = Nesting::default();
@@ -121,7 +125,11 @@ struct Nesting {
 impl Nesting {
     fn admits(&mut self, &(start, token, end): &(u32, Token<'_>, u32)) -> bool {
         match token {
-            Token::OpenRound | Token::OpenSquare | Token::OpenCurly | Token::OpenValue => {
+            Token::OpenRound
+            | Token::OpenLambda
+            | Token::OpenSquare
+            | Token::OpenCurly
+            | Token::OpenValue => {
                 self.outer.push(self.open);
                 self.open += 1;
             }
@@ -131,7 +139,7 @@ impl Nesting {
             Token::Semicolon | Token::Comma => {
                 self.open = self.outer.last().map_or(0, |open| open + 1)
             }
-            Token::Question => self.open += 1,
+            Token::Question | Token::FatArrow => self.open += 1,
             _ => {}
         }
         if self.open > MOST_OPEN_TOKENS {
@@ -172,6 +180,8 @@ fn explain(
     let expected: Vec<_> = (expected.iter())
         .filter_map(|name| name.strip_prefix('"')?.strip_suffix('"'))
         .map(|name| name.trim_end_matches(" in text"))
+        // What only continues a name, a type or a list of modifiers is no help.
+        .filter(|name| !name.contains(' ') || *name == "closing quote")
         .collect();
     let wanted = summarise(&expected);
     let mistake = match token {
@@ -184,6 +194,7 @@ fn explain(
     let begins_declaration =
         matches!(token, Some(Token::Function | Token::Event | Token::Blueprint | Token::Override));
     Some(match token {
+        _ if let Some(hint) = foreign::hint(before, rest, &expected) => mistake.hint(hint),
         _ if expected.contains(&";")
             && !expected.contains(&"name")
             && (is_new_line || token == Some(Token::CloseCurly)) =>

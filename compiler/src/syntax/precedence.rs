@@ -18,12 +18,13 @@ impl OperatorKind {
             Or => 0,
             And => 1,
             Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual => 2,
-            BitOr => 3,
-            BitXor => 4,
-            BitAnd => 5,
-            ShiftLeft | ShiftRight => 6,
-            Add | Subtract => 7,
-            Multiply | Divide | Remainder => 8,
+            OrElse => 3,
+            BitOr => 4,
+            BitXor => 5,
+            BitAnd => 6,
+            ShiftLeft | ShiftRight => 7,
+            Add | Subtract => 8,
+            Multiply | Divide | Remainder => 9,
         }
     }
 }

@@ -13,7 +13,7 @@ pub struct Identifier<'s> {
     pub span: Span,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ExpressionId(u32);
 #[derive(Clone, Copy, Debug)]
 pub struct BlockId(u32);
@@ -56,11 +56,26 @@ pub enum Expression<'s> {
     /// Operators of one precedence, applied from the left.
     Chain(ExpressionId, Vec<(Operator, ExpressionId)>),
     Conditional(ExpressionId, ExpressionId, ExpressionId),
+    Lambda(Vec<LambdaParameter<'s>>, LambdaBody),
+    /// What stands before a `?.`, which is otherwise a `Member` like any other.
+    IfPresent(ExpressionId),
+}
+
+#[derive(Clone, Copy)]
+pub struct LambdaParameter<'s> {
+    pub name: Identifier<'s>,
+    pub ty: Option<TypeId>,
+}
+
+#[derive(Clone, Copy)]
+pub enum LambdaBody {
+    Expression(ExpressionId),
+    Block(BlockId),
 }
 
 pub enum TextPart<'s> {
     Literal(Identifier<'s>),
-    /// With the digits of its `:.2`.
+    /// With its format.
     Value(ExpressionId, Option<Identifier<'s>>),
 }
 
@@ -111,12 +126,14 @@ pub enum OperatorKind {
     GreaterOrEqual,
     And,
     Or,
+    OrElse,
 }
 
 pub enum TypeName<'s> {
     Error,
     Named(Identifier<'s>, Vec<TypeId>),
-    Function(Vec<TypeId>, Option<TypeId>),
+    Optional(TypeId),
+    Function { parameters: Vec<TypeId>, result: Option<TypeId>, is_latent: bool },
 }
 
 pub type Block<'s> = Vec<(Statement<'s>, Span)>;
@@ -136,11 +153,16 @@ pub enum Statement<'s> {
     },
     Expression(ExpressionId),
     Block(BlockId),
-    If(Vec<IfArm<'s>>, Option<BlockId>),
-    While(IfArm<'s>),
+    If(Vec<IfArm>, Option<BlockId>),
+    While(IfArm),
+    Try {
+        body: BlockId,
+        name: Option<Identifier<'s>>,
+        handler: BlockId,
+    },
     For {
-        first: Identifier<'s>,
-        second: Option<Identifier<'s>>,
+        first: LoopVariable<'s>,
+        second: Option<LoopVariable<'s>>,
         source: ForSource,
         body: BlockId,
     },
@@ -152,17 +174,28 @@ pub enum Statement<'s> {
     Continue,
 }
 
-/// A condition and its block, of an `if` or a `while`.
-pub struct IfArm<'s> {
-    /// The name after `let`.
-    pub binding: Option<Identifier<'s>>,
-    pub condition: ExpressionId,
+/// The conditions and the block of an `if` or a `while`.
+pub struct IfArm {
+    pub conditions: Vec<Condition>,
     pub body: BlockId,
 }
 
 #[derive(Clone, Copy)]
+pub struct Condition {
+    /// What follows `let`.
+    pub pattern: Option<ExpressionId>,
+    pub value: ExpressionId,
+}
+
+#[derive(Clone, Copy)]
+pub struct LoopVariable<'s> {
+    pub name: Identifier<'s>,
+    pub is_ref: bool,
+}
+
+#[derive(Clone, Copy)]
 pub enum ForSource {
-    Range { first: ExpressionId, end: ExpressionId, includes_end: bool },
+    Range { first: ExpressionId, end: ExpressionId, includes_end: bool, step: Option<ExpressionId> },
     Container(ExpressionId),
 }
 
@@ -196,11 +229,17 @@ pub enum DeclarationKind<'s> {
     Variable(Option<TypeId>, Option<ExpressionId>),
     Function(Function<'s>),
     /// The name is the first of the path; these follow.
-    Default(Vec<Identifier<'s>>, ExpressionId),
+    Default {
+        rest: Vec<Identifier<'s>>,
+        key: Option<ExpressionId>,
+        value: ExpressionId,
+    },
     Component(Identifier<'s>, Vec<Argument<'s>>),
     Dispatcher(Vec<Parameter<'s>>),
-    Entry(Option<ExpressionId>),
-    Enum(Vec<Declaration<'s>>),
+    /// With its value, or its fields.
+    Entry(Option<ExpressionId>, Vec<Parameter<'s>>),
+    /// With its entries, and what follows them.
+    Enum(Vec<Declaration<'s>>, Vec<Declaration<'s>>),
     Struct(Vec<Declaration<'s>>),
     Class {
         is_interface: bool,
@@ -208,6 +247,8 @@ pub enum DeclarationKind<'s> {
         members: Vec<Declaration<'s>>,
     },
     Test(BlockId),
+    Module,
+    Use,
 }
 
 pub struct Function<'s> {
@@ -236,11 +277,29 @@ pub enum Modifier {
     Protected,
     Abstract,
     Override,
+    Static,
     Pure,
     Latent,
+    Ref,
 }
 
-impl Declaration<'_> {
+impl<'s> Declaration<'s> {
+    pub(super) fn plain(start: u32, name: Identifier<'s>, kind: DeclarationKind<'s>) -> Box<Self> {
+        Box::new(Self { attributes: Vec::new(), modifiers: Vec::new(), start, name, kind })
+    }
+
+    /// The declarations inside it.
+    pub fn parts(&self) -> impl DoubleEndedIterator<Item = &Self> {
+        let (first, second) = match &self.kind {
+            DeclarationKind::Enum(entries, functions) => (&entries[..], &functions[..]),
+            DeclarationKind::Struct(members) | DeclarationKind::Class { members, .. } => {
+                (&members[..], &[][..])
+            }
+            _ => Default::default(),
+        };
+        first.iter().chain(second)
+    }
+
     pub fn has(&self, modifier: Modifier) -> bool {
         self.modifiers.iter().any(|(other, _)| *other == modifier)
     }
@@ -257,6 +316,14 @@ pub struct Tree<'s> {
     pub skipped_words: foldhash::HashSet<&'s str>,
     /// The first place in the current file that is nested too deeply.
     pub(super) too_deep: Option<Span>,
+    /// The current file's text, and the offset of its first byte.
+    pub(super) file: (&'s str, u32),
+    /// Whether there is any `?.`, which the checker would otherwise look for in each call.
+    pub has_optional_chains: bool,
+    /// Where the last block in a lambda begins.
+    last_lambda_block: Option<u32>,
+    /// The start and the depth of each expression around such a block, until a block has taken it in.
+    around_blocks: Vec<(u32, usize)>,
     expressions: Vec<Node<Expression<'s>>>,
     blocks: Vec<Node<Block<'s>>>,
     types: Vec<Node<TypeName<'s>>>,
@@ -276,7 +343,7 @@ macro_rules! arenas {
             /// A node that is nested too deeply becomes an error, so no tree is deeper than that.
             pub(super) fn $add(&mut self, start: u32, mut kind: $kind, end: u32) -> $id {
                 let span = Span::new(start, end);
-                let mut depth = self.$depth(&kind);
+                let mut depth = self.$depth(&kind, start);
                 if depth > MAX_NESTING {
                     self.too_deep.get_or_insert(span);
                     (kind, depth) = ($error, 0);
@@ -295,6 +362,14 @@ arenas! {
 }
 
 impl<'s> Tree<'s> {
+    /// `Module.Name` as one name. While its last part is being typed, it is only that.
+    pub(super) fn path(&self, module: Identifier<'s>, name: Identifier<'s>) -> Identifier<'s> {
+        let (text, start) = self.file;
+        let span = module.span.to(name.span);
+        let whole = text.get((span.start - start) as usize..(span.end - start) as usize);
+        whole.filter(|_| !name.text.is_empty()).map_or(name, |text| Identifier { text, span })
+    }
+
     /// Every binary operator, with whether it is part of an assignment, as in `+=`.
     pub fn operators(&self) -> impl Iterator<Item = (Operator, bool)> {
         let chains = self.expressions.iter().flat_map(|node| match &node.kind {
@@ -316,7 +391,22 @@ impl<'s> Tree<'s> {
         children.into_iter().map(|child| self[child].depth + 1).max().unwrap_or(0)
     }
 
-    fn expression_depth(&self, expression: &Expression<'s>) -> usize {
+    fn expression_depth(&mut self, expression: &Expression<'s>, start: u32) -> usize {
+        match expression {
+            Expression::Lambda(_, LambdaBody::Block(block)) => {
+                self.last_lambda_block = Some(self[*block].span.start)
+            }
+            Expression::IfPresent(_) => self.has_optional_chains = true,
+            _ => {}
+        }
+        let depth = self.depth_of_operands(expression);
+        if self.last_lambda_block.is_some_and(|block| block >= start) {
+            self.around_blocks.push((start, depth));
+        }
+        depth
+    }
+
+    fn depth_of_operands(&self, expression: &Expression<'s>) -> usize {
         use Expression::*;
         match expression {
             Error | Bool(_) | Int(_) | Float(_) | None | SelfValue | Super | Name(_) => 0,
@@ -330,7 +420,11 @@ impl<'s> Tree<'s> {
                 self.below([*inner])
             }
             Index(base, index) => self.below([*base, *index]),
-            Await(inner) | Start(inner) => self.below([*inner]),
+            Await(inner)
+            | Start(inner)
+            | IfPresent(inner)
+            | Lambda(_, LambdaBody::Expression(inner)) => self.below([*inner]),
+            Lambda(_, LambdaBody::Block(block)) => self.below([*block]),
             Call(first, rest) | New { class: first, arguments: rest, .. } => {
                 self.below(rest.iter().map(|it| it.value).chain([*first]))
             }
@@ -341,7 +435,12 @@ impl<'s> Tree<'s> {
         }
     }
 
-    fn block_depth(&self, block: &Block<'s>) -> usize {
+    /// Expressions count for themselves, unless they hold blocks. Otherwise the two could nest in turn without end.
+    fn block_depth(&mut self, block: &Block<'s>, start: u32) -> usize {
+        let mut deepest = 1;
+        while let Some((_, depth)) = self.around_blocks.pop_if(|it| it.0 >= start) {
+            deepest = deepest.max(depth + 1);
+        }
         let depth = |(statement, _): &(Statement<'s>, Span)| match statement {
             Statement::Block(body)
             | Statement::While(IfArm { body, .. })
@@ -350,18 +449,20 @@ impl<'s> Tree<'s> {
             Statement::If(arms, otherwise) => {
                 self.below(arms.iter().map(|arm| arm.body).chain(*otherwise))
             }
+            Statement::Try { body, handler, .. } => self.below([*body, *handler]),
             Statement::Switch(_, cases) => self.below(cases.iter().map(|case| case.body)),
             Statement::Select(arms) => self.below(arms.iter().map(|arm| arm.body)),
             _ => 1,
         };
-        block.iter().map(depth).max().unwrap_or(1)
+        block.iter().map(depth).fold(deepest, usize::max)
     }
 
-    fn type_depth(&self, ty: &TypeName<'s>) -> usize {
+    fn type_depth(&self, ty: &TypeName<'s>, _start: u32) -> usize {
         match ty {
             TypeName::Error => 0,
             TypeName::Named(_, arguments) => self.below(arguments.iter().copied()),
-            TypeName::Function(parameters, result) => {
+            TypeName::Optional(inner) => self.below([*inner]),
+            TypeName::Function { parameters, result, .. } => {
                 self.below(parameters.iter().copied().chain(*result))
             }
         }

@@ -32,6 +32,7 @@ pub mod public {
     pub use super::host::Gameplay;
     pub use super::levels::game_instance::GameInstance;
     pub use super::levels::level::LevelScript;
+    pub use super::levels::subsystem::Subsystem;
     pub use super::players::ai_controller::AIController;
     pub use super::players::game_mode::{
         GameMode, GameModeEvents, GameState, GameStateEvents, MatchState,
@@ -69,6 +70,8 @@ pub fn module() -> bpvm::Module {
         .register::<LevelScript>()
         .register::<GameInstance>()
         .register::<SaveGame>()
+        .register::<Subsystem>()
+        .register::<levels::subsystem::Subsystems>()
 }
 
 /// Makes the world, so that the first frame or spawn does not have to.

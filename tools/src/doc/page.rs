@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use bpvm::{FunctionFlags, Name, PropertyFlags, Visibility};
 use bpvm_compiler::Outline;
 use bpvm_model::registry::{Global, Info, Member, Registry, Storage};
-use bpvm_model::types::{ClassId, FunctionId, Type};
+use bpvm_model::types::{ClassId, FunctionId};
 
 use super::markdown::{code, paragraphs, plain};
 
@@ -33,12 +33,18 @@ pub fn write(
         page.block(about);
     }
     globals.retain(|global| {
-        let Some((id, receiver)) =
-            global.function().and_then(|id| Some((id, receiver(registry, id)?)))
+        let function = global.function().map(|id| &registry[id]);
+        if registry.info(*global).is_private
+            || function.is_some_and(|it| it.visibility == Visibility::Private)
+        {
+            return false;
+        }
+        let Some((id, ty)) =
+            global.function().and_then(|id| Some((id, type_around(registry, id)?)))
         else {
             return true;
         };
-        page.methods.entry(registry.type_name(receiver)).or_default().push(id);
+        page.methods.entry(ty).or_default().push(id);
         false
     });
     globals.sort_by_key(|global| &registry.info(*global).name);
@@ -83,13 +89,19 @@ fn sort_of(registry: &Registry, global: Global) -> &'static str {
     }
 }
 
-fn receiver(registry: &Registry, id: FunctionId) -> Option<&Type> {
-    let first = registry[id].parameters.first();
-    first.filter(|_| registry[id].flags.contains(FunctionFlags::EXTENSION)).map(|it| &it.ty)
+/// The name of the type under which a function is listed.
+fn type_around(registry: &Registry, id: FunctionId) -> Option<String> {
+    let function = &registry[id];
+    let receiver =
+        function.parameters.first().filter(|_| function.flags.contains(FunctionFlags::EXTENSION));
+    function
+        .home
+        .map(|home| registry.info(home).name.to_string())
+        .or_else(|| Some(registry.type_name(&receiver?.ty)))
 }
 
 fn link(name: &Name) -> String {
-    format!("[{}](#{})", plain(name), name.to_lowercase())
+    format!("[{}](#{})", plain(name), name.to_lowercase().replace('.', ""))
 }
 
 /// The doc comment, with the notes at the end of its last paragraph.
@@ -134,15 +146,15 @@ impl Page<'_> {
         self.block(&code(&self.outline.global(global)));
         self.block(&description(info, notes([(is_spawned, "Created with `spawn`.")])).join("\n\n"));
         let items = match global {
-            Global::Class(id) => self.member_items(id),
+            Global::Class(id) => self.member_items(id) + &self.method_items(&info.name),
             Global::Struct(id) => {
                 let fields = registry[id].fields.iter().filter(|field| !field.is_hidden());
                 let fields = fields.map(|it| item(&self.outline.field(it), &it.info, Vec::new()));
                 fields.collect::<String>() + &self.method_items(&info.name)
             }
             Global::Enum(id) => {
-                let entry = |(info, number): &(Info, i64)| {
-                    item(&format!("{} = {number}", info.name), info, Vec::new())
+                let entry = |entry: &(Info, i64)| {
+                    item(&self.outline.entry(id, entry), &entry.0, Vec::new())
                 };
                 registry[id].entries.values().map(entry).collect::<String>()
                     + &self.method_items(&info.name)
@@ -157,7 +169,10 @@ impl Page<'_> {
         methods
             .map(|id| {
                 item(
-                    &self.outline.function(id, 1),
+                    &self.outline.function(
+                        id,
+                        self.registry[id].flags.contains(FunctionFlags::EXTENSION).into(),
+                    ),
                     &self.registry[id].info,
                     self.function_notes(id),
                 )

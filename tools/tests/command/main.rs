@@ -172,6 +172,26 @@ fn the_readmes_duel_ends_the_same_in_every_tier() {
     assert_ran(&auto, 0, &interp.output, "");
 }
 
+#[test]
+fn the_quest_ends_the_same_in_every_tier_and_passes_its_tests() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let [interp, jit] =
+        ["interp", "jit"].map(|tier| bp_in(&root, &format!("run scripts/quest --tier {tier}")));
+    assert!(
+        interp.output.contains("the winter wolf") && interp.output.contains("goes home"),
+        "{}",
+        interp.output
+    );
+    assert_ran(&jit, 0, &interp.output, "");
+    let tested = bp_in(&root, "test scripts/quest");
+    assert!(
+        tested.status == 0 && tested.output.contains("6 passed"),
+        "{}{}",
+        tested.output,
+        tested.error
+    );
+}
+
 const COUNTER: &str = "event Main() { while true { await Delay(1.0); Print(\"{FrameCount()} {RandomInt(0, 999999)}\"); } }";
 
 #[test]

@@ -203,3 +203,52 @@ fn signature_help_gives_offsets_to_a_client_that_takes_them() {
     assert_eq!(help["signatures"][0]["parameters"][0]["label"], json!([4, 10]));
     assert_eq!(help["signatures"][0]["documentation"]["value"], "Hot.");
 }
+
+#[test]
+fn lambdas_optionals_and_the_functions_of_types_are_completed() {
+    let mut client = start_with_cast();
+    let types = "struct Pile { var Items: Array<int>; function Top() {} private function Own() {} static function Of() {} }
+    enum Plan { Rest, Chase(Prey: Hero); static function Usual() {} function Cost() {} }";
+    for (statement, expected) in [
+        ("[H].Filter(It => It.¦", "Health -Filter"),
+        ("[H].Filter(It => true).¦", "Sum MinBy SortByKey"),
+        ("H.OnDied.Bind(() => { let Inner = H; Inner.¦", "Health"),
+        ("[H].Map(It => ¦", "It H"),
+        ("H?.¦", "Health Heal"),
+        ("Heap?.¦", "Items Top -Own -Of -HasValue"),
+        ("Heap.¦", "-Items -Value -HasValue"),
+        ("Pile.¦", "Of -Top -Items"),
+        ("Plan.¦", "Rest Chase Usual -Cost"),
+        ("Next.¦", "Cost -Chase -Entry"),
+        ("Plan.Chase(¦", "Prey:"),
+        ("if let Chase(Prey) = Next, Prey.¦", "Health"),
+        ("switch Next { case ¦", "Plan.Rest Plan.Chase"),
+        ("try {} catch Trouble { Trouble.¦", "Kind Message"),
+        ("\"1\".¦", "ToInt"),
+    ] {
+        let script =
+            format!("{types}\nevent E(H: Hero, Heap: Pile?, Next: Plan) {{\n{statement}\n}}");
+        assert_offers(&mut client, &script, expected);
+    }
+    assert_offers(
+        &mut client,
+        &types.replace("function Top() {}", "function Top() { ¦ }"),
+        "Items Own Of self -super",
+    );
+}
+
+#[test]
+fn a_modules_names_are_offered_as_they_have_to_be_written() {
+    let mut client =
+        start_with(&[("frost.bp", "module Frost; blueprint Boss {} private const Secret = 1;")]);
+    for (script, expected) in [
+        ("event E() { ¦ }", "Frost.Boss -Boss -Frost.Secret"),
+        ("event E() { Frost.¦ }", "Boss -Secret -Print"),
+        ("event E(A: Frost.¦) {}", "Boss"),
+        ("use Frost; event E() { ¦ }", "Boss -Secret"),
+        ("module Frost; event E() { ¦ }", "Boss Secret"),
+        ("use ¦", "Frost -Print"),
+    ] {
+        assert_offers(&mut client, script, expected);
+    }
+}

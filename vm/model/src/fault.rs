@@ -122,6 +122,9 @@ pub struct Fault {
     stack: Vec<StackEntry>,
     #[doc(hidden)]
     pub omitted: usize,
+    /// A wait that is cancelled unwinds as a fault does, but no `catch` takes it.
+    #[doc(hidden)]
+    pub is_cancellation: bool,
 }
 
 impl Fault {
@@ -135,7 +138,7 @@ impl Fault {
             message =
                 format!("{}…", &message[..message.floor_char_boundary(Self::LONGEST_MESSAGE)]);
         }
-        Self { kind, message, stack: Vec::new(), omitted: 0 }
+        Self { kind, message, stack: Vec::new(), omitted: 0, is_cancellation: false }
     }
 
     #[doc(hidden)]

@@ -84,6 +84,16 @@ pub struct Signature {
     pub parameters: Vec<Type>,
     /// The result's type, if there is one.
     pub result: Option<Type>,
+    /// Whether its function may wait before it gives that.
+    pub is_latent: bool,
+}
+
+impl Signature {
+    /// The type of such a delegate once its first `count` arguments are fixed.
+    pub fn without_first(&self, count: usize) -> Option<Type> {
+        let parameters = self.parameters.get(count..)?.to_vec();
+        Some(Type::Delegate(Arc::new(Self { parameters, ..self.clone() })))
+    }
 }
 
 impl Type {
@@ -107,7 +117,17 @@ impl Type {
 
     /// `function(parameters) -> result`.
     pub fn delegate(parameters: Vec<Self>, result: Option<Self>) -> Self {
-        Self::Delegate(Arc::new(Signature { parameters, result }))
+        Self::any_delegate(parameters, result, false)
+    }
+
+    /// The same, or else `latent function(parameters) -> result`.
+    pub fn any_delegate(parameters: Vec<Self>, result: Option<Self>, is_latent: bool) -> Self {
+        Self::Delegate(Arc::new(Signature { parameters, result, is_latent }))
+    }
+
+    /// Whether it is a reference, a class or a delegate. Those can be `none` by themselves.
+    pub fn is_nullable(&self) -> bool {
+        matches!(self, Self::Object(_) | Self::Weak(_) | Self::Class(_) | Self::Delegate(_))
     }
 
     /// Whether it is a `bool`, an `int`, a `float` or an enum.

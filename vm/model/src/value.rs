@@ -16,7 +16,7 @@ use crate::types::FunctionId;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
-    /// A reference, class or delegate that is `none`.
+    /// A reference, class, delegate or optional that is `none`. Any other optional is just its value.
     None,
     /// A `bool`.
     Bool(bool),
@@ -44,6 +44,8 @@ pub enum Value {
     Class(Class),
     /// A delegate.
     Delegate(DelegateValue),
+    /// An enum's entry that has data, with its fields by name. An entry without any is an `Enum`.
+    Variant(Name, Vec<(Name, Value)>),
 }
 
 /// A function with its object and any fixed leading arguments.
@@ -97,7 +99,9 @@ impl Value {
         let held = crate::with_stack(|| match self {
             Self::String(text) => text.len(),
             Self::Name(name) => name.len(),
-            Self::Struct(fields) => fields.iter().map(|(_, value)| value.bytes()).sum(),
+            Self::Struct(fields) | Self::Variant(_, fields) => {
+                fields.iter().map(|(_, value)| value.bytes()).sum()
+            }
             Self::Map(entries) => {
                 entries.iter().map(|(key, value)| key.bytes() + value.bytes()).sum()
             }
@@ -121,7 +125,7 @@ impl Value {
             Self::Float(_) => "a `float`",
             Self::String(_) => "a `string`",
             Self::Name(_) => "a `name`",
-            Self::Enum(_) => "an enum entry",
+            Self::Enum(_) | Self::Variant(..) => "an enum entry",
             Self::Struct(_) => "a struct",
             Self::Array(_) => "an array",
             Self::Map(_) => "a map",
@@ -133,9 +137,9 @@ impl Value {
         error!(ErrorKind::WrongType, "expected `{wanted}`, found {found}")
     }
 
-    /// A struct's field by name, whatever its case.
+    /// A struct's or an entry's field by name, whatever its case.
     pub fn field(&self, name: &str) -> Option<&Value> {
-        let Self::Struct(fields) = self else { return None };
+        let (Self::Struct(fields) | Self::Variant(_, fields)) = self else { return None };
         fields.iter().find(|(field, _)| field == name).map(|(_, value)| value)
     }
 
@@ -144,7 +148,7 @@ impl Value {
     pub fn each_object(&self, visit: &mut dyn FnMut(Obj)) {
         match self {
             Self::Object(object) => visit(*object),
-            Self::Struct(fields) => {
+            Self::Struct(fields) | Self::Variant(_, fields) => {
                 for (_, value) in fields {
                     value.each_object(visit);
                 }

@@ -21,7 +21,7 @@ impl Runtime {
     pub fn call_by_name(&mut self, target: impl Target, line: &str) -> Result<Params> {
         let mut importer = Importer::new(self.machine.image(), Some(&self.machine), line);
         let (function, target) =
-            self.command(target.target(), importer.word("a function's name")?)?;
+            self.command(target.target(), importer.global_name("a function's name")?)?;
         let mut params = function.params();
         for (index, parameter) in function.linked().definition.parameters.iter().enumerate() {
             if parameter.flags.contains(PropertyFlags::OUT) || importer.is_done() {

@@ -117,7 +117,8 @@ impl Runtime {
             }
             None => (self.find_function(function)?, Vec::new()),
         };
-        if function.linked().definition.delegate_type(0).is_none() {
+        if function.linked().is_latent() || function.linked().definition.delegate_type(0).is_none()
+        {
             return Err(error!(
                 ErrorKind::WrongType,
                 "`{function}` cannot be a delegate: it is latent, or a parameter is written back"

@@ -92,6 +92,18 @@ impl Engine {
         self.with_context(context, |it| it.machine.with_object(component, Machine::construct_parts))
     }
 
+    /// Raises `PostReload` on each object, each with a budget of its own, and reports any faults.
+    pub fn announce_reload<C: 'static>(&mut self, context: &mut C) {
+        for object in self.machine.listeners_for_reload() {
+            if self.is_valid(object) {
+                let outcome = self.with_context(context, |it| {
+                    it.machine.with_object(object, Machine::raise_post_reload)
+                });
+                self.report_any(outcome);
+            }
+        }
+    }
+
     /// Gives any error to the fault handler, a limit fault too.
     pub fn report_any(&mut self, outcome: Result<()>) {
         outcome.unwrap_or_else(|error| self.machine.handlers.report(error));

@@ -4,7 +4,9 @@
 
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::handle::Obj;
+use bpvm_model::name::same_name;
 use bpvm_model::registry::{Global, MAX_NESTING};
+use bpvm_model::types::EnumId;
 use bpvm_model::types::{ClassId, StructId, Type};
 use bpvm_model::value::{DelegateValue, Value};
 use bpvm_platform::with_stack;
@@ -160,13 +162,16 @@ impl<'a> Importer<'a> {
             Type::Float => Value::Float(self.number("a `float`", |digits| digits.parse().ok())?),
             Type::String => Value::String(self.quoted()?),
             Type::Name => Value::Name(self.quoted()?.into()),
-            Type::Enum(id) => {
-                let mut entry = self.word("an enum entry")?;
-                if registry[*id].info.name == entry && self.eat(".") {
-                    entry = self.word("an enum entry")?;
+            _ if let Some(inner) = registry.inside_optional(ty) => {
+                let before = self.rest;
+                if self.word("").is_ok_and(|word| word == "none") {
+                    return Ok(Value::None);
                 }
-                registry.scalar_value(registry.entry_bits(*id, entry)?, ty).unwrap_or(Value::None)
+                self.rest = before;
+                self.value(inner)?
             }
+            Type::Enum(id) => self.entry(*id)?,
+            Type::Struct(_) if let Some(id) = registry.enum_of(ty) => self.entry(id)?,
             Type::Struct(id) => self.fields(*id)?,
             Type::Array(element) => Value::Array(self.list(SQUARE, |it, _| it.value(element))?),
             Type::Set(element) => Value::Set(self.list(SQUARE, |it, _| it.value(element))?),
@@ -176,7 +181,7 @@ impl<'a> Importer<'a> {
                 Ok((key, it.value(&entry.1)?))
             })?),
             Type::Object(_) | Type::Weak(_) | Type::Class(_) | Type::Delegate(_) => {
-                match (self.word("a name or `none`")?, ty) {
+                match (self.global_name("a name or `none`")?, ty) {
                     ("none", _) => Value::None,
                     (name, Type::Class(_)) => Value::Class(registry.class_handle(find_global(
                         self.image,
@@ -188,6 +193,36 @@ impl<'a> Importer<'a> {
                     (name, _) => Value::Object(self.object(name)?.0),
                 }
             }
+        })
+    }
+
+    /// A word, or two if the first is a module.
+    pub fn global_name(&mut self, what: &str) -> Result<&'a str> {
+        let text = self.rest.trim_start();
+        let first = self.word(what)?;
+        if self.rest.starts_with('.')
+            && self.image.registry.modules.iter().any(|it| same_name(it, first))
+        {
+            self.need(".")?;
+            self.word(what)?;
+        }
+        Ok(&text[..text.len() - self.rest.len()])
+    }
+
+    fn entry(&mut self, id: EnumId) -> Result<Value> {
+        let registry = &self.image.registry;
+        let before = self.rest;
+        let info = &registry[id].info;
+        let is_its_name = |name: &str| info.name == name || same_name(info.split_name().1, name);
+        if !(is_its_name(self.global_name("an enum entry")?) && self.eat(".")) {
+            self.rest = before;
+        }
+        let number = registry.entry_bits(id, self.word("an enum entry")?)? as i64;
+        let name = registry[id].name_of(number).cloned().unwrap_or_default();
+        let payload = registry.payload(id, number).filter(|_| self.rest.starts_with('('));
+        Ok(match payload.map(|payload| self.fields(payload.id)).transpose()? {
+            Some(Value::Struct(fields)) => Value::Variant(name, fields),
+            _ => Value::Enum(name),
         })
     }
 
@@ -205,7 +240,14 @@ impl<'a> Importer<'a> {
         let definition = &registry[id];
         if !self.rest.trim_start().starts_with('(') {
             let what = format!("`{}(…)`", definition.info.name);
-            self.token(&what, is_word_letter, |name| (definition.info.name == name).then_some(()))?;
+            let is_its_name = |name: &str| {
+                definition.info.name == name || same_name(definition.info.split_name().1, name)
+            };
+            self.token(
+                &what,
+                |it| is_word_letter(it) || it == '.',
+                |name| is_its_name(name).then_some(()),
+            )?;
         }
         let fields = self.list(["(", ")"], |importer, position| {
             let before = importer.rest;
@@ -245,10 +287,19 @@ impl<'a> Importer<'a> {
         const WITH: &str = ".With(";
         let image = self.image;
         let mut bound = Vec::new();
+        if first == "lambda" && self.rest.starts_with(" in ") {
+            return Err(error!(ErrorKind::Syntax, "a lambda cannot be read from text"));
+        }
         let function = if !self.rest.starts_with(WITH) && self.eat(".") {
-            let (object, class) = self.object(first)?;
-            bound.push(Value::Object(object));
-            image.find_method(class, self.word("a function")?)?
+            let name = self.word("a function")?;
+            match image.registry.function_once_named(None, &format!("{first}.{name}"), false) {
+                Some(of_type) => of_type,
+                None => {
+                    let (object, class) = self.object(first)?;
+                    bound.push(Value::Object(object));
+                    image.find_method(class, name)?
+                }
+            }
         } else {
             find_global(image, "global function", first, Global::function)?
         };

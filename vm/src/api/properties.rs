@@ -4,6 +4,7 @@
 //! as the bytecode has them, so the host gets the same checks, barriers and copy-on-write.
 
 use bpvm_model::error::Result;
+use bpvm_model::registry::StructForm;
 use bpvm_model::types::{ClassId, Type};
 use bpvm_model::value::Value;
 
@@ -20,7 +21,7 @@ fn parse_segment(image: &Image, class: ClassId, importer: &mut Importer<'_>) -> 
     while !importer.is_done() {
         let operand_type = match segment.ty() {
             Type::Object(_) => return importer.need(".").map(|()| segment),
-            &Type::Struct(id) => {
+            &Type::Struct(id) if registry[id].form == StructForm::Plain => {
                 importer.need(".")?;
                 segment.push_field(
                     registry,

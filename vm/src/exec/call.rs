@@ -325,6 +325,7 @@ pub(super) enum LifecycleEvent {
     AfterConstruct,
     BeforeDestroy,
     PostLoad,
+    PostReload,
 }
 
 impl Machine {

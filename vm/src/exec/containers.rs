@@ -123,6 +123,23 @@ impl Machine {
                 Reverse => array.reverse(self)?,
                 Shuffle => array.shuffle(self, |machine, most| machine.random.up_to(most))?,
                 Sort => array.sort(self)?,
+                SortedOrder => {
+                    let layout = self.layout_of(&Type::array(Type::Int));
+                    let built = self.build(|machine, list| {
+                        let list = ArrayPlace::new(list, layout);
+                        let less = |machine: &mut Self, left: *const Slot, right: *const Slot| {
+                            array.is_less(machine, *left, *right)
+                        };
+                        array.with_order(machine, less, |machine, order| {
+                            list.reserve(machine, order.len())?;
+                            for index in order {
+                                list.push(machine, &(index as Slot))?;
+                            }
+                            Ok(())
+                        })
+                    })?;
+                    self.heap.replace(result, built);
+                }
                 SortBy => array.sort_by(self, |machine, left, right| {
                     let slots = |value: *const Slot| {
                         (0..array.kinds().len()).map(move |slot| *value.add(slot))

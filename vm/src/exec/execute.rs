@@ -4,8 +4,10 @@
 //! fault. So a new instruction needs only an arm here to work in both.
 #![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
+use crate::heap::new_text;
 use bpvm_model::bytecode::{Condition, Instruction, Operand, Register};
 use bpvm_model::error::{Error, Result, error, guarded};
+use bpvm_model::fault::Fault;
 use bpvm_model::fault::FaultKind;
 use bpvm_model::types::{ClassId, Slot, SlotKind};
 
@@ -97,6 +99,13 @@ impl Machine {
                     let nothing = || error!(FaultKind::Native, "there is no fault to raise again");
                     return Err(self.call.held_faults.pop().unwrap_or_else(nothing));
                 }
+                (&I::Catch { kind, message }, _) => {
+                    let fault = self.take_caught_fault()?;
+                    let name = new_text(self, self.heap.layouts.name, &fault.kind().to_string())?;
+                    self.heap.replace(frame.at(kind), name);
+                    let text = new_text(self, self.heap.layouts.string, fault.message())?;
+                    self.heap.replace(frame.at(message), text);
+                }
                 (I::Load { result, .. }, Link::Path(path)) => {
                     self.load(path, registers, frame.at(*result))?
                 }
@@ -153,6 +162,14 @@ impl Machine {
         Ok(())
     }
 
+    fn take_caught_fault(&mut self) -> Result<Fault> {
+        let held = self.call.held_faults.pop();
+        let fault = held
+            .ok_or_else(|| error!(FaultKind::Native, "there is no fault to catch"))?
+            .into_fault();
+        if fault.is_cancellation { Err(fault.into()) } else { Ok(fault) }
+    }
+
     unsafe fn execute_on_object(
         &mut self,
         frame: Frame,
@@ -196,6 +213,14 @@ impl Machine {
                     frame.set(
                         result,
                         if self.is(value, code.kinds[source.index()], class) { value } else { 0 },
+                    );
+                }
+                I::IsOfClass { result, source, class } => {
+                    let wanted = Linked::<LinkedClass>::from_slot(frame.get(class));
+                    let kind = code.kinds[source.index()];
+                    frame.set(
+                        result,
+                        wanted.is_some_and(|it| self.is(frame.get(source), kind, it.id)).into(),
                     );
                 }
                 I::Weaken { result, source } => {
@@ -262,9 +287,28 @@ impl Machine {
         class.is_some_and(|class| class.is_a(self.image().class(wanted)))
     }
 
-    /// The slot is an object if its kind says so, and otherwise an array of them.
+    /// The slot is an object if its kind says so, and otherwise an array of objects or of classes.
     unsafe fn check_all_are(&self, slot: Slot, kind: SlotKind, wanted: ClassId) -> Result<()> {
         let wanted = self.image().class(wanted);
+        if kind == SlotKind::Cell {
+            // SAFETY: of the arrays that can be narrowed, only one of classes is not traced.
+            let stranger = unsafe {
+                CellRef::from_slot(slot).and_then(|array| {
+                    let classes = (0..array.length()).filter_map(|index| {
+                        Linked::<LinkedClass>::from_slot(*array.element(index))
+                    });
+                    { classes }.find(|class| !class.is_a(wanted))
+                })
+            };
+            return stranger.map_or(Ok(()), |class| {
+                Err(error!(
+                    FaultKind::Native,
+                    "the native gave `{}`, which is not a `{}`",
+                    class.name(),
+                    wanted.name()
+                ))
+            });
+        }
         // SAFETY: the slot is a live object if its kind says so, and otherwise an array whose
         // elements are objects.
         let stranger = unsafe {

@@ -3,12 +3,13 @@
 //! The new image is built beside the old one, and put in its place only once it is verified. If
 //! making the default objects fails after that, the old one comes back.
 
+use bpvm_model::registry::ClassDefinition;
 use std::sync::Arc;
 
 use bpvm_model::bytecode::{Bytecode, Program, verify};
 use bpvm_model::error::{Error, ErrorKind, Result, error};
-use bpvm_model::registry::{FunctionFlags, PropertyFlags, Registry, Storage};
-use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
+use bpvm_model::registry::{FunctionFlags, Registry, Storage};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId};
 use bpvm_model::value::Value;
 use bpvm_platform::with_stack;
 
@@ -125,26 +126,55 @@ impl Machine {
         for id in definition.properties() {
             let field = &image.registry[id].field;
             let storage = image.registry[id].storage;
-            let value = match field.ty {
-                Type::Object(component) if field.flags.contains(PropertyFlags::COMPONENT) => {
-                    let template = self.default_object(component, depth + 1)?;
-                    let copy = self.copy_template(
-                        image.class(component),
-                        Some(template),
-                        Some(object),
-                        true,
-                    )?;
-                    Value::Object(self.handle_of(copy))
+            let value = match storage {
+                _ if let Some(component) = image.registry.component_class(class.id, id) => {
+                    self.default_component(object, component, depth)?
                 }
-                _ if matches!(storage, Storage::Script) => image.registry.initial_value(field),
+                Storage::Script => image.registry.initial_value(field),
                 _ => continue,
             };
-            self.set_default(object, &[id], &value)?;
+            self.set_default(object, &[id], &value, None)?;
         }
-        for (path, value) in &definition.defaults {
-            self.set_default(object, path, value)?;
+        for &(id, component) in &definition.component_classes {
+            let value = self.default_component(object, component, depth)?;
+            self.set_default(object, &[id], &value, None)?;
+            // What the parents have said of the component holds for the new one too.
+            for ancestor in
+                Vec::from_iter(image.registry.lineage(class.id).skip(1)).into_iter().rev()
+            {
+                self.set_defaults(object, &image.registry[ancestor], |path| path[0] == id)?;
+            }
         }
+        self.set_defaults(object, definition, |_| true)?;
         Ok(object)
+    }
+
+    fn default_component(
+        &mut self,
+        owner: ObjectRef,
+        class: ClassId,
+        depth: usize,
+    ) -> Result<Value> {
+        let template = self.default_object(class, depth + 1)?;
+        let copy = self.copy_template(&template.class(), Some(template), Some(owner), true)?;
+        Ok(Value::Object(self.handle_of(copy)))
+    }
+
+    fn set_defaults(
+        &mut self,
+        object: ObjectRef,
+        class: &ClassDefinition,
+        is_wanted: impl Fn(&[PropertyId]) -> bool,
+    ) -> Result<()> {
+        let whole = class.defaults.iter().map(|(path, value)| (path, value, None));
+        let entries =
+            class.default_entries.iter().map(|(path, [key, value])| (path, value, Some(&**key)));
+        for (path, value, key) in
+            whole.chain(entries).filter(|it| !it.0.is_empty() && is_wanted(it.0))
+        {
+            self.set_default(object, path, value, key)?;
+        }
+        Ok(())
     }
 
     /// Sets the last property of `path`, on the component that the others lead to.
@@ -153,6 +183,7 @@ impl Machine {
         mut object: ObjectRef,
         path: &[PropertyId],
         value: &Value,
+        key: Option<&Value>,
     ) -> Result<()> {
         let image = self.linked_image();
         let class = object.class();
@@ -164,7 +195,7 @@ impl Machine {
                 break;
             }
             if index + 1 == path.len() {
-                let outcome = self.set_whole_property(object, *id, value);
+                let outcome = self.set_property_or_entry(object, *id, key, value);
                 return outcome
                     .map_err(|error| error.about(format_args!("a default of `{}`", class.name())));
             }

@@ -3,7 +3,9 @@
 //! They are ordinary events of `Object`. That is how the library's `Actor` hears of its creation
 //! and its end, although the VM knows no actors.
 
+use crate::image::VirtualSlot;
 use bpvm_model::error::{Error, Result};
+use bpvm_model::handle::Obj;
 use smallvec::{SmallVec, smallvec};
 
 use super::Machine;
@@ -49,6 +51,19 @@ impl Machine {
             self.raise(LifecycleEvent::AfterConstruct, *object, None)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn raise_post_reload(&mut self, object: ObjectRef) -> Result<()> {
+        self.raise(LifecycleEvent::PostReload, object, None)
+    }
+
+    /// The objects whose `PostReload` does something, in the order of the table.
+    pub(crate) fn listeners_for_reload(&self) -> Vec<Obj> {
+        let slot = VirtualSlot { interface: None, index: LifecycleEvent::PostReload as u32 };
+        let listens = |it: &ObjectRef| {
+            it.is_valid() && !it.is_template() && !it.class().dispatch(slot).is_empty
+        };
+        self.live_objects().filter(listens).map(|it| Obj::from_key(self.key_of(it))).collect()
     }
 
     pub(crate) fn construct_parts(&mut self, object: ObjectRef) -> Result<()> {

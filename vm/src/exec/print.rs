@@ -3,6 +3,8 @@
 //! A value may share its parts, and so print far longer than it is. Printing therefore counts
 //! steps, and checks the heap limit as the text grows.
 
+use crate::heap::Unpacked;
+use bpvm_model::registry::Registry;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -89,12 +91,7 @@ impl Machine {
                 Part::Value(register, ty @ (Type::String | Type::Name)) => {
                     pieces.push(Piece::Text(operand(*register, ty).text()))
                 }
-                Part::Value(register, ty) => printer.value(operand(*register, ty))?,
-                Part::Decimals(register, decimals) => {
-                    let value = f64::from_bits(operand(*register, &Type::Float).bits());
-                    let decimals = usize::from(*decimals);
-                    printer.write(format_args!("{value:.decimals$}"));
-                }
+                _ => printer.part(part, &operand)?,
             }
             if printer.text.len() > start {
                 pieces.push(Piece::Printed(start..printer.text.len()));
@@ -158,6 +155,56 @@ impl Printer<'_> {
         self.machine.charge(1 + text_steps(bytes))
     }
 
+    fn part<'a>(
+        &mut self,
+        part: &'a Part,
+        operand: &impl Fn(Register, &'a Type) -> ValueRef<'a>,
+    ) -> Result<()> {
+        match part {
+            Part::Text(text) => self.text.push_str(text),
+            Part::Value(register, ty) => self.whole(operand(*register, ty))?,
+            Part::Decimals(register, decimals) => {
+                let value = f64::from_bits(operand(*register, &Type::Float).bits());
+                let decimals = usize::from(*decimals);
+                self.write(format_args!("{value:.decimals$}"));
+            }
+            Part::Padded(part, padding) => {
+                let start = self.text.len();
+                self.make_room(padding.width.into())?;
+                self.part(part, operand)?;
+                padding.apply(&mut self.text, start);
+            }
+        }
+        Ok(())
+    }
+
+    /// A value that is no part of another. Text then has no quotes, also in an optional.
+    fn whole(&mut self, value: ValueRef<'_>) -> Result<()> {
+        let registry = &self.machine.linked_image().registry;
+        match (value.unpack(registry), value.ty()) {
+            (Unpacked::Optional(Some(inner)), _) => self.whole(inner),
+            (_, Type::String | Type::Name) => {
+                self.make_room(value.text().len())?;
+                self.text.push_str(value.text());
+                Ok(())
+            }
+            _ => self.value(value),
+        }
+    }
+
+    /// Writes what comes before a struct's fields, and gives those. Of an optional, this is only for `none`.
+    fn head<'v>(&mut self, registry: &'v Registry, value: ValueRef<'v>) -> Option<ValueRef<'v>> {
+        let (name, fields) = match (value.unpack(registry), value.ty()) {
+            (Unpacked::Entry(id, number, fields), _) => {
+                (registry[id].name_of(number).map_or("", |it| it), fields)
+            }
+            (Unpacked::Other, Type::Struct(id)) => (&*registry[*id].info.name, Some(value)),
+            _ => ("none", None),
+        };
+        self.text.push_str(name);
+        fields
+    }
+
     fn quote(&mut self, text: &str) {
         self.text.push('"');
         for letter in text.chars() {
@@ -183,8 +230,10 @@ impl Printer<'_> {
                 let text = value.text();
                 self.quote(&text[..text.floor_char_boundary(LONGEST_DESCRIPTION + 4)]);
             }
-            Type::Struct(id) => {
-                self.write(format_args!("{}(", registry[*id].info.name));
+            _ if let Unpacked::Optional(Some(inner)) = value.unpack(registry) => self.key(inner),
+            Type::Struct(_) => {
+                let Some(value) = self.head(registry, value) else { return };
+                self.text.push('(');
                 for (index, (field, value)) in value.fields(registry).enumerate() {
                     let separator = if index == 0 { "" } else { ", " };
                     self.write(format_args!("{separator}{}: ", field.info.name));
@@ -265,8 +314,9 @@ impl Printer<'_> {
     fn compound(&mut self, value: ValueRef<'_>) -> Result<()> {
         let registry = &self.machine.linked_image().registry;
         match value.ty() {
-            Type::Struct(id) => {
-                self.text.push_str(&registry[*id].info.name);
+            _ if let Unpacked::Optional(Some(inner)) = value.unpack(registry) => self.value(inner),
+            Type::Struct(_) => {
+                let Some(value) = self.head(registry, value) else { return Ok(()) };
                 let shows_hidden = self.shows_hidden;
                 let shown =
                     value.fields(registry).filter(|(field, _)| shows_hidden || !field.is_hidden());
@@ -294,12 +344,16 @@ impl Printer<'_> {
             return Ok(());
         };
         let function = delegate.function();
-        if function.is_method() {
+        let copies = function.definition.lambda.as_ref().map(|lambda| lambda.copies);
+        if function.is_method() && copies.is_none() {
             self.object(delegate.receiver());
             self.text.push('.');
+            self.text.push_str(&function.definition.info.name);
+        } else {
+            self.text.push_str(&function.name);
         }
-        self.text.push_str(&function.definition.info.name);
-        let mut fixed = delegate.bound_values().skip(function.is_method().into()).peekable();
+        let unseen = usize::from(function.is_method()) + copies.unwrap_or(0);
+        let mut fixed = delegate.bound_values().skip(unseen).peekable();
         if fixed.peek().is_none() {
             return Ok(());
         }

@@ -157,14 +157,21 @@ impl Machine {
         self.write_segment(object, segment, |machine, slots| machine.write_typed(slots, ty, value))
     }
 
-    /// Sets any stored property, a component too.
-    pub(super) fn set_whole_property(
+    /// Sets any stored property, a component too; or with a key, one entry of a map.
+    pub(super) fn set_property_or_entry(
         &mut self,
         object: ObjectRef,
         property: PropertyId,
+        key: Option<&Value>,
         value: &Value,
     ) -> Result<()> {
-        let segment = Segment::new(self.image(), property);
+        let mut segment = Segment::new(self.image(), property);
+        if let Some(key) = key {
+            if !matches!(segment.ty(), Type::Map(_)) {
+                return Err(error!(ErrorKind::WrongType, "only a map has entries"));
+            }
+            segment.push_operand(&self.image().registry, key.clone())?;
+        }
         self.write_segment(object, &segment, |machine, slots| machine.write_value(slots, value))
     }
 

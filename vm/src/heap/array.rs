@@ -329,22 +329,32 @@ impl ArrayPlace {
     /// # Safety
     /// If the elements are counted, they must be strings or names.
     pub unsafe fn sort(self, mutator: &mut impl Mutator) -> Result<()> {
-        let kind = self.layout.slots[0];
-        self.sort_by(mutator, |mutator, left, right| {
-            // SAFETY: both are elements, and the only counted ones that `Sort` takes are text.
-            unsafe {
-                let left = *left;
-                let right = *right;
-                Ok(match kind {
-                    SlotKind::Float => {
-                        let left = f64::from_bits(left);
-                        let right = f64::from_bits(right);
-                        left < right || right.is_nan() && !left.is_nan()
-                    }
-                    SlotKind::Cell => order_text(mutator, left, right)? == Ordering::Less,
-                    _ => (left as i64) < right as i64,
-                })
+        // SAFETY: the caller has seen to the elements' type, and `sort_by` gives two of them.
+        self.sort_by(mutator, |mutator, left, right| unsafe {
+            self.is_less(mutator, *left, *right)
+        })
+    }
+
+    /// The order of `Sort`.
+    ///
+    /// # Safety
+    /// Both must be elements, of a type that `Sort` takes.
+    #[inline(always)]
+    pub unsafe fn is_less(
+        self,
+        mutator: &mut impl Mutator,
+        left: Slot,
+        right: Slot,
+    ) -> Result<bool> {
+        Ok(match self.layout.slots[0] {
+            SlotKind::Float => {
+                let left = f64::from_bits(left);
+                let right = f64::from_bits(right);
+                left < right || right.is_nan() && !left.is_nan()
             }
+            // SAFETY: the only counted elements that `Sort` takes are text.
+            SlotKind::Cell => (unsafe { order_text(mutator, left, right)? }) == Ordering::Less,
+            _ => (left as i64) < right as i64,
         })
     }
 }

@@ -61,11 +61,32 @@ impl ArrayPlace {
         mutator: &mut M,
         less: impl FnMut(&mut M, *const Slot, *const Slot) -> Result<bool>,
     ) -> Result<()> {
+        self.with_order(mutator, less, |mutator, order| {
+            let stride = self.layout.stride;
+            let bytes = self.bytes(mutator)?;
+            let unsorted = bytes.to_vec();
+            for (element, index) in bytes.chunks_exact_mut(stride).zip(order) {
+                element.copy_from_slice(&unsorted[index * stride..][..stride]);
+            }
+            Ok(())
+        })
+    }
+
+    /// Lends the indices of the elements, in the order that `sort_by` would put those in.
+    pub fn with_order<M: Mutator>(
+        self,
+        mutator: &mut M,
+        less: impl FnMut(&mut M, *const Slot, *const Slot) -> Result<bool>,
+        then: impl FnOnce(&mut M, Vec<usize>) -> Result<()>,
+    ) -> Result<()> {
         // It counts for as long as it is held, since `less` may begin another sort.
         let scratch = self.length().saturating_mul(2 * size_of::<usize>() + self.layout.stride);
         mutator.reserve(scratch)?;
         mutator.heap_mut().bytes += scratch;
-        let outcome = guarded(|| self.merge_sort(mutator, less));
+        let outcome = guarded(|| {
+            let order = self.merge_sort(mutator, less)?;
+            then(mutator, order)
+        });
         mutator.heap_mut().bytes -= scratch;
         outcome
     }
@@ -74,9 +95,8 @@ impl ArrayPlace {
         self,
         mutator: &mut M,
         mut less: impl FnMut(&mut M, *const Slot, *const Slot) -> Result<bool>,
-    ) -> Result<()> {
+    ) -> Result<Vec<usize>> {
         let length = self.length();
-        let stride = self.layout.stride;
         let mut order: Vec<usize> = (0..length).collect();
         let mut merged = Vec::new();
         let mut width = 1;
@@ -95,11 +115,6 @@ impl ArrayPlace {
             merged.clear();
             width *= 2;
         }
-        let bytes = self.bytes(mutator)?;
-        let unsorted = bytes.to_vec();
-        for (element, index) in bytes.chunks_exact_mut(stride).zip(order) {
-            element.copy_from_slice(&unsorted[index * stride..][..stride]);
-        }
-        Ok(())
+        Ok(order)
     }
 }

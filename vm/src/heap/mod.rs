@@ -146,3 +146,5 @@ pub(crate) trait Mutator {
     /// See [`Collector::before_element_changes`].
     fn before_element_changes(&mut self, array: CellRef, index: usize) -> bool;
 }
+
+pub(crate) use value::Unpacked;

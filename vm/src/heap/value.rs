@@ -6,7 +6,9 @@
 #![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use bpvm_model::error::Result;
+use bpvm_model::registry::StructForm;
 use bpvm_model::registry::{Field, Registry};
+use bpvm_model::types::EnumId;
 use bpvm_model::types::{Slot, SlotKind, Type};
 use smallvec::{SmallVec, smallvec};
 
@@ -24,6 +26,14 @@ use crate::image::{CellKind, Function, Image, Linked, LinkedClass};
 pub(crate) struct ValueRef<'a> {
     slots: *const Slot,
     ty: &'a Type,
+}
+
+/// See [`ValueRef::unpack`].
+pub(crate) enum Unpacked<'a> {
+    Optional(Option<ValueRef<'a>>),
+    /// The enum, the entry's number, and its fields as a struct.
+    Entry(EnumId, i64, Option<ValueRef<'a>>),
+    Other,
 }
 
 /// A key and, in a map, its value.
@@ -112,6 +122,28 @@ impl<'a> ValueRef<'a> {
             next = next.wrapping_add(registry.width(&field.ty));
             (field, value)
         })
+    }
+
+    /// What it is, once an optional or an enum with data has been looked into.
+    pub fn unpack(self, registry: &'a Registry) -> Unpacked<'a> {
+        let part = |field: usize, offset: usize| {
+            let Type::Struct(id) = self.ty else { unreachable!("only a struct has a form") };
+            self.part(registry, offset, &registry[*id].fields[field].ty)
+        };
+        match registry.form(self.ty) {
+            Some(StructForm::Optional) => {
+                Unpacked::Optional((self.bits() != 0).then(|| part(1, 1)))
+            }
+            Some(StructForm::Variants(id)) => {
+                let number = self.bits() as i64;
+                Unpacked::Entry(
+                    id,
+                    number,
+                    registry.payload(id, number).map(|it| part(it.field, it.offset)),
+                )
+            }
+            _ => Unpacked::Other,
+        }
     }
 
     /// An array's elements, in order.

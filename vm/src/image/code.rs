@@ -88,7 +88,7 @@ impl Code {
             (Call { .. } | Invoke { .. } | Collect { .. } | Format { .. }, _) => true,
             (New { .. } | Construct { .. } | Delegate { .. } | With { .. }, _) => true,
             (Suspend { .. } | Join { .. } | Listen { .. } | Orphan { .. }, _) => true,
-            (OpenSelect {} | AddArm { .. } | AbandonSelect {}, _) => true,
+            (Catch { .. } | OpenSelect {} | AddArm { .. } | AbandonSelect {}, _) => true,
             _ => false,
         }
     }

@@ -78,10 +78,7 @@ impl Function {
             written.extend((start..inputs.len()).filter(|_| is_written_back));
         }
         let parameters = definition.parameters.iter().map(|parameter| &parameter.ty);
-        let name = match definition.owner {
-            Some(owner) => format!("{}.{}", registry[owner].info.name, definition.info.name),
-            None => definition.info.name.to_string(),
-        };
+        let name = registry.qualified_name_of(&definition);
         let outputs: Box<[_]> =
             definition.result.iter().flat_map(|ty| registry.slot_kinds(ty)).collect();
         let buffer = inputs.iter().chain(&outputs).enumerate();

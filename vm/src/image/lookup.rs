@@ -1,6 +1,8 @@
 //! Finding definitions by name, for the host. A name that is not there gives an error with a hint.
 
 use bpvm_model::error::{Error, Result};
+use bpvm_model::error::{ErrorKind, error};
+use bpvm_model::registry::Registry;
 use bpvm_model::registry::{Global, Member};
 use bpvm_model::types::{ClassId, FunctionId, PropertyId};
 
@@ -61,11 +63,26 @@ pub(crate) fn try_find_global<Id>(
     select: fn(Global) -> Option<Id>,
 ) -> Option<Id> {
     let registry = &image.registry;
+    if let Some(found) = registry.globals_named(name).find_map(select) {
+        return Some(found);
+    }
     let (module, plain) =
         name.rsplit_once('.').map_or((None, name), |(module, plain)| (Some(module), plain));
     let is_in_module =
         |global: &Global| module.is_none_or(|module| registry.info(*global).module == module);
-    registry.globals_named(plain).filter(is_in_module).find_map(select)
+    let in_file = registry.globals_named(plain).filter(is_in_module).find_map(select);
+    in_file.or_else(|| {
+        let mut candidates = in_modules(registry, name).filter_map(select);
+        candidates.next().filter(|_| candidates.next().is_none())
+    })
+}
+
+/// The globals that declared modules have under this name.
+fn in_modules(registry: &Registry, name: &str) -> impl Iterator<Item = Global> {
+    registry
+        .modules
+        .iter()
+        .filter_map(move |module| registry.globals_named(&format!("{module}.{name}")).next())
 }
 
 pub(crate) fn find_global<Id>(
@@ -76,6 +93,13 @@ pub(crate) fn find_global<Id>(
 ) -> Result<Id> {
     let registry = &image.registry;
     try_find_global(image, name, select).ok_or_else(|| {
+        let rivals = in_modules(registry, name).filter(|global| select(*global).is_some());
+        if let Some(first) = rivals.map(|global| registry.info(global).name.as_str()).min() {
+            return error!(
+                ErrorKind::NotFound,
+                "several modules have a {what} `{name}`: name one, as in `{first}`"
+            );
+        }
         let others = registry.globals().filter(|global| select(*global).is_some());
         Error::not_found(
             format_args!("there is no {what}"),

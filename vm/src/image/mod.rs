@@ -120,7 +120,7 @@ impl Image {
             vm: *vm,
             edition: *edition,
             function: function.id,
-            name: function.name.clone(),
+            name: function.definition.lambda.as_ref().map_or(&function.name, |it| &it.key).clone(),
             is_native,
             bound,
             copy_number: 0,

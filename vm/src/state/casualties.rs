@@ -81,10 +81,12 @@ impl Casualties {
             entry.places.iter().zip(&successor.places).filter(|it| it.0.role == Role::Component)
         {
             let Some(component) = owner.component_at(old.offset) else { continue };
-            let class = matching
-                .successor(machine, catalog, &component.class())
-                .map(|it| Type::Object(it.class.id));
-            if new.as_ref().is_none_or(|new| Some(&new.ty) != class.as_ref()) {
+            let class =
+                matching.successor(machine, catalog, &component.class()).map(|it| it.class.id);
+            let registry = &matching.image.registry;
+            let wanted =
+                new.as_ref().and_then(|new| registry.component_class(successor.class.id, new.id));
+            if wanted.is_none() || wanted != class {
                 self.components.push((owner, old.offset));
                 let is_listed = class.is_none() || !component.is_valid();
                 self.objects.extend((!is_listed).then_some((

@@ -62,6 +62,12 @@ impl<'a> Keyed<'a> {
             Shape::Array(element) => json!({ "array": part(element)? }),
             Shape::Set(element) => json!({ "set": part(element)? }),
             Shape::Map(entry) => json!({ "map": [part(&entry.0)?, part(&entry.1)?] }),
+            Shape::Optional(inner) => json!({ "optional": part(inner)? }),
+            Shape::Variants(number, payloads) => {
+                let fields: Json =
+                    payloads.iter().map(|it| it.map(|it| self.structs[it].as_str())).collect();
+                json!({ "variants": [self.enums[*number], fields] })
+            }
             simple => self.schema.spell(simple).into(),
         })
     }
@@ -119,15 +125,22 @@ impl<'a> Keyed<'a> {
             Shape::Class => {
                 input.optional(self.classes.len())?.map(|it| self.classes[it].as_str()).into()
             }
-            Shape::Enum(number) => {
+            Shape::Optional(inner) if input.flag()? => self.read(input, inner, depth)?,
+            Shape::Optional(_) => Json::Null,
+            Shape::Enum(number) | Shape::Variants(number, _) => {
                 let value = input.int()?;
                 let entries = &self.schema.enums[*number].entries;
-                entries
+                let name = entries
                     .iter()
                     .find(|it| it.1 == value)
                     .or(entries.first())
-                    .map(|it| it.0.as_str())
-                    .into()
+                    .map(|it| it.0.as_str());
+                match shape.payload(value).zip(name) {
+                    Some((fields, name)) => {
+                        json!({ name: self.read(input, &Shape::Struct(fields), depth + 1)? })
+                    }
+                    None => name.into(),
+                }
             }
             Shape::Struct(number) => {
                 let fields = self.schema.structs[*number].fields.iter().zip(&self.fields[*number]);
@@ -173,9 +186,32 @@ impl<'a> Keyed<'a> {
                 output.number(value.as_u64().ok_or_else(wrong)?.saturating_mul(2).saturating_add(1))
             }
             (Shape::Class, _) => output.optional(Some(position(&self.classes, value)?)),
-            (Shape::Enum(number), Json::String(name)) => {
-                let entry = self.schema.enums[*number].entries.iter().find(|it| it.0 == **name);
-                output.int(entry.ok_or_else(wrong)?.1);
+            (Shape::Optional(_), Json::Null) => output.flag(false),
+            (Shape::Optional(inner), _) => {
+                output.flag(true);
+                self.write(output, inner, value)?;
+            }
+            (Shape::Enum(number) | Shape::Variants(number, _), _) => {
+                let (name, given) = match value {
+                    Json::String(name) => (name, None),
+                    Json::Object(entry) if entry.len() == 1 => {
+                        entry.iter().map(|it| (it.0, Some(it.1))).next().ok_or_else(wrong)?
+                    }
+                    _ => return Err(wrong()),
+                };
+                let entry = self.schema.enums[*number]
+                    .entries
+                    .iter()
+                    .find(|it| it.0 == **name)
+                    .ok_or_else(wrong)?;
+                output.int(entry.1);
+                match (shape.payload(entry.1), given) {
+                    (Some(fields), Some(given)) => {
+                        self.write(output, &Shape::Struct(fields), given)?
+                    }
+                    (None, None) => {}
+                    _ => return Err(wrong()),
+                }
             }
             (Shape::Struct(number), Json::Object(given)) => {
                 let fields = &self.schema.structs[*number].fields;
@@ -338,6 +374,13 @@ fn parse_shape(types: &Json, shape: &Json) -> Result<Shape> {
             Some(("array", element)) => Shape::Array(part(element)?.into()),
             Some(("set", element)) => Shape::Set(part(element)?.into()),
             Some(("map", entry)) => Shape::Map((part(&entry[0])?, part(&entry[1])?).into()),
+            Some(("optional", inner)) => Shape::Optional(part(inner)?.into()),
+            Some(("variants", parts)) => {
+                let payload =
+                    |name: &Json| (!name.is_null()).then(|| named("structs", name)).transpose();
+                let payloads = parts[1].as_array().into_iter().flatten().map(payload);
+                Shape::Variants(named("enums", &parts[0])?, payloads.collect::<Result<_>>()?)
+            }
             _ if shape == "component" => Shape::Object,
             _ if let Some((simple, _)) = Shape::SIMPLE.iter().find(|(_, name)| shape == name) => {
                 simple.clone()

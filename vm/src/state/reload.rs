@@ -28,6 +28,7 @@ const POLICY: Policy = Policy {
     must_fit: false,
     is_trusted: true,
     find_class: Registry::class_succeeding,
+    find_lambda: Registry::lambda_succeeding,
     ..Policy::EVERYTHING
 };
 
@@ -63,7 +64,8 @@ struct Departure {
 }
 
 /// No call may be under way. After an error the old scripts are in place.
-pub(crate) fn reload(machine: &mut Machine, program: Program) -> Result<Migration> {
+pub(crate) fn reload(machine: &mut Machine, mut program: Program) -> Result<Migration> {
+    program.registry.follow_lambdas(&machine.image().registry);
     // Garbage needs no new home, and its loss no report.
     machine.collect_everything();
     let mut edition = machine

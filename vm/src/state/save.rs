@@ -16,7 +16,7 @@ use super::codec::{
 use crate::exec::{Machine, Root};
 use crate::heap::ObjectRef;
 
-pub(super) const FORMAT: Format = Format { name: "save game", mark: *b"BPVMSAVE", version: 1 };
+pub(super) const FORMAT: Format = Format { name: "save game", mark: *b"BPVMSAVE", version: 2 };
 
 /// A save game outlives the scripts that wrote it, so it holds only contents, and loads whatever still fits.
 const POLICY: Policy = Policy {

@@ -19,7 +19,7 @@ use crate::exec::{Listener, Machine};
 use crate::heap::{ObjectRef, ObjectState};
 use crate::image::{Copied, Image, Treatment};
 
-const FORMAT: Format = Format { name: "snapshot", mark: *b"BPVMSNAP", version: 1 };
+const FORMAT: Format = Format { name: "snapshot", mark: *b"BPVMSNAP", version: 2 };
 
 /// A snapshot is for the same scripts, and what follows a restore has to be what would have followed.
 pub(super) const SNAPSHOT_POLICY: Policy = Policy::EVERYTHING;

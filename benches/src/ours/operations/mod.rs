@@ -10,6 +10,9 @@ use bpvm_bench_common::{Failure, Operation, read_program};
 /// Sets a row up. `None` if it is not one of these.
 pub fn prepare(tier: Tier, row: &str) -> Result<Option<Operation>, Failure> {
     let builder = Vm::builder().with_stdlib().tier(tier);
+    if let Some(function) = row.strip_prefix("language_") {
+        return language(builder.build()?, function).map(Some);
+    }
     let mut vm = builder.register::<natives::Body>().build()?;
     vm.load_source("operations.bp", &read_program("bp", "operations")?)?;
     match row.split_once('_') {
@@ -19,4 +22,13 @@ pub fn prepare(tier: Tier, row: &str) -> Result<Option<Operation>, Failure> {
         Some(("state", name)) => world::state(vm, name),
         _ => Ok(None),
     }
+}
+
+/// A function of `language.bp`, which takes its number of passes.
+fn language(mut vm: Vm, function: &str) -> Result<Operation, Failure> {
+    vm.load_source("language.bp", &read_program("bp", "language")?)?;
+    let function = function.to_owned();
+    Ok(Box::new(move |passes| {
+        Ok(vm.call_by_name(None, &format!("{function} {passes}"))?.return_value::<i64>()? as f64)
+    }))
 }

@@ -13,13 +13,19 @@ pub struct Surroundings<'s> {
     /// Whether the cursor is in a comment, a number or a string's text.
     pub is_in_literal: bool,
     pub previous: Option<Token<'s>>,
+    /// The name before that, if it is a dot.
+    pub qualifier: Option<&'s str>,
+    /// The module that the file is in.
+    pub module: Option<&'s str>,
+    /// The modules that it `use`s as a whole.
+    pub used: Vec<&'s str>,
     pub follows_value: bool,
     /// The innermost bracket.
     pub bracket: Region,
     /// The statement's first token that is no modifier or attribute.
     pub head: Option<Token<'s>>,
     pub has_override: bool,
-    /// The name of the blueprint, interface or struct around it.
+    /// The name of the type around it.
     pub owner: Option<Span>,
     pub call: Option<OpenCall<'s>>,
 }
@@ -115,6 +121,12 @@ impl<'s> Mender<'_, 's> {
             word,
             is_in_literal,
             previous: self.previous(),
+            qualifier: match self.tokens[..] {
+                [.., (_, Token::Identifier(name), _), (_, Token::Dot, _)] => Some(name),
+                _ => None,
+            },
+            module: self.names_after(Token::Module).next(),
+            used: self.names_after(Token::Use).collect(),
             follows_value: self.follows_value(),
             bracket: self.frame.region,
             head: statement.item.head,
@@ -124,6 +136,18 @@ impl<'s> Mender<'_, 's> {
             owner,
             call: self.open_call(),
         }
+    }
+
+    /// The plain names that follow a keyword, up to the cursor.
+    fn names_after(&self, keyword: Token<'s>) -> impl Iterator<Item = &'s str> {
+        self.tokens.array_windows().filter_map(move |tokens| match *tokens {
+            [(_, first, _), (_, Token::Identifier(name), _), (_, Token::Semicolon, _)]
+                if first == keyword =>
+            {
+                Some(name)
+            }
+            _ => None,
+        })
     }
 
     fn open_call(&self) -> Option<OpenCall<'s>> {

@@ -39,6 +39,8 @@ struct Frame<'s> {
     region: Region,
     /// The position of the first token after its bracket.
     inside: usize,
+    /// Whether it is a lambda's block, after which its expression goes on.
+    is_lambda: bool,
     item: Item<'s>,
 }
 
@@ -91,7 +93,7 @@ pub fn mend<'s>(file: &File<'s>, interest: Interest) -> Mended<'s> {
     let mut mender = Mender {
         file,
         tokens: Vec::with_capacity(written.len()),
-        frame: Frame { region: Region::File, inside: 0, item: Item::default() },
+        frame: Frame { region: Region::File, inside: 0, is_lambda: false, item: Item::default() },
         outer: Vec::new(),
         lacks_braces: !lexer.open_blocks.is_empty(),
         has_closed_type: false,
@@ -172,7 +174,16 @@ impl<'s> Mender<'_, 's> {
             OpenCurly if self.frame.region == Region::Text => {
                 self.enter(Region::Interpolation, spanned)
             }
+            OpenCurly if self.previous() == Some(FatArrow) => self.enter(Region::Block, spanned),
             OpenCurly if self.is_in_text() => {}
+            // With space before it, it is a conditional whose rest has yet to be typed.
+            Optional if start > self.end() => self.push((start, Question, end)),
+            OpenLambda => self.enter(Region::Round, spanned),
+            Semicolon if self.frame.region == Region::Entries => {
+                self.push(spanned);
+                self.frame.region = Region::Members;
+                self.begin_item();
+            }
             OpenCurly => self.open_block(spanned),
             OpenRound => {
                 self.frame.item.is_creating = false;
@@ -233,15 +244,19 @@ impl<'s> Mender<'_, 's> {
     }
 
     fn enter(&mut self, region: Region, bracket: Spanned<'s>) {
+        let is_lambda = region == Region::Block && self.previous() == Some(Token::FatArrow);
         self.push(bracket);
-        let inner = Frame { region, inside: self.tokens.len(), item: Item::default() };
+        let inner = Frame { region, is_lambda, inside: self.tokens.len(), item: Item::default() };
         self.outer.push(std::mem::replace(&mut self.frame, inner));
         self.begin_item();
     }
 
     fn leave(&mut self) {
         let Some(outer) = self.outer.pop() else { return };
-        let Frame { region, inside, .. } = std::mem::replace(&mut self.frame, outer);
+        let Frame { region, inside, is_lambda, .. } = std::mem::replace(&mut self.frame, outer);
+        if is_lambda {
+            return;
+        }
         let is_body = region == Region::Block && self.frame.region != Region::Block;
         let is_wanted = || match self.interest {
             Interest::Everything => true,
@@ -337,6 +352,7 @@ impl<'s> Mender<'_, 's> {
             head if self.is_among_arms() && !matches!(head, Some(Case | Default)) => {
                 self.tokens.truncate(item.start)
             }
+            Some(Module | Use) => self.add(&[Semicolon]),
             Some(head) if opens_block(head, region) => self.add(&[OpenCurly, CloseCurly]),
             Some(Const | Default) if !item.has_value => {
                 self.add(&[Assign, Identifier(""), Semicolon])

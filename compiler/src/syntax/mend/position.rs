@@ -48,6 +48,9 @@ impl<'s> Mender<'_, 's> {
     pub(super) fn follows_type_name(&self) -> bool {
         use Token::*;
         let Some(Identifier(name)) = self.previous() else { return false };
+        if self.tokens[..self.frame.inside].last().is_some_and(|it| it.1 == OpenLambda) {
+            return true;
+        }
         let nearest = self.frames().find(|it| it.item.has_value || it.region.holds_items());
         let header = nearest.filter(|it| !it.item.has_value).and_then(|it| it.item.head);
         matches!(header, Some(Var | Let | Const | Function | Event | Dispatcher))

@@ -3,6 +3,7 @@
 //! `OpenLevel` only notes the wish. The level changes at the end of the frame, when none of the
 //! code that it ends is running.
 
+use super::subsystem::Subsystem;
 use bpvm::{Class, Obj, Result, Runtime, Stored, UClass, ufunctions};
 
 use super::game_instance::GameInstance;
@@ -245,7 +246,7 @@ impl Levels {
     fn close(runtime: &mut Runtime) -> Result<()> {
         let ends_with_level = |runtime: &mut Runtime, object: Option<Obj>| {
             let instance = World::of(runtime).ok().and_then(|world| world.instance);
-            !object.is_some_and(|object| GameInstance::holds(runtime, instance, object))
+            !object.is_some_and(|object| outlasts_levels(runtime, instance, object))
         };
         cancel_tasks(runtime, ends_with_level)?;
         // The level and then its rules go last, so that the others' `EndPlay` can still use them.
@@ -256,8 +257,7 @@ impl Levels {
         }
         cancel_tasks(runtime, ends_with_level)?;
         let instance = World::of(runtime)?.instance;
-        let is_lasting =
-            |runtime: &mut Runtime, object| GameInstance::holds(runtime, instance, object);
+        let is_lasting = |runtime: &mut Runtime, object| outlasts_levels(runtime, instance, object);
         Schedule::retain(runtime, |runtime, action| match *action {
             Action::Ring(alarm) if !Alarm::outlives_level(runtime, alarm, is_lasting) => {
                 Alarm::stop(runtime, alarm);
@@ -281,4 +281,12 @@ impl Levels {
         })?;
         Players::rejoin(runtime)
     }
+}
+
+fn outlasts_levels(
+    runtime: &mut Runtime,
+    instance: Option<Obj<GameInstance>>,
+    object: Obj,
+) -> bool {
+    GameInstance::holds(runtime, instance, object) || Subsystem::holds(runtime, object)
 }

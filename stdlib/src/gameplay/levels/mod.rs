@@ -4,3 +4,4 @@
 
 pub mod game_instance;
 pub mod level;
+pub mod subsystem;

@@ -36,6 +36,8 @@ operations! {
         KeyAt,
         /// The value at a position that `NextEntry` gave.
         ValueAt,
+        /// The indices of an array's elements, in the order that `Sort` would put those in.
+        SortedOrder,
         /// A dispatcher's `Bind`.
         Bind,
         /// A dispatcher's `Unbind`.
@@ -77,6 +79,7 @@ impl ContainerOperation {
                 | ToArray
                 | Union
                 | Values
+                | SortedOrder
                 | NextEntry
                 | KeyAt
                 | ValueAt
@@ -115,6 +118,7 @@ impl ContainerOperation {
                     RemoveAt | RemoveAtSwap => (vec![("Index", int)], None),
                     Resize => (vec![("Count", int), ("Fill", element)], None),
                     Sort if is_ordered => (vec![], None),
+                    SortedOrder if is_ordered => (vec![], Some(Type::array(int))),
                     SortBy => (vec![("Less", Type::delegate(vec![element; 2], bool))], None),
                     Swap => (vec![("First", int.clone()), ("Second", int)], None),
                     Bind | Unbind if is_dispatcher => (vec![("Listener", element)], None),

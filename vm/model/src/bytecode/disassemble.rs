@@ -3,6 +3,7 @@
 //! It is for people, and nothing reads it back. An instruction prints from its list of operands, so
 //! a new one needs nothing here unless it has a new kind of operand.
 
+use crate::registry::Lambda;
 use std::fmt::{Debug, Write};
 use std::sync::Arc;
 
@@ -150,6 +151,14 @@ impl Show for Arc<Value> {
             Value::String(text) => format!("{text:?}"),
             Value::Name(name) => format!("{name:?}"),
             Value::Enum(entry) => entry.to_string(),
+            Value::Delegate(delegate) => {
+                let name = delegate.name.split(Lambda::MARK).next().unwrap_or_default().trim_end();
+                if delegate.bound.is_empty() {
+                    name.to_owned()
+                } else {
+                    format!("{name}.With(…)")
+                }
+            }
             Value::Class(class) => listing
                 .registry
                 .class_of_handle(*class)
@@ -209,6 +218,9 @@ impl Show for Part {
         match self {
             Self::Text(text) => format!("{text:?}"),
             Self::Value(register, _) => register.show(listing),
+            Self::Padded(part, padding) => {
+                format!("{}:{:?} {}", part.show(listing), padding.alignment, padding.width)
+            }
             Self::Decimals(register, decimals) => format!("{}:.{decimals}", register.show(listing)),
         }
     }

@@ -257,6 +257,9 @@ impl<'a> Effects<'a> {
             Type::Array(element) if matches!(**element, Type::Object(_)) => {
                 self.write(result, &Type::array(Type::Object(class)))
             }
+            Type::Array(element) if matches!(**element, Type::Class(_)) => {
+                self.write(result, &Type::array(Type::Class(class)))
+            }
             _ => self.refuse("no objects"),
         }
     }
@@ -357,8 +360,12 @@ impl<'a> Effects<'a> {
     }
 
     pub fn format(&mut self, result: Register, parts: &[Part]) -> Checked {
-        for part in parts {
+        for mut part in parts {
+            if let Part::Padded(padded, _) = part {
+                part = padded;
+            }
             match part {
+                Part::Padded(..) => return self.refuse("a part is padded twice"),
                 Part::Text(_) => {}
                 Part::Value(register, ty) => self.read(*register, ty)?,
                 Part::Decimals(register, _) => self.read(*register, &Type::Float)?,

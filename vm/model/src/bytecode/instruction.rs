@@ -167,6 +167,11 @@ instructions! { it;
     Report {} => Ok(());
     /// Raises again the fault that a handler holds.
     Rethrow {} => it.stop();
+    /// Takes the fault that a handler holds, and goes on. A cancellation is raised again.
+    Catch { kind: Register, message: Register } => {
+        it.write(*kind, &Type::Name)?;
+        it.write(*message, &Type::String)
+    };
 
     /// Reads a place.
     Load { result: Register, place: Place } => {
@@ -217,7 +222,13 @@ instructions! { it;
         let is_class = it.instance_or_class(*source, *class)?;
         it.write(*result, &if is_class { Type::Class(*class) } else { Type::Object(*class) })
     };
-    /// An object, or an array of objects, typed as a narrower class. Faults if one is not.
+    /// As `Condition::Is`, with a class value. Nothing is of a class that is `none`.
+    IsOfClass { result: Register, source: Register, class: Register } => {
+        it.instance_or_class(*source, ClassId::OBJECT)?;
+        it.class_value(*class)?;
+        it.write(*result, &Type::Bool)
+    };
+    /// An object, or an array of objects or classes, typed as a narrower class. Faults if one is not.
     Narrow { result: Register, source: Register, class: ClassId } => {
         it.narrow(*result, *source, *class)
     };
@@ -238,11 +249,9 @@ instructions! { it;
     /// A delegate with leading arguments fixed.
     With { result: Register, delegate: Register, arguments: Box<[Register]> } => {
         let signature = it.delegate(*delegate)?;
-        let Some((fixed, rest)) = signature.parameters.split_at_checked(arguments.len()) else {
-            return it.refuse("too many arguments");
-        };
-        it.arguments(arguments, fixed.iter())?;
-        it.write(*result, &Type::delegate(rest.to_vec(), signature.result.clone()))
+        let rest = signature.without_first(arguments.len()).ok_or("too many arguments")?;
+        it.arguments(arguments, signature.parameters[..arguments.len()].iter())?;
+        it.write(*result, &rest)
     };
 
     // A wait is started by a latent `Call`, `Join`, `Listen`, `Orphan` or `CloseSelect`. The very
@@ -276,6 +285,12 @@ instructions! { it;
     } => {
         it.named_callee(*function, *dispatch, *object)?;
         it.write(*result, &Type::Int)
+    };
+    /// Comes after a call of a latent delegate, whose function may be of any sort. It gives the task
+    /// if there is a register for that. Otherwise it leaves a wait only if the function is latent.
+    Invoked { delegate: Register, task: Option<Register> } => {
+        it.delegate(*delegate)?;
+        it.result(*task, task.and(Some(&Type::Int)))
     };
     /// Starts to wait for a task.
     Join { task: Register } => it.read(*task, &Type::Int);

@@ -15,8 +15,8 @@ mod flow;
 mod geometry;
 mod instruction;
 mod operands;
-
 mod verify;
+mod wait_pairs;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -28,8 +28,11 @@ pub use effects::Effect;
 pub use flow::Flow;
 pub use geometry::GeometryOperation;
 pub use instruction::Instruction;
-pub use operands::{Condition, Dispatch, Label, Operand, Part, Place, PlaceRoot, Register, Step};
+pub use operands::{
+    Alignment, Condition, Dispatch, Label, Operand, Padding, Part, Place, PlaceRoot, Register, Step,
+};
 pub use verify::verify;
+pub use wait_pairs::{Version, pair_waits};
 
 use crate::name::Name;
 use crate::registry::Registry;

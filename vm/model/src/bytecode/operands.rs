@@ -106,4 +106,43 @@ pub enum Part {
     Value(Register, Type),
     /// A float with this many decimals.
     Decimals(Register, u8),
+    /// Another part, filled up to a width.
+    Padded(Box<Part>, Padding),
+}
+
+/// How text is filled up to a width, which counts characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Padding {
+    pub width: u16,
+    pub alignment: Alignment,
+}
+
+/// Where the text stands in its width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alignment {
+    Left,
+    Centre,
+    Right,
+    /// At the right, with zeros between a number's sign and its digits.
+    Zeros,
+}
+
+impl Padding {
+    /// Fills up the text from `start` on.
+    pub fn apply(self, text: &mut String, start: usize) {
+        let width = usize::from(self.width);
+        let missing = width - text[start..].chars().take(width).count();
+        let digits = start + usize::from(text[start..].starts_with('-'));
+        let before = match self.alignment {
+            Alignment::Left => 0,
+            Alignment::Centre => missing / 2,
+            // `inf` and `NaN` get spaces.
+            Alignment::Zeros if text[digits..].starts_with(|it: char| it.is_ascii_digit()) => {
+                return text.insert_str(digits, &"0".repeat(missing));
+            }
+            Alignment::Right | Alignment::Zeros => missing,
+        };
+        text.insert_str(start, &" ".repeat(before));
+        text.extend(std::iter::repeat_n(' ', missing - before));
+    }
 }

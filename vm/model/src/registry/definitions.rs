@@ -3,6 +3,7 @@
 //! Native and script definitions have the same form, so the compiler and reflection treat them
 //! alike. What only Rust has, such as a thunk, is an opaque `Native`.
 
+use super::{Global, Lambda, StructForm, Variants};
 use std::any::Any;
 use std::sync::Arc;
 
@@ -29,6 +30,8 @@ pub struct Info {
     /// For a global or a method of a value, how many loads of scripts came before it. A reload
     /// compiles all of them at once, and needs this to keep later names from earlier files.
     pub load: u32,
+    /// For a global, whether only its own module may use it.
+    pub is_private: bool,
 }
 
 /// Who may use a member from script.
@@ -121,6 +124,10 @@ pub struct ClassDefinition {
     pub members: IndexMap<Name, Member, foldhash::fast::RandomState>,
     /// Other defaults for inherited properties, each reached through any components before it.
     pub defaults: Vec<(Vec<PropertyId>, Arc<Value>)>,
+    /// The same for single entries of maps, each with its key. They come after the other defaults.
+    pub default_entries: Vec<(Vec<PropertyId>, [Arc<Value>; 2])>,
+    /// The child classes that it has chosen for inherited components.
+    pub component_classes: Vec<(PropertyId, ClassId)>,
     /// Its Rust struct, if it declares one.
     pub native: Option<Native>,
 }
@@ -282,6 +289,10 @@ pub struct FunctionDefinition {
     pub result: Option<Type>,
     /// The parent's and the interfaces' functions that it stands in for.
     pub overrides: Vec<FunctionId>,
+    /// For a function of a struct or an enum, or a `static` one, the type that it is declared in.
+    pub home: Option<Global>,
+    /// What it is known by, if it is a lambda.
+    pub lambda: Option<Arc<Lambda>>,
     /// Its Rust body, if it has one.
     pub native: Option<Native>,
 }
@@ -312,16 +323,14 @@ impl FunctionDefinition {
             })
     }
 
-    /// The type of a delegate to it with `skipped` parameters fixed; none if any is written back,
-    /// or if it is latent.
+    /// The type of a delegate to it with `skipped` parameters fixed; none if any is written back.
     pub fn delegate_type(&self, skipped: usize) -> Option<Type> {
-        if self.parameters.iter().any(Field::is_written_back)
-            || self.flags.contains(FunctionFlags::LATENT)
-        {
+        if self.parameters.iter().any(Field::is_written_back) {
             return None;
         }
         let parameters = self.parameters.get(skipped..)?.iter().map(|it| it.ty.clone()).collect();
-        Some(Type::delegate(parameters, self.result.clone()))
+        let is_latent = self.flags.contains(FunctionFlags::LATENT);
+        Some(Type::any_delegate(parameters, self.result.clone(), is_latent))
     }
 }
 
@@ -332,6 +341,8 @@ pub struct StructDefinition {
     pub info: Info,
     /// Its fields, in order.
     pub fields: Vec<Field>,
+    /// Whether scripts see it as a struct, an optional or an enum.
+    pub form: StructForm,
     /// Whether `+ - * /` work on it field by field.
     pub is_vector: bool,
     /// Its fields' types with nested structs flattened: one per slot.
@@ -349,7 +360,9 @@ impl StructDefinition {
 
     /// The position of the field with this name, whatever its case.
     pub fn field_index(&self, name: &str) -> Option<usize> {
-        self.fields.iter().position(|field| field.info.name == name)
+        // Setting a part of an optional or an entry could make it a value that no script can.
+        let position = self.fields.iter().position(|field| field.info.name == name);
+        position.filter(|_| self.form == StructForm::Plain)
     }
 }
 
@@ -360,6 +373,8 @@ pub struct EnumDefinition {
     pub info: Info,
     /// Its entries by name, in order; never empty.
     pub entries: IndexMap<Name, (Info, i64), foldhash::fast::RandomState>,
+    /// How its values lie in slots, if any entry has data.
+    pub variants: Option<Variants>,
 }
 
 impl EnumDefinition {

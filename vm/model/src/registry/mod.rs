@@ -4,10 +4,12 @@
 //! and the linker takes the additions over, all or none.
 
 mod definitions;
+mod lambdas;
 mod naming;
 mod relations;
 mod renames;
 mod saved;
+mod sums;
 mod values;
 
 use std::ops::{Index, IndexMut};
@@ -15,6 +17,8 @@ use std::sync::Arc;
 
 pub use definitions::*;
 use indexmap::IndexMap;
+pub use lambdas::Lambda;
+pub use sums::{Payload, StructForm, Variants};
 
 use crate::handle::VmId;
 use crate::name::{Name, Spelling};
@@ -76,6 +80,14 @@ pub struct Registry {
     /// Several to a name, oldest first, since a script's global hides a library's.
     globals: IndexMap<Name, Vec<Global>, foldhash::fast::RandomState>,
     extensions: foldhash::HashMap<Type, Vec<FunctionId>>,
+    /// The `static` functions of each type.
+    statics: foldhash::HashMap<Global, Vec<FunctionId>>,
+    /// The struct that `T?` is, for each `T` that has been asked for.
+    optionals: foldhash::HashMap<Type, StructId>,
+    lambdas: foldhash::HashMap<Arc<str>, FunctionId>,
+    lambda_successors: foldhash::HashMap<Arc<str>, FunctionId>,
+    /// The modules that scripts have declared. A global in one is named `Module.Name`.
+    pub modules: foldhash::HashSet<Arc<str>>,
     pub rust_types: foldhash::HashMap<std::any::TypeId, Global>,
     /// What has been registered, so that naming an item twice does no harm.
     pub registered: foldhash::HashSet<std::any::TypeId>,
@@ -96,6 +108,11 @@ macro_rules! tables {
                     $($table: Vec::new(),)*
                     globals: IndexMap::default(),
                     extensions: foldhash::HashMap::default(),
+                    statics: foldhash::HashMap::default(),
+                    optionals: foldhash::HashMap::default(),
+                    lambdas: foldhash::HashMap::default(),
+                    lambda_successors: foldhash::HashMap::default(),
+                    modules: foldhash::HashSet::default(),
                     rust_types: foldhash::HashMap::default(),
                     registered: foldhash::HashSet::default(),
                     unasked_methods: foldhash::HashSet::default(),
@@ -251,6 +268,26 @@ impl Registry {
         self.extensions.get(receiver).map_or(&[], Vec::as_slice)
     }
 
+    pub fn add_static(&mut self, home: Global, function: FunctionId) {
+        self.statics.entry(home).or_default().push(function);
+    }
+
+    /// The `static` functions that a type declares itself.
+    pub fn statics(&self, home: Global) -> &[FunctionId] {
+        self.statics.get(&home).map_or(&[], Vec::as_slice)
+    }
+
+    /// The class that a component has in objects of this class, unless the property is no component.
+    pub fn component_class(&self, class: ClassId, property: PropertyId) -> Option<ClassId> {
+        let field = &self[property].field;
+        let Type::Object(declared) = field.ty else { return None };
+        if !field.flags.contains(PropertyFlags::COMPONENT) {
+            return None;
+        }
+        let mut chosen = self.lineage(class).flat_map(|class| &self[class].component_classes);
+        Some(chosen.find(|it| it.0 == property).map_or(declared, |it| it.1))
+    }
+
     /// The class, its parent, and so on up to `Object`.
     pub fn lineage(&self, class: ClassId) -> impl Iterator<Item = ClassId> + use<'_> {
         std::iter::successors(Some(class), |class| self[*class].parent)
@@ -262,9 +299,17 @@ impl Registry {
         self.lineage(class).chain(interfaces)
     }
 
-    /// The members with this name whatever its case, nearest first.
+    /// The members with this name whatever its case, nearest first. One that the library has added
+    /// since the first release comes last, so that it hides no interface's.
     pub fn members_named(&self, class: ClassId, name: &str) -> impl Iterator<Item = Member> {
-        self.supertypes(class).filter_map(move |class| Some(self[class].member(name)?.1))
+        let is_contested = Info::is_name_of_later_addition(name);
+        let all = move || {
+            self.supertypes(class).filter_map(move |class| Some(self[class].member(name)?.1))
+        };
+        let is_later =
+            move |member: &Member| is_contested && self.member_info(*member).is_library();
+        let later = is_contested.then(all).into_iter().flatten().filter(is_later);
+        all().filter(move |member| !is_later(member)).chain(later)
     }
 
     /// The names of the members that the class declares or inherits, and scripts see.
@@ -295,6 +340,10 @@ impl Registry {
                 found.push(function);
             }
         }
+        // An override that fits an interface's member is only that.
+        if found.len() > 1 {
+            found.retain(|function| !self[*function].info.is_later_addition());
+        }
         found
     }
 
@@ -316,10 +365,18 @@ impl Registry {
 
     /// `Class.Function`, or a global function's name.
     pub fn qualified_name(&self, function: FunctionId) -> String {
-        let FunctionDefinition { info, owner, .. } = &self[function];
-        match owner {
-            Some(owner) => format!("{}.{}", self[*owner].info.name, info.name),
-            None => info.name.to_string(),
+        self.qualified_name_of(&self[function])
+    }
+
+    /// The same for a definition that need not be in the registry.
+    pub fn qualified_name_of(
+        &self,
+        FunctionDefinition { info, owner, home, lambda, .. }: &FunctionDefinition,
+    ) -> String {
+        match (lambda, owner.map(Global::Class).or(*home)) {
+            (Some(lambda), _) => format!("lambda in {}", lambda.within),
+            (None, Some(home)) => format!("{}.{}", self.info(home).name, info.name),
+            (None, None) => info.name.to_string(),
         }
     }
 }

@@ -11,6 +11,21 @@ impl Info {
     pub fn is_library(&self) -> bool {
         self.is_native && self.module == "bpvm"
     }
+
+    /// Whether it is a member that the library has added to its classes since the first release. A
+    /// script from before may have a global or an interface's member of its name, which keeps its meaning.
+    pub fn is_later_addition(&self) -> bool {
+        Self::is_name_of_later_addition(&self.name) && self.is_library()
+    }
+
+    pub(super) fn is_name_of_later_addition(name: &str) -> bool {
+        name.eq_ignore_ascii_case("PostReload")
+    }
+
+    /// The module that a global is declared in, if any, and its name there.
+    pub fn split_name(&self) -> (Option<&str>, &str) {
+        self.name.split_once('.').map_or((None, &self.name), |(module, name)| (Some(module), name))
+    }
 }
 
 impl Registry {

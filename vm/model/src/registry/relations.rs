@@ -22,6 +22,7 @@ impl Registry {
             (Type::Delegate(from), Type::Delegate(to)) => {
                 let mut parameters = from.parameters.iter().zip(&to.parameters);
                 from.parameters.len() <= to.parameters.len()
+                    && (to.is_latent || !from.is_latent)
                     && parameters.all(|(taken, given)| self.is_assignable(given, taken))
                     && match (&from.result, &to.result) {
                         (Some(from), Some(to)) => self.is_assignable(from, to),
@@ -118,7 +119,11 @@ impl Registry {
         definition.depth = depth;
         definition.is_traced = is_traced;
         definition.is_key = is_key;
-        Ok(())
+        // A delegate among its own fields may have named its optional already.
+        match self.optionals.get(&Type::Struct(id)) {
+            Some(optional) => self.lay_out_optional(*optional, &Type::Struct(id)),
+            None => Ok(()),
+        }
     }
 
     /// The type as scripts spell it.
@@ -143,7 +148,8 @@ impl Registry {
                 let parameters: Vec<_> =
                     signature.parameters.iter().map(|ty| self.type_name(ty)).collect();
                 let result = self.result_text(signature.result.as_ref());
-                format!("function({}){result}", parameters.join(", "))
+                let latent = if signature.is_latent { "latent " } else { "" };
+                format!("{latent}function({}){result}", parameters.join(", "))
             }
         }
     }

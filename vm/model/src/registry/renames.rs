@@ -3,7 +3,7 @@
 //! Ids do not outlast a reload or a run of the game. So handles, saves and snapshots find a
 //! definition again by its name, or by a former name that it declares.
 
-use std::sync::Arc;
+use super::{Lambda, StructForm};
 
 use super::{ClassDefinition, FunctionDefinition, FunctionFlags, Global, Info, Member, Registry};
 use crate::error::{ErrorKind, Result, error};
@@ -142,11 +142,13 @@ impl Registry {
     }
 
     pub fn struct_once_named(&self, name: &str, is_native: bool) -> Option<StructId> {
-        self.once_named(
+        let plain = self.struct_ids().filter(|id| self[*id].form == StructForm::Plain);
+        let found = self.once_named(
             (name, is_native),
             Global::structure,
-            self.struct_ids().map(|id| (id, &self[id].info)),
-        )
+            plain.map(|id| (id, &self[id].info)),
+        );
+        found.or_else(|| self.payload_once_named(name, is_native))
     }
 
     pub fn enum_once_named(&self, name: &str, is_native: bool) -> Option<EnumId> {
@@ -157,18 +159,30 @@ impl Registry {
         )
     }
 
-    /// Its name; for a method of a value, which is in no namespace, with its type's.
+    /// Its name; for a function that is in no namespace and no class, with its type's or its key.
     pub fn lasting_name(&self, function: &FunctionDefinition) -> Name {
-        match function
+        let receiver = function
             .parameters
             .first()
-            .filter(|_| function.flags.contains(FunctionFlags::EXTENSION))
-        {
-            Some(receiver) => {
-                format!("{}.{}", self.type_name(&receiver.ty), function.info.name).into()
-            }
-            None => function.info.name.clone(),
+            .filter(|_| function.flags.contains(FunctionFlags::EXTENSION));
+        let name = &function.info.name;
+        match (&function.lambda, function.home, receiver) {
+            (Some(lambda), ..) => Name::new(&lambda.key),
+            (_, Some(home), _) => format!("{}.{name}", self.info(home).name).into(),
+            (.., Some(receiver)) => format!("{}.{name}", self.type_name(&receiver.ty)).into(),
+            _ => name.clone(),
         }
+    }
+
+    /// A function that was once called `Type.Function`, and takes no object.
+    fn function_once_within_type(&self, qualified: &str, is_native: bool) -> Option<FunctionId> {
+        let (home, name) = qualified.rsplit_once('.')?;
+        let home = (self.struct_once_named(home, is_native).map(Global::Struct))
+            .or_else(|| self.enum_once_named(home, is_native).map(Global::Enum))
+            .or_else(|| self.class_once_named(home, is_native).map(Global::Class));
+        let functions = self.function_ids().filter(|id| home.is_some() && self[*id].home == home);
+        Info::find_renamed(functions.map(|id| (id, &self[id].info)), name, is_native)
+            .or_else(|| self.function_ids().find(|id| self.lasting_name(&self[*id]) == qualified))
     }
 
     pub fn function_once_named(
@@ -178,12 +192,11 @@ impl Registry {
         is_native: bool,
     ) -> Option<FunctionId> {
         let described = |id: FunctionId| (id, &self[id].info);
-        if name.contains('.') {
-            return self.function_ids().find(|id| self.lasting_name(&self[*id]) == name);
-        }
+
         let Some(owner) = owner else {
             let all = self.globals().filter_map(Global::function).map(described);
-            return self.once_named((name, is_native), Global::function, all);
+            let global = self.once_named((name, is_native), Global::function, all);
+            return global.or_else(|| self.function_once_within_type(name, is_native));
         };
         let own = self[owner].member(name).and_then(|(_, member)| Member::function(member));
         own.or_else(|| {
@@ -192,17 +205,21 @@ impl Registry {
         })
     }
 
-    /// The same, by `Class.Function` or a global function's name.
-    pub fn function_once_called(
-        &self,
-        qualified: &Arc<str>,
-        is_native: bool,
-    ) -> Result<FunctionId> {
-        let found = match qualified.split_once('.') {
-            Some((owner, name)) => (self.class_once_named(owner, is_native))
-                .and_then(|owner| self.function_once_named(Some(owner), name, is_native)),
-            None => self.function_once_named(None, qualified, is_native),
-        };
+    /// The same, by `Class.Function`, a global function's name, or a lambda's key.
+    pub fn function_once_called(&self, qualified: &str, is_native: bool) -> Result<FunctionId> {
+        if let Some((lambda, _)) = qualified.split_once(Lambda::MARK) {
+            let lost =
+                || error!(ErrorKind::StaleHandle, "a reload has lost the {}", lambda.trim_end());
+            return self.lambda_succeeding(qualified).ok_or_else(lost);
+        }
+        let method = qualified.rsplit_once('.').and_then(|(owner, name)| {
+            self.function_once_named(
+                Some(self.class_once_named(owner, is_native)?),
+                name,
+                is_native,
+            )
+        });
+        let found = method.or_else(|| self.function_once_named(None, qualified, is_native));
         found.ok_or_else(|| error!(ErrorKind::StaleHandle, "a reload has removed `{qualified}`"))
     }
 
@@ -213,7 +230,7 @@ impl Registry {
         (earlier, old): (&Self, &crate::types::Type),
     ) -> bool {
         use crate::types::Type::{Array, Class, Delegate, Enum, Map, Object, Set, Struct, Weak};
-        let same = |new, old| self.is_still(new, (earlier, old));
+        let same = |new: &_, old: &_| self.is_still(new, (earlier, old));
         match (new, old) {
             (Enum(new), Enum(old)) => {
                 // A parameter buffer holds an entry's number.
@@ -225,6 +242,16 @@ impl Registry {
                         .iter()
                         .all(|(name, it)| new_entries.get(name).is_some_and(|new| new.1 == it.1))
             }
+            _ if let Some((new, old)) =
+                self.inside_optional(new).zip(earlier.inside_optional(old)) =>
+            {
+                same(new, old)
+            }
+            (Struct(_), Struct(_))
+                if let Some((new, old)) = self.enum_of(new).zip(earlier.enum_of(old)) =>
+            {
+                same(&Enum(new), &Enum(old))
+            }
             (Struct(new), Struct(old)) => {
                 self.struct_once_named(&earlier[*old].info.name, earlier[*old].info.is_native)
                     == Some(*new)
@@ -235,7 +262,8 @@ impl Registry {
             (Array(new), Array(old)) | (Set(new), Set(old)) => same(new, old),
             (Map(new), Map(old)) => same(&new.0, &old.0) && same(&new.1, &old.1),
             (Delegate(new), Delegate(old)) => {
-                new.parameters.len() == old.parameters.len()
+                new.is_latent == old.is_latent
+                    && new.parameters.len() == old.parameters.len()
                     && new.result.is_some() == old.result.is_some()
                     && new
                         .parameters

@@ -23,7 +23,7 @@ impl Registry {
             Type::Object(class) | Type::Weak(class) => self.is_plain(*class),
             Type::Array(element) | Type::Set(element) => self.can_be_saved(element),
             Type::Map(entry) => self.can_be_saved(&entry.0) && self.can_be_saved(&entry.1),
-            _ => true,
+            _ => self.inside_optional(ty).is_none_or(|inner| self.can_be_saved(inner)),
         }
     }
 }

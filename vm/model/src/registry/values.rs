@@ -2,6 +2,7 @@
 //!
 //! None of this needs a heap, so the compiler can check a constant just as the VM will.
 
+use super::StructForm;
 use super::{Field, Registry};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::name::Name;
@@ -19,6 +20,10 @@ impl Registry {
             Type::Name => Value::Name(Name::default()),
             Type::Enum(id) => {
                 Value::Enum(self[*id].entries.keys().next().cloned().unwrap_or_default())
+            }
+            Type::Struct(id) if self[*id].form == StructForm::Optional => Value::None,
+            Type::Struct(id) if let StructForm::Variants(id) = self[*id].form => {
+                self.default_entry(id, 0)
             }
             Type::Struct(id) => {
                 let entry = |field: &Field| (field.info.name.clone(), self.initial_value(field));
@@ -92,6 +97,33 @@ impl Registry {
         })
     }
 
+    fn check_fields(&self, id: StructId, fields: &[(Name, Value)]) -> Result<()> {
+        for (name, value) in fields {
+            let checked = self.check_value(value, &self[id].fields[self.find_field(id, name)?].ty);
+            checked.map_err(|error| error.about(format_args!("field `{name}`")))?;
+        }
+        Ok(())
+    }
+
+    /// A delegate to a function, with its object and its first arguments.
+    pub fn delegate_value(&self, function: FunctionId, bound: Vec<Value>) -> DelegateValue {
+        let definition = &self[function];
+        let name = definition
+            .lambda
+            .as_ref()
+            .map_or_else(|| self.qualified_name(function).into(), |it| it.key.clone());
+        let is_native = definition.info.is_native;
+        DelegateValue {
+            vm: self.vm,
+            edition: self.edition,
+            function,
+            name,
+            is_native,
+            bound,
+            copy_number: 0,
+        }
+    }
+
     /// Checks a value's shape against a type. Whether its handles fit takes a VM to tell.
     pub fn check_value(&self, value: &Value, ty: &Type) -> Result<()> {
         if let Some(bits) = self.scalar_bits(value, ty) {
@@ -106,12 +138,19 @@ impl Registry {
             (Type::Struct(id), _) if self.is_task(*id) => {
                 value.to::<TaskValue>()?.check_owner(Some(self.vm))
             }
-            (Type::Struct(id), Value::Struct(fields)) => {
-                fields.iter().try_for_each(|(name, value)| {
-                    self.check_value(value, &self[*id].fields[self.find_field(*id, name)?].ty)
-                        .map_err(|error| error.about(format_args!("field `{name}`")))
-                })
+            _ if let Some(inner) = self.inside_optional(ty) => {
+                if *value == Value::None {
+                    Ok(())
+                } else {
+                    self.check_value(value, inner)
+                }
             }
+            _ if let Some(id) = self.enum_of(ty) => {
+                let (number, fields) = self.entry_of(id, value)?;
+                self.payload(id, number)
+                    .map_or(Ok(()), |payload| self.check_fields(payload.id, fields))
+            }
+            (Type::Struct(id), Value::Struct(fields)) => self.check_fields(*id, fields),
             (Type::Array(element), Value::Array(values))
             | (Type::Set(element), Value::Set(values) | Value::Array(values)) => {
                 values.iter().try_for_each(|value| self.check_value(value, element))

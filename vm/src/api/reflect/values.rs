@@ -102,7 +102,13 @@ impl UEnum {
 
     /// It as a type.
     pub fn ty(&self) -> UType {
-        UType { image: self.image.clone(), ty: Type::Enum(self.id) }
+        UType { image: self.image.clone(), ty: self.image.registry.enum_type(self.id) }
+    }
+
+    /// The fields of an entry that has data, as a struct.
+    pub fn fields_of(&self, entry: &str) -> Result<Option<UStruct>> {
+        let payload = self.image.registry.payload(self.id, self.value_of(entry)?);
+        Ok(payload.map(|payload| UStruct { image: self.image.clone(), id: payload.id }))
     }
 }
 
@@ -145,6 +151,10 @@ pub enum TypeKind {
     Class(UClass),
     /// `function(parameters) -> result`.
     Delegate(Vec<UType>, Option<UType>),
+    /// A `latent function`, with its parameters and its result.
+    LatentDelegate(Vec<UType>, Option<UType>),
+    /// `T?`, with its `T`.
+    Optional(UType),
 }
 
 impl UType {
@@ -159,6 +169,12 @@ impl UType {
             Type::Float => TypeKind::Float,
             Type::String => TypeKind::String,
             Type::Name => TypeKind::Name,
+            ty if let Some(inner) = self.image.registry.inside_optional(ty) => {
+                TypeKind::Optional(part(inner))
+            }
+            ty @ Type::Struct(_) if let Some(id) = self.image.registry.enum_of(ty) => {
+                TypeKind::Enum(UEnum { image: image(), id })
+            }
             Type::Enum(id) => TypeKind::Enum(UEnum { image: image(), id: *id }),
             Type::Struct(id) => TypeKind::Struct(UStruct { image: image(), id: *id }),
             Type::Array(element) => TypeKind::Array(part(element)),
@@ -167,10 +183,14 @@ impl UType {
             Type::Object(id) => TypeKind::Object(class(id)),
             Type::Weak(id) => TypeKind::Weak(class(id)),
             Type::Class(id) => TypeKind::Class(class(id)),
-            Type::Delegate(signature) => TypeKind::Delegate(
-                signature.parameters.iter().map(part).collect(),
-                signature.result.as_ref().map(part),
-            ),
+            Type::Delegate(signature) => {
+                let kind =
+                    if signature.is_latent { TypeKind::LatentDelegate } else { TypeKind::Delegate };
+                kind(
+                    signature.parameters.iter().map(part).collect(),
+                    signature.result.as_ref().map(part),
+                )
+            }
         }
     }
 

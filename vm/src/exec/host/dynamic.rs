@@ -7,6 +7,8 @@ use bpvm_model::error::Result;
 use bpvm_model::from_value::FromValue;
 use bpvm_model::name::Name;
 use bpvm_model::registry::Registry;
+use bpvm_model::registry::StructForm;
+use bpvm_model::types::Slot;
 use bpvm_model::types::{StructId, Type};
 use bpvm_model::value::Value;
 use bpvm_platform::with_stack;
@@ -59,6 +61,24 @@ fn write_compound<S: Sink>(
             })
         }
         (Type::Struct(id), _) if registry.is_task(*id) => Task::from_value(value)?.to_script(sink),
+        _ if let Some(inner) = registry.inside_optional(ty) => {
+            sink.bits((*value != Value::None).into());
+            match value {
+                Value::None => write_zeroes(registry.leaves(inner), sink),
+                _ => write_value(registry, inner, value, sink),
+            }
+        }
+        _ if let Some(id) = registry.enum_of(ty) => {
+            let (number, given) = registry.entry_of(id, value)?;
+            sink.bits(number as Slot);
+            let leaves = registry.leaves(ty);
+            let Some(payload) = registry.payload(id, number) else {
+                return write_zeroes(&leaves[1..], sink);
+            };
+            write_zeroes(&leaves[1..payload.offset], sink)?;
+            write_struct(registry, payload.id, given, sink)?;
+            write_zeroes(&leaves[payload.offset + registry[payload.id].leaves.len()..], sink)
+        }
         (Type::Struct(id), Value::Struct(given)) => write_struct(registry, *id, given, sink),
         _ => Err(value.mismatch(&registry.type_name(ty))),
     }
@@ -110,6 +130,9 @@ pub(crate) fn read_value<S: Source>(
         Type::String => Value::String(source.text()?.to_owned()),
         Type::Name => Value::Name(source.name()?),
         Type::Struct(id) if registry.is_task(*id) => Task::from_script(source)?.to_value()?,
+        Type::Struct(id) if registry[*id].form != StructForm::Plain => {
+            with_stack(|| read_sum(registry, *id, source))?
+        }
         Type::Struct(id) if registry[*id].fields.is_empty() => {
             source.bits();
             Value::Struct(Vec::new())
@@ -134,5 +157,41 @@ pub(crate) fn read_value<S: Source>(
         Type::Class(_) => source.class().map_or(Value::None, Value::Class),
         Type::Delegate(_) => source.delegate()?.map_or(Value::None, Value::Delegate),
         scalar => registry.scalar_value(source.bits(), scalar).unwrap_or(Value::None),
+    })
+}
+
+/// Fills the slots that an optional or an enum does not use.
+fn write_zeroes(leaves: &[Type], sink: &mut impl Sink) -> Result<()> {
+    for leaf in leaves {
+        match leaf {
+            Type::String | Type::Name => sink.text("")?,
+            Type::Object(_) => sink.object(None)?,
+            Type::Weak(_) => sink.weak(None)?,
+            Type::Class(_) => sink.class(None)?,
+            Type::Delegate(_) => sink.delegate(None)?,
+            Type::Array(_) | Type::Set(_) => {
+                sink.elements(std::iter::empty::<()>(), |(), _| Ok(()))?
+            }
+            Type::Map(_) => sink.entries(std::iter::empty::<()>(), |(), _, _| Ok(()))?,
+            _ => sink.bits(0),
+        }
+    }
+    Ok(())
+}
+
+/// Reads an optional, or an enum with data. A source gives its slots in order, so the unused ones are read too.
+fn read_sum(registry: &Registry, id: StructId, source: &mut impl Source) -> Result<Value> {
+    let number = source.bits() as i64;
+    let mut parts = registry[id].fields[1..]
+        .iter()
+        .map(|part| read_value(registry, &part.ty, source))
+        .collect::<Result<Vec<_>>>()?;
+    let StructForm::Variants(enumeration) = registry[id].form else {
+        return Ok(parts.pop().filter(|_| number != 0).unwrap_or(Value::None));
+    };
+    let name = registry[enumeration].name_of(number).cloned().unwrap_or_default();
+    Ok(match registry.payload(enumeration, number).map(|it| parts.swap_remove(it.field - 1)) {
+        Some(Value::Struct(fields)) => Value::Variant(name, fields),
+        _ => Value::Enum(name),
     })
 }

@@ -33,7 +33,7 @@ impl ObjectMembers {
     #[ufunction(implementable_event)]
     fn construct();
 
-    // The VM finds these five by their order. The three hidden ones are for native classes that
+    // The VM finds these six by their order. The three hidden ones are for native classes that
     // must know of each of their objects; a native child's override calls its parent's.
 
     /// Runs before any `Construct`, but not on components. The creator is the object whose script
@@ -53,6 +53,10 @@ impl ObjectMembers {
     /// loaded objects have their values.
     #[ufunction(implementable_event)]
     fn post_load();
+
+    /// Runs on each object after the scripts have been reloaded, once all have their values.
+    #[ufunction(implementable_event)]
+    fn post_reload();
 
     /// The object's name: its class and a number, such as `Door_0`.
     #[ufunction(pure)]

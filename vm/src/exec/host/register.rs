@@ -35,6 +35,7 @@ fn info_of(spec: &InfoSpec) -> Info {
     let is_library = matches!(rust_crate, "bpvm_vm" | "bpvm_stdlib");
     Info {
         name: spec.name.into(),
+        is_private: false,
         module: if is_library { LIBRARY } else { rust_crate }.into(),
         origin: spec.module_path.into(),
         metadata: spec
@@ -461,7 +462,9 @@ impl Registrar {
                 self.unfinished.pop();
                 check_distinct(fields.iter().map(|field| &field.info))?;
                 let info = info_of(&spec.info);
-                let is_vector = spec.is_vector;
+                let is_marked =
+                    info.is_library() && info.metadata.iter().any(|(key, _)| key == "Vector");
+                let is_vector = spec.is_vector || is_marked;
                 let id = self.registry.add_struct(StructDefinition {
                     info,
                     is_vector,
@@ -480,8 +483,11 @@ impl Registrar {
                 check_distinct(entries.iter().map(|(info, _)| info))?;
                 let entries =
                     entries.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect();
-                let id =
-                    self.registry.add_enum(EnumDefinition { info: info_of(&spec.info), entries });
+                let id = self.registry.add_enum(EnumDefinition {
+                    info: info_of(&spec.info),
+                    entries,
+                    variants: None,
+                });
                 self.publish_type(*rust_type, Global::Enum(id))
             }
             TypeSpec::Array(element) | TypeSpec::Set(element) => self.define_values(element),

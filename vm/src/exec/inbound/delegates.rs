@@ -28,6 +28,12 @@ impl Runtime {
                 "a reload has changed the parameters of `{}`", function.name
             ));
         }
+        if function.is_latent() {
+            return Err(error!(
+                ErrorKind::WrongType,
+                "`{}` is latent, so only a script can call a delegate to it", function.name
+            ));
+        }
         let needed = function.parameter_slots.len() - fixed.len();
         let given = arguments.len();
         if given < needed {

@@ -4,6 +4,7 @@
 //! is called again, and `Restore` takes them back. So neither tier needs coroutines.
 
 use bpvm_model::error::{Error, Result, error};
+use bpvm_model::fault::Fault;
 use bpvm_model::fault::FaultKind;
 use bpvm_model::types::Slot;
 
@@ -138,7 +139,9 @@ impl Machine {
                 self.free_wait(child);
             }
             // It unwinds like a fault, through the `defer` blocks, and `resume` drops it.
-            return Err(Error::new(FaultKind::Native, String::new()));
+            let mut cancellation = Fault::new(FaultKind::Native, String::new());
+            cancellation.is_cancellation = true;
+            return Err(cancellation.into());
         }
         self.take_outcome(child)
     }

@@ -301,6 +301,16 @@ impl Machine {
                     let callee = self.resolve_call(site, frame.registers())?.function;
                     frame.set(*result, self.started_task(callee).0);
                 }
+                (&I::Invoked { delegate, task }, _) => {
+                    let callee = DelegateRef::from_slot(frame.get(delegate))
+                        .ok_or_else(out_of_order)?
+                        .function();
+                    match task {
+                        Some(task) => frame.set(task, self.started_task(&callee).0),
+                        None if callee.is_latent() => {}
+                        None => self.population.waits.suspended = WaitId::default(),
+                    }
+                }
                 (&I::Join { task }, _) => self.join(WaitId(frame.get(task)))?,
                 (&I::Listen { object, dispatcher }, _) => {
                     self.listen(frame.get(object), dispatcher)?

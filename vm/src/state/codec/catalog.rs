@@ -100,6 +100,20 @@ impl Catalog {
             Type::Map(entry) => Shape::Map((part(&entry.0), part(&entry.1)).into()),
             _ if self.is_task(ty) => Shape::Task,
             _ if let Some(shape) = self.values.get(ty) => shape.clone(),
+            _ if let Some(inner) = registry.inside_optional(ty) => {
+                Shape::Optional(with_stack(|| self.shape(registry, inner)).into())
+            }
+            Type::Struct(_) if let Some(id) = registry.enum_of(ty) => {
+                let mut number_of = |ty: Type| match with_stack(|| self.shape(registry, &ty)) {
+                    Shape::Enum(number) | Shape::Struct(number) => number,
+                    _ => unreachable!("an enum and a struct have numbers"),
+                };
+                let payloads = registry[id].variants.iter().flat_map(|it| &it.payloads);
+                let payloads =
+                    payloads.map(|it| it.map(|it| number_of(Type::Struct(it.id)))).collect();
+                let shape = Shape::Variants(number_of(Type::Enum(id)), payloads);
+                self.remember(ty, shape)
+            }
             Type::Enum(id) => {
                 let label = Label::of(&registry[*id].info);
                 let entries = &registry[*id].entries;
@@ -231,6 +245,7 @@ impl Catalog {
             result: function.wait_layout().result.as_ref().map(|(_, ty)| self.shape(registry, ty)),
             waits,
             statement_hashes: function.statement_hashes(),
+            copies: definition.lambda.as_ref().map(|lambda| lambda.copies),
         };
         let frames = (1..=function.wait_points().len() as u32)
             .map(|wait| FrameSteps::new(registry, function, wait, |_, _| true));
@@ -239,7 +254,9 @@ impl Catalog {
             role,
             inputs: types,
             frames: frames.collect(),
-            name_hash: xxhash_rust::xxh3::xxh3_64(function.name.as_bytes()),
+            name_hash: xxhash_rust::xxh3::xxh3_64(
+                definition.lambda.as_ref().map_or(&function.name, |it| &it.key).as_bytes(),
+            ),
         });
         self.schema().functions.push(shape);
         Linked::to(self.functions.entry(std::ptr::from_ref(function).addr()).or_insert(entry))

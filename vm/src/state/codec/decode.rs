@@ -212,10 +212,17 @@ impl<'a> Decoder<'a> {
                 let new = image.registry.type_name(ty);
                 return self.mismatch(format_args!("`{old}` cannot become `{new}`"));
             }
+            (Shape::Optional(inner), _) => return self.optional(inner, target),
+            (_, ty) if let Some(inner) = image.registry.inside_optional(ty) => {
+                return self.present_value(shape, target, inner);
+            }
             (Shape::Task, _) => {
                 target.part(&image.registry, 0, &Type::Int).set_bits(self.wait()?.0)
             }
-            (Shape::Enum(number), _) => return self.enum_entry(*number, target),
+            (Shape::Enum(number), Type::Enum(_)) => return self.enum_entry(*number, target),
+            (Shape::Enum(number) | Shape::Variants(number, _), _) => {
+                return with_stack(|| self.entry_with_data(*number, shape, target));
+            }
             (Shape::Struct(number), _) => return with_stack(|| self.fields(*number, target)),
             (_, &(Type::Object(wanted) | Type::Weak(wanted))) => {
                 return self.reference(wanted, target);
@@ -309,7 +316,7 @@ impl<'a> Decoder<'a> {
         self.mismatch(format_args!("`{}` is not a `{wanted}`", class.name()))
     }
 
-    fn fields(&mut self, number: usize, whole: ValueMut<'_>) -> Result<bool> {
+    pub(super) fn fields(&mut self, number: usize, whole: ValueMut<'_>) -> Result<bool> {
         let registry = &self.machine.linked_image().registry;
         let old = &self.matching.schema.structs[number];
         let outer = self.subject;
@@ -342,13 +349,16 @@ impl<'a> Decoder<'a> {
         match shape {
             Shape::Bool => self.input.flag().map(drop),
             Shape::Int => self.input.int().map(drop),
-            Shape::Enum(number) => {
+            Shape::Enum(number) | Shape::Variants(number, _) => {
                 let old = self.input.int()?;
                 let is_entry = self.matching.enums[*number]
                     .as_ref()
                     .is_none_or(|it| it.entries.contains_key(&old));
-                require(is_entry || old == 0, "an enum has no such entry")
+                require(is_entry || old == 0, "an enum has no such entry")?;
+                shape.payload(old).map_or(Ok(()), |fields| self.skip(&Shape::Struct(fields)))
             }
+            Shape::Optional(inner) if self.input.flag()? => with_stack(|| self.skip(inner)),
+            Shape::Optional(_) => Ok(()),
             Shape::Float => self.input.bits().map(drop),
             Shape::Object | Shape::Weak => self.object_reference().map(drop),
             Shape::Class => self.class_handle().map(drop),

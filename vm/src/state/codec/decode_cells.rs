@@ -3,7 +3,9 @@
 //! With exact fidelity, a cell that was shared is written once and then referred to by its position. Reading
 //! makes it shared again, since steps and the heap's tally depend on that.
 
+use super::schema::Member;
 use bpvm_model::error::{Result, guarded};
+use bpvm_model::registry::Lambda;
 use bpvm_model::types::Type;
 use bpvm_platform::with_stack;
 
@@ -188,34 +190,41 @@ impl<'a> Decoder<'a> {
         let is_dispatched = self.input.flag()?;
         let is_unbound = self.input.flag()?;
         let bound = &old.inputs[..self.input.index(old.inputs.len() + 1)?];
-        let fits = |found: &&FunctionMatch| {
-            let fixed = bound.len().checked_sub(found.function.is_method().into());
-            fixed.is_some_and(|fixed| self.is_callable_as(&found.function, fixed, ty))
-                && bound
-                    .iter()
-                    .zip(&found.types)
-                    .all(|(old, new)| self.matching.converts(&old.shape, new))
+        let fitting = |found: &'a FunctionMatch| {
+            let targets = found.targets_of_bound(bound.len())?;
+            let fixed =
+                targets.iter().flatten().count().checked_sub(found.function.is_method().into())?;
+            let converts = |(old, target): (&Member, &Option<usize>)| {
+                target.is_none_or(|it| self.matching.converts(&old.shape, &found.types[it]))
+            };
+            let fits = self.is_callable_as(&found.function, fixed, ty)
+                && bound.iter().zip(&targets).all(converts);
+            fits.then_some((found, targets))
         };
         let found = self.matching.functions[number].as_ref();
-        let Some(FunctionMatch { function, types, .. }) = found.filter(fits) else {
+        let Some((FunctionMatch { function, types, .. }, targets)) = found.and_then(fitting) else {
             // Nobody misses what would never have been called again.
             let has_object =
                 old.owner.is_some() && old.role != FunctionRole::Awaiter && !bound.is_empty();
             let is_gone = has_object && self.any_object()?.is_none_or(|object| !object.is_valid());
             self.skip_all(&bound[has_object.into()..])?;
             if !(is_gone || is_unbound) || self.matching.policy.must_fit {
-                let problem = if found.is_some() { "has other parameters" } else { "is gone" };
-                self.mismatch(format_args!("the function `{:.100}` {problem}", old.label.name))?;
+                self.report_lost_function(&old.label.name, found.is_some())?;
             }
             return Ok(false);
         };
 
         let image = self.machine.linked_image();
-        let mut inputs: Vec<_> =
-            types[..bound.len()].iter().map(|ty| OwnedValue::zeroed(&image.registry, ty)).collect();
+        let mut inputs: Vec<_> = types[..targets.iter().flatten().count()]
+            .iter()
+            .map(|ty| OwnedValue::zeroed(&image.registry, ty))
+            .collect();
         let outcome = guarded(|| {
-            for (old, input) in bound.iter().zip(&mut inputs) {
-                self.element(&old.shape, input.get_mut())?;
+            for (old, target) in bound.iter().zip(targets) {
+                match target {
+                    Some(position) => _ = self.element(&old.shape, inputs[position].get_mut())?,
+                    None => self.skip(&old.shape)?,
+                }
             }
             let mut function = *function;
             if function.is_method() {
@@ -239,6 +248,22 @@ impl<'a> Decoder<'a> {
             input.release(&mut self.machine.heap);
         }
         outcome
+    }
+
+    #[cold]
+    fn report_lost_function(&mut self, name: &str, is_there: bool) -> Result<bool> {
+        match (name.split_once(Lambda::MARK), is_there) {
+            (Some((lambda, _)), true) => {
+                self.mismatch(format_args!("the {lambda:.100}takes or copies other values now"))
+            }
+            (Some((lambda, _)), false) => {
+                self.mismatch(format_args!("the {lambda:.100}cannot be found in the new text"))
+            }
+            (None, true) => {
+                self.mismatch(format_args!("the function `{name:.100}` has other parameters"))
+            }
+            (None, false) => self.mismatch(format_args!("the function `{name:.100}` is gone")),
+        }
     }
 
     /// An awaiter writes into the slots of its wait, so that must be one of its own.

@@ -3,6 +3,7 @@
 //! Values carry no tags here either: the schema says what comes next. How references and shared
 //! cells are written is up to the policy.
 
+use crate::heap::Unpacked;
 use std::sync::Arc;
 
 use bpvm_model::error::{Result, guarded};
@@ -202,6 +203,17 @@ impl<'a> Encoder<'a> {
 
     fn fields(&mut self, value: ValueRef<'_>) -> Result<()> {
         let registry = &self.machine.linked_image().registry;
+        match value.unpack(registry) {
+            Unpacked::Optional(inner) => {
+                self.output.flag(inner.is_some());
+                return inner.map_or(Ok(()), |inner| self.value(inner));
+            }
+            Unpacked::Entry(_, number, fields) => {
+                self.output.int(number);
+                return fields.map_or(Ok(()), |fields| self.value(fields));
+            }
+            Unpacked::Other => {}
+        }
         let start = self.output.0.len();
         for (field, value) in value.fields(registry) {
             if self.catalog.policy.writes(registry, field) {

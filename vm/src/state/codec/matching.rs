@@ -3,6 +3,8 @@
 //! Names are compared once for each type, and not for each value. The result is lists of positions,
 //! which the decoder only has to follow.
 
+use bpvm_model::bytecode::{Version, pair_waits};
+use bpvm_model::registry::Lambda;
 use std::sync::Arc;
 
 use bpvm_model::bytecode::KeptValue;
@@ -19,7 +21,7 @@ use super::schema::{
     ClassShape, EnumShape, FunctionRole, FunctionShape, Member, Role, Schema, Shape, StructShape,
 };
 use super::steps::{FrameSteps, Steps, is_numeric};
-use super::wait_pairs::{Version, pair_waits};
+
 use crate::exec::Machine;
 use crate::image::{Function, Image, Linked, LinkedClass, Revive, Treatment, Unreflected};
 
@@ -55,7 +57,29 @@ pub(crate) struct FunctionMatch {
     pub types: Vec<Type>,
     /// `None` if the old inputs do not give every new one a value.
     pub inputs: Option<Vec<Option<usize>>>,
+    /// Only a lambda has these.
+    pub copies: Option<Copies>,
     pub waits: Vec<Option<WaitMatch>>,
+}
+
+/// Where the object and the copies of a lambda go, and how many it has now.
+pub(crate) struct Copies {
+    targets: Vec<Option<usize>>,
+    count: usize,
+}
+
+impl FunctionMatch {
+    /// The input that each of a delegate's old bound values goes to. `None` unless they fill the first inputs.
+    pub fn targets_of_bound(&self, bound: usize) -> Option<SmallVec<[Option<usize>; 4]>> {
+        let Some(Copies { targets, count }) = &self.copies else {
+            return Some((0..bound).map(Some).collect());
+        };
+        let fixed = bound.checked_sub(targets.len())?;
+        let is_filled = |position| targets.iter().filter(|it| **it == Some(position)).count() == 1;
+        (0..*count)
+            .all(is_filled)
+            .then(|| targets.iter().copied().chain((*count..count + fixed).map(Some)).collect())
+    }
 }
 
 pub(crate) struct WaitMatch {
@@ -181,7 +205,9 @@ impl Matching {
         if is_numeric(registry, ty) {
             return self.is_plain(registry, shape, ty);
         }
-        !matches!(ty, Type::Struct(_) | Type::Enum(_)) && self.converts(shape, ty)
+        !matches!(ty, Type::Struct(_) | Type::Enum(_))
+            && !matches!(shape, Shape::Optional(_))
+            && self.converts(shape, ty)
     }
 
     fn is_plain(&self, registry: &Registry, shape: &Shape, ty: &Type) -> bool {
@@ -215,10 +241,14 @@ impl Matching {
             | (Shape::Object | Shape::Weak, Type::Object(_) | Type::Weak(_))
             | (Shape::Class, Type::Class(_))
             | (Shape::Delegate, Type::Delegate(_)) => true,
-            (Shape::Task, ty) => *ty == self.task,
-            (Shape::Enum(old), Type::Enum(id)) => {
-                self.enums[*old].as_ref().is_some_and(|it| it.id == *id)
+            (Shape::Optional(old), ty) => self.converts(old, ty),
+            _ if let Some(inner) = self.image.registry.inside_optional(ty) => {
+                self.converts(shape, inner)
             }
+            (Shape::Task, ty) => *ty == self.task,
+            (Shape::Enum(old) | Shape::Variants(old, _), ty) => self.enums[*old]
+                .as_ref()
+                .is_some_and(|it| Some(it.id) == self.image.registry.enum_of(ty)),
             (Shape::Struct(old), Type::Struct(id)) => {
                 self.structs[*old].as_ref().is_some_and(|it| it.id == *id)
             }
@@ -240,7 +270,9 @@ impl Matching {
             Some(owner) => Some(self.classes[owner].as_ref()?.class.id),
             None => None,
         };
-        let function = if old.role == FunctionRole::Declared {
+        let function = if label.name.contains(Lambda::MARK) {
+            Linked::to(image.function((self.policy.find_lambda)(registry, &label.name)?))
+        } else if old.role == FunctionRole::Declared {
             Linked::to(image.function(registry.function_once_named(
                 owner,
                 &label.name,
@@ -260,7 +292,9 @@ impl Matching {
         };
         let types = input_types(registry, &function, old.role);
         let points = function.wait_points();
-        let inputs = self.match_inputs(&old.inputs, &function, &types);
+        let inputs = self.match_inputs(old, &function, &types);
+        let copies =
+            function.definition.lambda.as_ref().map(|it| self.match_copies(old, &function, it));
         // A parent's function of the same name is other code, whatever it awaits.
         let can_go_on = inputs.is_some() && function.definition.owner == owner;
         let are_same =
@@ -293,25 +327,45 @@ impl Matching {
             Some(WaitMatch { number, values, frame })
         });
         let waits = waits.collect();
-        Some(FunctionMatch { function, types, inputs, waits })
+        Some(FunctionMatch { function, types, inputs, copies, waits })
+    }
+
+    /// A lambda's object and its copies pair up by name alone, since an edit may change their order.
+    fn match_copies(&self, old: &FunctionShape, function: &Function, lambda: &Lambda) -> Copies {
+        let old_count = usize::from(old.owner.is_some()) + old.copies.unwrap_or(lambda.copies);
+        let copied =
+            function.definition.parameters[..lambda.copies].iter().map(|it| it.info.name.as_str());
+        let names: Vec<_> =
+            function.is_method().then_some("self").into_iter().chain(copied).collect();
+        let new_position =
+            |old: &Member| names.iter().position(|name| *name == old.label.name.as_str());
+        Copies {
+            targets: old.inputs.iter().take(old_count).map(new_position).collect(),
+            count: names.len(),
+        }
     }
 
     /// Parameters pair up by name or, if only names have changed, by position.
     fn match_inputs(
         &self,
-        old: &[Member],
+        shape: &FunctionShape,
         function: &Function,
         types: &[Type],
     ) -> Option<Vec<Option<usize>>> {
+        let old = &shape.inputs;
         let first = usize::from(function.is_method());
         let parameters = &function.definition.parameters;
         let named = pair_members(old.get(first..)?, &as_values(parameters));
         let stays = |(index, new): (usize, &Option<usize>)| new.is_none_or(|new| new == index);
-        let pairs: Vec<_> = if old.len() == types.len() && named.iter().enumerate().all(stays) {
-            (0..old.len()).map(Some).collect()
-        } else {
-            (0..first).map(Some).chain(named.iter().map(|it| Some(first + (*it)?))).collect()
-        };
+        // A lambda that copies another local than before has no value for that.
+        let copies = function.definition.lambda.as_ref().map_or(0, |lambda| lambda.copies);
+        let has_its_copies = named.iter().take(copies).all(Option::is_some);
+        let pairs: Vec<_> =
+            if old.len() == types.len() && has_its_copies && named.iter().enumerate().all(stays) {
+                (0..old.len()).map(Some).collect()
+            } else {
+                (0..first).map(Some).chain(named.iter().map(|it| Some(first + (*it)?))).collect()
+            };
         let mut has_value: Vec<_> = (0..first)
             .map(|_| false)
             .chain(parameters.iter().map(|it| it.default.is_some()))

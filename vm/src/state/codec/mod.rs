@@ -10,6 +10,7 @@ mod catalog;
 mod decode;
 mod decode_cells;
 mod decode_heads;
+mod decode_sums;
 mod decode_waits;
 mod encode;
 mod encode_waits;
@@ -22,7 +23,7 @@ mod policy;
 mod schema;
 mod steps;
 mod stored;
-mod wait_pairs;
+
 mod wire;
 
 use bpvm_model::error::{Error, ErrorKind, Result};

@@ -6,6 +6,7 @@
 use bpvm_model::error::Result;
 use bpvm_model::registry::{Field, Registry};
 use bpvm_model::types::ClassId;
+use bpvm_model::types::FunctionId;
 
 use super::encode::Encoder;
 use crate::exec::WaitId;
@@ -26,6 +27,8 @@ pub(crate) struct Policy {
     pub is_trusted: bool,
     /// Finds what a class is now, by its old name and whether it was native.
     pub find_class: fn(&Registry, &str, bool) -> Option<ClassId>,
+    /// Finds what a lambda is now, by its old key.
+    pub find_lambda: fn(&Registry, &str) -> Option<FunctionId>,
     /// Refuses output that has grown to so many bytes. It is asked only with [`Fidelity::Contents`].
     pub check_size: fn(usize) -> Result<()>,
 }
@@ -39,6 +42,7 @@ impl Policy {
         must_fit: true,
         is_trusted: false,
         find_class: Registry::class_once_named,
+        find_lambda: Registry::lambda_with_key,
         check_size: |_| Ok(()),
     };
 

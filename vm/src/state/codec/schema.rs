@@ -30,6 +30,11 @@ pub(crate) enum Shape {
     Array(Box<Shape>),
     Set(Box<Shape>),
     Map(Box<(Shape, Shape)>),
+    /// A flag, and then the value if there is one.
+    Optional(Box<Shape>),
+    /// An enum with data: the entry's number, and then its fields. This has the enum, and for each entry
+    /// the struct that its fields make.
+    Variants(usize, Arc<[Option<usize>]>),
 }
 
 impl Shape {
@@ -46,6 +51,12 @@ impl Shape {
         (Self::Delegate, "delegate"),
         (Self::Task, "task"),
     ];
+
+    /// Of an enum's shape, the struct that follows the entry with this number.
+    pub fn payload(&self, entry: i64) -> Option<usize> {
+        let Self::Variants(_, payloads) = self else { return None };
+        *payloads.get(usize::try_from(entry).ok()?)?
+    }
 
     pub fn simple(&self) -> Option<usize> {
         Self::SIMPLE.iter().position(|(shape, _)| shape == self)
@@ -122,6 +133,8 @@ pub(crate) struct FunctionShape {
     pub waits: Vec<WaitShape>,
     /// Only a reload needs these, and where the waits are among them, so files have neither.
     pub statement_hashes: Arc<[u64]>,
+    /// For a lambda in a reload, how many locals it copies.
+    pub copies: Option<usize>,
 }
 
 /// See [`WaitPoint`](crate::bytecode::WaitPoint).
@@ -152,6 +165,8 @@ fn write_shape(output: &mut Output, shape: &Shape) {
         Shape::Array(element) => (12, None, &[element]),
         Shape::Set(element) => (13, None, &[element]),
         Shape::Map(entry) => (14, None, &[&entry.0, &entry.1]),
+        Shape::Optional(inner) => (15, None, &[inner]),
+        Shape::Variants(number, _) => (16, Some(*number), &[]),
         simple => (simple.simple().unwrap_or_default(), None, &[]),
     };
     for number in [tag].into_iter().chain(number) {
@@ -159,6 +174,9 @@ fn write_shape(output: &mut Output, shape: &Shape) {
     }
     for part in parts {
         with_stack(|| write_shape(output, part));
+    }
+    if let Shape::Variants(_, payloads) = shape {
+        output.list(payloads, |output, payload| output.optional(*payload));
     }
 }
 
@@ -235,7 +253,10 @@ impl Schema {
     /// The shape as scripts would spell it, as far as it says.
     pub fn spell(&self, shape: &Shape) -> String {
         with_stack(|| match shape {
-            Shape::Enum(number) => format!("{:.100}", self.enums[*number].label.name),
+            Shape::Optional(inner) => format!("{}?", self.spell(inner)),
+            Shape::Enum(number) | Shape::Variants(number, _) => {
+                format!("{:.100}", self.enums[*number].label.name)
+            }
             Shape::Struct(number) => format!("{:.100}", self.structs[*number].label.name),
             Shape::Array(element) => format!("Array<{}>", self.spell(element)),
             Shape::Set(element) => format!("Set<{}>", self.spell(element)),
@@ -256,7 +277,12 @@ impl SchemaReader {
     fn depth(&self, shape: &Shape) -> usize {
         match shape {
             Shape::Struct(number) => self.depths[*number],
-            Shape::Array(element) | Shape::Set(element) => self.depth(element) + 1,
+            Shape::Array(element) | Shape::Set(element) | Shape::Optional(element) => {
+                self.depth(element) + 1
+            }
+            Shape::Variants(_, payloads) => {
+                payloads.iter().flatten().map(|it| self.depths[*it] + 1).max().unwrap_or(0)
+            }
             Shape::Map(entry) => self.depth(&entry.0).max(self.depth(&entry.1)) + 1,
             _ => 0,
         }
@@ -272,13 +298,24 @@ impl SchemaReader {
             11 => Shape::Struct(input.index(self.schema.structs.len())?),
             12 => Shape::Array(part()?.into()),
             13 => Shape::Set(part()?.into()),
-            14 => match part()? {
+            14 => {
+                let key = part()?;
+                let inner = if let Shape::Optional(inner) = &key { inner } else { &key };
                 // So a type is a chain, and no larger than it is deep.
-                Shape::Array(_) | Shape::Set(_) | Shape::Map(_) => {
-                    return Err(damaged("a key is a container"));
-                }
-                key => Shape::Map((key, part()?).into()),
+                require(
+                    !matches!(inner, Shape::Array(_) | Shape::Set(_) | Shape::Map(_)),
+                    "a key is a container",
+                )?;
+                Shape::Map((key, part()?).into())
+            }
+            15 => match part()? {
+                Shape::Optional(_) => return Err(damaged("an optional holds another")),
+                inner => Shape::Optional(inner.into()),
             },
+            16 => Shape::Variants(
+                input.index(self.schema.enums.len())?,
+                input.list(|input| input.optional(self.schema.structs.len()))?.into(),
+            ),
             _ => return Err(damaged("a type is unknown")),
         })
     }
@@ -307,6 +344,7 @@ impl SchemaReader {
                 Ok(WaitShape { landmarks, values: self.members(input)? })
             })?,
             statement_hashes: Arc::default(),
+            copies: None,
         })
     }
 }

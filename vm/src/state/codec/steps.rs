@@ -3,6 +3,7 @@
 //!
 //! The bytes are those of the general walk, which also takes any value that a step cannot.
 
+use bpvm_model::registry::StructForm;
 use std::mem::{Discriminant, discriminant};
 
 use bpvm_model::registry::Registry;
@@ -59,7 +60,10 @@ pub(crate) fn is_numeric(registry: &Registry, ty: &Type) -> bool {
         Type::Struct(id) => {
             let fields = &registry[*id].fields;
             let are_numeric = || fields.iter().all(|field| is_numeric(registry, &field.ty));
-            *ty != registry.task_type() && !fields.is_empty() && with_stack(are_numeric)
+            registry[*id].form == StructForm::Plain
+                && *ty != registry.task_type()
+                && !fields.is_empty()
+                && with_stack(are_numeric)
         }
         _ => false,
     }

@@ -1,4 +1,4 @@
-//! Finds each wait of a function again in an edited version of it.
+//! Finds each wait of a function again in an edited version of it. Lambdas are found in the same way.
 //!
 //! A wait may go on at a new one only if every statement that both versions have is on the same
 //! side of the two. Otherwise that statement would be skipped, or run twice. Among the waits that
@@ -6,11 +6,11 @@
 
 use std::ops::Range;
 
-use bpvm_model::bytecode::WaitLandmarks;
+use super::WaitLandmarks;
 use foldhash::{HashMap, HashSet};
 
 /// One version of a function.
-pub(crate) struct Version<'a> {
+pub struct Version<'a> {
     /// A hash of each statement, in the order of the text. A snapshot's file has none, and needs
     /// none, since it is loaded only into the same text.
     pub statements: &'a [u64],
@@ -23,7 +23,7 @@ const OWN_TEXT: usize = 2;
 const ANY_TEXT: usize = 3;
 
 /// For each old wait, the position of the new one that it is.
-pub(crate) fn pair_waits(old: &Version<'_>, new: &Version<'_>) -> Vec<Option<usize>> {
+pub fn pair_waits(old: &Version<'_>, new: &Version<'_>) -> Vec<Option<usize>> {
     let mut pairing = Pairing {
         old: &old.waits,
         new: &new.waits,
