@@ -18,8 +18,8 @@ pub struct IntVector2 {
 #[ufunctions(value)]
 impl IntVector2 {
     /// The same in floats.
-    #[ufunction(pure)]
-    fn to_vector(&self) -> DVec2 {
+    #[ufunction(pure, name = "ToVector")]
+    fn in_floats(&self) -> DVec2 {
         DVec2::new(self.x as f64, self.y as f64)
     }
 }
@@ -39,8 +39,8 @@ pub struct IntVector {
 #[ufunctions(value)]
 impl IntVector {
     /// The same in floats.
-    #[ufunction(pure)]
-    fn to_vector(&self) -> DVec3 {
+    #[ufunction(pure, name = "ToVector")]
+    fn in_floats(&self) -> DVec3 {
         DVec3::new(self.x as f64, self.y as f64, self.z as f64)
     }
 }

@@ -384,7 +384,10 @@ impl<'a> Offer<'a> {
                     Type::Struct(id) => self.symbols(self.fields(id)),
                     _ => {}
                 }
-                let may_call = |method: &&Symbol| !matches!(method, Symbol::Function(id) if !self.may_call(*id));
+                let may_call = |method: &&Symbol| match method {
+                    Symbol::Function(id) => self.may_call(*id),
+                    _ => true,
+                };
                 self.symbols(methods.iter().filter(may_call).cloned().collect::<Vec<_>>());
             }
         }

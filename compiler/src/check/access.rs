@@ -349,7 +349,7 @@ impl<'a> Checker<'a> {
             {
                 self.function_as_value(id, span, |_| Ok(base))
             }
-            _ if self.method_names(&base.ty).contains(&text) => {
+            _ if text != "Count" && self.method_names(&base.ty).contains(&text) => {
                 self.fail(mistake!(span, "`{text}` has to be called").hint("add `()`"))
             }
             _ => self.no_method(&base.ty, name),

@@ -17,6 +17,9 @@ use crate::syntax::tree::{DeclarationKind, ExpressionId, Identifier};
 /// The paths that a class has given defaults so far, each with its key if it is of one entry of a map.
 pub(super) type Given = HashSet<(Vec<PropertyId>, Option<OwnedKey>)>;
 
+const WHOLE_DEFAULT: &str =
+    "give the whole property its default, and repeat what it should keep of the parent's";
+
 impl<'a> Checker<'a> {
     /// Adds what a `default`, or a component's arguments, set.
     pub(super) fn check_defaults(&mut self, class: ClassId, member: Declared<'a>, set: &mut Given) {
@@ -51,8 +54,7 @@ impl<'a> Checker<'a> {
             let property = self.property_named(holder, *name)?;
             let Some(component) = self.registry.component_class(holder, property) else {
                 return self.fail(
-                    mistake!(name.span, "`{}` is not a component", name.text)
-                        .hint("give the whole property its default"),
+                    mistake!(name.span, "`{}` is not a component", name.text).hint(WHOLE_DEFAULT),
                 );
             };
             holder = component;
@@ -75,10 +77,8 @@ impl<'a> Checker<'a> {
             (Some(key), Type::Map(entry)) => {
                 Ok((Some(checker.constant(key, &entry.0)?), checker.constant(value, &entry.1)?))
             }
-            (Some(_), _) => checker.fail(
-                mistake!(last.span, "`{}` is not a map", last.text)
-                    .hint("give the whole property its default"),
-            ),
+            (Some(_), _) => checker
+                .fail(mistake!(last.span, "`{}` is not a map", last.text).hint(WHOLE_DEFAULT)),
         })?;
         if !set.insert((path.clone(), key.clone().map(OwnedKey))) {
             let what = if key.is_some() { "this entry of " } else { "" };

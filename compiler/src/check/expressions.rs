@@ -254,6 +254,9 @@ impl<'a> Checker<'a> {
                 return mistake.hint("write `none`");
             }
             "this" if self.scope.has_self => return mistake.hint("write `self`"),
+            "Math" | "Mathf" | "FMath" | "math" => {
+                return mistake.hint("its functions are global, as in `Max(A, B)` and `Sqrt(X)`");
+            }
             "Some" => {
                 return mistake.hint(
                     "a value is an optional as it stands, and `if let Name = …` takes it out again",
@@ -319,6 +322,9 @@ impl<'a> Checker<'a> {
         if only_tests && self.names_no_type_but_a_value(name) {
             return self.is_of_class(source, name);
         }
+        if only_tests && let Ok(source) = &source {
+            self.refuse_entry_after_is(&source.ty, name)?;
+        }
         let target = self.named_type(name, false);
         let source = source?;
         let target = target?;
@@ -366,6 +372,20 @@ impl<'a> Checker<'a> {
                 self.fail(self.with_conversion_hint(mistake, from, to))
             }
         }
+    }
+
+    fn refuse_entry_after_is(&mut self, ty: &Type, name: Identifier<'_>) -> Checked<()> {
+        let Some(id) = self.registry.enum_of(self.registry.inside_optional(ty).unwrap_or(ty))
+        else {
+            return Ok(());
+        };
+        let entry = split_path(name).map_or(name, |[_, last]| last).text;
+        let entry = if self.entry_spelled(id, entry).is_some() { entry } else { "Entry" };
+        let hint = format!(
+            "to test for an entry, write `if let {}.{entry} = …`",
+            self.registry[id].info.name
+        );
+        self.fail(mistake!(name.span, "`is` tests an object or a class, not an enum").hint(hint))
     }
 
     fn names_no_type_but_a_value(&self, name: Identifier<'_>) -> bool {

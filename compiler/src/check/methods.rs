@@ -4,7 +4,7 @@
 //! The methods of containers work on any element type, which no native can, so the compiler knows
 //! them itself.
 
-use super::convert::MAY_BE_NONE;
+use super::method_hints::misplaced_lambda;
 use super::queries::Query;
 use crate::budget::nesting;
 use bpvm_model::Value;
@@ -178,10 +178,10 @@ impl<'a> Checker<'a> {
             }
             let lambda =
                 site.arguments.first().and_then(|argument| self.written_lambda(argument.value));
-            if operation == ContainerOperation::Find && lambda.is_some() {
-                self.report(mistake!(span, "`Find` looks for an equal item").hint(
-                    "with a lambda, write `FindBy` for the item, or `IndexBy` for its index",
-                ));
+            if let Some(mistake) =
+                lambda.and_then(|it| misplaced_lambda(operation, it.parameters.len(), span))
+            {
+                self.report(mistake);
                 return self.give_up(site);
             }
             let is_sorted_in_place = operation == ContainerOperation::SortBy && lambda.is_some();
@@ -368,40 +368,5 @@ impl<'a> Checker<'a> {
         names
             .extend(self.extensions(ty).map(|function| self.registry[function].info.name.as_str()));
         names
-    }
-
-    pub(super) fn no_method<T>(&mut self, ty: &Type, name: Identifier<'_>) -> Checked<T> {
-        self.refuse_static(ty, name)?;
-        self.unknown(name, |checker| { let mistake = mistake!(name.span, "`{}` has nothing named `{}`", checker.show(ty), name.text);
-            let mut names = checker.method_names(ty);
-            match ty {
-                Type::Weak(_) => return mistake.hint("a `Weak` is read with `.Get()` or `?.`"),
-_ if checker.registry.inside_optional(ty).is_some() => return mistake.hint(MAY_BE_NONE),
-Type::Struct(_) if checker.registry.enum_of(ty).is_some() => {
-let hinted = mistake.hint("the fields of an entry are taken out by a pattern, in `switch` or `if let`");
-return hinted.suggest(name.text, names); }
-Type::Map(entry) if Query::named(&Type::array(entry.1.clone()), name.text).is_some() => return mistake.hint("a map's queries are those of its `Keys()` and its `Values()`"),
-                Type::Array(_) if name.text == "Sort" => {
-                    return mistake.hint("these have no order of their own: use `SortByKey` or `SortBy`");
-                }
-                Type::Struct(id) => names.extend(
-                    (checker.registry[*id].fields.iter())
-                        .filter(|field| !field.is_hidden())
-                        .map(|field| field.info.name.as_str()),
-                ),
-                _ => {}
-            }
-            // What other languages call it is too far off for a guess by spelling.
-            match name.text {
-                "Length" | "Count" | "Size" | "Num" if names.contains(&"Len") => {
-                    mistake.hint("did you mean `Len`?")
-                }
-                "Push" if names.contains(&"Add") => mistake.hint("did you mean `Add`?"),
-                "Where" if names.contains(&"Filter") => mistake.hint("did you mean `Filter`?"),
-"Select" if names.contains(&"Map") => mistake.hint("did you mean `Map`?"),
-"ForEach" if names.contains(&"Map") => mistake.hint("write `for Item in Items { … }`"),
-other => mistake.suggest(other, names),
-            }
-        })
     }
 }

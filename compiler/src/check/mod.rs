@@ -26,6 +26,7 @@ mod loops;
 mod lost_changes;
 mod lowering;
 mod members;
+mod method_hints;
 mod methods;
 mod modules;
 mod natives;

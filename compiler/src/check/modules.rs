@@ -343,6 +343,18 @@ impl<'a> Checker<'a> {
             .chain(self.globals_spelled(text).map(|it| it.0));
         let global = elsewhere.min_by_key(|global| !self.may_use(*global, span))?;
         let full = full_name(global);
+        let mut usable: Vec<_> = self
+            .members_of_modules(text)
+            .filter(|it| self.may_use(it.1, span))
+            .map(|it| format!("`{}`", full_name(it.1)))
+            .collect();
+        if usable.len() > 1 {
+            usable.sort_unstable();
+            return Some(
+                mistake!(span, "`{text}` is in several modules")
+                    .hint(format!("write one of {}", usable.join(", "))),
+            );
+        }
         Some(if self.may_use(global, span) {
             mistake!(span, "`{text}` is in a module")
                 .hint(format!("write `{full}`, or put `use {full};` at the top of the file"))

@@ -398,6 +398,26 @@ impl Checker<'_> {
         Ok(Ok([left?, right?]))
     }
 
+    fn is_written_none(&self, id: ExpressionId) -> bool {
+        matches!(self.tree[id].kind, Expression::None)
+    }
+
+    fn compared_with_none<T>(&mut self, operator: Operator, ty: &Type) -> Checked<T> {
+        let mistake = mistake!(operator.span, "`{}` cannot be compared with `none`", self.show(ty));
+        self.fail(match ty {
+            Type::Int => mistake.hint("only an `int?` may be `none`; an array's `Find` gives -1"),
+            _ => mistake,
+        })
+    }
+
+    /// Whether the result of `IndexBy` is compared with what `Find` gives for no item.
+    fn is_missing_index(&self, left: ExpressionId, right: &ir::Expression) -> bool {
+        let Expression::Call(callee, _) = self.tree[left].kind else { return false };
+        self.registry.inside_optional(&right.ty).is_some()
+            && right.as_constant() == Some(&Value::Int(-1))
+            && matches!(self.tree[callee].kind, Expression::Member(_, name) if name.text == "IndexBy")
+    }
+
     fn compare(
         &mut self,
         left: ExpressionId,
@@ -405,10 +425,21 @@ impl Checker<'_> {
         comparison: Comparison,
         right: ExpressionId,
     ) -> Checked<ir::Expression> {
+        let written = left;
         let [left, right] = match self.comparable(left, right)? {
             Ok(operands) => operands,
+            Err([ty, _]) if self.is_written_none(right) => {
+                return self.compared_with_none(operator, &ty);
+            }
+            Err([_, ty]) if self.is_written_none(left) => {
+                return self.compared_with_none(operator, &ty);
+            }
             Err([left, right]) => return self.wrong_operands(operator, &left, &right),
         };
+        if self.is_missing_index(written, &right) {
+            let mistake = mistake!(operator.span, "`IndexBy` never gives -1");
+            self.diagnostics.warn(mistake.hint("it gives `none` if there is no such item"));
+        }
         // A weak reference is `none` once its object is gone, as it prints.
         let [left, right] = match left.ty {
             Type::Weak(class) if left.as_constant().is_some() != right.as_constant().is_some() => {

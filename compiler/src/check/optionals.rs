@@ -12,7 +12,8 @@ use super::Checker;
 
 use super::calls::{Called, Site};
 use super::lowering::{
-    after, compare, element, evaluate, field, give, guarded, in_order, logical, operate, truth,
+    after, compare, element, evaluate, field, give, guarded, holding_local, in_order, logical,
+    operate, truth,
 };
 use super::operators::not;
 use super::scope::Binding;
@@ -58,6 +59,21 @@ pub(super) fn peel(value: ir::Expression, clauses: &mut Vec<Clause>) -> ir::Expr
             peel(guarded.value, clauses)
         }
         _ => value,
+    }
+}
+
+/// Turns a map's `Find` into its `Get`, which hashes the key only once, if the default costs nothing to work out.
+fn look_up_once(arm: &mut Arm, default: &ir::Expression) {
+    if let [(ir::Statement::Return(Some(value)), _)] = &mut arm.body[..]
+        && let Kind::Element(map, key) = &value.kind
+        && let Some(Clause::Test(test)) = arm.clauses.last()
+        && let Kind::Container(ContainerOperation::Contains, tested, _) = &test.kind
+        && tested.span == map.span
+        && (default.as_constant().is_some() || holding_local(default).is_some())
+    {
+        *value =
+            operate(ContainerOperation::Get, (**map).clone(), [(**key).clone(), default.clone()]);
+        arm.clauses.pop();
     }
 }
 
@@ -206,6 +222,9 @@ impl<'a> Checker<'a> {
                 }
                 None => tested.push(Arm { clauses, body: vec![give(value)] }),
             }
+        }
+        if let Some(last) = tested.last_mut() {
+            look_up_once(last, &otherwise);
         }
         if tested.is_empty() && otherwise.as_constant().is_some() {
             return Ok(otherwise);

@@ -10,9 +10,9 @@ use bpvm_model::types::{ConstantId, EnumId, Type};
 use foldhash::HashSet;
 
 use super::Checker;
-use super::lowering::{after, compare, field};
+use super::lowering::{after, compare, field, holding_local};
 use super::optionals::{is_valid, peel};
-use super::scope::Binding;
+use super::scope::{Binding, Context};
 use super::statements::Flowing;
 use super::types::all;
 use crate::diagnostic::{Checked, Reported, mistake};
@@ -82,7 +82,16 @@ impl<'a> Checker<'a> {
         );
         let value = value?;
         let declared = ir::Expression::new(Kind::Local(local), value.ty.clone(), value.span);
-        clauses.push(Clause::Declare(local, value));
+        // What a wait keeps goes by name, so there the local needs registers of its own.
+        let is_held =
+            holding_local(&value).is_some_and(|it| self.scope.variables[it.0].name.text.is_empty());
+        clauses.push(
+            if is_held && matches!(self.scope.context, Context::Function { may_wait: false, .. }) {
+                Clause::Run(vec![(ir::Statement::Alias(local, value), name.span)])
+            } else {
+                Clause::Declare(local, value)
+            },
+        );
         clauses.extend(is_reference.then(|| is_valid(declared)));
         Ok(())
     }

@@ -7,7 +7,7 @@ use bpvm_model::bytecode::{Instruction, Label, Register};
 
 use super::Emitter;
 use super::scopes::Inlined;
-use crate::ir::{Block, Clause, Guarded};
+use crate::ir::{Block, Clause, Guarded, Statement};
 
 impl Emitter<'_> {
     /// Goes on if all tests pass, and otherwise jumps.
@@ -42,7 +42,15 @@ impl Emitter<'_> {
     pub(super) fn inlined_block(&mut self, block: &Block, result: Option<Register>) {
         let end = self.label();
         self.inlined.push(Inlined { outside: self.cleanups.len(), result, end });
-        self.block(block);
+        match block.split_last() {
+            // The last `return` needs no jump.
+            Some(((Statement::Return(Some(value)), span), before)) => self.scoped(|emitter| {
+                emitter.statements(before);
+                emitter.at(*span);
+                emitter.evaluate(value, result);
+            }),
+            _ => self.block(block),
+        }
         self.inlined.pop();
         self.bind(end);
     }

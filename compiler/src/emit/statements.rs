@@ -26,7 +26,7 @@ impl Emitter<'_> {
         self.scoped(|emitter| emitter.statements(block));
     }
 
-    pub(super) fn statements(&mut self, block: &Block) {
+    pub(super) fn statements(&mut self, block: &[(Statement, Span)]) {
         for (statement, span) in block {
             if self.budget.is_spent() {
                 return;

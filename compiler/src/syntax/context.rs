@@ -67,7 +67,12 @@ impl<'s> Lexer<'s> {
             matches!(self.previous, Option::None | Some(Semicolon | OpenCurly | CloseCurly));
         let is_before = |signs: &[char]| after_space(rest).starts_with(signs);
         let is_before_name = || !matches!(next_word(rest).0, "" | "as" | "is");
-        let is_heading = || is_first && self.open_blocks.is_empty() && is_before_name();
+        // The end of the text counts too, so that a line that is being typed is completed.
+        let is_heading = || {
+            is_first
+                && self.open_blocks.is_empty()
+                && (is_before_name() || after_space(rest).is_empty())
+        };
         match token {
             For | OpenCurly | Semicolon => {
                 self.is_in_head_of_for = token == For;

@@ -382,6 +382,10 @@ impl<'s> Lexer<'s> {
                 mistake!(span, "a string cannot be in {kind} quotes")
                     .hint("use straight double quotes: `\"`")
             }
+            '$' if self.code.remainder().starts_with('"') => {
+                mistake!(span, "`$` has no meaning here")
+                    .hint("leave it out: every string takes `{…}`")
+            }
             '#' => mistake!(span, "`#` has no meaning here").hint("a comment begins with `//`"),
             _ => mistake!(
                 span,

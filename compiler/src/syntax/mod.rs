@@ -186,6 +186,9 @@ fn explain(
     let wanted = summarise(&expected);
     let mistake = match token {
         None => mistake!(span, "expected {wanted}, but the file ends here"),
+        Some(Token::Identifier("catch")) if expected.contains(&"catch") => {
+            mistake!(span, "expected a name or `{{` after this")
+        }
         Some(_) => mistake!(span, "expected {wanted}, found `{found}`"),
     };
     let is_new_line = before[before.trim_end().len()..].contains('\n');

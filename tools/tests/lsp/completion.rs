@@ -240,7 +240,7 @@ fn lambdas_optionals_and_the_functions_of_types_are_completed() {
 #[test]
 fn a_modules_names_are_offered_as_they_have_to_be_written() {
     let mut client =
-        start_with(&[("frost.bp", "module Frost; blueprint Boss {} private const Secret = 1;")]);
+        crate::start(&[("frost.bp", "module Frost; blueprint Boss {} private const Secret = 1;")]);
     for (script, expected) in [
         ("event E() { ¦ }", "Frost.Boss -Boss -Frost.Secret"),
         ("event E() { Frost.¦ }", "Boss -Secret -Print"),

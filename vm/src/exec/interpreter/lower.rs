@@ -119,6 +119,9 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
             match *function.outputs {
                 [] if is_tidy => op!(Return),
                 [kind] if is_tidy && !kind.is_counted() => op!(ReturnPlain, value),
+                [first, second] if is_tidy && !first.is_counted() && !second.is_counted() => {
+                    op!(ReturnTwo, value)
+                }
                 _ => op!(ReturnAny, value),
             }
         }

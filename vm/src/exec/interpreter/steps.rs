@@ -233,6 +233,11 @@ steps! { |machine, at, frame, op|
             *frame.header().destination = frame.get(op.value);
             machine.leave_frame(frame)
         };
+        // Such as an `int?`.
+        ReturnTwo => {
+            frame.header().destination.copy_from(frame.at(op.value), 2);
+            machine.leave_frame(frame)
+        };
     }
 
     alone {
