@@ -214,3 +214,57 @@ fn a_subsystem_outlives_levels_with_its_waits_and_timers() -> Result<()> {
     assert_eq!(game.run("Show"), ["11"]);
     Ok(())
 }
+
+#[test]
+fn a_loop_whose_step_is_edited_is_cancelled_and_reported() -> Result<()> {
+    let script =
+        |range| format!("event Main() {{ for I in {range} {{ await NextFrame(); Print(I); }} }}");
+    for (before, after) in
+        [("0..9", "0..9 by 2"), ("0..9 by 2", "0..9"), ("0..9 by 2", "0..9 by 3")]
+    {
+        let mut game = Game::new(&script(before));
+        game.start_main()?;
+        assert_eq!(game.frames(1), ["0"]);
+        assert_eq!(game.reload_source("game.bp", &script(before))?.mismatches.len(), 0);
+        assert_eq!(game.reload_source("game.bp", &script(after))?.mismatches.len(), 1);
+        assert_eq!(game.frames(2), NOTHING);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_loop_over_an_enum_passes_over_a_removed_entry() -> Result<()> {
+    let script = |entries| {
+        format!(
+            "enum R {{ {entries} }} event Main() {{ for K in R {{ await NextFrame(); Print(K); }} }}"
+        )
+    };
+    let mut game = Game::new(&script("A, B, C, D"));
+    game.start_main()?;
+    assert_eq!(game.frames(1), ["A"]);
+    game.reload_source("game.bp", &script("D, B"))?;
+    assert_eq!(game.frames(4), ["B", "D"]);
+    Ok(())
+}
+
+#[test]
+fn binding_lambdas_that_copy_arrays_or_lambdas_costs_steps_in_proportion() -> Result<()> {
+    let mut game = Game::new(
+        "blueprint Bell { dispatcher OnRung(); }
+        function Fill(Count: int) {
+            let Tower = new Bell();
+            for I in 0..Count {
+                let Items = [I];
+                let Inner = () => I;
+                Tower.OnRung.Bind(() => { Print(Items); });
+                Tower.OnRung.Bind(() => { Print(Inner()); });
+            }
+        }",
+    );
+    let [few, many] = ["Fill 200", "Fill 2000"].map(|line| {
+        game.run(line);
+        game.statistics().steps
+    });
+    assert!(many < 12 * few, "{few} and {many}");
+    Ok(())
+}

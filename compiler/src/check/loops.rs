@@ -98,11 +98,19 @@ impl<'a> Checker<'a> {
                     checker.declare_local(name, reported, Binding::LoopVariable);
                 }
                 let (body, _) = checker.loop_body(body, checker.scope.read_count);
+                let head = checker.tree[end].span.to(checker.tree[step.unwrap_or(end)].span);
                 let mut bounds = bounds?.into_iter();
                 let (first, end) = bounds.next().zip(bounds.next()).ok_or(Reported)?;
                 Ok(match bounds.next().filter(|step| step.as_constant() != Some(&Value::Int(1))) {
                     Some(step) => {
-                        checker.stepped_range(counter, [first, end, step], includes_end, body?)
+                        let hidden = checker.scope.variables.len();
+                        let statement =
+                            checker.stepped_range(counter, [first, end, step], includes_end, body?);
+                        // A reload pairs kept values by name. With another end or step, the old ones would mislead.
+                        for variable in &mut checker.scope.variables[hidden..] {
+                            variable.name.text = checker.files.text(head);
+                        }
+                        statement
                     }
                     None => {
                         ir::Statement::ForRange { counter, first, end, includes_end, body: body? }
@@ -190,7 +198,8 @@ impl<'a> Checker<'a> {
         source: ExpressionId,
         body: BlockId,
     ) -> Checked<ir::Statement> {
-        let container = match self.walked_enum(source) {
+        let walked_enum = self.walked_enum(source);
+        let container = match walked_enum {
             Some(id) => {
                 self.note(self.tree[source].span, Global::Enum(id));
                 self.all_entries(id, self.tree[source].span)
@@ -205,8 +214,40 @@ impl<'a> Checker<'a> {
             self.declare_local(name, types.clone().map(|it| it.0), Binding::LoopVariable)
         });
         let item = self.declare_local(item, types.clone().map(|it| it.1), Binding::LoopVariable);
+        let had_waited = std::mem::take(&mut self.scope.waits);
         let (body, _) = self.loop_body(body, self.scope.read_count);
-        Ok(ir::Statement::ForEach { position, item, container: types.and(container)?, body: body? })
+        let waits = self.scope.waits;
+        self.scope.waits |= had_waited;
+        let container = types.and(container)?;
+        match walked_enum.filter(|_| waits) {
+            Some(id) => self.for_each_name(id, position, item, body?, container.span),
+            None => Ok(ir::Statement::ForEach { position, item, container, body: body? }),
+        }
+    }
+
+    /// A loop over an enum that may wait. It keeps the entries' names, and passes over one that a reload has removed.
+    fn for_each_name(
+        &mut self,
+        id: EnumId,
+        position: Option<LocalId>,
+        entry: LocalId,
+        body: ir::Block,
+        span: Span,
+    ) -> Checked<ir::Statement> {
+        let names =
+            Value::Array(self.registry[id].entries.keys().cloned().map(Value::Name).collect());
+        let container = ir::Expression::constant(names, Type::array(Type::Name), span);
+        let (item, name) = self.hidden_local(Type::Name, Binding::Let, span);
+        let mut clauses = Vec::new();
+        let found = self.entry_by_key(name, id, span)?;
+        let found = self.unwrap(found, &mut clauses);
+        clauses.push(Clause::Declare(entry, found));
+        Ok(ir::Statement::ForEach {
+            position,
+            item,
+            container,
+            body: vec![(after(clauses, body), span)],
+        })
     }
 
     /// The enum that a loop names. A variable that is named after its enum does not hide it.

@@ -75,7 +75,7 @@ impl Emitter<'_> {
     pub(super) fn named_locals(&self) -> impl Iterator<Item = (Register, &Type)> {
         self.cleanups.iter().filter_map(|cleanup| match cleanup {
             Cleanup::Local { id: Some(id), register, ty, .. }
-                if !self.body.locals[id.0].name.is_empty() =>
+                if is_declared_name(&self.body.locals[id.0].name) =>
             {
                 Some((*register, ty))
             }
@@ -95,7 +95,7 @@ impl Emitter<'_> {
                 Some(Cleanup::Local { id, register, ty, start }) => {
                     if let Some(name) = id
                         .map(|id| self.body.locals[id.0].name.clone())
-                        .filter(|name| !name.is_empty())
+                        .filter(|name| is_declared_name(name))
                     {
                         self.code.locals.push(Local {
                             name,
@@ -226,4 +226,9 @@ impl Emitter<'_> {
         self.bind(after);
         self.release(selector, Type::Int);
     }
+}
+
+/// The locals that lowering adds have no name, or one that no script could declare.
+fn is_declared_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(unicode_ident::is_xid_continue)
 }

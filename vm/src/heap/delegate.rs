@@ -224,21 +224,49 @@ impl CellRef {
 }
 
 impl Heap {
-    /// Equal delegates have equal hashes. Of a fixed container, only the length counts.
+    /// Equal delegates have equal hashes. Of a large value, only its length and its ends count.
     fn hash_delegate(&self, delegate: DelegateRef) -> u64 {
+        const MOST_ROWS: usize = 32;
         let mut hasher = self.hasher.build_hasher();
         hasher.write_u64(delegate.function().to_slot());
-        for (slot, kind) in delegate.bound().iter().zip(&delegate.function().inputs) {
-            // SAFETY: the delegate holds a count of what is in its counted slots.
-            let cell = kind.is_counted().then(|| unsafe { CellRef::from_slot(*slot) }).flatten();
-            hasher.write_u64(match cell.map(|cell| (cell.layout().kind, cell.length())) {
-                // SAFETY: the cell is text.
-                Some((CellKind::String | CellKind::Name, _)) => unsafe { self.text_hash(*slot) },
-                Some((_, length)) => length as u64,
-                // Adding zero makes -0.0 the 0.0 that it is equal to.
-                None if *kind == SlotKind::Float => (f64::from_bits(*slot) + 0.0).to_bits(),
-                None => *slot,
-            });
+        let mut rows = SmallVec::<[(CellRef, usize); 8]>::new();
+        // SAFETY: a delegate is a cell.
+        rows.extend(unsafe { CellRef::from_slot(delegate.to_slot()) }.map(|cell| (cell, 0)));
+        let mut next = 0;
+        while let Some(&(holder, row)) = rows.get(next).filter(|_| next < MOST_ROWS) {
+            next += 1;
+            for (position, kind) in holder.rows().1.iter().enumerate() {
+                // SAFETY: the row has a slot for each kind, and holds a count of what is in the counted ones.
+                let (slot, cell) = unsafe {
+                    let slot = *holder.element(row).add(position);
+                    (slot, if kind.is_counted() { CellRef::from_slot(slot) } else { None })
+                };
+                let cell = cell
+                    .filter(|cell| cell.length() > 0 || cell.layout().kind == CellKind::Delegate);
+                hasher.write_u64(match cell.map(|cell| (cell, cell.layout().kind)) {
+                    // SAFETY: the cell is text.
+                    Some((_, CellKind::String | CellKind::Name)) => unsafe { self.text_hash(slot) },
+                    Some((cell, CellKind::Delegate)) => {
+                        rows.push((cell, 0));
+                        cell.as_delegate().function().to_slot()
+                    }
+                    Some((cell, CellKind::Array)) if cell.layout().stride > 1 => {
+                        let length = cell.length();
+                        rows.extend(
+                            (0..length.min(2))
+                                .chain(length.saturating_sub(2).max(2)..length)
+                                .map(|row| (cell, row)),
+                        );
+                        length as u64
+                    }
+                    // Equal maps and sets may differ in their order.
+                    Some((cell, _)) => cell.length() as u64,
+                    None if kind.is_counted() => 0,
+                    // Adding zero makes -0.0 the 0.0 that it is equal to.
+                    None if *kind == SlotKind::Float => (f64::from_bits(slot) + 0.0).to_bits(),
+                    None => slot,
+                });
+            }
         }
         hasher.finish()
     }
