@@ -103,3 +103,11 @@ fn an_enums_functions_follow_its_entries_and_a_long_string_stays() {
         "enum E {\n    A(N: int),\n    B;\n    function F() { Print(\"\"\"\n  a\n  \"\"\"); }\n    function G() {}\n}\n",
     );
 }
+
+#[test]
+fn a_comment_above_the_comma_after_a_lambda_stays() {
+    assert_style(
+        "event E() { F(() => {\nA();\n}\n/* why */ , 1); }",
+        "event E() {\n    F(\n        () => {\n            A();\n        }\n            /* why */\n            ,\n        1\n    );\n}\n",
+    );
+}

@@ -165,6 +165,9 @@ impl<'a> Layout<'a> {
             }
             start = close + 1;
         }
+        if start < range.end {
+            self.make_way(start, depth + 1);
+        }
         self.expression(start..range.end, depth + 1);
     }
 

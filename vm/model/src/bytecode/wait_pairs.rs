@@ -11,8 +11,7 @@ use foldhash::{HashMap, HashSet};
 
 /// One version of a function.
 pub struct Version<'a> {
-    /// A hash of each statement, in the order of the text. A snapshot's file has none, and needs
-    /// none, since it is loaded only into the same text.
+    /// A hash of each statement, in the order of the text. A snapshot's file may have none.
     pub statements: &'a [u64],
     pub waits: Vec<&'a WaitLandmarks>,
 }
@@ -24,6 +23,13 @@ const ANY_TEXT: usize = 3;
 
 /// For each old wait, the position of the new one that it is.
 pub fn pair_waits(old: &Version<'_>, new: &Version<'_>) -> Vec<Option<usize>> {
+    if old.statements.is_empty() && !new.statements.is_empty() {
+        // Old waits then have only the order of the code, which a `switch` makes unlike that of the text.
+        let unplaced =
+            |wait: &&WaitLandmarks| WaitLandmarks { statements: Vec::new(), ..(*wait).clone() };
+        let waits: Vec<_> = new.waits.iter().map(unplaced).collect();
+        return pair_waits(old, &Version { statements: &[], waits: waits.iter().collect() });
+    }
     let mut pairing = Pairing {
         old: &old.waits,
         new: &new.waits,
