@@ -5,8 +5,8 @@
 
 use bpvm_vm::Engine;
 
-use crate::loads::Loads;
-use crate::{Fault, Limits, Module, Random, Register, Result, SaveStore, Tier, Vm};
+use crate::contents::Contents;
+use crate::{Fault, Limits, Module, Output, Random, Register, Result, SaveStore, Tier, Vm};
 
 /// Says what a [`Vm`] starts with. Made by [`Vm::builder`].
 #[derive(Default)]
@@ -81,6 +81,12 @@ impl VmBuilder {
         self
     }
 
+    /// Takes each line of both, with the script and the mod that it comes from, instead of those two handlers.
+    pub fn on_output(mut self, handler: impl FnMut(&Output<'_>) + Send + 'static) -> Self {
+        self.engine.on_output(Box::new(handler));
+        self
+    }
+
     /// Takes, instead of standard error, each fault that the runtime reports and goes on from,
     /// such as one in a `Tick`, in a listener, or after a wait. Other faults are the errors of the host's calls.
     pub fn on_fault(mut self, handler: impl FnMut(&Fault) + Send + 'static) -> Self {
@@ -98,7 +104,7 @@ impl VmBuilder {
             bpvm_stdlib::gameplay::create_world(&mut self.engine, self.store)?;
         }
         self.engine.add_module(&self.natives)?;
-        let mut vm = Vm { engine: self.engine, loads: Loads::default() };
+        let mut vm = Vm { engine: self.engine, contents: Contents::default() };
         vm.set_tier(self.tier);
         Ok(vm)
     }

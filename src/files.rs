@@ -84,14 +84,25 @@ pub fn read_scripts(
     for path in paths {
         for file in scripts_at(path.as_ref())? {
             if seen.insert(identity(&file)) {
-                let (text, _) = File::open(&file)
-                    .and_then(read_text)
-                    .map_err(|cause| LoadError::Read { path: file.clone(), cause })?;
-                sources.push(Source::new(&file.display().to_string(), &text));
+                sources.push(read_file(&file)?);
             }
         }
     }
     Ok(sources)
+}
+
+/// Reads each of these files, whatever it is called.
+pub fn read_files(
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<Vec<Source>, LoadError> {
+    paths.into_iter().map(|path| read_file(path.as_ref())).collect()
+}
+
+fn read_file(path: &Path) -> Result<Source, LoadError> {
+    let (text, _) = File::open(path)
+        .and_then(read_text)
+        .map_err(|cause| LoadError::Read { path: path.to_owned(), cause })?;
+    Ok(Source::new(&path.display().to_string(), &text))
 }
 
 /// A file itself, whatever it is called; or a folder's `.bp` files, by name.

@@ -24,11 +24,19 @@
 #[path = "tooling.rs"]
 pub mod __tooling;
 mod builder;
+#[cfg(feature = "config")]
+mod config;
+mod console;
+mod contents;
 mod declarations;
 mod files;
+mod lending;
 mod load_error;
 mod loads;
+mod modding;
+mod mods;
 mod profiling;
+mod reload;
 mod state;
 mod store;
 mod vm;
@@ -43,17 +51,20 @@ pub mod gameplay {
 }
 
 pub use bpvm_compiler::{Diagnostic, Severity, Source};
+pub use bpvm_stdlib::RandomStream;
 pub use bpvm_stdlib::gameplay::{MemoryStore, SaveStore};
-pub use bpvm_stdlib::{IntVector, IntVector2, RandomStream};
 pub use bpvm_vm::stable::*;
 #[doc(hidden)]
 pub use bpvm_vm::{__private, CollectorStress};
 pub use builder::VmBuilder;
+pub use console::{Answer, Console};
 pub use files::read_scripts;
 #[doc(no_inline)]
 pub use gameplay::{Actor, Gameplay};
+pub use lending::Lending;
 pub use load_error::LoadError;
-pub use state::Reloaded;
+pub use mods::{LeftOut, LoadedMods, Mod, ModState};
+pub use reload::Reloaded;
 pub use store::FolderStore;
 pub use vm::Vm;
 #[cfg(feature = "watch")]
@@ -73,4 +84,11 @@ mod manual {
 
     #[doc = include_str!("../docs/state.md")]
     struct State;
+
+    #[doc = include_str!("../docs/mods.md")]
+    struct Mods;
+
+    #[cfg(all(feature = "config", feature = "serde"))]
+    #[doc = include_str!("../docs/data.md")]
+    struct Data;
 }

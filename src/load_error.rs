@@ -21,13 +21,16 @@ pub enum LoadError {
         /// What is wrong with it.
         cause: std::io::Error,
     },
-    /// The scripts have mistakes. These are all the errors and warnings.
+    /// The scripts or the config files have mistakes. These are all the errors and warnings.
     #[error("{}", .0.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n\n"))]
     Compile(Vec<Diagnostic>),
     /// The scripts compiled, but the VM could not take them: their constants and defaults pass
     /// the heap limit, or a native `Default` panicked.
     #[error(transparent)]
     Link(Error),
+    /// A mod cannot have its name, or there is no mod with the name that was given.
+    #[error("{0}")]
+    Refused(String),
 }
 
 impl LoadError {

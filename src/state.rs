@@ -1,38 +1,10 @@
-//! Snapshots and hot reload. They are on `Vm`, so that no script can be running.
+//! Snapshots and their files. They are on `Vm`, so that no script can be running.
 
 use std::io::Read;
 use std::path::Path;
 
-use bpvm_compiler::{Compilation, compile};
-use bpvm_vm::Migration;
-
-use crate::files::read_scripts;
 use crate::writing::write_file;
-use crate::{
-    Diagnostic, Error, ErrorKind, Gameplay, LoadError, Mismatch, Result, Snapshot, Source, Vm,
-};
-
-/// What a reload has to say. Prints as all of that, and then the word "reloaded".
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Reloaded {
-    /// The compiler's warnings.
-    pub warnings: Vec<Diagnostic>,
-    /// What in the world did not fit the new scripts.
-    pub mismatches: Vec<Mismatch>,
-}
-
-impl std::fmt::Display for Reloaded {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        for warning in &self.warnings {
-            writeln!(formatter, "{warning}\n")?;
-        }
-        for mismatch in &self.mismatches {
-            writeln!(formatter, "warning: {mismatch}")?;
-        }
-        formatter.write_str("reloaded")
-    }
-}
+use crate::{Contexts, Error, ErrorKind, Reloaded, Result, Snapshot, Vm};
 
 impl Vm {
     /// Copies all of the VM's state. Fails if an object has a Rust field that is neither a
@@ -64,79 +36,33 @@ impl Vm {
 
     /// Restores what [`save_state`](Self::save_state) has written.
     pub fn load_state(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
+        self.with_state_in(path.as_ref(), Self::restore)
+    }
+
+    /// Restores a snapshot of scripts that have changed since, by the rules of a reload and with its reports.
+    pub fn migrate(&mut self, snapshot: &Snapshot) -> Result<Reloaded> {
+        self.lending(&mut Contexts::new()).migrate(snapshot)
+    }
+
+    /// [`migrate`](Self::migrate), from what [`save_state`](Self::save_state) has written.
+    pub fn migrate_state(&mut self, path: impl AsRef<Path>) -> Result<Reloaded> {
+        self.lending(&mut Contexts::new()).migrate_state(path)
+    }
+
+    pub(crate) fn with_state_in<T>(
+        &mut self,
+        path: &Path,
+        body: impl FnOnce(&mut Self, &Snapshot) -> Result<T>,
+    ) -> Result<T> {
         // A snapshot is about as large as its heap at most, and a device may have no end.
         let most = (self.limits().heap_bytes as u64).saturating_mul(4).saturating_add(64 << 20);
         let mut bytes = Vec::new();
         let read =
             std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes));
         let read = read.map_err(Error::from);
-        let outcome = read.and_then(|_| self.restore(&Snapshot::from_bytes(&bytes)?));
+        let outcome = read.and_then(|_| body(self, &Snapshot::from_bytes(&bytes)?));
         outcome.map_err(|error| {
             Error::new(error.kind(), format!("cannot load {}: {}", path.display(), error.message()))
         })
-    }
-
-    /// Reloads from a file or a folder. See [`reload`](Self::reload).
-    pub fn reload_path(&mut self, path: impl AsRef<Path>) -> Result<Reloaded, LoadError> {
-        self.reload_paths([path])
-    }
-
-    /// Reloads from files and folders. See [`reload`](Self::reload).
-    pub fn reload_paths(
-        &mut self,
-        paths: impl IntoIterator<Item = impl AsRef<Path>>,
-    ) -> Result<Reloaded, LoadError> {
-        self.reload(&read_scripts(paths)?)
-    }
-
-    /// Reloads from one script. See [`reload`](Self::reload).
-    pub fn reload_source(&mut self, name: &str, text: &str) -> Result<Reloaded, LoadError> {
-        self.reload(&[Source::new(name, text)])
-    }
-
-    /// Puts these sources in place of all the scripts that have been loaded, and moves the objects
-    /// and the waiting code over to them. After an error the old scripts run on.
-    pub fn reload(&mut self, sources: &[Source]) -> Result<Reloaded, LoadError> {
-        struct Nothing;
-        self.reload_with_context(&mut Nothing, sources)
-    }
-
-    /// [`reload`](Self::reload), lending a context as [`with_context`](crate::Runtime::with_context)
-    /// does. A reload may run `EndPlay`, `defer` blocks, `on_cancel`, and new components' events.
-    /// [`read_scripts`] gives the sources in files.
-    pub fn reload_with_context<C: 'static>(
-        &mut self,
-        context: &mut C,
-        sources: &[Source],
-    ) -> Result<Reloaded, LoadError> {
-        let loads = self.loads.after_reload(sources, self.engine.registry().load_count);
-        let Compilation { program, diagnostics: warnings } =
-            compile(&self.engine.registry_for_reload(), &loads.sources());
-        let Some(program) = program else { return Err(LoadError::Compile(warnings)) };
-        // Without the gameplay framework, this is an error.
-        let has_quit = self.has_quit().ok();
-        let Migration { mismatches, components } =
-            self.engine.reload(program, context).map_err(LoadError::Link)?;
-        self.loads = loads;
-        for source in sources {
-            self.engine.add_source_text(source.text());
-        }
-
-        // The new scripts are in place, so even a limit fault in them can only be reported.
-        for component in &components {
-            let outcome = self.engine.construct_component(*component, context);
-            self.engine.report_any(outcome);
-        }
-        if let Some(has_quit) = has_quit {
-            let outcome = self.with_context(context, |it| {
-                it.as_one_call(|it| bpvm_stdlib::gameplay::after_reload(it, !has_quit, &components))
-            });
-            self.engine.report_any(outcome);
-        }
-        self.engine.announce_reload(context);
-        let outcome = self.with_context(context, |it| it.resume_postponed());
-        self.engine.report_any(outcome);
-        Ok(Reloaded { warnings, mismatches })
     }
 }

@@ -10,8 +10,8 @@ use bpvm_compiler::{Compilation, compile};
 use bpvm_vm::Engine;
 use bpvm_vm::exec::CodeGenerator;
 
+use crate::contents::Contents;
 use crate::files::read_scripts;
-use crate::loads::Loads;
 use crate::{
     CollectorStress, Diagnostic, Limits, LoadError, Module, Result, Runtime, Source, Tier,
     VmBuilder,
@@ -23,7 +23,7 @@ use crate::{
 /// cannot be done while a script runs.
 pub struct Vm {
     pub(crate) engine: Engine,
-    pub(crate) loads: Loads,
+    pub(crate) contents: Contents,
 }
 
 impl Vm {
@@ -54,13 +54,13 @@ impl Vm {
     /// inherit from what was loaded before. After an error the VM is as it was.
     pub fn load(&mut self, sources: &[Source]) -> Result<Vec<Diagnostic>, LoadError> {
         let Compilation { program, diagnostics } = compile(self.engine.registry(), sources);
-        let Some(program) = program else { return Err(LoadError::Compile(diagnostics)) };
+        let Some(mut program) = program else { return Err(LoadError::Compile(diagnostics)) };
+        // Their mistakes have been reported when they were loaded.
+        self.contents.configure(&mut program.registry, crate::Severity::Warning);
         let load = self.engine.registry().load_count;
         self.engine.install(program).map_err(LoadError::Link)?;
-        self.loads.add(sources, load);
-        for source in sources {
-            self.engine.add_source_text(source.text());
-        }
+        self.contents.loads.add(sources, load);
+        self.contents.describe_to(&mut self.engine);
         Ok(diagnostics)
     }
 

@@ -7,12 +7,13 @@
 use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::files::{read_scripts, read_text, scripts_at};
-use crate::{LoadError, Reloaded, Source, Vm};
+use crate::contents::{Edit, are_same};
+use crate::files::{read_files, read_scripts, read_text, scripts_at};
+use crate::{Contexts, Lending, LoadError, Mod, Reloaded, Source, Vm};
 
 /// An editor may save in several steps, and none but the last should be loaded.
 const QUIET: Duration = Duration::from_millis(100);
@@ -26,15 +27,39 @@ const COARSEST_CLOCK: Duration = Duration::from_secs(2);
 /// Watches the files and folders that a program was loaded from. It needs the feature `watch`.
 pub struct Watcher {
     paths: Vec<PathBuf>,
-    /// Set by the thread, which ends once this is dropped.
-    has_settled: Arc<AtomicBool>,
-    /// What was last read, or why it could not be, so that saving the same again does nothing.
-    last_read: Result<Vec<String>, String>,
+    mods: Vec<Mod>,
+    /// Each with whether it may be missing.
+    config: Vec<(PathBuf, bool)>,
+    /// The thread ends once this is dropped.
+    shared: Arc<Shared>,
+    /// The changes that had settled when the files were last read.
+    changes_seen: u64,
+    /// What was last read of the scripts and of the rest, or why it could not be, so that saving the same again does nothing.
+    last_read: [Summary; 2],
 }
 
-fn summary(read: &Result<Vec<Source>, LoadError>) -> Result<Vec<String>, String> {
-    let texts = |sources: &Vec<Source>| sources.iter().map(|it| it.text().to_owned()).collect();
-    read.as_ref().map(texts).map_err(LoadError::to_string)
+struct Shared {
+    paths: Mutex<Vec<PathBuf>>,
+    settled_changes: AtomicU64,
+}
+
+impl Shared {
+    fn paths(&self) -> MutexGuard<'_, Vec<PathBuf>> {
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+type Summary = Result<Vec<String>, String>;
+
+fn texts<'a>(sources: impl IntoIterator<Item = &'a Source>) -> Vec<String> {
+    sources.into_iter().map(|it| it.text().to_owned()).collect()
+}
+
+fn summary_of_rest(read: &Result<Edit, LoadError>) -> Summary {
+    let all = |edit: &Edit| {
+        texts(edit.mods.iter().flat_map(|it| &it.sources).chain(edit.config.iter().flatten()))
+    };
+    read.as_ref().map(all).map_err(LoadError::to_string)
 }
 
 impl Watcher {
@@ -45,37 +70,121 @@ impl Watcher {
         for path in &paths {
             path.metadata().map_err(|cause| refuse(path, cause))?;
         }
-        let has_settled = Arc::new(AtomicBool::new(false));
-        let watched = paths.clone();
-        let signal = Arc::downgrade(&has_settled);
+        let shared = Arc::new(Shared { paths: paths.clone().into(), settled_changes: 0.into() });
+        let signal = Arc::downgrade(&shared);
         let mut lookout = Lookout { seen: fingerprint(&paths), changed_at: None };
         let keep_looking = move || {
-            while let Some(signal) = signal.upgrade() {
+            while let Some(shared) = signal.upgrade() {
                 let began = Instant::now();
-                signal.fetch_or(lookout.has_settled(&watched), Ordering::Relaxed);
+                let watched = shared.paths().clone();
+                shared
+                    .settled_changes
+                    .fetch_add(lookout.has_settled(&watched).into(), Ordering::Relaxed);
                 std::thread::sleep(INTERVAL.max(began.elapsed() * REST_PER_LOOK));
             }
         };
         let thread = std::thread::Builder::new().name("bpvm-watch".to_owned());
         thread.spawn(keep_looking).map_err(|cause| refuse(Path::new("."), cause))?;
-        Ok(Self { last_read: summary(&read_scripts(&paths)), paths, has_settled })
+        let scripts = read_scripts(&paths).as_ref().map(texts).map_err(LoadError::to_string);
+        Ok(Self {
+            last_read: [scripts, Ok(Vec::new())],
+            paths,
+            mods: Vec::new(),
+            config: Vec::new(),
+            shared,
+            changes_seen: 0,
+        })
     }
 
-    /// Reloads if the scripts have changed and settled, and otherwise gives `None` at once. Call
+    /// Also watches the folder of a mod that was made by [`Mod::from_folder`].
+    #[must_use]
+    pub fn with_mod(mut self, watched: &Mod) -> Self {
+        self.mods.extend(watched.folder.is_some().then(|| watched.clone()));
+        self.also_watching(watched.folder.clone())
+    }
+
+    /// Also watches a config file. Give it all of them, in their order. One that is not there yet counts as empty whenever it is missing.
+    #[cfg(feature = "config")]
+    #[must_use]
+    pub fn with_config(mut self, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref().to_owned();
+        self.config.push((path.clone(), !path.exists()));
+        self.also_watching(Some(path))
+    }
+
+    fn also_watching(mut self, path: Option<PathBuf>) -> Self {
+        self.shared.paths().extend(path);
+        self.last_read[1] = summary_of_rest(&self.read_rest());
+        self
+    }
+
+    /// The mods and the config files.
+    fn read_rest(&self) -> Result<Edit, LoadError> {
+        let mut mods = Vec::new();
+        for old in &self.mods {
+            mods.push(Mod {
+                sources: Mod::new(&old.name, &read_scripts(&old.folder)?).sources,
+                ..old.clone()
+            });
+        }
+        let present =
+            self.config.iter().filter(|(path, may_be_missing)| !may_be_missing || path.exists());
+        let config =
+            (!self.config.is_empty()).then(|| read_files(present.map(|it| &it.0))).transpose()?;
+        Ok(Edit { mods, config, ..Edit::default() })
+    }
+
+    /// Reloads if the files have changed and settled, and otherwise gives `None` at once. Call
     /// it between frames. After an error the old scripts run on, until the next edit.
     pub fn poll(&mut self, vm: &mut Vm) -> Option<Result<Reloaded, LoadError>> {
-        self.changed_scripts().map(|sources| vm.reload(&sources?))
+        vm.lending(&mut Contexts::new()).poll(self)
     }
 
-    /// As [`poll`](Self::poll), but gives all the scripts instead of reloading them: for
-    /// [`Vm::reload_with_context`], or for several VMs.
+    /// As [`poll`](Self::poll), but gives all the game's scripts instead of reloading them, for several VMs.
+    /// It passes over mods and config files.
     pub fn changed_scripts(&mut self) -> Option<Result<Vec<Source>, LoadError>> {
-        if !self.has_settled.swap(false, Ordering::Relaxed) {
+        self.read_if_settled().and_then(|(sources, has_changed)| has_changed.then_some(sources))
+    }
+
+    /// The game's scripts, and whether they differ from last time.
+    fn read_if_settled(&mut self) -> Option<(Result<Vec<Source>, LoadError>, bool)> {
+        let changes = self.shared.settled_changes.load(Ordering::Relaxed);
+        if std::mem::replace(&mut self.changes_seen, changes) == changes {
             return None;
         }
         let sources = read_scripts(&self.paths);
-        let before = std::mem::replace(&mut self.last_read, summary(&sources));
-        (before != self.last_read).then_some(sources)
+        let before = std::mem::replace(
+            &mut self.last_read[0],
+            sources.as_ref().map(texts).map_err(LoadError::to_string),
+        );
+        Some((sources, before != self.last_read[0]))
+    }
+
+    /// If any file has changed: all that differs from what the VM has, so also what an earlier reload has refused.
+    #[doc(hidden)]
+    pub fn next_edit(&mut self, vm: &Vm) -> Option<Result<Edit, LoadError>> {
+        let (scripts, have_scripts_changed) = self.read_if_settled()?;
+        let rest = self.read_rest();
+        let before = std::mem::replace(&mut self.last_read[1], summary_of_rest(&rest));
+        let differences = |scripts: Vec<Source>| {
+            let Edit { mut mods, config, .. } = rest?;
+            let current = &vm.contents;
+            mods.retain(|new| {
+                current.find_mod(&new.name).is_some_and(|old| !are_same(&old.sources, &new.sources))
+            });
+            let are_scripts_new =
+                have_scripts_changed || !are_same(&current.loads.sources(), &scripts);
+            let config = config.filter(|files| !are_same(files, &current.config));
+            Ok(Edit { scripts: are_scripts_new.then_some(scripts), mods, config, unloaded: None })
+        };
+        (have_scripts_changed || before != self.last_read[1]).then(|| scripts.and_then(differences))
+    }
+}
+
+impl Lending<'_, '_> {
+    /// See [`Watcher::poll`].
+    pub fn poll(&mut self, watcher: &mut Watcher) -> Option<Result<Reloaded, LoadError>> {
+        watcher.next_edit(self.vm).map(|edit| self.apply(&edit?))
     }
 }
 

@@ -44,6 +44,11 @@ pub const OPERATIONS: &[OperationRow] = operations! {
     native_method: 50, 500, "script calls a `&mut self` native, `(Vec3) -> f32`", lua;
     native_runtime: 90, 500, "a native that takes `&mut Runtime` and `Obj<Self>`", lua;
     native_context: 30, 500, "a native with a `#[context]`", lua;
+    native_contexts: 45, 500, "one with two, of which one holds borrows";
+    native_closure: 30, 500, "a closure that has captured a number";
+    native_values: 600, 200, "a native whose signature is data, `(int) -> int`";
+    native_foreign: 60, 500, "a native that takes and gives an `Option` of an opaque handle";
+    native_property: 90, 500, "`Target.Vitals.Current -= 4` on such a handle: a getter and a setter, with a context";
     native_text: 40, 500, "a native that takes `&str`", lua;
     native_struct: 90, 500, "a native that takes a struct with an enum, and gives a `Vec3`";
     native_object: 90, 500, "a native that takes and gives an object";

@@ -64,6 +64,24 @@ impl Diagnostic {
         self.render(&Renderer::styled())
     }
 
+    /// Mistakes in a file that is not a script, each with its severity, its bytes and its message.
+    #[doc(hidden)]
+    pub fn all_in(
+        source: &crate::Source,
+        mistakes: Vec<(Severity, Range<usize>, String)>,
+    ) -> Vec<Self> {
+        let files = match Files::new(std::slice::from_ref(source)) {
+            Ok(files) => files,
+            Err(name) => return vec![Self::too_large(name)],
+        };
+        let offset = |at: usize| source.text().floor_char_boundary(at) as u32;
+        let place = |(severity, range, message): (_, Range<usize>, String)| {
+            let span = Span::new(offset(range.start), offset(range.end.max(range.start)));
+            locate(&files, severity, Mistake::new(span, message))
+        };
+        mistakes.into_iter().take(MOST_DIAGNOSTICS).map(place).collect()
+    }
+
     pub(crate) fn too_large(file: std::sync::Arc<str>) -> Self {
         let limit = MAX_SOURCE_BYTES >> 20;
         let message = format!("the file is larger than the limit of {limit} MiB");
@@ -189,7 +207,7 @@ fn locate(
         severity,
         message: shortened(message),
         hint: hint.map(shortened),
-        location: Location::new(file.name.clone(), line, column),
+        location: Location::new(file.name.clone(), line, column).in_mod(file.mod_name.cloned()),
         line: excerpt.to_owned(),
         marked: start - first..((span.end - line_start) as usize - first).min(excerpt.len()),
         span,

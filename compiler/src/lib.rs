@@ -8,6 +8,7 @@
 pub mod analysis;
 mod budget;
 mod check;
+pub mod console;
 mod diagnostic;
 mod emit;
 mod format;

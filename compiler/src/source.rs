@@ -15,6 +15,7 @@ pub struct Source {
     purpose: Purpose,
     /// In a reload, the number of the load that it came with.
     load: Option<u32>,
+    mod_name: Option<Arc<str>>,
 }
 
 /// What a program's files are compiled for.
@@ -25,6 +26,8 @@ pub(crate) enum Purpose {
     Tests,
     /// They declare a host's natives.
     Declarations,
+    /// It is the body of one function.
+    Console,
 }
 
 impl Source {
@@ -36,7 +39,7 @@ impl Source {
 
     /// The text must have no CR.
     pub(crate) fn exact(name: Arc<str>, text: Arc<str>) -> Self {
-        Self { name, text, purpose: Purpose::Running, load: None }
+        Self { name, text, purpose: Purpose::Running, load: None, mod_name: None }
     }
 
     /// The same file, to be compiled as a part of an earlier load.
@@ -44,6 +47,13 @@ impl Source {
     #[must_use]
     pub fn as_part_of_load(&self, load: u32) -> Self {
         Self { load: Some(load), ..self.clone() }
+    }
+
+    /// The same file, as a part of a mod. The registry has to have that mod's rules.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn as_part_of_mod(&self, name: &Arc<str>) -> Self {
+        Self { mod_name: Some(name.clone()), ..self.clone() }
     }
 
     pub(crate) fn all_for<'a>(
@@ -98,6 +108,7 @@ pub(crate) struct File<'s> {
     pub start: u32,
     /// In a reload, the number of the load that it came with.
     pub load: Option<u32>,
+    pub mod_name: Option<&'s Arc<str>>,
     line_starts: Vec<u32>,
     /// The offsets of the bytes that continue a character, so that a column takes no scan. The
     /// language server's `line-index` scans the line, which would be quadratic here, where each
@@ -129,7 +140,7 @@ impl<'s> Files<'s> {
     pub fn new(sources: &'s [Source]) -> Result<Self, Arc<str>> {
         let mut files = Vec::new();
         let mut start = 0u32;
-        for Source { name, text, load, .. } in sources {
+        for Source { name, text, load, mod_name, .. } in sources {
             let next =
                 start.checked_add(text.len() as u32 + 1).filter(|_| text.len() <= MAX_SOURCE_BYTES);
             let next = next.ok_or_else(|| name.clone())?;
@@ -143,6 +154,7 @@ impl<'s> Files<'s> {
                 text,
                 start,
                 load: *load,
+                mod_name: mod_name.as_ref(),
                 line_starts: [start].into_iter().chain(line_ends).collect(),
                 continuations: continuations.map(|(at, _)| at).collect(),
             });

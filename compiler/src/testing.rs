@@ -29,7 +29,7 @@ pub fn compile_tests(registry: &Registry, sources: &[Source]) -> (Compilation, V
         for id in program.registry.function_ids().skip(registry.function_ids().len()) {
             let function = &program.registry[id];
             if function.flags.contains(FunctionFlags::HIDDEN)
-                && let Some(test) = described(&function.info, tests.len())
+                && let Some(test) = described(&function.info, id.index())
             {
                 program.registry.publish_as(test.function.as_str().into(), Global::Function(id));
                 tests.push(test);

@@ -7,7 +7,7 @@
 extern crate bpvm_vm as bpvm;
 
 pub mod gameplay;
-mod grid;
+
 mod math;
 mod random;
 mod rotation;
@@ -16,7 +16,6 @@ mod system;
 mod text;
 mod vector;
 
-pub use grid::{IntVector, IntVector2};
 pub use random::RandomStream;
 
 /// System functions, math, random numbers, text, vectors and rotations.
@@ -29,7 +28,7 @@ pub fn core() -> bpvm::Module {
         .register::<text::Text>()
         .register::<vector::Vectors>()
         .register::<rotation::Rotations>()
-        .register::<IntVector2>()
-        .register::<IntVector>()
+        .register::<bpvm::IntVector2>()
+        .register::<bpvm::IntVector>()
         .register::<system::Fault>()
 }

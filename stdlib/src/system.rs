@@ -22,13 +22,13 @@ pub struct System;
 #[ufunctions(library)]
 impl System {
     /// Writes a value, and a line break, to the game's output.
-    #[ufunction(pure)]
+    #[ufunction(pure, meta(Caller = "named"))]
     fn print(runtime: &mut Runtime, #[uparam(printed)] value: &str) -> Result<()> {
         charge_text(runtime, value.len()).map(|()| runtime.print(value))
     }
 
     /// Writes a value to the game's warnings.
-    #[ufunction(pure)]
+    #[ufunction(pure, meta(Caller = "named"))]
     fn warn(runtime: &mut Runtime, #[uparam(printed)] value: &str) -> Result<()> {
         charge_text(runtime, value.len()).map(|()| runtime.warn(value))
     }
@@ -57,17 +57,21 @@ impl System {
     }
 
     /// The classes below this one that can be created, sorted by their full names. They are typed as it is.
-    #[ufunction(pure)]
+    #[ufunction(pure, meta(Caller = "checked"))]
     fn get_child_classes(
         runtime: &mut Runtime,
         #[uparam(types_result)] class: Class,
     ) -> Result<Vec<Class>> {
+        let caller = runtime.calling_mod();
         let parent = runtime.class(class)?;
         let all: Vec<_> = runtime.classes().collect();
         runtime.charge_steps(all.len())?;
         let cannot_be_made = ClassFlags::ABSTRACT | ClassFlags::INTERFACE | ClassFlags::HIDDEN;
         let is_child = |it: &&UClass| {
-            **it != parent && it.is_a(&parent) && !it.flags().intersects(cannot_be_made)
+            **it != parent
+                && it.is_a(&parent)
+                && !it.flags().intersects(cannot_be_made)
+                && runtime.is_class_open_to(caller.as_deref(), it.handle())
         };
         let mut children: Vec<_> = all.iter().filter(is_child).collect();
         children.sort_by_key(|child| child.name());
@@ -81,9 +85,13 @@ impl System {
     }
 
     /// The class with this name, whatever its case, or `none`.
-    #[ufunction(pure)]
+    #[ufunction(pure, meta(Caller = "checked"))]
     fn find_class(runtime: &mut Runtime, #[uparam(printed)] name: &str) -> Result<Option<Class>> {
+        let caller = runtime.calling_mod();
         charge_text(runtime, name.len())?;
-        Ok(runtime.try_find_class(name).as_ref().map(UClass::handle))
+        let own =
+            caller.as_ref().and_then(|caller| runtime.try_find_class(&format!("{caller}.{name}")));
+        let class = own.or_else(|| runtime.try_find_class(name)).as_ref().map(UClass::handle);
+        Ok(class.filter(|class| runtime.is_class_open_to(caller.as_deref(), *class)))
     }
 }

@@ -4,7 +4,9 @@ use std::error::Error;
 use std::fmt;
 use std::sync::mpsc::channel;
 
-use bpvm::{CollectorStress, Fault, Gameplay, Limits, Random, Result, Tier, Vm};
+use bpvm::{
+    CollectorStress, Fault, FaultKind, Gameplay, Limits, Mod, Random, Result, Source, Tier, Vm,
+};
 
 use crate::generate::SCENES;
 use crate::leaks::check_for_leaks;
@@ -15,6 +17,8 @@ use crate::upheaval::Upheaval;
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub enters_loops: bool,
+    /// Whether the program is loaded as a mod, and so runs behind a gate.
+    is_mod: bool,
     stress: CollectorStress,
     upheaval: Option<Upheaval>,
     steps: u64,
@@ -38,10 +42,12 @@ impl Plan {
         };
         let enters_loops = random.up_to(3) == 0;
         let upheaval = Upheaval::ALL.get(random.up_to(7) as usize).copied();
+        let is_mod = random.up_to(5) == 0;
         Self {
             enters_loops,
+            is_mod,
             stress,
-            upheaval,
+            upheaval: upheaval.filter(|it| !is_mod || *it != Upheaval::Reload),
             steps,
             depth: depth as u32,
             spare_heap: spare_heap as usize,
@@ -93,7 +99,8 @@ pub fn compare(source: &str, mut plan: Plan) -> Verdict {
     };
     // These can tell when the collector runs.
     let has_weak = source.matches("Same_weak").count() > 1 || source.contains(".Get()");
-    if has_weak || expected.faults.iter().any(|it| it.kind().is_limit()) {
+    let meets_limit = |it: &Fault| it.kind().is_limit() || it.kind() == FaultKind::ModStopped;
+    if has_weak || expected.faults.iter().any(meets_limit) {
         plan.stress = CollectorStress::Off;
         plan.upheaval = plan.upheaval.filter(|it| *it != Upheaval::Reload);
     }
@@ -133,8 +140,14 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
     if plan.enters_loops {
         vm.enter_every_loop();
     }
-    vm.load_source("generated.bp", source).map_err(|error| Verdict::Refused(error.to_string()))?;
-    vm.find_class("Node").map_err(|error| Verdict::Refused(error.to_string()))?;
+    let (loaded, class) = if plan.is_mod {
+        let made = Mod::new("Made", &[Source::new("generated.bp", source)]);
+        (vm.load_mod(made.steps(plan.steps)), "Made.Node")
+    } else {
+        (vm.load_source("generated.bp", source), "Node")
+    };
+    loaded.map_err(|error| Verdict::Refused(error.to_string()))?;
+    vm.find_class(class).map_err(|error| Verdict::Refused(error.to_string()))?;
     vm.collect_garbage();
     let before = vm.statistics();
     if cfg!(feature = "jit")
@@ -152,7 +165,7 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
     vm.set_limits(limits);
     let upheave =
         |vm: &mut Vm| plan.upheaval.map_or(Ok(()), |it| it.befall(vm, "generated.bp", source));
-    let played = play(&mut vm, upheave, |vm, outcome| {
+    let played = play(&mut vm, class, upheave, |vm, outcome| {
         run.steps.push(vm.statistics().steps);
         run.faults.extend(reported.try_iter());
         run.output.extend(output.try_iter());
@@ -174,13 +187,14 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
 /// Calls each scene twice on a node, with frames between, as separate calls from the host.
 fn play(
     vm: &mut Vm,
+    class: &str,
     upheave: impl Fn(&mut Vm) -> Result<(), Box<dyn Error>>,
     mut note: impl FnMut(&mut Vm, Result<()>),
 ) -> Result<(), Box<dyn Error>> {
     let mut home = None;
     for scene in SCENES.iter().chain(&SCENES) {
         if !home.as_ref().is_some_and(|home| vm.is_valid(home)) {
-            let created = vm.create("Node").map(|node| home = Some(node));
+            let created = vm.create(class).map(|node| home = Some(node));
             note(vm, created);
         }
         let Some(node) = &home else { continue };

@@ -1,13 +1,19 @@
 //! The Rust API, as a game uses it. Each test runs in every tier and collector stress mode.
 
 mod batches;
+mod built_natives;
 mod calls;
+mod console;
+mod contexts;
+#[cfg(feature = "serde")]
+mod data;
 mod dispatchers;
 mod errors;
 mod events;
 mod fast_calls;
 mod fast_natives;
 mod foreign_handles;
+mod foreign_types;
 mod frames;
 mod geometry;
 mod growth;
@@ -23,7 +29,9 @@ mod limits;
 mod loading;
 #[path = "../common/modes.rs"]
 mod modes;
+mod mods;
 mod modules;
+mod more_types;
 mod panics;
 mod reflection;
 mod registration;

@@ -1,9 +1,12 @@
 //! Save games, snapshots and hot reload, as a game uses them.
 
+#[cfg(feature = "config")]
+mod config;
 mod damage;
 mod handles;
 mod language;
 mod losses;
+mod migration;
 mod reload;
 mod reload_loads;
 mod reload_random_edits;

@@ -110,3 +110,34 @@ fn a_busy_log_file_holds_nothing_up() -> Result<(), Box<dyn std::error::Error>> 
     assert_eq!(game.run("Show"), ["1"]);
     Ok(())
 }
+
+#[test]
+#[cfg(feature = "config")]
+fn mods_and_config_files_are_watched() -> Result<(), Box<dyn std::error::Error>> {
+    let folder = tempfile::tempdir()?;
+    let [script, config, extra] =
+        ["game.bp", "config.toml", "extra"].map(|name| folder.path().join(name));
+    let text = "blueprint Rules { @Config var Lives = 1; }";
+    fs::create_dir(&extra)?;
+    fs::write(&script, text)?;
+    fs::write(extra.join("a.bp"), showing(1))?;
+    let extra_mod = bpvm::Mod::from_folder(&extra)?;
+    let mut watcher = Watcher::new([&script])?.with_mod(&extra_mod).with_config(&config);
+    let mut game = Game::new(text);
+    game.load_mod(extra_mod)?;
+    let mut after = |path: &Path, text: &str| {
+        fs::write(path, text).unwrap();
+        let has_worked = next(&mut watcher, &mut game).is_ok();
+        game.eval("Extra.Show(); Print(new Rules().Lives);").unwrap();
+        (has_worked, game.lines().join(" "))
+    };
+    assert_eq!(after(&config, "[Rules]\nlives = 3"), (true, "1 3".into()));
+    assert_eq!(after(&extra.join("a.bp"), "function ("), (false, "1 3".into()));
+    assert_eq!(after(&extra.join("a.bp"), &showing(2)), (true, "2 3".into()));
+    assert_eq!(after(&config, "[Rules]\nlives = 4\nbonus = 1"), (false, "2 3".into()));
+    assert_eq!(
+        after(&script, &text.replace('}', "@Config var Bonus = 0; }")),
+        (true, "2 4".into())
+    );
+    Ok(())
+}

@@ -40,6 +40,11 @@ pub enum Command {
     /// a wait that cannot end or that lasts too long.
     #[command(after_help = EXIT_STATUS)]
     Test(crate::testing::Options),
+    /// Try lines of script at a prompt, in a world with the scripts
+    ///
+    /// Variables last from line to line, and objects go by their names. `:help` lists the commands.
+    /// From a pipe it runs each line, and its status is 1 if any has failed.
+    Repl(crate::repl::Options),
     /// Write a reference of scripts and of the game's natives, as Markdown
     Doc(crate::doc::Doc),
     /// Print the bytecode of every function in scripts

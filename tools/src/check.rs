@@ -28,16 +28,31 @@ enum Format {
 
 pub fn run(options: &Check, session: &Session) -> Result<(), Status> {
     let builder = session.builder().tier(Tier::Interp);
+    let mut vm = session.build(builder)?;
+    let outcome = options.scripts.load_into(&mut vm, session);
     if options.format == Format::Text {
-        return session.load(builder, &options.scripts).map(drop);
+        return session.require_mods(&outcome.map_err(|error| session.explain(&error))?);
     }
-    let outcome = options.scripts.load_into(&mut session.build(builder)?);
-    let diagnostics = match &outcome {
-        Ok(all) | Err(LoadError::Compile(all)) => all.iter().map(describe).collect(),
-        Err(error) => vec![describe_failure(error)],
+    let diagnostics: Vec<_> = match &outcome {
+        Ok(report) => {
+            let mistakes = report.left_out.iter().flat_map(|it| describe_all(&it.error));
+            report.warnings.iter().map(describe).chain(mistakes).collect()
+        }
+        Err(error) => describe_all(error),
     };
     session.console.print(&format!("{:#}", json!({ "diagnostics": diagnostics })));
-    outcome.map(drop).map_err(|_| Status::Refused)
+    if outcome.is_ok_and(|report| report.left_out.is_empty()) {
+        Ok(())
+    } else {
+        Err(Status::Refused)
+    }
+}
+
+fn describe_all(error: &LoadError) -> Vec<Value> {
+    match error {
+        LoadError::Compile(all) => all.iter().map(describe).collect(),
+        error => vec![describe_failure(error)],
+    }
 }
 
 fn describe(diagnostic: &Diagnostic) -> Value {

@@ -15,6 +15,7 @@ pub fn run(command: Command, session: &Session) -> Result<(), Status> {
         Command::Run(options) => crate::run::run(options, session),
         Command::Check(options) => crate::check::run(options, session),
         Command::Test(options) => crate::testing::run(options, session),
+        Command::Repl(options) => crate::repl::run(options, session),
         Command::Doc(options) => crate::doc::run(options, session),
         Command::Disasm(scripts) => {
             session.deliver(None, &session.load(builder(), scripts)?.disassemble())
@@ -56,7 +57,8 @@ mod tests {
         let test = r#"test "t" { Assert(!DoesSaveGameExist("a") && SaveGameToSlot(new SaveGame(), "a")); }"#;
         std::fs::write(&script, test.repeat(2)).unwrap();
         let store = bpvm::FolderStore::new(&saves);
-        let host = Box::new(move || bpvm::Vm::builder().save_store(store.clone()));
+        let host =
+            crate::game::Host::with_natives(move || bpvm::Vm::builder().save_store(store.clone()));
         let command = Arguments::parse_from(["bp", "test", script.to_str().unwrap()]).command;
         assert!(super::run(command, &Session { console: Console::new(false), host }).is_ok());
         assert!(!saves.exists());

@@ -1,10 +1,28 @@
 //! Standard output and error. Output is buffered, but stays in order with what goes to error.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use bpvm::Diagnostic;
+use bpvm::{Diagnostic, Output};
+
+/// A line of a script's output. One from a mod says so, with its script.
+pub fn output_line<'a>(output: &Output<'a>) -> Cow<'a, str> {
+    let origin = output.location.as_ref().and_then(|location| {
+        let script = Path::new(location.file()).file_name()?;
+        Some(format!("[{}: {}] ", location.mod_name()?, script.display()))
+    });
+    match (origin, output.is_warning) {
+        (None, false) => output.text.into(),
+        (origin, is_warning) => {
+            [if is_warning { "warning: " } else { "" }, &origin.unwrap_or_default(), output.text]
+                .concat()
+                .into()
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Console {
@@ -39,6 +57,15 @@ impl Console {
 
     pub fn print(&self, line: &str) {
         self.with_output(|output| writeln!(output, "{line}"));
+    }
+
+    /// `Print` goes to standard output, and `Warn` to standard error.
+    pub fn write(&self, output: &Output<'_>) {
+        if output.is_warning {
+            self.say(output_line(output))
+        } else {
+            self.print(&output_line(output))
+        }
     }
 
     pub fn flush(&self) {

@@ -4,9 +4,10 @@
 
 use std::path::Path;
 
-use bpvm::{Diagnostic, LoadError, Severity, Vm, VmBuilder};
+use bpvm::{Contexts, Diagnostic, LoadError, LoadedMods, Severity, Vm, VmBuilder};
 
 use crate::console::Console;
+use crate::game::Host;
 use crate::scripts::Scripts;
 
 /// The process's exit status, when it is not 0.
@@ -18,13 +19,26 @@ pub enum Status {
 
 pub struct Session {
     pub console: Console,
-    pub host: Box<dyn Fn() -> VmBuilder>,
+    pub host: Host,
 }
 
 impl Session {
     /// Begins a VM with the library and the host's natives.
     pub fn builder(&self) -> VmBuilder {
-        (self.host)().with_stdlib()
+        (self.host.builder)().with_stdlib()
+    }
+
+    /// Runs `body` with the contexts of a new world.
+    pub fn in_new_world<T>(
+        &self,
+        body: impl FnOnce(&mut Contexts<'_>) -> Result<T, Status>,
+    ) -> Result<T, Status> {
+        let mut body = Some(body);
+        let mut outcome = None;
+        (self.host.lend)(&mut |contexts| {
+            outcome = outcome.take().or(body.take().map(|body| body(contexts)))
+        });
+        outcome.unwrap_or_else(|| Err(self.refuse("the game's `lend` has not called its closure")))
     }
 
     pub fn refuse(&self, reason: impl std::fmt::Display) -> Status {
@@ -36,11 +50,35 @@ impl Session {
         builder.build().map_err(|error| self.refuse(error))
     }
 
+    /// A mod that does not compile is left out.
     pub fn load(&self, builder: VmBuilder, scripts: &Scripts) -> Result<Vm, Status> {
         let mut vm = self.build(builder)?;
-        let warnings = scripts.load_into(&mut vm).map_err(|error| self.explain(&error))?;
-        self.console.show(&warnings);
+        let report = scripts.load_into(&mut vm, self).map_err(|error| self.explain(&error))?;
+        self.show(&report);
         Ok(vm)
+    }
+
+    fn show(&self, report: &LoadedMods) {
+        self.console.show(&report.warnings);
+        for left_out in &report.left_out {
+            self.console.show(left_out.error.diagnostics());
+            match &left_out.error {
+                LoadError::Compile(_) => self
+                    .console
+                    .say(format_args!("warning: the mod `{}` is left out", left_out.name)),
+                _ => self.console.say(left_out),
+            }
+        }
+    }
+
+    /// For a command whose status is a verdict on the mods too.
+    pub fn require_mods(&self, report: &LoadedMods) -> Result<(), Status> {
+        self.show(report);
+        match report.left_out.len() {
+            0 => Ok(()),
+            1 => Err(self.refuse("1 mod has mistakes")),
+            count => Err(self.refuse(format_args!("{count} mods have mistakes"))),
+        }
     }
 
     /// Says why scripts could not be loaded.

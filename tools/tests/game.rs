@@ -14,7 +14,7 @@ mod program;
 
 use std::sync::mpsc::channel;
 
-use bpvm::__tooling::{load_with_tests, start_test};
+use bpvm::__tooling::{Edit, load_program, start_test};
 use bpvm::{Gameplay, Result, Source, read_scripts};
 use natives::builder;
 
@@ -49,7 +49,9 @@ fn it_plays() -> Result<()> {
 #[test]
 fn its_scripts_test_passes() -> Result<()> {
     let mut vm = builder().on_print(|_| {}).build()?;
-    let (tests, _) = load_with_tests(&mut vm, &read_scripts([SCRIPTS])?)?;
+    let mut tests = Vec::new();
+    let files = Edit { scripts: Some(read_scripts([SCRIPTS])?), ..Edit::default() };
+    load_program(&mut vm, &files, bpvm::Severity::Error, Some(&mut tests))?;
     let task = start_test(&mut vm, &tests[0])?;
     assert!(tests.len() == 1 && !task.is_running(&vm));
     Ok(())
@@ -82,7 +84,13 @@ fn the_tutorials_edits_work() -> Result<()> {
     assert_eq!([&lines[1], &lines[6]], ["Slime_0 has 25 health", "Troll_0 appears"]);
 
     let mut vm = builder().build()?;
-    let (tests, _) = load_with_tests(&mut vm, &[troll])?;
+    let mut tests = Vec::new();
+    load_program(
+        &mut vm,
+        &Edit { scripts: Some(([troll]).to_vec()), ..Edit::default() },
+        bpvm::Severity::Error,
+        Some(&mut tests),
+    )?;
     start_test(&mut vm, &tests[0])?;
     for _ in 0..5 {
         vm.tick(1.0)?;

@@ -8,10 +8,12 @@ let client;
 let pending = Promise.resolve();
 
 async function start() {
-  const [command, ...args] = vscode.workspace.getConfiguration("bpvm").get("server.command");
+  const settings = vscode.workspace.getConfiguration("bpvm");
+  const [command, ...args] = settings.get("server.command");
+  const initializationOptions = { mods: settings.get("mods"), game: settings.get("game") };
   const documentSelector = ["file", "untitled"].map((scheme) => ({ scheme, language: "bp" }));
   try {
-    client = new LanguageClient("bpvm", "bpvm", { command, args }, { documentSelector });
+    client = new LanguageClient("bpvm", "bpvm", { command, args }, { documentSelector, initializationOptions });
     await client.start();
   } catch (error) {
     vscode.window.showErrorMessage(
@@ -34,7 +36,7 @@ function restart() {
 exports.activate = (context) => {
   context.subscriptions.push(
     vscode.commands.registerCommand("bpvm.restartServer", restart),
-    vscode.workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("bpvm.server") && restart()),
+    vscode.workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("bpvm") && restart()),
   );
   return restart();
 };

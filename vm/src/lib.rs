@@ -20,16 +20,20 @@ pub use stable::*;
 
 pub use crate::api::Engine;
 pub use crate::heap::CollectorStress;
-pub use crate::state::Migration;
+pub use crate::state::{Losses, Migration};
 
 /// What `bpvm` re-exports, and promises to keep.
 pub mod stable {
-    pub use bpvm_macros::{Stored, UClass, UEnum, UStruct, ufunction, ufunctions};
+    pub use bpvm_macros::{
+        Stored, UClass, UContext, UEnum, UForeign, UStruct, ufunction, ufunctions,
+    };
     pub use bpvm_model::error::{Error, ErrorKind, Result};
     pub use bpvm_model::fault::{Fault, FaultKind, Location, StackEntry};
     pub use bpvm_model::handle::{Class, Extends, Obj, Object, WeakObj};
     pub use bpvm_model::name::Name;
-    pub use bpvm_model::registry::{ClassFlags, FunctionFlags, PropertyFlags, Visibility};
+    pub use bpvm_model::registry::{
+        ClassFlags, FunctionFlags, Permissions, PropertyFlags, Visibility,
+    };
     pub use bpvm_model::value::{DelegateValue, Value};
     pub use bpvm_platform::with_stack_size;
     pub use glam;
@@ -39,10 +43,11 @@ pub mod stable {
         UClass, UEnum, UEnumEntry, UStruct, UType,
     };
     pub use crate::exec::{
-        Argument, Arguments, Batch, BoundFunction, Color, Delegate, FunctionProfile,
-        FunctionStatistics, Handle, HostType, InterruptHandle, IntoValue, Latent, Limits, Module,
-        Outcome, Params, Profile, Random, Ref, Register, Root, Runtime, Statistics, Target, Task,
-        Tier, Transform, TypedFunction, UFunction,
+        Argument, Arguments, Batch, BoundFunction, Color, Contexts, Delegate, DynamicEnum,
+        DynamicFunction, DynamicStruct, DynamicType, FunctionProfile, FunctionStatistics, Handle,
+        HostType, IntVector, IntVector2, InterruptHandle, IntoValue, Latent, Limits, Module,
+        NativeClosure, Outcome, Output, Params, Profile, Random, Ref, Register, Root, Runtime,
+        Statistics, Target, Task, Tier, Transform, TypedFunction, UContext, UFunction,
     };
     pub use crate::image::NativeClass;
     pub use crate::state::{Loaded, MAX_SAVE_BYTES, Mismatch, MismatchKind, Snapshot, Stored};
@@ -51,16 +56,17 @@ pub mod stable {
 /// What the macros' output refers to.
 #[doc(hidden)]
 pub mod __private {
-    pub use bpvm_model::from_value::{FromValue, check_fields, find_enum_entry};
+    pub use bpvm_model::from_value::{FromValue, check_fields, find_variant, variant_field};
     pub use inventory;
 
     pub use crate::exec::{
-        Borrowed, ClassSpec, Declared, EnumSpec, FFrame, FieldSpec, Footprint, FunctionSpec,
-        IndexedText, InfoSpec, Item, LatentResult, LentDelegate, Machine, Members,
-        NativeDispatcher, NativeEvent, NativeResult, NoMembers, Registration, Role, RustType,
-        Sealed, Sink, Source, StructSpec, TypeSpec, access_of, call_directly, hidden_access_of,
-        hidden_from_script, hidden_from_value, hidden_to_script, hidden_to_value,
-        move_to_smaller_block,
+        Attempt, Block, Borrowed, ClassSpec, Crosses, CrossesBorrowed, CrossesReturned, Declared,
+        EnumSpec, FFrame, FieldSpec, Footprint, Foreign, FunctionSpec, IndexedText, InfoSpec, Item,
+        LatentResult, LentDelegate, Machine, MemberName, Members, NativeDispatcher, NativeEvent,
+        NativeResult, OpaqueBits, OpaqueWrapper, Registration, Role, RustType, Sealed, Sink,
+        Source, StructSpec, TypeSpec, WideIf, WithBorrows, access_of, apply, borrows_float,
+        call_directly, hidden_access_of, hidden_from_script, hidden_from_value, hidden_to_script,
+        hidden_to_value, move_to_smaller_block, returns_float, same_wide, takes_float,
     };
     pub use crate::image::{HostForm, NativeBody, NativeInstance, Reach, Shape, Treatment};
     pub use crate::state::{Decoder, Encoder};

@@ -32,12 +32,19 @@ use crate::{check, syntax};
 pub struct Script {
     name: Arc<str>,
     text: Arc<str>,
+    mod_name: Option<Arc<str>>,
 }
 
 impl Script {
     /// `name` is what messages call it. CRLF and CR become LF.
     pub fn new(name: &str, text: &str) -> Self {
-        Self { name: name.into(), text: with_line_feeds(text) }
+        Self { name: name.into(), text: with_line_feeds(text), mod_name: None }
+    }
+
+    /// The same file, as a part of a mod or of none.
+    #[must_use]
+    pub fn in_mod(&self, mod_name: Option<Arc<str>>) -> Self {
+        Self { mod_name, ..self.clone() }
     }
 
     /// The text in which offsets count.
@@ -47,7 +54,8 @@ impl Script {
 
     fn source(&self) -> Source {
         // With its byte-order mark, if it has one, so that no offset moves.
-        Source::exact(self.name.clone(), self.text.clone())
+        let source = Source::exact(self.name.clone(), self.text.clone());
+        self.mod_name.as_ref().map_or_else(|| source.clone(), |name| source.as_part_of_mod(name))
     }
 }
 

@@ -149,7 +149,8 @@ impl Analysis {
                 text.extend([&script.text[done..range.start], name]);
                 done = range.end;
             }
-            *script = Script::new(&script.name, &(text + &script.text[done..]));
+            *script = Script::new(&script.name, &(text + &script.text[done..]))
+                .in_mod(script.mod_name.clone());
         }
         Self::new(&self.base, scripts)
     }

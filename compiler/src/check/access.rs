@@ -83,6 +83,7 @@ impl<'a> Checker<'a> {
     /// Checks that a member is sound, and that the code being checked may use it.
     pub(super) fn check_usable(&mut self, member: Member, span: Span) -> Checked<()> {
         self.note(span, member);
+        self.check_permitted(member, span)?;
         // A member of an object is no constant, whatever its type.
         if !self.scope.is_constant()
             || member.function().is_some_and(|id| self.registry[id].owner.is_none())
@@ -190,6 +191,7 @@ impl<'a> Checker<'a> {
         }
         self.resolve(Member::Function(id), span)?;
         self.check_sound(Member::Function(id))?;
+        self.check_mods_delegate(id, span)?;
         let function = &self.registry[id];
         let Some(ty) = function.delegate_type(0) else {
             return self.fail(mistake!(
@@ -343,6 +345,9 @@ impl<'a> Checker<'a> {
                     }
                 })
             }
+            _ if let Some(getter) = self.getter_named(&base.ty, name) => {
+                self.read_value_property(getter, base, span)
+            }
             _ if let Some(id) = self
                 .extension_named(&base.ty, name)
                 .filter(|id| self.registry[*id].home.is_some()) =>
@@ -451,6 +456,9 @@ impl<'a> Checker<'a> {
                 self.impure(span, |checker| {
                     format!("change `{}`", checker.registry[*id].field.info.name)
                 })
+            }
+            _ if let Some((getter, owner)) = super::value_property(&self.registry, root) => {
+                self.check_value_property_changeable(getter, owner, span)
             }
             Kind::Constant(_) => self.fail(mistake!(span, "a constant cannot be changed")),
             Kind::Convert(Conversion::Narrow(_), component)

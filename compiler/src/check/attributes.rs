@@ -15,7 +15,8 @@ use crate::syntax::tree::{
     Argument, Attribute, DeclarationKind, Expression, Identifier, Modifier, TextPart,
 };
 
-const ATTRIBUTES: [&str; 5] = ["Category", "Meta", "ReadOnly", "RenamedFrom", "Transient"];
+const ATTRIBUTES: [&str; 6] =
+    ["Category", "Config", "Meta", "ReadOnly", "RenamedFrom", "Transient"];
 
 impl<'a> Checker<'a> {
     /// The name alone, as for a parameter.
@@ -26,6 +27,7 @@ impl<'a> Checker<'a> {
             module: self.native_module(name.span).unwrap_or_else(|| file.module.clone()),
             is_native: self.is_declaring(),
             origin: file.name.clone(),
+            mod_name: file.mod_name.cloned(),
             load: self.load_at(name.span),
             ..Info::default()
         }
@@ -111,12 +113,13 @@ impl<'a> Checker<'a> {
     ) -> Checked<()> {
         let Identifier { text: name, span } = attribute.name;
         match (name, &attribute.arguments[..]) {
-            ("ReadOnly" | "Transient", _) if !is_variable => {
+            ("ReadOnly" | "Transient" | "Config", _) if !is_variable => {
                 return self.fail(mistake!(span, "`@{name}` goes on a `var`"));
             }
             ("ReadOnly", []) => *flags |= PropertyFlags::READ_ONLY,
+            ("Config", []) => *flags |= PropertyFlags::CONFIG,
             ("Transient", []) => *flags |= PropertyFlags::TRANSIENT,
-            ("ReadOnly" | "Transient", _) => {
+            ("ReadOnly" | "Transient" | "Config", _) => {
                 return self.fail(mistake!(span, "`@{name}` takes no arguments"));
             }
             ("Category" | "RenamedFrom", [argument @ Argument { name: None, .. }]) => {

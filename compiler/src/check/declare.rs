@@ -139,6 +139,12 @@ impl<'a> Checker<'a> {
                 .collect();
             let first = info.metadata.iter().position(|(key, _)| key == "RenamedFrom").unwrap_or(0);
             info.metadata.splice(first..first, qualified);
+            // A mod takes over nothing that the game or another mod has had.
+            if info.mod_name.is_some() {
+                info.metadata.retain(|(key, former)| {
+                    key != "RenamedFrom" || former.split_once('.').is_some_and(|it| it.0 == module)
+                });
+            }
         }
         info
     }

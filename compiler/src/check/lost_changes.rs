@@ -5,6 +5,7 @@
 
 use bpvm_model::bytecode::ContainerOperation;
 use bpvm_model::registry::FunctionFlags;
+use bpvm_model::registry::Registry;
 use bpvm_model::types::Type;
 
 use super::Checker;
@@ -27,12 +28,15 @@ pub(super) struct Uses {
     changed: Option<usize>,
 }
 
-fn is_kept_elsewhere(value: &ir::Expression) -> bool {
+fn is_kept_elsewhere(registry: &Registry, value: &ir::Expression) -> bool {
     let is_stored = match &value.kind {
         Kind::Container(ContainerOperation::Get | ContainerOperation::Last, container, _) => {
             matches!(container.root().kind, Kind::Local(_) | Kind::Property(..))
         }
-        _ => matches!(value.root().kind, Kind::Local(_) | Kind::Property(..)),
+        _ => {
+            matches!(value.root().kind, Kind::Local(_) | Kind::Property(..))
+                || super::value_property(registry, value.root()).is_some()
+        }
     };
     is_stored && matches!(value.ty, Type::Struct(_) | Type::Array(_) | Type::Map(_) | Type::Set(_))
 }
@@ -46,9 +50,14 @@ impl Scope<'_> {
         variable.uses.is_read_at_exit |= self.is_deferred;
     }
 
-    pub fn note_initial_value(&mut self, local: LocalId, value: &ir::Expression) {
+    pub fn note_initial_value(
+        &mut self,
+        registry: &Registry,
+        local: LocalId,
+        value: &ir::Expression,
+    ) {
         let uses = &mut self.variables[local.0].uses;
-        uses.is_copy = is_kept_elsewhere(value);
+        uses.is_copy = is_kept_elsewhere(registry, value);
         uses.loops = self.loop_starts.len();
     }
 

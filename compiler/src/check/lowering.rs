@@ -5,7 +5,7 @@
 
 use bpvm_model::Value;
 use bpvm_model::bytecode::{Comparison, ContainerOperation, IntOperation};
-use bpvm_model::registry::{Global, Storage};
+use bpvm_model::registry::{FunctionFlags, Global, Storage};
 use bpvm_model::types::Type;
 
 use super::Checker;
@@ -204,6 +204,21 @@ impl Checker<'_> {
             Kind::Element(base, index) => {
                 let base = self.pinned(*base, clauses);
                 Kind::Element(base.into(), self.stable(*index, clauses).into())
+            }
+            Kind::Call(getter, dispatch, mut arguments)
+                if self.registry[getter].flags.contains(FunctionFlags::GETTER) =>
+            {
+                let is_changed = self
+                    .registry
+                    .setter_of(getter)
+                    .is_some_and(|it| self.registry[it].parameters[0].is_written_back());
+                let owner = arguments.swap_remove(0).value;
+                let owner = if is_changed {
+                    self.pinned(owner, clauses)
+                } else {
+                    self.stable(owner, clauses)
+                };
+                Kind::Call(getter, dispatch, in_order([owner]))
             }
             other => other,
         };

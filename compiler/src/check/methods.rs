@@ -9,7 +9,7 @@ use super::queries::Query;
 use crate::budget::nesting;
 use bpvm_model::Value;
 use bpvm_model::bytecode::{Comparison, ContainerOperation, Dispatch};
-use bpvm_model::registry::{MAX_NESTING, Member, PropertyFlags};
+use bpvm_model::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags};
 use bpvm_model::types::{ClassId, FunctionId, PropertyId, Signature, Type};
 
 use super::Checker;
@@ -190,6 +190,7 @@ impl<'a> Checker<'a> {
             {
                 self.impure(span, |_| format!("use `{text}`"))?;
             }
+            self.sorting_lambdas += usize::from(is_sorted_in_place);
             let called = self.container(operation, value, site)?;
             if is_sorted_in_place && !self.scope.was_last_lambda_pure {
                 self.impure(span, |_| format!("use `{text}` with a lambda that is not"))?;
@@ -264,10 +265,26 @@ impl<'a> Checker<'a> {
         self.registry.extensions(ty).iter().rev().copied().collect::<Vec<_>>().into_iter()
     }
 
-    /// As with a global, one that came after the name's own load is the last choice.
     pub(super) fn extension_named(&self, ty: &Type, name: Identifier<'_>) -> Option<FunctionId> {
-        let named =
-            self.extensions(ty).filter(|it| self.registry[*it].info.name.as_str() == name.text);
+        self.extension_of_sort(ty, name, FunctionFlags::empty())
+    }
+
+    pub(super) fn getter_named(&self, ty: &Type, name: Identifier<'_>) -> Option<FunctionId> {
+        self.extension_of_sort(ty, name, FunctionFlags::GETTER)
+    }
+
+    /// As with a global, one that came after the name's own load is the last choice.
+    fn extension_of_sort(
+        &self,
+        ty: &Type,
+        name: Identifier<'_>,
+        sort: FunctionFlags,
+    ) -> Option<FunctionId> {
+        let named = self.extensions(ty).filter(|id| {
+            let function = &self.registry[*id];
+            function.info.name.as_str() == name.text
+                && function.flags & (FunctionFlags::GETTER | FunctionFlags::SETTER) == sort
+        });
         named.min_by_key(|it| self.registry[*it].info.load > self.load_at(name.span))
     }
 

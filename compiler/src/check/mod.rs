@@ -11,6 +11,7 @@ mod builtins;
 mod calls;
 mod classes;
 mod components;
+mod console;
 mod constants;
 mod convert;
 mod declare;
@@ -28,6 +29,7 @@ mod lowering;
 mod members;
 mod method_hints;
 mod methods;
+mod mods;
 mod modules;
 mod natives;
 mod observe;
@@ -43,6 +45,7 @@ mod test_blocks;
 mod text;
 mod type_functions;
 mod types;
+mod value_properties;
 mod waiting;
 
 use bpvm_model::Name;
@@ -50,10 +53,12 @@ use bpvm_model::bytecode::{Bytecode, Program};
 use bpvm_model::registry::{FunctionFlags, Global, Member, Registry};
 use bpvm_model::types::{ClassId, FunctionId};
 pub(crate) use builtins::Builtin;
+pub(crate) use console::{check_console, members_for_console};
 use foldhash::{HashMap, HashSet};
 #[cfg(test)]
 pub(crate) use queries::Query;
 use scope::{Context, Scope};
+pub(crate) use value_properties::value_property;
 
 use crate::analysis::index::Index;
 use crate::budget::{self, Budget};
@@ -102,6 +107,8 @@ struct Checker<'a> {
     code_budget: Budget,
     /// How many of the unfinished are being finished.
     chain_length: usize,
+    /// How many lambdas have been given straight to `SortBy`, which keeps none.
+    sorting_lambdas: usize,
     /// What is being checked now.
     scope: Scope<'a>,
     /// Only for an editor, which needs no bytecode.
@@ -135,34 +142,7 @@ fn run<'a>(
     diagnostics: &'a mut Diagnostics,
     index: Option<&'a mut Index>,
 ) -> Program {
-    let source_bytes = files.all().iter().map(|file| file.text.len()).sum();
-    let mut checker = Checker {
-        registry,
-        files,
-        tree,
-        diagnostics,
-        unfinished: HashMap::default(),
-        values: Vec::new(),
-        classes: Vec::new(),
-        functions: Vec::new(),
-        members: HashMap::default(),
-        unresolved: HashMap::default(),
-        type_functions: HashMap::default(),
-        natives: natives::Natives::default(),
-        modules: modules::Modules::default(),
-        lambda_places: lambda_places::LambdaPlaces::default(),
-        postponed_lambdas: Vec::new(),
-        checked_bodies: Vec::new(),
-        broken_globals: HashSet::default(),
-        broken_members: HashSet::default(),
-        broken_classes: HashSet::default(),
-        takeovers: HashSet::default(),
-        copy_budget: Budget::new(budget::COPIED_VALUES, source_bytes),
-        code_budget: Budget::new(budget::CODE, source_bytes),
-        chain_length: 0,
-        scope: Scope::new(None, Context::Constant),
-        index,
-    };
+    let mut checker = Checker::new(registry, files, tree, diagnostics, index);
     checker.read_headings();
     checker.declare_globals();
     checker.check_headings();
@@ -176,6 +156,7 @@ fn run<'a>(
     checker.resolve_signatures();
     checker.override_components();
     checker.check_classes();
+    checker.check_mods_overrides();
     let bodies = checker.check_bodies();
     if !checker.is_declaring() {
         let loads = files.all().iter().map(|file| file.load.unwrap_or(checker.registry.load_count));
@@ -186,6 +167,44 @@ fn run<'a>(
 }
 
 impl<'a> Checker<'a> {
+    fn new(
+        registry: Registry,
+        files: &'a Files<'a>,
+        tree: &'a Tree<'a>,
+        diagnostics: &'a mut Diagnostics,
+        index: Option<&'a mut Index>,
+    ) -> Self {
+        let source_bytes = files.all().iter().map(|file| file.text.len()).sum();
+        Self {
+            registry,
+            files,
+            tree,
+            diagnostics,
+            unfinished: HashMap::default(),
+            values: Vec::new(),
+            classes: Vec::new(),
+            functions: Vec::new(),
+            members: HashMap::default(),
+            unresolved: HashMap::default(),
+            type_functions: HashMap::default(),
+            natives: natives::Natives::default(),
+            modules: modules::Modules::default(),
+            lambda_places: lambda_places::LambdaPlaces::default(),
+            postponed_lambdas: Vec::new(),
+            checked_bodies: Vec::new(),
+            broken_globals: HashSet::default(),
+            broken_members: HashSet::default(),
+            broken_classes: HashSet::default(),
+            takeovers: HashSet::default(),
+            copy_budget: Budget::new(budget::COPIED_VALUES, source_bytes),
+            code_budget: Budget::new(budget::CODE, source_bytes),
+            chain_length: 0,
+            scope: Scope::new(None, Context::Constant),
+            index,
+            sorting_lambdas: 0,
+        }
+    }
+
     fn fail<T>(&mut self, mistake: Mistake) -> Checked<T> {
         Err(self.diagnostics.error(mistake))
     }

@@ -47,6 +47,15 @@ impl<'a> Checker<'a> {
     pub(super) fn read_headings(&mut self) {
         self.modules.known =
             self.registry.modules.iter().map(|module| (Name::new(module), true)).collect();
+        for file in self.files.all() {
+            if let Some(name) = file.mod_name {
+                self.declare_module(Identifier {
+                    text: name,
+                    span: Span::new(file.start, file.start),
+                });
+                self.modules.headings.entry(file.start).or_default().module = Some(name);
+            }
+        }
         let mut previous: Option<(u32, bool)> = None;
         for item in &self.tree.items {
             let file = self.files.at(item.name.span).start;
@@ -60,6 +69,24 @@ impl<'a> Checker<'a> {
                 continue;
             }
             match item.kind {
+                DeclarationKind::Module
+                    if let Some(name) =
+                        self.mod_at(span).filter(|name| *name != item.name.text) =>
+                {
+                    let mistake = mistake!(span, "this file is a part of the mod `{name}`");
+                    self.report(mistake.hint(
+                        "a mod is one module, which is named after its folder: remove this line",
+                    ));
+                }
+                DeclarationKind::Module
+                    if self.mod_at(span).is_none()
+                        && self.registry.mods.contains_key(item.name.text) =>
+                {
+                    self.report(
+                        mistake!(span, "`{}` is the name of a mod", item.name.text)
+                            .hint("give this module another"),
+                    );
+                }
                 DeclarationKind::Module => {
                     if !is_first {
                         self.report(
@@ -182,7 +209,8 @@ impl<'a> Checker<'a> {
     /// Whether the code at a span may use a global.
     pub(super) fn may_use(&self, global: Global, span: Span) -> bool {
         let info = self.registry.info(global);
-        !info.is_private || info.split_name().0 == self.module_at(span)
+        (!info.is_private || info.split_name().0 == self.module_at(span))
+            && self.is_open_to(global, span)
     }
 
     fn members_of_modules(&self, name: &str) -> impl Iterator<Item = (&str, Global)> {
@@ -284,6 +312,9 @@ impl<'a> Checker<'a> {
         let Identifier { text, span } = name;
         let full_name = |global| &self.registry.info(global).name;
         let private = |global| {
+            if !self.is_open_to(global, span) {
+                return self.not_open(global, span);
+            }
             let place = self
                 .registry
                 .info(global)

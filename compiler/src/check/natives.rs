@@ -111,6 +111,8 @@ impl<'a> Checker<'a> {
             function.is_event && !has_default && !declaration.has(Override),
         );
         flags.set(FunctionFlags::EXTENSION, is_method);
+        flags.set(FunctionFlags::GETTER, has_attribute(declaration, "Getter"));
+        flags.set(FunctionFlags::SETTER, has_attribute(declaration, "Setter"));
         flags
     }
 
@@ -136,6 +138,20 @@ impl<'a> Checker<'a> {
                 Some(parameter) => parameter.flags |= flag,
                 None => return self.fail(mistake!(span, "there is no {sort} parameter `{text}`")),
             }
+        }
+        let function = &self.registry[id];
+        let is_method = function.flags.contains(FunctionFlags::EXTENSION)
+            && !function.flags.contains(FunctionFlags::LATENT);
+        let reads = function.delegate_type(1).is_some()
+            && function.parameters.len() == 1
+            && function.result.is_some();
+        if function.flags.contains(FunctionFlags::GETTER) && !(is_method && reads)
+            || function.flags.contains(FunctionFlags::SETTER) && !is_method
+        {
+            let mistake = mistake!(declaration.name.span, "this cannot stand for a property");
+            return self.fail(mistake.hint(
+                "it is a `@Method`, and a getter takes only its value and gives the property's",
+            ));
         }
         if self.registry[id].flags.contains(FunctionFlags::EXTENSION) {
             let receiver = self.registry[id].parameters.first();
@@ -247,7 +263,11 @@ pub(super) fn native_attribute(
         "NativeEvent" => ("an event", matches!(kind, Function(it) if it.is_event), false),
         "Method" => ("a function", matches!(kind, Function(_)), false),
         "Printed" | "TypesResult" => ("a function", matches!(kind, Function(_)), true),
-        "Getter" | "Setter" => ("a `var`", matches!(kind, Variable(..)), false),
+        "Getter" | "Setter" => (
+            "a `var` or a `@Method`",
+            matches!(kind, Variable(..)) || is_global && matches!(kind, Function(_)),
+            false,
+        ),
         "Stored" => ("a `var`", matches!(kind, Variable(..)), true),
         "AnnouncesDestruction" => ("a dispatcher", matches!(kind, Dispatcher(_)), false),
         _ => return None,

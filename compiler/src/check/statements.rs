@@ -37,7 +37,11 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn statement(&mut self, statement: &'a Statement<'a>, span: Span) -> Flowing<ir::Statement> {
+    pub(super) fn statement(
+        &mut self,
+        statement: &'a Statement<'a>,
+        span: Span,
+    ) -> Flowing<ir::Statement> {
         self.note_scope(span, None);
         match statement {
             // It may have been a `return`.
@@ -114,7 +118,7 @@ impl<'a> Checker<'a> {
         let local =
             self.declare_local(name, ty, if is_mutable { Binding::Var } else { Binding::Let });
         let value = value?;
-        self.scope.note_initial_value(local, &value);
+        self.scope.note_initial_value(&self.registry, local, &value);
         Ok(ir::Statement::Declare(local, value))
     }
 

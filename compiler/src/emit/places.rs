@@ -3,6 +3,7 @@
 //! A path's object and indices are evaluated once, and the path is walked at each use. Code that
 //! runs in between may resize a container, so no address can be kept.
 
+use crate::check::value_property;
 use bpvm_model::bytecode::{
     ContainerOperation, Dispatch, Instruction, Place, PlaceRoot, Register, Step,
 };
@@ -31,9 +32,11 @@ pub(super) struct Prepared {
 }
 
 /// A property behind a getter and a setter. The path begins at a copy of its value.
-#[derive(Clone, Copy)]
 struct Accessor {
+    /// The object, or the first register of the value, whose property it is.
     object: Register,
+    /// If the setter changes that value, where it is kept. `object` then holds a copy.
+    owner: Option<Box<Prepared>>,
     copy: Register,
     getter: FunctionId,
     setter: Option<FunctionId>,
@@ -112,6 +115,13 @@ impl Emitter<'_> {
                     }),
                 )
             }
+            _ if purpose == Purpose::Change
+                && let Some((getter, owner)) = value_property(self.registry, expression) =>
+            {
+                return bpvm_model::with_stack(|| {
+                    self.property_of_value(expression, getter, owner, later)
+                });
+            }
             _ => return Prepared::of_registers(self.value(expression, later.locals), expression),
         };
         let Prepared { root, mut steps, accessor, .. } = base;
@@ -128,20 +138,52 @@ impl Emitter<'_> {
     ) -> Prepared {
         let ty = self.registry[property].field.ty.clone();
         let accessor = match self.registry[property].storage {
-            Storage::Accessor { getter, setter } => {
-                Some(Accessor { object, copy: self.temporary(&ty), getter, setter, is_whole: true })
-            }
+            Storage::Accessor { getter, setter } => Some(Accessor {
+                object,
+                owner: None,
+                copy: self.temporary(&ty),
+                getter,
+                setter,
+                is_whole: true,
+            }),
             _ => None,
         };
-        let root = accessor.map_or(PlaceRoot::Property(object, property), |accessor| {
+        let root = accessor.as_ref().map_or(PlaceRoot::Property(object, property), |accessor| {
             PlaceRoot::Register(accessor.copy)
         });
         Prepared { root, steps: Vec::new(), ty, span, accessor }
     }
 
+    fn property_of_value(
+        &mut self,
+        property: &Expression,
+        getter: FunctionId,
+        owner: &Expression,
+        later: Changes,
+    ) -> Prepared {
+        let setter = self.registry.setter_of(getter);
+        let (object, owner) = if setter
+            .is_some_and(|it| self.registry[it].parameters[0].is_written_back())
+        {
+            (self.temporary(&owner.ty), Some(Box::new(self.prepare(owner, later, Purpose::Change))))
+        } else {
+            (self.value(owner, later.locals), None)
+        };
+        let copy = self.temporary(&property.ty);
+        let accessor = Some(Accessor { object, owner, copy, getter, setter, is_whole: true });
+        Prepared { accessor, ..Prepared::of_registers(copy, property) }
+    }
+
+    fn load_owner(&mut self, place: &Prepared) {
+        if let Some(Accessor { object, owner: Some(owner), .. }) = &place.accessor {
+            self.load(owner, *object);
+        }
+    }
+
     /// The place, ready for one instruction.
     pub(super) fn open(&mut self, place: &Prepared) -> Place {
         self.at(place.span);
+        self.load_owner(place);
         if let Some(Accessor { object, copy, getter, .. }) = place.accessor {
             self.emit(Instruction::Call {
                 function: getter,
@@ -163,6 +205,9 @@ impl Emitter<'_> {
                 result: None,
             });
         }
+        if let Some(Accessor { object, owner: Some(owner), .. }) = &place.accessor {
+            self.store(owner, *object);
+        }
     }
 
     pub(super) fn load(&mut self, prepared: &Prepared, result: Register) {
@@ -175,8 +220,11 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, prepared: &Prepared, value: Register) {
         self.at(prepared.span);
-        let place = (!prepared.accessor.is_some_and(|accessor| accessor.is_whole))
-            .then(|| self.open(prepared));
+        let is_whole = prepared.accessor.as_ref().is_some_and(|accessor| accessor.is_whole);
+        if is_whole {
+            self.load_owner(prepared);
+        }
+        let place = (!is_whole).then(|| self.open(prepared));
         match (prepared.registers(), place) {
             (Some(result), _) => self.copy(result, value, &prepared.ty),
             (None, place) => {

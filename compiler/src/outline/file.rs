@@ -85,7 +85,13 @@ impl Outline {
                 }
             }
             Global::Struct(id) => mentions.fields(&self.registry[id].fields),
-            Global::Enum(_) => {}
+            Global::Enum(id) => {
+                for payload in
+                    self.registry[id].variants.iter().flat_map(|it| it.payloads.iter().flatten())
+                {
+                    mentions.fields(&self.registry[payload.id].fields);
+                }
+            }
             Global::Function(id) => mentions.member(Member::Function(id)),
             Global::Constant(id) => mentions.member(Member::Constant(id)),
         }
@@ -197,6 +203,8 @@ impl Outline {
             == FunctionFlags::EVENT;
         let mut attributes = marks([
             ("Method", function.flags.contains(FunctionFlags::EXTENSION)),
+            ("Getter", function.flags.contains(FunctionFlags::GETTER)),
+            ("Setter", function.flags.contains(FunctionFlags::SETTER)),
             ("NativeEvent", has_default && function.overrides.is_empty()),
         ]);
         for (name, flag) in
@@ -221,6 +229,7 @@ fn field_marks(field: &Field) -> Vec<String> {
     let all = [
         ("ReadOnly", PropertyFlags::READ_ONLY),
         ("Transient", PropertyFlags::TRANSIENT),
+        ("Config", PropertyFlags::CONFIG),
         ("Hidden", PropertyFlags::HIDDEN),
         ("AnnouncesDestruction", PropertyFlags::ANNOUNCES_DESTRUCTION),
     ];

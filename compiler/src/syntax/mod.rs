@@ -21,7 +21,7 @@ use lexer::{Lexer, Token};
 use tree::Tree;
 
 use crate::diagnostic::{Diagnostics, MOST_DIAGNOSTICS, Mistake, mistake};
-use crate::source::{File, Files, Span};
+use crate::source::{File, Files, Purpose, Span};
 
 /// A syntax error, and the text that was skipped because of it.
 type Recovered<'s> = (ErrorRecovery<u32, Token<'s>, Infallible>, Span);
@@ -67,7 +67,13 @@ fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Ve
     let mut lexer = Lexer::new(file.text, file.start);
     let mut recovered = Vec::new();
     let mut nesting = Nesting::default();
-    let tokens = lexer.with_values_marked().take_while(|token| nesting.admits(token)).map(Ok);
+    let [opening, closing] = if files.purpose() == Purpose::Console {
+        tokens_around_console(file)
+    } else {
+        Default::default()
+    };
+    let tokens = opening.into_iter().chain(lexer.with_values_marked()).chain(closing);
+    let tokens = tokens.take_while(|token| nesting.admits(token)).map(Ok);
     let parsed = grammar::FileParser::new().parse(tree, &mut recovered, tokens);
     tree.docs.append(&mut lexer.docs);
 
@@ -105,6 +111,18 @@ fn parse_file<'s>(files: &Files<'s>, file: &File<'s>, tree: &mut Tree<'s>) -> Ve
         .collect();
     mistakes.append(&mut lexer.mistakes);
     mistakes
+}
+
+/// The tokens that make a console's line the body of a function. They take up no text.
+fn tokens_around_console(file: &File<'_>) -> [Vec<(u32, Token<'static>, u32)>; 2] {
+    use Token::{CloseCurly, CloseRound, Function, Identifier, OpenCurly, OpenRound, Semicolon};
+    let last = Lexer::new(file.text, file.start).last();
+    let is_ended = last.is_none_or(|(_, token, _)| matches!(token, Semicolon | CloseCurly));
+    let at = |offset: u32| move |token| (offset, token, offset);
+    let opening = [Function, Identifier(crate::console::NAME), OpenRound, CloseRound, OpenCurly]
+        .map(at(file.start));
+    let closing = [Semicolon, CloseCurly].map(at(file.start + file.text.len() as u32));
+    [opening.into(), closing[usize::from(is_ended)..].into()]
 }
 
 fn skip<'s>(files: &Files<'s>, tree: &mut Tree<'s>, span: Span) {
@@ -186,6 +204,7 @@ fn explain(
     let wanted = summarise(&expected);
     let mistake = match token {
         None => mistake!(span, "expected {wanted}, but the file ends here"),
+        Some(_) if found.is_empty() => mistake!(span, "expected {wanted}, but the line ends here"),
         Some(Token::Identifier("catch")) if expected.contains(&"catch") => {
             mistake!(span, "expected a name or `{{` after this")
         }

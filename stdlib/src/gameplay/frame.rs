@@ -9,6 +9,7 @@ use super::actors::child_actor::ChildActorComponent;
 use super::actors::roster::Roster;
 use super::actors::ticking::Tickers;
 use super::levels::level::Levels;
+use super::levels::streaming::Streaming;
 use super::players::game_mode::GameMode;
 use super::players::input;
 use super::time::schedule::Schedule;
@@ -116,6 +117,7 @@ pub fn end(runtime: &mut Runtime) -> Result<()> {
     run_phase(runtime, Phase::End, |runtime| {
         Levels::change_if_asked(runtime)?;
         ChildActorComponent::move_followers(runtime)?;
+        Streaming::update(runtime)?;
         runtime.collect_garbage_slice();
         Ok(())
     })
@@ -127,6 +129,7 @@ pub fn is_idle(runtime: &mut Runtime) -> Result<bool> {
         || Tickers::has_work(runtime)?
         || input::has_work(runtime)?
         || GameMode::has_work(runtime)?
+        || Streaming::has_work(runtime)?
         || World::of(runtime)?.levels.is_change_asked()
         || runtime.has_postponed();
     Ok(!has_work || World::is_over(runtime)?)

@@ -32,7 +32,9 @@ pub mod public {
     pub use super::host::Gameplay;
     pub use super::levels::game_instance::GameInstance;
     pub use super::levels::level::LevelScript;
+    pub use super::levels::streaming::LevelStreamingVolume;
     pub use super::levels::subsystem::Subsystem;
+    pub use super::levels::world_settings::WorldSettings;
     pub use super::players::ai_controller::AIController;
     pub use super::players::game_mode::{
         GameMode, GameModeEvents, GameState, GameStateEvents, MatchState,
@@ -72,6 +74,10 @@ pub fn module() -> bpvm::Module {
         .register::<SaveGame>()
         .register::<Subsystem>()
         .register::<levels::subsystem::Subsystems>()
+        .register::<WorldSettings>()
+        .register::<LevelStreamingVolume>()
+        .register::<levels::streaming::Streaming>()
+        .register::<saves::properties::Properties>()
 }
 
 /// Makes the world, so that the first frame or spawn does not have to.

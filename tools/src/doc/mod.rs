@@ -11,7 +11,7 @@ use bpvm::__tooling::outline;
 use bpvm::Tier;
 use clap::Args;
 
-use crate::scripts::Scripts;
+use crate::scripts::{Extras, Scripts};
 use crate::session::{Session, Status};
 
 const ABOUT_THE_LIBRARY: &str = "Written by `bp doc --library`. The containers, and the functions that are part of the language, \
@@ -22,6 +22,8 @@ pub struct Doc {
     /// Script files, .bpi files, and folders of them; with none, only the natives that are linked in
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    extras: Extras,
     /// Describe the standard library instead
     #[arg(long, conflicts_with = "paths")]
     library: bool,
@@ -34,7 +36,7 @@ pub struct Doc {
 }
 
 pub fn run(options: &Doc, session: &Session) -> Result<(), Status> {
-    let scripts = Scripts { paths: options.paths.clone() };
+    let scripts = Scripts { paths: options.paths.clone(), extras: options.extras.clone() };
     let outline = outline(&mut session.load(session.builder().tier(Tier::Interp), &scripts)?);
     let is_wanted = |global: &_| outline.registry().info(*global).is_library() == options.library;
     let globals: Vec<_> = outline.globals().filter(is_wanted).collect();

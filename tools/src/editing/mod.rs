@@ -19,12 +19,15 @@ pub enum Command {
         /// Changes nothing; some editors pass it to every server
         #[arg(long, hide = true)]
         stdio: bool,
+        /// Treat a folder as a mod, beside those in the editor's setting `mods`; may be given several times
+        #[arg(long = "mod", value_name = "FOLDER")]
+        mods: Vec<std::path::PathBuf>,
     },
 }
 
 pub fn run(command: &Command, session: &Session) -> Result<(), Status> {
     match command {
         Command::Fmt(options) => format::run(options, session),
-        Command::Lsp { .. } => server::run(session),
+        Command::Lsp { mods, .. } => server::run(session, mods),
     }
 }

@@ -5,10 +5,11 @@
 mod options;
 mod simulate;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bpvm::{Fault, FolderStore, Vm, Watcher};
+use bpvm::{Contexts, Fault, FolderStore, Gameplay, Vm};
 pub use options::Run;
 use simulate::{Ending, Simulation};
 
@@ -25,25 +26,27 @@ pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
         reported.store(true, Ordering::Relaxed);
         faults.say(format_args!("fault: {fault}"));
     };
-    let watcher =
-        options.watch.then(|| Watcher::new(options.scripts.without_declarations())).transpose();
+    let watcher = options.watch.then(|| options.scripts.watch(session)).transpose();
     let watcher = watcher.map_err(|error| session.explain(&error))?;
     let mut vm = prepare(options, session, report.clone())?;
-    if let Some(path) = &options.load_state {
-        vm.load_state(path).map_err(|error| session.refuse(error))?;
-    }
-
+    let mut state = options.load_state.as_deref();
     let mut simulation =
         Simulation { options, session, watcher, frames_left: options.frames.unwrap_or(u64::MAX) };
     loop {
-        match simulation.run(&mut vm) {
+        let ending = session.in_new_world(|contexts| {
+            if let Some(path) = state.take() {
+                load_state(&mut vm, contexts, path, options.migrate, session)?;
+            }
+            Ok(simulation.run(&mut vm, contexts))
+        });
+        match ending? {
             Ok(Ending::Finished) => break,
             Ok(Ending::Outdated) => {
                 console.say("`Main` starts again, in a new world");
                 vm = loop {
                     match prepare(options, session, report.clone()) {
                         Ok(vm) => break vm,
-                        Err(_) => simulation.wait_for_edit(),
+                        Err(_) => simulation.wait_for_edit(&vm),
                     }
                 };
             }
@@ -64,6 +67,30 @@ pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
     if has_faulted.load(Ordering::Relaxed) { Err(Status::Fault) } else { Ok(()) }
 }
 
+fn load_state(
+    vm: &mut Vm,
+    contexts: &mut Contexts<'_>,
+    path: &Path,
+    migrates: bool,
+    session: &Session,
+) -> Result<(), Status> {
+    if !migrates {
+        return vm.load_state(path).map_err(|error| session.refuse(error));
+    }
+
+    for mismatch in
+        vm.lending(contexts).migrate_state(path).map_err(|error| session.refuse(error))?.mismatches
+    {
+        session.console.say(format_args!("warning: {mismatch}"));
+    }
+    if vm.main_task().is_ok_and(|main| main.is_none()) {
+        session
+            .console
+            .say("`Main` cannot go on where it was, and starts again in the loaded world");
+    }
+    Ok(())
+}
+
 /// A VM with the scripts, in which nothing has run.
 fn prepare(
     options: &Run,
@@ -71,12 +98,11 @@ fn prepare(
     report: impl FnMut(&Fault) + Send + 'static,
 ) -> Result<Vm, Status> {
     let output = session.console.clone();
-    let warnings = session.console.clone();
+
     let mut builder = options
         .world
         .apply(session.builder())
-        .on_print(move |line| output.print(line))
-        .on_warn(move |line| warnings.say(format_args!("warning: {line}")))
+        .on_output(move |line| output.write(line))
         .on_fault(report);
     if let Some(folder) = &options.saves {
         builder = builder.save_store(FolderStore::new(folder));

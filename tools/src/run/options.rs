@@ -27,7 +27,7 @@ pub struct Run {
     /// Run frames at the rate of `--fps`, instead of as fast as can be
     #[arg(long)]
     pub realtime: bool,
-    /// Reload the scripts whenever one is saved; frames then run in real time
+    /// Reload the scripts, mods and config files whenever one is saved; frames then run in real time
     #[arg(long, help_heading = "State")]
     pub watch: bool,
 
@@ -38,6 +38,10 @@ pub struct Run {
     /// Go on from a state that was saved with the same scripts
     #[arg(long, value_name = "FILE", help_heading = "State")]
     pub load_state: Option<PathBuf>,
+
+    /// Load that state although the scripts have changed, by the rules of a reload
+    #[arg(long, requires = "load_state", help_heading = "State")]
+    pub migrate: bool,
 
     /// Keep the slots of `SaveGameToSlot` in a folder, instead of in memory
     #[arg(long, value_name = "FOLDER", help_heading = "State")]

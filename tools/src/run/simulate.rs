@@ -3,9 +3,10 @@
 //! There is no game to drive the frames, so this stands in for its loop. It stops when nothing is
 //! left that could wake `Main`.
 
+use bpvm::__tooling::Edit;
 use std::time::{Duration, Instant};
 
-use bpvm::{Gameplay, Result, Source, Task, Vm, Watcher};
+use bpvm::{Contexts, Gameplay, Result, Source, Task, Vm, Watcher};
 
 use super::{NO_MAIN, Run};
 use crate::session::Session;
@@ -27,8 +28,9 @@ pub struct Simulation<'a> {
 
 impl Simulation<'_> {
     /// Calls `Main`, unless a snapshot has brought it.
-    pub fn run(&mut self, vm: &mut Vm) -> Result<Ending> {
-        let main = vm.main_task()?.map_or_else(|| vm.start_main(), Ok)?;
+    pub fn run(&mut self, vm: &mut Vm, contexts: &mut Contexts<'_>) -> Result<Ending> {
+        let main =
+            vm.main_task()?.map_or_else(|| vm.with_contexts(contexts, |it| it.start_main()), Ok)?;
         let seconds = self.options.world.frame_seconds();
         let mut next_frame = Instant::now();
         while self.frames_left > 0 && !vm.has_quit()? {
@@ -42,23 +44,30 @@ impl Simulation<'_> {
                 next_frame = (next_frame + Duration::from_secs_f64(seconds)).max(Instant::now());
                 std::thread::sleep(next_frame.saturating_duration_since(Instant::now()));
             }
-            if self.reload_if_saved(vm) && vm.main_task()?.is_none() {
+            if self.reload_if_saved(vm, contexts) && vm.main_task()?.is_none() {
                 return Ok(Ending::Outdated);
             }
             self.frames_left -= 1;
-            vm.tick(seconds)?;
+            vm.with_contexts(contexts, |it| it.tick(seconds))?;
         }
         Ok(Ending::Finished)
     }
 
-    fn reload_if_saved(&mut self, vm: &mut Vm) -> bool {
-        let Some(sources) = self.watcher.as_mut().and_then(Watcher::changed_scripts) else {
+    fn reload_if_saved(&mut self, vm: &mut Vm, contexts: &mut Contexts<'_>) -> bool {
+        let Some(edit) = self.watcher.as_mut().and_then(|watcher| watcher.next_edit(vm)) else {
             return false;
         };
+        let edit = edit.map(|edit| Edit {
+            scripts: edit.scripts.map(|all| self.options.scripts.without_mods(all)),
+            ..edit
+        });
         // An editor may save a file empty on its way to saving it whole.
-        let outcome = match sources {
-            Ok(sources) if !sources.iter().any(mentions_main) => Err(self.session.refuse(NO_MAIN)),
-            sources => (sources.and_then(|sources| vm.reload(&sources)))
+        let outcome = match edit {
+            Ok(Edit { scripts: Some(sources), .. }) if !sources.iter().any(mentions_main) => {
+                Err(self.session.refuse(NO_MAIN))
+            }
+            edit => edit
+                .and_then(|edit| vm.lending(contexts).apply(&edit))
                 .map_err(|error| self.session.explain(&error)),
         };
         match &outcome {
@@ -69,9 +78,9 @@ impl Simulation<'_> {
     }
 
     /// Waits until the scripts have been edited again.
-    pub fn wait_for_edit(&mut self) {
+    pub fn wait_for_edit(&mut self, vm: &Vm) {
         self.session.console.flush();
-        while self.watcher.as_mut().is_some_and(|watcher| watcher.changed_scripts().is_none()) {
+        while self.watcher.as_mut().is_some_and(|watcher| watcher.next_edit(vm).is_none()) {
             std::thread::sleep(Duration::from_millis(20));
         }
     }

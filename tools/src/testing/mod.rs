@@ -8,7 +8,6 @@ mod trial;
 
 use std::fmt::Write;
 
-use bpvm::read_scripts;
 pub use options::Options;
 use trial::{Rig, Trial};
 
@@ -18,9 +17,9 @@ pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
     let console = &session.console;
     let explain = |error| session.explain(&error);
     // Read once, so that a file that is saved meanwhile does not change what the tests are.
-    let sources = read_scripts(options.scripts.without_declarations()).map_err(explain)?;
-    let (mut rig, tests, warnings) = Rig::new(&sources, options, session)?;
-    console.show(&warnings);
+    let sources = options.scripts.read(session).map_err(explain)?;
+    let (mut rig, tests, report) = Rig::new(&sources, options, session)?;
+    session.require_mods(&report)?;
 
     let count = tests.len();
     let chosen: Vec<_> = tests.into_iter().filter(|it| options.admits(&it.title)).collect();

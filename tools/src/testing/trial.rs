@@ -6,11 +6,12 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use bpvm::__tooling::{load_with_tests, start_test};
-use bpvm::{Diagnostic, Fault, Gameplay, Snapshot, Source, Task, Vm};
+use bpvm::__tooling::{Edit, start_test};
+use bpvm::{Fault, Gameplay, LoadedMods, Runtime, Snapshot, Task, Vm};
 use bpvm_compiler::Test;
 
 use super::Options;
+use crate::console::output_line;
 use crate::session::{Session, Status};
 
 /// Scripts decide how much they print. At least this much of the end is kept.
@@ -45,35 +46,33 @@ pub struct Rig<'a> {
     /// `None` if the game's natives allow no snapshot. Each test then gets a new VM.
     untouched: Option<Snapshot>,
     log: Log,
-    sources: &'a [Source],
+    sources: &'a Edit,
     options: &'a Options,
     session: &'a Session,
 }
 
 impl<'a> Rig<'a> {
-    /// Also gives the tests, and the warnings.
+    /// Also gives the tests, and what loading has to say.
     pub fn new(
-        sources: &'a [Source],
+        sources: &'a Edit,
         options: &'a Options,
         session: &'a Session,
-    ) -> Result<(Self, Vec<Test>, Vec<Diagnostic>), Status> {
+    ) -> Result<(Self, Vec<Test>, LoadedMods), Status> {
         let log = Log::default();
         let output = log.clone();
-        let warnings = log.clone();
+
         let faults = log.clone();
         let builder = options
             .world
             .apply(session.builder())
-            .on_print(move |line| output.write(line))
-            .on_warn(move |line| warnings.write(&format!("warning: {line}")))
+            .on_output(move |line| output.write(&output_line(line)))
             .on_fault(move |fault| faults.fail(Failure::of_fault(fault)));
         let mut vm = session.build(builder)?;
-        let explain = |error| session.explain(&error);
-        let mut warnings = vm.load_declarations(&options.scripts.paths).map_err(explain)?;
-        let (tests, more) = load_with_tests(&mut vm, sources).map_err(explain)?;
-        warnings.extend(more);
+        let mut tests = Vec::new();
+        let report = options.scripts.load_read(&mut vm, sources, Some(&mut tests));
+        let report = report.map_err(|error| session.explain(&error))?;
         let untouched = vm.snapshot().ok();
-        Ok((Self { vm, untouched, log, sources, options, session }, tests, warnings))
+        Ok((Self { vm, untouched, log, sources, options, session }, tests, report))
     }
 
     pub fn run(&mut self, test: Test) -> Result<Trial, Status> {
@@ -81,7 +80,12 @@ impl<'a> Rig<'a> {
             *self = Self::new(self.sources, self.options, self.session)?.0;
         }
         let began = Instant::now();
-        if let Err(error) = simulate(&mut self.vm, &test, self.options, &self.log) {
+        let outcome = self.session.in_new_world(|contexts| {
+            Ok(self.vm.with_contexts(contexts, |runtime| {
+                simulate(runtime, &test, self.options, &self.log)
+            }))
+        });
+        if let Err(error) = outcome? {
             let fault = error.fault().ok_or_else(|| self.session.refuse(&error))?;
             self.log.fail(Failure::of_fault(fault));
         }
@@ -102,7 +106,7 @@ impl Trial {
 }
 
 /// Runs frames until the test ends, or until the end of the first that has a fault.
-fn simulate(vm: &mut Vm, test: &Test, options: &Options, log: &Log) -> bpvm::Result<()> {
+fn simulate(vm: &mut Runtime, test: &Test, options: &Options, log: &Log) -> bpvm::Result<()> {
     let task = start_test(vm, test)?;
     let mut frames = 0;
     while task.is_running(vm) && log.lock().1.is_empty() {
@@ -134,7 +138,7 @@ impl Failure {
         Self { kind, message, text: fault.to_string() }
     }
 
-    fn of_wait(kind: &str, message: String, task: Task, vm: &Vm) -> Self {
+    fn of_wait(kind: &str, message: String, task: Task, vm: &Runtime) -> Self {
         const MOST_CALLS: usize = 32;
         let stack = task.stack(vm).into_iter().take(MOST_CALLS);
         let stack: String = stack.map(|entry| format!("\n  in {entry}")).collect();

@@ -3,8 +3,10 @@
 mod check;
 mod declarations;
 mod doc;
+mod mods_and_config;
 mod new;
 mod profile;
+mod repl;
 mod testing;
 
 use std::fs;

@@ -37,3 +37,22 @@ fn diagnostics_follow_the_file_although_the_editor_reports_no_change() {
         assert_eq!(found.len(), mistakes);
     }
 }
+
+#[test]
+fn the_setting_mods_makes_folders_modules_of_the_game() {
+    let cannon = "blueprint Cannon : Tower {}";
+    let mut client = start(&[
+        ("scripts/game.bp", "blueprint Tower {}"),
+        ("mods/fire/a.bp", cannon),
+        ("mods/frost/a.bp", cannon),
+    ]);
+    client.open("mods/frost/a.bp", "blueprint Cannon : Tower { var Other: Fire.Cannon; }");
+    assert!(!client.diagnostics("mods/frost/a.bp").is_empty());
+    client.notify(
+        "workspace/didChangeConfiguration",
+        json!({ "settings": { "bpvm": { "mods": ["mods/fire", "./mods/frost"] } } }),
+    );
+    assert!(client.report_that("mods/frost/a.bp", |it| it["diagnostics"] == json!([])).is_empty());
+    client.open("scripts/game.bp", "blueprint Tower { var Wrong: Fire.Cannon; }");
+    assert!(client.diagnostics("scripts/game.bp")[0].to_string().contains("cannot depend on"));
+}

@@ -1,10 +1,11 @@
-//! One generation of machine code: all that is compiled for one image, and freed together.
+//! One generation of machine code: all that is compiled between two reloads, and freed together.
 //!
-//! The code assumes that it knows every override in that image. So it is freed together, whenever
-//! more scripts are loaded.
+//! A call of a function that nothing overrides is compiled as a direct one. So each function's code is noted with what it
+//! relies on, and a load takes out of use just the code that it makes wrong.
 #![expect(unsafe_code, reason = "this is where addresses become entries")]
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::{Deref, DerefMut};
 
 use bpvm_model::types::FunctionId;
 use bpvm_vm::exec::Job;
@@ -33,21 +34,51 @@ pub type Compiled<T> = Result<T, String>;
 
 pub const TOO_LARGE: &str = "it is too large to compile quickly";
 
-pub struct Generation<'a> {
-    image: &'a Image,
-    linker: Linker<'a>,
+pub struct Generation {
+    code: Code,
     /// After a panic the linker cannot be trusted with more. Its code is still good.
     has_panicked: bool,
+}
+
+/// What the machine code of a function and of its loops relies on.
+#[derive(Default)]
+pub struct Reliance {
+    /// The functions that it takes to have no override.
+    pub not_overridden: HashSet<FunctionId>,
+    /// Those whose machine code it calls by its address.
+    pub called: HashSet<FunctionId>,
 }
 
 /// What the translator may refer to.
 pub struct Linker<'a> {
     pub image: &'a Image,
+    code: &'a mut Code,
+}
+
+impl Deref for Linker<'_> {
+    type Target = Code;
+
+    fn deref(&self) -> &Code {
+        self.code
+    }
+}
+
+impl DerefMut for Linker<'_> {
+    fn deref_mut(&mut self) -> &mut Code {
+        self.code
+    }
+}
+
+/// The part of that which lasts through a load.
+pub struct Code {
     pub target: Target,
     isa: OwnedTargetIsa,
     pub arena: Arena,
     /// The functions that have been inlined into the job at hand.
     pub inlined: Vec<FunctionId>,
+    /// That of the job at hand.
+    pub reliance: Reliance,
+    reliances: HashMap<FunctionId, Reliance>,
     /// The functions that some child class overrides, each with its nearest overrides.
     pub overrides: HashMap<FunctionId, Vec<FunctionId>>,
     /// The direct entries that exist, or are being compiled now.
@@ -91,49 +122,72 @@ impl Platform {
     }
 }
 
-impl<'a> Generation<'a> {
-    pub fn new(platform: Platform, image: &'a Image, machine: usize) -> Self {
-        Self { image, linker: Linker::new(platform, image, machine), has_panicked: false }
-    }
-
-    pub fn compile(&mut self, jobs: &[Job]) {
-        const PANICKED: &str = "Cranelift panicked";
-        let outcome = if self.has_panicked {
-            Err(PANICKED.to_owned())
-        } else {
-            bpvm_platform::catch_panic(|| self.linker.compile(jobs)).unwrap_or_else(|_| {
-                self.has_panicked = true;
-                Err(PANICKED.to_owned())
-            })
-        };
-        outcome.unwrap_or_else(|reason| crate::refuse(self.image, jobs, &reason));
-    }
-}
-
-impl<'a> Linker<'a> {
-    fn new(Platform { isa, arena }: Platform, image: &'a Image, machine: usize) -> Self {
-        let mut overrides = HashMap::<_, Vec<_>>::new();
-        for (original, by) in image.overrides() {
-            overrides.entry(original).or_default().push(by);
-        }
-        Self {
-            image,
+impl Generation {
+    pub fn new(Platform { isa, arena }: Platform, machine: usize) -> Self {
+        let code = Code {
             target: Target { machine, native: isa.default_call_conv() },
             isa,
             arena,
             inlined: Vec::new(),
-            overrides,
+            reliance: Reliance::default(),
+            reliances: HashMap::new(),
+            overrides: HashMap::new(),
             entries: HashMap::new(),
             stubs: HashMap::new(),
+        };
+        Self { code, has_panicked: false }
+    }
+
+    /// Takes note of an image's overrides, and withdraws the code that they make wrong. Its memory stays until the generation ends.
+    pub fn learn(&mut self, image: &Image) {
+        let Code { overrides, reliances, entries, .. } = &mut self.code;
+        overrides.clear();
+        for (original, by) in image.overrides() {
+            overrides.entry(original).or_default().push(by);
+        }
+        let mut callers = HashMap::<_, Vec<_>>::new();
+        let mut wrong = Vec::new();
+        for (id, Reliance { not_overridden, called }) in &*reliances {
+            for callee in called {
+                callers.entry(*callee).or_default().push(*id);
+            }
+            wrong.extend(not_overridden.iter().any(|it| overrides.contains_key(it)).then_some(*id));
+        }
+        while let Some(id) = wrong.pop() {
+            reliances.remove(&id);
+            entries.remove(&id);
+            image.function(id).machine_code.forget();
+            wrong.extend(callers.remove(&id).unwrap_or_default());
         }
     }
 
+    pub fn compile(&mut self, image: &Image, jobs: &[Job]) {
+        const PANICKED: &str = "Cranelift panicked";
+        let outcome = if self.has_panicked {
+            Err(PANICKED.to_owned())
+        } else {
+            bpvm_platform::catch_panic(|| Linker { image, code: &mut self.code }.compile(jobs))
+                .unwrap_or_else(|_| {
+                    self.has_panicked = true;
+                    Err(PANICKED.to_owned())
+                })
+        };
+        outcome.unwrap_or_else(|reason| crate::refuse(image, jobs, &reason));
+    }
+}
+
+impl Linker<'_> {
     /// A job that fails is refused alone. `Err` is for all of them.
     fn compile(&mut self, jobs: &[Job]) -> Compiled<()> {
         let mut defined = Vec::new();
         for job in jobs {
             let functions = self.define_job(*job);
             let inlined = std::mem::take(&mut self.inlined);
+            let (Job::Function(id) | Job::Loop(id, _)) = *job;
+            let Reliance { not_overridden, called } = std::mem::take(&mut self.reliance);
+            let known = self.reliances.entry(id).or_default();
+            known.not_overridden.extend(not_overridden);
+            known.called.extend(called);
             match functions {
                 Ok(functions) => defined.push((*job, functions, inlined)),
                 Err(reason) => crate::refuse(self.image, &[*job], &reason),
@@ -226,7 +280,8 @@ impl<'a> Linker<'a> {
         if frame.is_none_or(|frame| frame.frame_to_fp_offset > LARGEST_FRAME_BYTES) {
             return Err("its frame would take too much of the thread's stack".to_owned());
         }
-        self.arena.define(id, &context.func, code, self.isa.function_alignment().preferred)?;
+        let alignment = self.isa.function_alignment().preferred;
+        self.arena.define(id, &context.func, code, alignment)?;
         Ok(id)
     }
 }

@@ -37,6 +37,8 @@ struct Worker {
 enum Request {
     /// These become usable together, and share their pages.
     Compile(Vec<Job>),
+    /// What is compiled from now on is for this image, which extends the last.
+    Extend(Arc<Image>),
     /// Dropped once everything before it is done.
     Signal(#[expect(dead_code, reason = "dropping it is the signal")] Sender<()>),
 }
@@ -49,17 +51,28 @@ impl Worker {
         let is_stopping = Arc::new(AtomicBool::new(false));
         let stop = is_stopping.clone();
         let thread = bpvm_platform::spawn_worker("bpvm-jit", Self::STACK_BYTES, move || {
-            work(Generation::new(platform, &image, machine), &received, &stop)
+            work(Generation::new(platform, machine), image, &received, &stop)
         })?;
         Ok(Self { requests, is_stopping, thread })
     }
 }
 
 /// The code lives as long as this runs: until the VM hangs up.
-fn work(mut generation: Generation<'_>, requests: &Receiver<Request>, is_stopping: &AtomicBool) {
-    for request in requests {
-        if let (Request::Compile(jobs), false) = (request, is_stopping.load(Ordering::Relaxed)) {
-            generation.compile(&jobs);
+fn work(
+    mut generation: Generation,
+    mut image: Arc<Image>,
+    requests: &Receiver<Request>,
+    is_stopping: &AtomicBool,
+) {
+    generation.learn(&image);
+    for request in requests.iter().filter(|_| !is_stopping.load(Ordering::Relaxed)) {
+        match request {
+            Request::Compile(jobs) => generation.compile(&image, &jobs),
+            Request::Extend(extended) => {
+                image = extended;
+                generation.learn(&image);
+            }
+            Request::Signal(_) => {}
         }
     }
 }
@@ -90,13 +103,26 @@ impl CodeGenerator for Cranelift {
         self.target = Some((image, machine));
     }
 
+    fn extend(&mut self, image: Arc<Image>) {
+        if let Some(worker) = &self.worker {
+            _ = worker.requests.send(Request::Extend(image.clone()));
+        }
+        self.wait();
+        if let Some((target, _)) = &mut self.target {
+            *target = image;
+        }
+    }
+
     fn submit(&mut self, job: Job) -> Result<(), String> {
         self.request(vec![job])
     }
 
     fn compile_all(&mut self) -> Result<(), String> {
         let functions = self.target.iter().flat_map(|(image, _)| image.script_functions());
-        let jobs: Vec<_> = functions.map(|function| Job::Function(function.id)).collect();
+        let jobs: Vec<_> = functions
+            .filter(|function| !function.machine_code.has_entry())
+            .map(|function| Job::Function(function.id))
+            .collect();
         if !jobs.is_empty() {
             self.request(jobs)?;
             self.wait();

@@ -3,7 +3,7 @@
 //! So a name, a doc comment or a category means the same on a class, a property and a function.
 
 use heck::ToUpperCamelCase;
-use proc_macro2::TokenStream;
+use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
@@ -17,7 +17,13 @@ pub struct Options {
     pub name: Option<String>,
     pub default: Option<Expr>,
     pub on_cancel: Option<Path>,
+    /// For a foreign type: what it is converted to, and the two functions.
+    pub proxy: Option<syn::Type>,
+    pub to: Option<Expr>,
+    pub from: Option<Expr>,
     pub implements: Vec<Path>,
+    /// For a generic type, the name and the type of each instance.
+    pub instances: Vec<(Ident, syn::TypePath)>,
     flags: Vec<String>,
     metadata: Vec<(String, String)>,
 }
@@ -25,10 +31,11 @@ pub struct Options {
 impl Options {
     /// How the VM reaches a field of this type that has these options.
     pub fn access_of(&self, ty: &syn::Type) -> TokenStream {
+        let host = host(ty);
         if self.has("hidden") {
-            quote!(::bpvm::__private::hidden_access_of::<#ty>())
+            quote!(::bpvm::__private::hidden_access_of::<#host>())
         } else {
-            quote!(::bpvm::__private::access_of::<#ty>())
+            quote!(::bpvm::__private::access_of::<#host>())
         }
     }
 
@@ -81,9 +88,17 @@ impl Options {
                 )));
             }
             "default" => self.default = Some(option.value()?.parse()?),
+            "as" => self.proxy = Some(option.value()?.parse()?),
+            "to" => self.to = Some(option.value()?.parse()?),
+            "from" => self.from = Some(option.value()?.parse()?),
             "on_cancel" => self.on_cancel = Some(option.value()?.parse()?),
             "implements" => option.parse_nested_meta(|interface| {
                 self.implements.push(interface.path);
+                Ok(())
+            })?,
+            "instances" => option.parse_nested_meta(|instance| {
+                self.instances
+                    .push((instance.path.require_ident()?.clone(), instance.value()?.parse()?));
                 Ok(())
             })?,
             _ => self.flags.push(word),
@@ -161,9 +176,47 @@ pub fn field_spec(
     quote!(::bpvm::__private::FieldSpec { info: #info, spec: #spec, flags: #flags, default: #default })
 }
 
-/// `<T as HostType>`, such that an unsupported type is reported where it is written.
+/// `<T as Crosses<_>>`, such that an unsupported type is reported where it is written. It can stand only in an expression.
+pub fn crosses(ty: &syn::Type) -> TokenStream {
+    quote::quote_spanned!(syn::spanned::Spanned::span(ty)=> <#ty as ::bpvm::__private::Crosses<_>>)
+}
+
+/// The host type that a type is seen as: itself, unless it is foreign.
+pub fn host(ty: &syn::Type) -> TokenStream {
+    let crosses = crosses(ty);
+    quote::quote_spanned!(syn::spanned::Spanned::span(ty)=> #crosses::Host)
+}
+
+/// That host type, `as HostType`.
 pub fn host_type(ty: &syn::Type) -> TokenStream {
-    quote::quote_spanned!(syn::spanned::Spanned::span(ty)=> <#ty as ::bpvm::HostType>)
+    let host = host(ty);
+    quote::quote_spanned!(syn::spanned::Spanned::span(ty)=> <#host as ::bpvm::HostType>)
+}
+
+/// As [`crosses`], for what a native takes by shared reference.
+pub fn crosses_borrowed(ty: &syn::Type) -> TokenStream {
+    quote::quote_spanned!(syn::spanned::Spanned::span(ty)=> <#ty as ::bpvm::__private::CrossesBorrowed<_>>)
+}
+
+/// The type in which a value travels, for a signature. `question` is one of the functions such as `takes_float`.
+pub fn wide(question: &str, ty: &syn::Type) -> TokenStream {
+    let span = syn::spanned::Spanned::span(ty);
+    let question = Ident::new(question, span);
+    quote::quote_spanned!(span=> ::bpvm::__private::WideIf<{ ::bpvm::__private::#question::<#ty, _>() }>)
+}
+
+/// The tokens, with each that `replacement` has another for replaced.
+pub fn replace(
+    tokens: TokenStream,
+    replacement: &dyn Fn(&TokenTree) -> Option<TokenStream>,
+) -> TokenStream {
+    let each = |token: TokenTree| match token {
+        TokenTree::Group(group) => {
+            Group::new(group.delimiter(), replace(group.stream(), replacement)).to_token_stream()
+        }
+        other => replacement(&other).unwrap_or_else(|| other.into()),
+    };
+    tokens.into_iter().flat_map(each).collect()
 }
 
 /// Implements `Register` for a type, and lists it among the program's declarations.
@@ -194,11 +247,7 @@ pub fn register(
     }
 }
 
-/// An expression for what the `#[ufunctions]` block of `Self` declares, if it has one.
+/// An expression for what the `#[ufunctions]` blocks of `Self` declare.
 pub fn own_members() -> TokenStream {
-    quote!({
-        #[allow(unused_imports)]
-        use ::bpvm::__private::NoMembers as _;
-        Self::__bpvm_members()
-    })
+    quote!(::bpvm::__private::Members::of::<Self>())
 }

@@ -106,7 +106,7 @@ fn parent_field(fields: &Fields) -> Result<Option<&Field>> {
 }
 
 fn property(field: &Field) -> Result<Option<TokenStream>> {
-    const FLAGS: &[&str] = &["read_only", "transient", "hidden"];
+    const FLAGS: &[&str] = &["read_only", "transient", "hidden", "config"];
     let options = Options::of(&field.attrs, "uproperty", FLAGS)?;
     let Some(name) = field.ident.as_ref().filter(|_| options.is_present) else { return Ok(None) };
     let ty = &field.ty;

@@ -2,8 +2,11 @@
 //!
 //! It is a trait because its methods are called on `Obj<T>`, which is not the game's own type.
 
-use proc_macro2::{Group, Span, TokenStream, TokenTree};
+use crate::attributes::{crosses, crosses_borrowed, replace};
+use proc_macro2::{Span, TokenStream};
+use quote::quote_spanned;
 use quote::{ToTokens, format_ident, quote};
+use syn::spanned::Spanned;
 use syn::{Attribute, Error, Ident, Result, Type};
 
 use crate::signature::{Passing, Signature};
@@ -32,22 +35,37 @@ impl Caller {
             let ty = &parameter.ty;
             let is_unsized =
                 matches!(ty, Type::Slice(_)) || ty.to_token_stream().to_string() == "str";
+            let crosses = crosses(ty);
+            let borrowed = crosses_borrowed(ty);
             let (taken, marker, argument) = match parameter.passing {
-                Passing::Owned => (quote!(#ty), quote!(#ty), quote!(#ident)),
-                Passing::Borrowed if is_unsized => (quote!(&#ty), quote!(&#ty), quote!(#ident)),
-                Passing::Borrowed => {
-                    (quote!(&#ty), quote!(#ty), quote!(::core::clone::Clone::clone(#ident)))
+                Passing::Owned => {
+                    (quote!(#ty), quote!(#crosses::Host), quote!(#crosses::into_host(#ident)))
                 }
-                Passing::WrittenBack => {
-                    (quote!(&mut #ty), quote!(::bpvm::Ref<#ty>), quote!(#ident))
-                }
+                Passing::Borrowed if is_unsized => (
+                    quote!(&#ty),
+                    quote!(&#borrowed::Host),
+                    quote!(#borrowed::borrow_as_host(#ident)),
+                ),
+                Passing::Borrowed => (
+                    quote!(&#ty),
+                    quote!(#crosses::Host),
+                    quote!(::core::clone::Clone::clone(#crosses::as_host(#ident))),
+                ),
+                Passing::WrittenBack => (
+                    quote!(&mut #ty),
+                    quote!(::bpvm::Ref<#crosses::Host>),
+                    quote!(#crosses::as_host_mut(#ident)),
+                ),
             };
             idents.push(quote!(#ident: #taken));
             markers.push(marker);
             passed.push(argument);
         }
         // The script gets an owned value, so no lifetime in the native's result matters here.
-        let result = plain_result(&signature.output).unwrap_or_else(|| signature.result());
+        let result = plain_result(&signature.output).unwrap_or_else(|| {
+            let output = &signature.output;
+            quote_spanned!(output.span()=> <#output as ::bpvm::__private::NativeResult>::Output)
+        });
         let result = replace(result, &|token| (token.to_string() == "&").then(|| quote!(&'static)));
         let arguments = quote!((#(#markers,)*));
         let (ident, member) = if broadcasts {
@@ -64,8 +82,8 @@ impl Caller {
         };
         // The VM remembers what it has found by this static's address.
         let body = quote! {
-            static __MEMBER: ::bpvm::__private::#member = unsafe { <::bpvm::__private::#member>::new(#name) };
-            __MEMBER.call(#runtime, self.untyped(), (#(#passed,)*))
+            static __NAME: ::bpvm::__private::MemberName = ::bpvm::__private::MemberName(#name);
+            unsafe { <::bpvm::__private::#member>::call(&__NAME, #runtime, self.untyped(), (#(#passed,)*)) }
         };
         // Inside the trait, `Self` is the handle.
         let as_class = |tokens| {
@@ -84,28 +102,15 @@ fn plain_result(output: &Type) -> Option<TokenStream> {
     SAME.contains(&inner).then(|| inner.parse().ok())?
 }
 
-fn replace(
-    tokens: TokenStream,
-    replacement: &dyn Fn(&TokenTree) -> Option<TokenStream>,
-) -> TokenStream {
-    let each = |token: TokenTree| match token {
-        TokenTree::Group(group) => {
-            Group::new(group.delimiter(), replace(group.stream(), replacement)).to_token_stream()
-        }
-        other => replacement(&other).unwrap_or_else(|| other.into()),
-    };
-    tokens.into_iter().flat_map(each).collect()
-}
-
 /// `TurretEvents`, for handles to a `Turret` or any native child of it.
-pub fn events_trait(class: &Type, callers: &[Caller]) -> Result<TokenStream> {
+pub fn events_trait(class: &Type, name: Option<Ident>, callers: &[Caller]) -> Result<TokenStream> {
     if callers.is_empty() {
         return Ok(TokenStream::new());
     }
     let class_name = if let Type::Path(path) = class { path.path.segments.last() } else { None };
     let class_name =
         &class_name.ok_or_else(|| Error::new_spanned(class, "expected a class's name"))?.ident;
-    let name = format_ident!("{class_name}Events");
+    let name = name.unwrap_or_else(|| format_ident!("{class_name}Events"));
     let doc = format!(
         "Calls the events of `{class_name}`, as its children override them, and broadcasts its dispatchers."
     );

@@ -3,12 +3,15 @@
 //! The macro goes on the whole block, since one on a method cannot see which type that belongs to.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
+use syn::parse::Parser;
 use syn::{
     Attribute, Error, ForeignItemFn, Ident, ImplItem, ImplItemConst, ItemFn, ItemImpl, Result, Type,
 };
 
-use crate::attributes::{Options, field_spec, forbid_generics, host_type, is_named, register};
+use crate::attributes::{
+    Options, crosses, field_spec, forbid_generics, host_type, is_named, register,
+};
 use crate::events::{Caller, events_trait};
 use crate::signature::{Input, Signature};
 use crate::thunk;
@@ -72,17 +75,22 @@ pub fn expand_block(options: TokenStream, mut block: ItemImpl) -> Result<TokenSt
     if let Some(cases) = crate::conditions::split(&options, &block)? {
         return Ok(cases);
     }
-    let owner = match options.to_string().as_str() {
-        "" => Owner::Class,
-        "value" => Owner::Value,
-        "library" => Owner::Library,
-        _ => {
-            return Err(Error::new_spanned(
-                options,
-                "expected `value`, `library`, or nothing for a class",
-            ));
+    let mut owner = Owner::Class;
+    let mut events = None;
+    let read_option = |option: syn::meta::ParseNestedMeta<'_>| {
+        match option.path.to_token_stream().to_string().as_str() {
+            "value" => owner = Owner::Value,
+            "library" => owner = Owner::Library,
+            "events" => events = Some(option.value()?.parse()?),
+            _ => {
+                return Err(option.error(
+                    "expected `value`, `library`, `events = Trait`, or nothing for a class",
+                ));
+            }
         }
+        Ok(())
     };
+    syn::meta::parser(read_option).parse2(options)?;
     let mut members = Members::new(owner, (*block.self_ty).clone());
     for mut item in std::mem::take(&mut block.items) {
         match &mut item {
@@ -116,7 +124,7 @@ pub fn expand_block(options: TokenStream, mut block: ItemImpl) -> Result<TokenSt
         }
         block.items.push(item);
     }
-    let generated = members.finish()?;
+    let generated = members.finish(events)?;
     Ok(quote!(#block #generated))
 }
 
@@ -133,7 +141,7 @@ pub fn expand_free(given: TokenStream, mut function: ItemFn) -> Result<TokenStre
     let visibility = function.vis.clone();
     let mut members = Members::new(Owner::Library, syn::parse_quote!(#name));
     members.add_function(&options, &function.attrs, &mut function.sig, Some(quote!(#name)))?;
-    let generated = members.finish()?;
+    let generated = members.finish(None)?;
     // Types and functions have separate namespaces, so this type can have the function's name.
     Ok(quote! {
         #function
@@ -165,7 +173,8 @@ impl Members {
         let name = &constant.ident;
         let host_type = host_type(&constant.ty);
         let info = options.info(&options.member_name(&name.to_string()));
-        let value = quote!(#host_type::to_value(&Self::#name));
+        let crosses = crosses(&constant.ty);
+        let value = quote!(#host_type::to_value(#crosses::as_host(&Self::#name)));
         self.constants.push(field_spec(
             info,
             quote!(#host_type::spec()),
@@ -185,7 +194,7 @@ impl Members {
     ) -> Result<()> {
         let has_self = rust.receiver().is_some();
         let signature = Signature::take(rust, self.owner == Owner::Value)?;
-        let role = self.role(options, &rust.ident, &signature, callee.is_some())?;
+        let role = self.role(options, &rust.ident, &signature, callee.is_some(), has_self)?;
         let ident = short_name(&rust.ident, role)?;
         let name = options.member_name(&ident.to_string());
 
@@ -195,6 +204,8 @@ impl Members {
             "abstract" => ("Method", &["OVERRIDABLE", "ABSTRACT"]),
             "override" => ("Override", &[]),
             "dispatcher" => ("Dispatcher", &[]),
+            "getter" if self.owner == Owner::Value => ("Extension", &["PURE", "GETTER"]),
+            "setter" if self.owner == Owner::Value => ("Extension", &["SETTER"]),
             "getter" => ("Getter", &["PURE"]),
             "setter" => ("Setter", &[]),
             _ if role == "method" || has_self && self.owner == Owner::Value => ("Extension", &[]),
@@ -232,6 +243,7 @@ impl Members {
         let flags = flags.iter().map(|flag| format_ident!("{flag}"));
         let parameters = signature.parameters().map(|parameter| parameter.spec());
         let result = signature.result();
+        let contexts = signature.contexts().map(|context| context.key());
         self.functions.push(quote! {
             ::bpvm::__private::FunctionSpec {
                 info: #info,
@@ -240,6 +252,8 @@ impl Members {
                 parameters: ::std::vec![#(#parameters),*],
                 result: <#result as ::bpvm::Outcome>::spec(),
                 body: #body,
+                contexts: ::std::vec![#(::bpvm::__private::RustType::of::<#contexts>()),*],
+                closure: ::core::option::Option::None,
             }
         });
         Ok(())
@@ -252,16 +266,19 @@ impl Members {
         name: &Ident,
         signature: &Signature,
         has_body: bool,
+        has_self: bool,
     ) -> Result<&'static str> {
         let mut roles = ROLES.iter().copied().filter(|role| options.has(role));
         let role = roles.next().unwrap_or_default();
         let second = roles.next();
         let is_declaration = ROLES_WITHOUT_BODY.contains(&role);
-        let needs_object = !matches!(role, "" | "method");
+        let is_of_value = self.owner == Owner::Value && matches!(role, "getter" | "setter");
+        let needs_object = !matches!(role, "" | "method") && !is_of_value;
         let is_plain = signature.inputs.iter().all(|input| matches!(input, Input::Parameter(_)));
         let problem = match second {
             Some(second) => format!("a function cannot be both `{role}` and `{second}`"),
-            None if self.owner != Owner::Class && (needs_object || signature.takes_object()) => {
+            None if is_of_value && (!has_self || signature.token().is_some()) => format!("a value's `{role}` takes `self`, and cannot wait"),
+None if self.owner != Owner::Class && (needs_object || signature.takes_object()) => {
                 "only a class's functions can take an object or be events".to_owned()
             }
             None if signature.token().is_some() && (needs_object || options.has("pure")) => {
@@ -293,36 +310,54 @@ impl Members {
         Err(Error::new_spanned(name, problem))
     }
 
-    fn finish(self) -> Result<TokenStream> {
+    fn finish(self, events: Option<Ident>) -> Result<TokenStream> {
         let Self { owner, ty, entries, functions, constants, callers } = self;
-        let events = events_trait(&ty, &callers)?;
-        let extra = match owner {
-            Owner::Class => quote!(const _: usize = <#ty as ::bpvm::NativeClass>::DEPTH;),
-            Owner::Value => {
-                quote!(const _: fn() -> ::bpvm::__private::TypeSpec = <#ty as ::bpvm::HostType>::spec;)
+        let events = events_trait(&ty, events, &callers)?;
+        let members = quote! {
+            ::bpvm::__private::Members {
+                functions: ::std::vec![#(#functions),*],
+                constants: ::std::vec![#(#constants),*],
             }
-            Owner::Library => register(
-                &ty,
-                quote!(::bpvm::__private::Item::Library),
-                Some(quote!(Self::__bpvm_members())),
-            ),
         };
-        Ok(quote! {
-            #[doc(hidden)]
-            impl #ty {
-                #entries
+        let listed = match owner {
+            Owner::Class => list_block(
+                &ty,
+                &members,
+                &quote!(const _: usize = <#ty as ::bpvm::NativeClass>::DEPTH;),
+            ),
+            Owner::Value => list_block(
+                &ty,
+                &members,
+                &quote!(const _: fn() -> ::bpvm::__private::TypeSpec = <#ty as ::bpvm::HostType>::spec;),
+            ),
+            Owner::Library => {
+                register(&ty, quote!(::bpvm::__private::Item::Library), Some(members))
+            }
+        };
+        Ok(quote!(#[doc(hidden)] impl #ty { #entries } #events #listed))
+    }
+}
 
-                pub fn __bpvm_members() -> ::bpvm::__private::Members {
-                    ::bpvm::__private::Members {
-                        functions: ::std::vec![#(#functions),*],
-                        constants: ::std::vec![#(#constants),*],
-                    }
+/// Adds a block to those of its type. `check` makes sure that the type is of the right sort.
+fn list_block(ty: &Type, members: &TokenStream, check: &TokenStream) -> TokenStream {
+    quote! {
+        const _: () = {
+            #check
+            // Inside an `impl`, the members can name their entries by `Self`.
+            trait __Block {
+                fn __members() -> ::bpvm::__private::Members;
+            }
+            impl __Block for #ty {
+                fn __members() -> ::bpvm::__private::Members { #members }
+            }
+            ::bpvm::__private::inventory::submit! {
+                ::bpvm::__private::Block {
+                    owner: ::bpvm::__private::RustType::of::<#ty>,
+                    place: (::core::module_path!(), ::core::line!()),
+                    members: <#ty as __Block>::__members,
                 }
             }
-
-            #events
-            #extra
-        })
+        };
     }
 }
 

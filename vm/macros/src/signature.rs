@@ -6,12 +6,15 @@
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
 use syn::{
     Error, Expr, ExprLit, FnArg, Ident, Lit, Pat, PatType, ReceiverKind, Result, ReturnType,
     Safety, Type,
 };
 
-use crate::attributes::{Options, field_spec, forbid_generics, host_type, is_named};
+use crate::attributes::{
+    Options, crosses, crosses_borrowed, field_spec, forbid_generics, host_type, is_named,
+};
 
 /// One parameter of the Rust function.
 pub enum Input {
@@ -24,11 +27,59 @@ pub enum Input {
     Runtime,
     /// A `Latent<T>`.
     Token(Box<Type>),
-    Context {
-        ty: Box<Type>,
-    },
+    Context(Box<Context>),
     /// One that the script passes.
     Parameter(Box<Parameter>),
+}
+
+/// A `#[context]` parameter.
+pub struct Context {
+    /// Without the reference, and with `'static` for each `'_`.
+    pub ty: TokenStream,
+    pub is_exclusive: bool,
+    pub holds_borrows: bool,
+}
+
+impl Context {
+    fn new(ty: &Type, passing: Passing) -> Self {
+        let ty = match ty {
+            Type::Paren(inner) => &inner.elem,
+            plain => plain,
+        };
+        let mut lasting = ty.clone();
+        let mut lifetimes = ElidedLifetimes(false);
+        lifetimes.visit_type_mut(&mut lasting);
+        // A trait object is lent as `'static`, and the reference shortens that.
+        let holds_borrows = lifetimes.0 && !matches!(ty, Type::TraitObject(_));
+        Self {
+            ty: lasting.into_token_stream(),
+            is_exclusive: passing == Passing::WrittenBack,
+            holds_borrows,
+        }
+    }
+
+    /// The type that it is found by.
+    pub fn key(&self) -> TokenStream {
+        let ty = &self.ty;
+        match self.holds_borrows {
+            true => {
+                quote_spanned!(ty.span()=> ::bpvm::__private::WithBorrows<<#ty as ::bpvm::UContext>::Static>)
+            }
+            false => ty.clone(),
+        }
+    }
+}
+
+/// Makes each `'_` a `'static`, and notes whether there was one.
+struct ElidedLifetimes(bool);
+
+impl VisitMut for ElidedLifetimes {
+    fn visit_lifetime_mut(&mut self, lifetime: &mut syn::Lifetime) {
+        if lifetime.ident == "_" {
+            lifetime.ident = Ident::new("static", lifetime.ident.span());
+            self.0 = true;
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +138,12 @@ impl Signature {
         })
     }
 
+    pub fn contexts(&self) -> impl Iterator<Item = &Context> {
+        self.inputs.iter().filter_map(|input| {
+            if let Input::Context(context) = input { Some(&**context) } else { None }
+        })
+    }
+
     pub fn takes_object(&self) -> bool {
         self.inputs.iter().any(|input| matches!(input, Input::Struct { .. } | Input::Handle))
     }
@@ -98,31 +155,48 @@ impl Signature {
             .find_map(|input| if let Input::Token(ty) = input { Some(&**ty) } else { None })
     }
 
-    /// The type that the script gets.
+    /// The type that the script gets. It can stand only in an expression.
     pub fn result(&self) -> TokenStream {
         if let Some(token) = self.token() {
             return quote_spanned!(token.span()=> <#token as ::bpvm::__private::LatentResult>::Output);
         }
         let output = &self.output;
-        quote_spanned!(output.span()=> <#output as ::bpvm::__private::NativeResult>::Output)
+        let host = quote_spanned!(output.span()=> <#output as ::bpvm::__private::CrossesReturned<_>>::Host);
+        quote_spanned!(output.span()=> <#host as ::bpvm::__private::NativeResult>::Output)
     }
 }
 
 /// A native either borrows, or can reach the VM. So no script can run while it holds a borrow.
-fn check_beside(input: &Input, earlier: &[Input]) -> std::result::Result<(), &'static str> {
-    let borrows = |input: &Input| matches!(input, Input::Struct { .. } | Input::Context { .. });
-    earlier.iter().try_for_each(|other| match (other, input) {
-        (Input::Context { .. }, Input::Context { .. }) => Err("a native has one `#[context]`: put the parts in one struct"),
-        (Input::Token(_), Input::Token(_)) => Err("a latent native takes one `Latent`"),
-        (Input::Token(_), Input::Parameter(parameter)) | (Input::Parameter(parameter), Input::Token(_))
-            if parameter.passing == Passing::WrittenBack => Err("a latent native takes no `ref` or `out` parameters"),
-        (Input::Runtime, Input::Runtime) => Err("a native takes the runtime once"),
-        (Input::Runtime, borrower) | (borrower, Input::Runtime) if borrows(borrower) => Err(
-            "a native that takes the runtime cannot also borrow `self` or a context, since a script that it calls could \
-             use them too: take `this: Obj<Self>`, and borrow with `runtime.get_mut(this)` or `runtime.context()`",
-        ),
-        _ => Ok(()),
-    })
+fn check_beside(input: &Input, earlier: &[Input]) -> std::result::Result<(), String> {
+    const BORROWS_AND_CALLS: &str = "a native that takes the runtime cannot also borrow `self` or a context, since a script that it calls could \
+     use them too: take `this: Obj<Self>`, and borrow with `runtime.get_mut(this)` or `runtime.context()`";
+    let borrows = |input: &Input| matches!(input, Input::Struct { .. } | Input::Context(_));
+    for other in earlier {
+        let problem = match (other, input) {
+            (Input::Context(first), Input::Context(second))
+                if first.ty.to_string() == second.ty.to_string() =>
+            {
+                return Err(format!(
+                    "the context `{}` is asked for twice: one parameter is enough",
+                    first.ty
+                ));
+            }
+            (Input::Token(_), Input::Token(_)) => "a latent native takes one `Latent`",
+            (Input::Token(_), Input::Parameter(parameter))
+            | (Input::Parameter(parameter), Input::Token(_))
+                if parameter.passing == Passing::WrittenBack =>
+            {
+                "a latent native takes no `ref` or `out` parameters"
+            }
+            (Input::Runtime, Input::Runtime) => "a native takes the runtime once",
+            (Input::Runtime, borrower) | (borrower, Input::Runtime) if borrows(borrower) => {
+                BORROWS_AND_CALLS
+            }
+            _ => continue,
+        };
+        return Err(problem.to_owned());
+    }
+    Ok(())
 }
 
 fn read_receiver(receiver: &syn::Receiver, self_is_value: bool) -> Result<Input> {
@@ -205,7 +279,7 @@ fn read_parameter(typed: &mut PatType, position: usize) -> Result<Input> {
         (_, Passing::Owned) if is_context => {
             refuse("the context is lent: take it as `&T` or `&mut T`")
         }
-        _ if is_context => Ok(Input::Context { ty: Box::new(ty.clone()) }),
+        _ if is_context => Ok(Input::Context(Box::new(Context::new(ty, passing)))),
         (Some("Runtime"), Passing::Borrowed | Passing::WrittenBack) => Ok(Input::Runtime),
         (Some("Latent"), Passing::Owned) => Ok(Input::Token(Box::new(ty.clone()))),
         (Some("Vm"), _) => {
@@ -249,7 +323,8 @@ impl Parameter {
         let ty = &self.ty;
         let spec = match self.passing {
             Passing::Borrowed => {
-                quote_spanned!(ty.span()=> <#ty as ::bpvm::__private::Borrowed>::borrowed_spec())
+                let crosses = crosses_borrowed(ty);
+                quote_spanned!(ty.span()=> <#crosses::Host as ::bpvm::__private::Borrowed>::borrowed_spec())
             }
             _ => {
                 let host_type = host_type(ty);
@@ -265,7 +340,10 @@ impl Parameter {
             (Expr::Lit(ExprLit { lit: Lit::Str(_), .. }), _) | (_, Passing::Borrowed) => {
                 quote!(::bpvm::IntoValue::into_value(#value))
             }
-            _ => quote!(::bpvm::IntoValue::into_value({ let value: #ty = #value; value })),
+            _ => {
+                let crosses = crosses(ty);
+                quote!(::bpvm::IntoValue::into_value(#crosses::into_host(#value)))
+            }
         });
         field_spec(self.options.info(&self.name), spec, flags, default)
     }

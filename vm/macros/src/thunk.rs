@@ -4,12 +4,12 @@
 //! it fills, is a constant expression that the Rust compiler works out.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Ident;
 use syn::spanned::Spanned;
 
-use crate::attributes::host_type;
-use crate::signature::{Input, Parameter, Passing, Signature};
+use crate::attributes::{crosses, crosses_borrowed, host, host_type, wide};
+use crate::signature::{Context, Input, Parameter, Passing, Signature};
 
 /// A parameter that the script passes, as the two entries handle it.
 struct Argument<'a> {
@@ -73,12 +73,13 @@ impl<'a> Entries<'a> {
         for (index, parameter) in signature.parameters().enumerate() {
             let ty = &parameter.ty;
             let host = host_type(ty);
-            let borrowed = quote_spanned!(ty.span()=> <#ty as ::bpvm::__private::Borrowed>);
+            let borrowed = crosses_borrowed(ty);
             let (wide_type, footprint) = match parameter.passing {
-                Passing::Owned => {
-                    (quote_spanned!(ty.span()=> #host::Wide), quote!(#host::FOOTPRINT))
-                }
-                Passing::Borrowed => (quote!(#borrowed::Wide), quote!(#borrowed::BORROWED)),
+                Passing::Owned => (wide("takes_float", ty), quote!(#host::FOOTPRINT)),
+                Passing::Borrowed => (
+                    wide("borrows_float", ty),
+                    quote_spanned!(ty.span()=> <#borrowed::Host as ::bpvm::__private::Borrowed>::BORROWED),
+                ),
                 Passing::WrittenBack => (quote!(u64), quote!(#host::FOOTPRINT)),
             };
             let offset = slots.clone();
@@ -119,10 +120,14 @@ impl<'a> Entries<'a> {
             let ty = &parameter.ty;
             match parameter.passing {
                 Passing::Owned => quote!(#local),
-                Passing::Borrowed => quote!(::core::borrow::Borrow::<#ty>::borrow(&#local)),
+                Passing::Borrowed => {
+let crosses = crosses_borrowed(ty);
+quote!(#crosses::borrow_from_host(::core::borrow::Borrow::<#crosses::Host>::borrow(&#local)))
+}
                 Passing::WrittenBack => quote!(&mut #local),
             }
         });
+        let mut lent = (0..).map(context_name);
         let arguments = self.signature.inputs.iter().filter_map(|input| match input {
             Input::Struct { is_mutable: false } => {
                 Some(quote!(unsafe { __borrows.shared::<Self>(__object) }?))
@@ -133,53 +138,56 @@ impl<'a> Entries<'a> {
             Input::Handle => Some(quote!(__this)),
             Input::Runtime => Some(quote!(__call.runtime())),
             Input::Token(_) => Some(quote!(__token)),
-            Input::Context { .. } => Some(quote!(__context)),
+            Input::Context(_) => lent.next().map(ToTokens::into_token_stream),
             Input::Parameter(_) => passed.next(),
         });
         let borrows = self
             .has(|input| matches!(input, Input::Struct { .. } | Input::Context { .. }))
             .then(|| quote!(let mut __borrows = __call.borrows();));
-        let context = self.signature.inputs.iter().find_map(|input| match input {
-            Input::Context { ty } => {
-                Some(quote!(let __context = unsafe { __borrows.context::<#ty>() };))
-            }
-            _ => None,
+        let contexts = self.signature.contexts().enumerate().map(|(position, context)| {
+            let name = context_name(position);
+            let ty = &context.ty;
+            let method = match context {
+                Context { holds_borrows: true, .. } => quote!(context_with_borrows),
+                Context { is_exclusive: true, .. } => quote!(exclusive_context),
+                _ => quote!(shared_context),
+            };
+            quote!(let #name = unsafe { __borrows.#method::<#ty>(#name) };)
         });
-        let span = self.signature.output.span();
-        let hold = quote_spanned!(span=> ::bpvm::__private::NativeResult::hold);
-        quote!({
-            #borrows
-            #context
-            #hold(#callee(#(#arguments),*))
-        })
+        let output = &self.signature.output;
+        let hold = quote_spanned!(output.span()=> ::bpvm::__private::NativeResult::hold);
+        let cross = quote_spanned!(output.span()=> <#output as ::bpvm::__private::CrossesReturned<_>>::return_as_host);
+        quote!({ #borrows #(#contexts)* #hold(#cross(#callee(#(#arguments),*))) })
     }
 
     fn direct(&self, name: &Ident, callee: &TokenStream) -> TokenStream {
         let Self { signature, arguments, slots, result } = self;
         let reads = arguments.iter().map(|Argument { parameter, wide, local, .. }| {
             let Parameter { ty, name, .. } = parameter;
-            let read = match parameter.passing {
-                Passing::Owned => {
-                    let host = host_type(ty);
-                    quote!(match #host::IS_ALWAYS_READ {
-                        true => __call.plain_argument::<#ty>(#wide),
-                        false => __call.argument::<#ty>(#wide, #name)?,
-                    })
-                }
-                Passing::Borrowed => {
-                    quote!(<#ty as ::bpvm::__private::Borrowed>::hold(__call, #wide, #name)?)
-                }
-                Passing::WrittenBack => quote!(__call.reference::<#ty>(#wide, #name)?),
-            };
-            quote!(let mut #local = unsafe { #read };)
-        });
+            let host = host(ty);
+let crosses = crosses(ty);
+let borrowed = crosses_borrowed(ty);
+let wide = quote!(::bpvm::__private::same_wide(#wide));
+let read = match parameter.passing {
+Passing::Owned => {
+let host_type = host_type(ty);
+quote!(#crosses::from_host(match #host_type::IS_ALWAYS_READ {
+                        true => __call.plain_argument::<#host>(#wide),
+                        false => __call.argument::<#host>(#wide, #name)?,
+                    }))
+}
+Passing::Borrowed => quote!(<#borrowed::Host as ::bpvm::__private::Borrowed>::hold(__call, #wide, #name)?),
+Passing::WrittenBack => quote!(#crosses::from_host(__call.reference::<#host>(#wide, #name)?)),
+};
+quote!(let mut #local = unsafe { #read };)
+});
         let written = arguments.iter().filter(|it| it.parameter.passing == Passing::WrittenBack);
         let writes = written.map(|Argument { parameter, wide, local, offset, .. }| {
             let name = &parameter.name;
-            quote!(unsafe { __call.write_back((#wide, #offset), &#local, #name) }?;)
+            let crosses = crosses(&parameter.ty);
+quote!(unsafe { __call.write_back((#wide, #offset), #crosses::as_host(&#local), #name) }?;)
         });
-        let header = self.header();
-        let (restart, if_unready) = self.restart(name);
+
         let this = self
             .has(|input| matches!(input, Input::Handle))
             .then(|| quote!(let __this = unsafe { __call.handle::<Self>(__object) };));
@@ -194,83 +202,76 @@ impl<'a> Entries<'a> {
             }
             None => quote!(__result),
         };
-        quote! {
-            #[allow(unused_mut, unused_unsafe, non_snake_case, clippy::too_many_arguments, clippy::needless_question_mark)]
-            unsafe extern "C" fn #name #header {
-                #if_unready
-                unsafe { ::bpvm::__private::call_directly::<#result, _>(__machine, #reach, #slots, #[inline(always)] |__call| {
-                    #token
-                    #(#reads)*
-                    #this
+        let body = quote! {
+            ::bpvm::__private::same_wide(unsafe {
+                ::bpvm::__private::call_directly::<#result, _>(__machine, #reach, #slots, #[inline(always)] |__call| {
+                    #token #(#reads)* #this
                     let __result = #call;
                     // Also after an error, as a script function's changes to a `ref` stay after a fault.
                     #(#writes)*
                     #give
-                }) }
-            }
-
-            #restart
-        }
+                })
+            })
+        };
+        let (slow_way, if_unready) = self.slow_way(name, &body);
+        let header = self.header(name);
+        quote!(#header { #if_unready #body } #slow_way)
     }
 
-    /// The parameters and the result of the direct entry.
-    fn header(&self) -> TokenStream {
+    /// The direct entry, or another function with its signature, up to the body.
+    fn header(&self, name: &Ident) -> TokenStream {
         let object = self.signature.takes_object().then(|| quote!(__object: u64,));
         let wides =
             self.arguments.iter().map(|Argument { wide, wide_type, .. }| quote!(#wide: #wide_type));
-        let result = &self.result;
-        quote!((__machine: &mut ::bpvm::__private::Machine, #object #(#wides),*) -> <#result as ::bpvm::Outcome>::Returned)
+        let result = if self.signature.token().is_some() {
+            quote!(u64)
+        } else {
+            wide("returns_float", &self.signature.output)
+        };
+        quote! {
+            #[allow(unused_mut, unused_unsafe, non_snake_case, clippy::too_many_arguments, clippy::needless_question_mark)]
+            unsafe extern "C" fn #name(__machine: &mut ::bpvm::__private::Machine, #object #(#wides),*) -> #result
+        }
     }
 
-    /// For a native that borrows its struct or a context: a function that makes the machine ready
-    /// for that and enters again, and the test with which the entry leaves for it.
-    fn restart(&self, direct: &Ident) -> (TokenStream, TokenStream) {
-        let mut tests = Vec::new();
-        let mut steps = Vec::new();
-        for input in &self.signature.inputs {
-            match input {
-                Input::Struct { is_mutable: true } => {
-                    tests.push(quote!(__machine.is_ready_to_change(__object)));
-                    steps.push(quote!(__machine.prepare_to_change(__object);));
-                }
-                Input::Context { ty } => {
-                    tests.push(quote!(__machine.is_ready_to_lend::<#ty>()));
-                    steps.push(quote! {
-                        if let ::core::option::Option::Some(__faulted) = __machine.prepare_to_lend::<#ty, _>() {
-                            return __faulted;
-                        }
-                    });
-                }
-                _ => {}
-            }
+    /// For a native that changes its struct or borrows contexts: a function that sees to what is not ready for that, and the
+    /// tests with which the entry leaves for it.
+    fn slow_way(&self, direct: &Ident, body: &TokenStream) -> (TokenStream, TokenStream) {
+        let name = format_ident!("__bpvm_slow{direct}");
+        let object = self.signature.takes_object().then(|| quote!(__object,));
+        let wides = self.arguments.iter().map(|argument| &argument.wide);
+        let passed = quote!(__machine, #object #(#wides),*);
+        let leave = quote!(return unsafe { Self::#name(#passed) };);
+        let mut tests = TokenStream::new();
+        let mut steps = TokenStream::new();
+        if self.has(|input| matches!(input, Input::Struct { is_mutable: true })) {
+            tests.extend(quote!(if !unsafe { __machine.is_ready_to_change(__object) } { #leave }));
+            steps.extend(quote!(unsafe { __machine.prepare_to_change(__object) };));
+        }
+        for (position, context) in self.signature.contexts().enumerate() {
+            let local = context_name(position);
+            let key = context.key();
+            let is_exclusive = context.is_exclusive || context.holds_borrows;
+            tests.extend(quote! {
+                let ::core::option::Option::Some(#local) = __machine.known_context::<#key, #is_exclusive>() else { #leave };
+            });
+            steps.extend(quote! {
+                let #local = match __machine.find_context::<#key, #is_exclusive, _>() {
+                    ::core::result::Result::Ok(__found) => __found,
+                    ::core::result::Result::Err(__faulted) => return __faulted,
+                };
+            });
         }
         if tests.is_empty() {
             return Default::default();
         }
-        let name = format_ident!("__bpvm_again{direct}");
-        let header = self.header();
-        let object = self.signature.takes_object().then(|| quote!(__object,));
-        let wides = self.arguments.iter().map(|argument| &argument.wide);
-        let passed = quote!(__machine, #object #(#wides),*);
-        let function = quote! {
-            #[cold]
-            #[inline(never)]
-            #[allow(non_snake_case, clippy::too_many_arguments)]
-            unsafe extern "C" fn #name #header {
-                unsafe {
-                    #(#steps)*
-                    Self::#direct(#passed)
-                }
-            }
+        // Two contexts may displace each other in the machine's cache, so with any it cannot simply start over.
+        let rest = match self.signature.contexts().next() {
+            Some(_) => body.clone(),
+            None => quote!(unsafe { Self::#direct(#passed) }),
         };
-        let test = quote! {
-            unsafe {
-                if !(#(#tests)&&*) {
-                    return Self::#name(#passed);
-                }
-            }
-        };
-        (function, test)
+        let header = self.header(&name);
+        (quote!(#[cold] #[inline(never)] #header { #steps #rest }), tests)
     }
 
     fn thunk(&self, name: &Ident, direct: &Ident) -> TokenStream {
@@ -291,9 +292,13 @@ impl<'a> Entries<'a> {
                     #(let #object = __frame.object();)*
                     #(let #wides = #loads;)*
                     let __given = Self::#direct(__frame.machine(), #(#object,)* #(#wides),*);
-                    __frame.finish::<#result>(#slots, __given)
+                    __frame.finish::<#result>(#slots, ::bpvm::__private::same_wide(__given))
                 }
             }
         }
     }
+}
+
+fn context_name(position: usize) -> Ident {
+    format_ident!("__context_{position}")
 }

@@ -1,37 +1,143 @@
-//! `#[derive(UStruct)]` and `#[derive(UEnum)]`: conversions for value types.
+//! What the derives for value types share: their fields, their instances, and the `impl` blocks.
 //!
-//! A struct converts field by field, through each field's own `HostType`, so the macro need not
-//! know any field's type.
+//! A value converts field by field, through each field's own `HostType`, so no macro need know any field's type.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
-use syn::{Data, DeriveInput, Error, Fields, Result};
+use quote::{ToTokens, format_ident, quote};
+use syn::{
+    DeriveInput, Error, Fields, GenericArgument, GenericParam, Member, PathArguments, Result, Type,
+};
 
-use crate::attributes::{Options, field_spec, forbid_generics, host_type, own_members, register};
+use crate::attributes::{Options, crosses, field_spec, host, host_type, register};
 
-/// Implements `HostType` with these items, `FromValue` with this body, and `Register`.
-fn host_type_impl(input: &DeriveInput, items: TokenStream, from_value: TokenStream) -> TokenStream {
-    let name = &input.ident;
+/// A field of a struct or of a variant that scripts have.
+pub struct Field<'a> {
+    pub member: Member,
+    pub ty: &'a Type,
+    /// What scripts call it.
+    pub name: String,
+    pub options: Options,
+}
+
+/// The fields that scripts have, and the members of those that are skipped.
+pub fn read_fields(fields: &Fields) -> Result<(Vec<Field<'_>>, Vec<Member>)> {
+    let mut kept = Vec::new();
+    let mut skipped = Vec::new();
+    for (position, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
+        let options = Options::of(&field.attrs, "uproperty", &["transient", "hidden", "skip"])?;
+        let rust_name = match &field.ident {
+            Some(ident) => ident.to_string(),
+            None if fields.len() == 1 => "value".to_owned(),
+            None => format!("value{}", position + 1),
+        };
+        if options.has("skip") {
+            skipped.push(member);
+        } else {
+            kept.push(Field {
+                member,
+                ty: &field.ty,
+                name: options.member_name(&rust_name),
+                options,
+            });
+        }
+    }
+    Ok((kept, skipped))
+}
+
+impl Field<'_> {
+    /// The function of this name, such as `to_script`, for its host type.
+    fn conversion(&self, name: &str) -> TokenStream {
+        let host = host(self.ty);
+        let host_type = host_type(self.ty);
+        let hidden = format_ident!("hidden_{name}");
+        let plain = format_ident!("{name}");
+        match name {
+            _ if self.options.has("hidden") => quote!(::bpvm::__private::#hidden::<#host>),
+            "from_value" => quote!(::bpvm::Value::to::<#host>),
+            _ => quote!(#host_type::#plain),
+        }
+    }
+
+    /// `reference` is an expression that borrows the field.
+    pub fn as_host(&self, reference: &impl ToTokens) -> TokenStream {
+        let crosses = crosses(self.ty);
+        quote!(#crosses::as_host(#reference))
+    }
+
+    /// Writes it to `_sink`.
+    pub fn write(&self, reference: &impl ToTokens) -> TokenStream {
+        let write = self.conversion("to_script");
+        let value = self.as_host(reference);
+        quote!(#write(#value, _sink)?)
+    }
+
+    /// Reads it from `_source`.
+    pub fn read(&self) -> TokenStream {
+        let crosses = crosses(self.ty);
+        let read = self.conversion("from_script");
+        quote!(#crosses::from_host(#read(_source)?))
+    }
+
+    /// A `Result<Value>`.
+    pub fn value(&self, reference: &impl ToTokens) -> TokenStream {
+        let convert = self.conversion("to_value");
+        let value = self.as_host(reference);
+        quote!(#convert(#value))
+    }
+
+    /// Converts a `&Value` to it.
+    pub fn read_value(&self, value: &TokenStream) -> TokenStream {
+        let crosses = crosses(self.ty);
+        let convert = self.conversion("from_value");
+        quote!(#crosses::from_host(#convert(#value)?))
+    }
+
+    /// A `FieldSpec`.
+    pub fn spec(&self, default: Option<TokenStream>) -> TokenStream {
+        let host_type = host_type(self.ty);
+        let flags = self.options.flag_set(quote!(PropertyFlags), &["transient", "hidden"]);
+        field_spec(self.options.info(&self.name), quote!(#host_type::spec()), flags, default)
+    }
+}
+
+/// What a derive has written for one type.
+pub struct Conversions {
+    /// The items of `HostType`.
+    pub items: TokenStream,
+    /// The body of `FromValue::from_value`.
+    pub from_value: TokenStream,
+}
+
+/// The items of a struct or an enum that is a script type of its own.
+pub fn own_shape() -> TokenStream {
+    quote! {
+        type Wide = u64;
+
+        #[inline(always)]
+        fn fits(shape: &::bpvm::__private::Shape) -> bool {
+            shape.is::<Self>()
+        }
+    }
+}
+
+/// Implements `HostType`, `FromValue` and `Register`.
+pub fn implement(
+    ty: &impl ToTokens,
+    Conversions { items, from_value }: Conversions,
+) -> TokenStream {
     let registration = register(
-        name,
+        ty,
         quote!(::bpvm::__private::Item::Value(<Self as ::bpvm::HostType>::spec())),
         None,
     );
     quote! {
         #[automatically_derived]
-        unsafe impl ::bpvm::HostType for #name {
-            type Wide = u64;
-
-            #[inline(always)]
-            fn fits(shape: &::bpvm::__private::Shape) -> bool {
-                shape.is::<Self>()
-            }
-
+        unsafe impl ::bpvm::HostType for #ty {
             #items
         }
 
         #[automatically_derived]
-        impl ::bpvm::__private::FromValue for #name {
+        impl ::bpvm::__private::FromValue for #ty {
             fn from_value(value: &::bpvm::Value) -> ::bpvm::Result<Self> {
                 #from_value
             }
@@ -41,177 +147,67 @@ fn host_type_impl(input: &DeriveInput, items: TokenStream, from_value: TokenStre
     }
 }
 
-pub fn derive_struct(input: &DeriveInput) -> Result<TokenStream> {
-    forbid_generics(&input.generics)?;
-    let fields = match &input.data {
-        Data::Struct(data) if !matches!(data.fields, Fields::Unnamed(_)) => &data.fields,
-        _ => {
-            return Err(Error::new_spanned(
-                &input.ident,
-                "`UStruct` is for a struct with named fields",
-            ));
-        }
-    };
-    let options = Options::of(&input.attrs, "ustruct", &[])?;
-    let struct_name = options.type_name(&input.ident);
-    let info = options.info(&struct_name);
-
-    let idents: Vec<_> = fields.iter().filter_map(|field| field.ident.as_ref()).collect();
-    let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
-    let hosts: Vec<_> = types.iter().map(|ty| host_type(ty)).collect();
-    let mut names = Vec::new();
-    let mut specs = Vec::new();
-    let [mut to_script, mut from_script, mut to_value, mut from_value, mut access] =
-        [const { Vec::new() }; 5];
-    for ((field, ident), host) in fields.iter().zip(&idents).zip(&hosts) {
-        let options = Options::of(&field.attrs, "uproperty", &["transient", "hidden"])?;
-        let name = options.member_name(&ident.to_string());
-        let flags = options.flag_set(quote!(PropertyFlags), &["transient", "hidden"]);
-        let ty = &field.ty;
-        let conversion = |name: &str| {
-            let plain = format_ident!("{name}");
-            let hidden = format_ident!("hidden_{name}");
-            if options.has("hidden") {
-                quote!(::bpvm::__private::#hidden)
-            } else {
-                quote!(#host::#plain)
+/// The same for the type, or for each instance of a generic one. `convert` is given its name in scripts.
+pub fn implement_each(
+    input: &DeriveInput,
+    options: &Options,
+    attribute: &str,
+    convert: impl Fn(&str) -> Result<Conversions>,
+) -> Result<TokenStream> {
+    let ident = &input.ident;
+    if input.generics.params.is_empty() && options.instances.is_empty() {
+        return Ok(implement(ident, convert(&options.type_name(ident))?));
+    }
+    if options.instances.is_empty() {
+        let message = format!(
+            "scripts have no generics: name each instance, as in `#[{attribute}(instances(Int{ident} = {ident}<i32>))]`"
+        );
+        return Err(Error::new_spanned(&input.generics, message));
+    }
+    let mut all = TokenStream::new();
+    for (name, ty) in &options.instances {
+        let arguments = match ty
+            .path
+            .segments
+            .last()
+            .filter(|last| last.ident == *ident)
+            .map(|last| &last.arguments)
+        {
+            Some(PathArguments::AngleBracketed(list))
+                if list.args.len() == input.generics.params.len() =>
+            {
+                &list.args
+            }
+            _ => {
+                return Err(Error::new_spanned(
+                    ty,
+                    format!("expected `{ident}` with all of its arguments"),
+                ));
             }
         };
-        let as_value = conversion("to_value");
-        let default = quote!(#as_value(&_default.#ident));
-        to_script.push(conversion("to_script"));
-        from_script.push(conversion("from_script"));
-        to_value.push(as_value);
-        from_value.push(if options.has("hidden") {
-            conversion("from_value")
-        } else {
-            quote!(::bpvm::Value::to::<#ty>)
-        });
-        access.push(options.access_of(ty));
-        specs.push(field_spec(options.info(&name), quote!(#host::spec()), flags, Some(default)));
-        names.push(name);
+        // The fields' types name the parameters, which these define in the block around the `impl`.
+        let aliases = input
+            .generics
+            .params
+            .iter()
+            .zip(arguments)
+            .map(|(parameter, argument)| alias(parameter, argument));
+        let aliases = aliases.collect::<Result<Vec<_>>>()?;
+        let implemented = implement(ty, convert(&name.to_string())?);
+        all.extend(quote!(const _: () = { #(#aliases)* #implemented };));
     }
-    // A struct with no fields still fills a slot.
-    let write_filler = idents.is_empty().then(|| quote!(::bpvm::__private::Sink::bits(_sink, 0);));
-    let read_filler = idents.is_empty().then(|| quote!(::bpvm::__private::Source::bits(_source);));
-    let members = own_members();
-    let items = quote! {
-        const FOOTPRINT: ::bpvm::__private::Footprint =
-            ::bpvm::__private::Footprint::of_struct(&[#(#hosts::FOOTPRINT),*]);
-
-        fn spec() -> ::bpvm::__private::TypeSpec {
-            ::bpvm::__private::TypeSpec::Struct(::bpvm::__private::RustType::of::<Self>(), || {
-                let _default = <Self as ::core::default::Default>::default();
-                ::bpvm::__private::StructSpec { info: #info, fields: ::std::vec![#(#specs),*], is_vector: false, members: || #members }
-            })
-        }
-
-        fn form() -> ::bpvm::__private::HostForm {
-            ::bpvm::__private::HostForm::Struct(::std::vec![
-                #((::core::mem::offset_of!(Self, #idents), #access)),*
-            ])
-        }
-
-        #[inline]
-        fn to_script(&self, _sink: &mut impl ::bpvm::__private::Sink) -> ::bpvm::Result<()> {
-            #(#to_script(&self.#idents, _sink)?;)*
-            #write_filler
-            ::core::result::Result::Ok(())
-        }
-
-        #[inline]
-        fn from_script(_source: &mut impl ::bpvm::__private::Source) -> ::bpvm::Result<Self> {
-            #read_filler
-            ::core::result::Result::Ok(Self { #(#idents: #from_script(_source)?),* })
-        }
-
-        fn to_value(&self) -> ::bpvm::Result<::bpvm::Value> {
-            ::core::result::Result::Ok(::bpvm::Value::Struct(::std::vec![
-                #((::bpvm::Name::new(#names), #to_value(&self.#idents)?)),*
-            ]))
-        }
-
-        fn trace(&self, _visit: &mut dyn ::core::ops::FnMut(::bpvm::Obj)) {
-            #(#hosts::trace(&self.#idents, _visit);)*
-        }
-
-        fn owned_bytes(&self) -> usize {
-            0 #(+ #hosts::owned_bytes(&self.#idents))*
-        }
-    };
-    let from_value = quote! {
-        ::bpvm::__private::check_fields(value, #struct_name, &[#(#names),*])?;
-        let mut _made = <Self as ::core::default::Default>::default();
-        #(if let ::core::option::Option::Some(field) = value.field(#names) {
-            _made.#idents = #from_value(field)?;
-        })*
-        ::core::result::Result::Ok(_made)
-    };
-    Ok(host_type_impl(input, items, from_value))
+    Ok(all)
 }
 
-pub fn derive_enum(input: &DeriveInput) -> Result<TokenStream> {
-    forbid_generics(&input.generics)?;
-    let variants = match &input.data {
-        Data::Enum(data) if !data.variants.is_empty() => &data.variants,
-        _ => {
-            return Err(Error::new_spanned(
-                &input.ident,
-                "`UEnum` is for an enum with at least one entry",
-            ));
+fn alias(parameter: &GenericParam, argument: &GenericArgument) -> Result<TokenStream> {
+    match parameter {
+        GenericParam::Type(syn::TypeParam { ident, .. }) => Ok(quote!(type #ident = #argument;)),
+        GenericParam::Const(syn::ConstParam { ident, ty, .. }) => {
+            Ok(quote!(const #ident: #ty = #argument;))
         }
-    };
-    let options = Options::of(&input.attrs, "uenum", &[])?;
-    let enum_name = options.type_name(&input.ident);
-    let info = options.info(&enum_name);
-
-    let idents: Vec<_> = variants.iter().map(|variant| &variant.ident).collect();
-    let mut names = Vec::new();
-    let mut infos = Vec::new();
-    for variant in variants {
-        if !matches!(variant.fields, Fields::Unit) {
-            return Err(Error::new_spanned(
-                &variant.fields,
-                "the language's enum entries hold no data",
-            ));
-        }
-        let options = Options::of(&variant.attrs, "uenum", &[])?;
-        let name = options.type_name(&variant.ident);
-        infos.push(options.info(&name));
-        names.push(name);
+        GenericParam::Lifetime(_) => Err(Error::new_spanned(
+            parameter,
+            "a script's value holds no borrows: lend it as a `#[context]` instead",
+        )),
     }
-    let no_entry = format!("the number is no entry of `{enum_name}`");
-    let members = own_members();
-    let items = quote! {
-        const FOOTPRINT: ::bpvm::__private::Footprint = ::bpvm::__private::Footprint::SCALAR;
-
-        fn spec() -> ::bpvm::__private::TypeSpec {
-            ::bpvm::__private::TypeSpec::Enum(::bpvm::__private::RustType::of::<Self>(), || {
-                ::bpvm::__private::EnumSpec { info: #info, entries: ::std::vec![#((#infos, Self::#idents as i64)),*], members: || #members }
-            })
-        }
-
-        #[inline]
-        fn to_script(&self, sink: &mut impl ::bpvm::__private::Sink) -> ::bpvm::Result<()> {
-            ::bpvm::__private::Sink::bits(sink, match self { #(Self::#idents => Self::#idents as i64 as u64),* });
-            ::core::result::Result::Ok(())
-        }
-
-        #[inline]
-        fn from_script(source: &mut impl ::bpvm::__private::Source) -> ::bpvm::Result<Self> {
-            match ::bpvm::__private::Source::bits(source) as i64 {
-                #(number if number == Self::#idents as i64 => ::core::result::Result::Ok(Self::#idents),)*
-                _ => ::core::result::Result::Err(::bpvm::Error::new(::bpvm::FaultKind::OutOfRange, #no_entry)),
-            }
-        }
-
-        fn to_value(&self) -> ::bpvm::Result<::bpvm::Value> {
-            ::core::result::Result::Ok(::bpvm::Value::Enum(::bpvm::Name::new(match self { #(Self::#idents => #names),* })))
-        }
-    };
-    let from_value = quote! {
-        let position = ::bpvm::__private::find_enum_entry(value, #enum_name, &[#(#names),*])?;
-        ::core::result::Result::Ok(::core::clone::Clone::clone(&[#(Self::#idents),*][position]))
-    };
-    Ok(host_type_impl(input, items, from_value))
 }

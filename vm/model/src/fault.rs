@@ -31,6 +31,8 @@ pub enum FaultKind {
     OutOfMemory,
     /// Another thread pulled the `InterruptHandle`.
     Interrupted,
+    /// A mod has used up its steps or the call depth, now or earlier, and has been stopped.
+    ModStopped,
 }
 
 impl FaultKind {
@@ -53,12 +55,24 @@ pub struct Location {
     file: Arc<str>,
     line: u32,
     column: u32,
+    mod_name: Option<Arc<str>>,
 }
 
 impl Location {
     #[doc(hidden)]
     pub fn new(file: Arc<str>, line: u32, column: u32) -> Self {
-        Self { file, line, column }
+        Self { file, line, column, mod_name: None }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn in_mod(self, mod_name: Option<Arc<str>>) -> Self {
+        Self { mod_name, ..self }
+    }
+
+    /// The mod that the script is a part of, if any.
+    pub fn mod_name(&self) -> Option<&str> {
+        self.mod_name.as_deref()
     }
 
     /// The name that the source was loaded under.
@@ -107,6 +121,9 @@ impl StackEntry {
 impl fmt::Display for StackEntry {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.location {
+            Some(location @ Location { mod_name: Some(name), .. }) => {
+                write!(formatter, "{} ({location}, in the mod {name})", self.function)
+            }
             Some(location) => write!(formatter, "{} ({location})", self.function),
             None => write!(formatter, "{} (native)", self.function),
         }
@@ -168,6 +185,17 @@ impl Fault {
     /// How many outer calls [`stack`](Self::stack) leaves out.
     pub fn omitted_calls(&self) -> usize {
         self.omitted
+    }
+
+    /// The mod of the innermost call that is in one.
+    pub fn mod_name(&self) -> Option<&str> {
+        self.stack.iter().find_map(|entry| entry.location()?.mod_name())
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn recast(self, kind: FaultKind, message: String) -> Self {
+        Self { kind, message, ..self }
     }
 
     /// The innermost place in a script.

@@ -5,11 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
 
-use glam::{DQuat, DVec2, DVec3, Quat, Vec2, Vec3, Vec3A};
+use glam::{DQuat, DVec2, DVec3, IVec2, IVec3, Quat, Vec2, Vec3, Vec3A};
 use indexmap::{IndexMap, IndexSet};
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::fault::FaultKind;
 use crate::handle::{Class, Obj, VmId, WeakObj};
 use crate::name::Name;
@@ -19,7 +20,8 @@ use crate::value::{TaskValue, Value};
 #[diagnostic::on_unimplemented(
     message = "scripts cannot use the type `{Self}`",
     label = "not a host type",
-    note = "derive `UStruct` or `UEnum` for your own types, and refer to objects with `Obj<T>`"
+    note = "for a type of your own, derive `UStruct` or `UEnum`, and refer to objects with `Obj<T>`",
+    note = "for a type from another crate, declare a wrapper once with `#[derive(UForeign)]`"
 )]
 pub trait FromValue: Sized {
     /// Fails if the value is of another type, or does not fit.
@@ -27,10 +29,7 @@ pub trait FromValue: Sized {
     fn from_value(value: &Value) -> Result<Self>;
 }
 
-/// A reference, a class or a delegate. In Rust, only an `Option` of one may be `none`.
-pub trait Nullable: FromValue {}
-
-impl<T: Nullable> FromValue for Option<T> {
+impl<T: FromValue> FromValue for Option<T> {
     fn from_value(value: &Value) -> Result<Self> {
         match value {
             Value::None => Ok(None),
@@ -111,10 +110,45 @@ impl FromValue for Name {
     }
 }
 
+/// A script's seconds, to the nearest nanosecond.
+#[inline]
+pub fn duration_of(seconds: f64) -> Result<Duration> {
+    Duration::try_from_secs_f64(seconds).map_err(|_| does_not_fit(seconds, "Duration"))
+}
+
+impl FromValue for Duration {
+    fn from_value(value: &Value) -> Result<Self> {
+        duration_of(value.to()?)
+    }
+}
+
+/// The character that is all of a string.
+#[inline]
+pub fn only_character(text: &str) -> Result<char> {
+    text.parse().map_err(|_| error!(FaultKind::OutOfRange, "the string has to be one character"))
+}
+
+impl FromValue for char {
+    fn from_value(value: &Value) -> Result<Self> {
+        only_character(text_of(value, "string")?)
+    }
+}
+
+/// A script's array, which has to be of just this length.
+pub fn fixed_array<T, const N: usize>(items: Vec<T>) -> Result<[T; N]> {
+    items.try_into().map_err(|items: Vec<T>| {
+        error!(FaultKind::OutOfRange, "the array has to have {N} elements, not {}", items.len())
+    })
+}
+
+impl<T: FromValue, const N: usize> FromValue for [T; N] {
+    fn from_value(value: &Value) -> Result<Self> {
+        fixed_array(value.to()?)
+    }
+}
+
 macro_rules! handles {
     ($($handle:ident: $variant:ident, $name:literal;)*) => {$(
-        impl<T> Nullable for $handle<T> {}
-
         impl<T> FromValue for $handle<T> {
             fn from_value(value: &Value) -> Result<Self> {
                 match value {
@@ -191,6 +225,8 @@ glam_types! {
     "Vector": DVec3 Vec3 Vec3A;
     "Vector2": DVec2 Vec2;
     "Quat": DQuat Quat;
+    "IntVector": IVec3;
+    "IntVector2": IVec2;
 }
 
 impl FromValue for TaskValue {
@@ -205,6 +241,10 @@ impl FromValue for TaskValue {
 /// Checks that a value is a struct with no fields but these.
 pub fn check_fields(value: &Value, struct_name: &str, names: &[&str]) -> Result<()> {
     let Value::Struct(fields) = value else { return Err(value.mismatch(struct_name)) };
+    check_field_names(fields, struct_name, names)
+}
+
+fn check_field_names(fields: &[(Name, Value)], struct_name: &str, names: &[&str]) -> Result<()> {
     match fields.iter().find(|(field, _)| !names.iter().any(|name| field == name)) {
         Some((field, _)) => Err(Error::not_found(
             format_args!("`{struct_name}` has no field"),
@@ -216,9 +256,26 @@ pub fn check_fields(value: &Value, struct_name: &str, names: &[&str]) -> Result<
 }
 
 /// The position among `names` of the entry that a value is.
-pub fn find_enum_entry(value: &Value, enum_name: &str, names: &[&str]) -> Result<usize> {
+fn find_enum_entry(value: &Value, enum_name: &str, names: &[&str]) -> Result<usize> {
     let Value::Enum(entry) = value else { return Err(value.mismatch(enum_name)) };
     names.iter().position(|name| entry == name).ok_or_else(|| {
         Error::not_found(format_args!("`{enum_name}` has no entry"), entry, names.iter().copied())
     })
+}
+
+/// The same for an enum with data. Each entry comes with the names of its fields.
+pub fn find_variant(value: &Value, enum_name: &str, entries: &[(&str, &[&str])]) -> Result<usize> {
+    let (entry, fields) = match value {
+        Value::Variant(entry, fields) => (entry, &fields[..]),
+        Value::Enum(entry) => (entry, &[][..]),
+        other => return Err(other.mismatch(enum_name)),
+    };
+    let names: Vec<_> = entries.iter().map(|(name, _)| *name).collect();
+    let position = find_enum_entry(&Value::Enum(entry.clone()), enum_name, &names)?;
+    check_field_names(fields, entry, entries[position].1).map(|()| position)
+}
+
+/// A field of an entry. Rust's variants have no defaults, so it has to be there.
+pub fn variant_field<'a>(value: &'a Value, name: &str) -> Result<&'a Value> {
+    value.field(name).ok_or_else(|| error!(ErrorKind::NotFound, "the field `{name}` is missing"))
 }

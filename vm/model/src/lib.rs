@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 pub mod bytecode;
+pub mod data;
 pub mod error;
 pub mod fault;
 pub mod from_value;

@@ -3,6 +3,8 @@
 //! Loading, reloading and restoring replace what running code points at. A native gets only a
 //! `Runtime`, and so cannot reach them.
 
+use crate::exec::{Contexts, OutputHandler};
+use crate::state::Losses;
 use std::ops::{Deref, DerefMut};
 
 use bpvm_model::bytecode::Program;
@@ -66,9 +68,9 @@ impl Engine {
 
     /// Says what the scripts were compiled from, so that a snapshot of other scripts is refused.
     /// The order of the texts does not matter.
-    pub fn add_source_text(&mut self, text: &str) {
-        let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes());
-        self.snapshots.add_source(hash);
+    pub fn set_source_texts(&mut self, texts: impl Iterator<Item = String>) {
+        let hashes = texts.map(|text| xxhash_rust::xxh3::xxh3_64(text.as_bytes()));
+        self.snapshots.set_fingerprint(hashes.fold(0, u64::wrapping_add));
     }
 
     /// The natives alone, for compiling a program that is to replace all scripts.
@@ -77,31 +79,47 @@ impl Engine {
     }
 
     /// Puts such a program in place of the scripts, and moves the world over to it.
-    // The context is a parameter, since a closure that got the engine could move it, and the loan, away.
-    pub fn reload<C: 'static>(&mut self, program: Program, context: &mut C) -> Result<Migration> {
-        let outcome = self.with_context(context, |runtime| reload(&mut runtime.machine, program));
+    // The contexts are a parameter, since a closure that got the engine could move it, and the loan, away.
+    pub fn reload(&mut self, program: Program, contexts: &mut Contexts<'_>) -> Result<Migration> {
+        let outcome = self.with_contexts(contexts, |runtime| reload(&mut runtime.machine, program));
         outcome.inspect(|_| self.snapshots = Snapshots::default())
     }
 
     /// Runs `Construct` on a component that a reload has added.
-    pub fn construct_component<C: 'static>(
+    pub fn construct_component(
         &mut self,
         component: Obj,
-        context: &mut C,
+        contexts: &mut Contexts<'_>,
     ) -> Result<()> {
-        self.with_context(context, |it| it.machine.with_object(component, Machine::construct_parts))
+        self.with_contexts(contexts, |it| {
+            it.machine.with_object(component, Machine::construct_parts)
+        })
     }
 
-    /// Raises `PostReload` on each object, each with a budget of its own, and reports any faults.
-    pub fn announce_reload<C: 'static>(&mut self, context: &mut C) {
+    /// Raises `PostReload` on each object, or on those of some mods. Each has a budget of its own, and any fault is reported.
+    pub fn announce_reload(&mut self, only_mods: Option<&[&str]>, contexts: &mut Contexts<'_>) {
         for object in self.machine.listeners_for_reload() {
-            if self.is_valid(object) {
-                let outcome = self.with_context(context, |it| {
+            let is_chosen = only_mods.is_none_or(|names| {
+                self.class_of(object)
+                    .is_ok_and(|class| class.mod_name().is_some_and(|name| names.contains(&name)))
+            });
+            if is_chosen && self.is_valid(object) {
+                let outcome = self.with_contexts(contexts, |it| {
                     it.machine.with_object(object, Machine::raise_post_reload)
                 });
                 self.report_any(outcome);
             }
         }
+    }
+
+    /// Whether a mod has met a limit, and runs no more code.
+    pub fn is_mod_stopped(&self, name: &str) -> bool {
+        self.machine.shares.stopped.contains(name)
+    }
+
+    /// Lets such a mod run again.
+    pub fn restart_mod(&mut self, name: &str) {
+        self.machine.shares.stopped.remove(name);
     }
 
     /// Gives any error to the fault handler, a limit fault too.
@@ -117,6 +135,18 @@ impl Engine {
     /// Restores a snapshot: all of it, or none.
     pub fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
         self.snapshots.restore(&mut self.owned.machine, snapshot)
+    }
+
+    /// Restores a snapshot of other scripts, as far as it fits. A reload has to follow, which brings in the new defaults and components.
+    pub fn restore_loosely(
+        &mut self,
+        snapshot: &Snapshot,
+        contexts: &mut Contexts<'_>,
+    ) -> Result<Losses> {
+        let snapshots = &mut self.snapshots;
+        self.owned.with_contexts(contexts, |runtime| {
+            snapshots.restore_loosely(&mut runtime.machine, snapshot)
+        })
     }
 
     /// A hash of all that can be reached.
@@ -147,6 +177,11 @@ impl Engine {
     /// Sets where `Warn` goes.
     pub fn on_warn(&mut self, handler: TextHandler) {
         self.machine.handlers.on_warn = handler;
+    }
+
+    /// Sets where both go, with their origins.
+    pub fn on_output(&mut self, handler: OutputHandler) {
+        self.machine.handlers.on_output = Some(handler);
     }
 
     /// Sets where reported faults go.

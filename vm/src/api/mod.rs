@@ -6,9 +6,12 @@
 
 mod calls;
 mod console;
+#[cfg(feature = "serde")]
+mod data;
 mod declared;
 mod dispatchers;
 mod engine;
+mod evaluate;
 mod import;
 mod objects;
 mod paths;

@@ -3,8 +3,11 @@
 //!
 //! Those about objects, properties and tasks are in files of their own.
 
+use crate::exec::Output;
 use bpvm_model::bytecode::disassemble;
 use bpvm_model::error::Result;
+use bpvm_model::handle::Class;
+use bpvm_model::registry::Global;
 
 use crate::exec::{InterruptHandle, Limits, Random, Runtime, Statistics};
 
@@ -51,12 +54,31 @@ impl Runtime {
 
     /// Sends a line to where `Print` goes.
     pub fn print(&mut self, line: &str) {
-        (self.machine.handlers.on_print)(line);
+        let location = self.machine.take_caller();
+        self.machine.handlers.write(&Output { text: line, is_warning: false, location });
     }
 
     /// Sends a line to where `Warn` goes.
     pub fn warn(&mut self, line: &str) {
-        (self.machine.handlers.on_warn)(line);
+        let location = self.machine.take_caller();
+        self.machine.handlers.write(&Output { text: line, is_warning: true, location });
+    }
+
+    /// For a native of the library that has `meta(Caller = "checked")`: the mod that has called it. It has to ask before it runs any script.
+    #[doc(hidden)]
+    pub fn calling_mod(&mut self) -> Option<String> {
+        self.machine.take_caller()?.mod_name().map(String::from)
+    }
+
+    /// Whether a mod may be given a class as a value. The game may be given any.
+    #[doc(hidden)]
+    pub fn is_class_open_to(&self, mod_name: Option<&str>, class: Class) -> bool {
+        let registry = &self.machine.image().registry;
+        mod_name.is_none_or(|name| {
+            registry
+                .class_of_handle(class)
+                .is_ok_and(|id| registry.permits_global(name, Global::Class(id)))
+        })
     }
 
     /// The generator behind `RandomInt`, `RandomFloat` and `Shuffle`. Assign to it to seed it.

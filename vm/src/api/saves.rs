@@ -1,5 +1,6 @@
 //! Saving an object and loading it again. The format and its rules are in `state`.
 
+use crate::state::Mismatch;
 use bpvm_model::error::Result;
 
 use crate::exec::{Handle, Runtime};
@@ -25,8 +26,31 @@ impl Runtime {
         check_size(bytes.len())?;
         self.machine.scope(|machine| {
             machine.charge(text_steps(bytes.len()))?;
-            load_game(machine, bytes)
+            load_game(machine, bytes, None)
         })
+    }
+
+    /// Gives an object and its components the properties in a save game that was made of an object of its class. What a save game does not
+    /// hold stays as it is, and the plain objects that it reaches are made anew. A damaged one is an error, and changes nothing.
+    pub fn load_object_into(&mut self, object: impl Handle, bytes: &[u8]) -> Result<Vec<Mismatch>> {
+        check_size(bytes.len())?;
+        self.machine.with_object(object, |machine, object| {
+            if !object.is_valid() {
+                return Err(machine.destroyed(object, "the properties"));
+            }
+            machine.charge(text_steps(bytes.len()))?;
+            load_game(machine, bytes, Some(object)).map(|loaded| loaded.mismatches)
+        })
+    }
+
+    /// The same as [`load_object_into`](Self::load_object_into), from JSON.
+    pub fn load_object_json_into(
+        &mut self,
+        object: impl Handle,
+        text: &str,
+    ) -> Result<Vec<Mismatch>> {
+        check_size(text.len())?;
+        self.load_object_into(object, &json_to_save(text)?)
     }
 
     /// The same as [`load_object`](Self::load_object), from JSON.

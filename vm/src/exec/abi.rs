@@ -49,6 +49,8 @@ offsets! {
     MACHINE_HAS_BARRIER = offset_of!(Machine, collector) + Collector::BARRIER_OFFSET;
     /// In the machine: the types of the slots of the native that is about to be called.
     MACHINE_NATIVE_LEAVES = offset_of!(Machine, call.native_leaves);
+    /// In the machine: the state of the closure that is about to be called.
+    MACHINE_NATIVE_STATE = offset_of!(Machine, call.native_state);
     /// In the machine: the slots of a struct that a native has just given.
     MACHINE_NATIVE_RESULT = offset_of!(Machine, native_result);
     /// In the machine: the id of the frame that the function being entered goes on from, or zero.
@@ -161,9 +163,9 @@ pub unsafe extern "C" fn enter(machine: &mut Machine, buffer: usize, _: usize) {
     if let (Ok(()), Some(callee)) = (&outcome, machine.call.callee.take()) {
         let buffer = std::ptr::with_exposed_provenance_mut(buffer);
         // SAFETY: the buffer is the callee's. Compiled code that is near a limit has just handed
-        // this call over, so only the profiler's entry is taken without a look at the limits.
+        // this call over, so only the profiler's entry and a mod's gate are taken without a look at the limits.
         outcome = unsafe {
-            if callee.machine_code.is_profiled() {
+            if callee.machine_code.is_profiled() || callee.machine_code.is_gated {
                 machine.enter(&callee, buffer)
             } else {
                 machine.enter_slowly(&callee, buffer)
@@ -329,8 +331,15 @@ pub(crate) fn link_function(
     let native = definition.native.as_ref().and_then(|it| it.get::<NativeBody>()).copied();
     let is_direct = native.is_some_and(|native| native.direct.is_some())
         && !definition.flags.contains(FunctionFlags::LATENT);
-    let entry = if is_direct { enter_native } else { enter_slowly };
-    let machine_code = MachineCode::new(address_of(entry), address_of(enter_rooting));
+    let is_gated = crate::image::mod_number(registry, &definition).is_some();
+    let entry = if is_direct {
+        enter_native
+    } else if is_gated {
+        enter_gated
+    } else {
+        enter_slowly
+    };
+    let machine_code = MachineCode::new(address_of(entry), address_of(enter_rooting), is_gated);
     Function::new(registry, id, definition, native, machine_code)
 }
 
@@ -436,7 +445,7 @@ impl MachineCode {
     pub unsafe fn install(&self, direct: usize, buffered: usize, is_leaf: bool) {
         self.compiled_direct.store(direct, Ordering::Release);
         self.compiled_entry.store(buffered, Ordering::Release);
-        if !self.is_profiled() {
+        if !self.is_profiled() && !self.is_gated {
             self.direct.store(direct, Ordering::Release);
             self.entry.store(buffered, Ordering::Release);
             if is_leaf {
@@ -490,6 +499,19 @@ impl MachineCode {
     }
 }
 
+/// Runs a function, on its mod's steps if it has one.
+unsafe extern "C" fn enter_gated(
+    machine: &mut Machine,
+    buffer: *mut Slot,
+    function: &Function,
+) -> Option<Error> {
+    // SAFETY: an entry is given what `enter_slowly` needs. The result's slots have to be zero also if it is not called.
+    unsafe {
+        buffer.add(function.inputs.len()).write_bytes(0, function.outputs.len());
+        machine.through_gate(function, |machine| machine.enter_slowly(function, buffer)).err()
+    }
+}
+
 /// Runs a function, and tells the profiler.
 unsafe extern "C" fn profiled_entry(
     machine: &mut Machine,
@@ -497,5 +519,9 @@ unsafe extern "C" fn profiled_entry(
     function: &Function,
 ) -> Option<Error> {
     // SAFETY: an entry is given what `enter_slowly` needs.
-    machine.profiled(function, |machine| unsafe { machine.enter_slowly(function, buffer) }).err()
+    machine
+        .profiled(function, |machine| {
+            unsafe { enter_gated(machine, buffer, function) }.map_or(Ok(()), Err)
+        })
+        .err()
 }

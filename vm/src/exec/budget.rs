@@ -157,6 +157,18 @@ impl Budget {
         Ok(())
     }
 
+    pub fn steps_left(&self) -> u64 {
+        self.spare_steps.saturating_add_signed(self.fuel)
+    }
+
+    /// Puts so many steps in place of those that are left, and gives those. The quantum stays as long as it was.
+    pub fn exchange(&mut self, steps: u64) -> u64 {
+        let left = self.steps_left();
+        self.fuel = steps.min(self.fuel.max(0) as u64) as i64;
+        self.spare_steps = steps - self.fuel as u64;
+        left
+    }
+
     /// The steps that the outermost call, running or last finished, has used.
     pub fn steps_used(&self) -> u64 {
         self.limits.steps.saturating_sub(self.spare_steps + self.fuel.max(0) as u64)

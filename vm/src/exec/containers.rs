@@ -38,6 +38,28 @@ impl Machine {
         result: *mut Slot,
     ) -> Result<()> {
         let intent = if operation.mutates() { Access::Change } else { Access::Read };
+        // SAFETY: the caller has given a linked path, with its operands and its values.
+        unsafe {
+            self.along(
+                path,
+                registers,
+                intent,
+                #[inline(always)]
+                |machine| machine.container_at_end(operation, path, registers, arguments, result),
+            )
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn container_at_end(
+        &mut self,
+        operation: ContainerOperation,
+        path: &Path,
+        registers: Registers,
+        arguments: Arguments,
+        result: *mut Slot,
+    ) -> Result<()> {
+        let intent = if operation.mutates() { Access::Change } else { Access::Read };
         // SAFETY: the registers hold the path's operands and root its object. The path says whether
         // a script's or a host's container is at its end.
         unsafe {

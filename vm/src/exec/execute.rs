@@ -81,7 +81,14 @@ impl Machine {
                     frame.set(*result, order as i64 as Slot);
                 }
                 (I::Call { .. }, Link::Call(site)) => {
-                    self.call_from(site, registers, self.resolve_call(site, registers)?)?;
+                    let callee = self.resolve_call(site, registers)?;
+                    self.call.caller = frame
+                        .function()
+                        .is_made_known_to(callee.function)
+                        .then(|| (frame.function(), position));
+                    let outcome = self.call_from(site, registers, callee);
+                    self.call.caller = None;
+                    outcome?;
                 }
                 (I::Invoke { delegate, .. }, Link::Call(site)) => {
                     self.call_from(site, registers, self.resolve_delegate(frame.get(*delegate))?)?;

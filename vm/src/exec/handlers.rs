@@ -2,6 +2,7 @@
 //!
 //! They are the host's closures, so the VM itself never opens a file or a log.
 
+use bpvm_model::fault::Location;
 use std::io::Write;
 
 use bpvm_model::error::Error;
@@ -14,7 +15,24 @@ pub type TextHandler = Box<dyn FnMut(&str) + Send>;
 /// Takes a fault that the runtime has reported and gone on from.
 pub type FaultHandler = Box<dyn FnMut(&Fault) + Send>;
 
+/// Takes each line of a script's output, with where it comes from.
+pub type OutputHandler = Box<dyn FnMut(&Output<'_>) + Send>;
+
+/// One line of `Print` or `Warn`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Output<'a> {
+    /// The line.
+    pub text: &'a str,
+    /// Whether it is a warning.
+    pub is_warning: bool,
+    /// The call of `Print` or `Warn`, with its mod. `None` if that was through a delegate, or the line is not a script's.
+    pub location: Option<Location>,
+}
+
 pub(crate) struct Handlers {
+    /// If there is one, it takes the place of the next two.
+    pub on_output: Option<OutputHandler>,
     pub on_print: TextHandler,
     pub on_warn: TextHandler,
     pub on_fault: FaultHandler,
@@ -24,6 +42,7 @@ impl Default for Handlers {
     fn default() -> Self {
         // Unlike `println!`, these do not panic when the stream is closed.
         Self {
+            on_output: None,
             on_print: Box::new(|line| _ = writeln!(std::io::stdout(), "{line}")),
             on_warn: Box::new(|line| _ = writeln!(std::io::stderr(), "warning: {line}")),
             on_fault: Box::new(|fault| _ = writeln!(std::io::stderr(), "fault: {fault}")),
@@ -31,7 +50,7 @@ impl Default for Handlers {
     }
 }
 
-// If a handler itself panics, nobody is left to tell, so both of these ignore that.
+// If a handler itself panics, nobody is left to tell, so the first two of these ignore that.
 impl Handlers {
     /// Gives a fault to the host.
     pub fn report(&mut self, error: Error) {
@@ -41,6 +60,14 @@ impl Handlers {
 
     /// Gives a warning of the VM's own to the host.
     pub fn warn(&mut self, warning: &str) {
-        _ = catch_panic(|| (self.on_warn)(warning));
+        _ = catch_panic(|| self.write(&Output { text: warning, is_warning: true, location: None }));
+    }
+
+    pub fn write(&mut self, output: &Output<'_>) {
+        match &mut self.on_output {
+            Some(on_output) => on_output(output),
+            None if output.is_warning => (self.on_warn)(output.text),
+            None => (self.on_print)(output.text),
+        }
     }
 }

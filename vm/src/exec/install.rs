@@ -3,7 +3,7 @@
 //! The new image is built beside the old one, and put in its place only once it is verified. If
 //! making the default objects fails after that, the old one comes back.
 
-use bpvm_model::registry::ClassDefinition;
+use super::segments::Segment;
 use std::sync::Arc;
 
 use bpvm_model::bytecode::{Bytecode, Program, verify};
@@ -35,6 +35,16 @@ pub(super) fn check_scripts_only(old: &Registry, new: &Registry) -> Result<()> {
     Ok(())
 }
 
+/// How much of a property a default sets.
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Whole,
+    /// One entry of a map, with its key.
+    Entry(&'a Value),
+    /// Of a struct, only the fields that the value has.
+    GivenFields,
+}
+
 impl Machine {
     /// Links a compiled program. No call may be under way.
     pub(crate) fn install(&mut self, program: Program) -> Result<()> {
@@ -45,8 +55,7 @@ impl Machine {
     /// Links whatever the program's registry adds to the VM's. No call may be under way.
     pub(crate) fn extend(&mut self, Program { registry, bodies }: Program) -> Result<()> {
         let image = link_definitions(self.image(), registry, &bodies).map_err(refused)?;
-        // Machine code assumes that it knows every override.
-        self.stop_compiling();
+
         self.population.set_class_count(image.classes.len());
         self.population.end_lease();
         let previous = self.edition.replace_image(Arc::new(image));
@@ -70,7 +79,9 @@ impl Machine {
             self.edition.replace_image(previous);
             self.population.end_lease();
         }
-        self.start_compiling();
+        if outcome.is_ok() {
+            self.extend_compiling();
+        }
         outcome.map_err(refused)
     }
 
@@ -133,19 +144,19 @@ impl Machine {
                 Storage::Script => image.registry.initial_value(field),
                 _ => continue,
             };
-            self.set_default(object, &[id], &value, None)?;
+            self.set_default(object, &[id], &value, Part::Whole)?;
         }
         for &(id, component) in &definition.component_classes {
             let value = self.default_component(object, component, depth)?;
-            self.set_default(object, &[id], &value, None)?;
+            self.set_default(object, &[id], &value, Part::Whole)?;
             // What the parents have said of the component holds for the new one too.
             for ancestor in
                 Vec::from_iter(image.registry.lineage(class.id).skip(1)).into_iter().rev()
             {
-                self.set_defaults(object, &image.registry[ancestor], |path| path[0] == id)?;
+                self.set_defaults(object, ancestor, |path| path[0] == id)?;
             }
         }
-        self.set_defaults(object, definition, |_| true)?;
+        self.set_defaults(object, class.id, |_| true)?;
         Ok(object)
     }
 
@@ -163,16 +174,29 @@ impl Machine {
     fn set_defaults(
         &mut self,
         object: ObjectRef,
-        class: &ClassDefinition,
+        id: ClassId,
         is_wanted: impl Fn(&[PropertyId]) -> bool,
     ) -> Result<()> {
-        let whole = class.defaults.iter().map(|(path, value)| (path, value, None));
-        let entries =
-            class.default_entries.iter().map(|(path, [key, value])| (path, value, Some(&**key)));
-        for (path, value, key) in
-            whole.chain(entries).filter(|it| !it.0.is_empty() && is_wanted(it.0))
+        let registry = &self.linked_image().registry;
+        let class = &registry[id];
+        // A Rust class starts from its own `Default`, and not from its parent's default object.
+        let sources: Vec<_> =
+            registry.lineage(id).take(if class.info.is_native { usize::MAX } else { 1 }).collect();
+        let configured = sources
+            .iter()
+            .rev()
+            .filter_map(|it| registry.configured.get(it))
+            .flatten()
+            .map(|(path, value)| (path, value, Part::GivenFields));
+        let whole = class.defaults.iter().map(|(path, value)| (path, value, Part::Whole));
+        let entries = class
+            .default_entries
+            .iter()
+            .map(|(path, [key, value])| (path, value, Part::Entry(key)));
+        for (path, value, part) in
+            whole.chain(entries).chain(configured).filter(|it| !it.0.is_empty() && is_wanted(it.0))
         {
-            self.set_default(object, path, value, key)?;
+            self.set_default(object, path, value, part)?;
         }
         Ok(())
     }
@@ -183,7 +207,7 @@ impl Machine {
         mut object: ObjectRef,
         path: &[PropertyId],
         value: &Value,
-        key: Option<&Value>,
+        part: Part<'_>,
     ) -> Result<()> {
         let image = self.linked_image();
         let class = object.class();
@@ -195,7 +219,16 @@ impl Machine {
                 break;
             }
             if index + 1 == path.len() {
-                let outcome = self.set_property_or_entry(object, *id, key, value);
+                let outcome = match part {
+                    Part::Whole => self.set_property_or_entry(object, *id, None, value),
+                    Part::Entry(key) => self.set_property_or_entry(object, *id, Some(key), value),
+                    Part::GivenFields => self
+                        .get_segment(object, &Segment::new(&image, *id))
+                        .and_then(|mut whole| {
+                            whole.overlay(value);
+                            self.set_property_or_entry(object, *id, None, &whole)
+                        }),
+                };
                 return outcome
                     .map_err(|error| error.about(format_args!("a default of `{}`", class.name())));
             }

@@ -37,9 +37,11 @@ mod roots;
 mod runtime;
 mod scope;
 mod segments;
+mod shares;
 mod stack_guard;
 mod statistics;
 mod tiers;
+mod transient;
 mod waits;
 
 use std::sync::Arc;
@@ -54,24 +56,28 @@ pub(crate) use dispatchers::listener_type;
 pub(crate) use edition::Edition;
 use frame::{Frame, HostCall, ValueStack};
 use handlers::Handlers;
-pub(crate) use handlers::{FaultHandler, TextHandler};
+pub use handlers::Output;
+pub(crate) use handlers::{FaultHandler, OutputHandler, TextHandler};
 pub(crate) use handles::Receiver;
 pub use handles::{Handle, Root, Sealed, Target};
-use host::Contexts;
+use host::ContextStack;
 pub use host::{
-    Argument, Arguments, Borrowed, ClassSpec, Color, Declared, Delegate, EnumSpec, FFrame,
-    FieldSpec, Footprint, FunctionSpec, HostType, IndexedText, InfoSpec, Item, Latent,
-    LatentResult, LentDelegate, Members, Module, NativeResult, NoMembers, Outcome, Ref, Register,
-    Registration, Role, RustType, Sink, Source, StructSpec, Task, Transform, TypeSpec, access_of,
-    call_directly, hidden_access_of, hidden_from_script, hidden_from_value, hidden_to_script,
-    hidden_to_value, move_to_smaller_block,
+    Argument, Arguments, Attempt, Block, Borrowed, ClassSpec, Color, Contexts, Crosses,
+    CrossesBorrowed, CrossesReturned, Declared, Delegate, DynamicEnum, DynamicFunction,
+    DynamicStruct, DynamicType, EnumSpec, FFrame, FieldSpec, Footprint, Foreign, FunctionSpec,
+    HostType, IndexedText, InfoSpec, IntVector, IntVector2, Item, Latent, LatentResult,
+    LentDelegate, Members, Module, NativeClosure, NativeResult, OpaqueBits, OpaqueWrapper, Outcome,
+    Own, Ref, Register, Registration, Role, RustType, Sink, Source, StructSpec, Task, Transform,
+    TypeSpec, UContext, WideIf, WithBorrows, access_of, apply, borrows_float, call_directly,
+    hidden_access_of, hidden_from_script, hidden_from_value, hidden_to_script, hidden_to_value,
+    move_to_smaller_block, returns_float, same_wide, takes_float, write_flat_zero,
 };
 pub(crate) use host::{
     Direction, Listener, Reader, WaitKey, Writer, about_argument, check_spec, class_of_rust_type,
 };
 pub use inbound::{
-    Batch, BoundFunction, IntoValue, NativeDispatcher, NativeEvent, Params, TypedFunction,
-    UFunction,
+    Batch, BoundFunction, IntoValue, MemberName, NativeDispatcher, NativeEvent, Params,
+    TypedFunction, UFunction,
 };
 pub use limits::{InterruptHandle, Limits};
 pub(crate) use objects::copy_defaults;
@@ -104,9 +110,10 @@ pub struct Machine {
     pub(crate) roots: Roots,
     pub(crate) edition: Edition,
     copies: HostCopies,
-    contexts: Contexts,
+    contexts: ContextStack,
     pub(crate) handlers: Handlers,
     tiering: Tiering,
+    pub(crate) shares: shares::Shares,
     pub(crate) random: Random,
     pub(crate) id: VmId,
     /// Where a native's direct entry leaves a result that is a struct.
@@ -132,6 +139,12 @@ struct CallState {
     activity: u64,
     /// For the direct entry of the native that is about to be called, the types of its slots.
     native_leaves: *const Type,
+    /// The same for the state of a closure.
+    native_state: usize,
+    /// The copy in which a path goes on past a conversion.
+    converted: *mut Slot,
+    /// The function and the position from which a native that asks for that is being called.
+    caller: Option<(Linked<Function>, usize)>,
     /// The faults that `defer` blocks hold while they run.
     held_faults: Vec<Error>,
 }
@@ -161,6 +174,9 @@ impl Machine {
             host_call: std::ptr::null(),
             activity: 0,
             native_leaves: std::ptr::null(),
+            native_state: 0,
+            caller: None,
+            converted: std::ptr::null_mut(),
             held_faults: Vec::new(),
         };
         let mut machine = Self {
@@ -173,9 +189,10 @@ impl Machine {
             roots: Roots::default(),
             edition: Edition::new(image.clone(), image),
             copies: HostCopies::default(),
-            contexts: Contexts::default(),
+            contexts: ContextStack::default(),
             handlers: Handlers::default(),
             tiering: Tiering::default(),
+            shares: shares::Shares::default(),
             random: Random::default(),
             id,
             native_result: [0; _],
@@ -211,6 +228,12 @@ impl Machine {
     #[inline(always)]
     pub(crate) fn activity(&self) -> u64 {
         self.call.activity
+    }
+
+    /// Where a script has called the native that is running, if that is one that may ask. Only its first question is answered.
+    pub(crate) fn take_caller(&mut self) -> Option<bpvm_model::fault::Location> {
+        let (function, position) = self.call.caller.take()?;
+        function.stack_entry(position).location
     }
 
     #[inline(always)]

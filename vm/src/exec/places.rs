@@ -95,6 +95,7 @@ impl Machine {
                         None => Err(self.missing_key(registers.at(*key), key_type)),
                     }
                 }
+                Hop::Converted => Ok(self.call.converted.cast()),
                 Hop::HostElement(index, list) => Ok(list.element_at(
                     address,
                     checked_index(*registers.at(*index), list.length(address))?,
@@ -115,9 +116,76 @@ impl Machine {
         error!(FaultKind::MissingKey, "the map has no key {key}")
     }
 
+    /// Does `work` on a path. If that has a conversion, the host's value is copied first, and after a change stored back.
+    #[inline(always)]
+    pub(super) unsafe fn along<T>(
+        &mut self,
+        path: &Path,
+        registers: Registers,
+        intent: Access,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        // SAFETY: the path is linked, and the registers hold its operands.
+        match path.conversion {
+            None => work(self),
+            Some(_) => unsafe { self.in_converted_copy(path, registers, intent, work) },
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn in_converted_copy<T>(
+        &mut self,
+        path: &Path,
+        registers: Registers,
+        intent: Access,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let Some(conversion) = &path.conversion else { return work(self) };
+        // SAFETY: the hops lead to a host value of this type. No script runs meanwhile, so it stays where it is, and
+        // the writer pins the objects in the copy.
+        self.with_value(&conversion.ty, |machine, copy, _| unsafe {
+            let address = machine.walk(path, conversion.hops, registers, intent)?;
+            let loaded = conversion
+                .access
+                .load(address, Opaque::new(&mut Writer::new(machine, copy, &conversion.ty)));
+            loaded.map_err(|error| machine.about_property(path, error))?;
+            machine.call.converted = copy;
+            let outcome = work(machine)?;
+            if intent == Access::Change {
+                let stored = machine.fill_host_field(|machine| {
+                    conversion
+                        .access
+                        .store(address, Opaque::new(&mut Reader::for_field(machine, copy)))
+                });
+                stored.map_err(|error| machine.about_property(path, error))?;
+            }
+            Ok(outcome)
+        })
+    }
+
     /// `result` must be slots of the path's type that own their counts.
     #[inline]
     pub(crate) unsafe fn load(
+        &mut self,
+        path: &Path,
+        registers: Registers,
+        result: *mut Slot,
+    ) -> Result<()> {
+        // SAFETY: the caller has given a linked path, with its operands and its values.
+        unsafe {
+            self.along(
+                path,
+                registers,
+                Access::Read,
+                #[inline(always)]
+                |machine| machine.load_at_end(path, registers, result),
+            )
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_at_end(
         &mut self,
         path: &Path,
         registers: Registers,
@@ -184,6 +252,25 @@ impl Machine {
         registers: Registers,
         value: *const Slot,
     ) -> Result<()> {
+        // SAFETY: the caller has given a linked path, with its operands and its values.
+        unsafe {
+            self.along(
+                path,
+                registers,
+                Access::Change,
+                #[inline(always)]
+                |machine| machine.store_at_end(path, registers, value),
+            )
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_at_end(
+        &mut self,
+        path: &Path,
+        registers: Registers,
+        value: *const Slot,
+    ) -> Result<()> {
         let hops = path.hops.len() - usize::from(path.ends_at_key);
         // SAFETY: the registers hold the path's operands, the path says how its end is stored, and
         // the value is rooted and of that type.
@@ -234,15 +321,31 @@ impl Machine {
     }
 
     pub(crate) unsafe fn length(&mut self, path: &Path, registers: Registers) -> Result<usize> {
+        // SAFETY: the caller has given a linked path, with its operands and its values.
+        unsafe {
+            self.along(
+                path,
+                registers,
+                Access::Read,
+                #[inline(always)]
+                |machine| machine.length_at_end(path, registers),
+            )
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn length_at_end(&mut self, path: &Path, registers: Registers) -> Result<usize> {
         // SAFETY: the registers hold the path's operands, and the verifier has seen a container at
         // its end.
         unsafe {
             let address = self.walk(path, path.hops.len(), registers, Access::Read)?;
             let PathEnd::Host(access) = path.end else { return Ok(length_of(*address.cast())) };
             Ok(match access.form() {
-                HostForm::List(list) => list.length(address),
                 HostForm::Map(map) => map.length(address),
-                _ => unreachable!("a host type's form follows its type"),
+                form if let Some(list) = form.list() => list.length(address),
+                _ => self.with_value(&path.ty, |machine, copy, _| {
+                    machine.load_host(access, address, &path.ty, copy).map(|()| length_of(*copy))
+                })?,
             })
         }
     }

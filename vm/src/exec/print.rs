@@ -122,6 +122,14 @@ impl Machine {
         Ok(printer.text)
     }
 
+    /// A rooted value as a console shows it: as `Print` does, but with text in quotes.
+    pub(crate) fn show(&mut self, value: ValueRef<'_>) -> Result<String> {
+        let mut printer =
+            Printer { machine: self, text: String::new(), depth: 0, shows_hidden: false };
+        printer.value(value)?;
+        Ok(printer.text)
+    }
+
     /// A map's key for a fault's message, cut short if need be. It neither collects nor faults.
     pub(super) fn describe(&mut self, key: ValueRef<'_>) -> String {
         let mut printer =
@@ -315,6 +323,14 @@ impl Printer<'_> {
         let registry = &self.machine.linked_image().registry;
         match value.ty() {
             _ if let Unpacked::Optional(Some(inner)) = value.unpack(registry) => self.value(inner),
+            Type::Struct(id)
+                if let Some(describe) = registry[*id].describe.filter(|_| !self.shows_hidden) =>
+            {
+                let text = describe(&self.machine.read_value(value)?);
+                self.make_room(text.len())?;
+                self.write(format_args!("{}({text})", registry[*id].info.name));
+                Ok(())
+            }
             Type::Struct(_) => {
                 let Some(value) = self.head(registry, value) else { return Ok(()) };
                 let shows_hidden = self.shows_hidden;

@@ -1,7 +1,7 @@
 //! Who owns the machine, and the `Runtime` through which the host borrows it.
 //!
 //! `Runtime` is defined here because natives are given one. Nearly all of its methods are in `api`. The
-//! borrows that those hand out, of objects' structs and of contexts, are made here: each lasts only as long
+//! borrows that those hand out, of objects' structs, are made here: each lasts only as long
 //! as a borrow of the machine, so no script can run while one is alive.
 #![expect(
     unsafe_code,
@@ -61,33 +61,6 @@ impl Runtime {
             return Ok(());
         }
         Err(error!(ErrorKind::ForeignHandle, "`{name}` belongs to another VM"))
-    }
-
-    /// Lends `context` to the natives that run inside `body`, which take it as a `#[context]`
-    /// parameter. Contexts nest, and a native gets the innermost of its type.
-    pub fn with_context<C: 'static, T>(
-        &mut self,
-        context: &mut C,
-        body: impl FnOnce(&mut Self) -> T,
-    ) -> T {
-        struct Lent<'a>(&'a mut Runtime);
-
-        impl Drop for Lent<'_> {
-            fn drop(&mut self) {
-                self.0.machine.contexts.pop();
-            }
-        }
-
-        self.machine.contexts.push(NonNull::from(context));
-        let lent = Lent(self);
-        body(lent.0)
-    }
-
-    /// The innermost context of this type, for a native that takes the runtime.
-    pub fn context<C: 'static>(&mut self) -> Result<&mut C> {
-        // SAFETY: `with_context` holds the exclusive borrow for as long as the entry is listed,
-        // and the runtime, the only way to the entry, is borrowed for as long as the result.
-        self.machine.contexts.find::<C>().map(|mut context| unsafe { context.as_mut() })
     }
 }
 

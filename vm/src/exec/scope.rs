@@ -114,7 +114,7 @@ impl Machine {
         }
         self.budget
             .set_limit_fault_count(self.budget.limit_fault_count() + u64::from(error.is_limit()));
-        self.drop_open_selects(&error);
+        self.drop_open_selects(0, &error);
         self.call.nesting = 0;
         self.roots.unpin_to(0);
         self.tidy_after_call();
@@ -124,6 +124,7 @@ impl Machine {
     fn tidy_after_call(&mut self) {
         self.call.held_faults.clear();
         self.budget.tidy();
+        self.shares.renew();
         self.call.stack.shrink();
         self.forget_measured_stack();
         self.collector.stop_watching();

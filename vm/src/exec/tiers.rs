@@ -46,9 +46,13 @@ pub enum Job {
 pub trait CodeGenerator: Send {
     /// Begins a generation of code for this image, and the machine at this address.
     fn start(&mut self, image: Arc<Image>, machine: usize);
+    /// Goes on with an image that has more definitions. Before it returns, the code that relies on a function having no
+    /// override is out of use if that has one now. No machine code may be running.
+    fn extend(&mut self, image: Arc<Image>);
+
     /// Compiles in the background, without waiting. `Err` says why nothing can be compiled here.
     fn submit(&mut self, job: Job) -> Result<(), String>;
-    /// Compiles every script function before it returns, or fails as `submit` does.
+    /// Compiles every script function that has no machine code before it returns, or fails as `submit` does.
     fn compile_all(&mut self) -> Result<(), String>;
     /// Waits for the jobs submitted so far.
     fn wait(&mut self);
@@ -137,11 +141,28 @@ impl Machine {
         let address = std::ptr::from_mut(self).expose_provenance();
         if let Some(generator) = &mut self.tiering.generator {
             generator.start(self.edition.shared_image(), address);
-            if self.tiering.tier == Tier::Jit
-                && let Err(reason) = generator.compile_all()
-            {
-                self.give_up_compiling(reason);
-            }
+        }
+        self.compile_if_eager();
+    }
+
+    /// Comes after a load. No call may be under way.
+    pub(crate) fn extend_compiling(&mut self) {
+        if self.tiering.profiler.is_some() {
+            self.stop_compiling();
+            return self.start_compiling();
+        }
+        if let Some(generator) = &mut self.tiering.generator {
+            generator.extend(self.edition.shared_image());
+        }
+        self.compile_if_eager();
+    }
+
+    fn compile_if_eager(&mut self) {
+        if let Some(generator) = &mut self.tiering.generator
+            && self.tiering.tier == Tier::Jit
+            && let Err(reason) = generator.compile_all()
+        {
+            self.give_up_compiling(reason);
         }
     }
 

@@ -18,7 +18,6 @@ mod cell;
 mod collector;
 mod delegate;
 mod generations;
-mod lent;
 mod object;
 mod object_table;
 mod table;
@@ -29,7 +28,8 @@ mod watch;
 
 use annex::Annexes;
 pub(crate) use array::{ArrayPlace, checked_index};
-use blocks::Blocks;
+use blocks::{Blocks, LentCells};
+pub(crate) use blocks::{Lent, lend_array, lend_array_slowly, lend_text, lend_text_slowly};
 use bpvm_model::error::Result;
 pub(crate) use cell::{
     CellHeader, CellRef, allocate_paid_array, allocate_short_array, copy_slots, length_of,
@@ -42,8 +42,6 @@ pub(crate) use delegate::{
     new_delegate, remove_dead_listeners, unbind_listener, unbind_where,
 };
 pub(crate) use generations::{Spent, WaitIndex};
-use lent::LentCells;
-pub(crate) use lent::{Lent, lend_array, lend_array_slowly, lend_text, lend_text_slowly};
 pub(crate) use object::{ObjectHeader, ObjectRef, ObjectState};
 pub(crate) use object_table::Objects;
 pub(crate) use table::{TableRef, find_entry, insert_entry, remove_entry, unshare_table};

@@ -6,7 +6,7 @@ use bpvm_model::registry::Registry;
 use bpvm_model::types::{SLOT_BYTES, SlotKind, Type};
 use foldhash::HashMap;
 
-use super::linked::Linked;
+use super::erased::Linked;
 
 // The heap defines these three parts of a cell, and asserts that their sizes are as given here.
 

@@ -11,10 +11,10 @@ use bpvm_model::registry::{ClassDefinition, FunctionFlags, MAX_NESTING};
 use bpvm_model::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES};
 
 use super::Image;
+use super::erased::Linked;
 use super::erased::NativeClass;
 use super::function::Function;
 use super::interfaces::{InterfaceBlock, InterfaceBlocks};
-use super::linked::Linked;
 use super::object_layout::Memory;
 
 /// Each class has its own copy of what it inherits, so a little text can ask for a great many.

@@ -11,8 +11,8 @@ use bpvm_model::types::{Slot, SlotKind};
 use super::cell_layout::CellLayout;
 use super::class::VirtualSlot;
 use super::divisor::Divisor;
+use super::erased::Linked;
 use super::function::Function;
-use super::linked::Linked;
 use super::path::{Path, PathEnd};
 use super::waiting::SavedRegisters;
 

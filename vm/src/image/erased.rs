@@ -1,13 +1,17 @@
-//! The host's Rust types with their types erased: how to make a class's struct, and how to read and
-//! write its fields where they lie.
+//! What an image points to with a lifetime or a type erased: its own parts, which form cycles, and the host's Rust types.
+//! For those it knows how to make a class's struct, and how to read and write its fields where they lie.
 //!
 //! The image has to hold these, since linked code points at them. But converting a value needs a running
 //! VM, which this layer does not know. So the functions that convert take an [`Opaque`] borrow, which
 //! only the layer that implements them can look into.
-#![expect(unsafe_code, reason = "the host's values are reached by their offsets")]
+#![expect(
+    unsafe_code,
+    reason = "the borrow checker sees neither how long an image lives nor the host's types"
+)]
 
 use std::any::{Any, TypeId};
 use std::marker::PhantomData;
+use std::ops::Deref;
 use std::ptr::NonNull;
 
 use bpvm_model::error::Result;
@@ -18,6 +22,73 @@ use bpvm_model::types::Slot;
 use bpvm_model::value::Value;
 
 use super::object_layout::OBJECT_HEADER_BYTES;
+
+/// A reference to something that is never moved or freed while the VM's code or heap is in use:
+/// a class, a function, a part of a function's code, a layout, or what a snapshot has worked out for one.
+///
+/// A function points to its callees and a class to its functions, so counted pointers would never be freed. A link is a
+/// plain pointer instead, which also fits into a slot.
+#[repr(transparent)]
+pub(crate) struct Linked<T>(NonNull<T>);
+
+// SAFETY: it is a shared reference in all but lifetime.
+unsafe impl<T: Sync> Send for Linked<T> {}
+// SAFETY: it gives only shared access to its target.
+unsafe impl<T: Sync> Sync for Linked<T> {}
+
+impl<T> Linked<T> {
+    /// `target` must be owned, behind a box or an `Arc`, by the VM that will use the result.
+    #[inline(always)]
+    pub fn to(target: &T) -> Self {
+        Self(NonNull::from(target))
+    }
+
+    /// A borrow that outlasts this copy of the link.
+    ///
+    /// # Safety
+    /// The VM must keep the target during `'a`. It does for the whole of any call from the host.
+    #[inline(always)]
+    pub unsafe fn as_ref<'a>(self) -> &'a T {
+        // SAFETY: the target is alive during `'a`, and nothing changes a part of an image.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub fn to_slot(self) -> Slot {
+        self.0.as_ptr().expose_provenance() as Slot
+    }
+
+    /// # Safety
+    /// The slot must be zero or come from [`to_slot`](Self::to_slot) of the same `T`.
+    #[inline(always)]
+    pub unsafe fn from_slot(slot: Slot) -> Option<Self> {
+        NonNull::new(std::ptr::with_exposed_provenance_mut(slot as usize)).map(Self)
+    }
+}
+
+impl<T> Clone for Linked<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Linked<T> {}
+
+impl<T> PartialEq for Linked<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T> Deref for Linked<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: a VM drops the parts of an image only between calls, and only after all that has a link
+        // to one: its objects, its cells, its waits and its code.
+        unsafe { self.0.as_ref() }
+    }
+}
 
 /// A mutable borrow of something whose type belongs to a higher layer.
 pub struct Opaque<'a> {
@@ -111,10 +182,24 @@ pub enum HostForm {
     Text,
     /// It is a struct with a field at each of these offsets.
     Struct(Vec<(usize, &'static dyn HostAccess)>),
+    /// The same, for a struct that also has fields which scripts do not have.
+    PartialStruct(Vec<(usize, &'static dyn HostAccess)>),
     /// It is a `Vec`.
-    List(&'static dyn HostList),
+    List(&'static dyn GrowingList),
+    /// It is an array, whose length cannot change.
+    FixedList(&'static dyn HostList),
     /// It is a map or a set.
     Map(&'static dyn HostMap),
+}
+
+impl HostForm {
+    pub(crate) fn list(&self) -> Option<&'static dyn HostList> {
+        match *self {
+            Self::List(list) => Some(list),
+            Self::FixedList(list) => Some(list),
+            _ => None,
+        }
+    }
 }
 
 /// A host type, erased. Every `at` must point to a valid value of that type, which nothing
@@ -145,7 +230,7 @@ pub trait HostAccess: Sync {
     unsafe fn owned_bytes(&self, at: *const u8) -> usize;
 }
 
-/// A `Vec`, erased. As for [`HostAccess`], and every index must be in range.
+/// A `Vec` or an array, erased. As for [`HostAccess`], and every index must be in range.
 pub trait HostList: Sync {
     /// The elements' type.
     fn element(&self) -> &'static dyn HostAccess;
@@ -153,6 +238,10 @@ pub trait HostList: Sync {
     unsafe fn length(&self, at: *const u8) -> usize;
     /// An element's address.
     unsafe fn element_at(&self, at: *mut u8, index: usize) -> *mut u8;
+}
+
+/// A `Vec`, erased.
+pub trait GrowingList: HostList {
     /// Adds an element.
     unsafe fn push(&self, at: *mut u8, element: Opaque<'_>) -> Result<()>;
     /// Removes an element, and puts the last in its place.

@@ -3,6 +3,7 @@
 //! The layout is worked out once, because every call and every collection reads it. What needs the
 //! whole image, or is seldom needed, is filled in later.
 
+use bpvm_model::registry::CallerUse;
 use std::sync::{Arc, OnceLock};
 
 use bpvm_model::bytecode::{Effect, Flow};
@@ -37,6 +38,9 @@ pub struct Function {
     pub native: Option<NativeBody>,
     /// What the JIT has made of it.
     pub machine_code: MachineCode,
+    /// If it has bytecode and is a mod's, that mod's position in the registry.
+    pub mod_number: Option<usize>,
+    caller_use: Option<CallerUse>,
     /// Whether it overrides any.
     pub(crate) is_override: bool,
     is_method: bool,
@@ -92,6 +96,8 @@ impl Function {
             id,
             leaves: types.flat_map(|ty| registry.leaves(ty)).cloned().collect(),
             input_types: definition.inputs().map(|(ty, _)| ty).collect(),
+            mod_number: mod_number(registry, &definition),
+            caller_use: definition.caller_use(),
             is_empty: definition.flags.contains(FunctionFlags::EMPTY_BODY),
             is_override: !definition.overrides.is_empty(),
             is_method: definition.owner.is_some(),
@@ -141,7 +147,15 @@ impl Function {
         let first = usize::from(self.is_method);
         let mut given_back =
             self.written.iter().copied().chain(self.inputs.len()..self.buffer_slots());
-        given_back.any(|slot| !self.leaves[slot - first].is_scalar()).then_some(&self.leaves)
+        // A closure cannot tell an object from a parameter, so it is given only the result's.
+        let skipped = if self.native.is_some_and(|it| it.state.is_some()) {
+            self.inputs.len() - first
+        } else {
+            0
+        };
+        given_back
+            .any(|slot| !self.leaves[slot - first].is_scalar())
+            .then_some(&self.leaves[skipped..])
     }
 
     /// Where overrides of it are found, if it can have any.
@@ -158,6 +172,18 @@ impl Function {
     #[inline(always)]
     pub fn is_method(&self) -> bool {
         self.is_method
+    }
+
+    /// Whether its call of a native has to go through shared code, which tells the native where it is called from.
+    pub fn is_made_known_to(&self, callee: &Self) -> bool {
+        callee
+            .caller_use
+            .is_some_and(|usage| usage == CallerUse::Named || self.mod_number.is_some())
+    }
+
+    /// Whether its call of another function enters a mod, and so has to take that function's entry.
+    pub fn enters_mod_of(&self, callee: &Self) -> bool {
+        callee.mod_number.is_some() && callee.mod_number != self.mod_number
     }
 
     /// How many slots its buffer has.
@@ -193,7 +219,14 @@ impl Function {
         let location = self.code().map(|code| {
             let (line, column) = code.bytecode.positions[position];
             Location::new(code.bytecode.file.clone(), line, column)
+                .in_mod(self.definition.info.mod_name.clone())
         });
         StackEntry { function: self.name.clone(), location }
     }
+}
+
+pub(crate) fn mod_number(registry: &Registry, definition: &FunctionDefinition) -> Option<usize> {
+    let has_body =
+        !definition.flags.intersects(FunctionFlags::ABSTRACT | FunctionFlags::EMPTY_BODY);
+    registry.mods.get_index_of(definition.info.mod_name.as_ref().filter(|_| has_body)?)
 }

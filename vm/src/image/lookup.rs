@@ -72,8 +72,11 @@ pub(crate) fn try_find_global<Id>(
         |global: &Global| module.is_none_or(|module| registry.info(*global).module == module);
     let in_file = registry.globals_named(plain).filter(is_in_module).find_map(select);
     in_file.or_else(|| {
-        let mut candidates = in_modules(registry, name).filter_map(select);
-        candidates.next().filter(|_| candidates.next().is_none())
+        // What a bare name finds does not depend on which mods there are.
+        let mut fitting = in_modules(registry, name)
+            .filter(|global| registry.info(*global).mod_name.is_none())
+            .filter_map(select);
+        fitting.next().filter(|_| fitting.next().is_none())
     })
 }
 
@@ -93,11 +96,14 @@ pub(crate) fn find_global<Id>(
 ) -> Result<Id> {
     let registry = &image.registry;
     try_find_global(image, name, select).ok_or_else(|| {
-        let rivals = in_modules(registry, name).filter(|global| select(*global).is_some());
-        if let Some(first) = rivals.map(|global| registry.info(global).name.as_str()).min() {
+        let rivals: Vec<_> =
+            in_modules(registry, name).filter(|global| select(*global).is_some()).collect();
+        if let Some(first) = rivals.iter().map(|global| registry.info(*global).name.as_str()).min()
+        {
+            let owners = if rivals.len() > 1 { "several modules have" } else { "only a mod has" };
             return error!(
                 ErrorKind::NotFound,
-                "several modules have a {what} `{name}`: name one, as in `{first}`"
+                "{owners} a {what} `{name}`: name one, as in `{first}`"
             );
         }
         let others = registry.globals().filter(|global| select(*global).is_some());

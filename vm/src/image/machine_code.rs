@@ -31,6 +31,8 @@ pub struct NativeBody {
     pub reach: Reach,
     /// What tells a latent native that one of its waits has been cancelled.
     pub(crate) on_cancel: Option<usize>,
+    /// For a closure, the address of its state, which the caller of the direct entry leaves in the machine.
+    pub state: Option<usize>,
 }
 
 /// A function's machine code, written by the code generator and read by the VM.
@@ -42,11 +44,13 @@ pub struct MachineCode {
     pub(crate) rooting_entry: AtomicUsize,
     /// What those two are while there is no machine code.
     plain_entries: [usize; 2],
+    /// Whether it is a mod's. Its entry then counts that mod's steps, and stays in place when it is compiled.
+    pub(crate) is_gated: bool,
     /// What the code generator has made, or zero. `direct` and `entry` have the same, but for a
     /// function that is profiled.
     pub(crate) compiled_direct: AtomicUsize,
     pub(crate) compiled_entry: AtomicUsize,
-    /// Whether a call from the interpreter has to take `entry`: it is compiled, or profiled.
+    /// Whether a call from the interpreter has to take `entry`: it is compiled, profiled or gated.
     pub(crate) is_outside_interpreter: AtomicBool,
     /// One more than its index in the running profile, or zero.
     pub(crate) profile_number: AtomicU32,
@@ -64,7 +68,7 @@ struct Details {
 }
 
 impl MachineCode {
-    pub(crate) fn new(entry: usize, rooting_entry: usize) -> Self {
+    pub(crate) fn new(entry: usize, rooting_entry: usize, is_gated: bool) -> Self {
         Self {
             direct: AtomicUsize::new(0),
             entry: AtomicUsize::new(entry),
@@ -72,7 +76,8 @@ impl MachineCode {
             plain_entries: [entry, rooting_entry],
             compiled_direct: AtomicUsize::new(0),
             compiled_entry: AtomicUsize::new(0),
-            is_outside_interpreter: AtomicBool::new(false),
+            is_gated,
+            is_outside_interpreter: AtomicBool::new(is_gated),
             profile_number: AtomicU32::new(0),
             heat: AtomicU32::new(0),
             details: Mutex::default(),
@@ -136,6 +141,11 @@ impl MachineCode {
         }
     }
 
+    /// Whether the whole function has been compiled.
+    pub fn has_entry(&self) -> bool {
+        self.compiled_entry.load(Ordering::Acquire) != 0
+    }
+
     /// Records why the function stays interpreted.
     pub fn refuse(&self, reason: String) {
         self.details().refusal = Some(reason);
@@ -146,13 +156,14 @@ impl MachineCode {
         self.is_outside_interpreter.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn forget(&self) {
+    /// Takes its machine code out of use, and lets it warm up afresh. None of that code may be running.
+    pub fn forget(&self) {
         self.direct.store(0, Ordering::Relaxed);
         self.entry.store(self.plain_entries[0], Ordering::Relaxed);
         self.rooting_entry.store(self.plain_entries[1], Ordering::Relaxed);
         self.compiled_direct.store(0, Ordering::Relaxed);
         self.compiled_entry.store(0, Ordering::Relaxed);
-        self.is_outside_interpreter.store(false, Ordering::Relaxed);
+        self.is_outside_interpreter.store(self.is_gated, Ordering::Relaxed);
         self.profile_number.store(0, Ordering::Relaxed);
         self.heat.store(0, Ordering::Relaxed);
         *self.details() = Details::default();

@@ -10,7 +10,6 @@ mod divisor;
 mod erased;
 mod function;
 mod interfaces;
-mod linked;
 mod lookup;
 mod machine_code;
 mod object_layout;
@@ -32,13 +31,15 @@ pub use class::{FlatSlice, LinkedClass, VirtualSlot};
 pub use code::{CallSite, Code, Link};
 pub(crate) use code::{Op, Operands};
 pub(crate) use divisor::Divisor;
+pub(crate) use erased::Linked;
 pub(crate) use erased::{
-    Copied, HostAccess, HostList, HostMap, InSlot, Opaque, Revive, Scalar, Store, Unreflected,
+    Copied, GrowingList, HostAccess, HostList, HostMap, InSlot, Opaque, Revive, Scalar, Store,
+    Unreflected,
 };
 pub use erased::{HostForm, HostScalar, NativeClass, NativeInstance, Treatment};
 pub use function::Function;
+pub(crate) use function::mod_number;
 pub use interfaces::InterfaceBlock;
-pub(crate) use linked::Linked;
 pub(crate) use lookup::{find_global, try_find_global};
 pub(crate) use machine_code::MachineCode;
 pub use machine_code::{NativeBody, Reach};

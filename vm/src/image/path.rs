@@ -8,8 +8,8 @@ use bpvm_model::types::{SLOT_BYTES, SlotKind, Type};
 
 use super::Image;
 use super::cell_layout::{CellLayout, Layouts};
+use super::erased::Linked;
 use super::erased::{HostAccess, HostForm, HostList, HostMap, HostScalar};
-use super::linked::Linked;
 
 /// A linked [`Place`].
 pub struct Path {
@@ -32,6 +32,15 @@ pub struct Path {
     pub(crate) ty: Type,
     /// The layout of the value at the end, if it is a container.
     pub(crate) layout: Option<Linked<CellLayout>>,
+    pub(crate) conversion: Option<Box<Conversion>>,
+}
+
+/// A host value that a path leads into, although it can only be converted whole. The rest of the path is walked in a copy.
+pub(crate) struct Conversion {
+    /// How many hops lead to it.
+    pub hops: usize,
+    pub access: &'static dyn HostAccess,
+    pub ty: Type,
 }
 
 /// A way into a container.
@@ -50,6 +59,8 @@ pub enum Hop {
     HostElement(Register, &'static dyn HostList),
     /// A value of a host's map, by key and key type.
     HostEntry(Register, Type, &'static dyn HostMap),
+    /// The copy of the path's conversion.
+    Converted,
 }
 
 /// How the value at the end of a path is stored.
@@ -111,7 +122,13 @@ impl Path {
             is_watched || matches!(place.root, PlaceRoot::Property(..)) && registry.is_traced(ty);
         let mut hops = Vec::<(Hop, i32)>::new();
         let mut is_packed = false;
+        let mut conversion = None;
         for step in &place.steps {
+            if let Some(access) = host.take_if(|it| matches!(it.form(), HostForm::Whole)) {
+                conversion =
+                    Some(Box::new(Conversion { hops: hops.len(), access, ty: ty.clone() }));
+                hops.push((Hop::Converted, 0));
+            }
             let form = host.map(HostAccess::form);
             let last_offset = hops.last_mut().map_or(&mut offset, |(_, offset)| offset);
             match (*step, ty, form) {
@@ -119,7 +136,7 @@ impl Path {
                     let fields = &registry[*id].fields;
                     let index = usize::from(index);
                     let mut bytes = registry.field_offset(fields, index) * SLOT_BYTES;
-                    if let Some(HostForm::Struct(fields)) = form {
+                    if let Some(HostForm::Struct(fields) | HostForm::PartialStruct(fields)) = form {
                         bytes = fields[index].0;
                         host = Some(fields[index].1);
                     }
@@ -133,7 +150,9 @@ impl Path {
                     ty = element;
                     is_packed = stride == 1;
                 }
-                (Step::Index(index), Type::Array(element), Some(HostForm::List(list))) => {
+                (Step::Index(index), Type::Array(element), Some(form))
+                    if let Some(list) = form.list() =>
+                {
                     hops.push((Hop::HostElement(index, list), 0));
                     ty = element;
                     host = Some(list.element());
@@ -179,6 +198,7 @@ impl Path {
             ends_at_key: matches!(place.steps.last(), Some(Step::Key(_))),
             layout: is_container.then(|| layouts.of(registry, ty)),
             ty: ty.clone(),
+            conversion,
         }
     }
 }

@@ -79,6 +79,7 @@ pub enum Shape {
     Rust(TypeId),
     /// A struct or an enum that a script has defined. No Rust type fits it.
     Script,
+    Optional(Box<Shape>),
     Array(Box<Shape>),
     Set(Box<Shape>),
     Map(Box<(Shape, Shape)>),
@@ -102,6 +103,8 @@ impl Shape {
             Type::Class(_) => Self::Class,
             Type::Delegate(_) => Self::Delegate,
             Type::Enum(id) => defined(Global::Enum(*id)),
+            _ if let Some(inner) = registry.inside_optional(ty) => Self::Optional(of(inner).into()),
+            _ if let Some(id) = registry.enum_of(ty) => defined(Global::Enum(id)),
             Type::Struct(id) => defined(Global::Struct(*id)),
             Type::Array(element) => Self::Array(of(element).into()),
             Type::Set(element) => Self::Set(of(element).into()),

@@ -7,8 +7,8 @@ use bpvm_model::types::ClassId;
 
 use super::Image;
 use super::class::VirtualSlot;
+use super::erased::Linked;
 use super::function::Function;
-use super::linked::Linked;
 
 /// All that a call from the host usually needs to know of its function, worked out beforehand.
 #[derive(Clone, Copy)]

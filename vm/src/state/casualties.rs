@@ -1,6 +1,7 @@
 //! What cannot live through a reload. It ends first, under the code that it was made for, so that
 //! its `EndPlay` and its `defer` blocks run.
 
+use super::codec::{CLASS_IS_GONE, COMPONENT_IS_GONE, WAIT_IS_LOST};
 use bpvm_model::bytecode::KeptValue;
 use bpvm_model::error::{Error, Result};
 use bpvm_model::types::Type;
@@ -46,7 +47,7 @@ impl Casualties {
                     found.find_components(machine, catalog, matching, object, successor)
                 }
                 None if object.is_valid() => {
-                    found.objects.push((object, "the class is gone, abstract, or on another Rust class, so its objects were destroyed"));
+                    found.objects.push((object, CLASS_IS_GONE));
                 }
                 None => {}
             }
@@ -89,10 +90,7 @@ impl Casualties {
             if wanted.is_none() || wanted != class {
                 self.components.push((owner, old.offset));
                 let is_listed = class.is_none() || !component.is_valid();
-                self.objects.extend((!is_listed).then_some((
-                    component,
-                    "its owner has no such component any more, so it was destroyed",
-                )));
+                self.objects.extend((!is_listed).then_some((component, COMPONENT_IS_GONE)));
             }
         }
     }
@@ -135,8 +133,7 @@ impl Casualties {
             if waits.lineage(index).skip(1).any(|it| lost.contains(&it)) {
                 continue;
             }
-            let mut message =
-                "its wait does not match the new code, so it was cancelled".to_owned();
+            let mut message = WAIT_IS_LOST.to_owned();
             if task != index && can_restart {
                 message += " and called again";
             } else if task != index {

@@ -9,6 +9,7 @@ mod codec;
 mod hash;
 mod host_fields;
 mod json;
+mod migrate;
 mod reload;
 mod restore;
 mod save;
@@ -23,3 +24,5 @@ pub use save::{Loaded, MAX_SAVE_BYTES};
 pub(crate) use save::{check_size, load_game, save_game};
 pub use snapshot::Snapshot;
 pub(crate) use snapshot::Snapshots;
+
+pub use migrate::Losses;

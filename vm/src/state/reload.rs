@@ -1,11 +1,13 @@
 //! Replacing all scripts under a running world. The world is written as for a snapshot, and read
 //! back into the new classes; each Rust struct then moves over as it is.
 
+use crate::image::Image;
 use bpvm_model::bytecode::Program;
 use bpvm_model::error::{ErrorKind, Result, error, guarded};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::handle::Obj;
 use bpvm_model::registry::Registry;
+use bpvm_model::types::ClassId;
 use bpvm_platform::with_stack;
 use foldhash::HashMap;
 
@@ -61,6 +63,8 @@ struct Departure {
     migrants: Vec<Migrant>,
     /// For each old class, its number in the schema, and its components' positions and offsets.
     classes: Vec<(usize, Vec<(usize, i32)>)>,
+    /// For each old class, the offsets of the properties whose defaults were a config file's.
+    configured: Vec<Vec<i32>>,
 }
 
 /// No call may be under way. After an error the old scripts are in place.
@@ -237,7 +241,14 @@ fn depart(machine: &mut Machine, matching: &Matching, catalog: &mut Catalog) -> 
         encoder.members(migrant.old, migrant.template)?;
     }
     let (body, numberings) = encoder.finish();
-    Ok(Departure { body, numberings, migrants, classes })
+    let configured = image.registry.class_ids().map(|id| configured_offsets(&image, id)).collect();
+    Ok(Departure { body, numberings, migrants, classes, configured })
+}
+
+fn configured_offsets(image: &Image, class: ClassId) -> Vec<i32> {
+    let registry = &image.registry;
+    let all = registry.lineage(class).filter_map(|it| registry.configured.get(&it)).flatten();
+    all.map(|(path, _)| image.offset(path[0])).collect()
 }
 
 /// The new population as it is built. The new edition is in place.
@@ -310,7 +321,7 @@ impl Arrival<'_> {
         let mut decoder = Decoder::new(machine, self.matching, Input::new(body), mismatches);
         decoder.objects = objects.clone();
         decoder.stale_objects = &numberings[0].stale;
-        decoder.all_waits(&numberings[1])?;
+        decoder.all_waits::<false>(&numberings[1])?;
         decoder.machine.population.waits.count = self.old.waits.count;
         for it in migrants.iter().filter(|it| it.template.is_some()) {
             decoder.members(it.number, successor(it.old))?;
@@ -337,7 +348,14 @@ impl Arrival<'_> {
                 && found.class.memory.rust_types == old.class().memory.rust_types
             {
                 let new = machine.defaults(&found.class);
-                for field in StructField::all(&found.class) {
+                let configured = [
+                    &self.departure.configured[old_class.index()][..],
+                    &configured_offsets(machine.image(), found.class.id),
+                ]
+                .concat();
+                for field in StructField::all(&found.class)
+                    .filter(|field| !configured.contains(&field.offset()))
+                {
                     field.copy(old, new);
                 }
             }

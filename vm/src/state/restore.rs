@@ -3,6 +3,11 @@
 //! The snapshot is read into a second population, which takes the place of the first only if all
 //! went well. Even one from memory is checked as if it were a file.
 
+use super::codec::{CLASS_IS_GONE, ClassMatch, MismatchKind};
+use super::migrate::{Misfits, can_succeed};
+use super::structs::start_as;
+use bpvm_model::handle::Obj;
+use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError};
 
 use bpvm_model::error::{ErrorKind, Result, error, guarded};
@@ -16,6 +21,9 @@ use super::structs::{Survivors, discard, put_clone, swap_kept_fields};
 use crate::exec::{Machine, Population, Random};
 use crate::heap::{ObjectRef, ObjectState, Objects, Pace};
 
+/// In a migration, a shared value is read again for each type that it has to become.
+const MOST_READINGS: usize = 16;
+
 /// What is set only once nothing can fail.
 struct Remainder {
     random: Random,
@@ -23,17 +31,21 @@ struct Remainder {
     held: Vec<ObjectRef>,
     pace: Pace,
     limit_faults: u64,
+    stopped_mods: BTreeSet<Arc<str>>,
+    misfits: Misfits,
 }
 
 /// The objects that were there before the restore.
 struct Old<'a> {
     objects: &'a mut Objects,
     survivors: &'a mut Survivors,
+    /// In a migration, the new objects that were parts of what is gone.
+    orphans: &'a mut Vec<ObjectRef>,
 }
 
 impl Decoder<'_> {
     /// Makes the objects, and gives those that have members to read, with their old classes.
-    fn headers(
+    fn headers<const MIGRATES: bool>(
         &mut self,
         numbering: &Numbering,
         old: Old<'_>,
@@ -63,7 +75,13 @@ impl Decoder<'_> {
             }
             let is_template = number == ObjectRef::TEMPLATE;
             let is_usable = state != ObjectState::Dead;
-            if let Some(found) = &self.matching.classes[class] {
+            let fits = |found: &&ClassMatch| {
+                !MIGRATES
+                    || is_template
+                    || !is_usable
+                    || can_succeed(&self.matching.schema.classes[class], &found.class)
+            };
+            if let Some(found) = self.matching.classes[class].as_ref().filter(fits) {
                 let may_be = if is_template {
                     state == ObjectState::Alive
                 } else {
@@ -89,7 +107,14 @@ impl Decoder<'_> {
                 if is_usable {
                     usable.push((class, Some(object)));
                 }
-            } else if is_template {
+            } else if is_template || MIGRATES {
+                if !is_template && state == ObjectState::Alive {
+                    self.mismatches.add(
+                        MismatchKind::Object,
+                        format_args!("{:.150}", self.matching.schema.classes[class].label.name),
+                        CLASS_IS_GONE,
+                    );
+                }
                 usable.extend(is_usable.then_some((class, None)));
             } else {
                 let name = &self.matching.schema.classes[class].label.name;
@@ -106,15 +131,22 @@ impl Decoder<'_> {
         for (part, outer) in parts {
             if let Some(part) = self.objects[part] {
                 part.set_outer(self.objects[outer]);
+                if MIGRATES && self.objects[outer].is_none() {
+                    old.orphans.push(part);
+                }
             }
         }
         Ok(usable)
     }
 
     fn object_list(&mut self) -> Result<Vec<ObjectRef>> {
-        (0..self.input.count()?)
-            .map(|_| self.any_object()?.ok_or_else(|| damaged("an object is missing")))
-            .collect()
+        let mut objects = Vec::new();
+        for _ in 0..self.input.count()? {
+            let object = self.any_object()?;
+            require(object.is_some() || !self.matching.policy.must_fit, "an object is missing")?;
+            objects.extend(object);
+        }
+        Ok(objects)
     }
 
     fn remainder(&mut self, held: Vec<ObjectRef>) -> Result<Remainder> {
@@ -145,7 +177,21 @@ impl Decoder<'_> {
                 .min(self.machine.budget.limits().heap_bytes.min(usize::MAX / 4)),
         };
         let limit_faults = self.input.index(i64::MAX as usize)? as u64;
-        self.input.finish().map(|()| Remainder { random, held, pace, limit_faults })
+        let mut stopped_mods = BTreeSet::new();
+        while !self.input.rest().is_empty() {
+            let name = self.input.text()?;
+            let found = self.machine.image().registry.mods.get_key_value(name);
+            require(found.is_some() || !self.matching.policy.must_fit, "a mod is missing")?;
+            stopped_mods.extend(found.map(|(name, _)| name.clone()));
+        }
+        Ok(Remainder {
+            random,
+            held,
+            pace,
+            limit_faults,
+            stopped_mods,
+            misfits: Misfits::default(),
+        })
     }
 }
 
@@ -176,7 +222,7 @@ impl Snapshots {
         if snapshot.fingerprint != self.fingerprint {
             return Err(error!(
                 ErrorKind::Incompatible,
-                "the snapshot was made from other scripts"
+                "the snapshot was made from other scripts, mods or config files: migrate it to load it all the same"
             ));
         }
         machine.finish_collection();
@@ -187,39 +233,53 @@ impl Snapshots {
             Matching::new(machine, snapshot.schema.clone(), SNAPSHOT_POLICY).into()
         }));
 
-        let is_own =
-            snapshot.family.as_ref().is_some_and(|it| Arc::ptr_eq(it, &machine.image().family));
-        let mut spent = spent_generations(&machine.population);
-        let renumbered = (!is_own)
-            .then(|| [0, 1].map(|table| snapshot.numberings[table].renumbered(&mut spent[table])));
-        let numberings = renumbered.as_ref().unwrap_or(&snapshot.numberings);
-        let mut other = vacant_population(numberings, spent, machine.image().classes.len());
-
-        let room = machine.budget.limits().heap_bytes;
-        let (pace, limit_faults) = machine.with_collector_suspended(room, |machine| {
-            machine.swap_population(&mut other);
-            let mut survivors = Survivors::for_table(&other.objects);
-            let old = Old { objects: &mut other.objects, survivors: &mut survivors };
-            let outcome = guarded(|| {
-                read_population(machine, snapshot, matching, constants, numberings, old)
-            });
-            match &outcome {
-                Ok(remainder) => take_over(machine, &other, remainder, is_own),
-                Err(_) => {
-                    machine.swap_population(&mut other);
-                    survivors.undo(&mut machine.population.objects, &mut other.objects);
-                }
-            }
-            discard(machine, other, &survivors);
-            outcome.map(|remainder| (remainder.pace, remainder.limit_faults))
-        })?;
-        machine.budget.set_limit_fault_count(limit_faults);
-        machine.set_pace(pace);
-        Ok(())
+        replace_population::<false>(machine, snapshot, matching, constants).map(drop)
     }
 }
 
-fn read_population(
+/// If it `MIGRATES`, what does not fit is left out. Otherwise that is an error.
+pub(super) fn replace_population<const MIGRATES: bool>(
+    machine: &mut Machine,
+    snapshot: &Contents,
+    matching: &Matching,
+    constants: Arc<ConstantCells>,
+) -> Result<Misfits> {
+    let is_own =
+        snapshot.family.as_ref().is_some_and(|it| Arc::ptr_eq(it, &machine.image().family));
+    let mut spent = spent_generations(&machine.population);
+    let renumbered = (!is_own)
+        .then(|| [0, 1].map(|table| snapshot.numberings[table].renumbered(&mut spent[table])));
+    let numberings = renumbered.as_ref().unwrap_or(&snapshot.numberings);
+    let mut other = vacant_population(numberings, spent, machine.image().classes.len());
+
+    let room = machine.budget.limits().heap_bytes;
+    let (pace, limit_faults, misfits) = machine.with_collector_suspended(room, |machine| {
+        machine.swap_population(&mut other);
+        let mut survivors = Survivors::for_table(&other.objects);
+        let old = Old {
+            objects: &mut other.objects,
+            survivors: &mut survivors,
+            orphans: &mut Vec::new(),
+        };
+        let outcome = guarded(|| {
+            read_population::<MIGRATES>(machine, snapshot, matching, constants, numberings, old)
+        });
+        match &outcome {
+            Ok(remainder) => take_over(machine, &other, remainder, is_own),
+            Err(_) => {
+                machine.swap_population(&mut other);
+                survivors.undo(&mut machine.population.objects, &mut other.objects);
+            }
+        }
+        discard(machine, other, &survivors);
+        outcome.map(|remainder| (remainder.pace, remainder.limit_faults, remainder.misfits))
+    })?;
+    machine.budget.set_limit_fault_count(limit_faults);
+    machine.set_pace(pace);
+    Ok(misfits)
+}
+
+fn read_population<const MIGRATES: bool>(
     machine: &mut Machine,
     snapshot: &Contents,
     matching: &Matching,
@@ -231,24 +291,48 @@ fn read_population(
     let mut decoder = Decoder::new(machine, matching, Input::new(&snapshot.body), &mut mismatches);
     decoder.constants = constants;
     decoder.stale_objects = &numberings[0].stale;
-    let usable = decoder.headers(&numberings[0], old)?;
+    if MIGRATES {
+        decoder.bytes_to_reread = snapshot.body.len().saturating_mul(MOST_READINGS);
+    }
+    let Old { objects, survivors, orphans } = old;
+    let usable =
+        decoder.headers::<MIGRATES>(&numberings[0], Old { objects, survivors, orphans })?;
     let held = decoder.object_list()?;
-    decoder.all_waits(&numberings[1])?;
+    decoder.all_waits::<MIGRATES>(&numberings[1])?;
     let mut owners = Vec::new();
-    for (class, object) in usable {
-        let Some(object) = object else {
-            decoder.members(class, None)?;
-            continue;
-        };
-        decoder.whole_object(class, object)?;
-        if !object.class().memory.components.is_empty() {
-            owners.push(object);
+    if MIGRATES {
+        orphans.extend(decoder.migrated_members(&usable, start_as)?);
+        owners.extend(usable.iter().filter_map(|it| it.1));
+    } else {
+        for (class, object) in usable {
+            let Some(object) = object else {
+                decoder.members(class, None)?;
+                continue;
+            };
+            decoder.whole_object(class, object)?;
+            if !object.class().memory.components.is_empty() {
+                owners.push(object);
+            }
         }
     }
-    let remainder = decoder.remainder(held)?;
+    let mut remainder = decoder.remainder(held)?;
+    let lost_waits = std::mem::take(&mut decoder.lost_waits);
     drop(decoder);
+    let orphans = orphans
+        .iter()
+        .filter(|it| !it.is_template())
+        .map(|it| Obj::from_key(machine.key_of(*it)))
+        .collect();
+    remainder.misfits = Misfits { mismatches, orphans, lost_waits };
     check_components(machine, &owners)?;
     machine.population.objects.set_free(&numberings[0].free);
+    if MIGRATES {
+        for index in numberings[0].used() {
+            if machine.population.objects.at(index).is_none() {
+                machine.population.objects.vacate(index as u32);
+            }
+        }
+    }
     // For the natives that the snapshot's VM did not have.
     machine.make_default_objects(machine.linked_image().registry.class_ids())?;
 
@@ -279,6 +363,7 @@ fn check_components(machine: &Machine, owners: &[ObjectRef]) -> Result<()> {
 
 fn take_over(machine: &mut Machine, old: &Population, remainder: &Remainder, is_own: bool) {
     machine.random = remainder.random;
+    machine.shares.stopped.clone_from(&remainder.stopped_mods);
     machine.roots.move_to(&old.objects, &machine.population.objects);
     for &object in remainder.held.iter().filter(|_| !is_own) {
         machine.roots.hold_until_claimed(object);

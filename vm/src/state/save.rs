@@ -1,7 +1,7 @@
 //! Save games: one object, and the plain objects that it reaches.
 //!
 //! Objects are named by their place in the file, so a save game means the same in any VM. Loading
-//! makes new objects, and changes none that are there.
+//! makes new objects, and changes none that are there unless it is given one.
 
 use std::cell::RefCell;
 
@@ -165,8 +165,13 @@ impl Reached {
 }
 
 impl Decoder<'_> {
-    /// `made` gets the objects that are not components. Does nothing if the first cannot be made.
-    fn load_objects(&mut self, headers: &[Header], made: &mut Vec<ObjectRef>) -> Result<()> {
+    /// `made` gets the objects that are not components. A `target` stands for the first, and nothing is done if that cannot be made.
+    fn load_objects(
+        &mut self,
+        headers: &[Header],
+        target: Option<ObjectRef>,
+        made: &mut Vec<ObjectRef>,
+    ) -> Result<()> {
         let registry = &self.machine.linked_image().registry;
         for (index, header) in headers.iter().enumerate() {
             let name = &self.matching.schema.classes[header.class].label.name;
@@ -179,6 +184,19 @@ impl Decoder<'_> {
             });
             let outer = header.outer.and_then(|outer| self.objects[outer]);
             self.objects[index] = match (class, header.outer.zip(header.component)) {
+                _ if index == 0
+                    && let Some(target) = target =>
+                {
+                    if class != Some(target.class()) {
+                        let wanted = target.class();
+                        return Err(error!(
+                            ErrorKind::WrongClass,
+                            "the properties were saved from a `{name:.200}`, and this is a `{}`",
+                            wanted.name()
+                        ));
+                    }
+                    Some(target)
+                }
                 (_, Some((owner, property))) => {
                     let place = self.matching.classes[headers[owner].class]
                         .as_ref()
@@ -190,7 +208,7 @@ impl Decoder<'_> {
                         self.removed_components.insert(index);
                         continue;
                     };
-                    Some(component).filter(|it| Some(it.class()) == class)
+                    Some(component).filter(|it| Some(it.class()) == class && it.is_valid())
                 }
                 (Some(class), None) => {
                     self.machine.charge(1)?;
@@ -244,7 +262,12 @@ pub(crate) fn save_game(machine: &mut Machine, root: ObjectRef) -> Result<Vec<u8
     check_size(bytes.len()).map(|()| bytes)
 }
 
-pub(crate) fn load_game(machine: &mut Machine, bytes: &[u8]) -> Result<Loaded> {
+/// With a `target`, which must be rooted and valid, the first object is read into that.
+pub(crate) fn load_game(
+    machine: &mut Machine,
+    bytes: &[u8],
+    target: Option<ObjectRef>,
+) -> Result<Loaded> {
     let mut input = FORMAT.open(bytes)?;
     let schema = Schema::read(&mut input)?;
     require(schema.functions.is_empty(), "it names functions")?;
@@ -262,7 +285,7 @@ pub(crate) fn load_game(machine: &mut Machine, bytes: &[u8]) -> Result<Loaded> {
     decoder.input = input;
 
     let mut made = Vec::new();
-    let outcome = decoder.load_objects(&headers, &mut made);
+    let outcome = decoder.load_objects(&headers, target, &mut made);
     let objects = std::mem::take(&mut decoder.objects);
     drop(decoder);
     let outcome = outcome.and_then(|()| machine.finish_loading(&made, &objects));

@@ -60,6 +60,7 @@ impl Snapshot {
         Ok(FORMAT.seal(|output| {
             output.bits(self.0.fingerprint);
             self.0.schema.write(output);
+            self.0.schema.write_statements(output);
             for numbering in &self.0.numberings {
                 numbering.write(output);
             }
@@ -70,9 +71,14 @@ impl Snapshot {
     /// Reads what [`to_bytes`](Self::to_bytes) has written. Restoring it makes the remaining checks.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let input = &mut FORMAT.open(bytes)?;
+        let fingerprint = input.bits()?;
+        let mut schema = Schema::read(input)?;
+        if Format::version_of(bytes) > 1 {
+            schema.read_statements(input)?;
+        }
         Ok(Self(Arc::new(Contents {
-            fingerprint: input.bits()?,
-            schema: Schema::read(input)?.into(),
+            fingerprint,
+            schema: schema.into(),
             numberings: [Numbering::read(input)?, Numbering::read(input)?],
             body: input.rest().to_vec(),
             family: None,
@@ -115,9 +121,8 @@ impl Cache {
 }
 
 impl Snapshots {
-    /// Adds the hash of one script's text to the fingerprint. The order does not matter.
-    pub fn add_source(&mut self, hash: u64) {
-        self.fingerprint = self.fingerprint.wrapping_add(hash);
+    pub fn set_fingerprint(&mut self, fingerprint: u64) {
+        self.fingerprint = fingerprint;
     }
 
     /// The cache, which is emptied first if anything has been loaded since it was filled.
@@ -158,6 +163,10 @@ impl Snapshots {
                 encoder.output.count(count);
             }
             encoder.output.number(limit_faults);
+            // The first format ends here, and so does the second if no mod has been stopped.
+            for name in &encoder.machine.shares.stopped {
+                encoder.output.text(name);
+            }
             (contents.body, contents.numberings) = encoder.finish();
             cache.body_bytes = contents.body.len();
             Ok(contents)

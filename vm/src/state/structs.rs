@@ -206,6 +206,10 @@ impl StructField {
         Some(Self { field: image.host_field(property)?, rust_type: class.memory.native.rust_type })
     }
 
+    pub fn offset(self) -> i32 {
+        self.field.offset as i32
+    }
+
     /// Its address in an object. No call may be under way, so nothing borrows it.
     fn address(self, object: ObjectRef) -> *mut u8 {
         assert!(object.is_usable() && object.class().memory.native.rust_type == self.rust_type);
@@ -273,6 +277,25 @@ impl Transplants {
             new.clear_component_at(*offset);
         }
         Ok(new)
+    }
+}
+
+/// Gives an object that has just been made the properties of a default object of its class, but no components.
+pub(super) fn start_as(template: ObjectRef, object: ObjectRef) {
+    let class = object.class();
+    assert!(
+        template.class() == class
+            && template.is_usable()
+            && object.is_usable()
+            && template != object
+    );
+    // SAFETY: both are of one class. Counts that the object held would only be leaked.
+    unsafe { copy_defaults(template, object) };
+    for offset in &class.memory.components {
+        object.clear_component_at(*offset);
+    }
+    for field in StructField::all(&class) {
+        field.copy(template, object);
     }
 }
 

@@ -3,9 +3,10 @@
 use std::hint::black_box;
 
 use bpvm::glam::Vec3;
-use bpvm::{Actor, Delegate, Gameplay, Name, Obj, Ref, Vm};
+use bpvm::{Actor, Contexts, Delegate, Gameplay, Name, Obj, Ref, Vm};
 use bpvm_bench_common::{Failure, Operation, repeated};
 
+use super::lent::{Turn, Vitals};
 use super::natives::{Blow, Body, BodyEvents, Element, Rules};
 
 const LINE: &str = "halt, who goes there";
@@ -126,7 +127,8 @@ pub fn into_rust(mut vm: Vm, name: &str) -> Result<Option<Operation>, Failure> {
     let Ok(function) = vm.class_of(soldier)?.find_function(&function) else { return Ok(None) };
     let run = function.typed::<(usize,), f64>()?;
     Ok(Some(Box::new(move |count| {
-        let rules = &mut Rules { bonus: 3 };
-        Ok(vm.with_context(rules, |runtime| run.call(runtime, soldier, (count,)))?)
+        let mut turn = Turn { luck: &1, vitals: &mut [Vitals::default(); 2] };
+        let contexts = &mut Contexts::new().with(&Rules { bonus: 3 }).with_borrows(&mut turn);
+        Ok(vm.with_contexts(contexts, |runtime| run.call(runtime, soldier, (count,)))?)
     })))
 }

@@ -1,6 +1,7 @@
 //! Single operations with the types that games use. The same loops are timed and counted.
 
 mod calls;
+mod lent;
 mod natives;
 mod world;
 
@@ -13,7 +14,7 @@ pub fn prepare(tier: Tier, row: &str) -> Result<Option<Operation>, Failure> {
     if let Some(function) = row.strip_prefix("language_") {
         return language(builder.build()?, function).map(Some);
     }
-    let mut vm = builder.register::<natives::Body>().build()?;
+    let mut vm = builder.register::<natives::Body>().module(lent::module()).build()?;
     vm.load_source("operations.bp", &read_program("bp", "operations")?)?;
     match row.split_once('_') {
         Some(("call", name)) => calls::into_script(vm, name),

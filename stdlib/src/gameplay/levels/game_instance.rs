@@ -61,8 +61,12 @@ impl GameInstance {
 
     /// The one concrete class below `base` that no other inherits from.
     fn only_class(runtime: &Runtime, base: &UClass) -> Result<Class> {
-        let is_candidate =
-            |class: &UClass| class.is_a(base) && !class.flags().contains(ClassFlags::ABSTRACT);
+        // A mod does not get to be the game's instance by declaring a class.
+        let is_candidate = |class: &UClass| {
+            class.is_a(base)
+                && !class.flags().contains(ClassFlags::ABSTRACT)
+                && class.mod_name().is_none()
+        };
         let all: Vec<_> = runtime.classes().filter(is_candidate).collect();
         let mut last =
             all.iter().filter(|class| !all.iter().any(|it| it != *class && it.is_a(class)));

@@ -4,6 +4,7 @@
 //! code that it ends is running.
 
 use super::subsystem::Subsystem;
+use super::world_settings::WorldSettings;
 use bpvm::{Class, Obj, Result, Runtime, Stored, UClass, ufunctions};
 
 use super::game_instance::GameInstance;
@@ -28,6 +29,9 @@ pub struct LevelScript {
     /// The rules that it is played by, when it is opened; `none` for a plain `GameMode`.
     #[uproperty]
     pub game_mode_class: Option<Class<GameMode>>,
+    /// The settings that it is opened with; `none` for plain ones.
+    #[uproperty]
+    pub world_settings_class: Option<Class<WorldSettings>>,
 }
 
 #[ufunctions]
@@ -54,7 +58,7 @@ impl LevelScript {
 
     /// Adds a level's actors to the world at once, unless it is loaded, and gives its script.
     #[ufunction]
-    fn load_sublevel(
+    pub(super) fn load_sublevel(
         runtime: &mut Runtime,
         #[uparam(types_result)] level: Class<Self>,
     ) -> Result<Obj<Self>> {
@@ -144,6 +148,9 @@ fn destroy_actors(
 fn turn_to_end(runtime: &Runtime, actor: Obj) -> u8 {
     let is_rules = runtime.try_cast::<GameMode>(actor).is_some()
         || runtime.try_cast::<GameState>(actor).is_some();
+    if runtime.try_cast::<WorldSettings>(actor).is_some() {
+        return 3;
+    }
     if is_rules { 2 } else { runtime.try_cast::<LevelScript>(actor).is_some().into() }
 }
 
@@ -179,7 +186,7 @@ impl Levels {
         self.sublevels.iter().rev().map(|(_, script)| *script).chain(self.open)
     }
 
-    fn find_sublevel(
+    pub(super) fn find_sublevel(
         runtime: &mut Runtime,
         class: Class<LevelScript>,
     ) -> Result<Option<Obj<LevelScript>>> {
@@ -249,12 +256,14 @@ impl Levels {
             !object.is_some_and(|object| outlasts_levels(runtime, instance, object))
         };
         cancel_tasks(runtime, ends_with_level)?;
-        // The level and then its rules go last, so that the others' `EndPlay` can still use them.
-        for last_turn in 0..3 {
+        // The level, its rules and its settings go last, so that the others' `EndPlay` can still use them.
+        let last = 2 + u8::from(WorldSettings::are_spawned(runtime)?);
+        for last_turn in 0..=last {
             destroy_actors(runtime, |runtime, actor| {
-                actor.is_some_and(|it| turn_to_end(runtime, it) <= last_turn)
+                actor.is_some_and(|it| last_turn == last || turn_to_end(runtime, it) <= last_turn)
             })?;
         }
+        super::streaming::Streaming::forget_ended(runtime)?;
         cancel_tasks(runtime, ends_with_level)?;
         let instance = World::of(runtime)?.instance;
         let is_lasting = |runtime: &mut Runtime, object| outlasts_levels(runtime, instance, object);
@@ -272,7 +281,15 @@ impl Levels {
 
     fn open(runtime: &mut Runtime, level: Class<LevelScript>) -> Result<()> {
         let defaults = runtime.cast::<LevelScript>(runtime.default_object(level)?)?;
-        let mode = class_or_base(runtime, runtime.get(defaults)?.game_mode_class)?;
+        let LevelScript { mut game_mode_class, world_settings_class, .. } =
+            *runtime.get(defaults)?;
+        if world_settings_class.is_some() || WorldSettings::are_changed(runtime)? {
+            let settings = WorldSettings::spawn(runtime, world_settings_class);
+            let settings = runtime.report(settings)?.and_then(|it| runtime.get_valid(it));
+            game_mode_class =
+                game_mode_class.or(settings.and_then(|it| it.default_game_mode_class));
+        }
+        let mode = class_or_base(runtime, game_mode_class)?;
         let spawned = Actor::spawn::<GameMode>(runtime, mode, |_, _| Ok(()));
         runtime.report(spawned)?;
         Actor::spawn(runtime, level, |runtime, script| {

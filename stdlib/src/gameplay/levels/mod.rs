@@ -4,4 +4,6 @@
 
 pub mod game_instance;
 pub mod level;
+pub mod streaming;
 pub mod subsystem;
+pub mod world_settings;

@@ -2,4 +2,5 @@
 //!
 //! The format is the VM's. This only decides where the bytes go, and how many.
 
+pub mod properties;
 pub mod save_game;

@@ -93,26 +93,26 @@ pub struct SaveGame {}
 impl SaveGame {
     /// Writes an object, with the plain objects that it reaches. If that fails, it warns and gives
     /// false, and the slot is as it was.
-    #[ufunction]
+    #[ufunction(meta(Caller = "checked"))]
     fn save_game_to_slot(runtime: &mut Runtime, object: Obj<Self>, slot: &str) -> Result<bool> {
-        let saved = in_slot(runtime, "save", slot, |runtime| {
+        let saved = in_slot(runtime, "save", slot, |runtime, place| {
             let bytes = runtime.save_object(object)?;
             charge_text(runtime, bytes.len())?;
-            with_store(runtime, |store| store.write(slot, &bytes))
+            with_store(runtime, |store| store.write(place, &bytes))
         });
         saved.map(|saved| saved.is_some())
     }
 
     /// A new object from a slot, or `none`. It warns if the slot is damaged, and of each value that
     /// does not fit the scripts any more. With a class, it is typed as that, or else `none`.
-    #[ufunction]
+    #[ufunction(meta(Caller = "checked"))]
     fn load_game_from_slot(
         runtime: &mut Runtime,
         slot: &str,
         #[uparam(types_result, default = None)] class: Option<Class<Self>>,
     ) -> Result<Option<Obj<Self>>> {
-        let loaded = in_slot(runtime, "load", slot, |runtime| {
-            let Some(bytes) = with_store(runtime, |store| store.read(slot))? else {
+        let loaded = in_slot(runtime, "load", slot, |runtime, place| {
+            let Some(bytes) = with_store(runtime, |store| store.read(place))? else {
                 return Ok(None);
             };
             let loaded = runtime.load_object(&bytes)?;
@@ -125,17 +125,19 @@ impl SaveGame {
     }
 
     /// Whether there is such a slot, damaged or not.
-    #[ufunction]
+    #[ufunction(meta(Caller = "checked"))]
     fn does_save_game_exist(runtime: &mut Runtime, slot: &str) -> Result<bool> {
-        Ok(in_slot(runtime, "look for", slot, |it| with_store(it, |store| store.contains(slot)))?
-            == Some(true))
+        Ok(in_slot(runtime, "look for", slot, |it, place| {
+            with_store(it, |store| store.contains(place))
+        })? == Some(true))
     }
 
     /// Removes a slot, and says whether it did.
-    #[ufunction]
+    #[ufunction(meta(Caller = "checked"))]
     fn delete_game_in_slot(runtime: &mut Runtime, slot: &str) -> Result<bool> {
-        Ok(in_slot(runtime, "delete", slot, |it| with_store(it, |store| store.delete(slot)))?
-            == Some(true))
+        Ok(in_slot(runtime, "delete", slot, |it, place| {
+            with_store(it, |store| store.delete(place))
+        })? == Some(true))
     }
 }
 
@@ -147,20 +149,22 @@ fn with_store<T>(
     work(&mut **store).map_err(|error| Error::new(ErrorKind::Io, error.to_string()))
 }
 
-/// What is wrong with a slot or a disk is no fault of the script's, so it is only a warning.
+/// What is wrong with a slot or a disk is no fault of the script's, so it is only a warning. `work` gets the
+/// slot's name in the store, which for a mod is `Mod/Slot`.
 fn in_slot<T>(
     runtime: &mut Runtime,
     action: &str,
     slot: &str,
-    work: impl FnOnce(&mut Runtime) -> Result<T>,
+    work: impl FnOnce(&mut Runtime, &str) -> Result<T>,
 ) -> Result<Option<T>> {
+    let prefix = runtime.calling_mod().map(|name| name + "/").unwrap_or_default();
     runtime.charge_steps(STEPS_PER_USE)?;
+    let longest = LONGEST_SLOT_BYTES.saturating_sub(prefix.len());
     let outcome = match slot.len() {
-        ..=LONGEST_SLOT_BYTES => work(runtime),
-        _ => Err(Error::new(
-            ErrorKind::TooLarge,
-            format!("its name is longer than {LONGEST_SLOT_BYTES} bytes"),
-        )),
+        length if length <= longest => work(runtime, &(prefix + slot)),
+        _ => {
+            Err(Error::new(ErrorKind::TooLarge, format!("its name is longer than {longest} bytes")))
+        }
     };
     match outcome {
         Err(error) if error.fault().is_none() => {

@@ -5,6 +5,7 @@
 
 mod diagnostics;
 mod document;
+mod mods;
 mod notifications;
 mod programs;
 mod requests;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use bpvm_model::registry::Registry;
 use document::Units;
 use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
+use mods::Mods;
 use serde_json::{Value, json};
 use workspace::{Host, Workspace};
 
@@ -32,9 +34,13 @@ const PAUSE: Duration = Duration::from_millis(5);
 /// Some editors report no changes on disk, so an idle server looks for them this often.
 const IDLE: Duration = Duration::from_secs(1);
 
-pub fn run(session: &Session) -> Result<(), Status> {
+pub fn run(session: &Session, mods: &[PathBuf]) -> Result<(), Status> {
     let (connection, writer) = transport::stdio();
-    let outcome = serve(connection, &|declarations| natives(session, declarations));
+    let outcome = serve(
+        connection,
+        &|declarations| natives(session, declarations),
+        Mods::new(mods, session.host.prepare_mod),
+    );
     // If the last answers cannot be written, the editor has gone, and nobody is left to tell.
     _ = writer.join();
     let was_shut_down = outcome.map_err(|error| session.refuse(error))?;
@@ -49,7 +55,11 @@ fn natives(session: &Session, declarations: &[PathBuf]) -> bpvm::Result<Registry
 }
 
 /// Gives whether the client asked for a shutdown before it left.
-fn serve(connection: Connection, host: Host<'_>) -> Result<bool, lsp_server::ProtocolError> {
+fn serve(
+    connection: Connection,
+    host: Host<'_>,
+    mods: Mods,
+) -> Result<bool, lsp_server::ProtocolError> {
     let (id, client) = connection.initialize_start()?;
     let offered = client["capabilities"]["general"]["positionEncodings"].as_array();
     let has_utf8 = offered.is_some_and(|names| names.iter().any(|name| name == "utf-8"));
@@ -61,12 +71,13 @@ fn serve(connection: Connection, host: Host<'_>) -> Result<bool, lsp_server::Pro
     let listed = client["workspaceFolders"].as_array().into_iter().flatten().map(|it| &it["uri"]);
     let folders = listed.chain([&client["rootUri"]]).filter_map(Value::as_str).map(uri::to_path);
     let mut server = Server {
-        workspace: Workspace::new(host, units, folders.collect()),
+        workspace: Workspace::new(host, units, folders.collect(), mods),
         connection,
         capabilities: client["capabilities"].clone(),
         published: diagnostics::Published::default(),
         is_shut_down: false,
     };
+    server.workspace.configure(&client["initializationOptions"]);
     server.watch_files();
     server.take_messages();
     Ok(server.is_shut_down)

@@ -37,6 +37,14 @@ impl Server<'_> {
                 self.workspace.folders.retain(|folder| !removed.contains(folder));
                 self.workspace.folders.extend(paths("added"));
             }
+            "workspace/didChangeConfiguration" => {
+                let settings = &parameters["settings"];
+                // Some editors send a part of them under the server's name, and some send none.
+                let settings = settings.get("bpvm").unwrap_or(settings);
+                if settings.get("mods").or(settings.get("game")).is_some() {
+                    self.workspace.configure(settings);
+                }
+            }
             transport::UNREADABLE => {
                 if parameters["mayBeEdit"] == true {
                     self.workspace.distrust_all();

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use bpvm::__tooling::{DECLARATIONS, SCRIPT, has_ending, identity, is_file_with, is_hidden, walk};
 
+use super::mods::Mods;
+
 /// A folder with more than this in it is somebody's home, not a game's scripts.
 const MOST_ENTRIES: usize = 10_000;
 
@@ -23,7 +25,44 @@ pub struct Members {
     pub declarations: Vec<PathBuf>,
 }
 
-pub fn members(file: &Path, editor: &mut impl Editor) -> Members {
+pub fn members(file: &Path, mods: &Mods, editor: &mut impl Editor) -> Members {
+    let scripts_in = |folder: &Path| {
+        let open = editor.open_files().into_iter().filter(|open| open.starts_with(folder));
+        let mut scripts: Vec<_> =
+            files_under(folder, usize::MAX).unwrap_or_default().into_iter().chain(open).collect();
+        scripts.retain(|script| has_ending(script, SCRIPT));
+        scripts
+    };
+    let mut of_mods: Vec<_> = mods.folders().flat_map(scripts_in).collect();
+    of_mods.sort();
+    of_mods.dedup();
+    if of_mods.is_empty() {
+        return members_of_game(file, mods, editor);
+    }
+    // The mods go with the program of the game's first file.
+    let of_game = mods.game.as_deref().map(scripts_in).unwrap_or_default();
+    let first = of_game
+        .into_iter()
+        .filter(|it| mods.name_for(it).is_none())
+        .min_by_key(|it| (it.components().count(), it.clone()));
+    let mut game = match first {
+        Some(first) => members_of_game(&first, mods, editor),
+        None => {
+            let beside = mods.game.as_deref().and_then(|folder| files_under(folder, usize::MAX));
+            let declarations =
+                beside.into_iter().flatten().filter(|it| has_ending(it, DECLARATIONS)).collect();
+            Members { root: PathBuf::new(), scripts: Vec::new(), declarations }
+        }
+    };
+    game.scripts.extend(of_mods);
+    if game.scripts.iter().any(|script| script == file) {
+        game
+    } else {
+        members_of_game(file, mods, editor)
+    }
+}
+
+fn members_of_game(file: &Path, mods: &Mods, editor: &mut impl Editor) -> Members {
     let (folders, mut declarations) = candidates(file, editor);
     for folder in folders.into_iter().rev().filter(|_| has_ending(file, SCRIPT)) {
         let Some(saved) = files_under(folder, usize::MAX) else { continue };
@@ -36,7 +75,7 @@ pub fn members(file: &Path, editor: &mut impl Editor) -> Members {
         let asked = Some(file.to_owned()).filter(is_visible);
         let mut files: Vec<_> = asked.into_iter().chain(open).chain(saved).collect();
         let mut seen = HashSet::new();
-        files.retain(|file| seen.insert(identity(file)));
+        files.retain(|file| mods.name_for(file).is_none() && seen.insert(identity(file)));
         files.sort();
         let (scripts, others): (Vec<_>, _) =
             files.into_iter().partition(|it| has_ending(it, SCRIPT));

@@ -16,7 +16,7 @@ fn with_server(
     fs::write(folder.path().join("game.bpi"), "").unwrap();
     std::thread::scope(|scope| {
         let (server, client) = Connection::memory();
-        scope.spawn(|| serve(server, &host).unwrap());
+        scope.spawn(|| serve(server, &host, super::Mods::new(&[], |given| given)).unwrap());
         let ask = |method: &str, parameters: Value| {
             client.sender.send(Request::new(1.into(), method.into(), parameters).into()).unwrap();
             let mut notifications = Vec::new();

@@ -13,6 +13,7 @@ use bpvm_model::registry::Registry;
 use lsp_types::TextDocumentContentChangeEvent;
 
 use super::document::{Document, Units};
+use super::mods::Mods;
 use super::programs::{self, Editor};
 use super::uri;
 
@@ -49,6 +50,7 @@ pub struct Workspace<'a> {
     host: Host<'a>,
     pub units: Units,
     pub folders: Vec<PathBuf>,
+    mods: Mods,
     /// What the user has yet to be told.
     pub complaints: Vec<String>,
     open: BTreeMap<PathBuf, Rc<Document>>,
@@ -60,9 +62,10 @@ pub struct Workspace<'a> {
 }
 
 impl<'a> Workspace<'a> {
-    pub fn new(host: Host<'a>, units: Units, folders: Vec<PathBuf>) -> Self {
+    pub fn new(host: Host<'a>, units: Units, folders: Vec<PathBuf>, mods: Mods) -> Self {
         Self {
             host,
+            mods,
             units,
             folders,
             complaints: Default::default(),
@@ -72,6 +75,11 @@ impl<'a> Workspace<'a> {
             natives: Default::default(),
             programs: Default::default(),
         }
+    }
+
+    pub fn configure(&mut self, settings: &serde_json::Value) {
+        self.mods.configure(settings, self.folders.first());
+        self.programs.clear();
     }
 
     pub fn open(&mut self, uri: &str, version: i32, text: &str) {
@@ -143,7 +151,8 @@ impl<'a> Workspace<'a> {
         if has_ending(path, DECLARATIONS) {
             return None;
         }
-        let programs::Members { root, scripts, declarations } = programs::members(path, self);
+        let programs::Members { root, scripts, declarations } =
+            programs::members(path, &self.mods.clone(), self);
         let natives = self.natives(&declarations);
         let documents: Vec<_> = scripts.iter().map(|script| self.document(script)).collect();
         let is_current = |known: &&Rc<Program>| {
@@ -153,8 +162,13 @@ impl<'a> Workspace<'a> {
         if let Some(known) = self.programs.get(&root).filter(is_current) {
             return Some(known.clone());
         }
-        let scripts = documents.iter().map(|document| document.script.clone()).collect();
-        let analysis = Analysis::new(&natives.registry, scripts);
+        let scripts = documents
+            .iter()
+            .zip(&scripts)
+            .map(|(document, path)| document.script.in_mod(self.mods.name_for(path)));
+        let mut registry = natives.registry.clone();
+        self.mods.add_to(&mut registry);
+        let analysis = Analysis::new(&registry, scripts.collect());
         let program = Rc::new(Program { documents, declarations, analysis, natives });
         self.programs.insert(root, program.clone());
         Some(program)

@@ -26,13 +26,19 @@ const MOST_TESTED_BODIES: usize = 4;
 
 impl<'image> Translator<'_, 'image, '_> {
     pub(super) fn call(&mut self, function: &'image Function, site: &CallSite) {
-        // Loading a class starts a new generation, so no override can appear later.
         let slot = site.slot.filter(|_| self.linker.overrides.contains_key(&function.id));
+        if site.slot.is_some() && slot.is_none() {
+            self.linker.reliance.not_overridden.insert(function.id);
+        }
         let is_script = function.code().is_some() || slot.is_some();
         let direct_native = DirectNative::of(function);
         let is_empty = function.native.is_none() && function.outputs.is_empty();
         let is_profiled = self.frame().function.machine_code.is_profiled();
-        if function.buffer_slots() > WIDEST_BUFFER || is_profiled {
+        let caller = self.frame().function;
+        if function.buffer_slots() > WIDEST_BUFFER
+            || is_profiled
+            || caller.is_made_known_to(function)
+        {
             return self.run_shared();
         }
         if function.accepts_destroyed {
@@ -45,6 +51,10 @@ impl<'image> Translator<'_, 'image, '_> {
             self.fast_path(false, |it, slow| _ = it.usable_object(site.arguments[0], slow));
         }
         match (slot, direct_native) {
+            (None, _) if caller.enters_mod_of(function) => {
+                let callee = self.address_of(function);
+                self.call_entry_of(function, Some(callee), site)
+            }
             (None, _) if self.is_worth_inlining(function) => self.inline(function, site),
             (None, _) if let Some(guard) = Guard::of(function, site) => {
                 self.call_guarded(&guard, function, site)
@@ -88,12 +98,13 @@ impl<'image> Translator<'_, 'image, '_> {
     }
 
     fn is_worth_inlining(&self, function: &Function) -> bool {
+        // The innermost level is kept for a guard clause.
         function.code().is_some_and(|code| {
             code.links.len() <= LARGEST_INLINED.min(self.inline_budget)
                 && code.kinds.len() <= 2 * LARGEST_INLINED
                 && code.bytecode.handlers.is_empty()
                 && function.written.is_empty()
-                // The innermost level is kept for a guard clause.
+                && !self.frame().function.enters_mod_of(function)
                 && self.frames.len() < abi::DEEPEST_INLINING
         })
     }
@@ -150,7 +161,7 @@ impl<'image> Translator<'_, 'image, '_> {
         self.go_on_in(done);
     }
 
-    /// A function without machine code is called through a buffer. `callee` is the override, if the call is virtual.
+    /// A function without machine code is called through a buffer. `callee` is the override if the call is virtual, or the function if it enters a mod.
     fn call_entry_of(&mut self, function: &Function, callee: Option<Value>, site: &CallSite) {
         let mut arguments = vec![self.builder.use_var(self.fuel), self.frame().depth];
         arguments.append(&mut self.arguments(site));
@@ -160,6 +171,7 @@ impl<'image> Translator<'_, 'image, '_> {
         let call =
             self.with_roots(|it| match (callee, it.linker.entries.get(&function.id).copied()) {
                 (None, Some(entry)) => {
+                    it.linker.reliance.called.insert(function.id);
                     let entry = it.import(entry);
                     it.builder.ins().call(entry, &arguments)
                 }
@@ -172,8 +184,15 @@ impl<'image> Translator<'_, 'image, '_> {
                     it.builder.ins().call(stub, &arguments)
                 }
                 _ => {
+                    // Within a mod, a call that is known to stay there passes the gate by.
+                    let is_within_mod = callee.is_none() && function.mod_number.is_some();
+                    let field = if is_within_mod {
+                        abi::FUNCTION_COMPILED_ENTRY
+                    } else {
+                        abi::FUNCTION_DIRECT_ENTRY
+                    };
                     let callee = callee.unwrap_or_else(|| it.address_of(function));
-                    it.call_through(callee, Shape::of(function), &arguments)
+                    it.call_through(callee, field, Shape::of(function), &arguments)
                 }
             });
         let results = self.builder.inst_results(call).to_vec();
@@ -193,10 +212,16 @@ impl<'image> Translator<'_, 'image, '_> {
     }
 
     /// Calls a function's direct entry if it has one by then, and otherwise the VM.
-    fn call_through(&mut self, callee: Value, shape: Shape, arguments: &[Value]) -> Inst {
+    fn call_through(
+        &mut self,
+        callee: Value,
+        field: i32,
+        shape: Shape,
+        arguments: &[Value],
+    ) -> Inst {
         let signature = self.builder.import_signature(shape.signature());
         let address = self.builder.declare_var(I64);
-        let entry = self.load(Region::Runtime, I64, callee, abi::FUNCTION_DIRECT_ENTRY);
+        let entry = self.load(Region::Runtime, I64, callee, field);
         self.builder.def_var(address, entry);
         let is_missing = self.compare(IntCC::Equal, entry, 0);
         self.when(is_missing, true, |it| {

@@ -145,6 +145,10 @@ impl Translator<'_, '_, '_> {
             let leaves = self.address_of(&leaves[0]);
             self.set_machine_field(abi::MACHINE_NATIVE_LEAVES, leaves);
         }
+        if let Some(state) = native.function.native.and_then(|it| it.state) {
+            let state = self.int(state as i64);
+            self.set_machine_field(abi::MACHINE_NATIVE_STATE, state);
+        }
         arguments.insert(0, self.machine());
         let result = match native.function.outputs[..] {
             [kind] if !native.gives_struct() => machine_type(kind),

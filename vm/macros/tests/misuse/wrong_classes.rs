@@ -25,11 +25,20 @@ struct Generic<T> {
 }
 
 #[derive(UStruct, Clone, Default)]
-struct Pair(i32, i32);
+struct Pair<T>(T, T);
 
 #[derive(UEnum, Clone)]
-enum Shape {
-    Circle(f32),
+enum Never {}
+
+#[derive(bpvm::UForeign, Clone)]
+#[uforeign(opaque)]
+struct Id(std::num::NonZeroU64);
+
+#[derive(bpvm::UForeign, Clone)]
+#[uforeign(as = String, to = |it| it.to_string(), from = |text| text.parse())]
+struct Address {
+    host: std::net::Ipv4Addr,
+    port: u16,
 }
 
 fn main() {}

@@ -32,6 +32,8 @@ pub struct Info {
     pub load: u32,
     /// For a global, whether only its own module may use it.
     pub is_private: bool,
+    /// The mod that declares it.
+    pub mod_name: Option<Arc<str>>,
 }
 
 /// Who may use a member from script.
@@ -80,6 +82,10 @@ bitflags! {
         const LATENT = 1 << 6;
         /// Only Rust calls and overrides it.
         const HIDDEN = 1 << 7;
+        /// Scripts read it as a property of its one parameter: `Target.Health`.
+        const GETTER = 1 << 8;
+        /// Scripts call it by assigning to the property of its name.
+        const SETTER = 1 << 9;
     }
 
     /// What sort of property or parameter a property is.
@@ -106,6 +112,8 @@ bitflags! {
         /// A dispatcher that is broadcast as its object ends, so that awaiting it on an object
         /// that is gone returns at once.
         const ANNOUNCES_DESTRUCTION = 1 << 9;
+        /// A config file may give it its default.
+        const CONFIG = 1 << 10;
     }
 }
 
@@ -240,7 +248,7 @@ pub struct RustField {
 pub struct Native(Arc<dyn Any + Send + Sync>);
 
 impl Native {
-    pub fn new(data: impl Any + Send + Sync) -> Self {
+    pub fn new<T: Any + Send + Sync>(data: T) -> Self {
         Self(Arc::new(data))
     }
 
@@ -295,6 +303,8 @@ pub struct FunctionDefinition {
     pub lambda: Option<Arc<Lambda>>,
     /// Its Rust body, if it has one.
     pub native: Option<Native>,
+    /// The closure that this body calls, if it was built at run time.
+    pub closure: Option<Native>,
 }
 
 impl FunctionDefinition {
@@ -345,6 +355,8 @@ pub struct StructDefinition {
     pub form: StructForm,
     /// Whether `+ - * /` work on it field by field.
     pub is_vector: bool,
+    /// For an opaque handle, what is printed in place of its hidden field.
+    pub describe: Option<fn(&Value) -> String>,
     /// Its fields' types with nested structs flattened: one per slot.
     pub leaves: Vec<Type>,
     pub is_traced: bool,

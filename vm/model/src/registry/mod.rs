@@ -5,6 +5,7 @@
 
 mod definitions;
 mod lambdas;
+mod mods;
 mod naming;
 mod relations;
 mod renames;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub use definitions::*;
 use indexmap::IndexMap;
 pub use lambdas::Lambda;
+pub use mods::{CallerUse, ModRules, Permissions};
 pub use sums::{Payload, StructForm, Variants};
 
 use crate::handle::VmId;
@@ -88,6 +90,10 @@ pub struct Registry {
     lambda_successors: foldhash::HashMap<Arc<str>, FunctionId>,
     /// The modules that scripts have declared. A global in one is named `Module.Name`.
     pub modules: foldhash::HashSet<Arc<str>>,
+    /// Those modules that are mods, in the order in which they were loaded.
+    pub mods: IndexMap<Arc<str>, ModRules, foldhash::fast::RandomState>,
+    /// The defaults that config files give each class, in order. They come after the class's own.
+    pub configured: foldhash::HashMap<ClassId, Vec<(Vec<PropertyId>, Arc<crate::Value>)>>,
     pub rust_types: foldhash::HashMap<std::any::TypeId, Global>,
     /// What has been registered, so that naming an item twice does no harm.
     pub registered: foldhash::HashSet<std::any::TypeId>,
@@ -113,6 +119,8 @@ macro_rules! tables {
                     lambdas: foldhash::HashMap::default(),
                     lambda_successors: foldhash::HashMap::default(),
                     modules: foldhash::HashSet::default(),
+                    mods: IndexMap::default(),
+                    configured: foldhash::HashMap::default(),
                     rust_types: foldhash::HashMap::default(),
                     registered: foldhash::HashSet::default(),
                     unasked_methods: foldhash::HashSet::default(),
@@ -266,6 +274,23 @@ impl Registry {
     /// The natives that scripts call as methods of a value of this type.
     pub fn extensions(&self, receiver: &Type) -> &[FunctionId] {
         self.extensions.get(receiver).map_or(&[], Vec::as_slice)
+    }
+
+    /// The setter that goes with a getter of a value's property.
+    pub fn setter_of(&self, getter: FunctionId) -> Option<FunctionId> {
+        let getter = &self[getter];
+        let receiver = &getter.parameters.first()?.ty;
+        self.extensions(receiver).iter().copied().rfind(|id| {
+            let FunctionDefinition { info, flags, parameters, result, .. } = &self[*id];
+            let takes_value = match &parameters[..] {
+                [_, value] => !value.is_written_back() && Some(&value.ty) == getter.result.as_ref(),
+                _ => false,
+            };
+            flags.contains(FunctionFlags::SETTER)
+                && info.name == getter.info.name
+                && takes_value
+                && result.is_none()
+        })
     }
 
     pub fn add_static(&mut self, home: Global, function: FunctionId) {

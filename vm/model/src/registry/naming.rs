@@ -19,7 +19,7 @@ impl Info {
     }
 
     pub(super) fn is_name_of_later_addition(name: &str) -> bool {
-        name.eq_ignore_ascii_case("PostReload")
+        ["PostReload", "WorldSettingsClass"].iter().any(|added| name.eq_ignore_ascii_case(added))
     }
 
     /// The module that a global is declared in, if any, and its name there.

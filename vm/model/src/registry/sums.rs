@@ -68,6 +68,11 @@ impl Registry {
         Ok(Type::Struct(id))
     }
 
+    /// `T?`, if anything has that type.
+    pub fn existing_optional(&self, ty: &Type) -> Option<Type> {
+        self.optionals.get(ty).copied().map(Type::Struct)
+    }
+
     pub(super) fn lay_out_optional(&mut self, id: StructId, ty: &Type) -> Result<(), String> {
         self.lay_out_struct(id, vec![part("HasValue", Type::Bool), part("Value", ty.clone())])
     }

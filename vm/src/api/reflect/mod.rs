@@ -32,6 +32,11 @@ macro_rules! described {
                 &self.info().module
             }
 
+            /// The mod that declares it.
+            pub fn mod_name(&self) -> Option<&str> {
+                self.info().mod_name.as_deref()
+            }
+
             /// Whether it was defined in Rust.
             pub fn is_native(&self) -> bool {
                 self.info().is_native

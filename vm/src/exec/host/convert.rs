@@ -72,7 +72,7 @@ pub enum Half {
     Value,
 }
 
-/// Gives a value's slots in order. Each method but the last takes one.
+/// Gives a value's slots in order. Each method but `skip` and `count_copy` takes one.
 pub trait Source: Sized {
     /// The VM that the slots are from.
     fn vm(&self) -> Option<VmId>;
@@ -100,6 +100,9 @@ pub trait Source: Sized {
         add: impl FnMut(&mut All, &mut Self) -> Result<()>,
     ) -> Result<All>;
 
+    /// Passes over the unused slots of an optional or an enum.
+    fn skip(&mut self, footprint: Footprint);
+
     /// A name.
     fn name(&mut self) -> Result<Name> {
         self.text().map(Name::new)
@@ -116,6 +119,8 @@ pub trait Source: Sized {
 pub struct Footprint {
     /// How many it fills.
     pub slots: usize,
+    /// How many of those are no bools, numbers or enums.
+    pub parts: usize,
     /// Whether all are bools, numbers and enums, which need no VM.
     pub is_flat: bool,
     /// Whether any is text, a container or a delegate. Writing those allocates, and so may collect.
@@ -132,6 +137,8 @@ impl Footprint {
     /// No value.
     pub const NOTHING: Self = Self {
         slots: 0,
+        parts: 0,
+
         is_flat: true,
         is_counted: false,
         has_objects: false,
@@ -141,7 +148,7 @@ impl Footprint {
     /// A bool, a number or an enum.
     pub const SCALAR: Self = Self { slots: 1, ..Self::NOTHING };
     /// A class or a weak reference.
-    pub const HANDLE: Self = Self { is_flat: false, ..Self::SCALAR };
+    pub const HANDLE: Self = Self { is_flat: false, parts: 1, ..Self::SCALAR };
     /// A reference.
     pub const OBJECT: Self = Self { has_objects: true, ..Self::HANDLE };
     /// A string or a name.
@@ -167,6 +174,13 @@ impl Footprint {
         }
     }
 
+    /// That of a type which is converted to a `T`, and need not lie in memory as that does.
+    pub const fn converted<T: HostType>() -> Self {
+        // An array packs bools into bytes, which the quick way with flat elements does only for `bool` itself.
+        let is_bool = T::IS_LIKE_AN_ELEMENT && size_of::<T>() == 1;
+        Self { is_flat: T::FOOTPRINT.is_flat && !is_bool, ..T::FOOTPRINT }
+    }
+
     /// These values, one after another.
     pub const fn of_row(values: &[Self]) -> Self {
         let [first, rest @ ..] = values else { return Self::NOTHING };
@@ -174,6 +188,7 @@ impl Footprint {
         let mut index = 0;
         while index < rest.len() {
             row.slots += rest[index].slots;
+            row.parts += rest[index].parts;
             row.is_flat &= rest[index].is_flat;
             row.is_counted |= rest[index].is_counted;
             row.has_objects |= rest[index].has_objects;
@@ -194,6 +209,8 @@ pub trait Wide: Copy {
     /// What a native's direct entry gives after a fault. It is also a valid result, though a rare
     /// one, so whoever gets it has to look for the pending fault.
     const FAULTED: Self;
+    /// Whether it is `f64`.
+    const IS_FLOAT: bool = matches!(Self::FLAT_KIND, SlotKind::Float);
 
     /// The kind of a flat slot that travels so, unless it is a bool.
     const FLAT_KIND: SlotKind;
@@ -232,4 +249,30 @@ impl Wide for f64 {
     fn to_slot(self) -> Slot {
         self.to_bits()
     }
+}
+
+/// `f64` or a slot. A signature cannot infer how a foreign type crosses, but a constant in it can.
+pub type WideIf<const IS_FLOAT: bool> = <Choice<IS_FLOAT> as Chooses>::Wide;
+
+/// See [`WideIf`].
+pub struct Choice<const IS_FLOAT: bool>;
+
+/// See [`WideIf`].
+pub trait Chooses {
+    /// How the slot travels.
+    type Wide: Wide;
+}
+
+impl Chooses for Choice<true> {
+    type Wide = f64;
+}
+
+impl Chooses for Choice<false> {
+    type Wide = Slot;
+}
+
+/// Goes between two names for the same one of those types.
+#[inline(always)]
+pub fn same_wide<From: Wide, To: Wide>(wide: From) -> To {
+    To::from_slot(wide.to_slot())
 }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use bpvm_model::error::Result;
-use bpvm_model::from_value::{FromValue, Nullable, unexpected_none};
+use bpvm_model::from_value::{FromValue, unexpected_none};
 use bpvm_model::handle::Obj;
 use bpvm_model::value::{DelegateValue, Value};
 
@@ -58,8 +58,6 @@ impl<A, R> fmt::Debug for Delegate<A, R> {
         self.value.fmt(formatter)
     }
 }
-
-impl<A: Arguments, R: Outcome> Nullable for Delegate<A, R> {}
 
 impl<A: Arguments, R: Outcome> FromValue for Delegate<A, R> {
     fn from_value(value: &Value) -> Result<Self> {

@@ -60,6 +60,7 @@ pub(super) fn struct_of_floats(
         info: InfoSpec::new(name, module_path!(), vec![("Tooltip", tooltip)]),
         fields: AXES.into_iter().zip(defaults).map(field).collect(),
         is_vector: name != "Quat",
+        describe: None,
         members: Members::default,
     }
 }

@@ -7,6 +7,9 @@
 //! differ from run to run.
 #![expect(unsafe_code, reason = "the host's values are reached by their offsets")]
 
+use super::{Crosses, Own};
+use crate::image::GrowingList;
+use bpvm_model::from_value::fixed_array;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
@@ -81,7 +84,8 @@ impl<T: HostType> HostAccess for Erased<T> {
     fn is_copy(&self) -> bool {
         let Footprint { has_objects, is_struct, is_counted, .. } = T::FOOTPRINT;
         let is_handle = has_objects && !is_struct && !is_counted;
-        is_handle || T::IS_ALWAYS_READ || matches!(T::form(), HostForm::Scalar(_))
+        !std::mem::needs_drop::<T>()
+            && (is_handle || T::IS_ALWAYS_READ || matches!(T::form(), HostForm::Scalar(_)))
     }
 
     fn value_check(&self) -> fn(&Value) -> Result<()> {
@@ -145,13 +149,17 @@ fn bytes_of<'a, T: HostType>(values: impl ExactSizeIterator<Item = &'a T>) -> us
     room * size_of::<T>() + held
 }
 
+fn read<T: Crosses<M>, M>(reader: &mut Reader<'_>) -> Result<T> {
+    T::Host::from_script(reader).map(T::from_host)
+}
+
 /// A key that the host's type cannot hold is in no map.
 ///
 /// # Safety
 /// `key` must be a reader.
-unsafe fn key_if_it_fits<K: HostType>(key: Opaque<'_>) -> Result<Option<K>> {
+unsafe fn key_if_it_fits<K: Crosses<M>, M>(key: Opaque<'_>) -> Result<Option<K>> {
     // SAFETY: it was made from a reader.
-    match K::from_script(unsafe { key.get::<Reader<'_>>() }) {
+    match read::<K, M>(unsafe { key.get::<Reader<'_>>() }) {
         Ok(key) => Ok(Some(key)),
         Err(error) if error.is_limit() => Err(error),
         Err(_) => Ok(None),
@@ -174,11 +182,15 @@ unsafe impl<T: HostType> HostType for Vec<T> {
     }
 
     fn form() -> HostForm {
-        HostForm::List(&Erased::<Self>(PhantomData))
+        list_form::<T, Own>()
     }
 
     fn is_nothing(&self) -> bool {
         self.is_empty()
+    }
+
+    fn write_zero(sink: &mut impl Sink) -> Result<()> {
+        write_empty(sink)
     }
 
     #[inline]
@@ -207,9 +219,20 @@ unsafe impl<T: HostType> HostType for Vec<T> {
     }
 }
 
-impl<T: HostType> HostList for Erased<Vec<T>> {
+fn write_empty(sink: &mut impl Sink) -> Result<()> {
+    sink.elements(std::iter::empty::<()>(), |(), _| Ok(()))
+}
+
+pub(super) fn list_form<T: Crosses<M>, M: 'static>() -> HostForm {
+    HostForm::List(&Crossing::<Vec<T>, M>(PhantomData))
+}
+
+/// The erased face of a container whose items cross in this way.
+pub(super) struct Crossing<T, M>(pub PhantomData<fn() -> (T, M)>);
+
+impl<T: Crosses<M>, M> HostList for Crossing<Vec<T>, M> {
     fn element(&self) -> &'static dyn HostAccess {
-        access_of::<T>()
+        access_of::<T::Host>()
     }
 
     unsafe fn length(&self, at: *const u8) -> usize {
@@ -221,14 +244,16 @@ impl<T: HostType> HostList for Erased<Vec<T>> {
         // SAFETY: `at` points to a `Vec<T>` that nothing borrows, and the index is within it.
         unsafe { (*at.cast::<Vec<T>>()).as_mut_ptr().add(index).cast() }
     }
+}
 
+impl<T: Crosses<M>, M> GrowingList for Crossing<Vec<T>, M> {
     unsafe fn push(&self, at: *mut u8, element: Opaque<'_>) -> Result<()> {
         // SAFETY: the element is a reader of a `T`, and `at` points to a `Vec<T>`. Reading may
         // collect, which is done before the vector is borrowed.
         unsafe {
             let reader = element.get::<Reader<'_>>();
             check_growth::<T>(reader)?;
-            let element = T::from_script(reader)?;
+            let element = read::<T, M>(reader)?;
             (*at.cast::<Vec<T>>()).push(element);
         }
         Ok(())
@@ -316,7 +341,11 @@ macro_rules! maps_and_sets {
             }
 
             fn form() -> HostForm {
-                HostForm::Map(&Erased::<Self>(PhantomData))
+                HostForm::Map(&Crossing::<Self, (Own, Own)>(PhantomData))
+            }
+
+            fn write_zero(sink: &mut impl Sink) -> Result<()> {
+                sink.entries(std::iter::empty::<()>(), |(), _, _| Ok(()))
             }
 
             fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
@@ -353,9 +382,10 @@ macro_rules! maps_and_sets {
             }
         }
 
-        impl<K: HostType + $($bound)*, V: HostType $(, $hasher: BuildHasher)?> HostMap for Erased<$map<K, V $(, $hasher)?>> {
+        impl<K: Crosses<KeyWay> + $($bound)*, V: Crosses<ValueWay>, KeyWay, ValueWay $(, $hasher: BuildHasher)?> HostMap
+            for Crossing<$map<K, V $(, $hasher)?>, (KeyWay, ValueWay)> {
             fn value(&self) -> &'static dyn HostAccess {
-                access_of::<V>()
+                access_of::<V::Host>()
             }
 
             unsafe fn length(&self, at: *const u8) -> usize {
@@ -365,7 +395,7 @@ macro_rules! maps_and_sets {
 
             unsafe fn find(&self, at: *mut u8, key: Opaque<'_>) -> Result<Option<*mut u8>> {
                 // SAFETY: the key is a reader, and `at` points to this container, which nothing borrows.
-                let value = unsafe { key_if_it_fits::<K>(key)?.and_then(|key| self.at(at).get_mut(&key)) };
+                let value = unsafe { key_if_it_fits::<K, KeyWay>(key)?.and_then(|key| self.at(at).get_mut(&key)) };
                 Ok(value.map(|value| std::ptr::from_mut(value).cast()))
             }
 
@@ -375,15 +405,15 @@ macro_rules! maps_and_sets {
                 unsafe {
                     let entry = entry.get::<HostEntry<'_>>();
                     check_growth::<(K, V)>(&mut entry.key())?;
-                    let key = K::from_script(&mut entry.key())?;
-                    let value = V::from_script(&mut entry.value())?;
+                    let key = read::<K, KeyWay>(&mut entry.key())?;
+                    let value = read::<V, ValueWay>(&mut entry.value())?;
                     Ok(self.at(at).insert(key, value).is_none())
                 }
             }
 
             unsafe fn remove(&self, at: *mut u8, key: Opaque<'_>) -> Result<bool> {
                 // SAFETY: the key is a reader, and `at` points to this container, which nothing borrows.
-                Ok(unsafe { key_if_it_fits::<K>(key)?.is_some_and(|key| self.at(at).trim().$remove(&key).is_some()) })
+                Ok(unsafe { key_if_it_fits::<K, KeyWay>(key)?.is_some_and(|key| self.at(at).trim().$remove(&key).is_some()) })
             }
         }
 
@@ -403,7 +433,11 @@ macro_rules! maps_and_sets {
             }
 
             fn form() -> HostForm {
-                HostForm::Map(&Erased::<Self>(PhantomData))
+                HostForm::Map(&Crossing::<Self, Own>(PhantomData))
+            }
+
+            fn write_zero(sink: &mut impl Sink) -> Result<()> {
+                write_empty(sink)
             }
 
             fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
@@ -432,9 +466,9 @@ macro_rules! maps_and_sets {
             }
         }
 
-        impl<K: HostType + $($bound)* $(, $hasher: BuildHasher)?> HostMap for Erased<$set<K $(, $hasher)?>> {
+        impl<K: Crosses<KeyWay> + $($bound)*, KeyWay $(, $hasher: BuildHasher)?> HostMap for Crossing<$set<K $(, $hasher)?>, KeyWay> {
             fn value(&self) -> &'static dyn HostAccess {
-                access_of::<K>()
+                access_of::<K::Host>()
             }
 
             unsafe fn length(&self, at: *const u8) -> usize {
@@ -444,7 +478,7 @@ macro_rules! maps_and_sets {
 
             unsafe fn find(&self, at: *mut u8, key: Opaque<'_>) -> Result<Option<*mut u8>> {
                 // SAFETY: the key is a reader, and `at` points to this container, which nothing borrows.
-                Ok(unsafe { key_if_it_fits::<K>(key)?.filter(|key| self.at(at).contains(key)).map(|_| at) })
+                Ok(unsafe { key_if_it_fits::<K, KeyWay>(key)?.filter(|key| self.at(at).contains(key)).map(|_| at) })
             }
 
             unsafe fn insert(&self, at: *mut u8, entry: Opaque<'_>) -> Result<bool> {
@@ -453,20 +487,20 @@ macro_rules! maps_and_sets {
                 unsafe {
                     let entry = entry.get::<HostEntry<'_>>();
                     check_growth::<K>(&mut entry.key())?;
-                    let key = K::from_script(&mut entry.key())?;
+                    let key = read::<K, KeyWay>(&mut entry.key())?;
                     Ok(self.at(at).insert(key))
                 }
             }
 
             unsafe fn remove(&self, at: *mut u8, key: Opaque<'_>) -> Result<bool> {
                 // SAFETY: the key is a reader, and `at` points to this container, which nothing borrows.
-                Ok(unsafe { key_if_it_fits::<K>(key)?.is_some_and(|key| self.at(at).trim().$remove(&key)) })
+                Ok(unsafe { key_if_it_fits::<K, KeyWay>(key)?.is_some_and(|key| self.at(at).trim().$remove(&key)) })
             }
         }
     )*};
 }
 
-impl<T> Erased<T> {
+impl<T, M> Crossing<T, M> {
     /// # Safety
     /// `at` must point to a `T` that nothing else uses during `'a`.
     unsafe fn at<'a>(&self, at: *mut u8) -> &'a mut T {
@@ -479,4 +513,66 @@ maps_and_sets! {
     BTreeMap, BTreeSet: [Ord], in_own_order, remove;
     HashMap, HashSet, S: [Ord + Hash], in_key_order, remove;
     IndexMap, IndexSet, S: [Eq + Hash], in_own_order, shift_remove;
+}
+
+// SAFETY: it is written and read as a `Vec<T>` is, and its form is that of a Rust array.
+unsafe impl<T: HostType, const N: usize> HostType for [T; N] {
+    type Wide = Slot;
+    const FOOTPRINT: Footprint = Footprint::CELL;
+    const AS_ARGUMENT: Footprint = Vec::<T>::AS_ARGUMENT;
+
+    #[inline(always)]
+    fn fits(shape: &Shape) -> bool {
+        Vec::<T>::fits(shape)
+    }
+
+    fn spec() -> TypeSpec {
+        Vec::<T>::spec()
+    }
+
+    fn form() -> HostForm {
+        HostForm::FixedList(&Erased::<Self>(PhantomData))
+    }
+
+    #[inline]
+    fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+        sink.slice(self)
+    }
+
+    #[inline]
+    fn from_script(source: &mut impl Source) -> Result<Self> {
+        fixed_array(Vec::from_script(source)?)
+    }
+
+    fn write_zero(sink: &mut impl Sink) -> Result<()> {
+        Vec::<T>::write_zero(sink)
+    }
+
+    fn to_value(&self) -> Result<Value> {
+        self.iter().map(T::to_value).collect::<Result<_>>().map(Value::Array)
+    }
+
+    fn trace(&self, visit: &mut dyn FnMut(Obj)) {
+        for element in self {
+            element.trace(visit);
+        }
+    }
+
+    fn owned_bytes(&self) -> usize {
+        self.iter().map(T::owned_bytes).sum()
+    }
+}
+
+impl<T: HostType, const N: usize> HostList for Erased<[T; N]> {
+    fn element(&self) -> &'static dyn HostAccess {
+        access_of::<T>()
+    }
+
+    unsafe fn length(&self, _: *const u8) -> usize {
+        N
+    }
+
+    unsafe fn element_at(&self, at: *mut u8, index: usize) -> *mut u8 {
+        at.cast::<T>().wrapping_add(index).cast()
+    }
 }

@@ -3,6 +3,7 @@
 //! A token is only the id of a wait. So it is `Copy`, a snapshot can store it, and completing one
 //! whose wait was cancelled does nothing.
 
+use super::{Direction, check_spec};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
@@ -104,6 +105,40 @@ impl<T: Outcome> Latent<T> {
     #[inline]
     pub fn is_pending(self, runtime: &Runtime) -> bool {
         self.key.vm == runtime.machine.id && runtime.machine.pending_native(self.key.id).is_some()
+    }
+
+    /// A number for it that the host can store beside a snapshot, in any file of its own. `None` once the wait is over.
+    pub fn to_bits(self, runtime: &Runtime) -> Option<u64> {
+        // A restore into another VM gives new generations. A wait's entry and its place in the order of waits stay.
+        let index = self.find_pending(runtime)?;
+        Some(
+            u64::from(runtime.machine.population.waits[index].order) << 32
+                | index.position() as u64,
+        )
+    }
+
+    /// The wait that [`to_bits`](Self::to_bits) gave this number for, in that VM or in one that has restored a snapshot with it.
+    /// `None` if it is over, or gives another type.
+    pub fn from_bits(runtime: &Runtime, bits: u64) -> Option<Self> {
+        let machine = &runtime.machine;
+        let waits = &machine.population.waits;
+        let index = WaitIndex::at(bits as u32 as usize)
+            .filter(|index| index.position() < waits.capacity())?;
+        let token = Self::from_key(WaitKey { vm: machine.id, id: waits.id(index) });
+        (token.to_bits(runtime) == Some(bits) && token.has_right_result(machine)).then_some(token)
+    }
+
+    /// Whether its wait, if that is pending, gives a `T`.
+    pub(crate) fn has_right_result(self, machine: &Machine) -> bool {
+        let function = machine
+            .pending_native(self.key.id)
+            .and_then(|index| machine.population.waits[index].function());
+        function.is_none_or(|function| match (T::spec(), &function.definition.result) {
+            (Some(spec), Some(ty)) => {
+                check_spec(&machine.image().registry, &spec, ty, Direction::ToScript).is_ok()
+            }
+            (spec, ty) => spec.is_none() && ty.is_none(),
+        })
     }
 
     /// A fresh copy of an argument that can hold objects, by position, while the wait is pending.

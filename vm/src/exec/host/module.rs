@@ -2,6 +2,7 @@
 //!
 //! A module only lists things, and belongs to no VM. So one module can be added to many VMs.
 
+use super::built::{Built, DynamicEnum, DynamicFunction, DynamicStruct};
 use bpvm_model::error::{Result, guarded};
 use bpvm_model::registry::Registry;
 
@@ -14,6 +15,7 @@ use super::types::Register;
 pub struct Module {
     items: Vec<fn() -> Registration>,
     paths: Vec<String>,
+    built: Vec<Built>,
 }
 
 impl Module {
@@ -38,11 +40,33 @@ impl Module {
         self
     }
 
+    /// Adds a function or a property that has been built at run time.
+    #[must_use]
+    pub fn function(mut self, function: DynamicFunction) -> Self {
+        self.built.push(function.into());
+        self
+    }
+
+    /// Adds a struct that has been built at run time.
+    #[must_use]
+    pub fn structure(mut self, structure: DynamicStruct) -> Self {
+        self.built.push(Built::Struct(structure.0));
+        self
+    }
+
+    /// Adds an enum that has been built at run time.
+    #[must_use]
+    pub fn enumeration(mut self, enumeration: DynamicEnum) -> Self {
+        self.built.push(Built::Enum(enumeration.0));
+        self
+    }
+
     /// Adds all of another module.
     #[must_use]
     pub fn merge(mut self, other: Self) -> Self {
         self.items.extend(other.items);
         self.paths.extend(other.paths);
+        self.built.extend(other.built);
         self
     }
 
@@ -68,7 +92,7 @@ impl Module {
     /// A copy of the registry with this module in it.
     pub(crate) fn add_to(&self, registry: &Registry) -> Result<Registry> {
         // Default arguments and structs' `Default`s are the host's code.
-        guarded(|| register(registry.clone(), self.collect()?))
+        guarded(|| register(registry.clone(), self.collect()?, &self.built))
             .map_err(|error| refused(error.message()))
     }
 }

@@ -13,24 +13,30 @@
 //! A fault is left pending, and the entry gives [`Wide::FAULTED`].
 #![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use bpvm_model::error::{Error, ErrorKind, Result, error, guarded};
 use bpvm_model::handle::Obj;
+use bpvm_model::registry::Native;
 use bpvm_model::types::{Slot, Type};
 
 use super::arguments::Outcome;
 use super::borrowed::StandsFor;
+use super::closures::{NativeClosure, TypedClosure};
+use super::contexts::{ContextPointer, UContext};
 use super::convert::{Footprint, Wide};
+use super::foreign::Holding;
 use super::latent::WaitKey;
 use super::reader::Reader;
 use super::thunk::about_argument;
 use super::types::HostType;
 use super::writer::Writer;
+use super::{Borrowed, Crosses, CrossesReturned, FFrame, NativeResult, Own, TypeSpec};
 use crate::exec::Machine;
 use crate::exec::runtime::Runtime;
 use crate::heap::ObjectRef;
-use crate::image::{NativeClass, OBJECT_HEADER_BYTES, Reach};
+use crate::image::{NativeBody, NativeClass, OBJECT_HEADER_BYTES, Reach};
 
 impl Reach {
     /// For a native that reads and writes these values, and may take the runtime.
@@ -133,7 +139,7 @@ impl Machine {
 
     /// Whether a native can borrow the object's struct to change it, with no barrier first.
     ///
-    /// An entry asks this and the next two before anything else. If the answer is no, it has the
+    /// An entry asks this, and for its contexts, before anything else. If the answer is no, it has the
     /// machine made ready and starts over. Its usual path then calls nothing, and so saves no registers.
     ///
     /// # Safety
@@ -144,10 +150,12 @@ impl Machine {
         !self.needs_barrier(unsafe { receiver(object) })
     }
 
-    /// Whether the context of this type is the one that is found without a search.
+    /// A context, if it is found without a search.
     #[inline(always)]
-    pub fn is_ready_to_lend<C: 'static>(&mut self) -> bool {
-        self.contexts.is_recent::<C>()
+    pub fn known_context<Key: ?Sized + 'static, const IS_EXCLUSIVE: bool>(
+        &self,
+    ) -> Option<ContextPointer> {
+        self.contexts.known::<Key, IS_EXCLUSIVE>()
     }
 
     /// # Safety
@@ -157,9 +165,12 @@ impl Machine {
         self.before_change(unsafe { receiver(object) });
     }
 
-    /// Gives what the entry has to give if there is no such context.
-    pub fn prepare_to_lend<C: 'static, W: Wide>(&mut self) -> Option<W> {
-        self.contexts.make_recent::<C>().err().map(|error| self.fail_native(error))
+    /// Searches for a context. `Err` is what the entry has to give if there is none.
+    #[inline]
+    pub fn find_context<Key: ?Sized + 'static, const IS_EXCLUSIVE: bool, W: Wide>(
+        &mut self,
+    ) -> Result<ContextPointer, W> {
+        self.contexts.find::<Key, IS_EXCLUSIVE>().map_err(|error| self.fail_native(error))
     }
 }
 
@@ -255,7 +266,7 @@ impl NativeCall<'_> {
     /// The object's struct and the host's context, with the VM out of reach meanwhile.
     #[inline(always)]
     pub fn borrows(&mut self) -> Borrows<'_> {
-        Borrows { machine: self.machine, has_context: true }
+        Borrows(PhantomData)
     }
 }
 
@@ -272,23 +283,44 @@ unsafe fn receiver(object: Slot) -> ObjectRef {
     unsafe { ObjectRef::from_slot(object).unwrap_unchecked() }
 }
 
-/// Lends a native its object's struct and the host's context, each at most once.
-pub struct Borrows<'a> {
-    machine: &'a mut Machine,
-    has_context: bool,
-}
+/// Lends a native its object's struct and the host's contexts, for as long as the machine is out of reach.
+pub struct Borrows<'a>(PhantomData<&'a mut Machine>);
 
 impl<'a> Borrows<'a> {
-    /// The innermost context of this type.
+    /// A context, to be changed.
     ///
     /// # Safety
-    /// The machine must have been ready to lend it when the entry began.
+    /// The machine must have given the pointer for an exclusive `C` when the entry began, and it must be borrowed only once.
     #[inline(always)]
-    pub unsafe fn context<C: 'static>(&mut self) -> &'a mut C {
-        assert!(std::mem::take(&mut self.has_context), "a native has one context");
-        // SAFETY: reading the arguments has not changed which is recent. `with_context` holds the
-        // exclusive borrow while it is listed, and the machine is borrowed for `'a`.
-        unsafe { self.machine.contexts.recent().cast().as_mut() }
+    pub unsafe fn exclusive_context<C: ?Sized + 'static>(
+        &self,
+        context: ContextPointer,
+    ) -> &'a mut C {
+        // SAFETY: the host has lent it for longer than this call.
+        unsafe { context.get().as_mut() }
+    }
+
+    /// A context, to be read.
+    ///
+    /// # Safety
+    /// As for [`exclusive_context`](Self::exclusive_context), but that it may be lent only to be read.
+    #[inline(always)]
+    pub unsafe fn shared_context<C: ?Sized + 'static>(&self, context: ContextPointer) -> &'a C {
+        // SAFETY: the host has lent it for longer than this call.
+        unsafe { context.get().as_ref() }
+    }
+
+    /// A context that holds borrows. Their lifetime is the call's, so only a native that works for any lifetime can take it.
+    ///
+    /// # Safety
+    /// As for [`exclusive_context`](Self::exclusive_context), with the key of such a struct.
+    #[inline(always)]
+    pub unsafe fn context_with_borrows<C: UContext>(
+        &self,
+        context: ContextPointer,
+    ) -> &'a mut C::At<'a> {
+        // SAFETY: the host has lent it for longer than this call.
+        unsafe { context.get().as_mut() }
     }
 
     /// The object's struct.
@@ -323,3 +355,156 @@ unsafe fn host_of<T: NativeClass>(object: ObjectRef) -> Result<NonNull<T>> {
     // SAFETY: the struct of a class's every child begins with the class's, right after the header.
     Ok(unsafe { NonNull::new_unchecked(object.at(OBJECT_HEADER_BYTES as i32)) })
 }
+
+/// What the entries of a closure work with. They are made by generics and not by the macros, and the caller leaves this
+/// state's address in the machine.
+struct State<F> {
+    closure: F,
+    /// The parameters', for errors.
+    names: [String; 8],
+}
+
+/// A parameter of such a closure.
+///
+/// # Safety
+/// The items must all describe the same script type.
+pub unsafe trait ClosureParameter<M> {
+    /// The type, with any borrow lasting for the call.
+    type Taken<'call>;
+    /// How it travels.
+    type Wide: Wide;
+    /// Its slots.
+    const TAKEN: Footprint;
+
+    /// Its script type.
+    fn type_spec() -> TypeSpec;
+
+    /// Reads the argument.
+    ///
+    /// # Safety
+    /// As for `NativeCall::argument`.
+    unsafe fn take<'call>(
+        call: &mut NativeCall<'call>,
+        wide: Self::Wide,
+        name: &str,
+    ) -> Result<Self::Taken<'call>>;
+}
+
+// SAFETY: all of it is the host type's.
+unsafe impl<T: Crosses<M>, M> ClosureParameter<Holding<M>> for T {
+    type Taken<'call> = T;
+    type Wide = <T::Host as HostType>::Wide;
+    const TAKEN: Footprint = T::Host::FOOTPRINT;
+
+    fn type_spec() -> TypeSpec {
+        <T::Host as HostType>::spec()
+    }
+
+    #[inline(always)]
+    unsafe fn take(call: &mut NativeCall<'_>, wide: Self::Wide, name: &str) -> Result<T> {
+        // SAFETY: the entry was given an argument of this type.
+        unsafe { call.argument(wide, name) }.map(T::from_host)
+    }
+}
+
+// SAFETY: all of it is `str`'s.
+unsafe impl ClosureParameter<Own> for &str {
+    type Taken<'call> = &'call str;
+    type Wide = Slot;
+    const TAKEN: Footprint = str::BORROWED;
+
+    fn type_spec() -> TypeSpec {
+        str::borrowed_spec()
+    }
+
+    #[inline(always)]
+    unsafe fn take<'call>(
+        call: &mut NativeCall<'call>,
+        wide: Slot,
+        name: &str,
+    ) -> Result<&'call str> {
+        // SAFETY: the entry was given a string.
+        unsafe { str::hold(call, wide, name) }
+    }
+}
+
+type Output<R, M> = <<R as CrossesReturned<M>>::Host as NativeResult>::Output;
+
+/// The first `Fn` bound lets the Rust compiler infer the types. The second keeps the closure from holding on to a borrow.
+macro_rules! closure {
+    ($takes_runtime:literal, [$($runtime:ty, $get:ident)?] $($index:tt $wide:ident $ty:ident $way:ident)*) => {
+        #[allow(unused, clippy::too_many_arguments, reason = "some closures take nothing, and some much")]
+        impl<F, R: CrossesReturned<M>, M, $($ty: ClosureParameter<$way>, $way),*>
+            NativeClosure<([(); $takes_runtime as usize], R, M, $($ty, $way),*)> for F
+        where
+            F: Fn($($runtime,)? $($ty),*) -> R + Send + Sync + 'static,
+            F: for<'call> Fn($($runtime,)? $($ty::Taken<'call>),*) -> R,
+        {
+            fn into_native(self, names: &[&str]) -> TypedClosure {
+                const fn reach<R: CrossesReturned<M>, M>(taken: &[Footprint]) -> Reach {
+                    Reach::of($takes_runtime, taken, &[Output::<R, M>::GIVEN])
+                }
+
+                unsafe extern "C" fn direct<F, R: CrossesReturned<M>, M, $($ty: ClosureParameter<$way>, $way),*>(
+                    machine: &mut Machine,
+                    $($wide: $ty::Wide),*
+                ) -> <Output<R, M> as Outcome>::Returned
+                where
+                    F: for<'call> Fn($($runtime,)? $($ty::Taken<'call>),*) -> R,
+                {
+                    // SAFETY: the caller has left this closure's state in the machine, which its definition keeps
+                    // alive. The arguments are of the types in that definition.
+                    unsafe {
+                        let state = &*std::ptr::with_exposed_provenance::<State<F>>(machine.call.native_state);
+                        let reach = const { reach::<R, M>(&[$($ty::TAKEN),*]) };
+                        call_directly::<Output<R, M>, _>(machine, reach, 0, #[inline(always)] |call| {
+                            $(let $wide = $ty::take(call, $wide, &state.names[$index])?;)*
+                            (state.closure)($(call.$get(),)? $($wide),*).return_as_host().hold()
+                        })
+                    }
+                }
+
+                unsafe fn thunk<F, R: CrossesReturned<M>, M, $($ty: ClosureParameter<$way>, $way),*>(
+                    frame: &mut FFrame<'_>,
+                ) -> Result<()>
+                where
+                    F: for<'call> Fn($($runtime,)? $($ty::Taken<'call>),*) -> R,
+                {
+                    let mut offset = 0;
+                    // SAFETY: the frame's inputs are the closure's parameters, and its result follows them.
+                    unsafe {
+                        frame.prepare_for_closure();
+                        $(
+                            let $wide = frame.wide(offset, $ty::TAKEN.is_struct);
+                            offset += $ty::TAKEN.slots;
+                        )*
+                        let given = direct::<F, R, M, $($ty, $way),*>(frame.parts().0, $($wide),*);
+                        frame.finish::<Output<R, M>>(offset, given)
+                    }
+                }
+
+                let names = std::array::from_fn(|index| names.get(index).copied().unwrap_or_default().to_owned());
+                let closure = Native::new(State { closure: self, names });
+                let state = closure.get::<State<F>>().map(|state| std::ptr::from_ref(state).expose_provenance());
+                let direct = (direct::<F, R, M, $($ty, $way),*> as *const ()).expose_provenance();
+                let body = NativeBody::new(thunk::<F, R, M, $($ty, $way),*>, direct, reach::<R, M>(&[$($ty::TAKEN),*]), None);
+                let parameters = vec![$($ty::type_spec()),*];
+                TypedClosure { parameters, result: <Output<R, M> as Outcome>::spec(), body: NativeBody { state, ..body }, closure }
+            }
+        }
+    };
+}
+
+/// Implements it for each number of parameters, with the runtime and without.
+macro_rules! closures {
+    ([$($done:tt)*]) => {
+        closure!(false, [] $($done)*);
+        closure!(true, [&mut Runtime, runtime] $($done)*);
+    };
+    ([$($done:tt)*] $index:tt $wide:ident $ty:ident $way:ident $($rest:tt)*) => {
+        closures!([$($done)*]);
+        closures!([$($done)* $index $wide $ty $way] $($rest)*);
+    };
+}
+
+closures!([] 0 first A0 M0 1 second A1 M1 2 third A2 M2 3 fourth A3 M3 4 fifth A4 M4 5 sixth A5 M5 6 seventh A6 M6 7 eighth A7 M7);

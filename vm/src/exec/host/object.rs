@@ -2,6 +2,8 @@
 //!
 //! They are natives like any other. The struct `Object` is in the model, since handles name it.
 
+use bpvm_model::registry::Global;
+use bpvm_model::types::ClassId;
 use std::sync::Arc;
 
 use bpvm_macros::{UClass, ufunctions};
@@ -65,11 +67,19 @@ impl ObjectMembers {
         Ok(runtime.machine.population.objects.name(object).to_string())
     }
 
-    /// The object's class.
-    #[ufunction(pure)]
+    /// The object's class. For a mod, it is the nearest that is open to it.
+    #[ufunction(pure, meta(Caller = "checked"))]
     fn get_class(runtime: &mut Runtime, this: Obj<Self>) -> Result<Class> {
-        let class = runtime.machine.peek(this.key)?.class();
-        Ok(runtime.machine.image().registry.class_handle(class.id))
+        let caller = runtime.machine.take_caller();
+        let mut class = runtime.machine.peek(this.key)?.class().id;
+        let registry = &runtime.machine.image().registry;
+        if let Some(name) = caller.as_ref().and_then(|it| it.mod_name()) {
+            class = registry
+                .lineage(class)
+                .find(|it| registry.permits_global(name, Global::Class(*it)))
+                .unwrap_or(ClassId::OBJECT);
+        }
+        Ok(registry.class_handle(class))
     }
 
     /// The object that this one is a part of, or `none`.

@@ -5,6 +5,7 @@
 //! wants them. Each other slot is left empty, and has a [`Part`] that holds the host's form of its
 //! value. Writing over a value uses its parts' memory again.
 
+use super::Footprint;
 use bpvm_model::error::{Result, guarded};
 use bpvm_model::handle::{Class, Obj, VmId};
 use bpvm_model::registry::Registry;
@@ -327,6 +328,11 @@ impl Source for Unpacker<'_> {
     fn bits(&mut self) -> Slot {
         self.next.slot += 1;
         self.packed.slots.get(self.next.slot - 1).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, Footprint { slots, parts, .. }: Footprint) {
+        self.next = Position { slot: self.next.slot + slots, part: self.next.part + parts };
     }
 
     #[inline(always)]

@@ -135,6 +135,11 @@ impl Source for Reader<'_> {
     }
 
     #[inline(always)]
+    fn skip(&mut self, footprint: Footprint) {
+        self.slots = self.slots.wrapping_add(footprint.slots);
+    }
+
+    #[inline(always)]
     fn text(&mut self) -> Result<&str> {
         self.paid_text()
     }

@@ -3,23 +3,21 @@
 //! Classes may mention each other in any order, so all of them get their ids before any gets its
 //! members.
 
+use super::built::Built;
+use indexmap::IndexMap;
 use std::any::TypeId;
-use std::sync::Arc;
 
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::name::Name;
 use bpvm_model::registry::{
-    ClassDefinition, ClassFlags, ConstantDefinition, EnumDefinition, Field, FunctionDefinition,
-    FunctionFlags, Global, Info, Member, Native, PropertyDefinition, PropertyFlags, Registry,
-    RustField, Storage, StructDefinition, Visibility,
+    ClassDefinition, ClassFlags, ConstantDefinition, Field, FunctionDefinition, FunctionFlags,
+    Global, Info, Member, Native, PropertyDefinition, PropertyFlags, Registry, RustField, Storage,
+    Visibility,
 };
 use bpvm_model::types::{ClassId, FunctionId, Type};
 
-use super::resolve::{class_of_rust_type, resolve_spec};
-use super::spec::{
-    ClassSpec, FieldSpec, FunctionSpec, InfoSpec, Item, Members, Registration, Role, RustType,
-    TypeSpec,
-};
+use super::resolve::class_of_rust_type;
+use super::spec::{ClassSpec, FunctionSpec, InfoSpec, Item, Members, Registration, Role, RustType};
 use crate::image::{HostField, NativeStruct, Unreflected};
 
 /// The module of everything that comes with bpvm. A game's own names hide its names, so that a
@@ -30,25 +28,22 @@ pub(super) fn refused(reason: impl std::fmt::Display) -> Error {
     error!(ErrorKind::Registration, "{reason}")
 }
 
-fn info_of(spec: &InfoSpec) -> Info {
+pub(super) fn info_of(spec: &InfoSpec) -> Info {
     let rust_crate = spec.module_path.split("::").next().unwrap_or_default();
     let is_library = matches!(rust_crate, "bpvm_vm" | "bpvm_stdlib");
     Info {
-        name: spec.name.into(),
+        name: spec.name.clone(),
         is_private: false,
+        mod_name: None,
         module: if is_library { LIBRARY } else { rust_crate }.into(),
-        origin: spec.module_path.into(),
-        metadata: spec
-            .metadata
-            .iter()
-            .map(|(key, value)| ((*key).into(), (*value).into()))
-            .collect(),
+        origin: spec.module_path.clone(),
+        metadata: spec.metadata.clone(),
         is_native: true,
         load: 0,
     }
 }
 
-fn clash(old: &Info, new: &Info) -> Error {
+pub(super) fn clash(old: &Info, new: &Info) -> Error {
     refused(format_args!(
         "`{}` in `{}` clashes with `{}` in `{}`",
         new.name, new.origin, old.name, old.origin
@@ -60,17 +55,32 @@ fn may_hide(old: &Info, new: &Info) -> bool {
 }
 
 /// The registry with these items in it.
-pub(super) fn register(registry: Registry, items: Vec<Registration>) -> Result<Registry> {
-    let mut registrar = Registrar { registry, unfinished: Vec::new(), mentioned: Vec::new() };
-    registrar.register(items).map(|()| registrar.registry)
+pub(super) fn register(
+    registry: Registry,
+    items: Vec<Registration>,
+    built: &[Built],
+) -> Result<Registry> {
+    let mut registrar = Registrar {
+        registry,
+        unfinished: Vec::new(),
+        mentioned: Vec::new(),
+        named: IndexMap::new(),
+    };
+    let first_class = registrar.registry.classes.len();
+    registrar.register(items)?;
+    registrar.add_built(built, first_class)?;
+    registrar.bring_methods();
+    Ok(registrar.registry)
 }
 
-struct Registrar {
-    registry: Registry,
-    /// The structs whose fields are being resolved.
-    unfinished: Vec<TypeId>,
+pub(super) struct Registrar {
+    pub registry: Registry,
+    /// The structs and enums whose fields are being resolved.
+    pub unfinished: Vec<TypeId>,
     /// The structs and enums that have been defined, each with its members.
-    mentioned: Vec<(TypeId, fn() -> Members)>,
+    pub mentioned: Vec<(TypeId, fn() -> Members)>,
+    /// The types that were built at run time and have yet to be defined. One is `None` while it is being defined.
+    pub named: IndexMap<Name, Option<Built>>,
 }
 
 impl Registrar {
@@ -107,7 +117,6 @@ impl Registrar {
             self.define(registration, class)
                 .map_err(|error| error.about(format_args!("`{name}`")))?;
         }
-        self.bring_methods();
         Ok(())
     }
 
@@ -118,7 +127,8 @@ impl Registrar {
             if self.registry.registered.contains(&rust_type) {
                 continue;
             }
-            for method in members().functions.into_iter().filter(|it| it.role == Role::Extension) {
+            for method in setters_last(members().functions).filter(|it| it.role == Role::Extension)
+            {
                 let id = FunctionId::at(self.registry.functions.len());
                 if self.add_function(method, None).is_ok() {
                     self.registry.unasked_methods.insert(id);
@@ -126,8 +136,7 @@ impl Registrar {
             }
         }
     }
-
-    fn publish(&mut self, global: Global) -> Result<()> {
+    pub(super) fn publish(&mut self, global: Global) -> Result<()> {
         let new = self.registry.info(global);
         let others = self.registry.globals_named(&new.name).map(|other| self.registry.info(other));
         if let Some(old) = { others }.find(|old| !may_hide(old, new)) {
@@ -227,10 +236,8 @@ impl Registrar {
                 None => self.publish(Global::Constant(id))?,
             }
         }
-        let (setters, others): (Vec<_>, _) =
-            members.functions.into_iter().partition(|it| it.role == Role::Setter);
-        for function in others.into_iter().chain(setters) {
-            let name = function.info.name;
+        for function in setters_last(members.functions) {
+            let name = function.info.name.clone();
             self.add_function(function, class)
                 .map_err(|error| error.about(format_args!("`{name}`")))?;
         }
@@ -279,8 +286,20 @@ impl Registrar {
         });
         self.add_member(owner, Member::Property(id))
     }
-
-    fn add_function(&mut self, spec: FunctionSpec, class: Option<ClassId>) -> Result<()> {
+    pub(super) fn add_function(
+        &mut self,
+        spec: FunctionSpec,
+        class: Option<ClassId>,
+    ) -> Result<()> {
+        // A second borrow could be of what the first may change.
+        for (position, context) in spec.contexts.iter().enumerate() {
+            if spec.contexts[..position].iter().any(|other| other.id == context.id) {
+                return Err(refused(format_args!(
+                    "it asks twice for the context `{}`",
+                    context.name
+                )));
+            }
+        }
         let mut definition = FunctionDefinition {
             info: info_of(&spec.info),
             flags: spec.flags,
@@ -291,6 +310,7 @@ impl Registrar {
                 .collect::<Result<_>>()?,
             result: spec.result.map(|result| self.resolve(&result)).transpose()?,
             native: spec.body.map(Native::new),
+            closure: spec.closure,
             ..FunctionDefinition::default()
         };
         match (spec.role, class) {
@@ -314,22 +334,60 @@ impl Registrar {
         let receiver = receiver.filter(|ty| !matches!(ty, Type::Object(_)));
         let receiver = receiver
             .ok_or_else(|| refused("a `method` needs a first parameter that is a value"))?;
-        let is_superseded = |id: &FunctionId| {
-            self.registry.unasked_methods.contains(id)
-                && self.registry[*id].info.name == definition.info.name
+        let is_setter =
+            |definition: &FunctionDefinition| definition.flags.contains(FunctionFlags::SETTER);
+        let is_rival = |id: &FunctionId| {
+            self.registry[*id].info.name == definition.info.name
+                && is_setter(&self.registry[*id]) == is_setter(&definition)
         };
-        if let Some(old) = self.registry.extensions(&receiver).iter().copied().find(is_superseded) {
-            self.registry.remove_extension(&receiver, old);
+        let rivals: Vec<_> =
+            self.registry.extensions(&receiver).iter().copied().filter(is_rival).collect();
+        for old in rivals {
+            if self.registry.unasked_methods.contains(&old) {
+                self.registry.remove_extension(&receiver, old);
+            } else if !may_hide(&self.registry[old].info, &definition.info) {
+                return Err(clash(&self.registry[old].info, &definition.info));
+            }
         }
-        let mut others =
-            self.registry.extensions(&receiver).iter().map(|id| &self.registry[*id].info);
-        if let Some(old) =
-            others.find(|old| old.name == definition.info.name && !may_hide(old, &definition.info))
-        {
-            return Err(clash(old, &definition.info));
-        }
+        self.check_accessor(&receiver, &definition)?;
         let id = self.registry.add_function(definition);
         self.registry.add_extension(receiver, id);
+        Ok(())
+    }
+
+    /// Checks a getter or a setter of a value's property.
+    fn check_accessor(&self, receiver: &Type, definition: &FunctionDefinition) -> Result<()> {
+        let FunctionDefinition { info, flags, result, .. } = definition;
+        if flags.contains(FunctionFlags::GETTER) {
+            if result.is_none()
+                || definition.delegate_type(0)
+                    != Some(Type::delegate(vec![receiver.clone()], result.clone()))
+            {
+                return Err(refused(
+                    "a getter takes only `self`, does not change it, and gives the value",
+                ));
+            }
+            if let Type::Struct(id) = receiver
+                && let Some(field) = self.registry[*id].field_index(&info.name)
+            {
+                return Err(clash(&self.registry[*id].fields[field].info, info));
+            }
+        }
+        if flags.contains(FunctionFlags::SETTER) {
+            let methods = self.registry.extensions(receiver).iter().map(|id| &self.registry[*id]);
+            let getter = { methods }
+                .rfind(|it| it.info.name == info.name && it.flags.contains(FunctionFlags::GETTER));
+            let fits = match &definition.parameters[..] {
+                [_, value] => {
+                    !value.is_written_back()
+                        && getter.is_some_and(|it| it.result.as_ref() == Some(&value.ty))
+                }
+                _ => false,
+            };
+            if !fits || result.is_some() {
+                return Err(refused("a setter takes what its getter gives, and gives nothing"));
+            }
+        }
         Ok(())
     }
 
@@ -417,95 +475,11 @@ impl Registrar {
             None => Ok(originals),
         }
     }
-
-    fn field(&mut self, spec: FieldSpec) -> Result<Field> {
-        let about = |error: Error| error.about(format_args!("`{}`", spec.info.name));
-        let ty = self.resolve(&spec.spec).map_err(about)?;
-        let default = spec.default.transpose().map_err(about)?;
-        default
-            .iter()
-            .try_for_each(|value| self.registry.check_value(value, &ty))
-            .map_err(about)?;
-        Ok(Field {
-            info: info_of(&spec.info),
-            ty,
-            flags: spec.flags,
-            default: default.map(Arc::new),
-        })
-    }
-
-    /// The type, with any struct or enum in it defined on the way.
-    fn resolve(&mut self, spec: &TypeSpec) -> Result<Type> {
-        self.define_values(spec)?;
-        resolve_spec(&self.registry, spec)
-    }
-
-    fn define_values(&mut self, spec: &TypeSpec) -> Result<()> {
-        match spec {
-            TypeSpec::Struct(rust_type, _) if self.unfinished.contains(&rust_type.id) => {
-                Err(refused(format_args!(
-                    "`{}` contains itself: make trees of objects",
-                    rust_type.name
-                )))
-            }
-            TypeSpec::Struct(rust_type, _) | TypeSpec::Enum(rust_type, _)
-                if self.registry.rust_types.contains_key(&rust_type.id) =>
-            {
-                Ok(())
-            }
-            TypeSpec::Struct(rust_type, describe) => {
-                let spec = describe();
-                self.mentioned.push((rust_type.id, spec.members));
-                self.unfinished.push(rust_type.id);
-                let fields: Vec<_> =
-                    spec.fields.into_iter().map(|it| self.field(it)).collect::<Result<_>>()?;
-                self.unfinished.pop();
-                check_distinct(fields.iter().map(|field| &field.info))?;
-                let info = info_of(&spec.info);
-                let is_marked =
-                    info.is_library() && info.metadata.iter().any(|(key, _)| key == "Vector");
-                let is_vector = spec.is_vector || is_marked;
-                let id = self.registry.add_struct(StructDefinition {
-                    info,
-                    is_vector,
-                    ..StructDefinition::default()
-                });
-                let laid_out = self.registry.lay_out_struct(id, fields);
-                laid_out
-                    .map_err(|reason| refused(format_args!("`{}` is {reason}", rust_type.name)))?;
-                self.publish_type(*rust_type, Global::Struct(id))
-            }
-            TypeSpec::Enum(rust_type, describe) => {
-                let spec = describe();
-                self.mentioned.push((rust_type.id, spec.members));
-                let entries: Vec<_> =
-                    spec.entries.iter().map(|(info, value)| (info_of(info), *value)).collect();
-                check_distinct(entries.iter().map(|(info, _)| info))?;
-                let entries =
-                    entries.into_iter().map(|entry| (entry.0.name.clone(), entry)).collect();
-                let id = self.registry.add_enum(EnumDefinition {
-                    info: info_of(&spec.info),
-                    entries,
-                    variants: None,
-                });
-                self.publish_type(*rust_type, Global::Enum(id))
-            }
-            TypeSpec::Array(element) | TypeSpec::Set(element) => self.define_values(element),
-            TypeSpec::Map(entry) => {
-                [&entry.0, &entry.1].into_iter().try_for_each(|it| self.define_values(it))
-            }
-            TypeSpec::Delegate(parameters, result) => {
-                parameters.iter().chain(result.as_deref()).try_for_each(|it| self.define_values(it))
-            }
-            _ => Ok(()),
-        }
-    }
 }
 
-fn check_distinct<'a>(infos: impl Iterator<Item = &'a Info>) -> Result<()> {
-    let mut seen = foldhash::HashMap::<&Name, &Info>::default();
-    for new in infos {
-        seen.insert(&new.name, new).map_or(Ok(()), |old| Err(clash(old, new)))?;
-    }
-    Ok(())
+pub(super) fn setters_last(functions: Vec<FunctionSpec>) -> impl Iterator<Item = FunctionSpec> {
+    let is_setter =
+        |it: &FunctionSpec| it.role == Role::Setter || it.flags.contains(FunctionFlags::SETTER);
+    let (setters, others): (Vec<_>, Vec<_>) = functions.into_iter().partition(is_setter);
+    others.into_iter().chain(setters)
 }

@@ -51,12 +51,49 @@ pub(crate) fn resolve_spec(registry: &Registry, spec: &TypeSpec) -> Result<Type>
         TypeSpec::Name => Type::Name,
         TypeSpec::Enum(rust_type, _) | TypeSpec::Struct(rust_type, _) => {
             match global_of_rust_type(registry, *rust_type)? {
-                Global::Enum(id) => Type::Enum(id),
+                Global::Enum(id) => registry.enum_type(id),
                 Global::Struct(id) => Type::Struct(id),
                 _ => {
                     return Err(error!(
                         ErrorKind::WrongType,
                         "`{}` is not a value", rust_type.name
+                    ));
+                }
+            }
+        }
+        TypeSpec::Named(name) => {
+            let natives =
+                registry.globals_named(name).filter(|global| registry.info(*global).is_native);
+            let found = natives.filter_map(|global| match global {
+                Global::Class(id) => Some(Type::Object(id)),
+                Global::Struct(id) => Some(Type::Struct(id)),
+                Global::Enum(id) => Some(registry.enum_type(id)),
+                _ => None,
+            });
+            { found }.next().ok_or_else(|| {
+                error!(ErrorKind::NotFound, "there is no native type named `{name}`")
+            })?
+        }
+        TypeSpec::Optional(inner) => {
+            let inner = resolve_spec(registry, inner)?;
+            let name = || registry.type_name(&inner);
+            match registry.existing_optional(&inner) {
+                Some(optional) => optional,
+                None if inner.is_nullable() => {
+                    return Err(error!(ErrorKind::WrongType, "`{}` can be `none` already", name()));
+                }
+                None if registry.can_be_none(&inner) => {
+                    return Err(error!(
+                        ErrorKind::WrongType,
+                        "optionals do not nest: `{}` is one already",
+                        name()
+                    ));
+                }
+                None => {
+                    return Err(error!(
+                        ErrorKind::WrongType,
+                        "the Rust type stands for `{}?`, which it is not",
+                        name()
                     ));
                 }
             }

@@ -4,22 +4,16 @@
 //! small, and each rule is checked in one place.
 #![expect(missing_docs, reason = "only the macros fill these in; `registry` documents the fields")]
 
+use bpvm_model::name::Name;
+use bpvm_model::registry::Native;
 use std::any::{TypeId, type_name};
+use std::sync::Arc;
 
 use bpvm_model::error::Result;
 use bpvm_model::registry::{ClassFlags, FunctionFlags, PropertyFlags};
 use bpvm_model::value::Value;
 
 use crate::image::{HostAccess, NativeBody, NativeInstance, Treatment};
-
-/// The functions of a type with no `#[ufunctions]` block. A block's own function hides this one.
-pub trait NoMembers {
-    fn __bpvm_members() -> Members {
-        Members::default()
-    }
-}
-
-impl<T> NoMembers for T {}
 
 /// One item in the list of all that the program has declared.
 pub struct Declared {
@@ -28,6 +22,32 @@ pub struct Declared {
 }
 
 inventory::collect!(Declared);
+
+/// One `#[ufunctions]` block of a class or a value. A type may have several, and none knows of the others.
+pub struct Block {
+    pub owner: fn() -> RustType,
+    /// Its module and its line, which put the blocks in the same order in every build.
+    pub place: (&'static str, u32),
+    pub members: fn() -> Members,
+}
+
+inventory::collect!(Block);
+
+impl Members {
+    /// Those of all the type's blocks.
+    pub fn of<T: 'static>() -> Self {
+        let is_own = |block: &&Block| (block.owner)().id == TypeId::of::<T>();
+        let mut blocks: Vec<_> = inventory::iter::<Block>().filter(is_own).collect();
+        blocks.sort_by_key(|block| block.place);
+        let mut all = Self::default();
+        for block in blocks {
+            let Self { functions, constants } = (block.members)();
+            all.functions.extend(functions);
+            all.constants.extend(constants);
+        }
+        all
+    }
+}
 
 pub struct Registration {
     pub rust_type: RustType,
@@ -57,11 +77,12 @@ pub struct RustType {
 }
 
 impl RustType {
-    pub fn of<T: 'static>() -> Self {
+    pub fn of<T: ?Sized + 'static>() -> Self {
         Self { id: TypeId::of::<T>(), name: type_name::<T>() }
     }
 }
 
+#[derive(Clone)]
 pub enum TypeSpec {
     Bool,
     Int,
@@ -70,6 +91,9 @@ pub enum TypeSpec {
     Name,
     Enum(RustType, fn() -> EnumSpec),
     Struct(RustType, fn() -> StructSpec),
+    /// A native type, by its name in scripts.
+    Named(Name),
+    Optional(Box<TypeSpec>),
     Array(Box<TypeSpec>),
     Map(Box<(TypeSpec, TypeSpec)>),
     Set(Box<TypeSpec>),
@@ -79,22 +103,27 @@ pub enum TypeSpec {
     Delegate(Vec<TypeSpec>, Option<Box<TypeSpec>>),
 }
 
+#[derive(Clone)]
 pub struct InfoSpec {
-    pub(super) name: &'static str,
-    pub(super) module_path: &'static str,
-    pub(super) metadata: Vec<(&'static str, &'static str)>,
+    pub(super) name: Name,
+    pub(super) module_path: Arc<str>,
+    pub(super) metadata: Vec<(Name, Arc<str>)>,
 }
 
 impl InfoSpec {
-    pub fn new(
-        name: &'static str,
-        module_path: &'static str,
-        metadata: Vec<(&'static str, &'static str)>,
-    ) -> Self {
-        Self { name, module_path, metadata }
+    pub fn new(name: &str, module_path: &str, metadata: Vec<(&str, &str)>) -> Self {
+        let metadata =
+            metadata.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self { name: name.into(), module_path: module_path.into(), metadata }
+    }
+
+    /// For one of its fields or parameters.
+    pub(super) fn for_part(&self, name: &str) -> Self {
+        Self::new(name, &self.module_path, Vec::new())
     }
 }
 
+#[derive(Clone)]
 pub struct FieldSpec {
     pub info: InfoSpec,
     pub spec: TypeSpec,
@@ -102,16 +131,20 @@ pub struct FieldSpec {
     pub default: Option<Result<Value>>,
 }
 
+#[derive(Clone)]
 pub struct StructSpec {
     pub info: InfoSpec,
     pub fields: Vec<FieldSpec>,
     pub is_vector: bool,
+    pub describe: Option<fn(&Value) -> String>,
     pub members: fn() -> Members,
 }
 
+#[derive(Clone)]
 pub struct EnumSpec {
     pub info: InfoSpec,
-    pub entries: Vec<(InfoSpec, i64)>,
+    /// Each with its number and its fields. If any has fields, they are numbered from 0.
+    pub entries: Vec<(InfoSpec, i64, Vec<FieldSpec>)>,
     pub members: fn() -> Members,
 }
 
@@ -141,6 +174,7 @@ pub enum Role {
     Dispatcher(PropertyFlags),
 }
 
+#[derive(Clone)]
 pub struct FunctionSpec {
     pub info: InfoSpec,
     pub role: Role,
@@ -148,4 +182,7 @@ pub struct FunctionSpec {
     pub parameters: Vec<FieldSpec>,
     pub result: Option<TypeSpec>,
     pub body: Option<NativeBody>,
+    /// The types of its `#[context]` parameters.
+    pub contexts: Vec<RustType>,
+    pub closure: Option<Native>,
 }

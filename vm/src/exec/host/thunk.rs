@@ -4,6 +4,7 @@
 //! there is one piece of conversion code for both tiers.
 #![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
+use super::arguments::about_result;
 use std::mem::MaybeUninit;
 
 use bpvm_model::error::{Error, Result, guarded};
@@ -40,6 +41,7 @@ impl NativeBody {
             direct: Some(direct),
             reach,
             on_cancel,
+            state: None,
         }
     }
 
@@ -50,6 +52,7 @@ impl NativeBody {
             direct: None,
             reach: Reach::Runtime,
             on_cancel: None,
+            state: None,
         }
     }
 
@@ -152,6 +155,20 @@ impl<'call> FFrame<'call> {
     pub fn machine(&mut self) -> &mut Machine {
         self.machine.call.native_leaves = self.function.leaves.as_ptr();
         self.machine
+    }
+
+    /// Makes the machine ready for the direct entry of a closure.
+    ///
+    /// # Safety
+    /// From here on, offsets count from the object, which a closure takes as its first parameter. Only [`wide`](Self::wide) and
+    /// [`finish`](Self::finish) may still be given one.
+    #[inline(always)]
+    pub(super) unsafe fn prepare_for_closure(&mut self) {
+        let Function { leaves, outputs, native, .. } = self.function;
+        self.parameters = self.parameters.wrapping_sub(self.function.is_method().into());
+        self.machine.call.native_leaves =
+            leaves.as_ptr().wrapping_add(leaves.len() - outputs.len());
+        self.machine.call.native_state = native.and_then(|it| it.state).unwrap_or_default();
     }
 
     /// Takes what a direct entry has given.
@@ -326,6 +343,22 @@ impl<'call> FFrame<'call> {
         // SAFETY: the value is checked against its parameter's type as it is written.
         let written = unsafe { self.writer(self.offset_of(index), true) }.value(ty, value);
         written.map_err(|error| self.about(index, error))
+    }
+
+    /// A method's object.
+    pub(super) fn object_value(&mut self) -> Option<Value> {
+        // SAFETY: a method's object is there, and its caller has rooted it.
+        let object =
+            self.function.is_method().then(|| unsafe { ObjectRef::from_slot(self.object()) })??;
+        Some(Value::Object(self.machine.handle_of(object)))
+    }
+
+    /// Writes the result of a native, if it gives one. Its slots must still be zero.
+    pub(super) fn write_result(&mut self, value: &Value) -> Result<()> {
+        let Some(ty) = &self.function.definition.result else { return Ok(()) };
+        let offset = self.offset_of(self.function.parameter_slots.len());
+        // SAFETY: the result begins at this offset, and is of this type.
+        unsafe { self.writer(offset, true) }.value(ty, value).map_err(about_result)
     }
 
     /// A copy of the result, if the function gives one.

@@ -5,21 +5,25 @@
 //! checked when it is stored, and both widths of glam's vectors stand for the same script type.
 #![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
+use std::time::Duration;
+
 use bpvm_model::error::Result;
-use bpvm_model::from_value::{AXES, FromValue, unexpected_none};
+use bpvm_model::from_value::{AXES, FromValue, duration_of, only_character, unexpected_none};
 use bpvm_model::handle::{Class, Obj, Object, WeakObj};
 use bpvm_model::name::Name;
 use bpvm_model::registry::{ClassFlags, PropertyFlags};
 use bpvm_model::types::{SLOT_BYTES, Slot};
 use bpvm_model::value::Value;
-use glam::{DQuat, DVec2, DVec3, Quat, Vec2, Vec3, Vec3A};
+use glam::{DQuat, DVec2, DVec3, IVec2, IVec3, Quat, Vec2, Vec3, Vec3A};
 
 use super::arguments::{Arguments, Outcome};
 use super::convert::{Footprint, Sink, Source, Wide};
 use super::delegate::Delegate;
 use super::geometry::struct_of_floats;
+use super::grid::{IntVector, IntVector2};
 use super::in_place::access_of;
 use super::object::ObjectMembers;
+use super::opaque::{OpaqueBits, OpaqueWrapper};
 use super::spec::{
     ClassSpec, FieldSpec, InfoSpec, Item, Members, Registration, RustType, StructSpec, TypeSpec,
 };
@@ -29,10 +33,10 @@ use crate::image::{HostForm, HostScalar, InSlot, NativeClass, NativeInstance, Sc
 
 /// A Rust type that scripts can hold, take and give.
 ///
-/// It is implemented for `bool`, the integers, `f32`, `f64`, `String`, [`Name`](crate::Name),
-/// `Vec`, the standard maps and sets, `IndexMap` and `IndexSet`, handles and their `Option`s,
-/// [`Delegate`](crate::Delegate), and glam's vectors and quaternions. Derive `UStruct` or `UEnum`
-/// for your own types; the trait's items are not part of the stable API.
+/// It is implemented for `bool`, the integers, `f32`, `f64`, `char`, `String`, [`Name`](crate::Name), `Duration`,
+/// `Option`, arrays, `Vec`, the standard maps and sets, `IndexMap` and `IndexSet`, handles,
+/// [`Delegate`](crate::Delegate), and glam's vectors and quaternions. Derive `UStruct` or `UEnum` for your own types,
+/// and `UForeign` on a wrapper for another crate's; the trait's items are not part of the stable API.
 ///
 /// # Safety
 /// `form` must describe `Self`'s memory. It, the footprint, the shapes that fit and the slots that
@@ -40,7 +44,8 @@ use crate::image::{HostForm, HostScalar, InSlot, NativeClass, NativeInstance, Sc
 #[diagnostic::on_unimplemented(
     message = "scripts cannot use the type `{Self}`",
     label = "not a host type",
-    note = "derive `UStruct` or `UEnum` for your own types, and refer to objects with `Obj<T>`"
+    note = "for a type of your own, derive `UStruct` or `UEnum`, and refer to objects with `Obj<T>`",
+    note = "for a type from another crate, declare a wrapper once with `#[derive(UForeign)]`"
 )]
 pub unsafe trait HostType: FromValue + Clone + Send + 'static {
     #[doc(hidden)]
@@ -57,6 +62,10 @@ pub unsafe trait HostType: FromValue + Clone + Send + 'static {
     #[doc(hidden)]
     const IS_ALWAYS_READ: bool = false;
 
+    /// Whether its script type can be `none` by itself, so that an `Option` of it needs no flag.
+    #[doc(hidden)]
+    const IS_NULLABLE: bool = false;
+
     #[doc(hidden)]
     fn spec() -> TypeSpec;
     /// Whether it can be written and read as a script type of this shape.
@@ -66,6 +75,17 @@ pub unsafe trait HostType: FromValue + Clone + Send + 'static {
     fn to_script(&self, sink: &mut impl Sink) -> Result<()>;
     #[doc(hidden)]
     fn from_script(source: &mut impl Source) -> Result<Self>;
+
+    /// For a type that `IS_NULLABLE`.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn from_script_or_none(source: &mut impl Source) -> Result<Option<Self>> {
+        Self::from_script(source).map(Some)
+    }
+
+    /// Writes zero into each of its slots, as an optional or an enum needs in those that it does not use.
+    #[doc(hidden)]
+    fn write_zero(sink: &mut impl Sink) -> Result<()>;
     #[doc(hidden)]
     fn to_value(&self) -> Result<Value>;
 
@@ -103,6 +123,15 @@ pub unsafe trait HostType: FromValue + Clone + Send + 'static {
 pub unsafe trait Register: 'static {
     #[doc(hidden)]
     fn registration() -> Registration;
+}
+
+/// [`HostType::write_zero`] for a type that is only bools, numbers and enums.
+#[inline(always)]
+pub fn write_flat_zero<T: HostType>(sink: &mut impl Sink) -> Result<()> {
+    for _ in 0..T::FOOTPRINT.slots {
+        sink.bits(0);
+    }
+    Ok(())
 }
 
 const fn by_pointer_width(narrow: HostScalar, wide: HostScalar) -> HostForm {
@@ -145,6 +174,11 @@ macro_rules! host_types {
             #[inline(always)]
             fn from_script(source: &mut impl Source) -> Result<Self> {
                 Self::from_wide(InSlot::from_slot(source.bits()))
+            }
+
+                        #[inline(always)]
+            fn write_zero(sink: &mut impl Sink) -> Result<()> {
+                write_flat_zero::<Self>(sink)
             }
 
             #[inline]
@@ -195,6 +229,10 @@ macro_rules! text_types {
             #[inline(always)]
             fn from_script($source: &mut impl Source) -> Result<Self> {
                 $read
+            }
+
+            fn write_zero(sink: &mut impl Sink) -> Result<()> {
+                sink.text("")
             }
 
             fn is_nothing(&self) -> bool {
@@ -263,6 +301,11 @@ macro_rules! glam_types {
                 Ok(Self::from_array(components))
             }
 
+            #[inline(always)]
+            fn write_zero(sink: &mut impl Sink) -> Result<()> {
+                write_flat_zero::<Self>(sink)
+            }
+
             fn to_value(&self) -> Result<Value> {
                 let fields = AXES.into_iter().zip(self.to_array());
                 Ok(Value::Struct(fields.map(|(axis, it)| (axis.into(), Value::Float(it.into()))).collect()))
@@ -298,6 +341,7 @@ macro_rules! references {
         unsafe impl<$($generics)*> HostType for $ty {
             type Wide = Slot;
             const FOOTPRINT: Footprint = Footprint::$footprint;
+            const IS_NULLABLE: bool = true;
 
             #[inline(always)]
             fn fits(shape: &Shape) -> bool {
@@ -317,7 +361,17 @@ macro_rules! references {
 
             #[inline(always)]
             fn from_script(source: &mut impl Source) -> Result<Self> {
-                required(Option::from_script(source)?)
+                required(Self::from_script_or_none(source)?)
+            }
+
+            #[inline(always)]
+            fn from_script_or_none($source: &mut impl Source) -> Result<Option<Self>> {
+                Ok($read)
+            }
+
+            #[inline(always)]
+            fn write_zero(sink: &mut impl Sink) -> Result<()> {
+                sink.$write_none(None)
             }
 
             fn to_value(&self) -> Result<Value> {
@@ -334,52 +388,6 @@ macro_rules! references {
                 let $this = self;
                 $owned_bytes
             })?
-        }
-
-        // SAFETY: it claims no form.
-        unsafe impl<$($generics)*> HostType for Option<$ty> {
-            type Wide = Slot;
-            const FOOTPRINT: Footprint = Footprint::$footprint;
-
-            #[inline(always)]
-            fn fits(shape: &Shape) -> bool {
-                matches!(shape, Shape::$shape)
-            }
-
-            fn spec() -> TypeSpec {
-                $spec
-            }
-
-            #[inline(always)]
-            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
-                match self {
-                    Some(reference) => reference.to_script(sink),
-                    None => sink.$write_none(None),
-                }
-            }
-
-            #[inline(always)]
-            fn from_script($source: &mut impl Source) -> Result<Self> {
-                Ok($read)
-            }
-
-            fn to_value(&self) -> Result<Value> {
-                self.as_ref().map_or(Ok(Value::None), HostType::to_value)
-            }
-
-            fn is_nothing(&self) -> bool {
-                self.is_none()
-            }
-
-            fn trace(&self, visit: &mut dyn FnMut(Obj)) {
-                if let Some(reference) = self {
-                    reference.trace(visit);
-                }
-            }
-
-            fn owned_bytes(&self) -> usize {
-                self.as_ref().map_or(0, HostType::owned_bytes)
-            }
         }
     )*};
 }
@@ -442,6 +450,7 @@ unsafe impl HostType for Task {
                 default: Some(Ok(Value::Int(0))),
             }],
             is_vector: false,
+            describe: None,
             members: Members::default,
         })
     }
@@ -464,6 +473,10 @@ unsafe impl HostType for Task {
         Ok(source.vm().map_or_else(Self::default, |vm| Self::of(vm, id)))
     }
 
+    fn write_zero(sink: &mut impl Sink) -> Result<()> {
+        write_flat_zero::<Self>(sink)
+    }
+
     fn to_value(&self) -> Result<Value> {
         let id = ("Id".into(), Value::Int(self.id.0 as i64));
         let vm = self.vm.map(|vm| ("Vm".into(), Value::Int(vm.number().into())));
@@ -477,7 +490,7 @@ unsafe impl Register for Task {
         Registration {
             rust_type: RustType::of::<Self>(),
             item: Item::Value(<Self as HostType>::spec()),
-            members: Self::__bpvm_members(),
+            members: Members::of::<Self>(),
         }
     }
 }
@@ -503,7 +516,225 @@ unsafe impl Register for Object {
         Registration {
             rust_type: RustType::of::<Self>(),
             item: Item::Class(class),
-            members: ObjectMembers::__bpvm_members(),
+            members: Members::of::<ObjectMembers>(),
         }
+    }
+}
+
+// SAFETY: a reference is its own optional. Any other is a flag and then `T`'s slots. Registration refuses an
+// optional of an optional, and no shape fits one.
+unsafe impl<T: HostType> HostType for Option<T> {
+    type Wide = Slot;
+    const FOOTPRINT: Footprint = if T::IS_NULLABLE {
+        T::FOOTPRINT
+    } else {
+        Footprint::of_struct(&[Footprint::SCALAR, T::FOOTPRINT])
+    };
+
+    #[inline(always)]
+    fn fits(shape: &Shape) -> bool {
+        match shape {
+            _ if T::IS_NULLABLE => T::fits(shape),
+            Shape::Optional(inner) => T::fits(inner),
+            _ => false,
+        }
+    }
+
+    fn spec() -> TypeSpec {
+        if T::IS_NULLABLE { T::spec() } else { TypeSpec::Optional(Box::new(T::spec())) }
+    }
+
+    #[inline(always)]
+    fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+        let Some(value) = self else { return Self::write_zero(sink) };
+        if !T::IS_NULLABLE {
+            sink.bits(1);
+        }
+        value.to_script(sink)
+    }
+
+    #[inline(always)]
+    fn from_script(source: &mut impl Source) -> Result<Self> {
+        if T::IS_NULLABLE {
+            return T::from_script_or_none(source);
+        }
+        if source.bits() == 0 {
+            source.skip(T::FOOTPRINT);
+            return Ok(None);
+        }
+        T::from_script(source).map(Some)
+    }
+
+    #[inline(always)]
+    fn write_zero(sink: &mut impl Sink) -> Result<()> {
+        if !T::IS_NULLABLE {
+            sink.bits(0);
+        }
+        T::write_zero(sink)
+    }
+
+    fn to_value(&self) -> Result<Value> {
+        self.as_ref().map_or(Ok(Value::None), T::to_value)
+    }
+
+    fn is_nothing(&self) -> bool {
+        T::IS_NULLABLE && self.is_none()
+    }
+
+    fn trace(&self, visit: &mut dyn FnMut(Obj)) {
+        if let Some(value) = self {
+            value.trace(visit);
+        }
+    }
+
+    fn owned_bytes(&self) -> usize {
+        self.as_ref().map_or(0, T::owned_bytes)
+    }
+}
+
+// SAFETY: it is one float, and is only ever converted whole.
+unsafe impl HostType for Duration {
+    type Wide = f64;
+    const FOOTPRINT: Footprint = Footprint::SCALAR;
+
+    #[inline(always)]
+    fn fits(shape: &Shape) -> bool {
+        f64::fits(shape)
+    }
+
+    fn spec() -> TypeSpec {
+        TypeSpec::Float
+    }
+
+    #[inline(always)]
+    fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+        self.as_secs_f64().to_script(sink)
+    }
+
+    #[inline(always)]
+    fn from_script(source: &mut impl Source) -> Result<Self> {
+        duration_of(f64::from_script(source)?)
+    }
+
+    fn write_zero(sink: &mut impl Sink) -> Result<()> {
+        write_flat_zero::<Self>(sink)
+    }
+
+    fn to_value(&self) -> Result<Value> {
+        Ok(Value::Float(self.as_secs_f64()))
+    }
+}
+
+// SAFETY: it is one string, and is only ever converted whole.
+unsafe impl HostType for char {
+    type Wide = Slot;
+    const FOOTPRINT: Footprint = Footprint::TEXT;
+
+    #[inline(always)]
+    fn fits(shape: &Shape) -> bool {
+        String::fits(shape)
+    }
+
+    fn spec() -> TypeSpec {
+        TypeSpec::String
+    }
+
+    #[inline]
+    fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+        sink.text(self.encode_utf8(&mut [0; 4]))
+    }
+
+    #[inline]
+    fn from_script(source: &mut impl Source) -> Result<Self> {
+        only_character(source.text()?)
+    }
+
+    fn write_zero(sink: &mut impl Sink) -> Result<()> {
+        sink.text("")
+    }
+
+    fn to_value(&self) -> Result<Value> {
+        Ok(Value::String(self.to_string()))
+    }
+}
+
+macro_rules! int_vectors {
+    ($($ty:ident as $script:ident { $($axis:ident)* })*) => {$(
+        // SAFETY: it has one int for each axis, as the script's struct has.
+        unsafe impl HostType for $ty {
+            type Wide = Slot;
+            const FOOTPRINT: Footprint = $script::FOOTPRINT;
+
+            #[inline(always)]
+            fn fits(shape: &Shape) -> bool {
+                $script::fits(shape)
+            }
+
+            fn spec() -> TypeSpec {
+                <$script as HostType>::spec()
+            }
+
+            fn form() -> HostForm {
+                HostForm::Struct(vec![$((std::mem::offset_of!(Self, $axis), access_of::<i32>())),*])
+            }
+
+            #[inline(always)]
+            fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+                $script { $($axis: self.$axis.into()),* }.to_script(sink)
+            }
+
+            #[inline(always)]
+            fn from_script(source: &mut impl Source) -> Result<Self> {
+                Ok(Self { $($axis: i32::from_script(source)?),* })
+            }
+
+            #[inline(always)]
+            fn write_zero(sink: &mut impl Sink) -> Result<()> {
+                write_flat_zero::<Self>(sink)
+            }
+
+            fn to_value(&self) -> Result<Value> {
+                $script { $($axis: self.$axis.into()),* }.to_value()
+            }
+        }
+    )*};
+}
+
+int_vectors! {
+    IVec2 as IntVector2 { x y }
+    IVec3 as IntVector { x y z }
+}
+
+// SAFETY: it is a struct of one int, and is only ever converted whole.
+unsafe impl<W: OpaqueWrapper> HostType for OpaqueBits<W> {
+    type Wide = Slot;
+    const FOOTPRINT: Footprint = Footprint::of_struct(&[Footprint::SCALAR]);
+
+    #[inline(always)]
+    fn fits(shape: &Shape) -> bool {
+        shape.is::<W>()
+    }
+
+    fn spec() -> TypeSpec {
+        Self::struct_spec()
+    }
+
+    #[inline(always)]
+    fn to_script(&self, sink: &mut impl Sink) -> Result<()> {
+        (self.0 as i64).to_script(sink)
+    }
+
+    #[inline(always)]
+    fn from_script(source: &mut impl Source) -> Result<Self> {
+        Ok(Self::new(source.bits()))
+    }
+
+    #[inline(always)]
+    fn write_zero(sink: &mut impl Sink) -> Result<()> {
+        write_flat_zero::<Self>(sink)
+    }
+
+    fn to_value(&self) -> Result<Value> {
+        Ok(self.as_struct())
     }
 }

@@ -18,4 +18,4 @@ pub use params::Params;
 pub(crate) use resolve::Resolved;
 pub use resolve::UFunction;
 pub(crate) use typed::NativeMembers;
-pub use typed::{NativeDispatcher, NativeEvent, TypedFunction};
+pub use typed::{MemberName, NativeDispatcher, NativeEvent, TypedFunction};

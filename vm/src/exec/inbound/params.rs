@@ -165,7 +165,7 @@ impl Params {
         value.expect("reading the host's own memory meets no limit")
     }
 
-    fn value_at(&self, index: usize) -> Value {
+    pub(crate) fn value_at(&self, index: usize) -> Value {
         self.value_in(&self.buffer, self.parameters[index].position, &self.fields()[index].ty)
     }
 

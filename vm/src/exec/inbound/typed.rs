@@ -348,47 +348,34 @@ impl<T: Copy> ByAddress<T> {
     }
 }
 
-macro_rules! members {
-    ($($(#[$doc:meta])* $name:ident<$($parameter:ident),*>;)*) => {$(
-        $(#[$doc])*
-        pub struct $name<$($parameter),*> {
-            name: &'static str,
-            types: PhantomData<fn($($parameter),*)>,
-        }
+/// The name of an event or a dispatcher, as a static.
+pub struct MemberName(pub &'static str);
 
-        impl<$($parameter),*> $name<$($parameter),*> {
-            /// # Safety
-            /// The result must be used only as a `static`, so that no other has its address.
-            pub const unsafe fn new(name: &'static str) -> Self {
-                Self { name, types: PhantomData }
-            }
-        }
-    )*};
-}
+/// An event of the native class `T`, with its signature.
+pub struct NativeEvent<T, A, R>(PhantomData<fn(T, A, R)>);
 
-members! {
-    /// An event of the native class `T`, with its signature.
-    NativeEvent<T, A, R>;
-    /// A dispatcher of the native class `T`, with its parameters.
-    NativeDispatcher<T, A>;
-}
+/// A dispatcher of the native class `T`, with its parameters.
+pub struct NativeDispatcher<T, A>(PhantomData<fn(T, A)>);
 
 impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
     /// Calls the object's override of it.
+    ///
+    /// # Safety
+    /// The key must be a `static` that is used with no other class or signature.
     #[inline(always)]
-    pub fn call(
-        &'static self,
+    pub unsafe fn call(
+        key: &'static MemberName,
         runtime: &mut Runtime,
         object: Obj,
         arguments: A::Passed<'_>,
     ) -> Result<R> {
         let machine = &mut runtime.machine;
-        let route = machine.edition.native_members.events.get_recent(self);
+        let route = machine.edition.native_members.events.get_recent(key);
         let Some(resolved) =
             route.and_then(|route| machine.follow_route(route, Receiver::Object(object)))
         else {
             return rarely((object, arguments), |(object, arguments)| {
-                self.call_slowly(machine, object, arguments)
+                Self::call_slowly(key, machine, object, arguments)
             });
         };
         // Most classes leave most events alone.
@@ -402,7 +389,7 @@ impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
     #[cold]
     #[inline(never)]
     fn call_slowly(
-        &'static self,
+        key: &'static MemberName,
         machine: &mut Machine,
         object: Obj,
         arguments: A::Passed<'_>,
@@ -410,11 +397,11 @@ impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
         let route = ByAddress::find(
             machine,
             |members| &mut members.events,
-            self,
+            key,
             |machine| {
                 let image = machine.linked_image();
                 let class = class_of_rust_type(&image.registry, RustType::of::<T>())?;
-                let function = image.function(image.find_method(class, self.name)?);
+                let function = image.function(image.find_method(class, key.0)?);
                 check_signature::<A, R>(&image.registry, function)?;
                 Ok(Route::dispatching(&image, function))
             },
@@ -431,32 +418,35 @@ impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
 
 impl<T: NativeClass, A: Arguments> NativeDispatcher<T, A> {
     /// Broadcasts it.
+    ///
+    /// # Safety
+    /// The key must be a `static` that is used with no other class or signature.
     #[inline(always)]
-    pub fn call(
-        &'static self,
+    pub unsafe fn call(
+        key: &'static MemberName,
         runtime: &mut Runtime,
         object: Obj,
         arguments: A::Passed<'_>,
     ) -> Result<()> {
         let machine = &mut runtime.machine;
-        let dispatcher = match machine.edition.native_members.dispatchers.get_recent(self) {
+        let dispatcher = match machine.edition.native_members.dispatchers.get_recent(key) {
             Some(dispatcher) => *dispatcher,
-            None => self.find(machine)?,
+            None => Self::find(key, machine)?,
         };
         // SAFETY: a dispatcher is kept for this static only once its parameters have been checked.
         unsafe { machine.broadcast_typed::<A>(object, dispatcher, arguments) }
     }
 
     #[cold]
-    fn find(&'static self, machine: &mut Machine) -> Result<Dispatcher> {
+    fn find(key: &'static MemberName, machine: &mut Machine) -> Result<Dispatcher> {
         ByAddress::find(
             machine,
             |members| &mut members.dispatchers,
-            self,
+            key,
             |machine| {
                 let registry = &machine.linked_image().registry;
                 let class = class_of_rust_type(registry, RustType::of::<T>())?;
-                let dispatcher = machine.dispatcher(machine.find_dispatcher(class, self.name)?)?;
+                let dispatcher = machine.dispatcher(machine.find_dispatcher(class, key.0)?)?;
                 check_signature::<A, ()>(registry, &dispatcher.signature)?;
                 Ok(dispatcher)
             },

@@ -109,6 +109,11 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
         (&I::Next { counter: first, last: second, target }, _) => {
             op!(Next, first, second, offset: to(target))
         }
+        (I::Call { .. }, Link::Call(site))
+            if site.function.is_some_and(|callee| function.is_made_known_to(&callee)) =>
+        {
+            SHARED
+        }
         (I::Call { .. }, Link::Call(site)) => call(site, offset),
         (&I::Invoke { delegate: first, .. }, Link::Call(site)) => {
             op!(Invoke, value: site.result, first, offset, constant: address(&**site))

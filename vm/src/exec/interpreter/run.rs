@@ -280,8 +280,13 @@ impl Machine {
             if !self.budget.can_spend(1) {
                 self.sample_call(&caller, function);
             }
-            let is_compiled = function.machine_code.is_compiled();
+            let machine_code = &function.machine_code;
+            let is_compiled = machine_code.is_compiled()
+                && (!machine_code.is_gated
+                    || machine_code.has_entry()
+                    || machine_code.is_profiled());
             if let Some(code) = function.code()
+                && self.shares.is_inside(function)
                 && !(is_compiled && self.has_room_for_machine_code())
                 && self.call.stack.fits(callee_memory(at), code.frame_slots)
             {

@@ -95,10 +95,10 @@ impl Machine {
     /// Frees a wait that has stopped, with its children. A fault that nobody took is reported.
     #[inline]
     pub(crate) fn free_wait(&mut self, index: WaitIndex) {
-        // A stopped frame has no child, so this goes no deeper than a `select`'s arms.
+        // A stopped frame has no child, so this goes no deeper than a `select`'s arms, but for a migration's stand-ins.
         while let Some(child) = self.population.waits[index].child {
             self.population.waits[index].child = self.population.waits[child].sibling;
-            self.free_wait(child);
+            bpvm_model::with_stack(|| self.free_wait(child));
         }
         if self.population.waits[index].state == State::Stopped(Ending::Failed)
             && let Some(fault) = self.population.waits.faults.remove(&index)

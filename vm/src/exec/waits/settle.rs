@@ -169,10 +169,10 @@ impl Machine {
         })
     }
 
-    /// Drops the `select`s that a limit fault left half started.
+    /// Drops the `select`s that a limit fault left half started, but for so many outer ones.
     #[cold]
-    pub(crate) fn drop_open_selects(&mut self, limit: &Error) {
-        while !self.population.waits.open_selects.is_empty() {
+    pub(crate) fn drop_open_selects(&mut self, kept: usize, limit: &Error) {
+        while self.population.waits.open_selects.len() > kept {
             // The error can only be the limit, which is on its way to the host already.
             _ = self.abandon_select(Some(limit.clone()));
         }

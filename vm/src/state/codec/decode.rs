@@ -71,6 +71,10 @@ pub struct Decoder<'a> {
     pub(crate) mismatches: &'a mut Mismatches,
     /// Within a stored field, and within delegates.
     pub(crate) depth: usize,
+    /// How many bytes of a file it may still read a second time, for shared values that it has passed over.
+    pub(crate) bytes_to_reread: usize,
+    /// The waits that the scripts cannot go on with. Only a migration has any.
+    pub(crate) lost_waits: foldhash::HashMap<crate::heap::WaitIndex, super::decode_lost::LostWait>,
 }
 
 impl Drop for Decoder<'_> {
@@ -104,6 +108,8 @@ impl<'a> Decoder<'a> {
             subject: [""; 2],
             mismatches,
             depth: 0,
+            bytes_to_reread: 0,
+            lost_waits: Default::default(),
         }
     }
 

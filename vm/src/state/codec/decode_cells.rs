@@ -50,10 +50,16 @@ impl<'a> Decoder<'a> {
         }
         if tag != tag::SHARED {
             // The place where it first stood may be gone, or of another type by now.
-            require(self.matching.policy.is_trusted, "a shared value is missing")?;
+            require(
+                self.matching.policy.is_trusted || self.bytes_to_reread > 0 && position < start,
+                "a shared value is missing",
+            )?;
             let here = self.input;
             self.input = here.since(position);
-            let outcome = self.counted(shape, target);
+            let outcome = with_stack(|| self.counted(shape, target));
+            self.bytes_to_reread = self
+                .bytes_to_reread
+                .saturating_sub(self.input.position().saturating_sub(position) + 1);
             self.input = here;
             return outcome;
         }

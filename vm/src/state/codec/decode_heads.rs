@@ -3,6 +3,8 @@
 //! A world has many waits, in few forms. So what does not differ between two of one form is looked
 //! up and checked only for the first.
 
+use super::decode_lost::{LostWait, OldKind};
+use crate::heap::ObjectRef;
 use bpvm_model::error::{Error, Result};
 use bpvm_model::fault::{Fault, Location, StackEntry};
 use foldhash::HashMap;
@@ -69,6 +71,8 @@ pub(crate) struct Form<'a> {
     pub is_waiting_native: bool,
     /// For a waiting frame whose values can be read by steps.
     pub frame: Option<&'a FrameSteps>,
+    /// Whether the scripts cannot go on with such a wait. It then stands in as a native that nobody completes.
+    pub is_lost: bool,
 }
 
 pub(crate) struct Forms<'a> {
@@ -156,7 +160,37 @@ impl<'a> Form<'a> {
             is_plain: !is_join && state != State::Stopped(Ending::Failed),
             is_waiting_native: is_waiting && kind == Kind::Native,
             frame: frame.filter(|_| size.slots() > 0),
+            is_lost: false,
         })
+    }
+
+    /// The form of a call or a listener that is lost, if the key is one of those.
+    #[cold]
+    fn lost(key: FormKey, matching: &Matching) -> Option<(Self, OldKind)> {
+        let function = (key.function as usize).checked_sub(1)?;
+        let old = matching.schema.functions.get(function)?;
+        let was = match key.tags as usize / STATES.len() {
+            _ if STATES[key.tags as usize % STATES.len()] != State::Waiting => return None,
+            0 if key.detail as usize <= old.waits.len() => OldKind::Frame,
+            1 => OldKind::Native,
+            2 => OldKind::Listener,
+            _ => return None,
+        };
+        let form = Self {
+            key,
+            kind: Kind::Native,
+            state: State::Waiting,
+            function: Some(function),
+            old_wait: key.detail as usize,
+            size: WaitSize::of(None),
+            admits_object: [true; 2],
+            may_be_task: was != OldKind::Listener,
+            is_plain: true,
+            is_waiting_native: false,
+            frame: None,
+            is_lost: true,
+        };
+        Some((form, was))
     }
 }
 
@@ -205,7 +239,7 @@ fn adopt(
 impl<'a> Decoder<'a> {
     /// Makes the waits, with zero in their slots and in no rings. Gives each with its form, and
     /// whether it may belong in a ring.
-    pub(crate) fn wait_heads(
+    pub(crate) fn wait_heads<const MIGRATES: bool>(
         &mut self,
         numbering: &Numbering,
         forms: &mut Forms<'a>,
@@ -224,11 +258,16 @@ impl<'a> Decoder<'a> {
             let parent = input.optional(generations.len())?.and_then(WaitIndex::at);
             let state = input.tag(STATES.len())?;
             let order = input.narrow()?;
-            let (number, form) = forms.find(FormKey::read(&mut input, state)?, self.matching)?;
-            let object = match Reference::read(&mut input, self.objects.len(), self.stale_objects)?
-            {
-                Reference::Entry(object) => self.objects[object],
-                _ => None,
+            let key = FormKey::read(&mut input, state)?;
+            let mut object =
+                match Reference::read(&mut input, self.objects.len(), self.stale_objects)? {
+                    Reference::Entry(object) => self.objects[object],
+                    _ => None,
+                };
+            let (number, form) = if MIGRATES {
+                self.form_in_migration(forms, index, key, &mut object)?
+            } else {
+                forms.find(key, self.matching)?
             };
             let fits_object = match object {
                 None => form.admits_object[0],
@@ -240,6 +279,9 @@ impl<'a> Decoder<'a> {
             // The parent has to be there already, so there can be no cycle.
             let fits_parent = match parent {
                 None => form.may_be_task,
+                Some(it) if MIGRATES && self.lost_waits.contains_key(&it) => {
+                    self.machine.population.waits[it].child.replace(index).is_none()
+                }
                 Some(it) => {
                     adopt(&mut self.machine.population.waits, &mut last_arms, it, (index, form))
                 }
@@ -266,6 +308,54 @@ impl<'a> Decoder<'a> {
                 && waits[*task].state == State::Waiting
         };
         require(joined.iter().all(can_be_joined), OUT_OF_ORDER).map(|()| all)
+    }
+
+    /// A wait's form or, if the scripts cannot go on with it, that of a stand-in.
+    fn form_in_migration<'f>(
+        &mut self,
+        forms: &'f mut Forms<'a>,
+        index: WaitIndex,
+        key: FormKey,
+        object: &mut Option<ObjectRef>,
+    ) -> Result<(u32, &'f Form<'a>)> {
+        let matching = self.matching;
+        let outcome = forms.find(key, matching).map(|(number, _)| number);
+        let Some((mut stand_in, was)) = Form::lost(key, matching) else {
+            return outcome.map(|number| (number, forms.get(number)));
+        };
+        let found = stand_in.function.and_then(|number| matching.functions[number].as_ref());
+        let has_function =
+            found.is_some_and(|found| match (found.function.definition.owner, *object) {
+                (Some(owner), Some(object)) => {
+                    object.is_valid() && object.class().is_a(matching.image.class(owner))
+                }
+                (owner, _) => owner.is_none(),
+            });
+        if let Ok(number) = outcome
+            && has_function
+            && forms.get(number).admits_object[usize::from(object.is_some())]
+        {
+            return Ok((number, forms.get(number)));
+        }
+        let restarted = found.filter(|found| {
+            has_function
+                && was == OldKind::Frame
+                && found.inputs.is_some()
+                && found.function.is_latent()
+                && found.function.code().is_some()
+        });
+        stand_in.size = WaitSize::of(restarted.map(|found| found.function));
+        let has_lost_object = object.is_none()
+            && stand_in
+                .function
+                .is_some_and(|number| matching.schema.functions[number].owner.is_some());
+        *object = object.filter(|_| restarted.is_some_and(|found| found.function.is_method()));
+        let function = stand_in.function.unwrap_or_default();
+        self.lost_waits.insert(
+            index,
+            LostWait { function, was, can_restart: restarted.is_some(), has_lost_object },
+        );
+        Ok((forms.all.len() as u32, forms.all.push_mut(stand_in)))
     }
 
     #[cold]

@@ -19,7 +19,7 @@ use crate::image::Function;
 
 /// Code takes it for granted that its own object is there.
 #[inline(always)]
-fn check_owner(wait: &Wait) -> Result<()> {
+pub(super) fn check_owner(wait: &Wait) -> Result<()> {
     require(
         wait.object.is_none_or(|object| wait.slots.begins_with(object)),
         "a frame is another object's",
@@ -28,10 +28,13 @@ fn check_owner(wait: &Wait) -> Result<()> {
 
 impl<'a> Decoder<'a> {
     /// The objects must be there, though not yet their members.
-    pub(crate) fn all_waits(&mut self, numbering: &'a Numbering) -> Result<()> {
+    pub(crate) fn all_waits<const MIGRATES: bool>(
+        &mut self,
+        numbering: &'a Numbering,
+    ) -> Result<()> {
         self.waits = Some(numbering);
         let mut forms = Forms::default();
-        let all = self.wait_heads(numbering, &mut forms)?;
+        let all = self.wait_heads::<MIGRATES>(numbering, &mut forms)?;
         for _ in 0..self.input.count()? {
             let position = self.input.index(numbering.generations.len())?;
             if let Some(index) = self.machine.population.waits.at(position) {
@@ -43,7 +46,11 @@ impl<'a> Decoder<'a> {
             if may_be_in_ring {
                 self.machine.ensure_in_ring(index);
             }
-            self.wait_values(index, form)?;
+            if MIGRATES && form.is_lost {
+                self.lost_values(index, form)?;
+            } else {
+                self.wait_values(index, form)?;
+            }
         }
         self.machine.population.waits.postponed =
             (0..self.input.count()?).map(|_| self.wait()).collect::<Result<_>>()?;
@@ -161,7 +168,12 @@ impl<'a> Decoder<'a> {
     }
 
     /// Reads the object and the arguments of a wait. A parameter that is new gets its default.
-    fn inputs(&mut self, wait: WaitIndex, number: usize, found: &FunctionMatch) -> Result<()> {
+    pub(super) fn inputs(
+        &mut self,
+        wait: WaitIndex,
+        number: usize,
+        found: &FunctionMatch,
+    ) -> Result<()> {
         let function = &*found.function;
         let first = usize::from(function.is_method());
         let pairs = found.inputs.as_deref().unwrap_or_default();

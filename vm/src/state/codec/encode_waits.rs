@@ -25,9 +25,9 @@ pub(crate) const STATES: [State; 4] = [
 ];
 
 /// The same, for the faults that a wait can end with.
-pub(crate) const FAULTS: [FaultKind; 7] = {
+pub(crate) const FAULTS: [FaultKind; 8] = {
     use FaultKind::*;
-    [Native, NoneAccess, Destroyed, OutOfRange, MissingKey, DivideByZero, AssertFailed]
+    [Native, NoneAccess, Destroyed, OutOfRange, MissingKey, DivideByZero, AssertFailed, ModStopped]
 };
 
 /// What is left to write of a wait after its head.

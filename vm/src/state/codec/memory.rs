@@ -254,6 +254,20 @@ impl Decoder<'_> {
         let walk = |decoder: &mut Self, part| decoder.member(class, part, Some(object));
         // SAFETY: the steps are for the object's class, and nothing has been put into it.
         unsafe { self.follow_steps(&found.steps, object.at(0), walk)? };
+        self.revive_fields(found, object)
+    }
+
+    /// Reads only the fields that are declared `stored`, into such an object.
+    pub(super) fn stored_fields(&mut self, class: usize, object: ObjectRef) -> Result<()> {
+        let found = self.matching.classes[class]
+            .as_ref()
+            .filter(|found| found.class == object.class() && object.is_usable());
+        self.revive_fields(found.expect("the object has been made for this class"), object)
+    }
+
+    /// The object must be usable, and of the class that has been found.
+    #[inline(always)]
+    fn revive_fields(&mut self, found: &super::ClassMatch, object: ObjectRef) -> Result<()> {
         for field in &found.stored {
             let Some((field, revive)) = field else {
                 self.input.skip_field()?;

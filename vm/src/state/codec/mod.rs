@@ -10,6 +10,8 @@ mod catalog;
 mod decode;
 mod decode_cells;
 mod decode_heads;
+mod decode_lost;
+mod decode_members;
 mod decode_sums;
 mod decode_waits;
 mod encode;
@@ -57,3 +59,12 @@ fn check_delegate_depth(depth: usize) -> Result<()> {
 pub(crate) fn spelled(value: Result<Value>) -> Option<String> {
     value.ok().map(|value| format!("{value:?}"))
 }
+
+pub(crate) use decode_lost::LostWait;
+
+// What a reload and a migration both report.
+pub(crate) const CLASS_IS_GONE: &str =
+    "the class is gone, abstract, or on another Rust class, so its objects were destroyed";
+pub(crate) const COMPONENT_IS_GONE: &str =
+    "its owner has no such component any more, so it was destroyed";
+pub(crate) const WAIT_IS_LOST: &str = "its wait does not match the new code, so it was cancelled";

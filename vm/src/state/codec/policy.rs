@@ -22,7 +22,7 @@ pub(crate) struct Policy {
     /// Whether a value that does not fit the program is an error. Otherwise it is reported, and a default
     /// takes its place.
     pub must_fit: bool,
-    /// Whether the bytes have never left this process. Only then does the reader go back for a shared value
+    /// Whether the bytes have never left this process. Only then may the reader go back any number of times for a shared value
     /// that it has passed over, since a file could make it read the same bytes again and again.
     pub is_trusted: bool,
     /// Finds what a class is now, by its old name and whether it was native.

@@ -131,9 +131,9 @@ pub(crate) struct FunctionShape {
     /// What a wait in it gives.
     pub result: Option<Shape>,
     pub waits: Vec<WaitShape>,
-    /// Only a reload needs these, and where the waits are among them, so files have neither.
+    /// For going on in edited code. A save game and a snapshot of the first format have none.
     pub statement_hashes: Arc<[u64]>,
-    /// For a lambda in a reload, how many locals it copies.
+    /// For a lambda, how many locals it copies.
     pub copies: Option<usize>,
 }
 
@@ -248,6 +248,29 @@ impl Schema {
         })?;
         reader.schema.functions = input.list(|input| reader.function(input))?;
         Ok(reader.schema)
+    }
+
+    /// What only a snapshot has, from its second format on: where the waits are among their functions' statements.
+    pub fn write_statements(&self, output: &mut Output) {
+        for function in &self.functions {
+            output.list(&function.statement_hashes, |output, hash| output.bits(*hash));
+            output.optional(function.copies);
+            for wait in &function.waits {
+                output.list(&wait.landmarks.statements, |output, position| output.count(*position));
+            }
+        }
+    }
+
+    pub fn read_statements(&mut self, input: &mut Input<'_>) -> Result<()> {
+        for function in &mut self.functions {
+            function.statement_hashes = input.list(Input::bits)?.into();
+            function.copies = input.optional(function.inputs.len() + 1)?;
+            for wait in &mut function.waits {
+                wait.landmarks.statements =
+                    input.list(|input| input.index(function.statement_hashes.len().max(1)))?;
+            }
+        }
+        Ok(())
     }
 
     /// The shape as scripts would spell it, as far as it says.

@@ -12,16 +12,14 @@ use bpvm_model::handle::{Class, Obj, WeakObj};
 use bpvm_model::name::Name;
 use bpvm_model::registry::MAX_NESTING;
 use bpvm_platform::with_stack;
-use glam::{DQuat, DVec2, DVec3, Quat, Vec2, Vec3, Vec3A};
+use glam::{DQuat, DVec2, DVec3, IVec2, IVec3, Quat, Vec2, Vec3, Vec3A};
 use indexmap::{IndexMap, IndexSet};
 
 use super::decode::Decoder;
 use super::encode::Encoder;
 use super::policy::Fidelity;
 use super::wire::{damaged, require};
-use crate::exec::{
-    Color, Direction, Latent, Outcome, Random, Task, Transform, WaitKey, check_spec,
-};
+use crate::exec::{Color, Latent, Outcome, Random, Task, Transform, WaitKey};
 
 /// A Rust type for fields that are declared `#[ustate(stored)]`.
 ///
@@ -210,7 +208,7 @@ macro_rules! stored_alike {
 
 stored_alike!(unsigned: u8 u16 u32 u64 usize);
 stored_alike!(signed: i8 i16 i32 i64 isize);
-stored_alike!(glam: Vec2 Vec3 Vec3A Quat DVec2 DVec3 DQuat);
+stored_alike!(glam: Vec2 Vec3 Vec3A Quat DVec2 DVec3 DQuat IVec2 IVec3);
 stored_alike!(tuples: (A 0) (A 0 B 1) (A 0 B 1 C 2) (A 0 B 1 C 2 D 3));
 
 fn store_entry<K: Stored, V: Stored>(encoder: &mut Encoder<'_>, (key, value): (&K, &V)) {
@@ -281,16 +279,11 @@ impl<T: Outcome> Stored for Latent<T> {
     #[inline]
     fn revive(decoder: &mut Decoder<'_>) -> Result<Self> {
         let id = decoder.wait()?;
-        let machine = &decoder.machine;
-        let function =
-            machine.pending_native(id).and_then(|index| machine.population.waits[index].function());
-        let fits = function.is_none_or(|function| match (T::spec(), &function.definition.result) {
-            (Some(spec), Some(ty)) => {
-                check_spec(&machine.image().registry, &spec, ty, Direction::ToScript).is_ok()
-            }
-            (spec, ty) => spec.is_none() && ty.is_none(),
-        });
-        require(fits, "a token is for a wait with another result")?;
-        Ok(Self::from_key(WaitKey { vm: machine.id, id }))
+        let token = Self::from_key(WaitKey { vm: decoder.machine.id, id });
+        require(
+            token.has_right_result(decoder.machine),
+            "a token is for a wait with another result",
+        )
+        .map(|()| token)
     }
 }

@@ -478,7 +478,7 @@ impl Format {
         else {
             return refuse("is cut off");
         };
-        self.check_version(sealed[8..12].try_into().map_or(0, u32::from_le_bytes).into())?;
+        self.check_version(Self::version_of(bytes).into())?;
         if Input::new(&sealed[12..]).bits()? > bytes.len() as u64 {
             return refuse("is cut off");
         }
@@ -486,6 +486,11 @@ impl Format {
             return refuse("is damaged: its checksum is wrong");
         }
         Ok(Input::new(&sealed[Self::HEAD..]))
+    }
+
+    /// The version that a file's head gives.
+    pub fn version_of(bytes: &[u8]) -> u32 {
+        bytes.get(8..).and_then(<[u8]>::first_chunk).map_or(0, |it| u32::from_le_bytes(*it))
     }
 }
 

@@ -2,8 +2,8 @@
 //!
 //! They hold only ints, so they can be keys. Their operators are instructions, as `Vector`'s are.
 
-use bpvm::glam::{DVec2, DVec3};
-use bpvm::{UStruct, ufunctions};
+use bpvm_macros::{UStruct, ufunctions};
+use glam::{DVec2, DVec3};
 
 /// A cell of a flat grid. It has `+`, `-` and `*` axis by axis, and `*` and `/` by an `int`.
 #[derive(UStruct, Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

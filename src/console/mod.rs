@@ -1,0 +1,191 @@
+//! A console: lines of script, run against the live world.
+//!
+//! Each line is compiled as a function that is linked for one call and then forgotten. The objects that it names and the variables of earlier lines are its parameters, so nothing of it stays in the program.
+
+mod completion;
+mod variables;
+
+use std::sync::Arc;
+
+use bpvm_compiler::Compilation;
+use bpvm_compiler::console::{ConsoleInput, ConsoleScope, RESULT, compile_console, words};
+use bpvm_model::bytecode::Program;
+use bpvm_model::registry::Registry;
+use bpvm_model::types::{FunctionId, Type};
+use variables::Variable;
+
+use crate::{Contexts, Handle, Lending, LoadError, Obj, Result, Source, Value, Vm};
+
+/// What lasts from one line to the next: the variables, and `self`. It keeps the objects in its variables alive.
+#[derive(Default)]
+pub struct Console {
+    variables: Vec<Variable>,
+    target: Option<Obj>,
+}
+
+/// The value that a line ends in.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The value.
+    pub value: Value,
+    /// It as `Print` would show it.
+    pub text: String,
+}
+
+/// A line that has been compiled.
+struct Line {
+    program: Program,
+    function: FunctionId,
+    inputs: Vec<Value>,
+}
+
+impl Console {
+    /// One with no variables and no `self`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Chooses the object whose members the next lines can use, private ones too.
+    pub fn set_self(&mut self, object: Option<Obj>) {
+        self.target = object;
+    }
+
+    /// Whether a bracket is still open at the end of a text, so that a prompt should ask for more.
+    pub fn is_unfinished(text: &str) -> bool {
+        bpvm_compiler::console::is_unfinished(text)
+    }
+
+    /// Runs a line as [`Vm::eval`] does, and keeps the variables that it declares. Gives its value, if it ends in one.
+    pub fn eval(&mut self, vm: &mut Vm, text: &str) -> Result<Option<Answer>> {
+        vm.lending(&mut Contexts::new()).eval_in(self, text)
+    }
+
+    fn compile(&self, vm: &mut Vm, text: &str) -> Result<Line> {
+        let mut text = Source::new("", text).text().to_owned();
+        let mut registry = vm.engine.registry().clone();
+        let class =
+            self.target.map(|it| registry.class_of_handle(vm.class_handle_of(it)?)).transpose()?;
+        let mut scope = ConsoleScope { class, inputs: Vec::new() };
+        let mut inputs = Vec::new();
+        let words = words(&text);
+        let declared: Vec<_> = words
+            .iter()
+            .filter(|it| it.is_declared)
+            .map(|it| text[it.range.clone()].to_owned())
+            .collect();
+        for word in words {
+            let mut name = text[word.range.clone()].to_owned();
+            let is_object = |vm: &mut Vm, name: &str| vm.find_object(name).ok();
+            let mut object = None;
+            // An object of a class in a module is called `Module.Class_0`, which is no name for a parameter.
+            if let Some(path) = word.path.clone().filter(|_| registry.modules.contains(&*name))
+                && let Some(found) = is_object(vm, &text[path.clone()])
+            {
+                name = text[path.clone()].replace('.', "_");
+                text.replace_range(path, &name);
+                object = Some(found);
+            }
+            if declared.contains(&name) || scope.inputs.iter().any(|it| it.name == name) {
+                continue;
+            }
+            if let Some(variable) = self.variables.iter().find(|it| it.name == name) {
+                scope.inputs.push(ConsoleInput {
+                    ty: variable.type_in(&mut registry)?,
+                    name,
+                    is_variable: true,
+                });
+                inputs.push(variable.value.clone());
+                continue;
+            }
+            // `Hero` is the class in `spawn Hero()`, and the object in `Hero.Health`.
+            let is_taken = registry.globals_named(&name).next().is_some()
+                && word.path.is_none()
+                && text.trim() != name;
+            if let Some(object) = object.or_else(|| is_object(vm, &name).filter(|_| !is_taken)) {
+                let ty = Type::Object(registry.class_of_handle(vm.class_handle_of(object)?)?);
+                scope.inputs.push(ConsoleInput { name, ty, is_variable: false });
+                inputs.push(Value::Object(object));
+            }
+        }
+        let function = FunctionId::at(registry.function_ids().len());
+        let Compilation { program, diagnostics } = compile_console(&registry, &text, &scope);
+        Ok(Line { program: program.ok_or(LoadError::Compile(diagnostics))?, function, inputs })
+    }
+}
+
+impl std::fmt::Debug for Console {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_list().entries(self.variables.iter().map(|it| &it.name)).finish()
+    }
+}
+
+impl Line {
+    fn result_position(&self) -> Option<usize> {
+        self.program.registry[self.function].parameters.iter().position(|it| it.info.name == RESULT)
+    }
+}
+
+impl Vm {
+    /// Runs an expression or statements against the world, in which objects go by their names. Gives the last expression's value, or [`Value::None`].
+    /// The line cannot wait, but it can `start` what does.
+    pub fn eval(&mut self, text: &str) -> Result<Value> {
+        self.lending(&mut Contexts::new()).eval(text)
+    }
+
+    /// The same with an object as `self`.
+    pub fn eval_on(&mut self, object: impl Handle, text: &str) -> Result<Value> {
+        self.lending(&mut Contexts::new()).eval_on(object, text)
+    }
+}
+
+impl Lending<'_, '_> {
+    /// See [`Vm::eval`].
+    pub fn eval(&mut self, text: &str) -> Result<Value> {
+        Ok(self
+            .run_line(&mut Console::new(), text, false)?
+            .map_or(Value::None, |answer| answer.value))
+    }
+
+    /// See [`Vm::eval_on`].
+    pub fn eval_on(&mut self, object: impl Handle, text: &str) -> Result<Value> {
+        let mut console = Console { target: Some(object.handle().untyped()), ..Console::new() };
+        Ok(self.run_line(&mut console, text, false)?.map_or(Value::None, |answer| answer.value))
+    }
+
+    /// See [`Console::eval`].
+    pub fn eval_in(&mut self, console: &mut Console, text: &str) -> Result<Option<Answer>> {
+        self.run_line(console, text, true)
+    }
+
+    fn run_line(
+        &mut self,
+        console: &mut Console,
+        text: &str,
+        is_printed: bool,
+    ) -> Result<Option<Answer>> {
+        let line = console.compile(self.vm, text)?;
+        let result = line.result_position();
+        let Line { program, function, inputs } = line;
+        let registry: Arc<Registry> = Arc::new(program.registry.clone());
+        let (values, text) = self.vm.engine.evaluate(
+            self.contexts,
+            program,
+            console.target,
+            &inputs,
+            result.filter(|_| is_printed),
+        )?;
+        let mut answer = None;
+        for (position, (parameter, value)) in
+            registry[function].parameters.iter().zip(values).enumerate()
+        {
+            if Some(position) == result {
+                answer = Some(value);
+            } else if parameter.is_written_back() {
+                console.variables.retain(|it| it.name != parameter.info.name.as_str());
+                console.variables.push(Variable::new(self.vm, &registry, parameter, value));
+            }
+        }
+        Ok(answer.map(|value| Answer { value, text: text.unwrap_or_default() }))
+    }
+}

@@ -1,0 +1,43 @@
+//! What a game gives its own `bp`: natives, the data that they take as contexts, and its terms for mods.
+
+use bpvm::{Contexts, Mod, VmBuilder};
+
+/// A game's own data, for [`main_for`](crate::main_for). Each world that a command runs, and so each test, gets a new one.
+pub trait Game: Default + 'static {
+    /// Begins a VM with the game's natives. The standard library is added to it.
+    fn builder() -> VmBuilder;
+
+    /// Calls `body` once, with all that the natives take as contexts.
+    fn lend(&mut self, body: &mut dyn FnMut(&mut Contexts<'_>));
+
+    /// Gives each mod its permissions and its steps.
+    fn prepare_mod(given: Mod) -> Mod {
+        given
+    }
+}
+
+/// What a command needs of either kind of host.
+pub struct Host {
+    pub builder: Box<dyn Fn() -> VmBuilder>,
+    pub lend: fn(&mut dyn FnMut(&mut Contexts<'_>)),
+    pub prepare_mod: fn(Mod) -> Mod,
+}
+
+impl Host {
+    /// One with no contexts.
+    pub fn with_natives(builder: impl Fn() -> VmBuilder + 'static) -> Self {
+        Self {
+            builder: Box::new(builder),
+            lend: |body| body(&mut Contexts::new()),
+            prepare_mod: |given| given,
+        }
+    }
+
+    pub fn of<G: Game>() -> Self {
+        Self {
+            builder: Box::new(G::builder),
+            lend: |body| G::default().lend(body),
+            prepare_mod: G::prepare_mod,
+        }
+    }
+}

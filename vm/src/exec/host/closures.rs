@@ -1,0 +1,43 @@
+//! The closures of natives that are built at run time.
+//!
+//! One that takes `Value`s is called through a thunk. A typed one gets the same two entries that the macros write, from `native`.
+
+use bpvm_model::error::Result;
+use bpvm_model::registry::Native;
+use bpvm_model::value::Value;
+
+use super::{FFrame, TypeSpec};
+use crate::exec::Runtime;
+use crate::image::NativeBody;
+
+pub(super) type ValueClosure = Box<dyn Fn(&mut Runtime, &[Value]) -> Result<Value> + Send + Sync>;
+
+/// The exec thunk of a native whose signature is data.
+pub(super) fn call_with_values(frame: &mut FFrame<'_>) -> Result<()> {
+    let mut arguments = frame.argument_values()?;
+    arguments.splice(..0, frame.object_value());
+    let (machine, function, _) = frame.parts();
+    let closure = function.definition.closure.as_ref().and_then(Native::get::<ValueClosure>);
+    let result =
+        closure.expect("this thunk comes with its closure")(Runtime::of(machine), &arguments)?;
+    frame.write_result(&result)
+}
+
+/// A closure that can be a native. See [`DynamicFunction::closure`](crate::DynamicFunction::closure). The trait's items are not part of the stable API.
+#[diagnostic::on_unimplemented(
+    message = "this closure cannot be a native",
+    note = "write the types of its parameters: `&mut Runtime` if it needs that, and then up to eight host types, foreign types or `&str`",
+    note = "it has to be `Fn + Send + Sync + 'static`, and return what a native may"
+)]
+pub trait NativeClosure<Signature> {
+    #[doc(hidden)]
+    fn into_native(self, names: &[&str]) -> TypedClosure;
+}
+
+/// A closure with its entries, and the signature that those trust.
+pub struct TypedClosure {
+    pub(super) parameters: Vec<TypeSpec>,
+    pub(super) result: Option<TypeSpec>,
+    pub(super) body: NativeBody,
+    pub(super) closure: Native,
+}

@@ -1,0 +1,116 @@
+//! Each mod's share of the steps, and stopping a mod that uses it up.
+//!
+//! A mod's functions are entered through a gate, which exchanges the caller's steps for the mod's. So the fast paths count
+//! as they always do, and a game without mods pays nothing. The gate also ends a limit fault: its caller gets an ordinary one.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bpvm_model::error::{Error, ErrorKind, Result, error};
+use bpvm_model::fault::FaultKind;
+
+use super::Machine;
+use crate::image::Function;
+
+/// Unless the host says otherwise, a mod has this part of the limit.
+const USUAL_SHARE: u64 = 10;
+
+#[derive(Default)]
+pub(crate) struct Shares {
+    /// The mod whose steps are being counted.
+    current: Option<usize>,
+    /// The steps left to each mod that has run in this call from the host.
+    left: Vec<Option<u64>>,
+    /// The mods that run no more code.
+    pub stopped: BTreeSet<Arc<str>>,
+}
+
+impl Shares {
+    /// Comes at the end of a call from the host.
+    pub(super) fn renew(&mut self) {
+        self.left.clear();
+    }
+
+    /// Whether a call of the function needs no gate.
+    #[inline]
+    pub(super) fn is_inside(&self, function: &Function) -> bool {
+        function.mod_number.is_none() || function.mod_number == self.current
+    }
+}
+
+impl Machine {
+    #[inline]
+    pub(super) fn through_gate(
+        &mut self,
+        function: &Function,
+        call: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let Some(number) = function.mod_number.filter(|_| !self.shares.is_inside(function)) else {
+            return call(self);
+        };
+        let image = self.linked_image();
+        let (name, rules) =
+            image.registry.mods.get_index(number).expect("a function's mod is in its registry");
+        if self.shares.stopped.contains(name) {
+            return self.pass_over(function, name);
+        }
+        let share = rules.steps.unwrap_or(self.budget.limits().steps / USUAL_SHARE);
+        self.shares.left.resize(image.registry.mods.len(), None);
+        self.call.has_loose_ends = true;
+        let open_selects = self.population.waits.open_selects.len();
+        let held_faults = self.call.held_faults.len();
+
+        let outer = self.shares.current.replace(number);
+        // If the caller is a mod too, this one may call back into it, and so spend more of its steps.
+        if let Some(outer) = outer {
+            self.shares.left[outer] = Some(self.budget.steps_left());
+        }
+        let outer_steps = self.budget.exchange(self.shares.left[number].unwrap_or(share));
+        let mut outcome = call(self);
+        if let Err(error) = &outcome
+            && let ErrorKind::Fault(kind @ (FaultKind::BudgetExceeded | FaultKind::StackOverflow)) =
+                error.kind()
+        {
+            self.drop_open_selects(open_selects, error);
+            self.call.held_faults.truncate(held_faults);
+            let reason = if kind == FaultKind::StackOverflow {
+                error.message().to_owned()
+            } else {
+                format!("it used up its {share} steps")
+            };
+            outcome = Err(self.stop_mod(name, error.clone(), &reason));
+        }
+        self.shares.left[number] = Some(
+            self.budget
+                .exchange(outer.and_then(|outer| self.shares.left[outer]).unwrap_or(outer_steps)),
+        );
+        self.shares.current = outer;
+        outcome
+    }
+
+    #[cold]
+    fn stop_mod(&mut self, name: &Arc<str>, limit: Error, reason: &str) -> Error {
+        self.shares.stopped.insert(name.clone());
+        self.budget.take_limit_fault();
+        self.budget.set_limit_fault_count(self.budget.limit_fault_count() + 1);
+        limit
+            .into_fault()
+            .recast(FaultKind::ModStopped, format!("the mod `{name}` has been stopped: {reason}"))
+            .into()
+    }
+
+    /// Stands for a call into a mod that has been stopped. Nobody misses one that would have given nothing.
+    #[cold]
+    fn pass_over(&mut self, function: &Function, name: &str) -> Result<()> {
+        self.charge(1)?;
+        let is_resumed = self.population.waits.resuming.frame != Default::default();
+        if function.definition.result.is_none() && !function.is_latent() && !is_resumed {
+            self.population.waits.suspended = Default::default();
+            return Ok(());
+        }
+        Err(error!(
+            FaultKind::ModStopped,
+            "`{}` cannot run, since the mod `{name}` has been stopped", function.name
+        ))
+    }
+}
