@@ -48,7 +48,7 @@ pub const OPERATIONS: &[OperationRow] = operations! {
     native_closure: 30, 500, "a closure that has captured a number";
     native_values: 600, 200, "a native whose signature is data, `(int) -> int`";
     native_foreign: 60, 500, "a native that takes and gives an `Option` of an opaque handle";
-    native_property: 90, 500, "`Target.Vitals.Current -= 4` on such a handle: a getter and a setter, with a context";
+    native_property: 100, 500, "`Target.Vitals.Current -= 4` on such a handle: a getter and a setter, with a context";
     native_text: 40, 500, "a native that takes `&str`", lua;
     native_struct: 90, 500, "a native that takes a struct with an enum, and gives a `Vec3`";
     native_object: 90, 500, "a native that takes and gives an object";

@@ -66,6 +66,7 @@ fn generated() -> Module {
         .structure(
             DynamicStruct::new("Health")
                 .field_with_default("Current", int(), 10)
+                .field("Most", int())
                 .tooltip("How well it is."),
         )
         .enumeration(
@@ -126,6 +127,8 @@ const HUNT: &str = r#"
             default { return -1; }
         }
     }
+    function Rest(Of: Thing) -> int { Of.Health.Most = 50; return 1; }
+    function Mend() -> int { let Target = ThingAt(2); Target.Health.Current += Rest(Target); return Target.Health.Current + Target.Health.Most; }
     function Misled() -> int { return Wrong(); }"#;
 
 #[test]
@@ -135,6 +138,12 @@ fn a_registry_of_components_generates_its_bindings() {
         let hunt = vm.find_function("Hunt")?.typed::<(), i64>()?;
         assert_eq!(vm.with_context(&mut store, |it| hunt.call(it, None, ()))?, 2);
         assert_eq!(store.0[&(7, "Health")].field("Current"), Some(&Value::Int(2)));
+        // What the right side changes in the same component is not lost.
+        assert_eq!(
+            vm.with_context(&mut store, |it| it.call_by_name(None, "Mend"))?
+                .return_value::<i64>()?,
+            61
+        );
         assert_fails(run::<i64>(vm, "Misled"), FaultKind::Native, "expected `int`");
         vm.reload_source("test.bp", HUNT)?;
         assert_eq!(vm.with_context(&mut store, |it| hunt.call(it, None, ()))?, -6);

@@ -58,6 +58,10 @@ impl Prepared {
         matches!(self.steps.last(), Some(Step::Key(_)))
     }
 
+    fn place(&self) -> Place {
+        Place { root: self.root, steps: self.steps.as_slice().into() }
+    }
+
     /// The registers that the value is in, if it is in registers.
     fn registers(&self) -> Option<Register> {
         if let (PlaceRoot::Register(first), []) = (self.root, &self.steps[..]) {
@@ -192,7 +196,7 @@ impl Emitter<'_> {
                 result: Some(copy),
             });
         }
-        Place { root: place.root, steps: place.steps.as_slice().into() }
+        place.place()
     }
 
     /// After a change.
@@ -232,6 +236,20 @@ impl Emitter<'_> {
                     self.emit(Instruction::Store { place, value });
                 }
             }
+        }
+        self.close(prepared);
+    }
+
+    /// As [`store`](Self::store), when nothing has changed since the place was loaded. A value's getter need not run again.
+    pub(super) fn store_after_load(&mut self, prepared: &Prepared, value: Register) {
+        let is_of_value = |accessor: &Accessor| self.registry[accessor.getter].owner.is_none();
+        if !prepared.accessor.as_ref().is_some_and(is_of_value) {
+            return self.store(prepared, value);
+        }
+        self.at(prepared.span);
+        match prepared.registers() {
+            Some(result) => self.copy(result, value, &prepared.ty),
+            None => self.emit(Instruction::Store { place: prepared.place(), value }),
         }
         self.close(prepared);
     }

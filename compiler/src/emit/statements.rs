@@ -131,7 +131,11 @@ impl Emitter<'_> {
         let value = self.temporary(&target.ty);
         self.load(&place, value);
         self.apply(link, value, &target.ty, value);
-        self.store(&place, value);
+        if changes.locals || changes.objects {
+            self.store(&place, value);
+        } else {
+            self.store_after_load(&place, value);
+        }
     }
 
     fn append(&mut self, target: &Expression, text: &Expression) {

@@ -5,6 +5,7 @@
 use bpvm_model::error::Result;
 use bpvm_model::registry::Native;
 use bpvm_model::value::Value;
+use smallvec::SmallVec;
 
 use super::{FFrame, TypeSpec};
 use crate::exec::Runtime;
@@ -14,8 +15,13 @@ pub(super) type ValueClosure = Box<dyn Fn(&mut Runtime, &[Value]) -> Result<Valu
 
 /// The exec thunk of a native whose signature is data.
 pub(super) fn call_with_values(frame: &mut FFrame<'_>) -> Result<()> {
-    let mut arguments = frame.argument_values()?;
-    arguments.splice(..0, frame.object_value());
+    let mut arguments = SmallVec::<[Value; 4]>::new();
+    if let Some(object) = frame.object_value() {
+        arguments.push(object);
+    }
+    for index in 0..frame.parts().1.parameter_slots.len() {
+        arguments.push(frame.argument_value(index)?);
+    }
     let (machine, function, _) = frame.parts();
     let closure = function.definition.closure.as_ref().and_then(Native::get::<ValueClosure>);
     let result =

@@ -71,7 +71,12 @@ impl<T> Attempt<T> for T {
 impl<T> Attempt<T> for Option<T> {
     #[inline(always)]
     fn or_fault(self, name: &str) -> Result<T> {
-        self.ok_or_else(|| error!(FaultKind::OutOfRange, "the value is no valid `{name}`"))
+        #[cold]
+        #[inline(never)]
+        fn invalid(name: &str) -> Error {
+            error!(FaultKind::OutOfRange, "the value is no valid `{name}`")
+        }
+        self.ok_or_else(|| invalid(name))
     }
 }
 

@@ -129,6 +129,7 @@ impl<T: Outcome> Latent<T> {
     }
 
     /// Whether its wait, if that is pending, gives a `T`.
+    #[inline(always)]
     pub(crate) fn has_right_result(self, machine: &Machine) -> bool {
         let function = machine
             .pending_native(self.key.id)

@@ -327,14 +327,16 @@ impl<'call> FFrame<'call> {
     }
 
     pub(crate) fn argument_values(&mut self) -> Result<Vec<Value>> {
-        let count = self.function.parameter_slots.len();
-        let read = |index| {
-            let ty = self.type_of(index);
-            // SAFETY: the argument is read as its parameter's type.
-            let value = unsafe { self.reader(self.offset_of(index), Footprint::CELL) }.value(ty);
-            value.map_err(|error| self.about(index, error))
-        };
-        (0..count).map(read).collect()
+        (0..self.function.parameter_slots.len()).map(|index| self.argument_value(index)).collect()
+    }
+
+    /// A copy of one of them.
+    #[inline]
+    pub(super) fn argument_value(&mut self, index: usize) -> Result<Value> {
+        let ty = self.type_of(index);
+        // SAFETY: the argument is read as its parameter's type.
+        let value = unsafe { self.reader(self.offset_of(index), Footprint::CELL) }.value(ty);
+        value.map_err(|error| self.about(index, error))
     }
 
     /// Fills in a parameter of a call from the host.
