@@ -3,19 +3,16 @@
 //! They are read against a program before it is linked, and become a part of it. So a changed file is just a reload, and objects that are at the old default get the new one.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bpvm_model::data::{PropertiesSeed, ValueSeed, find_key};
 use bpvm_model::name::same_name;
-use bpvm_model::registry::{Global, Registry};
+use bpvm_model::registry::{ConfiguredDefaults, Global, Registry};
 use bpvm_model::types::{ClassId, PropertyId};
 use serde::de::DeserializeSeed;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use crate::{Diagnostic, Error, PropertyFlags, Severity, Source, Value};
-
-type Defaults = Vec<(Vec<PropertyId>, Arc<Value>)>;
 
 /// Gives a registry the defaults in these files, in place of any that it had. What does not fit is passed over, and has this severity.
 pub(crate) fn configure(
@@ -44,7 +41,7 @@ struct Reader<'a> {
     registry: &'a Registry,
     severity: Severity,
     mistakes: Vec<(Severity, Range<usize>, String)>,
-    classes: Vec<(ClassId, Defaults)>,
+    classes: Vec<(ClassId, ConfiguredDefaults)>,
 }
 
 impl Reader<'_> {
@@ -112,7 +109,7 @@ impl Reader<'_> {
         class: ClassId,
         path: &[PropertyId],
         table: &DeTable<'_>,
-        defaults: &mut Defaults,
+        defaults: &mut ConfiguredDefaults,
     ) {
         let registry = self.registry;
         for (key, value) in table {

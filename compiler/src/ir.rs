@@ -4,12 +4,12 @@
 //! So the emitter finds no mistakes but those of size, and an editor can check a program without
 //! making bytecode.
 
-use bpvm_model::FaultKind;
-use bpvm_model::bytecode::Padding;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use bpvm_model::FaultKind;
 use bpvm_model::Value;
+use bpvm_model::bytecode::Padding;
 use bpvm_model::bytecode::{
     Comparison, ContainerOperation, Dispatch, FloatOperation, IntOperation, UnaryOperation,
 };

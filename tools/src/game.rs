@@ -16,10 +16,13 @@ pub trait Game: Default + 'static {
     }
 }
 
+/// What runs with the game's contexts.
+type Borrower<'a> = &'a mut dyn FnMut(&mut Contexts<'_>);
+
 /// What a command needs of either kind of host.
 pub struct Host {
     pub builder: Box<dyn Fn() -> VmBuilder>,
-    pub lend: fn(&mut dyn FnMut(&mut Contexts<'_>)),
+    pub lend: fn(Borrower<'_>),
     pub prepare_mod: fn(Mod) -> Mod,
 }
 

@@ -3,7 +3,6 @@
 //! A place is checked as an ordinary expression first. Whether it can be changed then follows from
 //! what its path begins at.
 
-use super::convert::MAY_BE_NONE;
 use bpvm_model::Value;
 use bpvm_model::bytecode::Dispatch;
 use bpvm_model::registry::{
@@ -13,6 +12,7 @@ use bpvm_model::types::{ClassId, FunctionId, PropertyId, Type};
 
 use super::Checker;
 use super::builtins::Builtin;
+use super::convert::MAY_BE_NONE;
 use super::scope::Binding;
 use crate::analysis::index::{Base, Symbol};
 use crate::diagnostic::{Checked, Reported, mistake};

@@ -2,12 +2,12 @@
 //!
 //! People build text that way in loops, where a copy in each pass would take quadratic time.
 
-use crate::ir::Format;
 use bpvm_model::Value;
 use bpvm_model::registry::Storage;
 use bpvm_model::types::Type;
 
 use super::Checker;
+use crate::ir::Format;
 use crate::ir::{self, Changes, Kind, Piece};
 
 impl Checker<'_> {

@@ -2,7 +2,6 @@
 //!
 //! They are looked for last, so a script's own function of the same name hides one.
 
-use crate::ir::Format;
 use bpvm_model::bytecode::{FloatOperation, IntOperation, UnaryOperation};
 use bpvm_model::types::Type;
 
@@ -10,6 +9,7 @@ use super::Checker;
 use super::calls::{Called, Site};
 use super::types::all;
 use crate::diagnostic::{Checked, Reported, mistake};
+use crate::ir::Format;
 use crate::ir::{self, Arithmetic, Kind, Link, Piece, Question};
 use crate::syntax::tree::{Argument, ExpressionId, Passing};
 

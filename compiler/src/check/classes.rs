@@ -3,11 +3,11 @@
 //! Parents are linked before any member is looked at, since declarations may stand in any order. A
 //! class that has lost its parent is marked, so that its missing members are not reported too.
 
-use super::components::{ComponentCounts, MOST_COMPONENTS};
 use bpvm_model::registry::{FunctionFlags, MAX_NESTING, Member, Visibility};
 use bpvm_model::types::{ClassId, FunctionId};
 use foldhash::HashSet;
 
+use super::components::{ComponentCounts, MOST_COMPONENTS};
 use super::declare::duplicate;
 use super::scope::{Context, Scope};
 use super::{Checker, Declared};

@@ -34,11 +34,10 @@ pub(crate) fn check_console<'a>(
     match &tree.items[..] {
         [item]
             if let DeclarationKind::Function(function) = &item.kind
-                && let Some(block) = function.body =>
+                && let Some(block) = function.body
+                && checker.console_function(item.name, block, scope).is_ok() =>
         {
-            if checker.console_function(item.name, block, scope).is_ok() {
-                checker.emit_checked(&mut bodies);
-            }
+            checker.emit_checked(&mut bodies)
         }
         [_, item, ..] => checker
             .report(mistake!(item.name.span, "the console runs statements, and declares nothing")),

@@ -2,14 +2,14 @@
 //!
 //! Each conversion is written into the `ir`, so the emitter never has to compare types.
 
-use super::lowering::guarded;
-use super::optionals::{is_bare_none, none, wrap};
-use super::query_loops::Callback;
 use bpvm_model::Value;
 use bpvm_model::bytecode::UnaryOperation;
 use bpvm_model::types::{ClassId, Type};
 
 use super::Checker;
+use super::lowering::guarded;
+use super::optionals::{is_bare_none, none, wrap};
+use super::query_loops::Callback;
 use super::types::all;
 use crate::diagnostic::{Checked, Mistake, mistake};
 use crate::ir::{self, Conversion};

@@ -3,12 +3,12 @@
 //! Each becomes a path of properties and a constant. The VM applies those to the class's default
 //! object, so no code runs for them.
 
-use super::operators::OwnedKey;
 use bpvm_model::Value;
 use bpvm_model::registry::{Global, Storage};
 use bpvm_model::types::{ClassId, PropertyId, Type};
 use foldhash::HashSet;
 
+use super::operators::OwnedKey;
 use super::{Checker, Declared};
 use crate::diagnostic::{Checked, mistake};
 use crate::outline::check_stored;

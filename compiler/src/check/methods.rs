@@ -4,9 +4,6 @@
 //! The methods of containers work on any element type, which no native can, so the compiler knows
 //! them itself.
 
-use super::method_hints::misplaced_lambda;
-use super::queries::Query;
-use crate::budget::nesting;
 use bpvm_model::Value;
 use bpvm_model::bytecode::{Comparison, ContainerOperation, Dispatch};
 use bpvm_model::registry::{FunctionFlags, MAX_NESTING, Member, PropertyFlags};
@@ -16,8 +13,11 @@ use super::Checker;
 use super::access::reads_defaults;
 use super::arguments::Parameter;
 use super::calls::{Called, Site};
+use super::method_hints::misplaced_lambda;
+use super::queries::Query;
 use super::scope::{Binding, Variable};
 use crate::analysis::index::Symbol;
+use crate::budget::nesting;
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::ir::{self, Conversion, Kind};
 use crate::syntax::tree::{Expression, ExpressionId, Identifier, Passing};

@@ -1,11 +1,11 @@
 //! Telling an editor what each name means. While compiling there is no index, and this does nothing.
 
-use super::modules::split_path;
 use bpvm_model::registry::{FunctionFlags, Global, Member, Registry};
 use bpvm_model::types::Type;
 
 use super::calls::Site;
 use super::methods::Receiver;
+use super::modules::split_path;
 use super::scope::Binding;
 use super::{Checker, Declared, Progress};
 use crate::analysis::index::{Base, Focus, Local, Symbol};

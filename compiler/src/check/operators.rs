@@ -3,10 +3,6 @@
 //! Folding uses the very functions that the interpreter does, so a constant cannot differ from the
 //! same sum at run time.
 
-use super::convert::MAY_BE_NONE;
-use super::lowering::logical;
-use super::optionals::is_bare_none;
-use crate::ir::Format;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -16,9 +12,13 @@ use bpvm_model::types::Type;
 use foldhash::{HashMap, HashSet};
 
 use super::Checker;
+use super::convert::MAY_BE_NONE;
+use super::lowering::logical;
+use super::optionals::is_bare_none;
 use super::types::all;
 use crate::budget::weight;
 use crate::diagnostic::{Checked, Reported, mistake};
+use crate::ir::Format;
 use crate::ir::{self, Arithmetic, Changes, Kind, Link, Piece};
 use crate::source::Span;
 use crate::syntax::tree::{Expression, ExpressionId, Operator, OperatorKind, UnaryOperator};

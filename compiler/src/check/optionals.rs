@@ -9,7 +9,6 @@ use bpvm_model::registry::Global;
 use bpvm_model::types::{FunctionId, Type};
 
 use super::Checker;
-
 use super::calls::{Called, Site};
 use super::lowering::{
     after, compare, element, evaluate, field, give, guarded, holding_local, in_order, logical,

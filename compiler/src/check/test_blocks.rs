@@ -6,7 +6,6 @@ use bpvm_model::registry::{FunctionDefinition, FunctionFlags};
 use super::scope::{Context, Scope};
 use super::{Checker, Declared};
 use crate::diagnostic::Checked;
-
 use crate::source::{Purpose, Span};
 use crate::syntax::tree::{BlockId, DeclarationKind, Identifier};
 use crate::testing;

@@ -1,12 +1,12 @@
 //! From a type's spelling to the type. Only types are looked up here.
 
-use crate::syntax::foreign::NO_GENERICS;
 use bpvm_model::registry::{Global, MAX_NESTING};
 use bpvm_model::types::{ClassId, Type};
 
 use super::{Checker, Progress};
 use crate::diagnostic::{Checked, Reported, mistake};
 use crate::source::Span;
+use crate::syntax::foreign::NO_GENERICS;
 use crate::syntax::tree::{Identifier, TypeId, TypeName};
 
 const SIMPLE: [(&str, Type); 5] = [

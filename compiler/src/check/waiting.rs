@@ -3,11 +3,11 @@
 //! A latent call is checked as any other call is. The scope only remembers which call stands right
 //! after the keyword, since that is the one that may be latent.
 
-use super::lambdas::result_and_wait;
 use bpvm_model::registry::FunctionFlags;
 use bpvm_model::types::Type;
 
 use super::Checker;
+use super::lambdas::result_and_wait;
 use super::methods::Receiver;
 use super::scope::{Binding, Context};
 use super::statements::Flowing;

@@ -3,12 +3,12 @@
 //! A local is used where it lies, unless something that is evaluated later may change it. The
 //! checker has noted on each expression what it may change.
 
-use bpvm_model::registry::StructForm;
 use std::sync::Arc;
 
 use bpvm_model::Value;
 use bpvm_model::bytecode::{Instruction, Operand, Part, Register};
 use bpvm_model::from_value::FromValue;
+use bpvm_model::registry::StructForm;
 use bpvm_model::types::Type;
 
 use super::Emitter;

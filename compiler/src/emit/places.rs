@@ -3,7 +3,6 @@
 //! A path's object and indices are evaluated once, and the path is walked at each use. Code that
 //! runs in between may resize a container, so no address can be kept.
 
-use crate::check::value_property;
 use bpvm_model::bytecode::{
     ContainerOperation, Dispatch, Instruction, Place, PlaceRoot, Register, Step,
 };
@@ -12,6 +11,7 @@ use bpvm_model::types::{FunctionId, PropertyId, Type};
 
 use super::Emitter;
 use super::statements::whole;
+use crate::check::value_property;
 use crate::ir::{Changes, Expression, Kind};
 use crate::source::Span;
 

@@ -3,9 +3,9 @@
 //! There is no game to drive the frames, so this stands in for its loop. It stops when nothing is
 //! left that could wake `Main`.
 
-use bpvm::__tooling::Edit;
 use std::time::{Duration, Instant};
 
+use bpvm::__tooling::Edit;
 use bpvm::{Contexts, Gameplay, Result, Source, Task, Vm, Watcher};
 
 use super::{NO_MAIN, Run};

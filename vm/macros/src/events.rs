@@ -2,13 +2,13 @@
 //!
 //! It is a trait because its methods are called on `Obj<T>`, which is not the game's own type.
 
-use crate::attributes::{crosses, crosses_borrowed, replace};
 use proc_macro2::{Span, TokenStream};
 use quote::quote_spanned;
 use quote::{ToTokens, format_ident, quote};
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, Ident, Result, Type};
 
+use crate::attributes::{crosses, crosses_borrowed, replace};
 use crate::signature::{Passing, Signature};
 
 /// One method of the trait.

@@ -121,9 +121,10 @@ impl<'a> Entries<'a> {
             match parameter.passing {
                 Passing::Owned => quote!(#local),
                 Passing::Borrowed => {
-let crosses = crosses_borrowed(ty);
-quote!(#crosses::borrow_from_host(::core::borrow::Borrow::<#crosses::Host>::borrow(&#local)))
-}
+                    let crosses = crosses_borrowed(ty);
+                    let borrow = quote!(::core::borrow::Borrow::<#crosses::Host>::borrow);
+                    quote!(#crosses::borrow_from_host(#borrow(&#local)))
+                }
                 Passing::WrittenBack => quote!(&mut #local),
             }
         });
@@ -165,27 +166,33 @@ quote!(#crosses::borrow_from_host(::core::borrow::Borrow::<#crosses::Host>::borr
         let reads = arguments.iter().map(|Argument { parameter, wide, local, .. }| {
             let Parameter { ty, name, .. } = parameter;
             let host = host(ty);
-let crosses = crosses(ty);
-let borrowed = crosses_borrowed(ty);
-let wide = quote!(::bpvm::__private::same_wide(#wide));
-let read = match parameter.passing {
-Passing::Owned => {
-let host_type = host_type(ty);
-quote!(#crosses::from_host(match #host_type::IS_ALWAYS_READ {
+            let crosses = crosses(ty);
+            let borrowed = crosses_borrowed(ty);
+            let wide = quote!(::bpvm::__private::same_wide(#wide));
+            let read = match parameter.passing {
+                Passing::Owned => {
+                    let host_type = host_type(ty);
+                    quote!(#crosses::from_host(match #host_type::IS_ALWAYS_READ {
                         true => __call.plain_argument::<#host>(#wide),
                         false => __call.argument::<#host>(#wide, #name)?,
                     }))
-}
-Passing::Borrowed => quote!(<#borrowed::Host as ::bpvm::__private::Borrowed>::hold(__call, #wide, #name)?),
-Passing::WrittenBack => quote!(#crosses::from_host(__call.reference::<#host>(#wide, #name)?)),
-};
-quote!(let mut #local = unsafe { #read };)
-});
+                }
+                Passing::Borrowed => {
+                    let holder = quote!(<#borrowed::Host as ::bpvm::__private::Borrowed>);
+                    quote!(#holder::hold(__call, #wide, #name)?)
+                }
+                Passing::WrittenBack => {
+                    quote!(#crosses::from_host(__call.reference::<#host>(#wide, #name)?))
+                }
+            };
+            quote!(let mut #local = unsafe { #read };)
+        });
         let written = arguments.iter().filter(|it| it.parameter.passing == Passing::WrittenBack);
         let writes = written.map(|Argument { parameter, wide, local, offset, .. }| {
             let name = &parameter.name;
             let crosses = crosses(&parameter.ty);
-quote!(unsafe { __call.write_back((#wide, #offset), #crosses::as_host(&#local), #name) }?;)
+            let value = quote!(#crosses::as_host(&#local));
+            quote!(unsafe { __call.write_back((#wide, #offset), #value, #name) }?;)
         });
 
         let this = self

@@ -3,8 +3,6 @@
 //! Loading, reloading and restoring replace what running code points at. A native gets only a
 //! `Runtime`, and so cannot reach them.
 
-use crate::exec::{Contexts, OutputHandler};
-use crate::state::Losses;
 use std::ops::{Deref, DerefMut};
 
 use bpvm_model::bytecode::Program;
@@ -16,7 +14,9 @@ use crate::exec::{
     CodeGenerator, FaultHandler, Limits, Listener, Machine, Module, OwnedMachine, Profile, Runtime,
     Task, TextHandler, Tier,
 };
+use crate::exec::{Contexts, OutputHandler};
 use crate::heap::CollectorStress;
+use crate::state::Losses;
 use crate::state::{Migration, Snapshot, Snapshots, reload};
 
 /// A VM without a compiler. `bpvm::Vm` adds one.

@@ -3,12 +3,12 @@
 //!
 //! Those about objects, properties and tasks are in files of their own.
 
-use crate::exec::Output;
 use bpvm_model::bytecode::disassemble;
 use bpvm_model::error::Result;
 use bpvm_model::handle::Class;
 use bpvm_model::registry::Global;
 
+use crate::exec::Output;
 use crate::exec::{InterruptHandle, Limits, Random, Runtime, Statistics};
 
 impl Runtime {

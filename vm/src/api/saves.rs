@@ -1,10 +1,10 @@
 //! Saving an object and loading it again. The format and its rules are in `state`.
 
-use crate::state::Mismatch;
 use bpvm_model::error::Result;
 
 use crate::exec::{Handle, Runtime};
 use crate::heap::text_steps;
+use crate::state::Mismatch;
 use crate::state::{Loaded, check_size, json_to_save, load_game, save_game, save_to_json};
 
 impl Runtime {

@@ -518,10 +518,11 @@ unsafe extern "C" fn profiled_entry(
     buffer: *mut Slot,
     function: &Function,
 ) -> Option<Error> {
-    // SAFETY: an entry is given what `enter_slowly` needs.
     machine
         .profiled(function, |machine| {
-            unsafe { enter_gated(machine, buffer, function) }.map_or(Ok(()), Err)
+            // SAFETY: an entry is given what `enter_slowly` needs.
+            let fault = unsafe { enter_gated(machine, buffer, function) };
+            fault.map_or(Ok(()), Err)
         })
         .err()
 }

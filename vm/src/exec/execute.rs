@@ -4,7 +4,6 @@
 //! fault. So a new instruction needs only an arm here to work in both.
 #![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
-use crate::heap::new_text;
 use bpvm_model::bytecode::{Condition, Instruction, Operand, Register};
 use bpvm_model::error::{Error, Result, error, guarded};
 use bpvm_model::fault::Fault;
@@ -13,6 +12,7 @@ use bpvm_model::types::{ClassId, Slot, SlotKind};
 
 use super::Machine;
 use super::frame::Frame;
+use crate::heap::new_text;
 use crate::heap::{
     ArrayPlace, CellRef, CollectorStress, DelegateRef, ObjectRef, ValueRef, insert_entry,
     new_delegate, order_text, text_of, values_equal,

@@ -2,11 +2,11 @@
 //!
 //! They are the host's closures, so the VM itself never opens a file or a log.
 
-use bpvm_model::fault::Location;
 use std::io::Write;
 
 use bpvm_model::error::Error;
 use bpvm_model::fault::Fault;
+use bpvm_model::fault::Location;
 use bpvm_platform::catch_panic;
 
 /// Takes one line of a script's output.

@@ -3,7 +3,6 @@
 //! The new image is built beside the old one, and put in its place only once it is verified. If
 //! making the default objects fails after that, the old one comes back.
 
-use super::segments::Segment;
 use std::sync::Arc;
 
 use bpvm_model::bytecode::{Bytecode, Program, verify};
@@ -16,6 +15,7 @@ use bpvm_platform::with_stack;
 use super::Machine;
 use super::abi::link_function;
 use super::limits::Limits;
+use super::segments::Segment;
 use crate::heap::ObjectRef;
 use crate::image::{Image, LinkedClass};
 

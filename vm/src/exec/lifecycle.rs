@@ -3,7 +3,6 @@
 //! They are ordinary events of `Object`. That is how the library's `Actor` hears of its creation
 //! and its end, although the VM knows no actors.
 
-use crate::image::VirtualSlot;
 use bpvm_model::error::{Error, Result};
 use bpvm_model::handle::Obj;
 use smallvec::{SmallVec, smallvec};
@@ -11,6 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Machine;
 use super::call::LifecycleEvent;
 use crate::heap::ObjectRef;
+use crate::image::VirtualSlot;
 
 impl Machine {
     /// Finishes a rooted object that has its properties.

@@ -125,9 +125,9 @@ impl Machine {
         intent: Access,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        // SAFETY: the path is linked, and the registers hold its operands.
         match path.conversion {
             None => work(self),
+            // SAFETY: the path is linked, and the registers hold its operands.
             Some(_) => unsafe { self.in_converted_copy(path, registers, intent, work) },
         }
     }

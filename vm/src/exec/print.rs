@@ -3,19 +3,19 @@
 //! A value may share its parts, and so print far longer than it is. Printing therefore counts
 //! steps, and checks the heap limit as the text grows.
 
-use crate::heap::Unpacked;
-use bpvm_model::registry::Registry;
 use std::fmt::Write;
 use std::ops::Range;
 
 use bpvm_model::bytecode::{Part, Register};
 use bpvm_model::error::Result;
 use bpvm_model::registry::MAX_NESTING;
+use bpvm_model::registry::Registry;
 use bpvm_model::types::{Slot, Type};
 use bpvm_platform::with_stack;
 use smallvec::SmallVec;
 
 use super::Machine;
+use crate::heap::Unpacked;
 use crate::heap::{DelegateRef, ObjectRef, ShortText, ValueRef, join_text, new_text, text_steps};
 use crate::image::{CellLayout, Linked, LinkedClass};
 

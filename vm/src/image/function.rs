@@ -3,11 +3,11 @@
 //! The layout is worked out once, because every call and every collection reads it. What needs the
 //! whole image, or is seldom needed, is filled in later.
 
-use bpvm_model::registry::CallerUse;
 use std::sync::{Arc, OnceLock};
 
 use bpvm_model::bytecode::{Effect, Flow};
 use bpvm_model::fault::{Location, StackEntry};
+use bpvm_model::registry::CallerUse;
 use bpvm_model::registry::{FunctionDefinition, FunctionFlags, PropertyFlags, Registry};
 use bpvm_model::types::{ClassId, FunctionId, SlotKind, Type};
 

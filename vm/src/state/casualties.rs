@@ -1,11 +1,11 @@
 //! What cannot live through a reload. It ends first, under the code that it was made for, so that
 //! its `EndPlay` and its `defer` blocks run.
 
-use super::codec::{CLASS_IS_GONE, COMPONENT_IS_GONE, WAIT_IS_LOST};
 use bpvm_model::bytecode::KeptValue;
 use bpvm_model::error::{Error, Result};
 use bpvm_model::types::Type;
 
+use super::codec::{CLASS_IS_GONE, COMPONENT_IS_GONE, WAIT_IS_LOST};
 use super::codec::{Catalog, ClassMatch, Matching, MismatchKind, Mismatches, Role};
 use crate::exec::{Kind, Machine};
 use crate::heap::{ObjectRef, WaitIndex};

@@ -18,11 +18,10 @@ mod structs;
 
 pub use codec::{Decoder, Encoder, Mismatch, MismatchKind, Stored};
 pub(crate) use json::{json_to_save, save_to_json};
+pub use migrate::Losses;
 pub use reload::Migration;
 pub(crate) use reload::reload;
 pub use save::{Loaded, MAX_SAVE_BYTES};
 pub(crate) use save::{check_size, load_game, save_game};
 pub use snapshot::Snapshot;
 pub(crate) use snapshot::Snapshots;
-
-pub use migrate::Losses;

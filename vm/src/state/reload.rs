@@ -1,7 +1,6 @@
 //! Replacing all scripts under a running world. The world is written as for a snapshot, and read
 //! back into the new classes; each Rust struct then moves over as it is.
 
-use crate::image::Image;
 use bpvm_model::bytecode::Program;
 use bpvm_model::error::{ErrorKind, Result, error, guarded};
 use bpvm_model::fault::FaultKind;
@@ -20,6 +19,7 @@ use super::host_fields::FieldPlan;
 use super::structs::{StructField, Survivors, Transplants, dead_successor, discard};
 use crate::exec::{Edition, Machine, Population};
 use crate::heap::ObjectRef;
+use crate::image::Image;
 use crate::image::{Linked, LinkedClass};
 
 /// A reload keeps all that a snapshot does, but leaves out what is at its default, so that a changed default

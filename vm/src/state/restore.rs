@@ -3,20 +3,20 @@
 //! The snapshot is read into a second population, which takes the place of the first only if all
 //! went well. Even one from memory is checked as if it were a file.
 
-use super::codec::{CLASS_IS_GONE, ClassMatch, MismatchKind};
-use super::migrate::{Misfits, can_succeed};
-use super::structs::start_as;
-use bpvm_model::handle::Obj;
 use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError};
 
 use bpvm_model::error::{ErrorKind, Result, error, guarded};
+use bpvm_model::handle::Obj;
 
 use super::codec::{
     Both, ConstantCells, Decoder, Input, Matching, Mismatches, Numbering, Reference, damaged,
     require, spent_generations, vacant_population,
 };
+use super::codec::{CLASS_IS_GONE, ClassMatch, MismatchKind};
+use super::migrate::{Misfits, can_succeed};
 use super::snapshot::{Contents, SNAPSHOT_POLICY, STATES, Snapshot, Snapshots};
+use super::structs::start_as;
 use super::structs::{Survivors, discard, put_clone, swap_kept_fields};
 use crate::exec::{Machine, Population, Random};
 use crate::heap::{ObjectRef, ObjectState, Objects, Pace};

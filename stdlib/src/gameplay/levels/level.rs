@@ -3,11 +3,11 @@
 //! `OpenLevel` only notes the wish. The level changes at the end of the frame, when none of the
 //! code that it ends is running.
 
-use super::subsystem::Subsystem;
-use super::world_settings::WorldSettings;
 use bpvm::{Class, Obj, Result, Runtime, Stored, UClass, ufunctions};
 
 use super::game_instance::GameInstance;
+use super::subsystem::Subsystem;
+use super::world_settings::WorldSettings;
 use crate::gameplay::actors::actor::Actor;
 use crate::gameplay::actors::roster::Roster;
 use crate::gameplay::objects::{class_or_base, enclosing, refused, valid};

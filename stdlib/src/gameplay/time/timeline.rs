@@ -5,7 +5,6 @@
 use bpvm::{Obj, Result, Runtime, UClass, UEnum, UStruct, ufunctions};
 
 use super::clock::MICROSECOND;
-
 use super::schedule::{Action, Schedule};
 use crate::gameplay::objects::{out_of_range, raise};
 use crate::gameplay::world::World;

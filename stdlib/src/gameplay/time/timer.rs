@@ -7,7 +7,6 @@ use bpvm::__private::LentDelegate;
 use bpvm::{Obj, Result, Runtime, Stored, UClass, UStruct, ufunctions};
 
 use super::clock::MICROSECOND;
-
 use super::library::check_seconds;
 use super::schedule::{Action, Entry, Schedule};
 use crate::gameplay::objects::out_of_range;

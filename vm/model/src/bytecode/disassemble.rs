@@ -3,7 +3,6 @@
 //! It is for people, and nothing reads it back. An instruction prints from its list of operands, so
 //! a new one needs nothing here unless it has a new kind of operand.
 
-use crate::registry::Lambda;
 use std::fmt::{Debug, Write};
 use std::sync::Arc;
 
@@ -12,6 +11,7 @@ use super::{
     Label, Operand, Part, Place, PlaceRoot, Register, Step, UnaryOperation,
 };
 use crate::fault::FaultKind;
+use crate::registry::Lambda;
 use crate::registry::Registry;
 use crate::types::{ClassId, FunctionId, PropertyId, Type};
 use crate::value::Value;

@@ -6,8 +6,9 @@
 
 use std::ops::Range;
 
-use super::WaitLandmarks;
 use foldhash::{HashMap, HashSet};
+
+use super::WaitLandmarks;
 
 /// One version of a function.
 pub struct Version<'a> {

@@ -3,13 +3,13 @@
 //! Native and script definitions have the same form, so the compiler and reflection treat them
 //! alike. What only Rust has, such as a thunk, is an opaque `Native`.
 
-use super::{Global, Lambda, StructForm, Variants};
 use std::any::Any;
 use std::sync::Arc;
 
 use bitflags::bitflags;
 use indexmap::IndexMap;
 
+use super::{Global, Lambda, StructForm, Variants};
 use crate::name::{Name, Spelling};
 use crate::types::{ClassId, ConstantId, FunctionId, PropertyId, Type};
 use crate::value::Value;

@@ -26,6 +26,9 @@ use crate::handle::VmId;
 use crate::name::{Name, Spelling};
 use crate::types::{ClassId, ConstantId, EnumId, FunctionId, PropertyId, StructId, Type};
 
+/// Values from config files, each with the components that lead to its property.
+pub type ConfiguredDefaults = Vec<(Vec<PropertyId>, Arc<crate::Value>)>;
+
 /// The deepest nesting of blocks, expressions, types, parents and components.
 pub const MAX_NESTING: usize = 256;
 
@@ -93,7 +96,7 @@ pub struct Registry {
     /// Those modules that are mods, in the order in which they were loaded.
     pub mods: IndexMap<Arc<str>, ModRules, foldhash::fast::RandomState>,
     /// The defaults that config files give each class, in order. They come after the class's own.
-    pub configured: foldhash::HashMap<ClassId, Vec<(Vec<PropertyId>, Arc<crate::Value>)>>,
+    pub configured: foldhash::HashMap<ClassId, ConfiguredDefaults>,
     pub rust_types: foldhash::HashMap<std::any::TypeId, Global>,
     /// What has been registered, so that naming an item twice does no harm.
     pub registered: foldhash::HashSet<std::any::TypeId>,

@@ -3,9 +3,8 @@
 //! Ids do not outlast a reload or a run of the game. So handles, saves and snapshots find a
 //! definition again by its name, or by a former name that it declares.
 
-use super::{Lambda, StructForm};
-
 use super::{ClassDefinition, FunctionDefinition, FunctionFlags, Global, Info, Member, Registry};
+use super::{Lambda, StructForm};
 use crate::error::{ErrorKind, Result, error};
 use crate::handle::{Class, ClassKey};
 use crate::name::{Name, same_name};

@@ -7,14 +7,12 @@
 //! differ from run to run.
 #![expect(unsafe_code, reason = "the host's values are reached by their offsets")]
 
-use super::{Crosses, Own};
-use crate::image::GrowingList;
-use bpvm_model::from_value::fixed_array;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
 
 use bpvm_model::error::Result;
+use bpvm_model::from_value::fixed_array;
 use bpvm_model::handle::Obj;
 use bpvm_model::types::Slot;
 use bpvm_model::value::Value;
@@ -25,7 +23,9 @@ use super::reader::Reader;
 use super::spec::TypeSpec;
 use super::types::HostType;
 use super::writer::Writer;
+use super::{Crosses, Own};
 use crate::exec::Machine;
+use crate::image::GrowingList;
 use crate::image::{HostAccess, HostForm, HostList, HostMap, Opaque, Shape};
 
 /// A key and a value in script form, on their way into a host's map.

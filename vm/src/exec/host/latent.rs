@@ -3,7 +3,6 @@
 //! A token is only the id of a wait. So it is `Copy`, a snapshot can store it, and completing one
 //! whose wait was cancelled does nothing.
 
-use super::{Direction, check_spec};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
@@ -14,6 +13,7 @@ use bpvm_model::handle::{Obj, VmId};
 
 use super::arguments::Outcome;
 use super::types::HostType;
+use super::{Direction, check_spec};
 use crate::exec::Machine;
 use crate::exec::runtime::Runtime;
 use crate::exec::waits::WaitId;

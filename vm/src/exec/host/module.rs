@@ -2,10 +2,10 @@
 //!
 //! A module only lists things, and belongs to no VM. So one module can be added to many VMs.
 
-use super::built::{Built, DynamicEnum, DynamicFunction, DynamicStruct};
 use bpvm_model::error::{Result, guarded};
 use bpvm_model::registry::Registry;
 
+use super::built::{Built, DynamicEnum, DynamicFunction, DynamicStruct};
 use super::register::{refused, register};
 use super::spec::{Declared, Registration};
 use super::types::Register;

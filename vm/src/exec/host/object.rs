@@ -2,13 +2,13 @@
 //!
 //! They are natives like any other. The struct `Object` is in the model, since handles name it.
 
-use bpvm_model::registry::Global;
-use bpvm_model::types::ClassId;
 use std::sync::Arc;
 
 use bpvm_macros::{UClass, ufunctions};
 use bpvm_model::error::Result;
 use bpvm_model::handle::{Class, Obj};
+use bpvm_model::registry::Global;
+use bpvm_model::types::ClassId;
 use bpvm_model::value::Value;
 
 use crate::exec::runtime::Runtime;

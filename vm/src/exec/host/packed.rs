@@ -5,7 +5,6 @@
 //! wants them. Each other slot is left empty, and has a [`Part`] that holds the host's form of its
 //! value. Writing over a value uses its parts' memory again.
 
-use super::Footprint;
 use bpvm_model::error::{Result, guarded};
 use bpvm_model::handle::{Class, Obj, VmId};
 use bpvm_model::registry::Registry;
@@ -13,6 +12,7 @@ use bpvm_model::types::{Slot, Type};
 use bpvm_model::value::DelegateValue;
 use bpvm_platform::with_stack;
 
+use super::Footprint;
 use super::convert::{Half, Sink, Source};
 use super::types::HostType;
 use crate::image::{Packed, Part, Position};

@@ -3,8 +3,6 @@
 //! Classes may mention each other in any order, so all of them get their ids before any gets its
 //! members.
 
-use super::built::Built;
-use indexmap::IndexMap;
 use std::any::TypeId;
 
 use bpvm_model::error::{Error, ErrorKind, Result, error};
@@ -15,7 +13,9 @@ use bpvm_model::registry::{
     Visibility,
 };
 use bpvm_model::types::{ClassId, FunctionId, Type};
+use indexmap::IndexMap;
 
+use super::built::Built;
 use super::resolve::class_of_rust_type;
 use super::spec::{ClassSpec, FunctionSpec, InfoSpec, Item, Members, Registration, Role, RustType};
 use crate::image::{HostField, NativeStruct, Unreflected};

@@ -4,12 +4,12 @@
 //! small, and each rule is checked in one place.
 #![expect(missing_docs, reason = "only the macros fill these in; `registry` documents the fields")]
 
-use bpvm_model::name::Name;
-use bpvm_model::registry::Native;
 use std::any::{TypeId, type_name};
 use std::sync::Arc;
 
 use bpvm_model::error::Result;
+use bpvm_model::name::Name;
+use bpvm_model::registry::Native;
 use bpvm_model::registry::{ClassFlags, FunctionFlags, PropertyFlags};
 use bpvm_model::value::Value;
 

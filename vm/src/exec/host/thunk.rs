@@ -4,7 +4,6 @@
 //! there is one piece of conversion code for both tiers.
 #![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
-use super::arguments::about_result;
 use std::mem::MaybeUninit;
 
 use bpvm_model::error::{Error, Result, guarded};
@@ -12,6 +11,7 @@ use bpvm_model::types::{Slot, Type};
 use bpvm_model::value::Value;
 
 use super::arguments::Outcome;
+use super::arguments::about_result;
 use super::convert::{Footprint, Wide};
 use super::latent::WaitKey;
 use super::reader::Reader;

@@ -2,9 +2,9 @@
 //!
 //! They put each wait back at the index that it had, since tasks and tokens name waits by that.
 
-use super::entries::cost;
 use bpvm_model::error::Result;
 
+use super::entries::cost;
 use super::frames::out_of_order;
 use super::slots::WaitSize;
 use super::table::{FreeEntries, Kind, State, Wait, Waits};

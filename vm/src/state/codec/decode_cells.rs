@@ -3,7 +3,6 @@
 //! With exact fidelity, a cell that was shared is written once and then referred to by its position. Reading
 //! makes it shared again, since steps and the heap's tally depend on that.
 
-use super::schema::Member;
 use bpvm_model::error::{Result, guarded};
 use bpvm_model::registry::Lambda;
 use bpvm_model::types::Type;
@@ -14,6 +13,7 @@ use super::decode::Decoder;
 use super::encode::tag;
 use super::matching::FunctionMatch;
 use super::policy::Fidelity;
+use super::schema::Member;
 use super::schema::{FunctionRole, Shape};
 use super::wire::{damaged, require};
 use crate::exec::{Kind, WaitId};

@@ -3,13 +3,12 @@
 //! A world has many waits, in few forms. So what does not differ between two of one form is looked
 //! up and checked only for the first.
 
-use super::decode_lost::{LostWait, OldKind};
-use crate::heap::ObjectRef;
 use bpvm_model::error::{Error, Result};
 use bpvm_model::fault::{Fault, Location, StackEntry};
 use foldhash::HashMap;
 
 use super::decode::{Decoder, Reference};
+use super::decode_lost::{LostWait, OldKind};
 use super::encode_waits::{FAULTS, STATES};
 use super::matching::Matching;
 use super::numbering::Numbering;
@@ -17,6 +16,7 @@ use super::schema::FunctionRole;
 use super::steps::FrameSteps;
 use super::wire::{Input, damaged, require};
 use crate::exec::{Ending, Kind, State, WaitSize, Waits};
+use crate::heap::ObjectRef;
 use crate::heap::WaitIndex;
 use crate::image::{Function, Linked};
 

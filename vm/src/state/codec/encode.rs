@@ -3,7 +3,6 @@
 //! Values carry no tags here either: the schema says what comes next. How references and shared
 //! cells are written is up to the policy.
 
-use crate::heap::Unpacked;
 use std::sync::Arc;
 
 use bpvm_model::error::{Result, guarded};
@@ -23,6 +22,7 @@ use super::schema::{FunctionRole, Role};
 use super::wire::{Output, hashed_float};
 use super::{check_delegate_depth, spelled};
 use crate::exec::{Machine, Population, WaitId};
+use crate::heap::Unpacked;
 use crate::heap::{CellRef, DelegateRef, ObjectRef, OwnedValue, ValueMut, ValueRef, text_steps};
 
 /// What comes before a string, a container or a delegate, with `Fidelity::Exact`.

@@ -3,12 +3,12 @@
 //! Names are compared once for each type, and not for each value. The result is lists of positions,
 //! which the decoder only has to follow.
 
-use bpvm_model::bytecode::{Version, pair_waits};
-use bpvm_model::registry::Lambda;
 use std::sync::Arc;
 
 use bpvm_model::bytecode::KeptValue;
+use bpvm_model::bytecode::{Version, pair_waits};
 use bpvm_model::name::Name;
+use bpvm_model::registry::Lambda;
 use bpvm_model::registry::{Field, Info, PropertyFlags, Registry};
 use bpvm_model::types::{EnumId, StructId, Type};
 use foldhash::HashMap;
@@ -21,7 +21,6 @@ use super::schema::{
     ClassShape, EnumShape, FunctionRole, FunctionShape, Member, Role, Schema, Shape, StructShape,
 };
 use super::steps::{FrameSteps, Steps, is_numeric};
-
 use crate::exec::Machine;
 use crate::image::{Function, Image, Linked, LinkedClass, Revive, Treatment, Unreflected};
 

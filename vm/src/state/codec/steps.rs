@@ -3,10 +3,10 @@
 //!
 //! The bytes are those of the general walk, which also takes any value that a step cannot.
 
-use bpvm_model::registry::StructForm;
 use std::mem::{Discriminant, discriminant};
 
 use bpvm_model::registry::Registry;
+use bpvm_model::registry::StructForm;
 use bpvm_model::types::{ClassId, SLOT_BYTES, Type};
 use bpvm_platform::with_stack;
 
