@@ -30,6 +30,8 @@ pub struct Mod {
         expect(dead_code, reason = "only a watcher reads it again")
     )]
     pub(crate) folder: Option<PathBuf>,
+    /// Why its folder could not be read.
+    pub(crate) trouble: Option<String>,
 }
 
 impl Mod {
@@ -38,7 +40,7 @@ impl Mod {
         let is_kept = name.starts_with(char::is_uppercase) && is_identifier(name);
         let name: Arc<str> = if is_kept { name.into() } else { name.to_upper_camel_case().into() };
         let sources = sources.iter().map(|source| source.as_part_of_mod(&name)).collect();
-        Self { name, sources, rules: ModRules::default(), folder: None }
+        Self { name, sources, rules: ModRules::default(), folder: None, trouble: None }
     }
 
     /// Reads the `.bp` files in a folder and the folders inside it. The mod is named after the folder.
@@ -54,6 +56,16 @@ impl Mod {
             folder: Some(folder.to_owned()),
             ..Self::new(&folder_name(folder), &read_scripts([folder])?)
         })
+    }
+
+    /// Stands for a folder that cannot be read, and is left out for that reason.
+    #[doc(hidden)]
+    pub fn unreadable(folder: &Path, error: &LoadError) -> Self {
+        Self {
+            folder: Some(folder.to_owned()),
+            trouble: Some(error.to_string()),
+            ..Self::new(&folder_name(folder), &[])
+        }
     }
 
     /// Says which natives it may use. The default is all of them.
@@ -75,6 +87,9 @@ impl Mod {
 
     /// Why it cannot have its name beside these definitions.
     fn check_name(&self, registry: &Registry) -> Result<(), LoadError> {
+        if let Some(trouble) = &self.trouble {
+            return Err(LoadError::Refused(trouble.clone()));
+        }
         let name = &*self.name;
         let problem = if !is_identifier(name) || name.len() > LONGEST_NAME_BYTES {
             format!("a mod's name begins with a letter, and has at most {LONGEST_NAME_BYTES} bytes")

@@ -124,7 +124,8 @@ fn nesting(token: Token<'_>) -> isize {
     }
 }
 
-/// Whether a bracket is still open at the end of the text, so that a prompt should ask for more.
+/// Whether a bracket or a long string is still open at the end of the text, so that a prompt should ask for more.
 pub fn is_unfinished(text: &str) -> bool {
-    Lexer::new(text, 0).map(|(_, token, _)| nesting(token)).sum::<isize>() > 0
+    text.matches(r#"""""#).count() % 2 == 1
+        || Lexer::new(text, 0).map(|(_, token, _)| nesting(token)).sum::<isize>() > 0
 }

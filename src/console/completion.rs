@@ -19,7 +19,7 @@ fn operand(text: &str) -> &str {
     let mut depth = 0;
     let is_inside = |letter: char| {
         depth += i32::from(matches!(letter, ')' | ']')) - i32::from(matches!(letter, '(' | '['));
-        depth > 0 || depth == 0 && (is_in_name(letter) || matches!(letter, '.' | '(' | '['))
+        depth > 0 || depth == 0 && (is_in_name(letter) || matches!(letter, '.' | '?' | '(' | '['))
     };
     &text[text.trim_end_matches(is_inside).len()..]
 }

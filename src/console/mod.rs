@@ -164,6 +164,12 @@ impl Lending<'_, '_> {
         text: &str,
         is_printed: bool,
     ) -> Result<Option<Answer>> {
+        if console.target.take_if(|it| !self.vm.is_valid(*it)).is_some() {
+            return Err(crate::Error::new(
+                crate::FaultKind::Destroyed,
+                "`self` has been destroyed, and lines have none from now on",
+            ));
+        }
         let line = console.compile(self.vm, text)?;
         let result = line.result_position();
         let Line { program, function, inputs } = line;

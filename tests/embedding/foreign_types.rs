@@ -1,6 +1,7 @@
 //! Types that the host does not own.
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::net::Ipv4Addr;
 use std::num::NonZeroU64;
 
@@ -118,6 +119,32 @@ fn a_value_that_does_not_convert_is_a_fault() {
         assert_fails(run::<bool>(vm, "Misspelt"), FaultKind::OutOfRange, "invalid IPv4");
         assert!(
             vm.load_source("forge.bp", "function Forge() -> Entity { return Entity(1); }").is_err()
+        );
+        Ok(())
+    });
+}
+
+#[derive(UForeign, Clone)]
+#[uforeign(as = String, to = |it| it.to_str().unwrap().to_owned(), from = |text| CString::new(text).unwrap())]
+struct Label(CString);
+
+#[derive(UClass, Default)]
+struct Sign {
+    #[uproperty]
+    label: CString,
+}
+
+#[test]
+fn a_conversion_that_panics_harms_neither_the_collector_nor_a_load() {
+    let script = "blueprint Post : Sign { var Next: Post; } function Make() -> Post { return new Post(Next: new Post()); }";
+    in_every_mode(&Module::new().register::<Sign>(), script, |vm| {
+        let post = run::<Obj<Sign>>(vm, "Make")?;
+        let post = vm.root(post)?;
+        vm.get_mut(&post)?.label = c"\xFF".into();
+        vm.collect_garbage();
+        assert_eq!(vm.export_property(&post, "Next")?, "Post_0");
+        assert!(
+            vm.load_source("b.bp", r#"blueprint Bad : Sign { default Label = "\u{0}"; }"#).is_err()
         );
         Ok(())
     });

@@ -350,3 +350,57 @@ fn a_snapshot_fits_the_same_mods_in_any_order() -> Result<()> {
     assert_eq!(fewer.eval("Total()")?, Value::Int(2));
     Ok(())
 }
+
+#[test]
+fn a_mod_pays_for_its_timers() {
+    let text =
+        "function Arm() { for I in 0..20 { SetTimer(SetPaused.With(false), 0.00001, true); } }";
+    logged(&Module::new(), GAME, |vm, log| {
+        vm.load_mod(named("Bad", text).steps(500))?;
+        limit_steps(vm, 2000);
+        vm.eval("Bad.Arm();")?;
+        vm.tick(0.1)?;
+        vm.tick(0.1)?;
+        log.expect(&["ModStopped: the mod `Bad` has been stopped"]);
+        assert!(vm.is_idle()?);
+        Ok(())
+    });
+}
+
+#[test]
+fn what_awaits_a_mod_goes_on_when_that_is_stopped() {
+    let game = "abstract blueprint Job : Actor { abstract latent function Go(); }
+        event Run(It: Job) { try { await It.Go(); } catch Trouble { Print(Trouble.Kind); } }";
+    let text = "blueprint Stuck : Job {
+        override event Tick(Seconds: float) { while true {} }
+        override latent function Go() { await OnDestroyed; }
+    }";
+    logged(&Module::new(), game, |vm, log| {
+        vm.load_mod(named("Bad", text).steps(500))?;
+        vm.eval("Run(spawn Bad.Stuck());")?;
+        vm.tick(0.1)?;
+        log.expect(&["ModStopped", "ModStopped: the mod `Bad` has been stopped"]);
+        // A patch gives it another try.
+        let snapshot = vm.snapshot()?;
+        vm.reload_source("test.bp", &format!("{game} // patched"))?;
+        vm.migrate(&snapshot)?;
+        assert_eq!(vm.mod_state("Bad"), Some(ModState::Running));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_mod_is_not_blamed_for_the_games_recursion() {
+    let game =
+        format!("{GAME} function Deep(It: Tower) -> int {{ return It.Damage() + Deep(It); }}");
+    in_every_mode(&Module::new(), &game, |vm| {
+        vm.load_mod(tower("Inn", "1"))?;
+        crate::assert_fails(
+            vm.eval("Deep(spawn Inn.Cannon())"),
+            bpvm::FaultKind::StackOverflow,
+            "",
+        );
+        assert_eq!(vm.mod_state("Inn"), Some(ModState::Running));
+        Ok(())
+    });
+}

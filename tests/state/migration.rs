@@ -44,13 +44,15 @@ const BEFORE: &str = r#"
         let Hero = spawn Imp(Health: 7, Title: "boss", Mood: Mood.Wild, Friend: spawn Ghost());
         Hero.Pace();
         Hero.Doze();
+        SetTimer(() => Print("ring {Hero}"), 2.0);
         await Delay(3.0);
         Print("{Hero.Health} {Hero.Speed} {Hero.Mood} {IsValid(Hero.Friend)} {Hero.GetComponents(Lamp).Len()}");
     }"#;
 
 #[test]
 fn it_follows_the_rules_of_a_reload_and_gives_its_reports() -> Result<()> {
-    let edits: [&[(&str, &str)]; 8] = [
+    let edits: [&[(&str, &str)]; 9] = [
+        &[("Print(\"ring", "Print(\"rang")],
         &[("Speed = 1", "Speed = 4"), ("Health = 10", "Health = 20")],
         &[("var Title = \"imp\"", "var Title = 0"), ("Title: \"boss\", ", "")],
         &[("Calm, Wild", "Sad, Wild, Calm"), ("Print(\"step", "Print(\"pace")],

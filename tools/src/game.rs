@@ -1,6 +1,6 @@
 //! What a game gives its own `bp`: natives, the data that they take as contexts, and its terms for mods.
 
-use bpvm::{Contexts, Mod, VmBuilder};
+use bpvm::{Contexts, Gameplay, Mod, Runtime, VmBuilder};
 
 /// A game's own data, for [`main_for`](crate::main_for). Each world that a command runs, and so each test, gets a new one.
 pub trait Game: Default + 'static {
@@ -9,6 +9,11 @@ pub trait Game: Default + 'static {
 
     /// Calls `body` once, with all that the natives take as contexts.
     fn lend(&mut self, body: &mut dyn FnMut(&mut Contexts<'_>));
+
+    /// Runs one frame, with the contexts lent. Put the game's own systems around the tick here.
+    fn frame(runtime: &mut Runtime, seconds: f64) -> bpvm::Result<()> {
+        runtime.tick(seconds)
+    }
 
     /// Gives each mod its permissions and its steps.
     fn prepare_mod(given: Mod) -> Mod {
@@ -23,6 +28,7 @@ type Borrower<'a> = &'a mut dyn FnMut(&mut Contexts<'_>);
 pub struct Host {
     pub builder: Box<dyn Fn() -> VmBuilder>,
     pub lend: fn(Borrower<'_>),
+    pub frame: fn(&mut Runtime, f64) -> bpvm::Result<()>,
     pub prepare_mod: fn(Mod) -> Mod,
 }
 
@@ -32,6 +38,7 @@ impl Host {
         Self {
             builder: Box::new(builder),
             lend: |body| body(&mut Contexts::new()),
+            frame: |runtime, seconds| runtime.tick(seconds),
             prepare_mod: |given| given,
         }
     }
@@ -40,6 +47,7 @@ impl Host {
         Self {
             builder: Box::new(G::builder),
             lend: |body| G::default().lend(body),
+            frame: G::frame,
             prepare_mod: G::prepare_mod,
         }
     }

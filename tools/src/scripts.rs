@@ -82,7 +82,14 @@ impl Scripts {
         let mut seen = HashSet::new();
         let folders = self.extras.mods.iter().filter(|folder| seen.insert(identity(folder)));
         let mods = folders
-            .map(|folder| Mod::from_folder(folder).map(session.host.prepare_mod))
+            .map(|folder| {
+                match Mod::from_folder(folder) {
+                    // A folder that is not there is more likely a slip in the command.
+                    Err(error) if folder.is_dir() => Ok(Mod::unreadable(folder, &error)),
+                    outcome => outcome,
+                }
+                .map(session.host.prepare_mod)
+            })
             .collect::<Result<Vec<_>, _>>()?;
         let mut names = HashSet::new();
         match mods.iter().find(|it| !names.insert(bpvm_model::fold_case(it.name()).to_string())) {

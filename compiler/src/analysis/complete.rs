@@ -291,7 +291,13 @@ impl<'a> Offer<'a> {
             Some(_) => (Vec::new(), None),
         };
         parts.extend(
-            ty.iter().flat_map(|ty| registry.extensions(ty)).copied().map(Symbol::Function),
+            ty.iter()
+                .flat_map(|ty| registry.extensions(ty))
+                .copied()
+                .filter(|id| {
+                    !registry[*id].flags.contains(bpvm_model::registry::FunctionFlags::SETTER)
+                })
+                .map(Symbol::Function),
         );
         parts.extend(self.home.into_iter().flat_map(|home| self.statics(home)));
         parts

@@ -180,6 +180,16 @@ impl Pass {
             }
             (None, first) => first.filter(|_| is_extension).map(|it| registry.type_name(&it.ty)),
         };
+        if let Some(declaration) = registry.property_behind(id) {
+            let name = function.info.name.to_string();
+            return Description {
+                name,
+                kind: Kind::Property,
+                owner,
+                declaration,
+                documentation: tooltip(&function.info),
+            };
+        }
         let modifier = if function.flags.contains(FunctionFlags::ABSTRACT) {
             "abstract "
         } else if !function.overrides.is_empty() {

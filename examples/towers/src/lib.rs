@@ -8,7 +8,8 @@ mod natives;
 use std::path::{Path, PathBuf};
 
 use bpvm::{
-    Contexts, Gameplay, Mod, Permissions, Reloaded, Result, Snapshot, Source, Vm, VmBuilder,
+    Contexts, Gameplay, Mod, Permissions, Reloaded, Result, Runtime, Snapshot, Source, Vm,
+    VmBuilder,
 };
 use ecs::{Health, Position, Score, Speed};
 use natives::{Battle, Herald};
@@ -49,6 +50,13 @@ impl bpvm_cli::Game for Data {
         self.with_contexts(body);
     }
 
+    fn frame(runtime: &mut Runtime, seconds: f64) -> Result<()> {
+        runtime.visit_context::<Battle, _>(|battle| ecs::advance(battle.world, seconds as f32))?;
+        runtime.tick(seconds)?;
+        runtime
+            .visit_context::<Battle, _>(|battle| ecs::remove_finished(battle.world, battle.score))
+    }
+
     fn prepare_mod(given: Mod) -> Mod {
         given.permissions(Permissions::all().deny_category("Waves")).steps(10_000)
     }
@@ -87,12 +95,11 @@ impl Game {
     }
 
     pub fn frame(&mut self) -> Result<()> {
-        ecs::advance(&mut self.data.world, FRAME_SECONDS);
         self.data.with_contexts(|contexts| {
-            self.vm.with_contexts(contexts, |it| it.tick(FRAME_SECONDS))
-        })?;
-        ecs::remove_finished(&mut self.data.world, &mut self.data.score);
-        Ok(())
+            self.vm.with_contexts(contexts, |it| {
+                <Data as bpvm_cli::Game>::frame(it, FRAME_SECONDS.into())
+            })
+        })
     }
 
     pub fn reload(&mut self, scripts: &[Source]) -> Result<Reloaded> {

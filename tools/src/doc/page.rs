@@ -167,12 +167,14 @@ impl Page<'_> {
     fn method_items(&mut self, ty: &str) -> String {
         let methods = self.methods.remove(ty).unwrap_or_default().into_iter();
         methods
+            .filter(|id| !self.registry[*id].flags.contains(FunctionFlags::SETTER))
             .map(|id| {
+                let receivers = self.registry[id].flags.contains(FunctionFlags::EXTENSION).into();
                 item(
-                    &self.outline.function(
-                        id,
-                        self.registry[id].flags.contains(FunctionFlags::EXTENSION).into(),
-                    ),
+                    &self
+                        .registry
+                        .property_behind(id)
+                        .unwrap_or_else(|| self.outline.function(id, receivers)),
                     &self.registry[id].info,
                     self.function_notes(id),
                 )

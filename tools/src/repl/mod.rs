@@ -37,6 +37,9 @@ pub struct Options {
     /// Begin with a state that `bp run --save-state` has written
     #[arg(long, value_name = "FILE")]
     load_state: Option<PathBuf>,
+    /// Load that state although the scripts have changed, by the rules of a reload
+    #[arg(long, requires = "load_state")]
+    migrate: bool,
     #[command(flatten)]
     world: World,
 }
@@ -61,12 +64,21 @@ pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
             },
         );
     let mut vm = session.load(builder, &scripts)?;
-    if let Some(path) = &options.load_state {
+    if let Some(path) = options.load_state.as_ref().filter(|_| !options.migrate) {
         vm.load_state(path).map_err(|error| session.refuse(error))?;
     }
     let repl = RefCell::new(Repl { vm, console: Console::new() });
     let is_terminal = io::stdin().is_terminal();
+    if is_terminal {
+        // The prompt takes Ctrl-C itself, so this is heard only while a line runs.
+        let interrupt = repl.borrow().vm.interrupt_handle();
+        ctrlc::set_handler(move || interrupt.interrupt()).map_err(|error| session.refuse(error))?;
+    }
     session.in_new_world(|contexts| {
+        if let Some(path) = options.load_state.as_ref().filter(|_| options.migrate) {
+            let report = repl.borrow_mut().vm.lending(contexts).migrate_state(path);
+            session.console.say(report.map_err(|error| session.refuse(error))?);
+        }
         // Gives whether to go on.
         let take = |line: &str| {
             if line.trim() == ":quit" {
@@ -132,7 +144,9 @@ impl Repl {
                             "the game has quit, and frames do nothing any more".to_owned(),
                         ));
                     }
-                    vm.with_contexts(contexts, |it| it.tick(options.world.frame_seconds()))?;
+                    vm.with_contexts(contexts, |it| {
+                        (session.host.frame)(it, options.world.frame_seconds())
+                    })?;
                 }
             }
             // Not as the game's `Main`, whose end would be that of all frames.

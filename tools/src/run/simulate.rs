@@ -48,7 +48,7 @@ impl Simulation<'_> {
                 return Ok(Ending::Outdated);
             }
             self.frames_left -= 1;
-            vm.with_contexts(contexts, |it| it.tick(seconds))?;
+            vm.with_contexts(contexts, |it| (self.session.host.frame)(it, seconds))?;
         }
         Ok(Ending::Finished)
     }

@@ -82,7 +82,7 @@ impl<'a> Rig<'a> {
         let began = Instant::now();
         let outcome = self.session.in_new_world(|contexts| {
             Ok(self.vm.with_contexts(contexts, |runtime| {
-                simulate(runtime, &test, self.options, &self.log)
+                simulate(runtime, &test, self.options, &self.log, self.session)
             }))
         });
         if let Err(error) = outcome? {
@@ -106,7 +106,13 @@ impl Trial {
 }
 
 /// Runs frames until the test ends, or until the end of the first that has a fault.
-fn simulate(vm: &mut Runtime, test: &Test, options: &Options, log: &Log) -> bpvm::Result<()> {
+fn simulate(
+    vm: &mut Runtime,
+    test: &Test,
+    options: &Options,
+    log: &Log,
+    session: &Session,
+) -> bpvm::Result<()> {
     let task = start_test(vm, test)?;
     let mut frames = 0;
     while task.is_running(vm) && log.lock().1.is_empty() {
@@ -122,7 +128,7 @@ fn simulate(vm: &mut Runtime, test: &Test, options: &Options, log: &Log) -> bpvm
                 ),
             )
         } else {
-            vm.tick(options.world.frame_seconds())?;
+            (session.host.frame)(vm, options.world.frame_seconds())?;
             frames += 1;
             continue;
         };

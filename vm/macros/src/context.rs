@@ -1,6 +1,6 @@
 //! `#[derive(UContext)]`: a struct with borrows in it, which can be lent to natives.
 //!
-//! Only a type without lifetimes has an id, so the output names the struct with each of its lifetimes replaced.
+//! Only a type without lifetimes has an id, so the output names the struct with its lifetime replaced.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -12,6 +12,13 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
         return Err(Error::new_spanned(
             name,
             "it holds no borrows, and needs no derive: lend it with `with` or `with_mut`",
+        ));
+    }
+    // Natives see it with one lifetime. Of two, the shorter could then be stored where the longer belongs.
+    if let Some(second) = input.generics.lifetimes().nth(1) {
+        return Err(Error::new_spanned(
+            second,
+            "a context has one lifetime: give all its borrows the same",
         ));
     }
     let with_lifetime = |lifetime: TokenStream| {

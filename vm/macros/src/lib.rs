@@ -86,7 +86,7 @@ pub fn derive_foreign(input: TokenStream) -> TokenStream {
     finish(foreign::derive(&parse_macro_input!(input)))
 }
 
-/// Lets a struct that holds borrows be lent with `Contexts::with_borrows`. Natives take it as `#[context] frame: &mut Frame<'_>`.
+/// Lets a struct that holds borrows, all with one lifetime, be lent with `Contexts::with_borrows`. Natives take it as `#[context] frame: &mut Frame<'_>`.
 #[proc_macro_derive(UContext)]
 pub fn derive_context(input: TokenStream) -> TokenStream {
     finish(context::derive(&parse_macro_input!(input)))

@@ -70,6 +70,25 @@ impl Runtime {
         self.machine.take_caller()?.mod_name().map(String::from)
     }
 
+    /// Does work that a mod has asked for on that mod's steps. Says whether it has, which it does not if the mod is stopped or gone.
+    #[doc(hidden)]
+    pub fn for_mod(
+        &mut self,
+        name: &str,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<bool> {
+        let Some(number) = self.machine.image().registry.mods.get_index_of(name) else {
+            return Ok(false);
+        };
+        let mut has_run = false;
+        let call = |machine: &mut crate::exec::Machine| {
+            has_run = true;
+            machine.scope(|machine| work(Self::of(machine)))
+        };
+        let outcome = self.machine.on_share_of(number, call, |_, _| Ok(()));
+        self.report(outcome).map(|_| has_run)
+    }
+
     /// Whether a mod may be given a class as a value. The game may be given any.
     #[doc(hidden)]
     pub fn is_class_open_to(&self, mod_name: Option<&str>, class: Class) -> bool {

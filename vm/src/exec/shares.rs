@@ -10,6 +10,7 @@ use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::fault::FaultKind;
 
 use super::Machine;
+use super::waits::State;
 use crate::image::Function;
 
 /// Unless the host says otherwise, a mod has this part of the limit.
@@ -48,12 +49,26 @@ impl Machine {
         let Some(number) = function.mod_number.filter(|_| !self.shares.is_inside(function)) else {
             return call(self);
         };
+        self.on_share_of(number, call, |machine, name| machine.pass_over(function, name))
+    }
+
+    /// Does `call` on a mod's steps, or `instead` if the mod has been stopped.
+    #[inline]
+    pub(crate) fn on_share_of(
+        &mut self,
+        number: usize,
+        call: impl FnOnce(&mut Self) -> Result<()>,
+        instead: impl FnOnce(&mut Self, &str) -> Result<()>,
+    ) -> Result<()> {
         let image = self.linked_image();
         let (name, rules) =
-            image.registry.mods.get_index(number).expect("a function's mod is in its registry");
+            image.registry.mods.get_index(number).expect("the mod is in its registry");
         if self.shares.stopped.contains(name) {
-            return self.pass_over(function, name);
+            return instead(self, name);
         }
+        // A mod that is only the last of a deep recursion is not its cause.
+        let may_overflow = self.budget.depth() * 2 > i64::from(self.budget.limits().call_depth);
+        let mut is_stopped = false;
         let share = rules.steps.unwrap_or(self.budget.limits().steps / USUAL_SHARE);
         self.shares.left.resize(image.registry.mods.len(), None);
         self.call.has_loose_ends = true;
@@ -70,7 +85,9 @@ impl Machine {
         if let Err(error) = &outcome
             && let ErrorKind::Fault(kind @ (FaultKind::BudgetExceeded | FaultKind::StackOverflow)) =
                 error.kind()
+            && (may_overflow || kind == FaultKind::BudgetExceeded)
         {
+            is_stopped = true;
             self.drop_open_selects(open_selects, error);
             self.call.held_faults.truncate(held_faults);
             let reason = if kind == FaultKind::StackOverflow {
@@ -85,7 +102,31 @@ impl Machine {
                 .exchange(outer.and_then(|outer| self.shares.left[outer]).unwrap_or(outer_steps)),
         );
         self.shares.current = outer;
+        if is_stopped {
+            self.release_awaiters_of(number)?;
+        }
         outcome
+    }
+
+    /// Wakes the frames of a stopped mod that other code awaits. They meet the gate, and so pass its fault on.
+    #[cold]
+    fn release_awaiters_of(&mut self, number: usize) -> Result<()> {
+        let waits = &self.population.waits;
+        let is_mods =
+            |index| waits[index].function().is_some_and(|it| it.mod_number == Some(number));
+        let is_awaited = |index: &_| {
+            let wait = &waits[*index];
+            is_mods(*index)
+                && wait.state == State::Waiting
+                && (wait.joins.is_some() || wait.parent.is_some_and(|parent| !is_mods(parent)))
+        };
+        let awaited: Vec<_> =
+            waits.indices().filter(is_awaited).filter_map(|index| waits[index].child).collect();
+        self.settle(|machine| {
+            for child in awaited {
+                machine.cancel(child);
+            }
+        })
     }
 
     #[cold]

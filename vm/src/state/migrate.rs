@@ -68,6 +68,8 @@ impl Snapshots {
         let outcome = replace_population::<true>(machine, snapshot, &matching, constants);
         machine.set_limits(limits);
         let Misfits { mut mismatches, orphans, lost_waits } = outcome?;
+        // The patch may have mended them.
+        machine.shares.stopped.clear();
         let cancelled = cancel_lost_waits(machine, &snapshot.schema, &lost_waits, &mut mismatches);
         Ok(Losses { mismatches: mismatches.finish(), orphans, cancelled })
     }

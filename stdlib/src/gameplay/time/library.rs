@@ -94,7 +94,7 @@ impl Time {
 
     /// Calls a function after this much game time, once or again and again. The timer ends with
     /// the function's object.
-    #[ufunction]
+    #[ufunction(meta(Caller = "checked"))]
     fn set_timer(
         runtime: &mut Runtime,
         function: &LentDelegate<()>,

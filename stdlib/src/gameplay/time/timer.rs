@@ -24,6 +24,8 @@ pub struct Alarm {
     /// Whether it was set on a global function while `Main` ran.
     is_mains: bool,
     countdown: Option<Countdown>,
+    /// The mod that has set it, and pays for it.
+    set_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Stored)]
@@ -96,6 +98,16 @@ impl Alarm {
     }
 
     pub fn ring(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        let Some(name) = runtime.get(this)?.set_by.clone() else {
+            return Self::fire(runtime, this);
+        };
+        if !runtime.for_mod(&name, |runtime| Self::fire(runtime, this))? {
+            Self::stop(runtime, this);
+        }
+        Ok(())
+    }
+
+    fn fire(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         let time = World::of(runtime)?.clock.game;
         let alarm = runtime.get_mut(this)?;
         if let Some(countdown) = alarm.countdown.as_mut().filter(|_| alarm.is_looping) {
@@ -130,6 +142,7 @@ impl Timer {
         seconds: f64,
         is_looping: bool,
     ) -> Result<Self> {
+        let set_by = runtime.calling_mod();
         if check_seconds(seconds)? < MICROSECOND && is_looping {
             return Err(out_of_range(format!("a timer cannot loop every {seconds:?} seconds")));
         }
@@ -141,7 +154,8 @@ impl Timer {
         };
         let alarm = runtime.create_native()?;
         let seconds = seconds.max(0.0);
-        *runtime.get_mut(&alarm)? = Alarm { owner, seconds, is_looping, is_mains, countdown: None };
+        *runtime.get_mut(&alarm)? =
+            Alarm { owner, seconds, is_looping, is_mains, countdown: None, set_by };
         function.bind_to(runtime, &alarm, "OnDue")?;
         Alarm::start(runtime, *alarm).map(|()| Self { alarm: Some(*alarm) })
     }

@@ -41,4 +41,7 @@ struct Address {
     port: u16,
 }
 
+#[derive(bpvm::UContext)]
+struct Two<'long, 'short>(&'long str, &'short str);
+
 fn main() {}

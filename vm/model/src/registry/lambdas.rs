@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{FunctionDefinition, Registry};
+use super::Registry;
 use crate::bytecode::{Version, WaitLandmarks, pair_waits};
 use crate::name::Name;
 use crate::types::FunctionId;
@@ -31,11 +31,19 @@ impl Lambda {
 }
 
 /// The lambdas of one declaration.
-type Group<'a> = Vec<(FunctionId, &'a Lambda)>;
+type Group<'a> = Vec<&'a Lambda>;
+
+fn by_declaration(lambdas: &[Arc<Lambda>]) -> HashMap<&Name, Group<'_>> {
+    let mut groups = HashMap::<_, Group<'_>>::default();
+    for lambda in lambdas {
+        groups.entry(&lambda.within).or_default().push(lambda);
+    }
+    groups
+}
 
 fn version<'a>(group: &Group<'a>) -> Version<'a> {
-    let waits = group.iter().map(|(_, lambda)| &lambda.landmarks).collect();
-    Version { statements: &group[0].1.statement_hashes, waits }
+    let waits = group.iter().map(|lambda| &lambda.landmarks).collect();
+    Version { statements: &group[0].statement_hashes, waits }
 }
 
 impl Registry {
@@ -55,34 +63,38 @@ impl Registry {
         self.lambda_successors.get(key).copied()
     }
 
-    fn lambdas_by_declaration(&self) -> HashMap<&Name, Group<'_>> {
-        let mut groups = HashMap::<_, Group<'_>>::default();
-        for id in self.function_ids() {
-            if let FunctionDefinition { lambda: Some(lambda), .. } = &self[id] {
-                groups.entry(&lambda.within).or_default().push((id, lambda));
-            }
-        }
-        groups
+    /// All the program's lambdas.
+    pub fn all_lambdas(&self) -> Vec<Arc<Lambda>> {
+        self.function_ids().filter_map(|id| self[id].lambda.clone()).collect()
     }
 
-    /// Finds the lambdas of the program that this one replaces, and of those before it.
-    pub fn follow_lambdas(&mut self, earlier: &Self) {
-        let groups = self.lambdas_by_declaration();
+    /// What has become of each lambda of another program, by its key.
+    pub fn successors_of(&self, earlier: &[Arc<Lambda>]) -> HashMap<Arc<str>, FunctionId> {
+        let own = if earlier.is_empty() { Vec::new() } else { self.all_lambdas() };
+        let groups = by_declaration(&own);
         let mut pairs = HashMap::default();
-        for (within, old) in earlier.lambdas_by_declaration() {
+        for (within, old) in by_declaration(earlier) {
             let renamed = || {
                 let function = self.function_once_called(within, false).ok()?;
                 groups.get(&Name::new(&self.qualified_name(function)))
             };
             let Some(new) = groups.get(within).or_else(renamed) else { continue };
-            for ((id, _), position) in old.iter().zip(pair_waits(&version(&old), &version(new))) {
-                pairs.extend(position.map(|position| (*id, new[position].0)));
+            for (lambda, position) in old.iter().zip(pair_waits(&version(&old), &version(new))) {
+                let successor =
+                    position.and_then(|position| self.lambda_with_key(&new[position].key));
+                pairs.extend(successor.map(|id| (lambda.key.clone(), id)));
             }
         }
+        pairs
+    }
+
+    /// Finds the lambdas of the program that this one replaces, and of those before it.
+    pub fn follow_lambdas(&mut self, earlier: &Self) {
+        let pairs = self.successors_of(&earlier.all_lambdas());
         let mut successors = HashMap::default();
         // A key of the last program counts over an older one, also if its lambda is gone.
         for (key, old) in earlier.lambda_successors.iter().chain(&earlier.lambdas) {
-            match pairs.get(old) {
+            match earlier[*old].lambda.as_ref().and_then(|old| pairs.get(&old.key)) {
                 Some(new) => successors.insert(key.clone(), *new),
                 None => successors.remove(key),
             };

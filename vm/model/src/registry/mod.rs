@@ -279,6 +279,15 @@ impl Registry {
         self.extensions.get(receiver).map_or(&[], Vec::as_slice)
     }
 
+    /// If a function is a value's getter, its property as scripts would declare it.
+    pub fn property_behind(&self, getter: FunctionId) -> Option<String> {
+        let function = &self[getter];
+        let ty =
+            function.result.as_ref().filter(|_| function.flags.contains(FunctionFlags::GETTER))?;
+        let mark = if self.setter_of(getter).is_some() { "" } else { "@ReadOnly " };
+        Some(format!("{mark}var {}: {}", function.info.name, self.type_name(ty)))
+    }
+
     /// The setter that goes with a getter of a value's property.
     pub fn setter_of(&self, getter: FunctionId) -> Option<FunctionId> {
         let getter = &self[getter];

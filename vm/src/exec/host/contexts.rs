@@ -17,7 +17,7 @@ use crate::exec::Runtime;
 /// A struct that holds borrows, and can be lent with [`Contexts::with_borrows`]. Derive it with `UContext`.
 ///
 /// # Safety
-/// `Static` and `At` must be `Self`, with all its lifetimes replaced.
+/// `Self` must have one lifetime, and `Static` and `At` must be `Self` with that replaced.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be lent with the borrows in it",
     note = "derive `UContext` for a struct of your own; a type from another crate can be one of its fields"

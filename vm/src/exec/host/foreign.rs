@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::marker::PhantomData;
 
-use bpvm_model::error::{Error, Result, error};
+use bpvm_model::error::{Error, Result, error, guarded};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::from_value::FromValue;
 use bpvm_model::handle::Obj;
@@ -195,14 +195,20 @@ unsafe impl<T: Foreign<M>, M: 'static> HostType for Via<T, M> {
         self.0.to_proxy().to_value()
     }
 
+    // The collector calls these two, and cannot stop halfway. Handles are checked, so one that it misses only goes stale.
     fn trace(&self, visit: &mut dyn FnMut(Obj)) {
-        if Self::FOOTPRINT.has_objects {
-            self.0.to_proxy().trace(visit);
+        if Self::FOOTPRINT.has_objects
+            && let Ok(proxy) = guarded(|| Ok(self.0.to_proxy()))
+        {
+            proxy.trace(visit);
         }
     }
 
     fn owned_bytes(&self) -> usize {
-        if Self::FOOTPRINT.is_counted { self.0.to_proxy().owned_bytes() } else { 0 }
+        if !Self::FOOTPRINT.is_counted {
+            return 0;
+        }
+        guarded(|| Ok(self.0.to_proxy().owned_bytes())).unwrap_or(0)
     }
 }
 

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
 
-use bpvm_model::error::Result;
+use bpvm_model::error::{Result, guarded};
 use bpvm_model::from_value::fixed_array;
 use bpvm_model::handle::Obj;
 use bpvm_model::types::Slot;
@@ -89,7 +89,7 @@ impl<T: HostType> HostAccess for Erased<T> {
     }
 
     fn value_check(&self) -> fn(&Value) -> Result<()> {
-        |value| T::from_value(value).map(drop)
+        |value| guarded(|| T::from_value(value).map(drop))
     }
 
     unsafe fn load(&self, at: *const u8, writer: Opaque<'_>) -> Result<()> {

@@ -247,6 +247,9 @@ impl Catalog {
             statement_hashes: function.statement_hashes(),
             copies: definition.lambda.as_ref().map(|lambda| lambda.copies),
         };
+        if definition.lambda.is_some() && self.schema.lambdas.is_empty() {
+            Arc::make_mut(&mut self.schema).lambdas = registry.all_lambdas();
+        }
         let frames = (1..=function.wait_points().len() as u32)
             .map(|wait| FrameSteps::new(registry, function, wait, |_, _| true));
         let entry = Arc::new(FunctionEntry {

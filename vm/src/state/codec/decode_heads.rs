@@ -280,7 +280,7 @@ impl<'a> Decoder<'a> {
             let fits_parent = match parent {
                 None => form.may_be_task,
                 Some(it) if MIGRATES && self.lost_waits.contains_key(&it) => {
-                    self.machine.population.waits[it].child.replace(index).is_none()
+                    it != index && self.machine.population.waits[it].child.replace(index).is_none()
                 }
                 Some(it) => {
                     adopt(&mut self.machine.population.waits, &mut last_arms, it, (index, form))

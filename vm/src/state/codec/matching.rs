@@ -99,6 +99,8 @@ pub(crate) struct Matching {
     pub structs: Vec<Option<StructMatch>>,
     pub classes: Vec<Option<ClassMatch>>,
     pub functions: Vec<Option<FunctionMatch>>,
+    /// In a migration, what has become of the lambdas, by their old keys.
+    lambdas: HashMap<Arc<str>, bpvm_model::types::FunctionId>,
 }
 
 /// For each old member, the new one that takes its value.
@@ -173,6 +175,11 @@ impl Matching {
             structs: schema.structs.iter().map(|old| match_struct(registry, old, policy)).collect(),
             classes: schema.classes.iter().map(|old| match_class(&image, old, policy)).collect(),
             functions: Vec::new(),
+            lambdas: registry.successors_of(if policy.must_fit || policy.is_trusted {
+                &[]
+            } else {
+                &schema.lambdas
+            }),
             task: registry.task_type(),
             image: machine.edition.shared_image(),
             schema,
@@ -269,26 +276,30 @@ impl Matching {
             Some(owner) => Some(self.classes[owner].as_ref()?.class.id),
             None => None,
         };
-        let function = if label.name.contains(Lambda::MARK) {
-            Linked::to(image.function((self.policy.find_lambda)(registry, &label.name)?))
-        } else if old.role == FunctionRole::Declared {
-            Linked::to(image.function(registry.function_once_named(
-                owner,
-                &label.name,
-                label.is_native,
-            )?))
-        } else {
-            let properties =
-                registry.lineage(owner?).flat_map(|class| registry[class].properties());
-            let dispatchers = properties
-                .filter(|id| registry[*id].field.flags.contains(PropertyFlags::DISPATCHER))
-                .map(|id| (id, &registry[id].field.info));
-            let dispatcher = Info::find_renamed(dispatchers, &label.name, label.is_native)?;
-            match old.role {
-                FunctionRole::Awaiter => machine.awaiter(dispatcher),
-                _ => machine.listener_function(dispatcher).ok()?,
-            }
-        };
+        let function =
+            if label.name.contains(Lambda::MARK) {
+                let followed = self.lambdas.get(label.name.as_str()).copied();
+                Linked::to(image.function(
+                    followed.or_else(|| (self.policy.find_lambda)(registry, &label.name))?,
+                ))
+            } else if old.role == FunctionRole::Declared {
+                Linked::to(image.function(registry.function_once_named(
+                    owner,
+                    &label.name,
+                    label.is_native,
+                )?))
+            } else {
+                let properties =
+                    registry.lineage(owner?).flat_map(|class| registry[class].properties());
+                let dispatchers = properties
+                    .filter(|id| registry[*id].field.flags.contains(PropertyFlags::DISPATCHER))
+                    .map(|id| (id, &registry[id].field.info));
+                let dispatcher = Info::find_renamed(dispatchers, &label.name, label.is_native)?;
+                match old.role {
+                    FunctionRole::Awaiter => machine.awaiter(dispatcher),
+                    _ => machine.listener_function(dispatcher).ok()?,
+                }
+            };
         let types = input_types(registry, &function, old.role);
         let points = function.wait_points();
         let inputs = self.match_inputs(old, &function, &types);

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use bpvm_model::bytecode::WaitLandmarks;
 use bpvm_model::error::Result;
 use bpvm_model::name::Name;
+use bpvm_model::registry::Lambda;
 use bpvm_model::registry::{Info, MAX_NESTING};
 use bpvm_platform::with_stack;
+use foldhash::{HashMap, HashSet};
 
 use super::wire::{Input, Output, damaged, require};
 
@@ -151,6 +153,8 @@ pub(crate) struct Schema {
     pub structs: Vec<StructShape>,
     pub classes: Vec<ClassShape>,
     pub functions: Vec<FunctionShape>,
+    /// If any of those is a lambda, all the lambdas of its program. A migration needs its neighbours to find it again.
+    pub lambdas: Vec<Arc<Lambda>>,
 }
 
 fn write_label(output: &mut Output, label: &Label) {
@@ -259,6 +263,22 @@ impl Schema {
                 output.list(&wait.landmarks.statements, |output, position| output.count(*position));
             }
         }
+        output.count(self.lambdas.len());
+        let mut written = HashSet::default();
+        for Lambda { within, key, landmarks, statement_hashes, .. } in
+            self.lambdas.iter().map(Arc::as_ref)
+        {
+            for text in [within.as_str(), key, &landmarks.awaited] {
+                output.text(text);
+            }
+            for hash in landmarks.likeness {
+                output.bits(hash);
+            }
+            if written.insert(within) {
+                output.list(statement_hashes, |output, hash| output.bits(*hash));
+            }
+            output.list(&landmarks.statements, |output, position| output.count(*position));
+        }
     }
 
     pub fn read_statements(&mut self, input: &mut Input<'_>) -> Result<()> {
@@ -270,6 +290,20 @@ impl Schema {
                     input.list(|input| input.index(function.statement_hashes.len().max(1)))?;
             }
         }
+        let mut declarations = HashMap::<Name, Arc<[u64]>>::default();
+        self.lambdas = input.list(|input| {
+            let within = Name::new(input.text()?);
+            let key = input.text()?.into();
+            let awaited = input.text()?.into();
+            let likeness = [input.bits()?, input.bits()?, input.bits()?];
+            if !declarations.contains_key(&within) {
+                declarations.insert(within.clone(), input.list(Input::bits)?.into());
+            }
+            let statement_hashes = declarations[&within].clone();
+            let statements = input.list(|input| input.index(statement_hashes.len().max(1)))?;
+            let landmarks = WaitLandmarks { awaited, likeness, statements };
+            Ok(Arc::new(Lambda { within, key, copies: 0, landmarks, statement_hashes }))
+        })?;
         Ok(())
     }
 
