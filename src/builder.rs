@@ -17,6 +17,7 @@ pub struct VmBuilder {
     has_gameplay: bool,
     natives: Module,
     tier: Tier,
+    writes_perf_map: bool,
     store: Option<Box<dyn SaveStore>>,
 }
 
@@ -50,6 +51,11 @@ impl VmBuilder {
     /// tier interprets.
     pub fn tier(self, tier: Tier) -> Self {
         Self { tier, ..self }
+    }
+
+    /// Names each function's machine code in `/tmp/perf-PID.map`, where Linux's `perf` looks for such names.
+    pub fn with_perf_map(self) -> Self {
+        Self { writes_perf_map: true, ..self }
     }
 
     /// Replaces the default limits.
@@ -104,7 +110,11 @@ impl VmBuilder {
             bpvm_stdlib::gameplay::create_world(&mut self.engine, self.store)?;
         }
         self.engine.add_module(&self.natives)?;
-        let mut vm = Vm { engine: self.engine, contents: Contents::default() };
+        let mut vm = Vm {
+            engine: self.engine,
+            contents: Contents::default(),
+            writes_perf_map: self.writes_perf_map,
+        };
         vm.set_tier(self.tier);
         Ok(vm)
     }

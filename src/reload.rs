@@ -192,7 +192,7 @@ impl Lending<'_, '_> {
         was_running: Option<bool>,
         orphans: &[crate::Obj],
     ) -> Result<Vec<Mismatch>, LoadError> {
-        let Self { vm: Vm { engine, contents: current }, contexts } = self;
+        let Self { vm: Vm { engine, contents: current, .. }, contexts } = self;
         let Migration { mismatches, components } =
             engine.reload(program, contexts).map_err(LoadError::Link)?;
         contents.describe_to(engine);

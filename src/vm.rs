@@ -24,6 +24,7 @@ use crate::{
 pub struct Vm {
     pub(crate) engine: Engine,
     pub(crate) contents: Contents,
+    pub(crate) writes_perf_map: bool,
 }
 
 impl Vm {
@@ -71,7 +72,34 @@ impl Vm {
 
     /// Changes how scripts run, and drops the machine code made so far.
     pub fn set_tier(&mut self, tier: Tier) {
-        self.engine.set_tier(tier, code_generator().filter(|_| tier != Tier::Interp));
+        self.engine
+            .set_tier(tier, code_generator(self.writes_perf_map).filter(|_| tier != Tier::Interp));
+    }
+
+    /// Every script function as the JIT's optimiser leaves it, as text for people. Its format may change. Fails where there is no JIT.
+    pub fn disassemble_optimised(&mut self) -> Result<String> {
+        self.describe_optimised(None, true)
+    }
+
+    /// The same for the optimiser's tests, which can skip a pass and leave out the slow paths.
+    #[doc(hidden)]
+    #[cfg_attr(not(feature = "jit"), expect(unused_variables, reason = "there is no optimiser"))]
+    pub fn describe_optimised(
+        &mut self,
+        skipped_pass: Option<&str>,
+        shows_slow_paths: bool,
+    ) -> Result<String> {
+        let (image, owner) = self.engine.code_target();
+        let listing = cfg_select! {
+        feature = "jit" => bpvm_jit::describe(&image, owner, skipped_pass, shows_slow_paths),
+        _ => Err::<String, _>("this build has no `jit` feature"),
+        };
+        listing.map_err(|reason| {
+            crate::Error::new(
+                crate::FaultKind::Native,
+                format!("nothing can be optimised, because {reason}"),
+            )
+        })
     }
 
     /// Changes the limits.
@@ -100,9 +128,13 @@ impl Vm {
     }
 }
 
-fn code_generator() -> Option<Box<dyn CodeGenerator>> {
+#[cfg_attr(
+    not(feature = "jit"),
+    expect(unused_variables, reason = "there is no machine code to name")
+)]
+fn code_generator(writes_perf_map: bool) -> Option<Box<dyn CodeGenerator>> {
     cfg_select! {
-        feature = "jit" => Some(Box::new(bpvm_jit::Cranelift::default())),
+        feature = "jit" => Some(Box::new(bpvm_jit::Cranelift::new(writes_perf_map))),
         _ => None,
     }
 }

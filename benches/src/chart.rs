@@ -1,4 +1,4 @@
-//! The twelve programs as a bar chart: each runner's speed, with LuaJIT's as 1.
+//! The programs as a bar chart: each runner's speed, with LuaJIT's as 1.
 
 use crate::results::Results;
 use crate::runners::Runner;
@@ -21,8 +21,9 @@ fn text(x: f64, y: usize, anchor: &str, words: &str) -> String {
     format!("<text x='{x:.0}' y='{y}' text-anchor='{anchor}'>{}</text>\n", words.replace('`', ""))
 }
 
-pub fn svg(results: &Results) -> String {
-    let bottom = TOP + results.table.rows.len() * GROUP;
+pub fn svg(tables: &[Results]) -> String {
+    let rows: Vec<_> = tables.iter().flat_map(|it| &it.table.rows).collect();
+    let bottom = TOP + rows.len() * GROUP;
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 720 {}' font-family='sans-serif' font-size='13'>\n\
          <rect width='100%' height='100%' fill='white'/>\n",
@@ -35,15 +36,15 @@ pub fn svg(results: &Results) -> String {
         svg += &format!("<path d='M{x} {}V{bottom}' stroke='{colour}'/>\n", TOP - BAR);
         svg += &text(x, bottom + 18, "middle", label);
     }
-    for (group, row) in results.table.rows.iter().enumerate() {
+    for (group, row) in rows.iter().enumerate() {
         svg += &text(8.0, TOP + group * GROUP + GROUP / 2, "start", row.title);
     }
     for (place, (runner, colour)) in BARS.into_iter().enumerate() {
         let legend = 90.0 + place as f64 * 120.0;
         svg += &format!("<rect x='{legend}' y='33' width='12' height='12' fill='{colour}'/>\n");
         svg += &text(legend + 17.0, 44, "start", runner.title());
-        for (group, (_, speed)) in results.speed_ups(runner, Runner::Luajit).into_iter().enumerate()
-        {
+        for (title, speed) in tables.iter().flat_map(|it| it.speed_ups(runner, Runner::Luajit)) {
+            let Some(group) = rows.iter().position(|row| row.title == title) else { continue };
             let y = TOP + group * GROUP + place * BAR;
             let length = speed.log2() * DOUBLING;
             svg += &format!(

@@ -32,7 +32,7 @@ struct Options {
     #[arg(long, value_delimiter = ',', global = true)]
     only: Vec<Runner>,
 
-    /// Write a chart of the twelve programs to this SVG file
+    /// Write a chart of the programs to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
 
@@ -76,6 +76,7 @@ fn compare(Options { words, rounds, only, chart, .. }: &Options) -> Result<(), F
     println!(
         "Medians of {rounds} rounds, each with its ratio to the first and half its interquartile range.\n"
     );
+    let mut programs = Vec::new();
     for mut table in tables::all() {
         table.rows.retain(|row| {
             words.is_empty()
@@ -91,12 +92,17 @@ fn compare(Options { words, rounds, only, chart, .. }: &Options) -> Result<(), F
             Results::measure(table, (*rounds).into(), |it| only.is_empty() || only.contains(&it))?;
         results.print();
         if is_programs {
-            results.print_means();
+            results::print_means(std::slice::from_ref(&results));
             results.print_memory();
-            for path in chart.iter() {
-                std::fs::write(path, chart::svg(&results))?;
-            }
+            programs.push(results);
         }
+    }
+    if programs.len() > 1 {
+        println!("All the programs together:\n");
+        results::print_means(&programs);
+    }
+    if let Some(path) = chart {
+        std::fs::write(path, chart::svg(&programs))?;
     }
     Ok(())
 }

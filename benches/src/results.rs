@@ -118,26 +118,22 @@ impl Results {
         };
         self.table.rows.iter().zip(&self.cells).filter_map(speed_up).collect()
     }
+}
 
-    pub fn print_means(&self) {
-        println!("| Times as fast | Geometric mean | Worst row |\n|---|---|---|");
-        for (runner, peer) in [
-            (Runner::Auto, Runner::Luajit),
-            (Runner::Auto, Runner::LuauNative),
-            (Runner::Interp, Runner::Luau),
-        ] {
-            let all = self.speed_ups(runner, peer);
-            let mean =
-                (all.iter().map(|(_, ratio)| ratio.ln()).sum::<f64>() / all.len() as f64).exp();
-            if let Some((row, worst)) = all.iter().min_by(|left, right| left.1.total_cmp(&right.1))
-            {
-                println!(
-                    "| {} as {} | {mean:.2} | {worst:.2}, {row} |",
-                    runner.title(),
-                    peer.title()
-                );
-            }
+/// The means over the rows of some tables.
+pub fn print_means(tables: &[Results]) {
+    println!("| Times as fast | Geometric mean | Worst row |\n|---|---|---|");
+    for (runner, peer) in [
+        (Runner::Auto, Runner::Rust),
+        (Runner::Auto, Runner::Luajit),
+        (Runner::Auto, Runner::LuauNative),
+        (Runner::Interp, Runner::Luau),
+    ] {
+        let all: Vec<_> = tables.iter().flat_map(|it| it.speed_ups(runner, peer)).collect();
+        let mean = (all.iter().map(|(_, ratio)| ratio.ln()).sum::<f64>() / all.len() as f64).exp();
+        if let Some((row, worst)) = all.iter().min_by(|left, right| left.1.total_cmp(&right.1)) {
+            println!("| {} as {} | {mean:.2} | {worst:.2}, {row} |", runner.title(), peer.title());
         }
-        println!();
     }
+    println!();
 }

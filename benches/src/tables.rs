@@ -1,6 +1,6 @@
 //! The rows, who runs each, and the tables that they are printed in.
 
-use bpvm_bench_common::PROGRAMS;
+use bpvm_bench_common::{GAME_PROGRAMS, PROGRAMS};
 
 use crate::operations::OPERATIONS;
 use crate::runners::Runner::{self, Auto, Interp, Luajit, Luau, LuauNative, Roto, Rust};
@@ -23,6 +23,7 @@ pub const LANGUAGES: &[Runner] = &[Rust, Auto, Luajit, LuauNative, Interp, Luau]
 
 pub fn all() -> Vec<Table> {
     const CALLERS: &[Runner] = &[Rust, Auto, Roto, Luajit, LuauNative, Interp];
+    const TIERS: &[Runner] = &[Auto, Interp];
     const WAITERS: &[Runner] = &[Luajit, Auto, LuauNative, Interp];
     let table = |title, unit, compares_rows, rows: &[(_, _, &'static [Runner])]| Table {
         title,
@@ -42,6 +43,59 @@ pub fn all() -> Vec<Table> {
             "ms",
             false,
             &PROGRAMS.map(|(name, title, _)| (name, title, LANGUAGES)),
+        ),
+        table(
+            "Six game-like programs",
+            "ms",
+            false,
+            &GAME_PROGRAMS.map(|(name, title, _)| {
+                (name, title, &[Luajit, Auto, LuauNative, Interp, Luau][..])
+            }),
+        ),
+        table(
+            "Cliff: a delegate",
+            "ms",
+            true,
+            &[
+                ("PlainDelegate", "with nothing bound", TIERS),
+                ("CliffDelegate", "with an argument bound", TIERS),
+            ],
+        ),
+        table(
+            "Cliff: searching an array",
+            "ms",
+            true,
+            &[("PlainContains", "a written loop", TIERS), ("CliffContains", "`Contains`", TIERS)],
+        ),
+        table(
+            "Cliff: searching names",
+            "ms",
+            true,
+            &[
+                ("PlainHostList", "in a script's array", TIERS),
+                ("CliffHostList", "in a Rust `Vec`", TIERS),
+            ],
+        ),
+        table(
+            "Cliff: walking keys and values",
+            "ms",
+            true,
+            &[("PlainMapLoop", "in an array", TIERS), ("CliffMapLoop", "in a map", TIERS)],
+        ),
+        table(
+            "Cliff: passing and changing 150 floats",
+            "ms",
+            true,
+            &[("PlainWideStruct", "as an array", TIERS), ("CliffWideStruct", "as a struct", TIERS)],
+        ),
+        table(
+            "A hot loop that waits for its machine code",
+            "ms",
+            true,
+            &[
+                ("hot_loop_0", "alone", &[Auto]),
+                ("hot_loop_5000", "behind 5,000 warm functions", &[Auto]),
+            ],
         ),
         table(
             "Across the boundary",

@@ -33,7 +33,7 @@ fn characters_in(text: &str) -> i64 {
 
 #[inline(never)]
 fn count_characters(text: &str) -> i64 {
-    text.chars().count() as i64
+    if text.is_ascii() { text.len() as i64 } else { text.chars().count() as i64 }
 }
 
 /// The offset of the part. Only the text up to there is paid for.
@@ -118,7 +118,7 @@ impl Text {
 
     /// Count characters from Start on, or as many as there are.
     #[ufunction(pure, method)]
-    fn substring(text: &IndexedText, start: i64, count: i64) -> Result<String> {
+    fn substring(text: &IndexedText, start: i64, count: i64) -> Result<&str> {
         let offset = |position: i64| text.offset_of(usize::try_from(position).ok()?);
         let Some(first) = offset(start) else {
             let message =
@@ -130,7 +130,11 @@ impl Text {
             return Err(Error::new(FaultKind::OutOfRange, message));
         }
         let text = text.as_str();
-        Ok(text[first..offset(start.saturating_add(count)).unwrap_or(text.len())].to_owned())
+        // No text has more characters than bytes.
+        let end = Some(start.saturating_add(count))
+            .filter(|end| *end < text.len() as i64)
+            .and_then(offset);
+        Ok(&text[first..end.unwrap_or(text.len())])
     }
 
     /// It, with every From turned into To. An empty From changes nothing.
@@ -149,7 +153,7 @@ impl Text {
     fn split(runtime: &mut Runtime, text: &str, separator: &str) -> Result<Vec<String>> {
         charge_text(runtime, separator.len())?;
         if separator.is_empty() {
-            Self::chars(runtime, text)
+            parts(runtime, text, text.split_inclusive(|_| true))
         } else {
             parts(runtime, text, text.split(separator))
         }
@@ -157,8 +161,14 @@ impl Text {
 
     /// Each character, as a string.
     #[ufunction(pure, method)]
-    fn chars(runtime: &mut Runtime, text: &str) -> Result<Vec<String>> {
-        parts(runtime, text, text.split_inclusive(|_| true))
+    fn chars(runtime: &mut Runtime, text: &str) -> Result<Vec<char>> {
+        let count = characters_in(text) as usize;
+        runtime
+            .check_allocation(count.saturating_mul(BYTES_PER_PART).saturating_add(text.len()))?;
+        charge_text(runtime, text.len())?;
+        let mut letters = Vec::with_capacity(count);
+        letters.extend(text.chars());
+        Ok(letters)
     }
 
     /// It, without white space at either end.

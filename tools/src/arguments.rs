@@ -49,7 +49,13 @@ pub enum Command {
     Doc(crate::doc::Doc),
     /// Print the bytecode of every function in scripts
     #[command(after_help = COMPILING_STATUS)]
-    Disasm(Scripts),
+    Disasm {
+        #[command(flatten)]
+        scripts: Scripts,
+        /// Print what the JIT's optimiser makes of each function instead
+        #[arg(long, alias = "optimized")]
+        optimised: bool,
+    },
     /// Create a small game: a crate with a native class, a script and a test
     New(crate::new::New),
     /// Write the natives that a game has linked into this command as a .bpi file

@@ -17,8 +17,14 @@ pub fn run(command: Command, session: &Session) -> Result<(), Status> {
         Command::Test(options) => crate::testing::run(options, session),
         Command::Repl(options) => crate::repl::run(options, session),
         Command::Doc(options) => crate::doc::run(options, session),
-        Command::Disasm(scripts) => {
-            session.deliver(None, &session.load(builder(), scripts)?.disassemble())
+        Command::Disasm { scripts, optimised } => {
+            let mut vm = session.load(builder(), scripts)?;
+            let listing = if *optimised {
+                vm.disassemble_optimised().map_err(|error| session.refuse(error))?
+            } else {
+                vm.disassemble()
+            };
+            session.deliver(None, &listing)
         }
         Command::New(options) => crate::new::run(options, session),
         Command::Declare { output } => {

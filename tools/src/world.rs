@@ -10,6 +10,9 @@ pub struct World {
     /// How to run the scripts; every tier gives the same results
     #[arg(long, value_enum, default_value_t = Tier::Auto)]
     tier: Tier,
+    /// Name machine code for Linux's perf, in /tmp/perf-PID.map
+    #[arg(long)]
+    perf_map: bool,
     /// Frames for each second of game time
     #[arg(long, value_name = "N", default_value_t = 60.0, value_parser = frame_rate, allow_negative_numbers = true)]
     fps: f64,
@@ -33,6 +36,7 @@ impl World {
         limits.steps = self.max_steps;
         limits.call_depth = self.max_depth;
         limits.heap_bytes = self.max_heap;
+        let builder = if self.perf_map { builder.with_perf_map() } else { builder };
         builder.tier(self.tier.into()).limits(limits).seed(self.seed)
     }
 

@@ -21,6 +21,16 @@ pub const PROGRAMS: [(&str, &str, i64); 12] = [
     ("state_machines", "state machines", 3_000),
 ];
 
+/// Six programs that are more like a game's own code. They have no twins in Rust.
+pub const GAME_PROGRAMS: [(&str, &str, i64); 6] = [
+    ("town", "a town's economy", 1_000),
+    ("inventory", "an inventory with queries", 150_000),
+    ("behaviour_trees", "behaviour trees", 800),
+    ("buffs", "buffs with tags and dispatchers", 1_000),
+    ("spatial_hash", "a spatial hash", 80),
+    ("dialogue", "a tokenizer for dialogue", 30_000),
+];
+
 pub const CALLS: i64 = 2_000_000;
 pub const ACTORS: usize = 10_000;
 /// The actors in the world of an [`Operation`].
@@ -102,7 +112,7 @@ pub fn time_frames(
 }
 
 pub fn program_size(row: &str) -> Option<i64> {
-    PROGRAMS.iter().find(|(name, ..)| *name == row).map(|(.., size)| *size)
+    PROGRAMS.iter().chain(&GAME_PROGRAMS).find(|(name, ..)| *name == row).map(|(.., size)| *size)
 }
 
 pub fn read_program(language: &str, name: &str) -> Result<String, Failure> {

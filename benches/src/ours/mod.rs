@@ -1,6 +1,7 @@
 //! The rows in bpvm, with its default limits on.
 
 mod boundary;
+mod cliffs;
 pub mod operations;
 mod pauses;
 mod scale;
@@ -33,6 +34,9 @@ pub fn measure(tier: Tier, row: &str) -> Result<Measurement, Failure> {
             Ok(vm.find_function("Run")?.typed::<(i64,), f64>()?.call(&mut vm, None, (size,))?)
         });
     }
+    if row.starts_with("Cliff") || row.starts_with("Plain") {
+        return cliffs::twin(empty_vm(tier)?, row);
+    }
     if let Some(lines) = lines_to_compile(row) {
         let mut vm = empty_vm(tier)?;
         let source = repeat_unit(&read_program("bp", "unit")?, lines);
@@ -48,6 +52,7 @@ pub fn measure(tier: Tier, row: &str) -> Result<Measurement, Failure> {
         .and_then(|(name, size)| Some((name, size.parse().ok()?)))
         .unwrap_or((row, 0));
     match name {
+        "hot_loop" => cliffs::hot_loop(empty_vm(tier)?, size),
         "frame" => scale::frame(world(tier)?, size),
         "spawn" => scale::spawn(world(tier)?, size),
         "rollback" => state::rollback(world(tier)?, size),

@@ -18,7 +18,7 @@ use crate::generation::{Compiled, failed};
 const ARENA_BYTES: usize = 256 << 20;
 
 /// A function of an [`Arena`].
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Symbol(u32);
 
 pub struct Arena {

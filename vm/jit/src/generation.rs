@@ -8,7 +8,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::{Deref, DerefMut};
 
 use bpvm_model::types::FunctionId;
-use bpvm_vm::exec::Job;
+use bpvm_vm::exec::abi::KeyHasher;
+use bpvm_vm::exec::{CodeOwner, Job};
 use bpvm_vm::image::{Function, Image};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
@@ -19,7 +20,10 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use crate::arena::{Arena, Symbol};
-use crate::shape::{Shape, WIDEST_BUFFER, signature};
+use crate::emit::emit;
+use crate::passes::{PASSES, Pass, optimise};
+use crate::perf::PerfMap;
+use crate::shape::{Shape, is_wide, signature};
 use crate::stubs::{Stub, Target};
 use crate::translate::{Entry, deserves_buffered_entry, is_leaf, translate};
 
@@ -72,6 +76,8 @@ impl DerefMut for Linker<'_> {
 /// The part of that which lasts through a load.
 pub struct Code {
     pub target: Target,
+    pub hasher: KeyHasher,
+    perf_map: Option<PerfMap>,
     isa: OwnedTargetIsa,
     pub arena: Arena,
     /// The functions that have been inlined into the job at hand.
@@ -123,9 +129,15 @@ impl Platform {
 }
 
 impl Generation {
-    pub fn new(Platform { isa, arena }: Platform, machine: usize) -> Self {
+    pub fn new(
+        Platform { isa, arena }: Platform,
+        CodeOwner { machine, hasher }: CodeOwner,
+        perf_map: Option<PerfMap>,
+    ) -> Self {
         let code = Code {
             target: Target { machine, native: isa.default_call_conv() },
+            hasher,
+            perf_map,
             isa,
             arena,
             inlined: Vec::new(),
@@ -161,6 +173,21 @@ impl Generation {
         }
     }
 
+    /// A function's form after some passes, or why it has none. The alternate form of that leaves the slow paths out.
+    pub fn describe(
+        &mut self,
+        image: &Image,
+        function: &Function,
+        passes: &[Pass],
+    ) -> Compiled<impl std::fmt::Display + use<>> {
+        check_size(function)?;
+        let linker = &mut Linker { image, code: &mut self.code };
+        let entry = if is_wide(function) { Entry::Buffered } else { Entry::Direct };
+        let mut graph = translate(linker, &linker.signature_of(function, entry), function, entry)?;
+        optimise(&mut graph, passes);
+        Ok(graph)
+    }
+
     pub fn compile(&mut self, image: &Image, jobs: &[Job]) {
         const PANICKED: &str = "Cranelift panicked";
         let outcome = if self.has_panicked {
@@ -176,7 +203,7 @@ impl Generation {
     }
 }
 
-impl Linker<'_> {
+impl<'image> Linker<'image> {
     /// A job that fails is refused alone. `Err` is for all of them.
     fn compile(&mut self, jobs: &[Job]) -> Compiled<()> {
         let mut defined = Vec::new();
@@ -195,8 +222,8 @@ impl Linker<'_> {
         }
         self.arena.seal()?;
         for (job, functions, inlined) in defined {
-            let [entry, from_buffer] =
-                functions.map(|symbol| self.arena.address(symbol).expect("it has been defined"));
+            let entries =
+                functions.map(|symbol| symbol.and_then(|it| self.arena.address(it)).unwrap_or(0));
             for id in inlined {
                 self.image.function(id).machine_code.note_inlined();
             }
@@ -208,10 +235,10 @@ impl Linker<'_> {
                         let function = self.image.function(id);
                         let is_leaf =
                             deserves_buffered_entry(self, function) && is_leaf(self, function);
-                        function.machine_code.install(entry, from_buffer, is_leaf)
+                        function.machine_code.install(entries, is_leaf)
                     }
                     Job::Loop(id, position) => {
-                        self.image.function(id).machine_code.install_loop(position, entry)
+                        self.image.function(id).machine_code.install_loop(position, entries[0])
                     }
                 }
             }
@@ -219,39 +246,61 @@ impl Linker<'_> {
         Ok(())
     }
 
-    /// Gives the entry, and for a whole function its entry from a buffer.
-    fn define_job(&mut self, job: Job) -> Compiled<[Symbol; 2]> {
+    /// Gives the entries that `MachineCode::install` takes, or first that of a loop.
+    fn define_job(&mut self, job: Job) -> Compiled<[Option<Symbol>; 3]> {
         let (Job::Function(id) | Job::Loop(id, _)) = job;
         let function = self.image.function(id);
         check_size(function)?;
         if let Job::Loop(_, position) = job {
-            let signature = signature(self.target.native, [I64; 2], [I64]);
-            let entry = self.define(signature, |linker, builder, _| {
-                translate(linker, builder, function, Entry::Loop(position))
-            })?;
-            return Ok([entry; 2]);
+            return Ok([Some(self.define_entry(function, Entry::Loop(position))?), None, None]);
         }
+        if is_wide(function) {
+            return Ok([None, Some(self.define_entry(function, Entry::Buffered)?), None]);
+        }
+        let direct = self
+            .define_entry(function, Entry::Direct)
+            .inspect_err(|_| _ = self.entries.remove(&id))?;
         let shape = Shape::of(function);
-        let entry = self.define(shape.signature(), |linker, builder, entry| {
-            linker.entries.insert(id, entry);
-            translate(linker, builder, function, Entry::Direct)
-        });
-        let entry = entry.inspect_err(|_| _ = self.entries.remove(&id))?;
-        if deserves_buffered_entry(self, function) {
-            let buffered = self
-                .define(self.target.buffered_signature(), |linker, builder, _| {
-                    translate(linker, builder, function, Entry::Buffered)
-                })?;
-            return Ok([entry, buffered]);
+        let for_delegates = shape
+            .can_stand_behind_delegates()
+            .then(|| self.stub(Stub::FromDelegate(shape.clone())))
+            .transpose()?;
+        let buffered = if deserves_buffered_entry(self, function) {
+            self.define_entry(function, Entry::Buffered)?
+        } else {
+            self.stub(Stub::FromBuffer(shape))?
+        };
+        Ok([Some(direct), Some(buffered), for_delegates])
+    }
+
+    fn signature_of(&self, function: &Function, entry: Entry) -> Signature {
+        match entry {
+            Entry::Direct => Shape::of(function).signature(),
+            Entry::Buffered => self.target.buffered_signature(),
+            Entry::Loop(_) => signature(self.target.native, [I64; 2], [I64]),
         }
-        Ok([entry, self.stub(Stub::FromBuffer(shape))?])
+    }
+
+    fn define_entry(&mut self, function: &'image Function, entry: Entry) -> Compiled<Symbol> {
+        self.define(
+            &function.name,
+            self.signature_of(function, entry),
+            |linker, builder, symbol| {
+                if matches!(entry, Entry::Direct) {
+                    linker.entries.insert(function.id, symbol);
+                }
+                let mut graph = translate(linker, &builder.func.signature, function, entry)?;
+                optimise(&mut graph, PASSES);
+                emit(linker, builder, &graph)
+            },
+        )
     }
 
     pub fn stub(&mut self, stub: Stub) -> Compiled<Symbol> {
         if let Some(id) = self.stubs.get(&stub) {
             return Ok(*id);
         }
-        let id = self.define(stub.signature(self.target), |linker, builder, _| {
+        let id = self.define("stub", stub.signature(self.target), |linker, builder, _| {
             stub.build(builder, linker.target);
             Ok(())
         })?;
@@ -261,6 +310,7 @@ impl Linker<'_> {
 
     fn define(
         &mut self,
+        name: &str,
         signature: Signature,
         build: impl FnOnce(&mut Self, &mut FunctionBuilder<'_>, Symbol) -> Compiled<()>,
     ) -> Compiled<Symbol> {
@@ -282,15 +332,17 @@ impl Linker<'_> {
         }
         let alignment = self.isa.function_alignment().preferred;
         self.arena.define(id, &context.func, code, alignment)?;
+        let start = self.arena.address(id);
+        if let (Some(map), Some(start)) = (&mut self.perf_map, start) {
+            map.add(start, code.code_buffer().len(), name);
+        }
         Ok(id)
     }
 }
 
 fn check_size(function: &Function) -> Compiled<()> {
     let is_small = function.code().is_some_and(|code| {
-        code.links.len() <= MOST_INSTRUCTIONS
-            && code.kinds.len() <= MOST_REGISTERS
-            && function.buffer_slots() <= WIDEST_BUFFER
+        code.links.len() <= MOST_INSTRUCTIONS && code.kinds.len() <= MOST_REGISTERS
     });
     if is_small { Ok(()) } else { Err(TOO_LARGE.to_owned()) }
 }

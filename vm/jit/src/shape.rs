@@ -10,8 +10,19 @@ use cranelift_codegen::ir::types::{F64, I64};
 use cranelift_codegen::ir::{AbiParam, Signature, Type};
 use cranelift_codegen::isa::CallConv;
 
-/// Functions with more slots than this in their buffer stay interpreted.
-pub const WIDEST_BUFFER: usize = 256;
+/// A value of so many slots stays in memory.
+pub const WIDE: usize = 32;
+
+/// Every supported processor passes at least so many ints and floats in registers, beside the fuel, the depth and a delegate.
+/// There a function can ignore the trailing arguments that it lacks.
+pub const DELEGATE_ARGUMENTS: [(Type, usize); 2] = [(I64, 3), (F64, 8)];
+/// And it gives so many back in registers, beside the fuel.
+const DELEGATE_RESULTS: usize = 4;
+
+/// Whether a function has no direct entry, and is called through a buffer.
+pub fn is_wide(function: &Function) -> bool {
+    function.buffer_slots() >= WIDE
+}
 
 pub fn machine_type(kind: SlotKind) -> Type {
     if kind == SlotKind::Float { F64 } else { I64 }
@@ -47,12 +58,27 @@ impl Shape {
     }
 
     pub fn signature(&self) -> Signature {
-        let results = [I64].into_iter().chain(self.given_back().map(|(_, ty)| ty));
         signature(
             CallConv::Tail,
             [I64, I64].into_iter().chain(self.inputs.iter().copied()),
-            results,
+            self.results(),
         )
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = Type> {
+        [I64].into_iter().chain(self.given_back().map(|(_, ty)| ty))
+    }
+
+    /// Whether a call of a delegate with these arguments and results needs only registers.
+    pub fn suits_delegates(&self) -> bool {
+        let fit =
+            |(ty, most): &(Type, usize)| self.inputs.iter().filter(|it| *it == ty).count() <= *most;
+        DELEGATE_ARGUMENTS.iter().all(fit) && self.can_stand_behind_delegates()
+    }
+
+    /// Whether the results of a function of this shape reach the caller of a delegate to it.
+    pub fn can_stand_behind_delegates(&self) -> bool {
+        self.outputs.len() <= DELEGATE_RESULTS && self.written.is_empty()
     }
 
     /// What follows the fuel among the results, each with its slot in the buffer.

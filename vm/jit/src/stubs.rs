@@ -8,12 +8,12 @@ use bpvm_vm::exec::abi::{BufferedEntry, Helper, enter_slowly};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind, Value,
+    InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind, TrapCode, Value,
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::FunctionBuilder;
 
-use crate::shape::{Shape, signature};
+use crate::shape::{DELEGATE_ARGUMENTS, Shape, signature};
 
 /// A piece of glue. Each is compiled once in a generation.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -22,9 +22,11 @@ pub enum Stub {
     FromBuffer(Shape),
     /// Stands in for a direct entry that is missing, and calls the machine's callee.
     ToBuffer(Shape),
-    /// Calls the helper at this address and changes no register, so that a call on a cold path
+    /// From a delegate and the rest of its arguments to its function's direct entry.
+    FromDelegate(Shape),
+    /// Calls the helper whose address is its first argument, and changes no register, so that a call on a cold path
     /// costs the hot path around it nothing.
-    Cold(usize),
+    Cold,
 }
 
 /// Where the code will run.
@@ -43,7 +45,7 @@ pub fn address_of(helper: Helper) -> usize {
 }
 
 /// Begins a function, and gives its parameters.
-pub fn begin(builder: &mut FunctionBuilder<'_>) -> Vec<Value> {
+fn begin(builder: &mut FunctionBuilder<'_>) -> Vec<Value> {
     let entry = builder.create_block();
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
@@ -63,13 +65,13 @@ impl Target {
     pub fn call_helper(
         self,
         builder: &mut FunctionBuilder<'_>,
-        helper: usize,
+        helper: Value,
         [first, second]: [Value; 2],
     ) {
         let machine = self.machine(builder);
-        let address = builder.ins().iconst(I64, helper as i64);
+
         let signature = builder.import_signature(signature(self.native, [I64; 3], []));
-        builder.ins().call_indirect(signature, address, &[machine, first, second]);
+        builder.ins().call_indirect(signature, helper, &[machine, first, second]);
     }
 }
 
@@ -78,7 +80,14 @@ impl Stub {
         match self {
             Self::FromBuffer(_) => target.buffered_signature(),
             Self::ToBuffer(shape) => shape.signature(),
-            Self::Cold(_) => signature(CallConv::PreserveAll, [I64; 2], []),
+            Self::FromDelegate(shape) => {
+                let arguments = DELEGATE_ARGUMENTS
+                    .into_iter()
+                    .flat_map(|(ty, count)| std::iter::repeat_n(ty, count));
+                Shape { inputs: [I64].into_iter().chain(arguments).collect(), ..shape.clone() }
+                    .signature()
+            }
+            Self::Cold => signature(CallConv::PreserveAll, [I64; 3], []),
         }
     }
 
@@ -87,8 +96,9 @@ impl Stub {
         match self {
             Self::FromBuffer(shape) => from_buffer(builder, target, shape, &parameters),
             Self::ToBuffer(shape) => to_buffer(builder, target, shape, &parameters),
-            Self::Cold(helper) => {
-                target.call_helper(builder, *helper, [parameters[0], parameters[1]]);
+            Self::FromDelegate(shape) => from_delegate(builder, shape, &parameters),
+            Self::Cold => {
+                target.call_helper(builder, parameters[0], [parameters[1], parameters[2]]);
                 builder.ins().return_(&[]);
             }
         }
@@ -96,7 +106,7 @@ impl Stub {
 }
 
 /// Ends a `BufferedEntry` by leaving the call to the VM.
-pub fn hand_over(
+fn hand_over(
     builder: &mut FunctionBuilder<'_>,
     target: Target,
     entry: BufferedEntry,
@@ -110,7 +120,7 @@ pub fn hand_over(
 }
 
 /// Ends a `BufferedEntry` with the fault that is pending.
-pub fn give_fault(builder: &mut FunctionBuilder<'_>, machine: Value) {
+fn give_fault(builder: &mut FunctionBuilder<'_>, machine: Value) {
     let flags = MemFlagsData::trusted();
     let fault = builder.ins().load(I64, flags, machine, abi::MACHINE_PENDING);
     let none = builder.ins().iconst(I64, 0);
@@ -184,7 +194,8 @@ fn to_buffer(
     for (slot, value) in parameters[2..].iter().enumerate() {
         builder.ins().store(flags, *value, buffer, offset_of_slot(slot));
     }
-    target.call_helper(builder, address_of(abi::enter), [buffer, buffer]);
+    let enter = builder.ins().iconst(I64, address_of(abi::enter) as i64);
+    target.call_helper(builder, enter, [buffer, buffer]);
     let [pending, fuel] = [abi::MACHINE_PENDING, abi::MACHINE_FUEL]
         .map(|at| builder.ins().load(I64, flags, machine, at));
     let faulted = builder.ins().iconst(I64, -1);
@@ -195,4 +206,48 @@ fn to_buffer(
             .map(|(slot, ty)| builder.ins().load(ty, flags, buffer, offset_of_slot(slot))),
     );
     builder.ins().return_(&results);
+}
+
+/// It has a call for each number of slots that the delegate may have bound.
+fn from_delegate(builder: &mut FunctionBuilder<'_>, shape: &Shape, parameters: &[Value]) {
+    let flags = MemFlagsData::trusted();
+    let cell = parameters[2];
+    let length = builder.ins().load(I64, flags, cell, abi::CELL_LENGTH);
+    let function = builder.ins().load(I64, flags, cell, abi::DELEGATE_FUNCTION);
+    let entry = builder.ins().load(I64, flags, function, abi::FUNCTION_DIRECT_ENTRY);
+    let signature = builder.import_signature(shape.signature());
+    for bound in 0..=shape.inputs.len() {
+        let mut unused = parameters[3..].to_vec();
+        let next_of_type = |ty: &_| {
+            Some(
+                unused
+                    .remove(unused.iter().position(|it| builder.func.dfg.value_type(*it) == *ty)?),
+            )
+        };
+        // No call with more arguments comes here.
+        let Some(given) =
+            shape.inputs[bound..].iter().map(next_of_type).collect::<Option<Vec<_>>>()
+        else {
+            continue;
+        };
+        let [calls, other] = [(); 2].map(|()| builder.create_block());
+        let wanted = builder.ins().iconst(I64, bound as i64);
+        let is_it = builder.ins().icmp(IntCC::Equal, length, wanted);
+        builder.ins().brif(is_it, calls, &[], other, &[]);
+        builder.switch_to_block(calls);
+        let mut arguments = parameters[..2].to_vec();
+        for (slot, ty) in shape.inputs[..bound].iter().enumerate() {
+            arguments.push(builder.ins().load(
+                *ty,
+                flags,
+                cell,
+                abi::DELEGATE_BOUND + offset_of_slot(slot),
+            ));
+        }
+        let call = builder.ins().call_indirect(signature, entry, &[arguments, given].concat());
+        let results = builder.inst_results(call).to_vec();
+        builder.ins().return_(&results);
+        builder.switch_to_block(other);
+    }
+    builder.ins().trap(TrapCode::unwrap_user(1));
 }

@@ -127,6 +127,11 @@ impl Engine {
         outcome.unwrap_or_else(|error| self.machine.handlers.report(error));
     }
 
+    /// What a code generator is started with.
+    pub fn code_target(&mut self) -> (std::sync::Arc<crate::image::Image>, crate::exec::CodeOwner) {
+        (self.machine.edition.shared_image(), self.machine.as_code_owner())
+    }
+
     /// Takes a snapshot.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         self.snapshots.take(&mut self.owned.machine)

@@ -1,126 +1,26 @@
-//! What machine code knows of the VM: where things lie, and the functions that it may call.
+//! What machine code knows of the VM: the functions that it may call, and from `offsets` where things lie.
 //!
 //! Machine code keeps the fuel and the depth in registers. Before it calls a helper it stores
 //! them in the machine, and afterwards it reloads the fuel and looks for a pending fault.
 #![expect(unsafe_code, reason = "machine code passes raw addresses")]
 
-use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use bpvm_model::bytecode::FloatOperation;
+use bpvm_model::bytecode::{FloatOperation, Instruction, PlaceRoot};
 use bpvm_model::error::{Error, Result, guarded};
 use bpvm_model::registry::{FunctionDefinition, FunctionFlags, Registry};
-use bpvm_model::types::{FunctionId, SLOT_BYTES, Slot};
+use bpvm_model::types::{FunctionId, Slot};
 
 use super::Machine;
-use super::budget::{Budget, MACHINE_CODE_QUANTUM};
-use super::frame::{FRAME_HEADER_SLOTS, Frame, FrameHeader, HostCall};
+use super::budget::MACHINE_CODE_QUANTUM;
+use super::frame::{Frame, HostCall, Registers};
 use super::host::FFrame;
-use super::stack_guard::StackGuard;
+pub use super::offsets::*;
 use super::waits::WaitId;
-use crate::heap::{
-    BOUND_SLOTS_OFFSET, BYTES_OF_TEXT_PER_STEP, CellHeader, CellRef, Collector, DelegateHead,
-    ObjectHeader, ObjectRef, ObjectState, TableRef, compare_any_text, compare_short_text,
-};
-use crate::image::{CELL_HEADER_BYTES, Function, Linked, LinkedClass, MachineCode, NativeBody};
-
-macro_rules! offsets {
-    ($($(#[$doc:meta])* $name:ident = $value:expr;)*) => {$(
-        $(#[$doc])*
-        pub const $name: i32 = $value as i32;
-    )*};
-}
-
-offsets! {
-    /// In the machine: steps left in this quantum.
-    MACHINE_FUEL = offset_of!(Machine, budget) + Budget::FUEL_OFFSET;
-    /// In the machine: calls that may still be nested.
-    MACHINE_DEPTH = offset_of!(Machine, budget) + Budget::DEPTH_OFFSET;
-    /// In the machine: the lowest stack pointer at which a compiled function may start.
-    MACHINE_STACK_LIMIT = offset_of!(Machine, stack_guard) + StackGuard::LIMIT_OFFSET;
-    /// In the machine: non-zero while a fault unwinds.
-    MACHINE_PENDING = offset_of!(Machine, call.pending);
-    /// In the machine: the function that [`enter`] calls.
-    MACHINE_CALLEE = offset_of!(Machine, call.callee);
-    /// In the machine: the innermost frame with roots.
-    MACHINE_TOP_FRAME = offset_of!(Machine, call.top_frame);
-    /// In the machine: a byte that is set while the write barrier is needed.
-    MACHINE_HAS_BARRIER = offset_of!(Machine, collector) + Collector::BARRIER_OFFSET;
-    /// In the machine: the types of the slots of the native that is about to be called.
-    MACHINE_NATIVE_LEAVES = offset_of!(Machine, call.native_leaves);
-    /// In the machine: the state of the closure that is about to be called.
-    MACHINE_NATIVE_STATE = offset_of!(Machine, call.native_state);
-    /// In the machine: the slots of a struct that a native has just given.
-    MACHINE_NATIVE_RESULT = offset_of!(Machine, native_result);
-    /// In the machine: the id of the frame that the function being entered goes on from, or zero.
-    /// Whoever reads this and the next two makes them zero.
-    MACHINE_RESUMING_FRAME = offset_of!(Machine, population.waits.resuming.frame);
-    /// In the machine: the number of the wait that this frame is at.
-    MACHINE_RESUMING_WAIT = offset_of!(Machine, population.waits.resuming.wait);
-    /// In the machine: this frame's slots if `Restore` need only move them, and otherwise zero.
-    MACHINE_RESUMING_SLOTS = offset_of!(Machine, population.waits.resuming.slots);
-    /// In the machine: what the latent call that has just returned is waiting in, or zero.
-    MACHINE_SUSPENDED = offset_of!(Machine, population.waits.suspended);
-    /// In a frame: the next frame with roots.
-    FRAME_CALLER = offset_of!(FrameHeader, caller);
-    /// In a frame: its function.
-    FRAME_FUNCTION = offset_of!(FrameHeader, function);
-    /// In a frame: its position, from `Code::position_address`.
-    FRAME_POSITION = offset_of!(FrameHeader, op);
-    /// In a frame: its first register.
-    FRAME_REGISTERS = FRAME_HEADER_SLOTS * SLOT_BYTES;
-    /// In a cell: its count.
-    CELL_COUNT = offset_of!(CellHeader, count);
-    /// In a cell: its length.
-    CELL_LENGTH = offset_of!(CellHeader, length);
-    /// In a cell: its capacity.
-    CELL_CAPACITY = offset_of!(CellHeader, capacity);
-    /// In an array's cell: the first element.
-    CELL_ELEMENTS = CELL_HEADER_BYTES;
-    /// In a delegate's cell: its function.
-    DELEGATE_FUNCTION = CELL_HEADER_BYTES + offset_of!(DelegateHead, function);
-    /// In a delegate's cell: a byte that is set once it has been unbound.
-    DELEGATE_IS_UNBOUND = CELL_HEADER_BYTES + offset_of!(DelegateHead, is_unbound);
-    /// In a delegate's cell: a byte that is 1 if its first bound slot is its object, or else 0.
-    DELEGATE_HAS_OBJECT = CELL_HEADER_BYTES + offset_of!(DelegateHead, has_object);
-    /// In a delegate's cell: its first bound slot. The cell's length says how many there are.
-    DELEGATE_BOUND = BOUND_SLOTS_OFFSET;
-    /// In an object: its class.
-    OBJECT_CLASS = offset_of!(ObjectHeader, class);
-    /// In an object: a byte, zero until it is destroyed and [`STATE_DEAD`] once it is unusable.
-    OBJECT_STATE = offset_of!(ObjectHeader, state);
-    /// The state of an object whose members are gone.
-    STATE_DEAD = ObjectState::Dead;
-    /// In a class: a flat slice of 32-bit class ids, from `Object` down.
-    CLASS_ANCESTORS = offset_of!(LinkedClass, ancestors);
-    /// In a class: a flat slice of 32-bit positions in the virtual table, by interface number.
-    CLASS_INTERFACE_BLOCKS = offset_of!(LinkedClass, interface_blocks);
-    /// In a class: a flat slice of functions.
-    CLASS_VIRTUAL_TABLE = offset_of!(LinkedClass, virtual_table);
-    /// In a function: its compiled entry with arguments in registers, or zero.
-    FUNCTION_DIRECT_ENTRY = offset_of!(Function, machine_code.direct);
-    /// In a function: the same, also while it is profiled.
-    FUNCTION_COMPILED_ENTRY = offset_of!(Function, machine_code.compiled_direct);
-}
-
-/// What a native's direct entry gives after a fault, unless it gives a float: then it is a NaN.
-pub const NATIVE_FAULTED: i64 = i32::MIN as i64;
-
-/// What `Suspend` gives when the function has to return and wait.
-pub const SUSPENDED: Slot = -1i64 as Slot;
-
-/// Machine code runs only with this much of the call depth to spare, so that the calls that it
-/// has inlined need no check of their own. Closer to the limit, the interpreter goes on.
-pub const DEEPEST_INLINING: usize = 4;
-
-/// Work on text costs a step for each so many bytes.
-pub const TEXT_BYTES_PER_STEP: usize = BYTES_OF_TEXT_PER_STEP;
-
-/// Reads as a cell with no counts and no elements, for loads that need no test for zero.
-pub static EMPTY_CELL: [usize; 3] = [0; 3];
-
-const _: () = assert!(CELL_COUNT < 24 && CELL_LENGTH < 24 && CELL_CAPACITY < 24);
+pub use crate::heap::KeyHasher;
+use crate::heap::{CellRef, ObjectRef, TableRef, ValueRef, same_text, text_of};
+use crate::image::{CellLayout, Function, Linked, LinkedClass, MachineCode, NativeBody, Path};
 
 /// A helper: it takes the machine and two words, and leaves any fault pending.
 pub type Helper = unsafe extern "C" fn(&mut Machine, usize, usize);
@@ -181,6 +81,34 @@ pub extern "C" fn poll(machine: &mut Machine, _: usize, _: usize) {
     machine.leave_pending(outcome);
 }
 
+/// Raises the fault for an instruction whose object is `none` or gone.
+///
+/// # Safety
+/// `instruction` must be the address of a call of a method, or of an instruction on a property, and `object` its object.
+pub unsafe extern "C" fn refuse_object(machine: &mut Machine, instruction: usize, object: usize) {
+    // SAFETY: the instruction is in the image, which outlives its machine code, and the slot is an object that a register holds.
+    let (instruction, object) = unsafe {
+        (
+            &*std::ptr::with_exposed_provenance::<Instruction>(instruction),
+            ObjectRef::from_slot(object as Slot),
+        )
+    };
+    let registry = &machine.image().registry;
+    let member = match instruction {
+        Instruction::Call { function, .. } => &*registry[*function].info.name,
+        Instruction::Load { place, .. }
+        | Instruction::Store { place, .. }
+        | Instruction::Length { place, .. }
+        | Instruction::Container { place, .. }
+            if let PlaceRoot::Property(_, property) = place.root =>
+        {
+            &*registry[property].field.info.name
+        }
+        other => other.name(),
+    };
+    machine.call.pending = Some(machine.unusable(object, member));
+}
+
 /// Adds a frame to the pending fault's stack.
 ///
 /// # Safety
@@ -204,6 +132,15 @@ pub extern "C" fn catch(machine: &mut Machine, _: usize, _: usize) {
 pub unsafe extern "C" fn free(machine: &mut Machine, cell: usize, _: usize) {
     // SAFETY: it is a cell, and so not zero, and it has no counts left.
     unsafe { machine.heap.free_inline(CellRef::from_slot(cell as Slot).unwrap_unchecked()) }
+}
+
+/// Adds a count.
+///
+/// # Safety
+/// `cell` must be zero, or a live cell.
+pub unsafe extern "C" fn retain(_: &mut Machine, cell: usize, _: usize) {
+    // SAFETY: the slot is zero or a live cell.
+    unsafe { crate::heap::retain(cell as Slot) };
 }
 
 /// Gives up a count.
@@ -281,38 +218,126 @@ pub extern "C" fn fall_asleep(
     slots.map_or(0, <*mut Slot>::expose_provenance)
 }
 
-/// Compares two strings or two names. The lowest bit says whether they are equal, and the rest
-/// how many steps that has cost.
+/// 1 if two strings are equal, and otherwise 0.
 ///
 /// # Safety
-/// Both must be of one of those types.
-pub unsafe extern "C" fn compare_text(_: &Machine, left: Slot, right: Slot) -> usize {
-    /// Apart, so that the usual case saves no registers.
-    #[inline(never)]
-    unsafe extern "C" fn compare_any(left: Slot, right: Slot) -> usize {
-        // SAFETY: both are text, of one kind.
-        let (is_equal, steps) = unsafe { compare_any_text(left, right) };
-        steps << 1 | usize::from(is_equal)
-    }
+/// Both must be strings.
+pub unsafe extern "C" fn same_string(left: Slot, right: Slot) -> Slot {
     // SAFETY: both are text, of one kind.
-    unsafe {
-        match compare_short_text(left, right) {
-            Some((is_equal, steps)) => steps << 1 | usize::from(is_equal),
-            None => compare_any(left, right),
-        }
-    }
+    unsafe { same_text(left, right) }.into()
+}
+
+/// The same for names.
+///
+/// # Safety
+/// Both must be names.
+pub unsafe extern "C" fn same_name(machine: &Machine, left: Slot, right: Slot) -> Slot {
+    // SAFETY: both are names.
+    unsafe { machine.heap.same_name_by_hash(left, right) }.into()
+}
+
+/// -1, 0 or 1, as the left string sorts before, with or after the right.
+///
+/// # Safety
+/// Both must be strings.
+pub unsafe extern "C" fn order_strings(left: Slot, right: Slot) -> i64 {
+    // SAFETY: both are text, which nothing changes meanwhile.
+    unsafe { text_of(left).cmp(text_of(right)) as i64 }
+}
+
+/// The hash of a string or a name.
+///
+/// # Safety
+/// The slot must be one.
+pub unsafe extern "C" fn hash_text(machine: &Machine, text: Slot) -> Slot {
+    // SAFETY: the slot is text.
+    unsafe { machine.heap.text_hash(text) }
 }
 
 /// The address of a key's value, or zero. It counts no steps.
 ///
 /// # Safety
-/// `table` must be a map or a set that is not zero, and `key` a key for it that is one slot.
-pub unsafe extern "C" fn find_value(machine: &mut Machine, table: Slot, key: Slot) -> usize {
-    // SAFETY: the table is a map or a set that is not zero, and the key is one slot of its key
-    // type.
+/// `table` must be a map or a set, and `key` the slots of a key for it.
+pub unsafe extern "C" fn find_value(machine: &Machine, table: Slot, key: *const Slot) -> usize {
+    // SAFETY: the key is of the table's key type.
     let value =
-        unsafe { machine.heap.find_value(TableRef::from_slot(table).unwrap_unchecked(), key) };
+        unsafe { TableRef::from_slot(table).and_then(|it| machine.heap.find_value(it, key)) };
     value.map_or(0, <*mut Slot>::expose_provenance)
+}
+
+/// Adds a key, and gives the address of its value. Gives zero if the table is zero, shared or full.
+///
+/// # Safety
+/// As for [`find_value`], and the table must not have the key.
+pub unsafe extern "C" fn add_key(machine: &mut Machine, table: Slot, key: *const Slot) -> usize {
+    // SAFETY: the key is of the table's key type.
+    let value =
+        unsafe { TableRef::from_slot(table).and_then(|it| machine.heap.add_missing_key(it, key)) };
+    value.map_or(0, <*mut Slot>::expose_provenance)
+}
+
+/// An array with room for so many more elements, which takes this one's place. Gives zero where it has done nothing.
+///
+/// # Safety
+/// `array` must have this layout, and own its count.
+pub unsafe extern "C" fn make_room(
+    machine: &mut Machine,
+    array: Slot,
+    layout: &CellLayout,
+    more: usize,
+) -> Slot {
+    // SAFETY: the array has this layout, which the VM keeps.
+    unsafe { machine.make_room_quickly(array, Linked::to(layout), more) }
+        .map_or(0, CellRef::to_slot)
+}
+
+/// A string with text appended, which takes this one's place. Gives zero where it has done nothing. It counts steps.
+///
+/// # Safety
+/// Both must be strings with counts of their own.
+pub unsafe extern "C" fn append_text(machine: &mut Machine, string: Slot, text: Slot) -> Slot {
+    // SAFETY: both are strings with counts of their own.
+    unsafe { machine.append_quickly(string, text) }.unwrap_or(0)
+}
+
+/// The result of a `Format`, or zero where it has done nothing. It counts steps.
+///
+/// # Safety
+/// The registers must hold the instruction's operands, and the layout be its result's.
+pub unsafe extern "C" fn format(
+    machine: &mut Machine,
+    instruction: &Instruction,
+    registers: *mut Slot,
+    layout: &CellLayout,
+) -> Slot {
+    let Instruction::Format { parts, .. } = instruction else { return 0 };
+    // SAFETY: the verifier has checked each operand's type.
+    let operand = |register, ty| unsafe { ValueRef::new(Registers(registers).at(register), ty) };
+    machine.format_quickly(parts, operand, Linked::to(layout)).unwrap_or(0)
+}
+
+/// The index of some text in a host's list, or -1. Gives -2 where it has done nothing. It counts steps.
+///
+/// # Safety
+/// The path must end at the address, and the text be of its elements' type.
+pub unsafe extern "C" fn find_host_text(
+    machine: &mut Machine,
+    path: &Path,
+    address: *const u8,
+    text: Slot,
+) -> i64 {
+    // SAFETY: the address holds the path's list.
+    unsafe { machine.find_host_text_quickly(path, address, text) }
+        .map_or(-2, |found| found.map_or(-1, |index| index as i64))
+}
+
+/// Copies the slots of a wide value.
+///
+/// # Safety
+/// Both must be so many slots.
+pub unsafe extern "C" fn copy_slots(to: *mut Slot, from: *const Slot, width: usize) {
+    // SAFETY: both are so many slots.
+    unsafe { to.copy_from(from, width) }
 }
 
 /// `%` on floats, for which processors have no instruction.
@@ -438,15 +463,18 @@ fn address_of(entry: BufferedEntry) -> usize {
 }
 
 impl MachineCode {
+    /// A function that is called only through buffers has zero for `direct`, and one that delegates call through shared code for `for_delegates`.
+    ///
     /// # Safety
-    /// The addresses must be this function's direct entry and a [`BufferedEntry`] for it, and
-    /// stay valid until the generator is stopped. If the latter `is_leaf`, the collector must not
+    /// The addresses must be this function's entries of those kinds, and
+    /// stay valid until the generator is stopped. If the buffered one `is_leaf`, the collector must not
     /// run in it before the inputs have been rooted.
-    pub unsafe fn install(&self, direct: usize, buffered: usize, is_leaf: bool) {
+    pub unsafe fn install(&self, [direct, buffered, for_delegates]: [usize; 3], is_leaf: bool) {
         self.compiled_direct.store(direct, Ordering::Release);
         self.compiled_entry.store(buffered, Ordering::Release);
         if !self.is_profiled() && !self.is_gated {
             self.direct.store(direct, Ordering::Release);
+            self.for_delegates.store(for_delegates, Ordering::Release);
             self.entry.store(buffered, Ordering::Release);
             if is_leaf {
                 self.rooting_entry.store(buffered, Ordering::Release);

@@ -264,7 +264,7 @@ impl Machine {
             // inputs.
             return unsafe { entry(self, buffer, function) }.map_or(Ok(()), Err);
         }
-        self.warm(function, 1);
+        self.warm(function, 1, true);
         let depth = self.budget.depth();
         // SAFETY: the code is this function's, and the buffer holds its rooted inputs and a zeroed
         // result.

@@ -1,6 +1,6 @@
 //! The `Container` instruction, on script containers and on the host's.
 //!
-//! A script's container is worked on by `heap`. A Rust one is worked on in place where that takes
+//! A script's container is worked on by `heap`. A Rust one is searched in place, and changed in place where that takes
 //! constant time, and otherwise as a copy that is stored back.
 #![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
@@ -15,11 +15,14 @@ use super::frame::Registers;
 use super::host::{HostEntry, Reader, Writer};
 use super::places::Access;
 use crate::heap::{
-    ArrayPlace, DelegateRef, TableRef, append_text, bind_listener, checked_index, find_entry,
-    insert_entry, remove_dead_listeners, remove_entry, retain, text_of, text_steps,
-    unbind_listener, unbind_where, values_equal,
+    ArrayPlace, CellRef, DelegateRef, LONGEST_FREE_TEXT, TableRef, append_text, bind_listener,
+    checked_index, find_entry, insert_entry, length_of, remove_dead_listeners, remove_entry,
+    retain, text_of, text_steps, unbind_listener, unbind_where, unshare, values_equal,
 };
-use crate::image::{CellKind, CellLayout, HostAccess, HostForm, Linked, Opaque, Path, PathEnd};
+use crate::image::{
+    CELL_HEADER_BYTES, CellKind, CellLayout, GrowingList, HostAccess, HostForm, Linked, Opaque,
+    Path, PathEnd,
+};
 
 /// The first slots of an operation's two arguments. Those that it does not have are never read.
 type Arguments = [*mut Slot; 2];
@@ -286,6 +289,39 @@ impl Machine {
         Ok(())
     }
 
+    /// Where a host's list has a value. It converts one element at a time.
+    unsafe fn search_host_list(
+        &mut self,
+        list: &dyn GrowingList,
+        address: *mut u8,
+        element: &Type,
+        wanted: *const Slot,
+    ) -> Result<Option<usize>> {
+        // SAFETY: `address` holds the list, which no script can change meanwhile. The value is of its element type.
+        unsafe {
+            if matches!(element, Type::String | Type::Name)
+                && length_of(*wanted) <= LONGEST_FREE_TEXT
+                && let Some((found, steps)) = list.find_text(address, text_of(*wanted))
+            {
+                return self.charge(steps).map(|()| found);
+            }
+            self.with_value(element, |machine, value, kinds| {
+                for index in 0..list.length(address) {
+                    machine.charge(1)?;
+                    machine.heap.clear(value, kinds);
+                    list.element().load(
+                        list.element_at(address, index),
+                        Opaque::new(&mut Writer::new(machine, value, element)),
+                    )?;
+                    if values_equal(machine, value, wanted, kinds)? {
+                        return Ok(Some(index));
+                    }
+                }
+                Ok(None)
+            })
+        }
+    }
+
     /// What is O(1) in script is done in place. The rest is done on a copy, which is stored back.
     unsafe fn on_host_container(
         &mut self,
@@ -313,6 +349,14 @@ impl Machine {
                 }
                 (HostForm::List(list), _, IsValidIndex) => {
                     *result = (*first < list.length(address) as Slot).into()
+                }
+                (HostForm::List(list), Type::Array(element), Contains | Find) => {
+                    let found = self.search_host_list(list, address, element, first)?;
+                    *result = if operation == Contains {
+                        found.is_some().into()
+                    } else {
+                        found.map_or(Slot::MAX, |index| index as Slot)
+                    };
                 }
                 (HostForm::List(list), _, RemoveAtSwap) => {
                     list.swap_remove(address, checked_index(*first, list.length(address))?);
@@ -391,5 +435,75 @@ impl Machine {
             }
         }
         Ok(())
+    }
+}
+
+// What the fast paths of both tiers do with containers. Each gives `None`, and has changed nothing, where shared code
+// would collect, fault or end the quantum.
+impl Machine {
+    /// Gives an array that is unshared or zero room for so many more elements. Its count goes to the result.
+    ///
+    /// # Safety
+    /// The slot must be an array with this layout, and own its count.
+    #[inline]
+    pub(super) unsafe fn make_room_quickly(
+        &mut self,
+        mut array: Slot,
+        layout: Linked<CellLayout>,
+        more: usize,
+    ) -> Option<CellRef> {
+        // SAFETY: nothing is collected, since the heap has room for the most that growing can take.
+        unsafe {
+            let length = length_of(array) + more;
+            let is_shared = CellRef::from_slot(array).is_some_and(|cell| cell.count() != 1);
+            if is_shared || !self.heap.has_room_for(layout.cost(2 * length + 4)) {
+                return None;
+            }
+            unshare(self, &raw mut array, layout, length).ok()
+        }
+    }
+
+    /// A string with some text appended. Its count goes to the result.
+    ///
+    /// # Safety
+    /// Both must be strings with counts of their own.
+    #[inline]
+    pub(super) unsafe fn append_quickly(&mut self, mut string: Slot, text: Slot) -> Option<Slot> {
+        // SAFETY: nothing is collected, since the heap has room for the most that growing can take.
+        unsafe {
+            let length = length_of(string) + length_of(text);
+            let is_shared = CellRef::from_slot(string).is_some_and(|cell| cell.count() != 1);
+            let steps = text_steps(if is_shared { length } else { length_of(text) });
+            if !self.budget.can_spend(steps)
+                || !self.heap.has_room_for(CELL_HEADER_BYTES + 2 * length + 4)
+            {
+                return None;
+            }
+            append_text(self, &raw mut string, text_of(text)).ok().map(|()| string)
+        }
+    }
+
+    /// Where a host's list has some text.
+    ///
+    /// # Safety
+    /// The path must end at the address, and the slot be of its elements' type.
+    #[inline(always)]
+    pub(super) unsafe fn find_host_text_quickly(
+        &mut self,
+        path: &Path,
+        address: *const u8,
+        text: Slot,
+    ) -> Option<Option<usize>> {
+        // SAFETY: the address holds the path's list, and the slot is text.
+        let (found, steps) = unsafe {
+            path.text_list?.find_text(
+                address,
+                Some(text_of(text)).filter(|it| it.len() <= LONGEST_FREE_TEXT)?,
+            )?
+        };
+        self.budget.can_spend(steps).then(|| {
+            self.budget.spend(steps);
+            found
+        })
     }
 }

@@ -10,7 +10,7 @@ use bpvm_model::bytecode::{
     Bytecode, Dispatch, Instruction, IntOperation, Operand, Place, PlaceRoot, Register,
 };
 use bpvm_model::error::Result;
-use bpvm_model::types::{FunctionId, Type};
+use bpvm_model::types::{FunctionId, SlotKind, Type};
 
 use super::Machine;
 use super::frame::FRAME_HEADER_SLOTS;
@@ -34,7 +34,8 @@ impl Machine {
             }
             _ => self.link(&image, &bytecode, it),
         });
-        let links = links.collect::<Result<_>>()?;
+        let mut links: Box<[_]> = links.collect::<Result<_>>()?;
+        find_runs(&bytecode.instructions, &kinds, &mut links);
         let locals = || (function.inputs.len()..kinds.len()).map(|index| Register(index as u16));
         // A wait may save a register that has no value yet, and must save the same in each tier.
         let starts_as_zero = |register: &Register| {
@@ -127,5 +128,24 @@ impl Machine {
             Instruction::Equal { ty, .. } => Link::Kinds(registry.slot_kinds(ty).collect()),
             _ => Link::None,
         })
+    }
+}
+
+/// A struct is copied a slot at a time. This lets both tiers copy its numbers in one move.
+fn find_runs(instructions: &[Instruction], kinds: &[SlotKind], links: &mut [Link]) {
+    let mut following = None;
+    for (instruction, link) in instructions.iter().zip(links).rev() {
+        following = match (instruction, following) {
+            (&Instruction::Copy { result, .. }, _) if kinds[result.index()].is_counted() => None,
+            (&Instruction::Copy { result, source }, Some((next, count)))
+                if next == [result.plus(1), source.plus(1)]
+                    && result.index().abs_diff(source.index()) > count =>
+            {
+                *link = Link::Run(count + 1);
+                Some(([result, source], count + 1))
+            }
+            (&Instruction::Copy { result, source }, _) => Some(([result, source], 1)),
+            _ => None,
+        };
     }
 }

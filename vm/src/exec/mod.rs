@@ -28,6 +28,7 @@ mod lifecycle;
 mod limits;
 mod link_code;
 mod objects;
+mod offsets;
 mod places;
 mod population;
 mod print;
@@ -91,7 +92,7 @@ pub(crate) use segments::Segment;
 use stack_guard::StackGuard;
 pub use statistics::{FunctionStatistics, Statistics};
 use tiers::Tiering;
-pub use tiers::{CodeGenerator, Job, Tier};
+pub use tiers::{CodeGenerator, CodeOwner, Job, Tier};
 pub(crate) use waits::{Ending, Kind, State, Wait, WaitId, WaitSize, WaitSlots, Waits};
 
 use crate::heap::{Collector, Heap, Objects};

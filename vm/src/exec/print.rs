@@ -70,6 +70,23 @@ impl Machine {
         }
     }
 
+    /// The same for a few ints and texts, unless that could collect or fault, or is empty.
+    #[inline(always)]
+    pub(super) fn format_quickly<'a>(
+        &mut self,
+        parts: &'a [Part],
+        operand: impl Fn(Register, &'a Type) -> ValueRef<'a>,
+        layout: Linked<CellLayout>,
+    ) -> Option<Slot> {
+        let mut buffer = ShortText::new();
+        format_briefly(parts, operand, &mut buffer)?;
+        let text = buffer.as_str();
+        let is_safe = !text.is_empty()
+            && self.heap.has_room_for(layout.cost(text.len()))
+            && self.budget.can_spend(text_steps(text.len()));
+        is_safe.then(|| new_text(self, layout, text).ok())?
+    }
+
     #[inline(never)]
     fn format_in_pieces<'a>(
         &mut self,

@@ -1,7 +1,8 @@
 //! Deciding what becomes machine code, and keeping track of what has.
 //!
 //! Nothing is counted on the interpreter's fast paths. A function warms up when it is entered
-//! from outside the interpreter, and when a quantum of steps happens to end in it.
+//! from outside the interpreter, and when a quantum of steps happens to end in it. One that is called again and again is compiled
+//! whole. A long call gets an entry into the loop that it is in.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,7 +12,7 @@ use bpvm_model::types::FunctionId;
 use super::Machine;
 use super::abi::LoopEntry;
 use super::profile::Profiler;
-use crate::image::{Function, Image, MachineCode};
+use crate::image::{Function, Image, MachineCode, Stage};
 
 /// The heat at which a function is compiled. A call from outside the interpreter adds one.
 pub(crate) const HOT: u32 = 200;
@@ -42,10 +43,19 @@ pub enum Job {
     Loop(FunctionId, usize),
 }
 
+/// The VM that machine code is made for.
+#[derive(Clone)]
+pub struct CodeOwner {
+    /// The address of its machine.
+    pub machine: usize,
+    /// How it hashes keys.
+    pub hasher: crate::heap::KeyHasher,
+}
+
 /// Makes machine code. It reports through each function's `MachineCode`.
 pub trait CodeGenerator: Send {
-    /// Begins a generation of code for this image, and the machine at this address.
-    fn start(&mut self, image: Arc<Image>, machine: usize);
+    /// Begins a generation of code for this image.
+    fn start(&mut self, image: Arc<Image>, owner: CodeOwner);
     /// Goes on with an image that has more definitions. Before it returns, the code that relies on a function having no
     /// override is out of use if that has one now. No machine code may be running.
     fn extend(&mut self, image: Arc<Image>);
@@ -86,7 +96,9 @@ impl Tiering {
             None if self.tier == Tier::Interp => "the tier is `interp`",
             None if let Some(reason) = &self.failure => reason,
             None if self.generator.is_none() => "this build has no `jit` feature",
-            None if code.heat.load(Ordering::Relaxed) >= HOT => "it is still being compiled",
+            None if code.stage() == Stage::Submitted || code.has_requested_loop() => {
+                "it is still being compiled"
+            }
             None => "it has not run enough to be worth compiling",
         };
         Some(reason.to_owned())
@@ -136,11 +148,18 @@ impl Machine {
         }
     }
 
+    pub(crate) fn as_code_owner(&mut self) -> CodeOwner {
+        CodeOwner {
+            machine: std::ptr::from_mut(self).expose_provenance(),
+            hasher: self.heap.hasher.clone(),
+        }
+    }
+
     pub(crate) fn start_compiling(&mut self) {
         self.divert_calls_to_profiler();
-        let address = std::ptr::from_mut(self).expose_provenance();
+        let owner = self.as_code_owner();
         if let Some(generator) = &mut self.tiering.generator {
-            generator.start(self.edition.shared_image(), address);
+            generator.start(self.edition.shared_image(), owner);
         }
         self.compile_if_eager();
     }
@@ -175,15 +194,30 @@ impl Machine {
         self.handlers.warn(&warning);
     }
 
-    /// Adds heat to a script function, and has it compiled as it turns hot.
+    /// Adds heat to a script function, as it `is_called` or runs. It has it compiled once it is hot and has been called again.
     #[inline]
-    pub(crate) fn warm(&mut self, function: &Function, heat: u32) {
-        let before = function.machine_code.heat.load(Ordering::Relaxed);
-        if before < HOT {
-            function.machine_code.heat.store(before + heat, Ordering::Relaxed);
-            if before + heat >= HOT {
-                self.submit(Job::Function(function.id));
-            }
+    pub(crate) fn warm(&mut self, function: &Function, heat: u32, is_called: bool) {
+        let code = &function.machine_code;
+        // It goes on counting, since of all that wait the hottest is compiled first.
+        code.heat.store(code.heat().saturating_add(heat), Ordering::Relaxed);
+        if self.tiering.tier == Tier::Auto && code.stage() != Stage::Submitted {
+            self.advance_stage(function, is_called);
+        }
+    }
+
+    #[inline(never)]
+    fn advance_stage(&mut self, function: &Function, is_called: bool) {
+        let code = &function.machine_code;
+        let next = match code.stage() {
+            // A call within a mod passes the entry by, and so cannot be watched for.
+            Stage::Cold if !code.is_gated => Stage::Watched,
+            Stage::Watched if !is_called => return,
+            _ if code.heat() < HOT => Stage::CalledAgain,
+            _ => Stage::Submitted,
+        };
+        code.set_stage(next);
+        if next == Stage::Submitted {
+            self.submit(Job::Function(function.id));
         }
     }
 
@@ -206,9 +240,9 @@ impl Machine {
     #[cold]
     pub(crate) fn sample_call(&mut self, caller: &Function, callee: &Function) {
         if callee.code().is_some() {
-            self.warm(callee, SAMPLE_HEAT);
+            self.warm(callee, SAMPLE_HEAT, true);
         }
-        self.warm(caller, SAMPLE_HEAT);
+        self.warm(caller, SAMPLE_HEAT, false);
     }
 
     /// The interpreter has called machine code, where nearly all quanta then end. So that the
@@ -232,18 +266,21 @@ impl Machine {
         if self.tiering.tier != Tier::Auto || self.tiering.generator.is_none() {
             return None;
         }
-        let is_hot = function.machine_code.heat.load(Ordering::Relaxed) + SAMPLE_HEAT >= HOT;
-        if is_hot || self.tiering.enters_every_loop {
+        let code = &function.machine_code;
+        // A function that is called often may have only short loops. That shows once it has its code.
+        let is_long_call =
+            code.stage() == Stage::Watched || code.has_entry() || code.has_requested_loop();
+        if is_long_call && code.heat() >= HOT - SAMPLE_HEAT || self.tiering.enters_every_loop {
             if function.machine_code.loop_address(position).is_some() {
                 let entry = function
                     .machine_code
                     .loop_entry(position)
                     .filter(|_| self.has_room_for_machine_code());
                 self.tiering.loops_entered += u64::from(entry.is_some());
+                self.warm(function, SAMPLE_HEAT, false);
                 return entry;
             }
             if function.machine_code.request_loop(position) {
-                // Ahead of the whole function, since this call is waiting and no other may come.
                 self.submit(Job::Loop(function.id, position));
                 if self.tiering.enters_every_loop {
                     // That mode has waited for the code, so a loop of a single pass is entered too.
@@ -251,7 +288,7 @@ impl Machine {
                 }
             }
         }
-        self.warm(function, SAMPLE_HEAT);
+        self.warm(function, SAMPLE_HEAT, false);
         None
     }
 }

@@ -14,10 +14,10 @@ use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind};
 
 use super::annex::Annex;
 use super::cell::{CellRef, refused_by_system, unshare};
-use super::text::order_text;
+use super::text::{LONGEST_FREE_TEXT, order_text, same_text};
 use super::value::values_equal;
 use super::{Heap, Mutator};
-use crate::image::{CELL_HEADER_BYTES, CellLayout, Linked};
+use crate::image::{CELL_HEADER_BYTES, CellKind, CellLayout, Linked};
 
 /// A slot that holds an array.
 #[derive(Clone, Copy)]
@@ -124,7 +124,13 @@ impl ArrayPlace {
             _ => self.unshared(mutator, length + 1)?,
         };
         // SAFETY: no script shares the cell, and it has room.
-        unsafe { cell.append_elements(self.as_element(value), 1) };
+        unsafe {
+            if self.layout.stride == 1 {
+                cell.append_elements(self.as_element(value), 1)
+            } else {
+                cell.push_slots(value)
+            }
+        }
         Ok(())
     }
 
@@ -315,6 +321,12 @@ impl ArrayPlace {
         mutator: &mut impl Mutator,
         value: *const Slot,
     ) -> Result<Option<usize>> {
+        // SAFETY: the value is of the element type.
+        if let Some((found, steps)) =
+            self.cell().and_then(|cell| unsafe { mutator.heap().search(cell, value) })
+        {
+            return mutator.charge(steps).map(|()| found);
+        }
         for index in 0..self.length() {
             mutator.charge(self.layout.steps(1))?;
             // SAFETY: both are values of the element type.
@@ -356,6 +368,50 @@ impl ArrayPlace {
             SlotKind::Cell => (unsafe { order_text(mutator, left, right)? }) == Ordering::Less,
             _ => (left as i64) < right as i64,
         })
+    }
+}
+
+impl Heap {
+    /// Where an array has a value, and the steps that the search has cost. `None` unless the elements are one slot, and comparing them is free.
+    ///
+    /// # Safety
+    /// The value must be of the array's element type.
+    #[inline]
+    pub(crate) unsafe fn search(
+        &self,
+        array: CellRef,
+        value: *const Slot,
+    ) -> Option<(Option<usize>, usize)> {
+        let layout = array.layout();
+        let [kind] = *layout.slots else { return None };
+        if layout.stride != SLOT_BYTES {
+            return None;
+        }
+        // SAFETY: each element is one slot of this kind, as the value is, and nothing changes them meanwhile.
+        let found = unsafe {
+            let wanted = *value;
+            let mut elements =
+                std::slice::from_raw_parts(array.at::<Slot>(CELL_HEADER_BYTES), array.length())
+                    .iter();
+            match kind {
+                SlotKind::Float => {
+                    elements.position(|it| f64::from_bits(*it) == f64::from_bits(wanted))
+                }
+                _ if !kind.is_counted() => elements.position(|it| *it == wanted),
+                _ => match CellRef::from_slot(wanted)
+                    .filter(|it| it.length() <= LONGEST_FREE_TEXT)?
+                    .layout()
+                    .kind
+                {
+                    CellKind::Name => elements.position(|it| self.same_name_by_hash(*it, wanted)),
+                    CellKind::String => {
+                        elements.position(|it| *it == wanted || same_text(*it, wanted))
+                    }
+                    _ => return None,
+                },
+            }
+        };
+        Some((found, found.map_or(array.length(), |index| index + 1)))
     }
 }
 

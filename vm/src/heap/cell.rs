@@ -26,7 +26,7 @@ pub(crate) struct CellHeader {
     pub capacity: usize,
     pub(super) layout: Linked<CellLayout>,
     /// Text's hash, or zero; for other cells, the collection that last looked inside.
-    pub(super) detail: u32,
+    pub detail: u32,
     /// The number of its [`Annex`](super::annex::Annex), or zero.
     pub(super) annex: u32,
 }
@@ -145,11 +145,13 @@ impl CellRef {
         if !self.layout().has_counted {
             return;
         }
-        let kinds = self.rows().1;
-        for row in rows {
-            for (slot, _) in kinds.iter().enumerate().filter(|(_, kind)| kind.is_counted()) {
+        let stride = self.layout().stride;
+        let first = self.element(0);
+        // Column by column, since most rows have many more slots than counted ones.
+        for (slot, _) in self.rows().1.iter().enumerate().filter(|(_, kind)| kind.is_counted()) {
+            for row in rows.clone() {
                 // SAFETY: the row is in use, and rows with counted slots are not packed.
-                visit(unsafe { *self.element(row).add(slot) });
+                visit(unsafe { *first.byte_add(row * stride).add(slot) });
             }
         }
     }
@@ -219,7 +221,7 @@ pub(crate) unsafe fn zero_slots(slots: *mut Slot, width: usize) {
 }
 
 fn allocation(layout: &CellLayout, capacity: usize) -> Option<Layout> {
-    Layout::from_size_align(layout.bytes(capacity), SLOT_BYTES).ok()
+    Layout::from_size_align(layout.cost(capacity), SLOT_BYTES).ok()
 }
 
 pub(crate) fn refused_by_system(bytes: usize) -> Error {
@@ -331,14 +333,23 @@ impl Heap {
     unsafe fn free_with_contents(&mut self, first: CellRef) {
         let mut next = Some(first);
         while let Some(cell) = next {
-            cell.each_counted(0..cell.rows().0, |slot| {
-                // SAFETY: the dying cell held a count of this one.
-                if let Some(inner) = unsafe { CellRef::from_slot(slot) } {
-                    // SAFETY: that count ends here, and a cell with none left is freed in a later round.
-                    unsafe { inner.set_count(inner.count() - 1) };
-                    self.dying.extend((inner.count() == 0).then_some(inner));
-                }
-            });
+            cell.each_counted(
+                0..cell.rows().0,
+                #[inline(always)]
+                |slot| {
+                    // SAFETY: the dying cell held a count of this one.
+                    if let Some(inner) = unsafe { CellRef::from_slot(slot) } {
+                        // SAFETY: that count ends here, and a cell with none left is freed in a later round.
+                        unsafe { inner.set_count(inner.count() - 1) };
+                        match inner.count() {
+                            0 if inner.layout().has_counted => self.dying.push(inner),
+                            // SAFETY: nothing refers to it, and it has no contents to release.
+                            0 => unsafe { self.deallocate(inner) },
+                            _ => {}
+                        }
+                    }
+                },
+            );
             // SAFETY: nothing refers to the cell, and its contents are released.
             unsafe { self.deallocate(cell) };
             next = self.dying.pop();
@@ -366,6 +377,24 @@ impl Heap {
 }
 
 impl CellRef {
+    /// Copies one element of whole slots to the end.
+    ///
+    /// # Safety
+    /// The cell must be an unshared array with room, whose elements are not packed. `value` must be one.
+    #[inline(always)]
+    pub(crate) unsafe fn push_slots(self, value: *const Slot) {
+        let layout = self.layout();
+        let end = self.element(self.length());
+        // SAFETY: the cell has room for the element, and the copy gets its own counts.
+        unsafe {
+            for (slot, kind) in layout.slots.iter().enumerate() {
+                *end.add(slot) =
+                    if kind.is_counted() { retain(*value.add(slot)) } else { *value.add(slot) };
+            }
+            self.set_length(self.length() + 1);
+        }
+    }
+
     /// Copies elements or text to the end.
     ///
     /// # Safety
@@ -564,9 +593,9 @@ impl Heap {
         bytes: usize,
     ) -> (NonNull<u8>, usize) {
         if cell.annex() == TABLE_ANNEX {
-            self.bytes -= cell.layout().cost(cell.capacity()) - bytes;
-            // SAFETY: only a table has this number, and its head is initialised.
-            unsafe { cell.as_table().head().drop_in_place() };
+            let with_index = cell.layout().cost(cell.capacity());
+            self.bytes -= with_index - bytes;
+            return (cell.0.cast(), with_index);
         }
         let slack = if let Some(Annex::Slack(slack)) = self.annexes.take(cell) { slack } else { 0 };
         // SAFETY: the block begins so far before the header, and so is not null.

@@ -227,7 +227,7 @@ impl Heap {
     /// Equal delegates have equal hashes. Of a large value, only its length and its ends count.
     fn hash_delegate(&self, delegate: DelegateRef) -> u64 {
         const MOST_ROWS: usize = 32;
-        let mut hasher = self.hasher.build_hasher();
+        let mut hasher = self.hasher.state.build_hasher();
         hasher.write_u64(delegate.function().to_slot());
         let mut rows = SmallVec::<[(CellRef, usize); 8]>::new();
         // SAFETY: a delegate is a cell.

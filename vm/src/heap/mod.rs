@@ -18,6 +18,7 @@ mod cell;
 mod collector;
 mod delegate;
 mod generations;
+mod hashing;
 mod object;
 mod object_table;
 mod table;
@@ -42,12 +43,15 @@ pub(crate) use delegate::{
     new_delegate, remove_dead_listeners, unbind_listener, unbind_where,
 };
 pub(crate) use generations::{Spent, WaitIndex};
+pub use hashing::{EMPTY_TEXT_HASH, KeyHasher};
 pub(crate) use object::{ObjectHeader, ObjectRef, ObjectState};
 pub(crate) use object_table::Objects;
-pub(crate) use table::{TableRef, find_entry, insert_entry, remove_entry, unshare_table};
+pub(crate) use table::{
+    IN_USE, TableHead, TableRef, find_entry, insert_entry, key_steps, remove_entry, unshare_table,
+};
 pub(crate) use text::{
-    BYTES_OF_TEXT_PER_STEP, ShortText, append_text, compare_any_text, compare_short_text,
-    join_text, new_short_text, new_text, order_text, text_of, text_steps,
+    LONGEST_FREE_TEXT, ShortText, append_text, join_text, new_short_text, new_text, order_text,
+    same_text, text_of, text_steps,
 };
 pub(crate) use text_index::TextIndex;
 pub(crate) use value::{OwnedValue, ValueMut, ValueRef, values_equal};
@@ -69,8 +73,7 @@ pub(crate) struct Heap {
     annexes: Annexes,
     /// Cells whose count has reached zero. It is a list, since delegates nest without limit.
     dying: Vec<CellRef>,
-    /// Seeded at random, so that no script can choose keys that collide.
-    hasher: foldhash::fast::RandomState,
+    pub hasher: KeyHasher,
 }
 
 impl Heap {

@@ -3,31 +3,39 @@
 //! An entry is its hash, its key and its value. Removing one zeroes it in place, which keeps the
 //! order at O(1); the gaps are closed once they outnumber the entries. Until then, a gap
 //! has in place of its hash how many more gaps are known to follow it.
+//!
+//! The index follows the entries in the same block, and is probed linearly. It is our own so that machine code can probe it too.
 #![expect(unsafe_code, reason = "this is the VM's memory")]
 
-use std::hash::{BuildHasher, Hasher};
 use std::ops::Deref;
 
 use bpvm_model::error::Result;
 use bpvm_model::types::{Slot, SlotKind};
-use hashbrown::HashTable;
 
 use super::annex::TABLE_ANNEX;
 use super::cell::{CellRef, allocate_cell, length_of, refused_by_system, retain};
-use super::text::{same_text, text_steps};
+use super::text::{comparison_steps, same_text};
 use super::{Heap, Mutator};
-use crate::image::{CELL_HEADER_BYTES, CellKind, CellLayout, Linked, TABLE_HEAD_BYTES};
+use crate::image::{
+    CELL_HEADER_BYTES, CellKind, CellLayout, INDEX_BYTES_PER_ENTRY, Linked, TABLE_HEAD_BYTES,
+};
 
-pub(super) struct TableHead {
-    index: HashTable<u32>,
+pub(crate) struct TableHead {
+    /// Each bucket is zero, or one more than an entry's position. At least a third of them are zero.
+    pub index: *mut u32,
+    /// One less than the number of buckets, which is a power of two.
+    pub mask: usize,
     /// How many positions have been used, gaps included.
-    positions: usize,
+    pub positions: usize,
 }
+
+/// The index of a table that has room for nothing. It is never written.
+static NO_BUCKETS: u32 = 0;
 
 const _: () = assert!(size_of::<TableHead>() <= TABLE_HEAD_BYTES);
 
-/// Set in every hash, and in no gap. The index uses the lowest and the highest bits.
-const IN_USE: u64 = 1 << 40;
+/// Set in every hash, and in no gap. The index uses the lowest bits.
+pub(crate) const IN_USE: u64 = 1 << 40;
 
 /// A live cell that is a map or a set.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +69,7 @@ impl TableRef {
     }
 
     #[inline(always)]
-    pub(super) fn head(self) -> *mut TableHead {
+    fn head(self) -> *mut TableHead {
         debug_assert_eq!(self.layout().kind, CellKind::Table);
         self.at(CELL_HEADER_BYTES)
     }
@@ -113,6 +121,43 @@ impl TableRef {
         self.key_at(position).wrapping_add(self.layout().key_slots)
     }
 
+    /// The bucket of the first position for a hash that `is_wanted`, or else the empty one that ends the search.
+    #[inline(always)]
+    fn probe(self, hash: u64, mut is_wanted: impl FnMut(usize) -> bool) -> *mut u32 {
+        let mut number = hash as usize;
+        // SAFETY: the mask keeps each bucket within the index, which has an empty one.
+        unsafe {
+            let TableHead { index, mask, .. } = *self.head();
+            loop {
+                let bucket = index.add(number & mask);
+                if *bucket == 0 || is_wanted(*bucket as usize - 1) {
+                    return bucket;
+                }
+                number = number.wrapping_add(1);
+            }
+        }
+    }
+
+    /// Takes an entry of an unshared table out of the index. Those that it had pushed further on move back, so that no search ends early.
+    unsafe fn unlist(self, position: usize) {
+        // SAFETY: the entry is in the index. The mask keeps each bucket within that, and buckets hold only positions of entries.
+        unsafe {
+            let TableHead { index, mask, .. } = *self.head();
+            let mut hole =
+                self.probe(self.hash_at(position), |at| at == position).offset_from_unsigned(index);
+            let mut next = (hole + 1) & mask;
+            while let Some(moved) = (*index.add(next) as usize).checked_sub(1) {
+                let from_home = next.wrapping_sub(self.hash_at(moved) as usize) & mask;
+                if from_home >= next.wrapping_sub(hole) & mask {
+                    *index.add(hole) = *index.add(next);
+                    hole = next;
+                }
+                next = (next + 1) & mask;
+            }
+            *index.add(hole) = 0;
+        }
+    }
+
     /// Takes the next position of an unshared table with room, and gives it a zeroed entry.
     unsafe fn open_entry(self, hash: u64) -> usize {
         let position = self.positions();
@@ -121,9 +166,8 @@ impl TableRef {
         unsafe {
             self.element(position).write_bytes(0, self.layout().slots.len());
             *self.element(position) = hash;
-            let head = &mut *self.head();
-            head.positions += 1;
-            head.index.insert_unique(hash, position as u32, |at| *self.element(*at as usize));
+            (*self.head()).positions += 1;
+            *self.probe(hash, |_| false) = position as u32 + 1;
             self.set_length(self.length() + 1);
         }
         position
@@ -146,12 +190,7 @@ impl TableRef {
         // SAFETY: each entry moves, with its counts, to a position that is free by then.
         unsafe {
             for position in self.live_positions() {
-                let index = &mut (*self.head()).index;
-                if let Some(at) =
-                    index.find_mut(self.hash_at(position), |at| *at == position as u32)
-                {
-                    *at = next as u32;
-                }
+                *self.probe(self.hash_at(position), |at| at == position) = next as u32 + 1;
                 self.element(position).copy_to(self.element(next), self.layout().slots.len());
                 next += 1;
             }
@@ -161,51 +200,73 @@ impl TableRef {
 }
 
 impl Heap {
-    /// The hash of a key that is one slot.
     #[inline(always)]
-    unsafe fn hash_slot(&self, key: Slot, kind: SlotKind) -> u64 {
-        if kind.is_counted() {
-            // SAFETY: the key is of this kind, and a key's counted slots are text.
-            return IN_USE | unsafe { self.text_hash(key) };
-        }
-        IN_USE | self.hasher.hash_one(key)
+    unsafe fn hash_key(&self, kinds: &[SlotKind], key: *const Slot) -> u64 {
+        // SAFETY: the key has a slot for each kind, and its counted slots are text.
+        let word = |(slot, kind): (usize, &SlotKind)| unsafe {
+            if kind.is_counted() { self.text_hash(*key.add(slot)) } else { *key.add(slot) }
+        };
+        IN_USE
+            | match kinds {
+                [kind] if kind.is_counted() => word((0, kind)),
+                [kind] => self.hasher.words(std::iter::once(word((0, kind)))),
+                _ => self.hasher.words(kinds.iter().enumerate().map(word)),
+            }
     }
 
-    /// The value's slots for a key that is one slot. The caller counts the steps for its text.
+    /// The slots of a key's value. It counts no steps, so the key's text should be short.
+    ///
+    /// # Safety
+    /// The key must be of the table's key type.
     #[inline(always)]
-    pub(crate) unsafe fn find_value(&self, cell: TableRef, key: Slot) -> Option<*mut Slot> {
-        let layout = &*cell.layout();
-        // SAFETY: the key is of the table's key type. The index holds only positions of entries,
-        // each of which is its hash, its key and its value.
+    pub(crate) unsafe fn find_value(&self, cell: TableRef, key: *const Slot) -> Option<*mut Slot> {
+        // SAFETY: the key is of the table's key type.
+        let found = unsafe { self.find_hashed(cell, self.hash_key(cell.layout().key(), key), key) };
+        found.map(|position| cell.value_at(position))
+    }
+
+    /// Adds a key that the table does not have, and gives the slots of its value, which are zero. It counts no steps, and does nothing if the table is shared or full.
+    ///
+    /// # Safety
+    /// As for [`find_value`](Self::find_value).
+    #[inline(always)]
+    pub(crate) unsafe fn add_missing_key(
+        &mut self,
+        cell: TableRef,
+        key: *const Slot,
+    ) -> Option<*mut Slot> {
+        if cell.count() != 1 || cell.positions() == cell.capacity() {
+            return None;
+        }
+        // SAFETY: the table is unshared and has room, and the key is of its key type.
         unsafe {
-            let kind = *layout.slots.get(1)?;
-            let entries = cell.at::<Slot>(layout.start);
-            let hash = self.hash_slot(key, kind);
-            let width = layout.slots.len();
-            let entry_at = |at: &u32| entries.add(*at as usize * width);
-            let is_same = |entry: *mut Slot| {
-                *entry.add(1) == key
-                    || kind.is_counted() && *entry == hash && same_text(*entry.add(1), key)
-            };
-            let found = (*cell.head()).index.find(hash, |at| is_same(entry_at(at)));
-            found.map(|at| entry_at(at).add(2))
+            let position = cell.open_entry(self.hash_key(cell.layout().key(), key));
+            self.assign(cell.key_at(position), key, cell.layout().key());
+            Some(cell.value_at(position))
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn find_hashed(&self, cell: TableRef, hash: u64, key: *const Slot) -> Option<usize> {
         let layout = cell.layout();
-        let kinds = layout.key();
-        // SAFETY: the key is of the table's key type, and the index holds only positions of
-        // entries.
+        // SAFETY: the key is of the table's key type, and the index holds only positions of entries.
         unsafe {
-            let is_match = |at: &u32| {
-                cell.hash_at(*at as usize) == hash
-                    && same_key(cell.key_at(*at as usize), key, kinds)
-            };
-            (*cell.head()).index.find(hash, is_match).map(|at| *at as usize)
+            let is_match =
+                |at| cell.hash_at(at) == hash && same_key(cell.key_at(at), key, layout.key());
+            (*cell.probe(hash, is_match) as usize).checked_sub(1)
         }
     }
+}
+
+/// The steps that looking a key up costs.
+///
+/// # Safety
+/// The key must have a slot for each kind, and its counted slots must be text.
+#[inline(always)]
+pub(crate) unsafe fn key_steps(kinds: &[SlotKind], key: *const Slot) -> usize {
+    let texts = kinds.iter().enumerate().filter(|(_, kind)| kind.is_counted());
+    // SAFETY: each of these slots is text.
+    texts.map(|(slot, _)| comparison_steps(unsafe { length_of(*key.add(slot)) })).sum()
 }
 
 #[inline]
@@ -214,26 +275,11 @@ unsafe fn hash_key(
     layout: &CellLayout,
     key: *const Slot,
 ) -> Result<u64> {
-    if let [kind] = *layout.key() {
-        // SAFETY: the key is one slot of this kind, and is text if it is counted.
-        unsafe {
-            mutator.charge(if kind.is_counted() { text_steps(length_of(*key)) } else { 0 })?;
-            return Ok(mutator.heap().hash_slot(*key, kind));
-        }
+    // SAFETY: the key is of the layout's key type.
+    unsafe {
+        mutator.charge(key_steps(layout.key(), key))?;
+        Ok(mutator.heap().hash_key(layout.key(), key))
     }
-    let mut hasher = mutator.heap().hasher.build_hasher();
-    let mut text_bytes = 0;
-    for (slot, kind) in layout.key().iter().enumerate() {
-        // SAFETY: the key has a slot for each kind, and its counted slots are text.
-        unsafe {
-            let slot = *key.add(slot);
-            text_bytes += if kind.is_counted() { length_of(slot) } else { 0 };
-            hasher.write_u64(if kind.is_counted() { mutator.heap().text_hash(slot) } else { slot });
-        }
-    }
-    let hash = hasher.finish() | IN_USE;
-    mutator.charge(text_steps(text_bytes))?;
-    Ok(hash)
 }
 
 /// The position of a key's entry.
@@ -256,13 +302,23 @@ pub(super) fn allocate_table(
     capacity: usize,
 ) -> Result<TableRef> {
     mutator.reserve(layout.cost(capacity))?;
-    let mut index = HashTable::new();
-    if u32::try_from(capacity).is_err() || index.try_reserve(capacity, |_| 0).is_err() {
+    if u32::try_from(capacity).is_err() {
         return Err(refused_by_system(layout.cost(capacity)));
     }
     let cell = TableRef(allocate_cell(mutator, layout, capacity)?);
-    // SAFETY: the cell is new, and its layout has room for the head.
-    unsafe { cell.head().write(TableHead { index, positions: 0 }) };
+    let buckets = (capacity * INDEX_BYTES_PER_ENTRY / size_of::<u32>())
+        .checked_ilog2()
+        .map_or(0, |bits| 1 << bits);
+    let index = if buckets == 0 {
+        (&raw const NO_BUCKETS).cast_mut()
+    } else {
+        cell.element(capacity).cast()
+    };
+    // SAFETY: the cell is new. Its layout has room for the head, and for so many buckets after the entries.
+    unsafe {
+        index.write_bytes(0, buckets);
+        cell.head().write(TableHead { index, mask: buckets.max(1) - 1, positions: 0 });
+    }
     cell.set_annex(TABLE_ANNEX);
     Ok(cell)
 }
@@ -357,10 +413,7 @@ pub(crate) unsafe fn remove_entry(
         }
         let cell = unshare_table(mutator, place, layout, 0)?;
         let Some(position) = mutator.heap().find_hashed(cell, hash, key) else { return Ok(false) };
-        let index = &mut (*cell.head()).index;
-        if let Ok(entry) = index.find_entry(hash, |at| *at as usize == position) {
-            entry.remove();
-        }
+        cell.unlist(position);
         mutator.heap_mut().clear(cell.element(position), &layout.slots);
         cell.set_length(cell.length() - 1);
         if cell.positions() > 2 * cell.length() + 8 {

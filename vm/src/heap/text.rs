@@ -5,24 +5,32 @@
 #![expect(unsafe_code, reason = "this is the VM's memory")]
 
 use std::cmp::Ordering;
-use std::hash::{BuildHasher, Hasher};
 
 use bpvm_model::error::Result;
-use bpvm_model::name::{begin_differently, compare_names, hash_name, same_name, same_short_bytes};
+use bpvm_model::name::{compare_names, same_name, same_short_bytes};
 use bpvm_model::types::Slot;
 
 use super::cell::{CellRef, allocate_cell, allocate_short_cell, length_of, unshare};
 use super::text_index::{LONGEST_UNINDEXED_TEXT, TextIndex};
-use super::{Heap, Mutator};
+use super::{EMPTY_TEXT_HASH, Heap, Mutator};
 use crate::image::{CELL_HEADER_BYTES, CellKind, CellLayout, Linked};
 
 /// Work on text costs a step for each so many bytes.
-pub(crate) const BYTES_OF_TEXT_PER_STEP: usize = 8;
+const BYTES_OF_TEXT_PER_STEP: usize = 8;
+
+/// Comparing text up to this length, or looking it up, costs no steps. So the fast paths need not count any.
+pub(crate) const LONGEST_FREE_TEXT: usize = 63;
 
 /// The steps that work on this much text costs.
 #[inline]
 pub(crate) fn text_steps(bytes: usize) -> usize {
     bytes / BYTES_OF_TEXT_PER_STEP
+}
+
+/// The steps that comparing or looking up this much text costs.
+#[inline]
+pub(super) fn comparison_steps(bytes: usize) -> usize {
+    if bytes <= LONGEST_FREE_TEXT { 0 } else { text_steps(bytes) }
 }
 
 /// # Safety
@@ -86,21 +94,37 @@ impl CellRef {
 impl Heap {
     /// # Safety
     /// The slot must be a string or a name.
-    #[inline]
-    pub(super) unsafe fn text_hash(&self, slot: Slot) -> u64 {
-        // SAFETY: the slot is a string or a name, which nothing changes meanwhile.
-        let (cell, text) = unsafe { (CellRef::from_slot(slot), text_of(slot)) };
-        let Some(cell) = cell.filter(|_| !text.is_empty()) else { return 0 };
-        if cell.detail() == 0 {
-            let mut hasher = self.hasher.build_hasher();
-            match cell.layout().kind {
-                CellKind::Name => hash_name(text, &mut hasher),
-                _ => hasher.write(text.as_bytes()),
-            }
-            cell.set_detail((hasher.finish() as u32).max(1));
+    #[inline(always)]
+    pub(crate) unsafe fn text_hash(&self, slot: Slot) -> u64 {
+        // SAFETY: the slot is a string or a name.
+        match unsafe { CellRef::from_slot(slot) } {
+            None => EMPTY_TEXT_HASH,
+            Some(cell) if cell.detail() != 0 => cell.detail(),
+            // SAFETY: nothing changes the text meanwhile.
+            Some(cell) => self.remember_hash(cell, unsafe { text_of(slot) }),
         }
-        // A table's index uses both ends of a hash.
-        u64::from(cell.detail()) * 0x1_0000_0001
+        .into()
+    }
+
+    #[inline(never)]
+    fn remember_hash(&self, cell: CellRef, text: &str) -> u32 {
+        cell.set_detail(self.hasher.text(text, cell.layout().kind == CellKind::Name));
+        cell.detail()
+    }
+
+    /// Whether two names are equal. It leaves short ones with their hashes, which tell most apart at once.
+    ///
+    /// # Safety
+    /// Both must be names.
+    #[inline(always)]
+    pub(crate) unsafe fn same_name_by_hash(&self, left: Slot, right: Slot) -> bool {
+        // SAFETY: both are text, of one kind.
+        unsafe {
+            left == right
+                || (length_of(left).max(length_of(right)) > LONGEST_FREE_TEXT
+                    || self.text_hash(left) == self.text_hash(right))
+                    && same_text(left, right)
+        }
     }
 }
 
@@ -187,19 +211,18 @@ pub(crate) unsafe fn append_text(
     Ok(())
 }
 
+/// # Safety
+/// Both must be strings, or both names.
 #[inline]
-pub(super) unsafe fn same_text(left: Slot, right: Slot) -> bool {
-    // SAFETY: the caller gives two strings or two names.
-    unsafe {
-        let (Some(own), Some(other)) = (CellRef::from_slot(left), CellRef::from_slot(right)) else {
-            return length_of(left | right) == 0;
-        };
-        if own.layout().kind != CellKind::Name {
-            return text_of(left) == text_of(right);
+pub(crate) unsafe fn same_text(left: Slot, right: Slot) -> bool {
+    // SAFETY: both are text, which nothing changes meanwhile.
+    let (cell, own, other) = unsafe { (CellRef::from_slot(left), text_of(left), text_of(right)) };
+    match cell.map(|cell| cell.layout().kind) {
+        Some(CellKind::Name) => {
+            same_short_bytes(own.as_bytes(), other.as_bytes()) == Some(true)
+                || same_name(own, other)
         }
-        // Hashes tell most names apart at once, but are not worth making for one comparison.
-        let have_hashes = own.detail() != 0 && other.detail() != 0;
-        (!have_hashes || own.detail() == other.detail()) && same_name(text_of(left), text_of(right))
+        _ => same_short_bytes(own.as_bytes(), other.as_bytes()).unwrap_or_else(|| own == other),
     }
 }
 
@@ -208,40 +231,16 @@ pub(super) unsafe fn same_text(left: Slot, right: Slot) -> bool {
 /// # Safety
 /// Both must be of one of those types.
 #[inline(always)]
-pub(crate) unsafe fn compare_any_text(left: Slot, right: Slot) -> (bool, usize) {
+pub(crate) unsafe fn compare_text(left: Slot, right: Slot) -> (bool, usize) {
     // SAFETY: both are text, of one kind.
     unsafe {
-        let (Some(own), Some(other)) = (CellRef::from_slot(left), CellRef::from_slot(right)) else {
-            return (length_of(left | right) == 0, 0);
-        };
         // Two spellings of a name can differ in length.
-        if own.length() != other.length() && own.layout().kind != CellKind::Name {
-            return (false, 0);
+        let is_name = CellRef::from_slot(left).is_some_and(|it| it.layout().kind == CellKind::Name);
+        if left == right || !is_name && length_of(left) != length_of(right) {
+            return (left == right, 0);
         }
-        (left == right || same_text(left, right), text_steps(own.length().max(other.length())))
+        (same_text(left, right), comparison_steps(length_of(left).min(length_of(right))))
     }
-}
-
-/// As [`compare_any_text`], where that takes no loop and no call.
-///
-/// # Safety
-/// The slots must be two strings or two names.
-#[inline(always)]
-pub(crate) unsafe fn compare_short_text(left: Slot, right: Slot) -> Option<(bool, usize)> {
-    // SAFETY: both are text, which nothing changes meanwhile.
-    let (cell, _, own, other) = unsafe {
-        (CellRef::from_slot(left)?, CellRef::from_slot(right)?, text_of(left), text_of(right))
-    };
-    let own = own.as_bytes();
-    let other = other.as_bytes();
-    if own.len() == other.len() && same_short_bytes(own, other)? {
-        return Some((true, text_steps(own.len())));
-    }
-    if cell.layout().kind == CellKind::Name {
-        return begin_differently(own, other)
-            .then(|| (false, text_steps(own.len().max(other.len()))));
-    }
-    Some((false, if own.len() == other.len() { text_steps(own.len()) } else { 0 }))
 }
 
 /// # Safety
@@ -253,7 +252,7 @@ pub(crate) unsafe fn order_text(
 ) -> Result<Ordering> {
     // SAFETY: the slots are two strings or two names, and counting steps changes neither.
     unsafe {
-        mutator.charge(text_steps(length_of(left).min(length_of(right))))?;
+        mutator.charge(comparison_steps(length_of(left).min(length_of(right))))?;
         let is_name = CellRef::from_slot(left).is_some_and(|it| it.layout().kind == CellKind::Name);
         let left = text_of(left);
         let right = text_of(right);

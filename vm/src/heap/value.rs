@@ -17,7 +17,7 @@ use super::cell::{CellRef, empty_cell, length_of};
 use super::delegate::{DelegateRef, new_delegate};
 use super::object::ObjectRef;
 use super::table::{find_entry, insert_entry};
-use super::text::{append_text, compare_any_text, new_text, text_of};
+use super::text::{append_text, compare_text, new_text, text_of};
 use super::{Heap, Mutator};
 use crate::image::{CellKind, Function, Image, Linked, LinkedClass};
 
@@ -493,7 +493,7 @@ unsafe fn cells_match(
     // SAFETY: the cells are of one type, and past these tests of one length, so their rows pair up.
     unsafe {
         if matches!(layout.kind, CellKind::String | CellKind::Name) {
-            let (is_equal, steps) = compare_any_text(left.to_slot(), right.to_slot());
+            let (is_equal, steps) = compare_text(left.to_slot(), right.to_slot());
             return mutator.charge(steps).map(|()| is_equal);
         }
         if length != right.length() {

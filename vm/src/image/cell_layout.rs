@@ -17,8 +17,13 @@ pub(crate) const DELEGATE_HEAD_BYTES: usize = 2 * size_of::<usize>();
 /// What follows the header in a map or a set: its hash index, and how many positions are used.
 pub(crate) const TABLE_HEAD_BYTES: usize = 5 * size_of::<usize>();
 
+/// What follows the entries of a map or a set, for each that it has room for.
+pub(crate) const INDEX_BYTES_PER_ENTRY: usize = 12;
+
+/// The sorts of cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum CellKind {
+#[allow(missing_docs, reason = "the names say it")]
+pub enum CellKind {
     String,
     Name,
     Array,
@@ -27,8 +32,10 @@ pub(crate) enum CellKind {
     Delegate,
 }
 
+/// What lies where in the cells of one type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct CellLayout {
+pub struct CellLayout {
+    /// Its sort.
     pub kind: CellKind,
     /// An array's element; a table's hash, key and value; a delegate's function's inputs.
     pub slots: Box<[SlotKind]>,
@@ -38,8 +45,8 @@ pub(crate) struct CellLayout {
     pub start: usize,
     /// How many of a table's slots are the key.
     pub key_slots: usize,
-    pub has_counted: bool,
-    pub is_traced: bool,
+    pub(crate) has_counted: bool,
+    pub(crate) is_traced: bool,
 }
 
 /// The steps that work on an element of so many bytes costs: one, or more for a very wide one.
@@ -62,7 +69,7 @@ impl CellLayout {
         }
     }
 
-    pub fn delegate(inputs: &[SlotKind]) -> Self {
+    pub(crate) fn delegate(inputs: &[SlotKind]) -> Self {
         Self::new(CellKind::Delegate, inputs.into(), SLOT_BYTES, DELEGATE_HEAD_BYTES)
     }
 
@@ -74,16 +81,15 @@ impl CellLayout {
         Self { key_slots: registry.width(key), ..layout }
     }
 
-    /// The bytes to allocate. Saturates, so that an absurd size fails the heap limit.
+    /// The bytes up to the end of its elements. Saturates, so that an absurd size fails the heap limit.
     #[inline]
     pub fn bytes(&self, capacity: usize) -> usize {
         capacity.saturating_mul(self.stride).saturating_add(self.start)
     }
 
-    /// The bytes that count against the heap limit, with a table's index.
+    /// The bytes to allocate and to count against the heap limit, with a table's index.
     #[inline]
     pub fn cost(&self, capacity: usize) -> usize {
-        const INDEX_BYTES_PER_ENTRY: usize = 12;
         let index = if self.kind == CellKind::Table { INDEX_BYTES_PER_ENTRY } else { 0 };
         self.bytes(capacity).saturating_add(capacity.saturating_mul(index))
     }

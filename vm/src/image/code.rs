@@ -35,7 +35,6 @@ pub struct Code {
 }
 
 /// What the linker resolved for one instruction.
-#[expect(private_interfaces, reason = "the JIT has no use for layouts")]
 pub enum Link {
     /// Nothing was needed.
     None,
@@ -51,6 +50,8 @@ pub enum Link {
     Kinds(Box<[SlotKind]>),
     /// For the two ends of a wait.
     Saved(Box<SavedRegisters>),
+    /// For a copy of a number that others follow, from and to the next registers: how many they are in all.
+    Run(usize),
     /// For a division by a positive constant.
     Divisor(Box<Divisor>),
 }

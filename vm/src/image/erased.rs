@@ -29,7 +29,7 @@ use super::object_layout::OBJECT_HEADER_BYTES;
 /// A function points to its callees and a class to its functions, so counted pointers would never be freed. A link is a
 /// plain pointer instead, which also fits into a slot.
 #[repr(transparent)]
-pub(crate) struct Linked<T>(NonNull<T>);
+pub struct Linked<T>(NonNull<T>);
 
 // SAFETY: it is a shared reference in all but lifetime.
 unsafe impl<T: Sync> Send for Linked<T> {}
@@ -39,7 +39,7 @@ unsafe impl<T: Sync> Sync for Linked<T> {}
 impl<T> Linked<T> {
     /// `target` must be owned, behind a box or an `Arc`, by the VM that will use the result.
     #[inline(always)]
-    pub fn to(target: &T) -> Self {
+    pub(crate) fn to(target: &T) -> Self {
         Self(NonNull::from(target))
     }
 
@@ -48,19 +48,19 @@ impl<T> Linked<T> {
     /// # Safety
     /// The VM must keep the target during `'a`. It does for the whole of any call from the host.
     #[inline(always)]
-    pub unsafe fn as_ref<'a>(self) -> &'a T {
+    pub(crate) unsafe fn as_ref<'a>(self) -> &'a T {
         // SAFETY: the target is alive during `'a`, and nothing changes a part of an image.
         unsafe { self.0.as_ref() }
     }
 
-    pub fn to_slot(self) -> Slot {
+    pub(crate) fn to_slot(self) -> Slot {
         self.0.as_ptr().expose_provenance() as Slot
     }
 
     /// # Safety
     /// The slot must be zero or come from [`to_slot`](Self::to_slot) of the same `T`.
     #[inline(always)]
-    pub unsafe fn from_slot(slot: Slot) -> Option<Self> {
+    pub(crate) unsafe fn from_slot(slot: Slot) -> Option<Self> {
         NonNull::new(std::ptr::with_exposed_provenance_mut(slot as usize)).map(Self)
     }
 }
@@ -238,6 +238,10 @@ pub trait HostList: Sync {
     unsafe fn length(&self, at: *const u8) -> usize;
     /// An element's address.
     unsafe fn element_at(&self, at: *mut u8, index: usize) -> *mut u8;
+    /// In a list of `String`s or of `Name`s, the first that is equal to some text, and how many it has looked at. `None` for any other list.
+    unsafe fn find_text(&self, _at: *const u8, _text: &str) -> Option<(Option<usize>, usize)> {
+        None
+    }
 }
 
 /// A `Vec`, erased.

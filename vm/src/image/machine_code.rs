@@ -4,7 +4,7 @@
 //! writes them while scripts run, so they are atomic. Each call goes through `entry`, whatever the tier,
 //! and so needs no test of whether there is machine code.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// How much of the VM a native can touch. The less, the less its caller has to put in order.
@@ -35,6 +35,16 @@ pub struct NativeBody {
     pub state: Option<usize>,
 }
 
+/// How far a function is on its way to being compiled whole, which only pays if it is called again and again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Cold,
+    /// It has run. Its next call from the interpreter takes `entry`, and so is noticed.
+    Watched,
+    CalledAgain,
+    Submitted,
+}
+
 /// A function's machine code, written by the code generator and read by the VM.
 pub struct MachineCode {
     pub(crate) direct: AtomicUsize,
@@ -42,6 +52,8 @@ pub struct MachineCode {
     pub(crate) entry: AtomicUsize,
     /// The same for a caller that has not rooted the inputs. Code that cannot collect needs no other.
     pub(crate) rooting_entry: AtomicUsize,
+    /// Takes a delegate to it, and passes what that has bound to `direct`; or zero.
+    pub(crate) for_delegates: AtomicUsize,
     /// What those two are while there is no machine code.
     plain_entries: [usize; 2],
     /// Whether it is a mod's. Its entry then counts that mod's steps, and stays in place when it is compiled.
@@ -55,6 +67,8 @@ pub struct MachineCode {
     /// One more than its index in the running profile, or zero.
     pub(crate) profile_number: AtomicU32,
     pub(crate) heat: AtomicU32,
+    /// A [`Stage`], which only the VM's thread uses.
+    stage: AtomicU8,
     details: Mutex<Details>,
 }
 
@@ -72,6 +86,7 @@ impl MachineCode {
         Self {
             direct: AtomicUsize::new(0),
             entry: AtomicUsize::new(entry),
+            for_delegates: AtomicUsize::new(0),
             rooting_entry: AtomicUsize::new(rooting_entry),
             plain_entries: [entry, rooting_entry],
             compiled_direct: AtomicUsize::new(0),
@@ -80,6 +95,7 @@ impl MachineCode {
             is_outside_interpreter: AtomicBool::new(is_gated),
             profile_number: AtomicU32::new(0),
             heat: AtomicU32::new(0),
+            stage: AtomicU8::new(0),
             details: Mutex::default(),
         }
     }
@@ -141,6 +157,29 @@ impl MachineCode {
         }
     }
 
+    pub(crate) fn stage(&self) -> Stage {
+        [Stage::Cold, Stage::Watched, Stage::CalledAgain, Stage::Submitted]
+            [usize::from(self.stage.load(Ordering::Relaxed))]
+    }
+
+    /// Until it is `Submitted`, the code generator installs nothing, and so cannot race with this.
+    pub(crate) fn set_stage(&self, stage: Stage) {
+        self.stage.store(stage as u8, Ordering::Relaxed);
+        self.is_outside_interpreter.store(
+            stage == Stage::Watched || self.is_gated || self.is_profiled(),
+            Ordering::Relaxed,
+        );
+    }
+
+    pub(crate) fn has_requested_loop(&self) -> bool {
+        !self.details().loops.is_empty()
+    }
+
+    /// How much the function has run in the interpreter.
+    pub fn heat(&self) -> u32 {
+        self.heat.load(Ordering::Relaxed)
+    }
+
     /// Whether the whole function has been compiled.
     pub fn has_entry(&self) -> bool {
         self.compiled_entry.load(Ordering::Acquire) != 0
@@ -159,6 +198,7 @@ impl MachineCode {
     /// Takes its machine code out of use, and lets it warm up afresh. None of that code may be running.
     pub fn forget(&self) {
         self.direct.store(0, Ordering::Relaxed);
+        self.for_delegates.store(0, Ordering::Relaxed);
         self.entry.store(self.plain_entries[0], Ordering::Relaxed);
         self.rooting_entry.store(self.plain_entries[1], Ordering::Relaxed);
         self.compiled_direct.store(0, Ordering::Relaxed);
@@ -166,6 +206,7 @@ impl MachineCode {
         self.is_outside_interpreter.store(self.is_gated, Ordering::Relaxed);
         self.profile_number.store(0, Ordering::Relaxed);
         self.heat.store(0, Ordering::Relaxed);
+        self.stage.store(0, Ordering::Relaxed);
         *self.details() = Details::default();
     }
 }

@@ -24,14 +24,15 @@ use bpvm_model::registry::Registry;
 use bpvm_model::types::{ClassId, FunctionId, PropertyId};
 use bpvm_model::value::{DelegateValue, Value};
 pub(crate) use cell_layout::{
-    CELL_HEADER_BYTES, CellKind, CellLayout, DELEGATE_HEAD_BYTES, Layouts, TABLE_HEAD_BYTES,
+    CELL_HEADER_BYTES, DELEGATE_HEAD_BYTES, INDEX_BYTES_PER_ENTRY, Layouts, TABLE_HEAD_BYTES,
     steps_per_element,
 };
+pub use cell_layout::{CellKind, CellLayout};
 pub use class::{FlatSlice, LinkedClass, VirtualSlot};
 pub use code::{CallSite, Code, Link};
 pub(crate) use code::{Op, Operands};
 pub(crate) use divisor::Divisor;
-pub(crate) use erased::Linked;
+pub use erased::Linked;
 pub(crate) use erased::{
     Copied, GrowingList, HostAccess, HostList, HostMap, InSlot, Opaque, Revive, Scalar, Store,
     Unreflected,
@@ -42,6 +43,7 @@ pub(crate) use function::mod_number;
 pub use interfaces::InterfaceBlock;
 pub(crate) use lookup::{find_global, try_find_global};
 pub(crate) use machine_code::MachineCode;
+pub(crate) use machine_code::Stage;
 pub use machine_code::{NativeBody, Reach};
 pub(crate) use object_layout::{
     HostField, NativeStruct, OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES,

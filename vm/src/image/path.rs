@@ -9,7 +9,7 @@ use bpvm_model::types::{SLOT_BYTES, SlotKind, Type};
 use super::Image;
 use super::cell_layout::{CellLayout, Layouts};
 use super::erased::Linked;
-use super::erased::{HostAccess, HostForm, HostList, HostMap, HostScalar};
+use super::erased::{GrowingList, HostAccess, HostForm, HostList, HostMap, HostScalar};
 
 /// A linked [`Place`].
 pub struct Path {
@@ -28,8 +28,11 @@ pub struct Path {
     /// Whether even a change of a number needs it, since the library wants to hear of each.
     pub(crate) is_watched: bool,
     /// Whether the last step is a key, which a store adds if it is missing.
-    pub(crate) ends_at_key: bool,
-    pub(crate) ty: Type,
+    pub ends_at_key: bool,
+    /// The type of the value at the end.
+    pub ty: Type,
+    /// If that is a host's list of text, the way to search it.
+    pub(crate) text_list: Option<&'static dyn GrowingList>,
     /// The layout of the value at the end, if it is a container.
     pub(crate) layout: Option<Linked<CellLayout>>,
     pub(crate) conversion: Option<Box<Conversion>>,
@@ -44,7 +47,6 @@ pub(crate) struct Conversion {
 }
 
 /// A way into a container.
-#[expect(private_interfaces, reason = "the JIT only tells elements from the rest")]
 pub enum Hop {
     /// An element of a script array.
     Element {
@@ -52,6 +54,8 @@ pub enum Hop {
         index: Register,
         /// Bytes from one element to the next.
         stride: usize,
+        /// The array's.
+        layout: Linked<CellLayout>,
     },
     /// A value of a script map, by key and key type.
     Entry(Register, Type, Linked<CellLayout>),
@@ -76,7 +80,7 @@ pub enum PathEnd {
 impl Path {
     /// For an array at the end, the bytes from one element to the next, and an element's slots.
     pub fn element_layout(&self) -> Option<(usize, &[SlotKind])> {
-        let layout = self.layout.as_deref().filter(|_| matches!(self.ty, Type::Array(_)))?;
+        let layout = self.layout().filter(|_| matches!(self.ty, Type::Array(_)))?;
         Some((layout.stride, &layout.slots))
     }
 
@@ -86,18 +90,23 @@ impl Path {
             && self.hops.iter().all(|(hop, _)| matches!(hop, Hop::Element { .. }))
     }
 
-    /// As [`is_plain`](Self::is_plain), but it may also look up keys of one slot in script maps.
+    /// As [`is_plain`](Self::is_plain), but it may also look up keys in script maps.
     pub fn is_keyed(&self) -> bool {
-        let is_quick = |(hop, _): &(Hop, i32)| match hop {
-            Hop::Entry(_, _, layout) => layout.key_slots == 1,
-            _ => matches!(hop, Hop::Element { .. }),
-        };
-        !matches!(self.end, PathEnd::Host(_)) && self.hops.iter().all(is_quick)
+        !matches!(self.end, PathEnd::Host(_)) && self.stays_in_script_containers()
     }
 
-    /// For a map or set at the end whose keys are one slot, the slots of a value.
-    pub fn value_layout(&self) -> Option<&[SlotKind]> {
-        self.layout.as_deref().filter(|layout| layout.key_slots == 1).map(CellLayout::value)
+    /// Whether it only leads through script containers to a host's list of text.
+    pub fn ends_at_host_text(&self) -> bool {
+        self.text_list.is_some() && self.stays_in_script_containers()
+    }
+
+    fn stays_in_script_containers(&self) -> bool {
+        self.hops.iter().all(|(hop, _)| matches!(hop, Hop::Element { .. } | Hop::Entry(..)))
+    }
+
+    /// The layout of the container at the end, if it is one.
+    pub fn layout(&self) -> Option<&CellLayout> {
+        self.layout.as_deref()
     }
 
     /// `place` must be verified; `root_type` is the type of its root register.
@@ -145,8 +154,9 @@ impl Path {
                     continue;
                 }
                 (Step::Index(index), Type::Array(element), None) => {
-                    let stride = layouts.of(registry, ty).stride;
-                    hops.push((Hop::Element { index, stride }, 0));
+                    let layout = layouts.of(registry, ty);
+                    let stride = layout.stride;
+                    hops.push((Hop::Element { index, stride, layout }, 0));
                     ty = element;
                     is_packed = stride == 1;
                 }
@@ -187,7 +197,18 @@ impl Path {
             Some(host) => PathEnd::Host(host),
         };
         let is_container = matches!(ty, Type::Array(_) | Type::Map(_) | Type::Set(_));
+        let is_text = |element: &Type| matches!(element, Type::String | Type::Name);
+        let text_list = match (&end, ty) {
+            (PathEnd::Host(host), Type::Array(element))
+                if is_text(element)
+                    && let HostForm::List(list) = host.form() =>
+            {
+                Some(list)
+            }
+            _ => None,
+        };
         Self {
+            text_list,
             root: place.root,
             offset,
             hops: hops.into(),

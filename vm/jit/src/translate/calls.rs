@@ -3,20 +3,20 @@
 //! Arguments, fuel and depth go in registers. A small callee is inlined, and so is a virtual one
 //! with few overrides, behind a test of the class.
 
-use bpvm_model::bytecode::{Operand, Register};
+use bpvm_model::bytecode::{Instruction, Operand, Register};
 use bpvm_model::types::{SLOT_BYTES, Type};
 use bpvm_vm::exec::abi;
 use bpvm_vm::image::{CallSite, Function, VirtualSlot};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{Inst, InstBuilder, Value};
+use cranelift_codegen::ir::types::{I8, I32, I64};
 
 use super::Translator;
-use super::frame::Exit;
+use super::frame::{Exit, Frame};
 use super::guards::Guard;
-use super::memory::Region;
 use super::natives::DirectNative;
-use crate::shape::{Shape, WIDEST_BUFFER, machine_type, signature};
+use super::shared::external;
+use crate::ir::{Call, Callee, Check, Effects, Fact, Operation, Region, Value};
+use crate::shape::{Shape, is_wide, machine_type};
 use crate::stubs::Stub;
 
 /// How many instructions may be inlined into one function, in all.
@@ -24,7 +24,7 @@ pub const INLINE_BUDGET: usize = 400;
 const LARGEST_INLINED: usize = 48;
 const MOST_TESTED_BODIES: usize = 4;
 
-impl<'image> Translator<'_, 'image, '_> {
+impl<'image> Translator<'_, 'image> {
     pub(super) fn call(&mut self, function: &'image Function, site: &CallSite) {
         let slot = site.slot.filter(|_| self.linker.overrides.contains_key(&function.id));
         if site.slot.is_some() && slot.is_none() {
@@ -35,41 +35,55 @@ impl<'image> Translator<'_, 'image, '_> {
         let is_empty = function.native.is_none() && function.outputs.is_empty();
         let is_profiled = self.frame().function.machine_code.is_profiled();
         let caller = self.frame().function;
-        if function.buffer_slots() > WIDEST_BUFFER
-            || is_profiled
-            || caller.is_made_known_to(function)
-        {
+        if is_profiled || caller.is_made_known_to(function) {
             return self.run_shared();
         }
-        if function.accepts_destroyed {
+        let proof = if function.accepts_destroyed {
             self.fast_path(false, |it, slow| {
                 let object = it.get(site.arguments[0]);
-                let is_none = it.compare(IntCC::Equal, object, 0);
-                it.give_up_if(is_none, slow);
-            });
+                it.give_up_if_zero(Check::Object, object, slow);
+            })
         } else if function.is_method() {
-            self.fast_path(false, |it, slow| _ = it.usable_object(site.arguments[0], slow));
-        }
+            self.check_object(site.arguments[0])
+        } else {
+            self.always()
+        };
         match (slot, direct_native) {
+            _ if is_wide(function) && (slot.is_some() || direct_native.is_none()) => {
+                let callee = match slot {
+                    Some(slot) => self.dispatch(site, slot, proof),
+                    None => self.address_of(function),
+                };
+                self.call_wide(function, callee, site)
+            }
             (None, _) if caller.enters_mod_of(function) => {
                 let callee = self.address_of(function);
                 self.call_entry_of(function, Some(callee), site)
             }
-            (None, _) if self.is_worth_inlining(function) => self.inline(function, site),
+            (None, _) if self.is_worth_inlining(function) => {
+                let arguments = self.arguments(site);
+                self.inline(function, &arguments, proof, site)
+            }
             (None, _) if let Some(guard) = Guard::of(function, site) => {
                 self.call_guarded(&guard, function, site)
             }
-            (Some(slot), _) => self.call_virtual(function, slot, site),
+            (Some(slot), _) => self.call_virtual(function, slot, proof, site),
             _ if is_script => self.call_entry_of(function, None, site),
             (_, Some(native)) if function.is_latent() => self.call_latent_native(native, site),
             (_, Some(native)) => self.call_native(native, site),
-            _ if is_empty => self.count_step(),
+            _ if is_empty => self.count_steps(1),
             _ => self.call_entry_of(function, None, site),
         }
     }
 
     /// Where a function has only a few bodies, the small ones are inlined behind a test each.
-    fn call_virtual(&mut self, function: &'image Function, slot: VirtualSlot, site: &CallSite) {
+    fn call_virtual(
+        &mut self,
+        function: &'image Function,
+        slot: VirtualSlot,
+        proof: Value,
+        site: &CallSite,
+    ) {
         let image = self.linker.image;
         let mut bodies = vec![function.id];
         let mut next = 0;
@@ -78,32 +92,42 @@ impl<'image> Translator<'_, 'image, '_> {
             next += 1;
         }
         let is_complete = next == bodies.len();
-        let object = self.get(site.arguments[0]);
-        let callee = self.dispatch(object, slot);
-        let done = self.builder.create_block();
+        let callee = self.dispatch(site, slot, proof);
+        let done = self.next_block();
         for body in bodies.into_iter().filter(|_| is_complete).map(|id| image.function(id)) {
             if self.is_worth_inlining(body) {
                 let address = self.address_of(body);
-                let other = self.builder.create_block();
-                let is_other = self.builder.ins().icmp(IntCC::NotEqual, callee, address);
+                let other = self.next_block();
+                let is_other = self.builder.icmp(IntCC::NotEqual, callee, address);
                 self.leave_if(is_other, other);
-                self.inline(body, site);
-                self.builder.ins().jump(done, &[]);
-                self.go_on_in(other);
+                // Its `self` follows from the test, so that no pass can load a child's property before that.
+                let mut arguments = self.arguments(site);
+                let is_child =
+                    self.builder.push(Operation::Proof(Check::Object), &[is_other, proof], I8);
+                arguments[0] = self.builder.push(
+                    Operation::Known(Fact::Usable),
+                    &[arguments[0], is_child],
+                    I64,
+                );
+                self.inline(body, &arguments, proof, site);
+                self.builder.jump(done, &[]);
+                self.builder.switch_to(other);
             }
         }
         self.call_entry_of(function, Some(callee), site);
-        self.builder.ins().jump(done, &[]);
-        self.go_on_in(done);
+        self.builder.jump(done, &[]);
+        self.builder.switch_to(done);
     }
 
-    fn is_worth_inlining(&self, function: &Function) -> bool {
+    pub(super) fn is_worth_inlining(&self, function: &Function) -> bool {
         // The innermost level is kept for a guard clause.
         function.code().is_some_and(|code| {
             code.links.len() <= LARGEST_INLINED.min(self.inline_budget)
                 && code.kinds.len() <= 2 * LARGEST_INLINED
                 && code.bytecode.handlers.is_empty()
-                && function.written.is_empty()
+// Beside nested loops a call costs nothing, and their copies would only take time to compile.
+&& code.bytecode.instructions.iter().filter(|it| matches!(it, Instruction::Loop { .. } | Instruction::Next { .. })).count() <= 1
+                && function.written.is_empty() && !is_wide(function)
                 && !self.frame().function.enters_mod_of(function)
                 && self.frames.len() < abi::DEEPEST_INLINING
         })
@@ -113,89 +137,104 @@ impl<'image> Translator<'_, 'image, '_> {
         site.arguments.iter().map(|register| self.get(*register)).collect()
     }
 
-    pub(super) fn assign_results(&mut self, first: Register, outputs: &[Value]) {
-        for (slot, value) in outputs.iter().enumerate() {
-            self.assign(first.plus(slot), *value);
-        }
-    }
-
-    fn inline(&mut self, function: &'image Function, site: &CallSite) {
+    /// The arguments end with the site's. The function may take fewer, if a delegate calls it.
+    pub(super) fn inline(
+        &mut self,
+        function: &'image Function,
+        arguments: &[Value],
+        self_proof: Value,
+        site: &CallSite,
+    ) {
         self.linker.inlined.push(function.id);
         self.inline_budget -= function.code().map_or(0, |code| code.links.len());
-        let arguments = self.arguments(site);
         let depth = self.add(self.frame().depth, -1);
-        self.count_step();
-        let returned = self.builder.create_block();
+        self.count_steps(1);
+        let returned = self.next_block();
         let faulted = self.cold_block();
         let outputs: Vec<_> = function
             .outputs
             .iter()
-            .map(|kind| self.builder.append_block_param(returned, machine_type(*kind)))
+            .map(|kind| self.builder.graph.add_parameter(returned, machine_type(*kind)))
             .collect();
-        self.body(function, depth, Exit::Inlined { returned, faulted }, &arguments, 0);
-        self.go_on_in(faulted);
+        let mut frame = Frame::new(
+            &mut self.builder,
+            &self.linker.image.registry,
+            function,
+            depth,
+            Exit::Inlined { returned, faulted },
+        );
+        frame.self_proof = self_proof;
+        for (slot, register) in (arguments.len() - site.arguments.len()..).zip(&site.arguments) {
+            frame.guesses.extend(
+                self.frame().guesses.get(register).map(|guess| (Register(slot as u16), *guess)),
+            );
+        }
+        self.body(frame, &arguments[..function.inputs.len()], 0);
+        self.builder.switch_to(faulted);
         self.fault();
-        self.go_on_in(returned);
-        self.assign_results(site.result, &outputs);
+        self.builder.switch_to(returned);
+        self.assign_all(site.result, &outputs);
     }
 
     /// Tests the callee's guard clause here, so that a call that would return at once is not made.
     fn call_guarded(&mut self, guard: &Guard, function: &Function, site: &CallSite) {
-        let [returns, calls, done] = [(); 3].map(|()| self.builder.create_block());
+        let [returns, calls, done] = [(); 3].map(|()| self.next_block());
         self.branch(
             &guard.condition,
             if guard.returns_if { [returns, calls] } else { [calls, returns] },
         );
-        self.go_on_in(calls);
+        self.builder.switch_to(calls);
         self.call_entry_of(function, None, site);
-        self.builder.ins().jump(done, &[]);
+        self.builder.jump(done, &[]);
 
-        self.go_on_in(returns);
-        self.count_step();
+        self.builder.switch_to(returns);
+        self.count_steps(1);
         let result = guard.result.map(|result| match result {
             Operand::Register(argument) => self.get(argument),
-            Operand::Constant(bits) => self.constant(function.outputs[0], bits),
+            Operand::Constant(bits) => self.constant(self.type_of(site.result), bits),
         });
-        self.assign_results(site.result, result.as_slice());
-        self.builder.ins().jump(done, &[]);
-        self.go_on_in(done);
+        self.assign_all(site.result, result.as_slice());
+        self.builder.jump(done, &[]);
+        self.builder.switch_to(done);
     }
 
     /// A function without machine code is called through a buffer. `callee` is the override if the call is virtual, or the function if it enters a mod.
     fn call_entry_of(&mut self, function: &Function, callee: Option<Value>, site: &CallSite) {
-        let mut arguments = vec![self.builder.use_var(self.fuel), self.frame().depth];
+        let mut arguments = vec![self.builder.read(self.fuel), self.frame().depth];
         arguments.append(&mut self.arguments(site));
         for input in &function.written {
             _ = self.take(site.arguments[*input]);
         }
-        let call =
-            self.with_roots(|it| match (callee, it.linker.entries.get(&function.id).copied()) {
-                (None, Some(entry)) => {
-                    it.linker.reliance.called.insert(function.id);
-                    let entry = it.import(entry);
-                    it.builder.ins().call(entry, &arguments)
-                }
-                (None, None)
-                    if function.code().is_none()
-                        && let Some(stub) = it.stub(Stub::ToBuffer(Shape::of(function))) =>
-                {
-                    let callee = it.address_of(function);
-                    it.set_machine_field(abi::MACHINE_CALLEE, callee);
-                    it.builder.ins().call(stub, &arguments)
-                }
-                _ => {
-                    // Within a mod, a call that is known to stay there passes the gate by.
-                    let is_within_mod = callee.is_none() && function.mod_number.is_some();
-                    let field = if is_within_mod {
-                        abi::FUNCTION_COMPILED_ENTRY
-                    } else {
-                        abi::FUNCTION_DIRECT_ENTRY
-                    };
-                    let callee = callee.unwrap_or_else(|| it.address_of(function));
-                    it.call_through(callee, field, Shape::of(function), &arguments)
-                }
-            });
-        let results = self.builder.inst_results(call).to_vec();
+        let shape = Shape::of(function);
+        let target = match (callee, self.linker.entries.get(&function.id).copied()) {
+            (None, Some(entry)) => {
+                self.linker.reliance.called.insert(function.id);
+                Callee::Symbol(entry)
+            }
+            (None, None)
+                if function.code().is_none()
+                    && let Some(stub) = self.stub(Stub::ToBuffer(shape.clone())) =>
+            {
+                let callee = self.address_of(function);
+                self.set_machine_field(abi::MACHINE_CALLEE, callee);
+                Callee::Symbol(stub)
+            }
+            _ => {
+                // Within a mod, a call that is known to stay there passes the gate by.
+                let is_within_mod = callee.is_none() && function.mod_number.is_some();
+                let field = if is_within_mod {
+                    abi::FUNCTION_COMPILED_ENTRY
+                } else {
+                    abi::FUNCTION_DIRECT_ENTRY
+                };
+                let callee = callee.unwrap_or_else(|| self.address_of(function));
+                arguments.insert(0, self.entry_or_stub(callee, field, &shape));
+                Callee::Indirect(shape.signature())
+            }
+        };
+        let effects = if function.written.is_empty() { Effects::SCRIPT } else { Effects::ALL };
+        let call = Call { name: function.name.clone(), callee: target, effects };
+        let results = self.with_roots(|it| it.builder.call(call, &arguments, shape.results()));
         let (outputs, written) = results[1..].split_at(function.outputs.len());
         for (input, value) in function.written.iter().zip(written) {
             self.set(site.arguments[*input], *value);
@@ -207,46 +246,38 @@ impl<'image> Translator<'_, 'image, '_> {
     pub(super) fn after_call(&mut self, fuel: Value, site: &CallSite, outputs: &[Value]) {
         let has_faulted = self.compare(IntCC::SignedLessThan, fuel, 0);
         self.fault_if(has_faulted);
-        self.builder.def_var(self.fuel, fuel);
-        self.assign_results(site.result, outputs);
+        self.builder.write(self.fuel, fuel);
+        self.assign_all(site.result, outputs);
     }
 
-    /// Calls a function's direct entry if it has one by then, and otherwise the VM.
-    fn call_through(
-        &mut self,
-        callee: Value,
-        field: i32,
-        shape: Shape,
-        arguments: &[Value],
-    ) -> Inst {
-        let signature = self.builder.import_signature(shape.signature());
-        let address = self.builder.declare_var(I64);
-        let entry = self.load(Region::Runtime, I64, callee, field);
-        self.builder.def_var(address, entry);
+    /// A function's direct entry if it has one by then, and otherwise a way to the VM.
+    fn entry_or_stub(&mut self, callee: Value, field: i32, shape: &Shape) -> Value {
+        let done = self.meeting(I64);
+        let entry = self.load(Region::Machine, I64, callee, field);
         let is_missing = self.compare(IntCC::Equal, entry, 0);
-        self.when(is_missing, true, |it| {
+        self.divert_if(Some(Check::Other), is_missing, |it| {
             it.set_machine_field(abi::MACHINE_CALLEE, callee);
             let stub = it
-                .stub(Stub::ToBuffer(shape))
-                .map_or(entry, |stub| it.builder.ins().func_addr(I64, stub));
-            it.builder.def_var(address, stub);
+                .stub(Stub::ToBuffer(shape.clone()))
+                .map_or(entry, |stub| it.builder.push(Operation::FunctionAddress(stub), &[], I64));
+            it.builder.jump(done, &[stub]);
         });
-        let address = self.builder.use_var(address);
-        self.builder.ins().call_indirect(signature, address, arguments)
+        self.meet(done, entry)
     }
 
-    /// The function in a slot of an object's class.
-    fn dispatch(&mut self, object: Value, slot: VirtualSlot) -> Value {
-        let class = self.load(Region::Runtime, I64, object, abi::OBJECT_CLASS);
-        let mut table = self.load(Region::Runtime, I64, class, abi::CLASS_VIRTUAL_TABLE);
+    /// The function in a slot of the class of a call's object.
+    fn dispatch(&mut self, site: &CallSite, slot: VirtualSlot, proof: Value) -> Value {
+        let object = self.get(site.arguments[0]);
+        let class = self.load_after(proof, Region::Fixed, I64, object, abi::OBJECT_CLASS);
+        let mut table = self.load_after(proof, Region::Fixed, I64, class, abi::CLASS_VIRTUAL_TABLE);
         if let Some(interface) = slot.interface {
             let block = self.interface_block(class, interface);
             let offset = std::mem::offset_of!(bpvm_vm::image::InterfaceBlock, start) as i32;
-            let block = self.load(Region::Runtime, I32, block, offset);
-            let block = self.builder.ins().uextend(I64, block);
+            let block = self.load(Region::Fixed, I32, block, offset);
+            let block = self.builder.uextend(I64, block);
             table = self.indexed(table, block, SLOT_BYTES);
         }
-        self.load(Region::Runtime, I64, table, slot.index as i32 * SLOT_BYTES as i32)
+        self.load_after(proof, Region::Fixed, I64, table, slot.index as i32 * SLOT_BYTES as i32)
     }
 
     /// Whether a register's class, and so most of its children, can be created by `instantiate`.
@@ -258,37 +289,12 @@ impl<'image> Translator<'_, 'image, '_> {
     pub(super) fn instantiate(&mut self, result: Register, class: Register) {
         self.fast_path(true, |it, slow| {
             let arguments = [it.machine(), it.get(class)];
-            let object = it.call_address(abi::instantiate as *const (), &arguments, I64);
-            let has_failed = it.compare(IntCC::Equal, object, 0);
-            it.give_up_if(has_failed, slow);
+            let object = it.call_address(external!(instantiate), Effects::COUNTS, &arguments, I64);
+            it.give_up_if_zero(Check::Other, object, slow);
             it.set(result, object);
         });
         let object = self.get(result);
-        self.usable.insert(object);
-    }
-
-    /// Calls an `extern "C"` function.
-    pub(super) fn call_address(
-        &mut self,
-        function: *const (),
-        arguments: &[Value],
-        result: cranelift_codegen::ir::Type,
-    ) -> Value {
-        let call = self.call_external(function, arguments, Some(result));
-        self.builder.inst_results(call)[0]
-    }
-
-    /// The same for one that may give nothing.
-    pub(super) fn call_external(
-        &mut self,
-        function: *const (),
-        arguments: &[Value],
-        result: Option<cranelift_codegen::ir::Type>,
-    ) -> Inst {
-        let types = arguments.iter().map(|argument| self.builder.func.dfg.value_type(*argument));
-        let signature = signature(self.linker.target.native, types, result);
-        let signature = self.builder.import_signature(signature);
-        let address = self.int(function.expose_provenance() as i64);
-        self.builder.ins().call_indirect(signature, address, arguments)
+        let object = self.builder.push(Operation::Known(Fact::Usable), &[object], I64);
+        self.set(result, object);
     }
 }

@@ -10,10 +10,9 @@ use bpvm_vm::exec::abi;
 use bpvm_vm::image::{FlatSlice, InterfaceBlock, LinkedClass};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{I8, I32, I64};
-use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
 use super::Translator;
-use super::memory::Region;
+use crate::ir::{Block, ExitKind, Region, Value};
 
 fn codes(comparison: Comparison) -> (IntCC, FloatCC) {
     match comparison {
@@ -27,19 +26,7 @@ fn codes(comparison: Comparison) -> (IntCC, FloatCC) {
     }
 }
 
-impl Translator<'_, '_, '_> {
-    pub(super) fn equal_text(&mut self, result: Register, [left, right]: [Register; 2]) {
-        self.fast_path(true, |it, slow| {
-            let arguments = [it.machine(), it.get(left), it.get(right)];
-            let both = it.call_address(abi::compare_text as *const (), &arguments, I64);
-            let one = it.int(1);
-            let steps = it.builder.ins().ushr(both, one);
-            it.charge(steps, slow);
-            let is_equal = it.builder.ins().band(both, one);
-            it.set(result, is_equal);
-        });
-    }
-
+impl Translator<'_, '_> {
     /// Whether the condition holds, as a byte. It may find that it does not and leave for `no`.
     fn flag(&mut self, condition: &Condition, no: &mut dyn FnMut(&mut Self) -> Block) -> Value {
         match *condition {
@@ -50,23 +37,23 @@ impl Translator<'_, '_, '_> {
             Condition::Same(left, right) => {
                 let left = self.get(left);
                 let right = self.get(right);
-                self.builder.ins().icmp(IntCC::Equal, left, right)
+                self.builder.icmp(IntCC::Equal, left, right)
             }
             Condition::Int(comparison, left, right) => {
                 let left = self.get(left);
                 let right = self.int_operand(right);
-                self.builder.ins().icmp(codes(comparison).0, left, right)
+                self.builder.icmp(codes(comparison).0, left, right)
             }
             Condition::Float(comparison, left, right) => {
                 let left = self.get(left);
                 let right = self.float_operand(right);
-                self.builder.ins().fcmp(codes(comparison).1, left, right)
+                self.builder.fcmp(codes(comparison).1, left, right)
             }
             Condition::Valid(object) => {
                 let object = self.get(object);
                 let no = no(self);
                 self.leave_if_zero(object, no);
-                let state = self.load(Region::Runtime, I8, object, abi::OBJECT_STATE);
+                let state = self.load(Region::State, I8, object, abi::OBJECT_STATE);
                 self.compare(IntCC::Equal, state, 0)
             }
             Condition::Is(source, wanted) => {
@@ -75,7 +62,7 @@ impl Translator<'_, '_, '_> {
                 if self.kind(source) == SlotKind::Object {
                     let is_valid = self.flag(&Condition::Valid(source), no);
                     self.leave_if_zero(is_valid, block);
-                    class = self.load(Region::Runtime, I64, class, abi::OBJECT_CLASS);
+                    class = self.load(Region::Fixed, I64, class, abi::OBJECT_CLASS);
                 } else {
                     self.leave_if_zero(class, block);
                 }
@@ -89,15 +76,15 @@ impl Translator<'_, '_, '_> {
         if let Some(interface) = wanted.interface {
             let block = self.interface_block(class, interface);
             let offset = offset_of!(InterfaceBlock, interface) as i32;
-            let found = self.load(Region::Runtime, I32, block, offset);
+            let found = self.load(Region::Fixed, I32, block, offset);
             return self.compare(IntCC::Equal, found, interface.into());
         }
         let length_offset = abi::CLASS_ANCESTORS + FlatSlice::<u32>::LENGTH_OFFSET as i32;
-        let length = self.load(Region::Runtime, I64, class, length_offset);
+        let length = self.load(Region::Fixed, I64, class, length_offset);
         let is_short = self.compare(IntCC::UnsignedLessThanOrEqual, length, wanted.depth() as i64);
         self.leave_if(is_short, no);
-        let ancestors = self.load(Region::Runtime, I64, class, abi::CLASS_ANCESTORS);
-        let found = self.load(Region::Runtime, I32, ancestors, wanted.depth() as i32 * 4);
+        let ancestors = self.load(Region::Fixed, I64, class, abi::CLASS_ANCESTORS);
+        let found = self.load(Region::Fixed, I32, ancestors, wanted.depth() as i32 * 4);
         self.compare(IntCC::Equal, found, wanted.id.index() as i64)
     }
 
@@ -105,43 +92,44 @@ impl Translator<'_, '_, '_> {
     pub(super) fn interface_block(&mut self, class: Value, interface: u32) -> Value {
         let length_offset =
             abi::CLASS_INTERFACE_BLOCKS + FlatSlice::<InterfaceBlock>::LENGTH_OFFSET as i32;
-        let length = self.load(Region::Runtime, I64, class, length_offset);
+        let length = self.load(Region::Fixed, I64, class, length_offset);
         let mask = self.add(length, -1);
         let number = self.int(interface.into());
-        let index = self.builder.ins().band(mask, number);
-        let places = self.load(Region::Runtime, I64, class, abi::CLASS_INTERFACE_BLOCKS);
+        let index = self.builder.band(mask, number);
+        let places = self.load(Region::Fixed, I64, class, abi::CLASS_INTERFACE_BLOCKS);
         self.indexed(places, index, size_of::<InterfaceBlock>())
     }
 
     pub(super) fn branch(&mut self, condition: &Condition, [yes, no]: [Block; 2]) {
         let holds = self.flag(condition, &mut |_| no);
-        self.builder.ins().brif(holds, yes, &[], no, &[]);
+        self.builder.branch(ExitKind::Branch, holds, [yes, no]);
     }
 
-    /// Sets a register to one of two values.
-    fn choose(&mut self, result: Register, condition: &Condition, [if_yes, if_no]: [Value; 2]) {
+    /// Whether the condition holds, as a byte.
+    fn holds(&mut self, condition: &Condition) -> Value {
         let mut early_no = None;
-        let holds = self
-            .flag(condition, &mut |it| *early_no.get_or_insert_with(|| it.builder.create_block()));
-        let chosen = self.builder.ins().select(holds, if_yes, if_no);
-        self.set(result, chosen);
-        if let Some(no) = early_no {
-            let done = self.builder.create_block();
-            self.builder.ins().jump(done, &[]);
-            self.go_on_in(no);
-            self.set(result, if_no);
-            self.builder.ins().jump(done, &[]);
-            self.go_on_in(done);
-        }
+        let holds =
+            self.flag(condition, &mut |it| *early_no.get_or_insert_with(|| it.next_block()));
+        let Some(no) = early_no else { return holds };
+        let done = self.meeting(I8);
+        self.builder.jump(done, &[holds]);
+        self.builder.switch_to(no);
+        let never = self.zero(I8);
+        self.meet(done, never)
     }
 
     pub(super) fn test(&mut self, result: Register, condition: &Condition, expected: bool) {
-        let outcomes = [expected, !expected].map(|outcome| self.int(outcome.into()));
-        self.choose(result, condition, outcomes);
+        let holds = self.holds(condition);
+        let outcome = if expected { holds } else { self.compare(IntCC::Equal, holds, 0) };
+        self.set_flag(result, outcome);
     }
 
+    /// The result is computed from the test, so that no pass can load a child's property before that.
     pub(super) fn cast(&mut self, result: Register, source: Register, class: ClassId) {
-        let outcomes = [self.get(source), self.int(0)];
-        self.choose(result, &Condition::Is(source, class), outcomes);
+        let holds = self.holds(&Condition::Is(source, class));
+        let source = self.get(source);
+        let none = self.int(0);
+        let value = self.builder.select(holds, source, none);
+        self.set(result, value);
     }
 }

@@ -9,14 +9,13 @@ use bpvm_vm::exec::abi::{BufferedEntry, enter_slowly, enter_slowly_rooting};
 use bpvm_vm::image::{Function, Reach};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value};
 
 use super::Translator;
-use super::frame::Exit;
-use super::memory::Region;
+use super::frame::{Exit, Frame};
 use crate::generation::Linker;
+use crate::ir::{Block, Call, Callee, Check, Effects, Fact, Operation, Region, Value};
 use crate::shape::{Shape, machine_type};
-use crate::stubs::{Stub, hand_over, offset_of_slot};
+use crate::stubs::{Stub, offset_of_slot};
 
 /// Where a translation begins.
 #[derive(Clone, Copy)]
@@ -59,7 +58,7 @@ fn instructions_of(function: &Function) -> &[Instruction] {
     function.code().map_or(&[], |code| &code.bytecode.instructions)
 }
 
-impl<'image> Translator<'_, 'image, '_> {
+impl<'image> Translator<'_, 'image> {
     /// A call that is out of fuel, depth or stack is handed to the VM before anything is done. The
     /// VM then refuels and calls again, faults, or goes on in the interpreter.
     pub(super) fn enter_function(&mut self, function: &'image Function, parameters: &[Value]) {
@@ -72,16 +71,19 @@ impl<'image> Translator<'_, 'image, '_> {
         if instructions_of(function).iter().any(calls) && !function.machine_code.is_profiled() {
             self.check_stack(handed_over);
         }
-        self.body(function, depth, Exit::Return, &parameters[2..], 0);
+        self.outermost(function, depth, Exit::Return, &parameters[2..], 0);
 
-        self.builder.switch_to_block(handed_over);
+        self.builder.switch_to(handed_over);
         let address = self.address_of(function);
         self.set_machine_field(abi::MACHINE_CALLEE, address);
-        let stub = self.stub(Stub::ToBuffer(Shape::of(function)));
-        let results = stub
-            .map(|stub| self.builder.ins().call(stub, parameters))
-            .map(|call| self.builder.inst_results(call).to_vec());
-        self.builder.ins().return_(&results.unwrap_or_default());
+        let shape = Shape::of(function);
+        let Some(stub) = self.stub(Stub::ToBuffer(shape.clone())) else { return };
+        let results = self.builder.call(
+            Call { name: "enter".into(), callee: Callee::Symbol(stub), effects: Effects::ALL },
+            parameters,
+            shape.results(),
+        );
+        self.builder.return_(&results);
     }
 
     pub(super) fn enter_from_buffer(&mut self, function: &'image Function, parameters: &[Value]) {
@@ -105,16 +107,16 @@ impl<'image> Translator<'_, 'image, '_> {
             let ty = machine_type(*kind);
             let offset = offset_of_slot(slot);
             // Nothing changes a lent input during the call, so it is loaded only where it is used.
-            let flags = MemFlagsData::trusted();
-            let flags =
-                if function.is_lent(slot) { flags.with_readonly().with_can_move() } else { flags };
-            inputs.push(self.builder.ins().load(ty, flags, buffer, offset));
+            let region = if function.is_lent(slot) { Region::Inputs } else { Region::Slots };
+            inputs.push(self.load(region, ty, buffer, offset));
         }
-        self.body(function, depth, Exit::ToBuffer { buffer, outer_depth }, &inputs, 0);
+        self.outermost(function, depth, Exit::ToBuffer { buffer, outer_depth }, &inputs, 0);
 
-        self.builder.switch_to_block(handed_over);
+        self.builder.switch_to(handed_over);
         let slowly: BufferedEntry = if self.is_leaf { enter_slowly_rooting } else { enter_slowly };
-        hand_over(self.builder, self.linker.target, slowly, parameters);
+        let fault =
+            self.call_address(("enter", slowly as *const ()), Effects::ALL, parameters, I64);
+        self.builder.return_(&[fault]);
     }
 
     pub(super) fn enter_loop(
@@ -131,25 +133,56 @@ impl<'image> Translator<'_, 'image, '_> {
             .collect();
         self.reload_fuel();
         let depth = self.machine_field(abi::MACHINE_DEPTH);
-        self.body(function, depth, Exit::ToInterpreter(registers), &values, position);
+        self.outermost(function, depth, Exit::ToInterpreter(registers), &values, position);
+    }
+
+    /// Translates the function that is being compiled, whose caller has checked its object and keeps its by-value inputs alive.
+    fn outermost(
+        &mut self,
+        function: &'image Function,
+        depth: Value,
+        exit: Exit,
+        values: &[Value],
+        first: usize,
+    ) {
+        let mut frame =
+            Frame::new(&mut self.builder, &self.linker.image.registry, function, depth, exit);
+        match exit {
+            Exit::ToInterpreter(base) | Exit::ToBuffer { buffer: base, .. } => {
+                self.find_homes(&mut frame, Some((base, values.len())))
+            }
+            _ => self.find_homes(&mut frame, None),
+        }
+        let mut values = values.to_vec();
+        for (slot, kind) in function.inputs.iter().enumerate() {
+            let fact = if slot == 0 && function.is_method() {
+                Fact::Usable
+            } else if kind.is_counted() && function.is_lent(slot) {
+                Fact::Lent
+            } else {
+                continue;
+            };
+            values[slot] = self.builder.push(Operation::Known(fact), &[values[slot]], I64);
+        }
+        self.body(frame, &values, first);
     }
 
     /// Takes the call's step, and gives the depth that is left inside it.
     fn count_call(&mut self, fuel: Value, outer_depth: Value, handed_over: Block) -> Value {
         let is_used_up = self.compare(IntCC::SignedLessThanOrEqual, fuel, 0);
-        self.leave_if(is_used_up, handed_over);
+        self.check(Check::Other, is_used_up, handed_over);
         let is_too_deep =
             self.compare(IntCC::SignedLessThanOrEqual, outer_depth, abi::DEEPEST_INLINING as i64);
-        self.leave_if(is_too_deep, handed_over);
+        self.check(Check::Other, is_too_deep, handed_over);
         let fuel = self.add(fuel, -1);
-        self.builder.def_var(self.fuel, fuel);
+        self.builder.write(self.fuel, fuel);
         self.add(outer_depth, -1)
     }
 
     fn check_stack(&mut self, handed_over: Block) {
-        let pointer = self.builder.ins().get_stack_pointer(I64);
+        let pointer = self.builder.push(Operation::StackPointer, &[], I64);
         let limit = self.machine_field(abi::MACHINE_STACK_LIMIT);
-        let is_low = self.builder.ins().icmp(IntCC::UnsignedLessThan, pointer, limit);
-        self.leave_if(is_low, handed_over);
+        let is_low = self.builder.icmp(IntCC::UnsignedLessThan, pointer, limit);
+        self.check(Check::Other, is_low, handed_over);
     }
 }

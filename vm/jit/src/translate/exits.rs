@@ -4,18 +4,17 @@
 use bpvm_model::bytecode::Register;
 use bpvm_vm::exec::abi;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, Value};
 
 use super::Translator;
 use super::frame::Exit;
-use super::memory::Region;
+use super::memory::Slots;
+use crate::ir::{Block, Check, Effects, Region, Value};
 use crate::shape::machine_type;
-use crate::stubs::{give_fault, offset_of_slot};
 
-impl Translator<'_, '_, '_> {
+impl Translator<'_, '_> {
     /// The block for a fault at the current instruction, and its argument. The fault must be
     /// pending, and the fuel in the machine.
-    fn unwinder(&mut self) -> (Block, [BlockArg; 1]) {
+    fn unwinder(&mut self) -> (Block, [Value; 1]) {
         let position = self.frame().position;
         let handler = self.frame().code.bytecode.handler_at(position);
         let known = self
@@ -26,26 +25,21 @@ impl Translator<'_, '_, '_> {
             .map(|(_, block)| *block);
         let block = known.unwrap_or_else(|| {
             let block = self.cold_block();
-            self.builder.append_block_param(block, I64);
+            self.builder.graph.add_parameter(block, I64);
             self.frame_mut().unwinders.push((handler, block));
             block
         });
-        (block, [self.int(position as i64).into()])
+        (block, [self.int(position as i64)])
     }
 
     /// Ends the block with a fault at the current instruction.
     pub(super) fn fault(&mut self) {
         let (block, position) = self.unwinder();
-        self.builder.ins().jump(block, &position);
+        self.builder.jump(block, &position);
     }
 
     pub(super) fn fault_if(&mut self, condition: Value) {
-        let block = self.cold_block();
-        let next = self.next_block();
-        self.builder.ins().brif(condition, block, &[], next, &[]);
-        self.go_on_in(block);
-        self.fault();
-        self.go_on_in(next);
+        self.divert_if(Some(Check::Other), condition, Self::fault);
     }
 
     pub(super) fn fault_if_pending(&mut self) {
@@ -67,30 +61,36 @@ impl Translator<'_, '_, '_> {
         self.frame().function.written.iter().map(|slot| Register(*slot as u16)).collect()
     }
 
+    /// Stores each register in its own slot of a buffer, or of the interpreter's registers.
+    fn put_back(&mut self, registers: &[Register], base: Value) {
+        for run in registers.chunk_by(|left, right| left.plus(1) == *right) {
+            self.store_registers(
+                run,
+                Slots { region: Region::Slots, base, offset: 0 }.plus(run[0].index()),
+            );
+        }
+    }
+
     /// Gives the interpreter what it needs to leave the function itself.
     fn hand_back(&mut self, registers: Value, results: Vec<Register>) {
-        for register in [self.owned(), self.written_back(), results].concat() {
-            let value = self.get(register);
-            self.store(Region::Frame, value, registers, offset_of_slot(register.index()));
-        }
+        self.put_back(&[self.owned(), self.written_back(), results].concat(), registers);
         let position = self.int(self.frame().position as i64);
-        self.builder.ins().return_(&[position]);
+        self.builder.return_(&[position]);
     }
 
     fn give(&mut self, fuel: Value, outputs: Vec<Value>) {
         let written: Vec<_> =
             self.written_back().into_iter().map(|register| self.get(register)).collect();
-        self.builder.ins().return_(&[vec![fuel], outputs, written].concat());
+        self.builder.return_(&[vec![fuel], outputs, written].concat());
     }
 
-    fn fill_buffer(&mut self, buffer: Value, outer_depth: Value, outputs: Vec<Value>) {
-        for register in self.written_back() {
-            let value = self.get(register);
-            self.store(Region::Frame, value, buffer, offset_of_slot(register.index()));
-        }
-        for (slot, value) in (self.frame().function.inputs.len()..).zip(outputs) {
-            self.store(Region::Frame, value, buffer, offset_of_slot(slot));
-        }
+    fn outputs_in(&self, buffer: Value) -> Slots {
+        Slots { region: Region::Slots, base: buffer, offset: 0 }
+            .plus(self.frame().function.inputs.len())
+    }
+
+    fn leave_buffer(&mut self, buffer: Value, outer_depth: Value) {
+        self.put_back(&self.written_back(), buffer);
         if !self.is_leaf {
             self.set_machine_field(abi::MACHINE_DEPTH, outer_depth);
         }
@@ -98,8 +98,6 @@ impl Translator<'_, '_, '_> {
 
     pub(super) fn return_(&mut self, value: Option<Register>) {
         let function = self.frame().function;
-        let flow = self.frame().flow;
-        let position = self.frame().position;
         let results: Vec<_> =
             (0..function.outputs.len()).filter_map(|slot| Some(value?.plus(slot))).collect();
         if let Exit::ToInterpreter(registers) = self.frame().exit {
@@ -108,28 +106,27 @@ impl Translator<'_, '_, '_> {
         }
         // A result's count goes with it, instead of being added and then released.
         let mut owned = self.owned();
-        let outputs: Vec<_> = results.iter().map(|register| self.get(*register)).collect();
-        for (register, value) in
-            results.iter().zip(&outputs).filter(|(register, _)| !owned.contains(register))
-        {
-            self.retain(self.kind(*register), *value);
+        for register in results.iter().filter(|it| !owned.contains(it)) {
+            let value = self.get(*register);
+            self.retain(*register, value);
         }
-        owned.retain(|register| !results.contains(register) && flow.may_hold(position, *register));
+        owned.retain(|register| !results.contains(register) && self.may_hold(*register));
         for register in owned {
             let cell = self.get(register);
-            self.release(cell);
-        }
-        if let Exit::Inlined { returned, .. } = self.frame().exit {
-            return self.jump_with(returned, &outputs);
+            self.release(register, cell);
         }
         if let Exit::ToBuffer { buffer, outer_depth } = self.frame().exit {
-            self.fill_buffer(buffer, outer_depth, outputs);
+            self.store_registers(&results, self.outputs_in(buffer));
+            self.leave_buffer(buffer, outer_depth);
             self.save_fuel();
             let no_fault = self.int(0);
-            self.builder.ins().return_(&[no_fault]);
-            return;
+            return self.builder.return_(&[no_fault]);
         }
-        let fuel = self.builder.use_var(self.fuel);
+        let outputs: Vec<_> = results.iter().map(|register| self.get(*register)).collect();
+        if let Exit::Inlined { returned, .. } = self.frame().exit {
+            return self.builder.jump(returned, &outputs);
+        }
+        let fuel = self.builder.read(self.fuel);
         self.give(fuel, outputs);
     }
 
@@ -141,15 +138,15 @@ impl Translator<'_, '_, '_> {
         }
         let leaving = self.cold_block();
         for (handler, block) in unwinders {
-            self.builder.switch_to_block(block);
+            self.builder.switch_to(block);
             let function = self.address_of(self.frame().function);
-            let position = self.builder.block_params(block)[0];
-            self.call_helper(abi::trace, [function, position]);
+            let position = self.builder.graph[block].parameters[0];
+            self.call_helper("trace", abi::trace, Effects::NONE, [function, position]);
             let Some(handler) = handler else {
-                self.builder.ins().jump(leaving, &[]);
+                self.builder.jump(leaving, &[]);
                 continue;
             };
-            self.call_helper(abi::catch, [position, position]);
+            self.call_helper("catch", abi::catch, Effects::NONE, [position, position]);
             let is_limit = self.machine_field(abi::MACHINE_PENDING);
             self.leave_if(is_limit, leaving);
             self.reload_fuel();
@@ -159,18 +156,18 @@ impl Translator<'_, '_, '_> {
             }
             self.jump(handler);
         }
-        self.builder.switch_to_block(leaving);
+        self.builder.switch_to(leaving);
         if let Exit::ToInterpreter(registers) = self.frame().exit {
             return self.hand_back(registers, Vec::new());
         }
         for register in self.owned() {
             let cell = self.get(register);
-            self.call_helper(abi::release, [cell, cell]);
+            self.release(register, cell);
         }
         if let Exit::Inlined { faulted, .. } = self.frame().exit {
-            return self.jump_with(faulted, &[]);
+            return self.builder.jump(faulted, &[]);
         }
-        let outputs = self
+        let outputs: Vec<_> = self
             .frame()
             .function
             .outputs
@@ -178,9 +175,15 @@ impl Translator<'_, '_, '_> {
             .map(|kind| self.zero(machine_type(*kind)))
             .collect();
         if let Exit::ToBuffer { buffer, outer_depth } = self.frame().exit {
-            self.fill_buffer(buffer, outer_depth, outputs);
-            let machine = self.machine();
-            return give_fault(self.builder, machine);
+            let first = self.outputs_in(buffer);
+            for (slot, zero) in outputs.into_iter().enumerate() {
+                self.store(first.region, zero, buffer, first.plus(slot).offset);
+            }
+            self.leave_buffer(buffer, outer_depth);
+            let fault = self.machine_field(abi::MACHINE_PENDING);
+            let none = self.int(0);
+            self.set_machine_field(abi::MACHINE_PENDING, none);
+            return self.builder.return_(&[fault]);
         }
         let faulted = self.int(-1);
         self.give(faulted, outputs);

@@ -3,20 +3,19 @@
 //! An inlined function gets a frame of its own here, so its instructions are translated just as
 //! they would be alone.
 
-use std::collections::HashMap;
-
 use bpvm_model::bytecode::{Effect, Flow, Instruction, Label, PlaceRoot, Register};
 use bpvm_model::registry::Registry;
-use bpvm_model::types::SlotKind;
+use bpvm_model::types::{SlotKind, Type};
 use bpvm_vm::exec::abi;
-use bpvm_vm::image::{Code, Function, Link};
+use bpvm_vm::image::{Code, Function, Hop, Link};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, InstBuilder, Value};
-use cranelift_frontend::{FunctionBuilder, Variable};
+use foldhash::HashMap;
 
 use super::Translator;
-use super::memory::Region;
+use super::delegates::Guess;
+use super::memory::Slots;
+use crate::ir::{Block, Builder, Region, Value, Variable};
 use crate::shape::machine_type;
 
 /// Where a function's code goes when the function is left.
@@ -37,8 +36,7 @@ pub enum Exit {
     },
 }
 
-/// Kept beside an array that a loop indexes, so that each access is one comparison. Cranelift
-/// would not hoist these loads itself.
+/// Kept beside an array that a loop indexes, so that each access is one comparison, also in a loop that makes calls.
 #[derive(Clone, Copy)]
 pub struct Bounds {
     pub length: Variable,
@@ -57,10 +55,13 @@ pub struct Frame<'image> {
     pub position: usize,
     /// For each instruction that is jumped to.
     pub blocks: Vec<Option<Block>>,
-    /// Whether each instruction begins a loop or a handler.
-    pub is_reached_from_later: Vec<bool>,
-    /// The parameters that never change.
-    pub lent: HashMap<Register, Value>,
+    /// The proof that `self` is usable.
+    pub self_proof: Value,
+    /// Where in memory each register of a wide value lives. The others are variables.
+    pub homes: HashMap<Register, Slots>,
+    pub variable_count: usize,
+    /// What each register with a delegate probably calls.
+    pub guesses: HashMap<Register, Guess<'image>>,
     /// Where faults go, by their handler. Each block takes the fault's position.
     pub unwinders: Vec<(Option<Label>, Block)>,
     pub bounds: HashMap<Register, Bounds>,
@@ -72,7 +73,7 @@ pub struct Frame<'image> {
 
 impl<'image> Frame<'image> {
     pub fn new(
-        builder: &mut FunctionBuilder<'_>,
+        builder: &mut Builder,
         registry: &Registry,
         function: &'image Function,
         depth: Value,
@@ -82,12 +83,11 @@ impl<'image> Frame<'image> {
         let instructions = &code.bytecode.instructions;
         let mut blocks = vec![None; instructions.len()];
         let mut mark = |target: Label| {
-            _ = blocks[target.index()].get_or_insert_with(|| builder.create_block())
+            _ = blocks[target.index()].get_or_insert_with(|| builder.graph.add_block(false))
         };
-        let mut is_reached_from_later = vec![false; instructions.len()];
+
         for handler in &code.bytecode.handlers {
             mark(handler.target);
-            is_reached_from_later[handler.target.index()] = true;
         }
         // Walked backwards, so that a loop's start is known before its body is seen.
         let mut loop_start = usize::MAX;
@@ -102,7 +102,6 @@ impl<'image> Frame<'image> {
                     mark(target);
                     if target.index() <= position {
                         loop_start = loop_start.min(target.index());
-                        is_reached_from_later[target.index()] = true;
                     }
                 }
             });
@@ -110,24 +109,23 @@ impl<'image> Frame<'image> {
                 (instruction, &code.links[position])
                 && let PlaceRoot::Register(array) = path.root
                 && position >= loop_start
-                && path.is_plain()
-                && !path.hops.is_empty()
+                && matches!(path.hops.first(), Some((Hop::Element { .. }, _)))
             {
                 indexed.push((array, matches!(instruction, Instruction::Store { .. })));
             }
         }
-        let mut bounds = HashMap::new();
+        let mut bounds = HashMap::default();
         for (array, is_written) in indexed {
             let entry = bounds
                 .entry(array)
-                .or_insert_with(|| Bounds { length: builder.declare_var(I64), writable: None });
+                .or_insert_with(|| Bounds { length: builder.declare(I64), writable: None });
             // The collector may take a count of an array of objects at any allocation.
             if is_written && !code.kinds[array.index()].is_traced() {
-                entry.writable.get_or_insert_with(|| builder.declare_var(I64));
+                entry.writable.get_or_insert_with(|| builder.declare(I64));
             }
         }
         let variables =
-            code.kinds.iter().map(|kind| builder.declare_var(machine_type(*kind))).collect();
+            code.kinds.iter().map(|kind| builder.declare(machine_type(*kind))).collect();
         Self {
             function,
             code,
@@ -136,8 +134,10 @@ impl<'image> Frame<'image> {
             depth,
             position: 0,
             blocks,
-            is_reached_from_later,
-            lent: HashMap::new(),
+            self_proof: builder.graph.flag(true),
+            homes: HashMap::default(),
+            variable_count: code.kinds.len(),
+            guesses: HashMap::default(),
             unwinders: Vec::new(),
             bounds,
             ready_slots: None,
@@ -149,6 +149,10 @@ impl<'image> Frame<'image> {
         self.blocks[target.index()].expect("every jump's target has a block")
     }
 
+    pub fn home(&self, register: Register) -> Option<Slots> {
+        self.homes.get(&register).copied()
+    }
+
     pub fn variable(&self, register: Register) -> Variable {
         self.variables[register.index()]
     }
@@ -158,7 +162,7 @@ impl<'image> Frame<'image> {
     }
 }
 
-impl<'image> Translator<'_, 'image, '_> {
+impl<'image> Translator<'_, 'image> {
     pub(super) fn frame(&self) -> &Frame<'image> {
         &self.frames[self.frames.len() - 1]
     }
@@ -171,16 +175,37 @@ impl<'image> Translator<'_, 'image, '_> {
         self.frame().code.kinds[register.index()]
     }
 
+    pub(super) fn type_of(&self, register: Register) -> &'image Type {
+        &self.frame().code.bytecode.registers[register.index()]
+    }
+
     pub(super) fn get(&mut self, register: Register) -> Value {
-        let lent = self.frame().lent.get(&register).copied();
-        let value = lent.unwrap_or_else(|| self.builder.use_var(self.frame().variable(register)));
-        self.builder.func.dfg.resolve_aliases(value)
+        match self.frame().home(register) {
+            Some(Slots { region, base, offset }) => {
+                self.load(region, machine_type(self.kind(register)), base, offset)
+            }
+            None => self.builder.read(self.frame().variable(register)),
+        }
+    }
+
+    /// The values of so many registers.
+    pub(super) fn get_all(&mut self, first: Register, width: usize) -> Vec<Value> {
+        (0..width).map(|slot| self.get(first.plus(slot))).collect()
     }
 
     /// Gives a register a value, without releasing what it held.
     pub(super) fn set(&mut self, register: Register, value: Value) {
-        self.builder.def_var(self.frame().variable(register), value);
+        match self.frame().home(register) {
+            Some(Slots { region, base, offset }) => self.store(region, value, base, offset),
+            None => self.builder.write(self.frame().variable(register), value),
+        }
         self.refresh_bounds(register);
+    }
+
+    /// Gives a register a bool from a flag.
+    pub(super) fn set_flag(&mut self, register: Register, flag: Value) {
+        let value = self.builder.uextend(I64, flag);
+        self.set(register, value);
     }
 
     /// Moves the value out of a register, and leaves a counted one zero.
@@ -195,14 +220,31 @@ impl<'image> Translator<'_, 'image, '_> {
 
     /// Gives a register a value that brings its own count, and releases what it may have held.
     pub(super) fn assign(&mut self, register: Register, value: Value) {
-        let frame = self.frame();
-        let kind = self.kind(register);
-        let old = (kind.is_counted() && frame.flow.may_hold(frame.position, register))
-            .then(|| self.get(register));
-        if let Some(old) = old {
-            self.release(old);
+        if self.may_hold(register) {
+            let old = self.get(register);
+            self.release(register, old);
         }
         self.set(register, value);
+    }
+
+    /// Whether a register may have a count of its own before the current instruction.
+    pub(super) fn may_hold(&self, register: Register) -> bool {
+        self.kind(register).is_counted()
+            && self.frame().flow.may_hold(self.frame().position, register)
+    }
+
+    pub(super) fn assign_all(&mut self, first: Register, values: &[Value]) {
+        for (slot, value) in values.iter().enumerate() {
+            self.assign(first.plus(slot), *value);
+        }
+    }
+
+    /// The same for values that are only lent.
+    pub(super) fn copy_to(&mut self, first: Register, values: &[Value]) {
+        for (slot, value) in values.iter().enumerate() {
+            self.retain(first.plus(slot), *value);
+        }
+        self.assign_all(first, values);
     }
 
     pub(super) fn refresh_bounds(&mut self, array: Register) {
@@ -212,15 +254,15 @@ impl<'image> Translator<'_, 'image, '_> {
             return;
         };
         let cell = self.get(array);
-        let cell = self.cell_or_empty(cell);
-        let length = self.load(Region::Length, I64, cell, abi::CELL_LENGTH);
-        self.builder.def_var(length_variable, length);
+        let family = self.family(array);
+        let length = self.length_of(family, cell);
+        self.builder.write(length_variable, length);
         if let Some(writable) = writable {
-            let count = self.load(Region::Count, I64, cell, abi::CELL_COUNT);
+            let count = self.header(Region::Count(family), cell, abi::CELL_COUNT);
             let is_unshared = self.compare(IntCC::Equal, count, 1);
             let zero = self.int(0);
-            let limit = self.builder.ins().select(is_unshared, length, zero);
-            self.builder.def_var(writable, limit);
+            let limit = self.builder.select(is_unshared, length, zero);
+            self.builder.write(writable, limit);
         }
     }
 

@@ -5,11 +5,11 @@
 
 use bpvm_model::bytecode::{GeometryOperation, Register};
 use cranelift_codegen::ir::condcodes::FloatCC;
-use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::Translator;
+use crate::ir::{Check, Value};
 
-impl Translator<'_, '_, '_> {
+impl Translator<'_, '_> {
     pub(super) fn geometry(
         &mut self,
         operation: GeometryOperation,
@@ -20,9 +20,9 @@ impl Translator<'_, '_, '_> {
         let [left, right]: [Vec<_>; 2] =
             operands.map(|first| (0..width).map(|axis| self.get(first.plus(axis))).collect());
         let mut turn = |from: usize, to: usize| {
-            let forth = self.builder.ins().fmul(left[from], right[to]);
-            let back = self.builder.ins().fmul(right[from], left[to]);
-            self.builder.ins().fsub(forth, back)
+            let forth = self.builder.fmul(left[from], right[to]);
+            let back = self.builder.fmul(right[from], left[to]);
+            self.builder.fsub(forth, back)
         };
         let values = match operation {
             GeometryOperation::Cross if width == 2 => vec![turn(0, 1)],
@@ -32,7 +32,7 @@ impl Translator<'_, '_, '_> {
             GeometryOperation::Distance => {
                 let axes = left.iter().zip(&right);
                 let difference: Vec<_> =
-                    axes.map(|(left, right)| self.builder.ins().fsub(*left, *right)).collect();
+                    axes.map(|(left, right)| self.builder.fsub(*left, *right)).collect();
                 vec![self.magnitude(&difference)]
             }
             GeometryOperation::Normalize => return self.normalize(&left, result),
@@ -43,32 +43,34 @@ impl Translator<'_, '_, '_> {
     }
 
     fn dot(&mut self, left: &[Value], right: &[Value]) -> Value {
-        let first = self.builder.ins().fmul(left[0], right[0]);
+        let first = self.builder.fmul(left[0], right[0]);
         left.iter().zip(right).skip(1).fold(first, |sum, (left, right)| {
-            let product = self.builder.ins().fmul(*left, *right);
-            self.builder.ins().fadd(sum, product)
+            let product = self.builder.fmul(*left, *right);
+            self.builder.fadd(sum, product)
         })
     }
 
     fn magnitude(&mut self, vector: &[Value]) -> Value {
         let square = self.dot(vector, vector);
-        self.builder.ins().sqrt(square)
+        self.builder.sqrt(square)
     }
 
     fn normalize(&mut self, vector: &[Value], result: Register) {
         let (least, most) = GeometryOperation::PLAIN_SQUARES.into_inner();
         self.fast_path(true, |it, slow| {
-            let square = it.dot(vector, vector);
-            for (order, bound) in
-                [(FloatCC::UnorderedOrLessThan, least), (FloatCC::GreaterThan, most)]
-            {
-                let bound = it.builder.ins().f64const(bound);
-                let is_extreme = it.builder.ins().fcmp(order, square, bound);
-                it.give_up_if(is_extreme, slow);
+            // It tests the length, with a margin, so that a later use of that need not take the root again.
+            let length = it.magnitude(vector);
+            for (order, bound) in [
+                (FloatCC::UnorderedOrLessThan, least.sqrt() * 2.0),
+                (FloatCC::GreaterThan, most.sqrt() / 2.0),
+            ] {
+                let bound = it.builder.float(bound);
+                let is_extreme = it.builder.fcmp(order, length, bound);
+                it.give_up_if(Check::Other, is_extreme, slow);
             }
-            let length = it.builder.ins().sqrt(square);
+
             for (axis, value) in vector.iter().enumerate() {
-                let value = it.builder.ins().fdiv(*value, length);
+                let value = it.builder.fdiv(*value, length);
                 it.set(result.plus(axis), value);
             }
         });

@@ -3,18 +3,15 @@
 //! The arguments go in the processor's registers, and only so much of the VM is put in order as the
 //! native can reach.
 
-use bpvm_model::bytecode::Register;
 use bpvm_model::types::Type;
 use bpvm_vm::exec::abi;
 use bpvm_vm::image::{CallSite, Function, Reach};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I64};
-use cranelift_codegen::ir::{
-    InstBuilder, InstructionData, StackSlot, StackSlotData, StackSlotKind, Value,
-};
 
 use super::Translator;
-use super::memory::Region;
+use super::memory::{Room, Slots};
+use crate::ir::{Check, Effects, Region, Value};
 use crate::shape::machine_type;
 use crate::stubs::offset_of_slot;
 
@@ -39,14 +36,30 @@ impl<'image> DirectNative<'image> {
         })
     }
 
+    /// One that is given no objects and not the runtime can change nothing that scripts read.
+    fn effects(self) -> Effects {
+        let Function { inputs, written, .. } = self.function;
+        if !written.is_empty() || self.function.is_latent() {
+            Effects::ALL
+        } else if self.reach == Reach::Runtime || inputs.iter().any(|kind| kind.is_traced()) {
+            Effects::SCRIPT
+        } else if self.reach == Reach::Heap {
+            Effects::COLLECTS
+        } else if inputs.iter().any(|kind| kind.is_counted()) {
+            Effects::COUNTS
+        } else {
+            Effects::NONE
+        }
+    }
+
     fn gives_struct(self) -> bool {
         matches!(self.function.definition.result, Some(Type::Struct(_)))
     }
 }
 
-impl Translator<'_, '_, '_> {
+impl Translator<'_, '_> {
     pub(super) fn call_native(&mut self, native: DirectNative<'_>, site: &CallSite) {
-        self.count_step();
+        self.count_steps(1);
         let arguments = self.pass_to_native(native.function, site);
         if native.reach >= Reach::Steps {
             self.save_fuel();
@@ -61,11 +74,11 @@ impl Translator<'_, '_, '_> {
         };
         self.take_back_from_native(native.function, site);
 
-        let may_have_faulted = match self.builder.func.dfg.value_type(given) {
-            F64 => self.builder.ins().fcmp(FloatCC::Unordered, given, given),
+        let may_have_faulted = match self.builder.graph[given].ty {
+            F64 => self.builder.fcmp(FloatCC::Unordered, given, given),
             _ => self.compare(IntCC::Equal, given, abi::NATIVE_FAULTED),
         };
-        self.when(may_have_faulted, true, |it| {
+        self.when(Some(Check::Other), may_have_faulted, |it| {
             if native.reach == Reach::Nothing {
                 it.save_fuel();
             }
@@ -84,7 +97,7 @@ impl Translator<'_, '_, '_> {
                 given
             });
         }
-        self.assign_results(site.result, &outputs);
+        self.assign_all(site.result, &outputs);
     }
 
     /// The arguments of the direct entry, after the machine.
@@ -96,12 +109,8 @@ impl Translator<'_, '_, '_> {
             let registers = &site.arguments[first..first + width];
             if is_written_back || matches!(ty, Type::Struct(_)) {
                 let address = self.room_for_argument(first, width);
-                for (slot, register) in registers.iter().enumerate() {
-                    let value = self.get(*register);
-                    let value = self.as_bits_if_constant(value);
-                    self.store(Region::Frame, value, address, offset_of_slot(slot));
-                }
-                arguments.push(address);
+                self.store_registers(registers, address);
+                arguments.push(self.add(address.base, address.offset.into()));
             } else {
                 arguments.push(self.get(registers[0]));
             }
@@ -114,26 +123,9 @@ impl Translator<'_, '_, '_> {
         arguments
     }
 
-    /// A constant float is stored more quickly as an int.
-    fn as_bits_if_constant(&mut self, value: Value) -> Value {
-        let graph = &self.builder.func.dfg;
-        match graph.value_def(value).inst().map(|made| graph.insts[made]) {
-            Some(InstructionData::UnaryIeee64 { imm, .. }) => self.int(imm.bits() as i64),
-            _ => value,
-        }
-    }
-
-    fn room_for_argument(&mut self, first: usize, width: usize) -> Value {
-        let room: StackSlot = *self.native_arguments.get_or_insert_with(|| {
-            self.builder.create_sized_stack_slot(StackSlotData::new(
-                StackSlotKind::ExplicitSlot,
-                0,
-                3,
-            ))
-        });
-        let size = &mut self.builder.func.sized_stack_slots[room].size;
-        *size = (*size).max(offset_of_slot(first + width) as u32);
-        self.builder.ins().stack_addr(I64, room, offset_of_slot(first))
+    fn room_for_argument(&mut self, first: usize, width: usize) -> Slots {
+        let base = self.room(Room::Arguments, offset_of_slot(first + width));
+        Slots { region: Region::Frame, base, offset: offset_of_slot(first) }
     }
 
     pub(super) fn enter_native(
@@ -154,29 +146,29 @@ impl Translator<'_, '_, '_> {
             [kind] if !native.gives_struct() => machine_type(kind),
             _ => I64,
         };
-        self.call_address(native.entry, &arguments, result)
+        self.call_address(
+            (&native.function.name, native.entry),
+            native.effects(),
+            &arguments,
+            result,
+        )
     }
 
     /// `ref` and `out` arguments come back even after a fault.
     pub(super) fn take_back_from_native(&mut self, function: &Function, site: &CallSite) {
         for input in &function.written {
-            let register: Register = site.arguments[*input];
-            let address = self.room_for_argument(*input, 1);
-            let value = self.load(Region::Frame, machine_type(self.kind(register)), address, 0);
-            self.set(register, value);
+            let room = self.room_for_argument(*input, 1);
+            self.load_registers(&[site.arguments[*input]], room);
         }
     }
 
     /// The fuel must be in the machine.
     pub(super) fn fault_if_native_has(&mut self, function: &Function) {
         let pending = self.machine_field(abi::MACHINE_PENDING);
-        let faulted = self.cold_block();
-        let next = self.next_block();
-        self.builder.ins().brif(pending, faulted, &[], next, &[]);
-        self.go_on_in(faulted);
-        let trace = [self.address_of(function), self.int(0)];
-        self.call_helper(abi::trace, trace);
-        self.fault();
-        self.go_on_in(next);
+        self.divert_if(Some(Check::Other), pending, |it| {
+            let trace = [it.address_of(function), it.int(0)];
+            it.call_helper("trace", abi::trace, Effects::NONE, trace);
+            it.fault();
+        });
     }
 }

@@ -6,21 +6,20 @@
 use bpvm_model::bytecode::{PlaceRoot, Register};
 use bpvm_vm::exec::abi;
 use bpvm_vm::image::{Hop, HostScalar, Path, PathEnd};
+use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
-use cranelift_codegen::ir::{InstBuilder, Type, Value};
 
 use super::Translator;
-use super::memory::Region;
+use super::memory::Slots;
 use super::shared::Slow;
-use crate::shape::machine_type;
-use crate::stubs::offset_of_slot;
+use crate::ir::{Check, Effects, Family, Region, Value};
 
 /// Where a walk along a path has got to.
 #[derive(Clone, Copy)]
 pub(super) enum At {
     Register(Register),
-    Memory { region: Region, base: Value, offset: i32 },
+    Memory(Slots),
 }
 
 /// A host scalar's type in memory, and whether it is signed.
@@ -39,179 +38,209 @@ fn stored_as(scalar: HostScalar) -> (Type, bool) {
     }
 }
 
-impl Translator<'_, '_, '_> {
-    /// The object in a register, once it is known to be neither `none` nor gone.
-    pub(super) fn usable_object(&mut self, register: Register, slow: &mut Slow) -> Value {
-        let object = self.get(register);
+impl Translator<'_, '_> {
+    /// Faults unless the object in a register is neither `none` nor gone, and gives the proof that it is.
+    pub(super) fn check_object(&mut self, register: Register) -> Value {
         // The call has checked `self`.
-        let is_self = register.index() == 0 && self.frame().function.is_method();
-        if !is_self && self.usable.insert(object) {
-            let is_none = self.compare(IntCC::Equal, object, 0);
-            self.give_up_if(is_none, slow);
-            let state = self.load(Region::Runtime, I8, object, abi::OBJECT_STATE);
-            let is_dead = self.compare(IntCC::Equal, state, abi::STATE_DEAD.into());
-            self.give_up_if(is_dead, slow);
+        if register.index() == 0 && self.frame().function.is_method() {
+            return self.frame().self_proof;
         }
-        object
+        let object = self.get(register);
+        let unusable = self.cold_block();
+        let always = self.always();
+        let is_none = self.compare(IntCC::Equal, object, 0);
+        let proof = self.prove(Check::Object, is_none, always, unusable);
+        let is_gone = self.is_gone(object, proof);
+        let proof = self.prove(Check::Object, is_gone, proof, unusable);
+        // This is the commonest slow path, and so has a helper that needs no frame.
+        let usable = self.builder.current();
+        self.builder.switch_to(unusable);
+        self.save_fuel();
+        let instruction =
+            self.address_of(&self.frame().code.bytecode.instructions[self.frame().position]);
+        self.call_helper("refuse_object", abi::refuse_object, Effects::NONE, [instruction, object]);
+        self.fault();
+        self.builder.switch_to(usable);
+        proof
     }
 
-    pub(super) fn indexed(&mut self, base: Value, index: Value, stride: usize) -> Value {
-        let stride = self.int(stride as i64);
-        let distance = self.builder.ins().imul(index, stride);
-        self.builder.ins().iadd(base, distance)
+    pub(super) fn is_gone(&mut self, object: Value, proof: Value) -> Value {
+        let state = self.load_after(proof, Region::Fixed, I8, object, abi::OBJECT_STATE);
+        self.compare(IntCC::Equal, state, abi::STATE_DEAD.into())
     }
 
-    pub(super) fn cell_at(&mut self, at: At) -> Value {
+    pub(super) fn cell_at(&mut self, at: At, slow: &Slow) -> Value {
         match at {
             At::Register(register) => self.get(register),
-            At::Memory { region, base, offset } => self.load(region, I64, base, offset),
+            At::Memory(Slots { region, base, offset }) => {
+                self.load_after(slow.proof, region, I64, base, offset)
+            }
         }
     }
 
-    /// The length of an array that is there, and that is unshared if it `changes`.
-    pub(super) fn checked_length(&mut self, cell: Value, changes: bool, slow: &mut Slow) -> Value {
-        let is_empty = self.compare(IntCC::Equal, cell, 0);
-        self.give_up_if(is_empty, slow);
-        if changes {
-            let count = self.load(Region::Count, I64, cell, abi::CELL_COUNT);
-            let is_shared = self.compare(IntCC::NotEqual, count, 1);
-            self.give_up_if(is_shared, slow);
+    /// Puts a cell in the place of one that has passed its count on to it.
+    pub(super) fn put_cell(&mut self, at: At, cell: Value) {
+        match at {
+            At::Register(register) => self.set(register, cell),
+            At::Memory(Slots { region, base, offset }) => self.store(region, cell, base, offset),
         }
-        self.load(Region::Length, I64, cell, abi::CELL_LENGTH)
     }
 
-    /// The address of a key's value in a map or set that is there, or zero.
-    pub(super) fn find_value(
+    /// Whether a container is shared, or zero.
+    pub(super) fn is_shared(&mut self, family: Family, cell: Value) -> Value {
+        let count = self.header(Region::Count(family), cell, abi::CELL_COUNT);
+        self.compare(IntCC::NotEqual, count, 1)
+    }
+
+    /// That is no fault: the slow path copies it.
+    pub(super) fn check_unshared(&mut self, family: Family, cell: Value, slow: &mut Slow) {
+        let is_shared = self.is_shared(family, cell);
+        self.give_up_if(Check::Cell, is_shared, slow);
+        slow.can_recover = true;
+    }
+
+    /// Builds a fast path that walks the first `hops` of a path, and then does `work` where it has got to.
+    /// The object is checked apart, so that this stays known after a slow path that recovers.
+    pub(super) fn along(
         &mut self,
-        table: Value,
-        key: Register,
+        path: &Path,
+        hops: usize,
         changes: bool,
-        slow: &mut Slow,
-    ) -> Value {
-        self.checked_length(table, changes, slow);
-        let arguments = [self.machine(), table, self.get(key)];
-        if self.kind(key).is_counted() {
-            let text = self.cell_or_empty(arguments[2]);
-            let per_step = self.int(abi::TEXT_BYTES_PER_STEP as i64);
-            let bytes = self.load(Region::Length, I64, text, abi::CELL_LENGTH);
-            let steps = self.builder.ins().udiv(bytes, per_step);
-            self.charge(steps, slow);
-        }
-        self.call_address(abi::find_value as *const (), &arguments, I64)
-    }
-
-    pub(super) fn walk(&mut self, path: &Path, changes: bool, slow: &mut Slow) -> At {
-        let mut at = match path.root {
-            PlaceRoot::Register(register) => At::Register(register),
+        work: impl FnOnce(&mut Self, At, &mut Slow),
+    ) {
+        let (mut at, proof) = match path.root {
+            PlaceRoot::Register(register) => (At::Register(register), self.always()),
             PlaceRoot::Property(object, _) => {
-                let object = self.usable_object(object, slow);
+                let proof = self.check_object(object);
+                let object = self.get(object);
                 if changes && path.needs_barrier {
-                    let machine = self.machine();
-                    let has_barrier =
-                        self.load(Region::Machine, I8, machine, abi::MACHINE_HAS_BARRIER);
-                    self.when(has_barrier, true, |it| {
-                        it.call_helper(abi::barrier, [object, object])
-                    });
+                    self.barrier(object);
                 }
-                At::Memory { region: Region::Fields, base: object, offset: path.offset }
+                (
+                    At::Memory(Slots { region: Region::Fields, base: object, offset: path.offset }),
+                    proof,
+                )
             }
         };
-        for (hop, offset) in &path.hops {
-            let (index, stride) = match *hop {
-                Hop::Element { index, stride } => (index, stride),
-                Hop::Entry(key, ..) => {
-                    let table = self.cell_at(at);
-                    let base = self.find_value(table, key, changes, slow);
-                    let is_missing = self.compare(IntCC::Equal, base, 0);
-                    self.give_up_if(is_missing, slow);
-                    at = At::Memory { region: Region::Elements, base, offset: *offset };
-                    continue;
+        self.fast_path(false, |it, slow| {
+            slow.proof = proof;
+            for (hop, offset) in &path.hops[..hops] {
+                let slots = it.hop(at, hop, changes, slow);
+                at = At::Memory(Slots { offset: slots.offset + offset, ..slots });
+            }
+            work(it, at, slow)
+        });
+    }
+
+    fn barrier(&mut self, object: Value) {
+        let machine = self.machine();
+        let proof = self.always();
+        let is_needed =
+            self.load_after(proof, Region::Barrier, I8, machine, abi::MACHINE_HAS_BARRIER);
+        self.when(Some(Check::Other), is_needed, |it| {
+            it.call_helper("barrier", abi::barrier, Effects::COUNTS, [object, object])
+        });
+    }
+
+    fn hop(&mut self, at: At, hop: &Hop, changes: bool, slow: &mut Slow) -> Slots {
+        let cell = self.cell_at(at, slow);
+        match hop {
+            Hop::Element { index, stride, layout } => {
+                let family = self.family_of(layout);
+                let bounds = if let At::Register(array) = at {
+                    self.frame().bounds.get(&array)
+                } else {
+                    None
+                };
+                let length = match bounds
+                    .and_then(|bounds| if changes { bounds.writable } else { Some(bounds.length) })
+                {
+                    Some(known) => {
+                        slow.can_recover |= changes;
+                        self.builder.read(known)
+                    }
+                    None => {
+                        if changes {
+                            self.check_unshared(family, cell, slow);
+                        }
+                        self.length_of(family, cell)
+                    }
+                };
+                let index = self.checked_index(*index, length, slow);
+                Slots {
+                    region: Region::Elements(family),
+                    base: self.indexed(cell, index, *stride),
+                    offset: abi::CELL_ELEMENTS,
                 }
-                _ => unreachable!("the host's containers are left to shared code"),
-            };
-            let cell = self.cell_at(at);
-            let index = self.get(index);
-            let bounds = if let At::Register(array) = at {
-                self.frame().bounds.get(&array).copied()
-            } else {
-                None
-            };
-            let length = match bounds
-                .and_then(|bounds| if changes { bounds.writable } else { Some(bounds.length) })
-            {
-                Some(known) => self.builder.use_var(known),
-                None => self.checked_length(cell, changes, slow),
-            };
-            let is_outside =
-                self.builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, index, length);
-            self.give_up_if(is_outside, slow);
-            at = At::Memory {
-                region: Region::Elements,
-                base: self.indexed(cell, index, stride),
-                offset: abi::CELL_ELEMENTS + offset,
-            };
+            }
+            Hop::Entry(key, _, layout) => {
+                let value = self.find(cell, layout, *key, changes, slow);
+                self.give_up_if_zero(Check::Bounds, value.base, slow);
+                value
+            }
+            _ => unreachable!("the host's containers are left to shared code"),
         }
-        at
+    }
+
+    pub(super) fn checked_index(
+        &mut self,
+        index: Register,
+        length: Value,
+        slow: &mut Slow,
+    ) -> Value {
+        let index = self.get(index);
+        let is_outside = self.builder.icmp(IntCC::UnsignedGreaterThanOrEqual, index, length);
+        self.give_up_if(Check::Bounds, is_outside, slow);
+        index
     }
 
     pub(super) fn load_place(&mut self, path: &Path, result: Register) {
-        self.fast_path(false, |it, slow| {
-            let values: Vec<_> = match (it.walk(path, false, slow), &path.end) {
+        self.along(path, path.hops.len(), false, |it, at, slow| {
+            let values: Vec<_> = match (at, &path.end) {
                 (At::Register(source), _) => vec![it.get(source)],
-                (At::Memory { region, base, offset }, PathEnd::Scalars(scalars)) => {
+                (At::Memory(Slots { region, base, offset }), PathEnd::Scalars(scalars)) => {
                     let widened = scalars.iter().map(|(inner, scalar)| {
-                        let value = it.load(region, stored_as(*scalar).0, base, offset + inner);
+                        let value = it.load_after(
+                            slow.proof,
+                            region,
+                            stored_as(*scalar).0,
+                            base,
+                            offset + inner,
+                        );
                         it.widen(value, *scalar, slow)
                     });
                     widened.collect()
                 }
-                (At::Memory { region, base, offset }, _) => {
-                    let slots = path.kinds.iter().enumerate();
-                    slots
-                        .map(|(slot, kind)| {
-                            it.load(
-                                region,
-                                machine_type(*kind),
-                                base,
-                                offset + offset_of_slot(slot),
-                            )
-                        })
-                        .collect()
-                }
+                (At::Memory(slots), _) => it.load_slots(slow.proof, slots, &path.kinds),
             };
-            for (kind, value) in path.kinds.iter().zip(&values) {
-                it.retain(*kind, *value);
-            }
-            for (slot, value) in values.into_iter().enumerate() {
-                it.assign(result.plus(slot), value);
-            }
+            it.copy_to(result, &values);
         });
     }
 
     fn widen(&mut self, value: Value, scalar: HostScalar, slow: &mut Slow) -> Value {
         match stored_as(scalar) {
             (F64, _) | (I64, true) => value,
-            (F32, _) => self.builder.ins().fpromote(F64, value),
+            (F32, _) => self.builder.fpromote(F64, value),
             (I64, false) => {
                 let is_too_large = self.compare(IntCC::SignedLessThan, value, 0);
-                self.give_up_if(is_too_large, slow);
+                self.give_up_without_proof(is_too_large, slow);
                 value
             }
-            (_, true) => self.builder.ins().sextend(I64, value),
-            (_, false) => self.builder.ins().uextend(I64, value),
+            (_, true) => self.builder.sextend(I64, value),
+            (_, false) => self.builder.uextend(I64, value),
         }
     }
 
     fn narrow(&mut self, value: Value, scalar: HostScalar, slow: &mut Slow) -> Value {
         match stored_as(scalar).0 {
             _ if scalar == HostScalar::Bool => self.compare(IntCC::NotEqual, value, 0),
-            F32 => self.builder.ins().fdemote(F32, value),
+            F32 => self.builder.fdemote(F32, value),
             F64 | I64 => self.widen(value, scalar, slow),
             narrower => {
-                let narrowed = self.builder.ins().ireduce(narrower, value);
+                let narrowed = self.builder.ireduce(narrower, value);
                 let widened = self.widen(narrowed, scalar, slow);
-                let has_changed = self.builder.ins().icmp(IntCC::NotEqual, widened, value);
-                self.give_up_if(has_changed, slow);
+                let has_changed = self.builder.icmp(IntCC::NotEqual, widened, value);
+                self.give_up_without_proof(has_changed, slow);
                 narrowed
             }
         }
@@ -221,11 +250,18 @@ impl Translator<'_, '_, '_> {
         if let (PlaceRoot::Register(_), []) = (path.root, &*path.hops) {
             return self.run_shared();
         }
-        // A shared array is no fault: the slow path copies it.
-        self.fast_path(!path.hops.is_empty(), |it, slow| {
-            let At::Memory { region, base, offset } = it.walk(path, true, slow) else { return };
-            let values: Vec<_> =
-                (0..path.kinds.len()).map(|slot| it.get(first.plus(slot))).collect();
+        let hops = path.hops.len() - usize::from(path.ends_at_key);
+        self.along(path, hops, true, |it, at, slow| {
+            let slots = match (path.hops.get(hops), at) {
+                (Some((Hop::Entry(key, _, layout), _)), _) => {
+                    let table = it.cell_at(at, slow);
+                    it.insert(table, layout, *key, slow).0
+                }
+                (_, At::Memory(slots)) => slots,
+                _ => unreachable!("the place is more than a register"),
+            };
+            let Slots { region, base, offset } = slots;
+            let values = it.get_all(first, path.kinds.len());
             if let PathEnd::Scalars(scalars) = &path.end {
                 let narrowed: Vec<_> = scalars
                     .iter()
@@ -238,27 +274,28 @@ impl Translator<'_, '_, '_> {
                 return;
             }
             for (slot, (kind, value)) in path.kinds.iter().zip(values).enumerate() {
-                let offset = offset + offset_of_slot(slot);
-                it.retain(*kind, value);
+                let offset = slots.plus(slot).offset;
+                it.retain(first.plus(slot), value);
                 let old = kind.is_counted().then(|| it.load(region, I64, base, offset));
                 it.store(region, value, base, offset);
                 if let Some(old) = old {
-                    it.release(old);
+                    it.release(first.plus(slot), old);
                 }
             }
         });
     }
 
     pub(super) fn length(&mut self, path: &Path, result: Register) {
-        self.fast_path(false, |it, slow| {
-            let length = match it.walk(path, false, slow) {
+        let Some(layout) = path.layout() else { return self.run_shared() };
+        self.along(path, path.hops.len(), false, |it, at, slow| {
+            let length = match at {
                 At::Register(array) if let Some(bounds) = it.frame().bounds.get(&array) => {
-                    it.builder.use_var(bounds.length)
+                    it.builder.read(bounds.length)
                 }
                 at => {
-                    let cell = it.cell_at(at);
-                    let cell = it.cell_or_empty(cell);
-                    it.load(Region::Length, I64, cell, abi::CELL_LENGTH)
+                    let cell = it.cell_at(at, slow);
+                    let family = it.family_of(layout);
+                    it.length_of(family, cell)
                 }
             };
             it.set(result, length);

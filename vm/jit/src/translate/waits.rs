@@ -4,13 +4,13 @@
 use bpvm_model::bytecode::{Instruction, Label, Register};
 use bpvm_vm::exec::abi;
 use bpvm_vm::image::{CallSite, Link, SavedRegisters};
-use cranelift_codegen::ir::Value;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 
 use super::Translator;
-use super::memory::Region;
 use super::natives::DirectNative;
+use super::shared::external;
+use crate::ir::{Check, Effects, Region, Value};
 use crate::shape::machine_type;
 use crate::stubs::offset_of_slot;
 
@@ -24,7 +24,7 @@ struct Sleep<'image> {
     next: Label,
 }
 
-impl<'image> Translator<'_, 'image, '_> {
+impl<'image> Translator<'_, 'image> {
     pub(super) fn resume(&mut self, task: Register, wait: Register) {
         let fields =
             [abi::MACHINE_RESUMING_FRAME, abi::MACHINE_RESUMING_WAIT, abi::MACHINE_RESUMING_SLOTS];
@@ -35,8 +35,8 @@ impl<'image> Translator<'_, 'image, '_> {
         }
         self.set(task, frame);
         self.set(wait, number);
-        let ready_slots = self.builder.declare_var(I64);
-        self.builder.def_var(ready_slots, slots);
+        let ready_slots = self.builder.declare(I64);
+        self.builder.write(ready_slots, slots);
         self.frame_mut().ready_slots = Some(ready_slots);
     }
 
@@ -51,22 +51,21 @@ impl<'image> Translator<'_, 'image, '_> {
     fn forget_ready_slots(&mut self) {
         if let Some(ready_slots) = self.frame().ready_slots {
             let zero = self.int(0);
-            self.builder.def_var(ready_slots, zero);
+            self.builder.write(ready_slots, zero);
         }
     }
 
     pub(super) fn restore(&mut self, result: Register, saved: &SavedRegisters) {
         let Some(ready_slots) = self.frame().ready_slots else { return self.run_shared() };
-        let slots = self.builder.use_var(ready_slots);
+        let slots = self.builder.read(ready_slots);
         self.forget_ready_slots();
         self.fast_path(true, |it, slow| {
-            let is_unready = it.compare(IntCC::Equal, slots, 0);
-            it.give_up_if(is_unready, slow);
+            it.give_up_if_zero(Check::Other, slots, slow);
             let zero = it.int(0);
             for (register, slot, kind) in &saved.registers {
                 let value =
-                    it.load(Region::Elements, machine_type(*kind), slots, offset_of_slot(*slot));
-                it.store(Region::Elements, zero, slots, offset_of_slot(*slot));
+                    it.load(Region::Slots, machine_type(*kind), slots, offset_of_slot(*slot));
+                it.store(Region::Slots, zero, slots, offset_of_slot(*slot));
                 it.assign(*register, value);
             }
             it.set(result, zero);
@@ -78,18 +77,17 @@ impl<'image> Translator<'_, 'image, '_> {
     pub(super) fn call_latent_native(&mut self, native: DirectNative<'_>, site: &CallSite) {
         let sleep = self.sleep_after_call();
         self.fast_path(true, |it, slow| {
-            let fuel = it.builder.use_var(it.fuel);
+            let fuel = it.builder.read(it.fuel);
             let is_used_up = it.compare(IntCC::SignedLessThanOrEqual, fuel, 0);
-            it.give_up_if(is_used_up, slow);
+            it.give_up_without_proof(is_used_up, slow);
             let mut opening = vec![it.machine(), it.address_of(native.function)];
-            let mut open = abi::open_wait as *const ();
+            let mut open = external!(open_wait);
             if native.function.is_method() {
                 opening.push(it.get(site.arguments[0]));
-                open = abi::open_wait_on as *const ();
+                open = external!(open_wait_on);
             }
-            let wait = it.call_address(open, &opening, I64);
-            let has_failed = it.compare(IntCC::Equal, wait, 0);
-            it.give_up_if(has_failed, slow);
+            let wait = it.call_address(open, Effects::ALL, &opening, I64);
+            it.give_up_if_zero(Check::Other, wait, slow);
 
             let fuel = it.add(fuel, -1);
             it.set_machine_field(abi::MACHINE_FUEL, fuel);
@@ -100,7 +98,9 @@ impl<'image> Translator<'_, 'image, '_> {
             if let Some(sleep) = sleep {
                 it.try_to_fall_asleep(wait, sleep);
             }
-            it.with_roots(|it| it.call_helper(abi::close_wait, [wait, wait]));
+            it.with_roots(|it| {
+                it.call_helper("close_wait", abi::close_wait, Effects::ALL, [wait, wait])
+            });
             it.fault_if_native_has(native.function);
             it.reload_fuel();
         });
@@ -123,20 +123,20 @@ impl<'image> Translator<'_, 'image, '_> {
         let function = self.address_of(self.frame().function);
         let arguments =
             [self.machine(), wait, function, self.get(task), self.int(saved.wait.into())];
-        let slots = self.call_address(abi::fall_asleep as *const (), &arguments, I64);
-        let awake = self.builder.create_block();
+        let slots = self.call_address(external!(fall_asleep), Effects::ALL, &arguments, I64);
+        let awake = self.next_block();
         self.leave_if_zero(slots, awake);
         // `Restore` has left these slots zero.
-        for (register, slot, kind) in &saved.registers {
+        for (register, slot, _) in &saved.registers {
             let value = self.get(*register);
-            self.retain(*kind, value);
-            self.store(Region::Elements, value, slots, offset_of_slot(*slot));
+            self.retain(*register, value);
+            self.store(Region::Slots, value, slots, offset_of_slot(*slot));
         }
         let suspended = self.int(abi::SUSPENDED as i64);
         self.set(result, suspended);
         self.reload_fuel();
         self.jump(next);
-        self.go_on_in(awake);
+        self.builder.switch_to(awake);
     }
 
     pub(super) fn finish(&mut self) {

@@ -210,6 +210,9 @@ impl IndexedText {
     pub fn offset_of(&self, position: usize) -> Option<usize> {
         let (known, offset) = self.index().map_or((0, 0), |index| index.landmark_before(position));
         let rest = &self.as_str()[offset..];
+        if rest.as_bytes().get(..position - known).is_some_and(<[u8]>::is_ascii) {
+            return Some(offset + position - known);
+        }
         let mut boundaries = rest.char_indices().map(|(at, _)| at).chain([rest.len()]);
         boundaries.nth(position - known).map(|at| offset + at)
     }

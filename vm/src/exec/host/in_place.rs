@@ -7,6 +7,7 @@
 //! differ from run to run.
 #![expect(unsafe_code, reason = "the host's values are reached by their offsets")]
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
@@ -14,6 +15,7 @@ use std::marker::PhantomData;
 use bpvm_model::error::{Result, guarded};
 use bpvm_model::from_value::fixed_array;
 use bpvm_model::handle::Obj;
+use bpvm_model::name::{Name, begin_differently, same_name, same_short_bytes};
 use bpvm_model::types::Slot;
 use bpvm_model::value::Value;
 use indexmap::{IndexMap, IndexSet};
@@ -243,6 +245,23 @@ impl<T: Crosses<M>, M> HostList for Crossing<Vec<T>, M> {
     unsafe fn element_at(&self, at: *mut u8, index: usize) -> *mut u8 {
         // SAFETY: `at` points to a `Vec<T>` that nothing borrows, and the index is within it.
         unsafe { (*at.cast::<Vec<T>>()).as_mut_ptr().add(index).cast() }
+    }
+
+    unsafe fn find_text(&self, at: *const u8, text: &str) -> Option<(Option<usize>, usize)> {
+        // SAFETY: `at` points to a `Vec<T>` that nothing changes.
+        let list: &dyn Any = unsafe { &*at.cast::<Vec<T>>() };
+        let (found, length) = if let Some(names) = list.downcast_ref::<Vec<Name>>() {
+            let is_same = |name: &Name| {
+                let [own, other] = [name.as_bytes(), text.as_bytes()];
+                !begin_differently(own, other)
+                    && (same_short_bytes(own, other) == Some(true) || same_name(name, text))
+            };
+            (names.iter().position(is_same), names.len())
+        } else {
+            let strings = list.downcast_ref::<Vec<String>>()?;
+            (strings.iter().position(|string| string == text), strings.len())
+        };
+        Some((found, found.map_or(length, |index| index + 1)))
     }
 }
 

@@ -8,13 +8,18 @@ use bpvm_model::bytecode::{
     Comparison, Condition, ContainerOperation, FloatOperation, GeometryOperation, Instruction,
     IntOperation, Label, Operand, PlaceRoot, Register, UnaryOperation,
 };
-use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind};
+use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind, Type};
 
 use super::steps::OpKind;
-use crate::image::{CallSite, Code, Function, Hop, Link, Linked, Op, Operands, Path, PathEnd};
+use crate::image::{
+    CallSite, CellKind, Code, Function, Hop, Link, Linked, Op, Operands, Path, PathEnd,
+};
 
 /// How many arguments fit into an op. Every frame has room for so many.
 pub(crate) const INLINE_ARGUMENTS: usize = 3;
+
+/// A wider value is worth a call of `memcpy`.
+const WIDEST_BY_SLOTS: usize = 12;
 
 const NONE: Operands = {
     let unused = Register(0);
@@ -56,13 +61,39 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
     use Instruction as I;
     let is_counted = |register: Register| code.kinds[register.index()].is_counted();
     let to = |target: Label| target.0 as i32 - position as i32;
-    let set = |value, constant| {
-        if is_counted(value) { op!(SetCounted, value, constant) } else { op!(Set, value, constant) }
+    let set = |value, constant| match (is_counted(value), constant) {
+        (true, 0) => op!(Release, value),
+        (true, _) => op!(SetCounted, value, constant),
+        (false, _) => op!(Set, value, constant),
     };
     let offset = (code.frame_slots * SLOT_BYTES) as i32;
     match (&code.bytecode.instructions[position], &code.links[position]) {
         (&I::Constant { result, .. }, &Link::Constant(bits)) => set(result, bits),
         (&I::Clear { result }, _) => set(result, 0),
+        (&I::Copy { result: value, source: first }, &Link::Run(width @ 3..)) => {
+            let offset = width as i32;
+            if width > WIDEST_BY_SLOTS {
+                op!(DuplicateWide, value, first, offset)
+            } else {
+                op!(DuplicateRun, value, first, offset)
+            }
+        }
+        (&I::Pay { steps }, _) => op!(Pay, number: steps),
+        (&I::Equal { result: value, left: first, right: second, ty: Type::Name }, _) => {
+            op!(SameName, value, first, second)
+        }
+        (&I::Equal { result: value, left: first, right: second, ty: Type::String }, _) => {
+            op!(SameString, value, first, second)
+        }
+        (&I::Order { result: value, left: first, right: second }, _) => {
+            op!(Order, value, first, second)
+        }
+        (I::Format { .. }, _) => op!(Format, number: position as u32),
+        (I::Collect { items, .. }, Link::Layout(layout))
+            if layout.kind == CellKind::Array && layout.stride > 1 && !items.is_empty() =>
+        {
+            op!(Collect, number: position as u32)
+        }
         (&I::Copy { result: value, source: first }, _) => {
             if is_counted(value) {
                 op!(DuplicateCounted, value, first)
@@ -136,6 +167,12 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
         }
         (&I::Store { value, .. }, Link::Path(path)) if path.is_plain() => {
             store(function, path, value)
+        }
+        (&I::Load { result: value, .. }, Link::Path(path)) if ends_in_slots(path) => {
+            op!(LoadAny, value, constant: address(&**path))
+        }
+        (&I::Store { value, .. }, Link::Path(path)) if ends_in_slots(path) => {
+            op!(StoreAny, value, constant: address(&**path))
         }
         (&I::Length { result: value, .. }, Link::Path(path)) if path.is_plain() => {
             match (path.root, &*path.hops) {
@@ -271,6 +308,10 @@ fn is_own(function: &Function, path: &Path) -> bool {
     function.is_method() && matches!(path.root, PlaceRoot::Property(Register(0), _))
 }
 
+fn ends_in_slots(path: &Path) -> bool {
+    path.is_keyed() && matches!(path.end, PathEnd::Slots)
+}
+
 fn has_counts(kinds: &[SlotKind]) -> bool {
     kinds.iter().any(|kind| kind.is_counted())
 }
@@ -293,10 +334,10 @@ fn load(function: &Function, path: &Path, value: Register) -> Lowered {
             let constant = address(&scalars[0].1);
             op!(GetHostField, value, first, offset, constant)
         }
-        (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride: 1 }, _)], _) => {
+        (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride: 1, .. }, _)], _) => {
             op!(GetPacked, value, first, second, number: 1)
         }
-        (root, &[(Hop::Element { index: second, stride }, inner)], _)
+        (root, &[(Hop::Element { index: second, stride, .. }, inner)], _)
             if is_single && (root == PlaceRoot::Register(first) || is_own(function, path)) =>
         {
             let kind =
@@ -305,10 +346,34 @@ fn load(function: &Function, path: &Path, value: Register) -> Lowered {
             let constant = inner as Slot;
             (kind, Operands { value, first, second, offset, number, constant, ..NONE })
         }
+        (PlaceRoot::Property(..), [], PathEnd::Slots) if width == 1 => {
+            op!(GetCountedField, value, first, offset)
+        }
+        (
+            PlaceRoot::Register(_),
+            &[(Hop::Element { index: second, stride, .. }, inner)],
+            PathEnd::Slots,
+        ) if width == 1 || !has_counts(&path.kinds) => {
+            let kind = if width == 1 { OpKind::GetCountedElement } else { OpKind::GetElements };
+            let number = stride as u32;
+            (
+                kind,
+                Operands {
+                    value,
+                    first,
+                    second,
+                    offset: width as i32,
+                    number,
+                    constant: inner as Slot,
+                    ..NONE
+                },
+            )
+        }
         (.., PathEnd::Slots) if !has_counts(&path.kinds) => {
             op!(Load, value, number: width, constant: address(path))
         }
         (.., PathEnd::Slots) if width == 1 => op!(LoadCounted, value, constant: address(path)),
+        (.., PathEnd::Slots) => op!(LoadAny, value, constant: address(path)),
         _ => SHARED,
     }
 }
@@ -319,7 +384,7 @@ fn store(function: &Function, path: &Path, value: Register) -> Lowered {
     let width = path.kinds.len() as u32;
     let is_single = matches!(path.end, PathEnd::Slots) && width == 1;
     match (path.root, &*path.hops, &path.end) {
-        _ if has_counts(&path.kinds) => SHARED,
+        _ if has_counts(&path.kinds) => op!(StoreAny, value, constant: address(path)),
         (PlaceRoot::Property(..), [], _) if is_single && !path.is_watched => {
             match is_own(function, path) {
                 _ if path.kinds[0] == SlotKind::Object => op!(SetObjectField, value, first, offset),
@@ -334,13 +399,21 @@ fn store(function: &Function, path: &Path, value: Register) -> Lowered {
             let constant = address(&scalars[0].1);
             op!(SetHostField, value, first, offset, constant)
         }
-        (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride: 1 }, _)], _) => {
+        (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride: 1, .. }, _)], _) => {
             op!(SetPacked, value, first, second, number: 1)
         }
-        (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride }, inner)], _)
+        (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride, .. }, inner)], _)
             if is_single =>
         {
             op!(SetElement, value, first, second, number: stride as u32, constant: inner as Slot)
+        }
+        (
+            PlaceRoot::Register(_),
+            &[(Hop::Element { index: second, stride, .. }, inner)],
+            PathEnd::Slots,
+        ) => {
+            let offset = width as i32;
+            op!(SetElements, value, first, second, offset, number: stride as u32, constant: inner as Slot)
         }
         (.., PathEnd::Slots) => op!(Store, value, number: width, constant: address(path)),
         _ => SHARED,
@@ -353,20 +426,39 @@ fn container(
     arguments: &[Register],
     value: Register,
 ) -> Lowered {
-    let is_unpacked = |(stride, _): &(usize, _)| *stride > 1 && path.is_plain();
-    let Some((_, kinds)) = path.element_layout().filter(is_unpacked) else { return SHARED };
-    let number = kinds.len() as u32;
+    use ContainerOperation::{
+        Add, AppendText, Contains, Find, Get, KeyAt, Listener, NextEntry, Pop, Swap, ValueAt,
+    };
     let constant = address(path);
-    match (operation, arguments, path.root, &*path.hops) {
-        (ContainerOperation::Listener, &[second], PlaceRoot::Register(first), []) => {
-            op!(Listener, value, first, second)
+    let is_array = matches!(path.ty, Type::Array(_));
+    let kinds = path.element_layout().filter(|(stride, _)| *stride > 1).map(|(_, kinds)| kinds);
+    let number = kinds.map_or(0, |kinds| kinds.len() as u32);
+    let register = match (path.root, &*path.hops) {
+        (PlaceRoot::Register(first), []) => Some(first),
+        _ => None,
+    };
+    match (operation, arguments, register) {
+        (Contains | Find, &[first], _)
+            if is_array && (path.is_keyed() || path.ends_at_host_text()) =>
+        {
+            op!(Search, value, first, number: (operation == Contains).into(), constant)
         }
-        (ContainerOperation::Swap, &[first, second], ..) => {
+        _ if !path.is_keyed() => SHARED,
+        (Contains, &[first], _) => op!(Has, value, first, constant),
+        (Get, &[first, second], _) => op!(Get, value, first, second, constant),
+        (AppendText, &[first], _) => op!(AppendText, first, constant),
+        (NextEntry, &[second], Some(first)) => op!(NextEntry, value, first, second),
+        (KeyAt, &[second], Some(first)) => op!(KeyAt, value, first, second),
+        (ValueAt, &[second], Some(first)) => op!(ValueAt, value, first, second),
+        (Listener, &[second], Some(first)) => op!(Listener, value, first, second),
+        (Add, &[first], _) if kinds.is_some() => op!(Push, first, constant),
+        _ if !path.is_plain() => SHARED,
+        (Swap, &[first, second], _) if kinds.is_some() => {
             op!(Swap, first, second, number, constant)
         }
-        _ if has_counts(kinds) => SHARED,
-        (ContainerOperation::Add, &[first], ..) => op!(Push, first, number, constant),
-        (ContainerOperation::Pop, ..) => op!(Pop, value, number, constant),
+        (Pop, ..) if kinds.is_some_and(|kinds| !has_counts(kinds)) => {
+            op!(Pop, value, number, constant)
+        }
         _ => SHARED,
     }
 }

@@ -7,7 +7,8 @@
 use std::hint::cold_path;
 
 use bpvm_model::bytecode::{
-    Condition, FloatOperation, GeometryOperation, IntOperation, PlaceRoot, UnaryOperation,
+    Condition, FloatOperation, GeometryOperation, Instruction, IntOperation, PlaceRoot, Register,
+    UnaryOperation,
 };
 use bpvm_model::types::{SLOT_BYTES, Slot};
 
@@ -15,9 +16,13 @@ use super::dispatch::{Cursor, Handler, Pause, Step, Then, pair, single};
 use crate::exec::Machine;
 use crate::exec::call::Callee;
 use crate::exec::frame::Frame;
-use crate::heap::{CellRef, DelegateRef, ObjectRef, copy_slots, length_of, retain};
+use crate::heap::{
+    CellRef, DelegateRef, LONGEST_FREE_TEXT, ObjectRef, TableRef, ValueRef, copy_slots, key_steps,
+    length_of, retain, same_text, text_of,
+};
 use crate::image::{
-    CELL_HEADER_BYTES, CallSite, Divisor, Function, Hop, HostScalar, Linked, LinkedClass, Path,
+    CELL_HEADER_BYTES, CallSite, Divisor, Function, Hop, HostScalar, Link, Linked, LinkedClass,
+    Path,
 };
 
 /// `leading` steps go on at the next op, and begin or end pairs. `trailing` ones only end pairs.
@@ -192,6 +197,7 @@ steps! { |machine, at, frame, op|
         GetElement => frame.set(op.value, *in_array(at, frame.get(op.first), false)?);
         SetElement => *in_array(at, frame.get(op.first), true)? = frame.get(op.value);
         GetOwnElement => frame.set(op.value, *in_array(at, *own(at), false)?);
+        Length => frame.set(op.value, length_of(frame.get(op.first)) as Slot);
     }
 
     trailing {
@@ -242,6 +248,17 @@ steps! { |machine, at, frame, op|
 
     alone {
         Shared => Then::Pause(Pause::Shared);
+        Pay => spend(machine, op.number as usize)?;
+        // It stands for as many copies as it jumps over.
+        DuplicateRun => {
+            copy_slots(frame.at(op.first), frame.at(op.value), op.offset as usize);
+            Then::Jump
+        };
+        DuplicateWide => {
+            frame.at(op.value).copy_from(frame.at(op.first), op.offset as usize);
+            Then::Jump
+        };
+        Release => machine.heap.replace(frame.at(op.value), 0);
         SetCounted => machine.heap.replace(frame.at(op.value), retain(op.constant));
         DuplicateCounted => machine.heap.replace(frame.at(op.value), retain(frame.get(op.first)));
 
@@ -324,7 +341,55 @@ steps! { |machine, at, frame, op|
         GetPacked =>
             frame.set(op.value, (*in_array(at, frame.get(op.first), false)?.cast::<u8>()).into());
         SetPacked => *in_array(at, frame.get(op.first), true)?.cast() = frame.get(op.value) as u8;
-        Length => frame.set(op.value, length_of(frame.get(op.first)) as Slot);
+        GetCountedField => {
+            let cell = *usable(frame.get(op.first))?.at(op.offset);
+            machine.heap.replace(frame.at(op.value), retain(cell))
+        };
+        GetCountedElement => {
+            let cell = *in_array(at, frame.get(op.first), false)?;
+            machine.heap.replace(frame.at(op.value), retain(cell))
+        };
+        // In these two `offset` is the width of a value with no counts.
+        GetElements => {
+            let element = in_array(at, frame.get(op.first), false)?;
+            copy_slots(element, frame.at(op.value), op.offset as usize)
+        };
+        SetElements => {
+            let element = in_array(at, frame.get(op.first), true)?;
+            copy_slots(frame.at(op.value), element, op.offset as usize)
+        };
+        SameName => {
+            let right = short(frame.get(op.second))?;
+            frame.set(op.value, machine.heap.same_name_by_hash(frame.get(op.first), right).into())
+        };
+        SameString => {
+            let [left, right] = [frame.get(op.first), short(frame.get(op.second))?];
+            frame.set(op.value, (left == right || same_text(left, right)).into())
+        };
+        Order => {
+            let [left, right] = [frame.get(op.first), short(frame.get(op.second))?].map(|it| text_of(it));
+            let order = left.bytes().cmp(right.bytes());
+            frame.set(op.value, order as i64 as Slot)
+        };
+        // `first` is a map or a set, and `second` a position in it.
+        NextEntry => {
+            let table = TableRef::from_slot(frame.get(op.first));
+            let next = table.and_then(|table| table.next_entry(frame.get(op.second) as usize));
+            frame.set(op.value, next.map_or(Slot::MAX, |position| position as Slot))
+        };
+        KeyAt => {
+            let table = with_entry(frame.get(op.first), frame.get(op.second))?;
+            let key = table.key_at(frame.get(op.second) as usize);
+            machine.heap.assign(frame.at(op.value), key, table.layout().key())
+        };
+        ValueAt => {
+            let table = with_entry(frame.get(op.first), frame.get(op.second))?;
+            let value = table.value_at(frame.get(op.second) as usize);
+            machine.heap.assign(frame.at(op.value), value, table.layout().value())
+        };
+        // These find their instruction by its position, which is `number`.
+        Format => machine.format_in_place(frame, op.number as usize)?;
+        Collect => machine.collect_in_place(frame, op.number as usize)?;
         Listener => {
             let listeners = array(frame.get(op.first), false)?;
             let listener = DelegateRef::from_slot(*element(listeners, frame.get(op.second), SLOT_BYTES)?);
@@ -349,12 +414,45 @@ steps! { |machine, at, frame, op|
             let place = locate(machine, frame, linked::<Path>(op.constant), false)?;
             frame.set(op.value, length_of(*place) as Slot)
         };
+        LoadAny => {
+            let path = linked::<Path>(op.constant);
+            let place = locate_any(machine, frame, path, path.hops.len(), false)?;
+            machine.heap.assign(frame.at(op.value), place, &path.kinds)
+        };
+        StoreAny => {
+            let path = linked::<Path>(op.constant);
+            let place = locate_for_store(machine, frame, path)?;
+            machine.heap.assign(place, frame.at(op.value), &path.kinds)
+        };
+        Has => {
+            let found = look_up(machine, frame, linked::<Path>(op.constant), op.first)?;
+            frame.set(op.value, found.is_some().into())
+        };
+        // `second` is the default.
+        Get => {
+            let path = linked::<Path>(op.constant);
+            let value = look_up(machine, frame, path, op.first)?.unwrap_or(frame.at(op.second));
+            machine.heap.assign(frame.at(op.value), value, path.layout()?.value())
+        };
+        // `number` is 1 for `Contains`, and 0 for `Find`.
+        Search => {
+            let found = search(machine, frame, linked::<Path>(op.constant), op.first)?;
+            let index = found.map_or(Slot::MAX, |index| index as Slot);
+            frame.set(op.value, if op.number == 1 { found.is_some().into() } else { index })
+        };
+        AppendText => {
+            let path = linked::<Path>(op.constant);
+            let place = locate_any(machine, frame, path, path.hops.len(), true)?;
+            *place = machine.append_quickly(*place, frame.get(op.first))?
+        };
         Push => {
-            let cell = array(*locate(machine, frame, linked::<Path>(op.constant), true)?, true)?;
-            let length = Some(cell.length()).filter(|length| *length < cell.capacity())?;
-            let end = cell.at(CELL_HEADER_BYTES + length * op.number as usize * SLOT_BYTES);
-            copy_slots(frame.at(op.first), end, op.number as usize);
-            cell.set_length(length + 1)
+            let path = linked::<Path>(op.constant);
+            let place = locate_any(machine, frame, path, path.hops.len(), true)?;
+            let cell = match array(*place, true) {
+                Some(cell) if cell.length() < cell.capacity() => cell,
+                _ => grow(machine, place, path)?,
+            };
+            cell.push_slots(frame.at(op.first))
         };
         Pop => {
             let cell = array(*locate(machine, frame, linked::<Path>(op.constant), true)?, true)?;
@@ -402,7 +500,26 @@ unsafe fn locate(machine: &Machine, frame: Frame, path: &Path, changes: bool) ->
     // SAFETY: the frame holds the verified path's operands. Each hop leads to a value of the next
     // hop's type.
     unsafe {
-        let mut address = match path.root {
+        let mut address = root_of(machine, frame, path, changes)?;
+        for (hop, offset) in &path.hops {
+            let Hop::Element { index, stride, .. } = *hop else { return None };
+            let element = element(array(*address, changes)?, frame.get(index), stride)?;
+            address = element.byte_offset(*offset as isize);
+        }
+        Some(address)
+    }
+}
+
+#[inline(always)]
+unsafe fn root_of(
+    machine: &Machine,
+    frame: Frame,
+    path: &Path,
+    changes: bool,
+) -> Option<*mut Slot> {
+    // SAFETY: the frame holds the verified path's root.
+    unsafe {
+        Some(match path.root {
             PlaceRoot::Register(register) => frame.at(register).byte_offset(path.offset as isize),
             PlaceRoot::Property(..)
                 if changes && path.needs_barrier && machine.collector.has_barrier() =>
@@ -410,12 +527,166 @@ unsafe fn locate(machine: &Machine, frame: Frame, path: &Path, changes: bool) ->
                 return None;
             }
             PlaceRoot::Property(object, _) => usable(frame.get(object))?.at(path.offset),
-        };
-        for (hop, offset) in &path.hops {
-            let Hop::Element { index, stride } = *hop else { return None };
-            let element = element(array(*address, changes)?, frame.get(index), stride)?;
-            address = element.byte_offset(*offset as isize);
+        })
+    }
+}
+
+/// The end of a path's first so many hops, which may look up keys in script maps too.
+#[inline(always)]
+unsafe fn locate_any(
+    machine: &Machine,
+    frame: Frame,
+    path: &Path,
+    hops: usize,
+    changes: bool,
+) -> Option<*mut Slot> {
+    // SAFETY: the frame holds the verified path's operands. Each hop leads to a value of the next hop's type.
+    unsafe {
+        let mut address = root_of(machine, frame, path, changes)?;
+        for (hop, offset) in path.hops.get(..hops)? {
+            let cell = array(*address, changes)?;
+            address = match *hop {
+                Hop::Element { index, stride, .. } => element(cell, frame.get(index), stride)?,
+                Hop::Entry(key, ..) => value_of(machine, cell.to_slot(), frame.at(key))??,
+                _ => return None,
+            }
+            .byte_offset(*offset as isize);
         }
         Some(address)
+    }
+}
+
+/// The slots of a key's value, if the table has it. The outer `None` is for a key that costs steps.
+#[inline(never)]
+unsafe fn value_of(machine: &Machine, table: Slot, key: *const Slot) -> Option<Option<*mut Slot>> {
+    // SAFETY: the caller gives a map or a set, and a key for it.
+    unsafe {
+        let Some(table) = TableRef::from_slot(table) else { return Some(None) };
+        (key_steps(table.layout().key(), key) == 0).then(|| machine.heap.find_value(table, key))
+    }
+}
+
+/// The end of a path, with its last key added if that is missing.
+#[inline(always)]
+unsafe fn locate_for_store(machine: &mut Machine, frame: Frame, path: &Path) -> Option<*mut Slot> {
+    // SAFETY: the frame holds the verified path's operands.
+    unsafe {
+        let hops = path.hops.len() - usize::from(path.ends_at_key);
+        let place = locate_any(machine, frame, path, hops, true)?;
+        let Some((Hop::Entry(key, ..), _)) = path.hops.get(hops) else { return Some(place) };
+        let table = TableRef::from_slot(*place).filter(|table| table.count() == 1)?;
+        value_of(machine, *place, frame.at(*key))?
+            .or_else(|| machine.heap.add_missing_key(table, frame.at(*key)))
+    }
+}
+
+#[inline(always)]
+unsafe fn look_up(
+    machine: &Machine,
+    frame: Frame,
+    path: &Path,
+    key: Register,
+) -> Option<Option<*mut Slot>> {
+    // SAFETY: the path ends at a map or a set, and the register begins a key for it.
+    unsafe {
+        value_of(machine, *locate_any(machine, frame, path, path.hops.len(), false)?, frame.at(key))
+    }
+}
+
+#[inline(never)]
+unsafe fn search(
+    machine: &mut Machine,
+    frame: Frame,
+    path: &Path,
+    value: Register,
+) -> Option<Option<usize>> {
+    // SAFETY: the path ends at an array or at a host's list of text, and the register begins one of its elements.
+    unsafe {
+        let place = locate_any(machine, frame, path, path.hops.len(), false)?;
+        if path.text_list.is_some() {
+            return machine.find_host_text_quickly(path, place.cast(), frame.get(value));
+        }
+        let Some(array) = CellRef::from_slot(*place) else { return Some(None) };
+        // A search that the quantum may not have the steps for is made only once, in shared code.
+        let (found, steps) = machine.heap.search(
+            Some(array).filter(|it| machine.budget.can_spend(it.length()))?,
+            frame.at(value),
+        )?;
+        machine.budget.spend(steps);
+        Some(found)
+    }
+}
+
+#[inline(never)]
+unsafe fn grow(machine: &mut Machine, place: *mut Slot, path: &Path) -> Option<CellRef> {
+    // SAFETY: the path ends at this place, which holds an array and owns its count.
+    unsafe {
+        machine.make_room_quickly(*place, path.layout?, 1).inspect(|cell| *place = cell.to_slot())
+    }
+}
+
+#[inline(always)]
+unsafe fn with_entry(table: Slot, position: Slot) -> Option<TableRef> {
+    // SAFETY: the caller gives a map or a set.
+    unsafe { TableRef::from_slot(table) }.filter(|table| table.has_entry_at(position as usize))
+}
+
+/// Text that can be compared for no steps.
+#[inline(always)]
+unsafe fn short(text: Slot) -> Option<Slot> {
+    // SAFETY: the caller gives a string or a name.
+    (unsafe { length_of(text) } <= LONGEST_FREE_TEXT).then_some(text)
+}
+
+#[inline(always)]
+fn spend(machine: &mut Machine, steps: usize) -> Option<()> {
+    machine.budget.can_spend(steps).then(|| machine.budget.spend(steps))
+}
+
+impl Machine {
+    #[inline(never)]
+    unsafe fn format_in_place(&mut self, frame: Frame, position: usize) -> Option<()> {
+        let function = frame.function();
+        let code = function.code()?;
+        let (Instruction::Format { result, parts }, Link::Layout(layout)) =
+            (&code.bytecode.instructions[position], &code.links[position])
+        else {
+            return None;
+        };
+        // SAFETY: the verifier has checked each operand's type, and the result is text of this layout.
+        unsafe {
+            let text = self.format_quickly(
+                parts,
+                |register, ty| ValueRef::new(frame.at(register), ty),
+                *layout,
+            )?;
+            self.heap.replace(frame.at(*result), text);
+        }
+        Some(())
+    }
+
+    /// For an array that is not empty, and whose elements are not packed.
+    #[inline(never)]
+    unsafe fn collect_in_place(&mut self, frame: Frame, position: usize) -> Option<()> {
+        let function = frame.function();
+        let code = function.code()?;
+        let (Instruction::Collect { result, items }, Link::Layout(layout)) =
+            (&code.bytecode.instructions[position], &code.links[position])
+        else {
+            return None;
+        };
+        // SAFETY: the items are the array's elements, for which the new cell has room.
+        unsafe {
+            let cell = self
+                .budget
+                .can_spend(items.len())
+                .then(|| self.make_room_quickly(0, *layout, items.len()))??;
+            self.budget.spend(items.len());
+            for item in items {
+                cell.push_slots(frame.at(*item));
+            }
+            self.heap.replace(frame.at(*result), cell.to_slot());
+        }
+        Some(())
     }
 }

@@ -1,0 +1,48 @@
+//! Moving the reads that a whole loop leaves alone to before it.
+//!
+//! Cranelift does so for arithmetic, but not for a load, since it cannot know that one is safe. What needs a check first is left to `version`.
+
+use foldhash::HashSet;
+
+use super::memory::{Memory, Places};
+use crate::ir::{Edge, Exit, Graph, Loop};
+
+pub fn run(graph: &mut Graph) {
+    let flow = graph.flow();
+    let memory = Memory::of(graph);
+    // Outer loops come first, so that a read moves as far as it can at once.
+    for Loop { header, blocks } in flow.loops().into_iter().rev() {
+        let written = memory.written_in(graph, &blocks);
+        // Across a call, a value would only be kept in memory.
+        if written == Places::MAX {
+            continue;
+        }
+        let mut inside: HashSet<_> = blocks
+            .iter()
+            .flat_map(|it| graph[*it].parameters.iter().chain(&graph[*it].instructions))
+            .copied()
+            .collect();
+        let mut moved = Vec::new();
+        for &value in
+            blocks.iter().filter(|it| !graph[**it].is_cold).flat_map(|it| &graph[*it].instructions)
+        {
+            if memory.can_move(graph, value, written)
+                && !graph[value].arguments.iter().any(|it| inside.contains(it))
+            {
+                inside.remove(&value);
+                moved.push(value);
+            }
+        }
+        if !moved.iter().any(|it| graph[*it].operation.reads()) {
+            continue;
+        }
+        for &block in &blocks {
+            graph[block].instructions.retain(|it| inside.contains(it));
+        }
+        let blocks: HashSet<_> = blocks.into_iter().collect();
+        let before = graph.intercept(header, |from| !blocks.contains(&from));
+        graph[before].instructions = moved;
+        graph[before].exit =
+            Exit::jump(Edge { to: header, arguments: graph[before].parameters.clone() });
+    }
+}
