@@ -26,6 +26,8 @@ pub(crate) struct Budget {
     /// The fuel and the spare steps that a call from the host begins with.
     opening: (i64, u64),
     interpreter_quantum: u64,
+    /// How many of the interpreter's next quanta are a single step.
+    short_quanta: u8,
     limits: Limits,
     interrupt: InterruptHandle,
     /// A limit fault that a native has been shown, and may not swallow.
@@ -45,6 +47,7 @@ impl Budget {
             depth: 0,
             opening: (0, 0),
             interpreter_quantum: INTERPRETER_QUANTUM,
+            short_quanta: 0,
             limits,
             interrupt: InterruptHandle::new(),
             limit_fault: None,
@@ -129,14 +132,20 @@ impl Budget {
         self.refuel_interpreter()
     }
 
-    /// Makes the next step begin another quantum.
-    pub fn end_quantum(&mut self) {
+    /// Makes each of the next few steps end a quantum, since only some sorts of step are sampled.
+    pub fn ask_for_sample(&mut self) {
+        self.short_quanta = 16;
         self.spare_steps += std::mem::take(&mut self.fuel).max(0) as u64;
+    }
+
+    pub fn note_sample(&mut self) {
+        self.short_quanta = 0;
     }
 
     #[cold]
     pub fn refuel_interpreter(&mut self) -> Result<()> {
-        self.refuel(self.interpreter_quantum)
+        self.short_quanta = self.short_quanta.saturating_sub(1);
+        self.refuel(if self.short_quanta > 0 { 0 } else { self.interpreter_quantum })
     }
 
     /// Pays what the quantum is overdrawn by, and starts another.

@@ -240,6 +240,7 @@ impl Machine {
     #[cold]
     pub(crate) fn sample_call(&mut self, caller: &Function, callee: &Function) {
         if callee.code().is_some() {
+            self.budget.note_sample();
             self.warm(callee, SAMPLE_HEAT, true);
         }
         self.warm(caller, SAMPLE_HEAT, false);
@@ -252,7 +253,7 @@ impl Machine {
         self.tiering.calls_out += 1;
         if self.tiering.calls_out == CALLS_PER_SAMPLE {
             self.tiering.calls_out = 0;
-            self.budget.end_quantum();
+            self.budget.ask_for_sample();
         }
     }
 
@@ -263,6 +264,7 @@ impl Machine {
         function: &Function,
         position: usize,
     ) -> Option<LoopEntry> {
+        self.budget.note_sample();
         if self.tiering.tier != Tier::Auto || self.tiering.generator.is_none() {
             return None;
         }

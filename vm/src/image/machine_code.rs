@@ -104,8 +104,9 @@ impl MachineCode {
         self.details.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Says that it runs as a part of a caller's machine code, where it gathers no more heat.
+    /// Says that it runs as a part of a caller's machine code, where it gathers no more heat. It has to earn its place in the queue again.
     pub fn note_inlined(&self) {
+        self.heat.store(0, Ordering::Relaxed);
         self.details().is_inlined = true;
     }
 
@@ -139,7 +140,8 @@ impl MachineCode {
         const MOST_LOOP_ENTRIES: usize = 8;
         let mut details = self.details();
         let has_room = details.loops.len() < MOST_LOOP_ENTRIES && details.refusal.is_none();
-        if !has_room || details.loops.iter().any(|it| it.0 == position) {
+        // While one is being compiled, the call may well get there.
+        if !has_room || details.loops.iter().any(|it| it.0 == position || it.1.is_none()) {
             return false;
         }
         details.loops.push((position, None));

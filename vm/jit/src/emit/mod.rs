@@ -1,12 +1,13 @@
 //! From the optimiser's form to Cranelift's. Most instructions become one of Cranelift's, and those about cells a few blocks.
 
+mod anchors;
 mod cells;
 mod division;
 mod tables;
 mod text;
 
 use bpvm_vm::exec::abi;
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{F64, F64X2, I64};
 use cranelift_codegen::ir::{
     self, AliasRegionData, BlockArg, FuncRef, InstBuilder, MemFlagsData, StackSlotData,
@@ -30,6 +31,7 @@ struct Emitter<'a, 'image, 'builder> {
     calls: HashMap<Value, ir::Inst>,
     stack_slots: Vec<ir::StackSlot>,
     imported: HashMap<Symbol, FuncRef>,
+    loop_depths: Vec<u32>,
 }
 
 pub fn emit(
@@ -37,7 +39,14 @@ pub fn emit(
     builder: &mut FunctionBuilder<'_>,
     graph: &Graph,
 ) -> Compiled<()> {
-    let order = Flow::of(graph).order;
+    let flow = Flow::of(graph);
+    let loops = flow.loops();
+    let anchored = anchors::anchored_values(graph, &loops);
+    let mut loop_depths = vec![0; graph.block_count()];
+    for block in loops.iter().flat_map(|it| &it.blocks) {
+        loop_depths[block.index()] += 1;
+    }
+    let order = flow.order;
     let mut emitter = Emitter {
         linker,
         builder,
@@ -47,12 +56,14 @@ pub fn emit(
         calls: HashMap::default(),
         stack_slots: Vec::new(),
         imported: HashMap::default(),
+        loop_depths,
     };
     for bytes in &graph.stack_slots {
         let slot = emitter.stack_slot(*bytes);
         emitter.stack_slots.push(slot);
     }
     let needed = needed_values(graph, &order);
+    let mut anchor = None;
     for &block in &order {
         let made = emitter.new_block(graph[block].is_cold);
         emitter.blocks.insert(block, made);
@@ -66,7 +77,13 @@ pub fn emit(
     for &block in &order {
         emitter.builder.switch_to_block(emitter.blocks[&block]);
         for &value in graph[block].instructions.iter().filter(|it| needed[it.index()]) {
-            emitter.values[value.index()] = emitter.instruction(value)?;
+            let made = emitter.instruction(value)?;
+            emitter.values[value.index()] = made;
+            if let Some(made) = made.filter(|_| anchored.contains(&value)) {
+                let slot = *anchor.get_or_insert_with(|| emitter.stack_slot(size_of::<u128>()));
+                let address = emitter.builder.ins().stack_addr(I64, slot, 0);
+                emitter.store(Region::Frame, made, address, 0);
+            }
         }
         emitter.exit(block);
     }
@@ -114,9 +131,18 @@ fn needed_values(graph: &Graph, order: &[Block]) -> Vec<bool> {
 impl Emitter<'_, '_, '_> {
     fn value(&mut self, value: Value) -> ir::Value {
         match (self.graph[value].operation, self.graph[value].ty) {
-            (Operation::Constant(bits), F64) => {
-                self.builder.ins().f64const(f64::from_bits(bits as u64))
+            // Cranelift would make a plain one afresh at each use, in two instructions. A vector's it loads, and before a loop.
+            (Operation::Constant(bits), F64) if bits != 0 => {
+                let both = self
+                    .builder
+                    .func
+                    .dfg
+                    .constants
+                    .insert([bits; 2].map(i64::to_le_bytes).as_flattened().into());
+                let both = self.builder.ins().vconst(F64X2, both);
+                self.builder.ins().extractlane(both, 0)
             }
+            (Operation::Constant(_), F64) => self.builder.ins().f64const(0.0),
             (Operation::Constant(bits), ty) => self.builder.ins().iconst(ty, bits),
             (Operation::Address(address), _) => self.int(address as i64),
             _ => self.values[value.index()].expect("a value is defined before it is used"),
@@ -154,6 +180,7 @@ impl Emitter<'_, '_, '_> {
                     self.builder.ins().insertlane(both, given[1], 1)
                 }
             }
+            Operation::Lane(lane) => self.builder.ins().extractlane(given[0], lane),
             Operation::Known(_) => given[0],
             Operation::StackAddress(slot) => {
                 self.builder.ins().stack_addr(I64, self.stack_slots[slot], 0)
@@ -227,11 +254,40 @@ impl Emitter<'_, '_, '_> {
     fn exit(&mut self, block: Block) {
         let exit = &self.graph[block].exit;
         let given: Vec<_> = exit.arguments.iter().map(|it| self.value(*it)).collect();
-        let edges: Vec<_> = exit.edges.iter().map(|edge| self.edge(edge)).collect();
+        // Cranelift works a value out in the block that first uses it. With a block of its own, only the edge that is taken pays for what it passes.
+        let is_apart = |edge: &Edge| {
+            matches!(exit.kind, ExitKind::Switch(_))
+                || exit.edges.len() > 1 && !edge.arguments.is_empty() && edge.to != block
+        };
+        let apart: Vec<_> = exit
+            .edges
+            .iter()
+            .map(|edge| {
+                is_apart(edge)
+                    .then(|| self.new_block(self.is_cold() || self.graph[edge.to].is_cold))
+            })
+            .collect();
+        let edges: Vec<_> = exit
+            .edges
+            .iter()
+            .zip(&apart)
+            .map(|(edge, own)| own.map_or_else(|| self.edge(edge), |own| (own, Vec::new())))
+            .collect();
         match &exit.kind {
             ExitKind::Trap => _ = self.builder.ins().trap(TrapCode::unwrap_user(1)),
             ExitKind::Return => _ = self.builder.ins().return_(&given),
             ExitKind::Jump => _ = self.builder.ins().jump(edges[0].0, &edges[0].1),
+            // Cranelift lays the second way out next, which should be the one that stays in a loop.
+            ExitKind::Branch
+                if let Node { operation: Operation::Compare(condition), arguments, .. } =
+                    &self.graph[exit.arguments[0]]
+                    && self.loop_depths[exit.edges[0].to.index()]
+                        > self.loop_depths[exit.edges[1].to.index()] =>
+            {
+                let [left, right] = [0, 1].map(|side| self.value(arguments[side]));
+                let opposite = self.builder.ins().icmp(condition.complement(), left, right);
+                self.builder.ins().brif(opposite, edges[1].0, &edges[1].1, edges[0].0, &edges[0].1);
+            }
             ExitKind::Branch | ExitKind::Check(_) | ExitKind::Stretch => {
                 _ = self.builder.ins().brif(
                     given[0],
@@ -242,18 +298,18 @@ impl Emitter<'_, '_, '_> {
                 )
             }
             ExitKind::Switch(keys) => {
-                // A switch passes no arguments, so each edge gets a block.
-                let arms: Vec<_> = edges.iter().map(|_| self.next_block()).collect();
                 let mut switch = Switch::new();
-                for (key, arm) in keys.iter().zip(&arms) {
-                    switch.set_entry((*key as u64).into(), *arm);
+                for (key, edge) in keys.iter().zip(&edges) {
+                    switch.set_entry((*key as u64).into(), edge.0);
                 }
-                switch.emit(self.builder, given[0], arms[keys.len()]);
-                for (arm, (to, arguments)) in arms.into_iter().zip(edges) {
-                    self.builder.switch_to_block(arm);
-                    self.builder.ins().jump(to, &arguments);
-                }
+                switch.emit(self.builder, given[0], edges[keys.len()].0);
             }
+        }
+        for (edge, own) in exit.edges.iter().zip(apart) {
+            let Some(own) = own else { continue };
+            self.builder.switch_to_block(own);
+            let (to, arguments) = self.edge(edge);
+            self.builder.ins().jump(to, &arguments);
         }
     }
 

@@ -14,8 +14,8 @@ use std::ops::{Index, IndexMut};
 
 use bpvm_vm::image::CellLayout;
 pub use builder::{Builder, Variable};
-use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{I8, I64};
+use cranelift_codegen::ir::{Opcode, Type};
 pub use definitions::Copies;
 pub use flow::{Flow, Loop};
 use foldhash::HashMap;
@@ -366,6 +366,16 @@ impl Graph {
         match self[value].operation {
             Operation::Call(number) => Some(self.calls[number].effects),
             _ => None,
+        }
+    }
+
+    /// Whether a value is better kept through a loop than worked out in each pass. A flag is not, nor a sum with a constant, which mostly becomes part of an address.
+    pub fn is_worth_keeping(&self, value: Value) -> bool {
+        let Node { operation, arguments, ty } = &self[value];
+        match operation {
+            Operation::Binary(Opcode::Iadd) => !self.is_constant(arguments[1]),
+            Operation::Unary(_) | Operation::Binary(_) | Operation::Select => *ty != I8,
+            _ => false,
         }
     }
 

@@ -27,6 +27,8 @@ pub enum Operation {
     Select,
     /// Two floats as one vector.
     Pair,
+    /// One of them.
+    Lane(u8),
     /// Its first argument, of which something is known. A second is the proof of that.
     Known(Fact),
     StackAddress(usize),
@@ -70,6 +72,7 @@ impl Operation {
                 | CompareFloats(_)
                 | Select
                 | Pair
+                | Lane(_)
                 | Known(_)
                 | StackAddress(_)
                 | FunctionAddress(_)

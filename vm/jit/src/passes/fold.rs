@@ -62,6 +62,14 @@ fn simplify(graph: &mut Graph, value: Value) -> Option<Value> {
     let is_usable = graph[first].operation == Operation::Known(Fact::Usable);
     match graph[value].operation {
         Operation::Binary(opcode) if graph[value].ty == I64 => binary(graph, value, opcode),
+        // As in the length of a vector that has been turned round.
+        Operation::Binary(Opcode::Fmul)
+            if graph[first].operation == Operation::Unary(Opcode::Fneg)
+                && graph[value].arguments[1] == first =>
+        {
+            graph[value].arguments = [graph[first].arguments[0]; 2].into_iter().collect();
+            None
+        }
         Operation::Compare(condition) => compare(graph, value, condition),
         Operation::Unary(Opcode::Uextend) => graph
             .bits_of(first)

@@ -1,6 +1,6 @@
-//! Moving the reads that a whole loop leaves alone to before it.
+//! Moving the reads and the arithmetic that are the same in each pass of a loop to before it.
 //!
-//! Cranelift does so for arithmetic, but not for a load, since it cannot know that one is safe. What needs a check first is left to `version`.
+//! Cranelift cannot know that a load is safe there. What needs a check first is left to `version`.
 
 use foldhash::HashSet;
 
@@ -13,8 +13,9 @@ pub fn run(graph: &mut Graph) {
     // Outer loops come first, so that a read moves as far as it can at once.
     for Loop { header, blocks } in flow.loops().into_iter().rev() {
         let written = memory.written_in(graph, &blocks);
+        let hot: Vec<_> = blocks.iter().copied().filter(|it| !graph[*it].is_cold).collect();
         // Across a call, a value would only be kept in memory.
-        if written == Places::MAX {
+        if memory.written_in(graph, &hot) == Places::MAX {
             continue;
         }
         let mut inside: HashSet<_> = blocks
@@ -23,9 +24,7 @@ pub fn run(graph: &mut Graph) {
             .copied()
             .collect();
         let mut moved = Vec::new();
-        for &value in
-            blocks.iter().filter(|it| !graph[**it].is_cold).flat_map(|it| &graph[*it].instructions)
-        {
+        for &value in hot.iter().flat_map(|it| &graph[*it].instructions) {
             if memory.can_move(graph, value, written)
                 && !graph[value].arguments.iter().any(|it| inside.contains(it))
             {
@@ -33,7 +32,7 @@ pub fn run(graph: &mut Graph) {
                 moved.push(value);
             }
         }
-        if !moved.iter().any(|it| graph[*it].operation.reads()) {
+        if !moved.iter().any(|it| graph[*it].operation.reads() || graph.is_worth_keeping(*it)) {
             continue;
         }
         for &block in &blocks {

@@ -12,6 +12,7 @@ mod hoist;
 mod memory;
 mod ranges;
 mod reuse;
+mod selects;
 mod switches;
 mod thread;
 mod unroll;
@@ -32,7 +33,7 @@ macro_rules! passes {
 pub const PASSES: &[Pass] = passes! {
     fold dead thread fold reuse checks fold ranges fold dead counts
     reuse hoist fold dead version fold reuse checks fold dead
-    unroll switches vectors dead
+    switches selects fold unroll vectors dead
 };
 
 /// Runs some of the passes.

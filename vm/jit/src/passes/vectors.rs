@@ -36,6 +36,7 @@ impl Pack {
 pub fn run(graph: &mut Graph) {
     let uses = graph.use_counts();
     for block in graph.blocks() {
+        pair_divisions(graph, block);
         let mut position = 0;
         while position < graph[block].instructions.len() && !graph[block].is_cold {
             let packer = Packer { graph, uses: &uses, block, first_store: position };
@@ -52,6 +53,35 @@ pub fn run(graph: &mut Graph) {
                 None => position += 1,
             }
         }
+    }
+}
+
+/// A division is so slow that two by one divisor, as in `Normalized`, are worth pairing whatever becomes of them.
+fn pair_divisions(graph: &mut Graph, block: Block) {
+    let old = std::mem::take(&mut graph[block].instructions);
+    let divides = |graph: &Graph, it: Value| graph[it].operation == Operation::Binary(Opcode::Fdiv);
+    for (position, &first) in old.iter().enumerate() {
+        if let Some(&second) = old.get(position + 1)
+            && divides(graph, first)
+            && divides(graph, second)
+            && graph[first].arguments[1] == graph[second].arguments[1]
+            && graph[second].arguments[0] != first
+        {
+            let operands = [0, 1].map(|side| {
+                graph.append(
+                    block,
+                    Operation::Pair,
+                    &[graph[first].arguments[side], graph[second].arguments[side]],
+                    F64X2,
+                )
+            });
+            let both = graph.append(block, Operation::Binary(Opcode::Fdiv), &operands, F64X2);
+            for (lane, value) in [(0, first), (1, second)] {
+                graph[value].operation = Operation::Lane(lane);
+                graph[value].arguments = [both].into_iter().collect();
+            }
+        }
+        graph[block].instructions.push(first);
     }
 }
 

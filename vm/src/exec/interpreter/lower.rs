@@ -48,13 +48,39 @@ fn address<T>(target: &T) -> Slot {
 
 pub(crate) fn lower(function: &Function, code: &Code) -> Box<[Op]> {
     let lowered = (0..code.links.len()).map(|position| lower_one(function, code, position));
-    let mut lowered = lowered.peekable();
+    let mut lowered: Vec<_> = lowered.collect();
+    for position in 0..lowered.len() {
+        if let Some(kind) = lowered[position..].first_chunk().and_then(on_vector) {
+            lowered[position].0 = kind;
+        }
+    }
+    let mut lowered = lowered.into_iter().peekable();
     let mut ops = Vec::with_capacity(code.links.len());
     while let Some((kind, operands)) = lowered.next() {
         let handler = kind.handler(lowered.peek().map(|next| next.0)) as *const ();
         ops.push(Op { handler: handler.expose_provenance(), operands });
     }
     ops.into()
+}
+
+/// The op that does these three at once, if they do the same to each axis of a vector. The other two stay, for whatever jumps to them.
+fn on_vector(ops @ [(kind, x), ..]: &[Lowered; 3]) -> Option<OpKind> {
+    let (whole, second_moves) = match kind {
+        OpKind::AddFloat => (OpKind::AddVector, true),
+        OpKind::SubtractFloat => (OpKind::SubtractVector, true),
+        OpKind::MultiplyFloat => (OpKind::ScaleVector, false),
+        OpKind::MultiplyFloatConstant => (OpKind::ScaleVectorConstant, false),
+        OpKind::NegateFloat => (OpKind::NegateVector, false),
+        _ => return None,
+    };
+    let follows = |(axis, (own, op)): (usize, &Lowered)| {
+        let second = x.second.index() + if second_moves { axis } else { 0 };
+        own == kind
+            && [op.value, op.first, op.second].map(Register::index)
+                == [x.value.index() + axis, x.first.index() + axis, second]
+            && op.constant == x.constant
+    };
+    ops.iter().enumerate().all(follows).then_some(whole)
 }
 
 fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
@@ -177,6 +203,7 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
         (&I::Length { result: value, .. }, Link::Path(path)) if path.is_plain() => {
             match (path.root, &*path.hops) {
                 (PlaceRoot::Register(first), []) => op!(Length, value, first),
+                (_, []) if is_own(function, path) => op!(OwnLength, value, offset: path.offset),
                 _ => op!(LengthAt, value, constant: address(&**path)),
             }
         }
@@ -369,6 +396,28 @@ fn load(function: &Function, path: &Path, value: Register) -> Lowered {
                 },
             )
         }
+        // What it releases must not be the array.
+        (
+            PlaceRoot::Register(_),
+            &[(Hop::Element { index: second, stride, .. }, inner)],
+            PathEnd::Slots,
+        ) if width <= u16::BITS
+            && !(value.index()..value.index() + path.kinds.len()).contains(&first.index()) =>
+        {
+            let third = Register(
+                path.kinds
+                    .iter()
+                    .rev()
+                    .fold(0, |bits, kind| bits << 1 | u16::from(kind.is_counted())),
+            );
+            let offset = width as i32;
+            op!(GetCountedElements, value, first, second, third, offset, number: stride as u32, constant: inner as Slot)
+        }
+        (_, &[(Hop::Element { index: second, stride, .. }, inner)], PathEnd::Slots)
+            if is_own(function, path) && !has_counts(&path.kinds) =>
+        {
+            op!(GetOwnElements, value, second, third: Register(width as u16), offset, number: stride as u32, constant: inner as Slot)
+        }
         (.., PathEnd::Slots) if !has_counts(&path.kinds) => {
             op!(Load, value, number: width, constant: address(path))
         }
@@ -414,6 +463,11 @@ fn store(function: &Function, path: &Path, value: Register) -> Lowered {
         ) => {
             let offset = width as i32;
             op!(SetElements, value, first, second, offset, number: stride as u32, constant: inner as Slot)
+        }
+        (_, &[(Hop::Element { index: second, stride, .. }, inner)], PathEnd::Slots)
+            if is_own(function, path) && !path.needs_barrier =>
+        {
+            op!(SetOwnElements, value, second, third: Register(width as u16), offset, number: stride as u32, constant: inner as Slot)
         }
         (.., PathEnd::Slots) => op!(Store, value, number: width, constant: address(path)),
         _ => SHARED,

@@ -153,10 +153,29 @@ unsafe fn geometry(at: Cursor, operation: GeometryOperation) {
     // SAFETY: the caller gives this operation on three components.
     unsafe {
         let op = at.operands();
-        let [left, right] = [op.first, op.second].map(|it| *at.frame.at(it).cast::<[f64; 3]>());
+        // Volatile, or two axes would be loaded at once, which has to wait for the two stores before it.
+        let [left, right] = [op.first, op.second].map(|it| {
+            [0, 1, 2].map(|axis| at.frame.at(it).add(axis).cast::<f64>().read_volatile())
+        });
         let result = operation.apply(left, right);
-        at.frame.at(op.value).copy_from(result.as_ptr().cast(), operation.result_width(3));
+        for (axis, value) in result.iter().enumerate().take(operation.result_width(3)) {
+            at.frame.at(op.value).add(axis).cast::<f64>().write_volatile(*value);
+        }
     }
+}
+
+/// Stands for three ops, one for each axis from `value` and `first` on, and jumps over the other two.
+#[inline(always)]
+unsafe fn each_axis(at: Cursor, operation: impl Fn(f64, usize) -> f64) -> Then {
+    // SAFETY: the three ops' registers are floats that follow each other.
+    unsafe {
+        let op = at.operands();
+        let [value, first] = [op.value, op.first].map(|it| at.frame.at(it).cast::<f64>());
+        for axis in 0..3 {
+            value.add(axis).write_volatile(operation(first.add(axis).read_volatile(), axis));
+        }
+    }
+    Then::Goto(at.plus(3))
 }
 
 #[inline(always)]
@@ -241,7 +260,7 @@ steps! { |machine, at, frame, op|
         };
         // Such as an `int?`.
         ReturnTwo => {
-            frame.header().destination.copy_from(frame.at(op.value), 2);
+            copy_slots(frame.at(op.value), frame.header().destination, 2);
             machine.leave_frame(frame)
         };
     }
@@ -289,6 +308,11 @@ steps! { |machine, at, frame, op|
         NegateFloat => frame.set_float(op.value, -frame.float(op.first));
         Unary =>
             frame.set(op.value, linked::<UnaryOperation>(op.constant).apply(frame.get(op.first)));
+        AddVector => each_axis(at, |left, axis| left + float(*frame.at(op.second).add(axis)));
+        SubtractVector => each_axis(at, |left, axis| left - float(*frame.at(op.second).add(axis)));
+        ScaleVector => each_axis(at, |left, _| left * frame.float(op.second));
+        ScaleVectorConstant => each_axis(at, |left, _| left * float(op.constant));
+        NegateVector => each_axis(at, |left, _| -left);
         Dot => geometry(at, GeometryOperation::Dot);
         Cross => geometry(at, GeometryOperation::Cross);
         Magnitude => geometry(at, GeometryOperation::Length);
@@ -358,6 +382,23 @@ steps! { |machine, at, frame, op|
             let element = in_array(at, frame.get(op.first), true)?;
             copy_slots(frame.at(op.value), element, op.offset as usize)
         };
+        // The same where `third` has a bit for each slot that is counted.
+        GetCountedElements => {
+            let element = in_array(at, frame.get(op.first), false)?;
+            let mut counted = op.third.0;
+            while counted != 0 {
+                let slot = counted.trailing_zeros() as usize;
+                machine.heap.replace(frame.at(op.value).add(slot), retain(*element.add(slot)));
+                counted &= counted - 1;
+            }
+            copy_slots(element, frame.at(op.value), op.offset as usize)
+        };
+        // In these two `third` is the width, and the array a property of `self` that needs no barrier.
+        GetOwnElements =>
+            copy_slots(in_array(at, *own(at), false)?, frame.at(op.value), op.third.index());
+        SetOwnElements =>
+            copy_slots(frame.at(op.value), in_array(at, *own(at), true)?, op.third.index());
+        OwnLength => frame.set(op.value, length_of(*own(at)) as Slot);
         SameName => {
             let right = short(frame.get(op.second))?;
             frame.set(op.value, machine.heap.same_name_by_hash(frame.get(op.first), right).into())

@@ -213,11 +213,14 @@ impl Versioner<'_> {
                     &[next[number], last],
                     I8,
                 );
-                Exit::two_way(
-                    ExitKind::Stretch,
-                    goes_on,
-                    [again, Edge { to: header, arguments: next }],
-                )
+                let mut arguments = next.clone();
+                // From the next counter, or the one before it would have to be kept.
+                if let Some((fuel, left)) = self.fuel_at(latch, next[number])
+                    && let Some(position) = parameters.iter().position(|it| *it == fuel)
+                {
+                    arguments[position] = left;
+                }
+                Exit::two_way(ExitKind::Stretch, goes_on, [again, Edge { to: header, arguments }])
             }
             None => Exit::jump(again),
         };
@@ -232,8 +235,11 @@ impl Versioner<'_> {
             let copy = self.graph.add_parameter(block, self.graph[parameter].ty);
             self.inside.insert(parameter, copy);
         }
-        if original == self.plan.blocks[0] {
-            self.pay_once(block);
+        if original == self.plan.blocks[0]
+            && let Some(counter) = &self.plan.counter
+        {
+            let fuel = self.fuel_at(block, self.inside[&counter.parameter]);
+            self.inside.extend(fuel);
         }
         for &value in contents.instructions.iter().filter(|it| !self.plan.is_invariant(**it)) {
             let arguments: Vec<_> = self.graph[value]
@@ -267,17 +273,15 @@ impl Versioner<'_> {
     }
 
     /// If each pass costs the same, the fuel follows from the counter, and is worked out only where the stretch is left.
-    fn pay_once(&mut self, header: Block) {
-        let Some(Counter { parameter, step, fuel: Some(fuel), .. }) = self.plan.counter else {
-            return;
-        };
-        if fuel.is_always_the_most && self.graph.bits_of(step) == Some(1) {
-            let [start, left] = [parameter, fuel.parameter].map(|it| self.first(it));
-            let passes = self.binary(header, Opcode::Isub, self.inside[&parameter], start);
-            let price = self.graph.int(fuel.most);
-            let spent = self.binary(header, Opcode::Imul, passes, price);
-            let now = self.binary(header, Opcode::Isub, left, spent);
-            self.inside.insert(fuel.parameter, now);
-        }
+    /// Gives the fuel's parameter, and what is left as the pass with this counter begins.
+    fn fuel_at(&mut self, block: Block, counter: Value) -> Option<(Value, Value)> {
+        let Counter { parameter, step, fuel, .. } = *self.plan.counter.as_ref()?;
+        let fuel =
+            fuel.filter(|fuel| fuel.is_always_the_most && self.graph.bits_of(step) == Some(1))?;
+        let [start, left] = [parameter, fuel.parameter].map(|it| self.first(it));
+        let passes = self.binary(block, Opcode::Isub, counter, start);
+        let price = self.graph.int(fuel.most);
+        let spent = self.binary(block, Opcode::Imul, passes, price);
+        Some((fuel.parameter, self.binary(block, Opcode::Isub, left, spent)))
     }
 }
