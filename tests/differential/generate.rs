@@ -23,12 +23,38 @@ enum Order { Rest, Chase(Prey: Node, Speed: int), Say(Words: string);
 }
 struct Tag { var Word: name; var Feeling: Mood; }
 struct Link { var Target: Node; var Weight: float; }
+struct Axes { var A: Vector; var B: Vector; var C: Vector; var D = Vector(1, 2, 3); }
+struct Rig { var Label: string; var Head: Axes; var Body: Axes; var Tail: Axes; var Count = 2; var Owner: Node; }
 interface Rated { function Rate(N: int) -> int; }
 blueprint Part { var Size = 2; }
 ";
 
 /// Each is added to a program that holds its first text.
-const HELPERS: [(&str, &str); 8] = [
+const HELPERS: [(&str, &str); 14] = [
+    (
+        "Row(",
+        "function Row(N: int) -> Array<int> { var All: Array<int>; for I in 0..N { All.Add(I * 7 % 5); } return All; }",
+    ),
+    (
+        "Stride(",
+        "function Stride(All: Array<int>, First: int, Last: int, Step: int) -> int { var Sum = 0; var At = First; while At <= Last { Sum = Sum * 3 + All[At]; At += Step + 1; } return Sum; }",
+    ),
+    (
+        "Neighbours(",
+        "function Neighbours(All: Array<int>, By: int) -> int { var Sum = 0; for I in 0..All.Len() { Sum += All[I] + (By > 0 ? All[I + 1] : By < -1 ? All[I - 1] : 0); } return Sum; }",
+    ),
+    (
+        "Longest(",
+        "function Longest(A: int, B: int) -> int { var Most = A; if Most < B { Most = B - 1; } return Most; }",
+    ),
+    (
+        "Overwritten(",
+        "function Overwritten(A: Node, B: Node, New: string) -> string { A.Title = New + \"!\"; let Old = A.Title; B.Title = \"{A.Level}?\"; return Old + A.Title; }",
+    ),
+    (
+        "IsSmall(",
+        "function IsSmall(N: int) -> bool { if N < 0 { return false; } if N == 2 { return true; } return N < 60; }",
+    ),
     ("Steps[", "const Steps: Array<function(int) -> int> = [Double, N => N - 1, Double.With(4)];"),
     (" is Kind", "const Kind: Class<Node> = Leaf;"),
     (
@@ -168,7 +194,7 @@ impl Generator {
         let members = members.replace("event First() {\n", &format!("event First() {{\n{filling}"));
         let mut source = format!(
             "{DECLARATIONS}{functions}blueprint Node : {parent}Rated {{\n    {piece};\n    \
-             dispatcher OnPing(N: int);\n{members}    event Show() {{ Print(\"{shown}\"); }}\n}}\n\
+             var Place = Vector(1, 2, 3);\n    var Title: string;\n    dispatcher OnPing(N: int);\n{members}    event Show() {{ Print(\"{shown}\"); }}\n}}\n\
              blueprint Leaf : Node {{\n    default Level = 4;\n{leaf}}}\n"
         );
         for (mark, helper) in HELPERS {
@@ -388,6 +414,11 @@ impl Generator {
                 }
                 ("index", _) if self.one_in(6) => format!("{} & 3", self.expression("int", 0)),
                 ("index", _) => self.random.up_to(2).to_string(),
+                ("many", _) => self.random.up_to(24).to_string(),
+                ("it", _) => declared
+                    .last()
+                    .map(|it: &Variable| it.name.clone())
+                    .expect("the pattern has made one"),
                 ("small", _) => self.random.up_to(3).to_string(),
                 ("block" | "loop" | "deferred", _) => {
                     self.for_next_block = std::mem::take(&mut declared);

@@ -11,6 +11,8 @@
 //! | `!int` | the same as the body of a lambda, which takes them as its parameters |
 //! | `~int` | a function that gives back its argument |
 //! | `small`, `index` | a small number; one that is usually a valid index |
+//! | `many` | a number of passes that may be enough for a loop's fast copy |
+//! | `it` | the last new variable |
 //! | `block`, `loop`, `deferred`, `lambda` | statements in braces |
 
 use std::sync::LazyLock;
@@ -216,6 +218,29 @@ const LOWERED: &str = r#"
     do: for `+int` in MinInt + 3..MinInt by -2 `loop`
     do: for `+mood` in Mood `loop`"#;
 
+/// What the JIT's optimiser changes: counted loops, repeated uses of one place, long switches and vectors.
+const OPTIMISED: &str = r#"
+    do: for `+int` in `small`..`many` { `=ints`[`it`] += `>int`; }
+    do: for `+int` in `small`..=`many` { `=int` += `ints`[`it` + `small`] * `ints`[`it`]; }
+    do: for `+int` in 0..`many` { `=ints`[`it`] = `it`; }
+    do: for `+int` in 0..`many` { `=int` ^= `it` * 31 + `>int`; }
+    do: for `+int` in 0..`many` { `=int` += `>int` / (`it` - `small`) + (`it` - `many`) % (`it` + 1); }
+    do: for `+int` in 0..`many` { `=node`.Level += `node`.Level + `it`; }
+    do: for `+int` in 0..`many` { if `it` < `>int` { `=int` += 1; } }
+    do: for `+int` in 0..`many` { if `>bool` { `=ints` = `ints`; } `=ints`[`it` % 3] += 1; }
+    do: for `+int` in 0..`many` { `=prices`["{`it`}"] = `it`; `=prices`.Remove("{`it` - `small`}"); }
+    do: for `+int` in `small`..`many` by `small` + 1 `loop`
+    int: Stride(`ints`, `small`, `many`, `small`)
+    int: Neighbours(`ints`, `small` - 2)
+    int: Longest(`int`, `int`)
+    text: Overwritten(`node`, `node`, `text`)
+    do: `=bags`[`index`].Count += 1; `=bags`[`index`].Count *= 3;
+    do: `=node`.Place += `node`.Place * `float`; Print(`node`.Place);
+    do: for `+int` in -1..9 { switch `it` { case 0 { Print(`>int`); } case 1, 2 { Print(1); } case 4, 5, 7 { Print(2); } } }
+    do: switch `name` { case "a" `block` case "b", "c", "STRASSE", "e" { Print(1); } }
+    do: switch `text` { case "a" `block` case "b", "c", "d", "e", "f", "g", "h", "12", "A" { Print(1); } }
+    do: if IsSmall(`int`) `block` else `block`"#;
+
 /// For every type `T`.
 const EACH_TYPE: &str = "
     T: (`bool` ? `T` : `T`)
@@ -239,6 +264,7 @@ const EACH_ARRAY: &str = "
     do: `=C`.RemoveAtSwap(`index`);
     do: `=C`.Append(`C`);
     do: `=C`.Resize(`small`, `K`);
+    do: `=C`.Clear();
     C: `C`.Filter(`+K` => `!bool`)
     C: `C`.Slice(`index`, `small`)
     C: `C`.Reversed()
@@ -298,7 +324,14 @@ pub fn rules(lines: &str, types: &[(&str, &str)]) -> Vec<Rule> {
 }
 
 pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-    let mut all = [rules(FOLDED, &[]), rules(GENERAL, &[]), rules(LOWERED, &[])].concat();
+    let mut all = [
+        rules(FOLDED, &[]),
+        rules(GENERAL, &[]),
+        rules(LOWERED, &[]),
+        rules(OPTIMISED, &[]),
+        rules(OPTIMISED, &[]),
+    ]
+    .concat();
     all.extend(TYPES.iter().flat_map(|ty| rules(EACH_TYPE, &[("T", ty.name)])));
     let keyed = |lines, list: &[(&'static str, &'static str)]| {
         list.iter().map(move |(container, key)| (lines, *container, *key, "")).collect::<Vec<_>>()

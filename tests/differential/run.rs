@@ -141,8 +141,8 @@ fn run(source: &str, tier: Tier, plan: Plan) -> Result<Run, Verdict> {
         vm.enter_every_loop();
     }
     let (loaded, class) = if plan.is_mod {
-        let made = Mod::new("Made", &[Source::new("generated.bp", source)]);
-        (vm.load_mod(made.steps(plan.steps)), "Made.Node")
+        let made = Mod::new("Game", &[Source::new("generated.bp", source)]);
+        (vm.load_mod(made.steps(plan.steps)), "Game.Node")
     } else {
         (vm.load_source("generated.bp", source), "Node")
     };

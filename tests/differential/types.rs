@@ -28,7 +28,8 @@ types! {
         "9.3e18", "Pi", "Infinity", "(0.0 / 0.0)"
     ] []
     bool "bool" ["true", "false"] []
-    text "string" ["\"\"", "\"a\"", "\"A\"", "\"12\"", "\" é,ß \"", "\"a text of more than sixteen bytes\""] []
+    text "string" ["\"\"", "\"a\"", "\"A\"", "\"12\"", "\" é,ß \"", "\"a text of more than sixteen bytes\"",
+        "\"a text that is so long that comparing it, or looking it up, costs steps\""] []
     name "name" ["ToName(\"a\")", "ToName(\"A\")", "ToName(\"Straße\")", "ToName(\"\")"] []
     mood "Mood" ["Mood.Calm", "Mood.Angry", "Mood.Wild"] []
     vector "Vector" ["Vector(1, 2, 2)", "Vector()", "Vector(`float`, Z: `float`)"] [(".X", "float"), (".Z", "float")]
@@ -36,6 +37,8 @@ types! {
         [(".Count", "int"), (".Label", "text"), (".Items", "ints")]
     tag "Tag" ["Tag()", "Tag(`name`, `mood`)"] [(".Word", "name"), (".Feeling", "mood")]
     link "Link" ["Link(`node`, `float`)"] [(".Target", "node"), (".Weight", "float")]
+    rig "Rig" ["Rig()", "Rig(`text`, Body: Axes(B: `vector`), Count: `int`, Owner: `node`)", "`~rig`(Rig(Tail: Axes(`vector`)))"]
+        [(".Label", "text"), (".Head.A", "vector"), (".Tail.D", "vector"), (".Count", "int"), (".Owner", "node")]
     node "Node" ["(new Node())", "(new Node())", "`~node`(new Leaf())", "`~node`(new Leaf())", "`~node`(none)"] []
     rated "Rated" ["`~rated`(`node`)"] []
     weak "Weak<Node>" ["`~weak`(`node`)"] []
@@ -47,7 +50,7 @@ types! {
     cell "IntVector2" ["IntVector2(2, -3)", "IntVector2(`int`, 1)"] [(".X", "int")]
     plan "latent function(int) -> int" ["`~plan`(Nap.With(1))", "`~plan`(`node`.Walk)", "`~plan`(`action`)"] []
     task "Task" ["(start Nap(`small`))"] []
-    ints "Array<int>" ["[3, 1, 2]", "[`int`, `int`, `int`]", "`~ints`([])"] [("[`index`]", "int")]
+    ints "Array<int>" ["[3, 1, 2]", "[`int`, `int`, `int`]", "`~ints`([])", "Row(`many`)", "Row(25)"] [("[`index`]", "int")]
     floats "Array<float>" ["[`float`, 2.0, `float`]"] [("[`index`]", "float")]
     bools "Array<bool>" ["[true, `bool`, false]"] [("[`index`]", "bool")]
     texts "Array<string>" ["[`text`, \"b\", `text`]"] [("[`index`]", "text")]

@@ -102,6 +102,47 @@ fn check_and_disasm_run_nothing() {
     );
 }
 
+#[cfg(feature = "jit")]
+#[test]
+fn disasm_can_show_the_optimised_form() {
+    let listing =
+        bp("function Twice(N: int) -> int { return N * 2; }", "disasm --optimised a.bp").output;
+    assert!(
+        listing.starts_with("function Twice\n")
+            && listing.contains("imul v2, 2")
+            && listing.contains(": cold"),
+        "{listing}"
+    );
+}
+
+#[cfg(all(feature = "jit", target_os = "linux"))]
+#[test]
+fn machine_code_is_named_for_perf_on_request() {
+    let folder = folder_with(&[("a.bp", b"function Main() { }")]);
+    let map_after = |flags: &[&str]| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_bp"));
+        let mut child = command
+            .current_dir(folder.path())
+            .args(["run", "a.bp", "--tier", "jit"])
+            .args(flags)
+            .spawn()
+            .unwrap();
+        assert!(child.wait().unwrap().success());
+        let path = format!("/tmp/perf-{}.map", child.id());
+        std::fs::read_to_string(&path)
+            .inspect(|_| std::fs::remove_file(&path).unwrap())
+            .unwrap_or_default()
+    };
+    assert_eq!(map_after(&[]), "");
+    let map = map_after(&["--perf-map"]);
+    let line: Vec<_> =
+        map.lines().find(|line| line.ends_with(" bp:Main")).unwrap().split(' ').collect();
+    assert!(
+        line[..2].iter().all(|number| u64::from_str_radix(number, 16).is_ok_and(|it| it > 0)),
+        "{map}"
+    );
+}
+
 #[test]
 fn stats_say_what_was_compiled_and_why_not() {
     let script = "function Helper() { } function Main() { Helper(); }";
