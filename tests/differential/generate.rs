@@ -49,7 +49,7 @@ const HELPERS: [(&str, &str); 14] = [
     ),
     (
         "Overwritten(",
-        "function Overwritten(A: Node, B: Node, New: string) -> string { A.Title = New + \"!\"; let Old = A.Title; B.Title = \"{A.Level}?\"; return Old + A.Title; }",
+        "function Overwritten(A: Node, New: string) -> string { let B = A.Next ?? A; A.Title = New + \"!\"; let Old = A.Title; B.Title = New + \"?\"; let Other = New + \".\"; return Old + Other; }",
     ),
     (
         "IsSmall(",

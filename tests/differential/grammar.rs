@@ -233,7 +233,8 @@ const OPTIMISED: &str = r#"
     int: Stride(`ints`, `small`, `many`, `small`)
     int: Neighbours(`ints`, `small` - 2)
     int: Longest(`int`, `int`)
-    text: Overwritten(`node`, `node`, `text`)
+    do: Print(Overwritten(`node`, `text`));
+    do: Print(Min(`~int`(`small`), 2) + Max(`~int`(`int`), 7));
     do: `=bags`[`index`].Count += 1; `=bags`[`index`].Count *= 3;
     do: `=node`.Place += `node`.Place * `float`; Print(`node`.Place);
     do: for `+int` in -1..9 { switch `it` { case 0 { Print(`>int`); } case 1, 2 { Print(1); } case 4, 5, 7 { Print(2); } } }

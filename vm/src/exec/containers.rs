@@ -455,8 +455,10 @@ impl Machine {
         // SAFETY: nothing is collected, since the heap has room for the most that growing can take.
         unsafe {
             let length = length_of(array) + more;
-            let is_shared = CellRef::from_slot(array).is_some_and(|cell| cell.count() != 1);
-            if is_shared || !self.heap.has_room_for(layout.cost(2 * length + 4)) {
+            // One with an annex may move before it grows, and would then be lost if that failed.
+            let is_special = CellRef::from_slot(array)
+                .is_some_and(|cell| cell.count() != 1 || cell.annex() != 0);
+            if is_special || !self.heap.has_room_for(layout.cost(2 * length + 4)) {
                 return None;
             }
             unshare(self, &raw mut array, layout, length).ok()

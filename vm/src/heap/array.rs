@@ -322,9 +322,8 @@ impl ArrayPlace {
         value: *const Slot,
     ) -> Result<Option<usize>> {
         // SAFETY: the value is of the element type.
-        if let Some((found, steps)) =
-            self.cell().and_then(|cell| unsafe { mutator.heap().search(cell, value) })
-        {
+        let search = |cell| unsafe { mutator.heap().search(cell, value) };
+        if let Some((found, steps)) = self.cell().and_then(search) {
             return mutator.charge(steps).map(|()| found);
         }
         for index in 0..self.length() {

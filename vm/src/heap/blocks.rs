@@ -186,6 +186,10 @@ impl LentCells {
         }
     }
 
+    pub fn has_text(&self, cell: CellRef) -> bool {
+        self.texts.get(size_for(cell.length())) == Some(&Some(cell))
+    }
+
     /// No call may be under way.
     pub fn give_back(&mut self, blocks: &mut Blocks) {
         let Self { texts, arrays } = std::mem::take(self);

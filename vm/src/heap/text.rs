@@ -118,12 +118,32 @@ impl Heap {
     /// Both must be names.
     #[inline(always)]
     pub(crate) unsafe fn same_name_by_hash(&self, left: Slot, right: Slot) -> bool {
+        // SAFETY: both are names.
+        unsafe {
+            let [own, other] = [left, right]
+                .map(|it| CellRef::from_slot(it).map_or(EMPTY_TEXT_HASH, CellRef::detail));
+            if own != other && own != 0 && other != 0 {
+                return false;
+            }
+            left == right
+                || same_short_bytes(text_of(left).as_bytes(), text_of(right).as_bytes())
+                    == Some(true)
+                || self.same_name_slowly(left, right)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn same_name_slowly(&self, left: Slot, right: Slot) -> bool {
         // SAFETY: both are text, of one kind.
         unsafe {
-            left == right
-                || (length_of(left).max(length_of(right)) > LONGEST_FREE_TEXT
-                    || self.text_hash(left) == self.text_hash(right))
-                    && same_text(left, right)
+            // What the host lends for one call would not repay its hash.
+            let is_passing = |it| {
+                CellRef::from_slot(it).is_some_and(|cell| {
+                    cell.length() > LONGEST_FREE_TEXT || self.lent.has_text(cell)
+                })
+            };
+            (is_passing(left) || is_passing(right) || self.text_hash(left) == self.text_hash(right))
+                && same_text(left, right)
         }
     }
 }

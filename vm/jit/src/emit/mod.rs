@@ -10,7 +10,7 @@ use bpvm_vm::exec::abi;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::types::{F64, F64X2, I64};
 use cranelift_codegen::ir::{
-    self, AliasRegionData, BlockArg, FuncRef, InstBuilder, MemFlagsData, StackSlotData,
+    self, AliasRegionData, BlockArg, FuncRef, InstBuilder, MemFlagsData, Opcode, StackSlotData,
     StackSlotKind, TrapCode, Type,
 };
 use cranelift_frontend::{FunctionBuilder, Switch};
@@ -156,6 +156,12 @@ impl Emitter<'_, '_, '_> {
         }
         let given: Vec<_> = operands(node).iter().map(|it| self.value(*it)).collect();
         Ok(Some(match *operation {
+            Operation::Binary(Opcode::Iadd)
+                if let (Operation::StackAddress(slot), Some(offset)) =
+                    (self.graph[arguments[0]].operation, self.graph.bits_of(arguments[1])) =>
+            {
+                self.builder.ins().stack_addr(I64, self.stack_slots[slot], offset as i32)
+            }
             Operation::Binary(opcode) if operation.divides() => {
                 self.divide(opcode, node, [given[0], given[1]])
             }

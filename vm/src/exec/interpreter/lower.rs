@@ -411,7 +411,11 @@ fn load(function: &Function, path: &Path, value: Register) -> Lowered {
                     .fold(0, |bits, kind| bits << 1 | u16::from(kind.is_counted())),
             );
             let offset = width as i32;
-            op!(GetCountedElements, value, first, second, third, offset, number: stride as u32, constant: inner as Slot)
+            let number = stride as u32;
+            (
+                OpKind::GetCountedElements,
+                Operands { value, first, second, third, offset, number, constant: inner as Slot },
+            )
         }
         (_, &[(Hop::Element { index: second, stride, .. }, inner)], PathEnd::Slots)
             if is_own(function, path) && !has_counts(&path.kinds) =>

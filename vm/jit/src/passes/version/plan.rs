@@ -156,7 +156,7 @@ impl Plan {
 
     fn find_invariants(&mut self, hot: &Hot<'_>, memory: &Memory, written: Places) {
         let graph = hot.graph;
-        for block in self.blocks[1..].to_vec() {
+        for block in self.blocks.clone().into_iter().skip(1) {
             for (number, &parameter) in graph[block].parameters.iter().enumerate() {
                 self.values.insert(parameter, false);
                 self.same
