@@ -33,7 +33,7 @@ blueprint Part { var Size = 2; }
 const HELPERS: [(&str, &str); 14] = [
     (
         "Row(",
-        "function Row(N: int) -> Array<int> { var All: Array<int>; for I in 0..N { All.Add(I * 7 % 5); } return All; }",
+        "function Row(N: int) -> Array<int> { var All: Array<int>; for I in 0..N { All.Add(I * 7 % 5 + I / 33 * 60); } return All; }",
     ),
     (
         "Stride(",

@@ -232,6 +232,8 @@ const OPTIMISED: &str = r#"
     do: for `+int` in `small`..`many` by `small` + 1 `loop`
     int: Stride(`ints`, `small`, `many`, `small`)
     int: Neighbours(`ints`, `small` - 2)
+    do: Print(Row(`many` + 24).Find(`small` + 60));
+    do: for `+int` in 0..`many` { `=numbers`.Add(`it`); `=numbers`.Remove(`it` - 1); } for `+int` in `numbers` { Print(`it`); }
     int: Longest(`int`, `int`)
     do: Print(Overwritten(`node`, `text`));
     do: Print(Min(`~int`(`small`), 2) + Max(`~int`(`int`), 7));

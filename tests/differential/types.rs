@@ -50,7 +50,7 @@ types! {
     cell "IntVector2" ["IntVector2(2, -3)", "IntVector2(`int`, 1)"] [(".X", "int")]
     plan "latent function(int) -> int" ["`~plan`(Nap.With(1))", "`~plan`(`node`.Walk)", "`~plan`(`action`)"] []
     task "Task" ["(start Nap(`small`))"] []
-    ints "Array<int>" ["[3, 1, 2]", "[`int`, `int`, `int`]", "`~ints`([])", "Row(`many`)", "Row(25)"] [("[`index`]", "int")]
+    ints "Array<int>" ["[3, 1, 2]", "[`int`, `int`, `int`]", "`~ints`([])", "Row(`many`)", "Row(25)", "Row(40)"] [("[`index`]", "int")]
     floats "Array<float>" ["[`float`, 2.0, `float`]"] [("[`index`]", "float")]
     bools "Array<bool>" ["[true, `bool`, false]"] [("[`index`]", "bool")]
     texts "Array<string>" ["[`text`, \"b\", `text`]"] [("[`index`]", "text")]

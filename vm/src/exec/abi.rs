@@ -265,6 +265,17 @@ pub unsafe extern "C" fn find_value(machine: &Machine, table: Slot, key: *const 
     value.map_or(0, <*mut Slot>::expose_provenance)
 }
 
+/// The index of a value in an array, or -1. It counts no steps.
+///
+/// # Safety
+/// The array's elements must each be one whole slot that is not counted, and the value be of their type.
+pub unsafe extern "C" fn search(machine: &Machine, array: Slot, value: *const Slot) -> i64 {
+    // SAFETY: the slot is an array, and the value of its elements' type.
+    let found =
+        unsafe { CellRef::from_slot(array).and_then(|it| machine.heap.search(it, value)?.0) };
+    found.map_or(-1, |index| index as i64)
+}
+
 /// Adds a key, and gives the address of its value. Gives zero if the table is zero, shared or full.
 ///
 /// # Safety

@@ -370,6 +370,16 @@ impl ArrayPlace {
     }
 }
 
+/// It looks at eight at a time without a branch between them, which the processor can do side by side.
+fn position_of_bits(slots: &[Slot], wanted: Slot) -> Option<usize> {
+    let (groups, _) = slots.as_chunks::<8>();
+    let start = 8 * groups
+        .iter()
+        .take_while(|group| !group.iter().fold(false, |is_there, it| is_there | (*it == wanted)))
+        .count();
+    slots[start..].iter().position(|it| *it == wanted).map(|index| start + index)
+}
+
 impl Heap {
     /// Where an array has a value, and the steps that the search has cost. `None` unless the elements are one slot, and comparing them is free.
     ///
@@ -396,7 +406,7 @@ impl Heap {
                 SlotKind::Float => {
                     elements.position(|it| f64::from_bits(*it) == f64::from_bits(wanted))
                 }
-                _ if !kind.is_counted() => elements.position(|it| *it == wanted),
+                _ if !kind.is_counted() => position_of_bits(elements.as_slice(), wanted),
                 _ => match CellRef::from_slot(wanted)
                     .filter(|it| it.length() <= LONGEST_FREE_TEXT)?
                     .layout()

@@ -3,17 +3,20 @@
 //! Anything else, such as copying a shared array, is left to shared code.
 
 use bpvm_model::bytecode::{ContainerOperation, Register};
-use bpvm_model::types::{SlotKind, Type};
+use bpvm_model::types::{SLOT_BYTES, SlotKind, Type};
 use bpvm_vm::exec::abi;
 use bpvm_vm::image::{CellLayout, Path};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{I8, I64};
 
 use super::Translator;
-use super::memory::Slots;
+use super::memory::{Room, Slots};
 use super::places::At;
 use super::shared::{Slow, external};
 use crate::ir::{Check, Effects, Family, Operation, Region, Value, Writes};
+
+/// The VM searches a longer array of numbers faster, with a loop that is unrolled.
+const LONGEST_SEARCHED_IN_PLACE: i64 = 32;
 
 #[derive(Clone, Copy)]
 struct Array<'a> {
@@ -237,6 +240,20 @@ impl Translator<'_, '_> {
         }
         let done = self.next_block();
         let [found, steps] = [(); 2].map(|()| self.builder.graph.add_parameter(done, I64));
+        if !kind.is_counted() && array.layout.stride > 1 {
+            let is_long =
+                self.compare(IntCC::SignedGreaterThan, array.length, LONGEST_SEARCHED_IN_PLACE);
+            self.divert_if(None, is_long, |it| {
+                let room = it.room(Room::Arguments, SLOT_BYTES as i32);
+                it.store(Region::Frame, wanted, room, 0);
+                let arguments = [it.machine(), array.cell, room];
+                let found = it.call_address(external!(search), Effects::NONE, &arguments, I64);
+                let is_missing = it.compare(IntCC::SignedLessThan, found, 0);
+                let next = it.add(found, 1);
+                let steps = it.builder.select(is_missing, array.length, next);
+                it.builder.jump(done, &[found, steps]);
+            });
+        }
         let header = self.meeting(I64);
         let [start, missing] = [0, -1].map(|it| self.int(it));
         let index = self.meet(header, start);

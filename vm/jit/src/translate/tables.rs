@@ -42,7 +42,7 @@ impl Translator<'_, '_> {
                     let value = it.find(table, layout, arguments[0], false, slow);
                     it.value_or_default(value, layout, arguments[1], result);
                 }
-                NextEntry => it.next_entry(table, layout, arguments[0], result, slow),
+                NextEntry => it.next_entry(table, layout, arguments[0], result),
                 _ => it.entry_at(table, layout, arguments[0], (operation == ValueAt, result), slow),
             }
         });
@@ -154,19 +154,13 @@ impl Translator<'_, '_> {
         (entry, word, self.compare(IntCC::UnsignedLessThan, word, abi::ENTRY_IN_USE as i64))
     }
 
-    /// A gap knows of some that follow it. If that is not all, shared code teaches it.
-    fn next_entry(
-        &mut self,
-        table: Value,
-        layout: &CellLayout,
-        first: Register,
-        result: Register,
-        slow: &mut Slow,
-    ) {
-        slow.can_recover = true;
-        let done = self.meeting(I64);
+    /// A gap knows of some that follow it. If that is not all, shared code teaches it. Either way the new position is tested
+    /// afresh, so that those tests settle the ones of `KeyAt` and `ValueAt`.
+    fn next_entry(&mut self, table: Value, layout: &CellLayout, first: Register, result: Register) {
+        let [again, done] = [(); 2].map(|()| self.meeting(I64));
         let none = self.int(-1);
         let position = self.get(first);
+        let position = self.meet(again, position);
         let is_past = self.is_past_entries(table, layout, position);
         self.meet_if(is_past, done, none);
         let (_, gaps, is_gap) = self.entry(table, layout, position);
@@ -174,10 +168,14 @@ impl Translator<'_, '_> {
             let last_gap = it.builder.iadd(position, gaps);
             let position = it.add(last_gap, 1);
             let is_past = it.is_past_entries(table, layout, position);
-            it.meet_if(is_past, done, none);
+            it.meet_if(is_past, again, position);
             let (_, _, is_gap) = it.entry(table, layout, position);
-            it.give_up_without_proof(is_gap, slow);
-            it.builder.jump(done, &[position]);
+            it.divert_if(None, is_gap, |it| {
+                it.run_shared();
+                let position = it.get(result);
+                it.builder.jump(again, &[position]);
+            });
+            it.builder.jump(again, &[position]);
         });
         let found = self.meet(done, position);
         self.set(result, found);
