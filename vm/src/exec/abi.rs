@@ -178,7 +178,7 @@ pub unsafe extern "C" fn instantiate(machine: &mut Machine, class: Slot) -> Slot
 ///
 /// # Safety
 /// The function must be such a native, without wait slots.
-pub unsafe extern "C" fn open_wait(machine: &mut Machine, function: &Function) -> Slot {
+pub unsafe extern "C" fn open_wait(machine: &mut Machine, function: Linked<Function>) -> Slot {
     machine.open_native_wait(function, None).unwrap_or_default().0
 }
 
@@ -188,7 +188,7 @@ pub unsafe extern "C" fn open_wait(machine: &mut Machine, function: &Function) -
 /// As for [`open_wait`], and `object` must be the call's rooted object.
 pub unsafe extern "C" fn open_wait_on(
     machine: &mut Machine,
-    function: &Function,
+    function: Linked<Function>,
     object: Slot,
 ) -> Slot {
     // SAFETY: the slot is an object that is rooted.
@@ -294,12 +294,11 @@ pub unsafe extern "C" fn add_key(machine: &mut Machine, table: Slot, key: *const
 pub unsafe extern "C" fn make_room(
     machine: &mut Machine,
     array: Slot,
-    layout: &CellLayout,
+    layout: Linked<CellLayout>,
     more: usize,
 ) -> Slot {
     // SAFETY: the array has this layout, which the VM keeps.
-    unsafe { machine.make_room_quickly(array, Linked::to(layout), more) }
-        .map_or(0, CellRef::to_slot)
+    unsafe { machine.make_room_quickly(array, layout, more) }.map_or(0, CellRef::to_slot)
 }
 
 /// A string with text appended, which takes this one's place. Gives zero where it has done nothing. It counts steps.
@@ -319,12 +318,12 @@ pub unsafe extern "C" fn format(
     machine: &mut Machine,
     instruction: &Instruction,
     registers: *mut Slot,
-    layout: &CellLayout,
+    layout: Linked<CellLayout>,
 ) -> Slot {
     let Instruction::Format { parts, .. } = instruction else { return 0 };
     // SAFETY: the verifier has checked each operand's type.
     let operand = |register, ty| unsafe { ValueRef::new(Registers(registers).at(register), ty) };
-    machine.format_quickly(parts, operand, Linked::to(layout)).unwrap_or(0)
+    machine.format_quickly(parts, operand, layout).unwrap_or(0)
 }
 
 /// The index of some text in a host's list, or -1. Gives -2 where it has done nothing. It counts steps.

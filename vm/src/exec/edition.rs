@@ -18,28 +18,29 @@ use super::Machine;
 use super::constants::Constants;
 use super::inbound::NativeMembers;
 use super::install::{check_scripts_only, link_definitions, refused};
-use crate::image::{Function, Image, Linked, find_global};
+use crate::image::{Function, Image, Keeper, Kept, Linked, find_global};
 
 pub(crate) struct Edition {
     /// The address of the image's identity, by which a handle is known to be of this edition.
     identity: usize,
-    image: Arc<Image>,
+    image: Kept<Image>,
     /// The image without any scripts.
-    natives: Arc<Image>,
+    natives: Kept<Image>,
     pub constants: Constants,
     /// For each dispatcher, the function behind the closures that the host binds to it.
-    listener_functions: HashMap<PropertyId, Arc<Function>>,
+    listener_functions: HashMap<PropertyId, Kept<Function>>,
     /// For each dispatcher, the function behind an `await` of it.
-    awaiter_functions: HashMap<PropertyId, Arc<Function>>,
+    awaiter_functions: HashMap<PropertyId, Kept<Function>>,
     /// What the functions of earlier editions, which the host's handles name, have become.
     successors: RefCell<HashMap<(u32, FunctionId), Linked<Function>>>,
     /// The classes that the host has lately asked for by name.
     class_names: RefCell<BySpelling<Class>>,
     pub(super) native_members: NativeMembers,
+    keeper: Keeper,
 }
 
 impl Edition {
-    pub(super) fn new(image: Arc<Image>, natives: Arc<Image>) -> Self {
+    pub(super) fn new(image: Kept<Image>, natives: Kept<Image>, keeper: Keeper) -> Self {
         Self {
             identity: image.identity_address(),
             image,
@@ -50,6 +51,7 @@ impl Edition {
             successors: RefCell::default(),
             class_names: RefCell::default(),
             native_members: NativeMembers::default(),
+            keeper,
         }
     }
 
@@ -58,10 +60,15 @@ impl Edition {
         &self.image
     }
 
+    #[inline(always)]
+    pub fn linked_image(&self) -> Linked<Image> {
+        self.image.link()
+    }
+
     /// The image, for a handle to keep.
     #[inline(always)]
     pub fn shared_image(&self) -> Arc<Image> {
-        self.image.clone()
+        self.image.share()
     }
 
     #[inline(always)]
@@ -70,7 +77,7 @@ impl Edition {
     }
 
     /// Puts an image with more or fewer definitions in place, and gives the one before.
-    pub(super) fn replace_image(&mut self, image: Arc<Image>) -> Arc<Image> {
+    pub(super) fn replace_image(&mut self, image: Kept<Image>) -> Kept<Image> {
         self.identity = image.identity_address();
         self.native_members = NativeMembers::default();
         self.class_names = RefCell::default();
@@ -83,7 +90,7 @@ impl Edition {
     }
 
     pub fn has_scripts(&self) -> bool {
-        !Arc::ptr_eq(&self.natives, &self.image)
+        self.natives.link() != self.image.link()
     }
 
     /// The class with this name. Games spawn by name, so the recent answers are kept.
@@ -100,11 +107,12 @@ impl Edition {
         dispatcher: PropertyId,
         make: impl FnOnce(&Registry) -> Function,
     ) -> Linked<Function> {
-        Linked::to(
-            self.listener_functions
-                .entry(dispatcher)
-                .or_insert_with(|| Arc::new(make(&self.image.registry))),
-        )
+        self.listener_functions
+            .entry(dispatcher)
+            .or_insert_with(|| {
+                self.keeper.keep(make(&self.image.registry).for_dispatcher(dispatcher))
+            })
+            .link()
     }
 
     pub(super) fn awaiter_function(
@@ -112,17 +120,12 @@ impl Edition {
         dispatcher: PropertyId,
         make: impl FnOnce(&Registry) -> Function,
     ) -> Linked<Function> {
-        Linked::to(
-            self.awaiter_functions
-                .entry(dispatcher)
-                .or_insert_with(|| Arc::new(make(&self.image.registry))),
-        )
-    }
-
-    /// The dispatcher that one of those two kinds of function was made for.
-    pub fn dispatcher_of(&self, function: &Function) -> Option<PropertyId> {
-        let mut all = self.awaiter_functions.iter().chain(&self.listener_functions);
-        all.find(|(_, other)| std::ptr::eq(&***other, function)).map(|(id, _)| *id)
+        self.awaiter_functions
+            .entry(dispatcher)
+            .or_insert_with(|| {
+                self.keeper.keep(make(&self.image.registry).for_dispatcher(dispatcher))
+            })
+            .link()
     }
 
     /// The function that stands for one of an earlier edition, if it takes and gives the same.
@@ -136,7 +139,7 @@ impl Edition {
         let old = &function.definition;
         let registry = &image.registry;
         let successor =
-            image.function(registry.function_once_called(&function.name, old.info.is_native)?);
+            image.function_link(registry.function_once_called(&function.name, old.info.is_native)?);
         let new = &successor.definition;
         let passing = PropertyFlags::REF | PropertyFlags::OUT;
         let same = |new, old| registry.is_still(new, (&earlier.registry, old));
@@ -158,8 +161,8 @@ impl Edition {
                 "the handle is for `{old}`, but a reload has changed {change}"
             ));
         }
-        self.successors.borrow_mut().insert(key, Linked::to(successor));
-        Ok(Linked::to(successor))
+        self.successors.borrow_mut().insert(key, successor);
+        Ok(successor)
     }
 }
 
@@ -174,15 +177,16 @@ impl Machine {
             let mut natives = self.edition.natives.registry.clone();
             natives.load_count = self.edition.image().registry.load_count;
             without_scripts = Some(
-                link_definitions(&self.edition.natives, add(&natives)?, &[]).map_err(refused)?,
+                link_definitions(&self.keeper, &self.edition.natives, add(&natives)?, &[])
+                    .map(|image| self.keeper.keep(image))
+                    .map_err(refused)?,
             );
         }
         self.extend(Program {
             registry: add(&self.edition.image().registry)?,
             bodies: Vec::new(),
         })?;
-        self.edition.natives =
-            without_scripts.map_or_else(|| self.edition.shared_image(), Arc::new);
+        self.edition.natives = without_scripts.unwrap_or_else(|| self.edition.image.clone());
         Ok(())
     }
 
@@ -193,9 +197,12 @@ impl Machine {
     ) -> Result<Edition> {
         let natives = self.edition.natives.clone();
         check_scripts_only(&natives.registry, &registry)?;
-        let image = link_definitions(&natives, registry, &bodies).map_err(refused)?;
-        let mut edition =
-            Edition::new(Arc::new(Image { identity: Arc::default(), ..image }), natives);
+        let image = link_definitions(&self.keeper, &natives, registry, &bodies).map_err(refused)?;
+        let mut edition = Edition::new(
+            self.keeper.keep(Image { identity: Arc::default(), ..image }),
+            natives,
+            self.keeper.clone(),
+        );
         self.swap_edition(&mut edition);
         let outcome = guarded(|| self.link_bodies(bodies));
         self.swap_edition(&mut edition);

@@ -227,7 +227,8 @@ pub(crate) struct HostCall {
 impl HostCall {
     #[inline(always)]
     pub fn new(machine: &Machine, function: &Function, buffer: *const Slot) -> Self {
-        Self { outer: machine.call.host_call, function: Linked::to(function), buffer }
+        // SAFETY: every function is made for a keeper.
+        Self { outer: machine.call.host_call, function: unsafe { Linked::to(function) }, buffer }
     }
 
     /// # Safety

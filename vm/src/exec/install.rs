@@ -3,8 +3,6 @@
 //! The new image is built beside the old one, and put in its place only once it is verified. If
 //! making the default objects fails after that, the old one comes back.
 
-use std::sync::Arc;
-
 use bpvm_model::bytecode::{Bytecode, Program, verify};
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::registry::{FunctionFlags, Registry, Storage};
@@ -17,7 +15,7 @@ use super::abi::link_function;
 use super::limits::Limits;
 use super::segments::Segment;
 use crate::heap::ObjectRef;
-use crate::image::{Image, LinkedClass};
+use crate::image::{Image, Keeper, LinkedClass};
 
 pub(super) fn refused(reason: impl std::fmt::Display) -> Error {
     error!(ErrorKind::Load, "{reason}")
@@ -53,12 +51,17 @@ impl Machine {
     }
 
     /// Links whatever the program's registry adds to the VM's. No call may be under way.
-    pub(crate) fn extend(&mut self, Program { registry, bodies }: Program) -> Result<()> {
-        let image = link_definitions(self.image(), registry, &bodies).map_err(refused)?;
+    pub(crate) fn extend(&mut self, program: Program) -> Result<()> {
+        self.change_program(|machine| machine.link_additions(program))
+    }
+
+    fn link_additions(&mut self, Program { registry, bodies }: Program) -> Result<()> {
+        let image =
+            link_definitions(&self.keeper, self.image(), registry, &bodies).map_err(refused)?;
 
         self.population.set_class_count(image.classes.len());
         self.population.end_lease();
-        let previous = self.edition.replace_image(Arc::new(image));
+        let previous = self.edition.replace_image(self.keeper.keep(image));
         let constants = self.edition.constants.count();
 
         let limits = self.budget.limits();
@@ -245,6 +248,7 @@ impl Machine {
 
 /// The image with the registry's additions, their bodies verified but not yet linked.
 pub(super) fn link_definitions(
+    keeper: &Keeper,
     old: &Image,
     registry: Registry,
     bodies: &[(FunctionId, Bytecode)],
@@ -260,13 +264,13 @@ pub(super) fn link_definitions(
     let mut image = Image { registry, ..old.clone() };
     let registry = &image.registry;
     for id in registry.function_ids().skip(old.functions.len()) {
-        image.functions.push(Arc::new(link_function(
+        image.functions.push(keeper.keep(link_function(
             registry,
             id,
             registry.functions[id.index()].clone(),
         )));
     }
-    image.link_classes()?;
+    image.link_classes(keeper)?;
     let registry = &image.registry;
     for (id, bytecode) in bodies {
         let has_no_body = FunctionFlags::ABSTRACT | FunctionFlags::EMPTY_BODY;

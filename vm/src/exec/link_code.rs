@@ -15,7 +15,7 @@ use bpvm_model::types::{FunctionId, SlotKind, Type};
 use super::Machine;
 use super::frame::FRAME_HEADER_SLOTS;
 use super::interpreter::{INLINE_ARGUMENTS, lower};
-use crate::image::{CallSite, Code, Divisor, Function, Image, Link, Linked, Path, WaitLayout};
+use crate::image::{CallSite, Code, Divisor, Function, Image, Link, Path, WaitLayout};
 
 impl Machine {
     /// `bytecode` must be verified against `function`, which is in the machine's image.
@@ -62,13 +62,13 @@ impl Machine {
         let type_of = |register: Register| &code.registers[register.index()];
         let site =
             |function: Option<(FunctionId, Dispatch)>, arguments, result: Option<Register>| {
-                let function = function.map(|(id, dispatch)| (image.function(id), dispatch));
+                let function = function.map(|(id, dispatch)| (image.function_link(id), dispatch));
                 let overridable = function.filter(|(_, dispatch)| *dispatch == Dispatch::Virtual);
                 Link::Call(Box::new(CallSite {
                     arguments,
                     result: result.unwrap_or(Register(0)),
                     slot: overridable.and_then(|(function, _)| function.virtual_slot()),
-                    function: function.map(|(function, _)| Linked::to(function)),
+                    function: function.map(|(function, _)| function),
                 }))
             };
         let spread = |arguments: &[Register], types: &mut dyn Iterator<Item = Type>| {

@@ -45,8 +45,6 @@ mod tiers;
 mod transient;
 mod waits;
 
-use std::sync::Arc;
-
 use bpvm_model::error::Error;
 use bpvm_model::handle::VmId;
 use bpvm_model::name::BySpelling;
@@ -96,7 +94,7 @@ pub use tiers::{CodeGenerator, CodeOwner, Job, Tier};
 pub(crate) use waits::{Ending, Kind, State, Wait, WaitId, WaitSize, WaitSlots, Waits};
 
 use crate::heap::{Collector, Heap, Objects};
-use crate::image::{CellLayout, Function, Image, Linked};
+use crate::image::{CellLayout, Function, Image, Keeper, Linked};
 
 /// One VM. It stays at one address, which machine code has built in.
 // In this order, so that what each call reads is near the start and shares cache lines.
@@ -119,6 +117,8 @@ pub struct Machine {
     pub(crate) id: VmId,
     /// Where a native's direct entry leaves a result that is a struct.
     native_result: [Slot; MAX_STRUCT_SLOTS],
+    /// It comes last, so that it is dropped after all that has a link.
+    keeper: Keeper,
 }
 
 /// The calls that are under way. These are the machine's registers, so all of this layer uses them.
@@ -162,8 +162,8 @@ struct HostCopies {
 }
 
 impl Machine {
-    fn new() -> Self {
-        let image = Arc::new(Image::empty());
+    fn new(keeper: Keeper) -> Self {
+        let image = keeper.keep(Image::empty());
         let id = image.registry.vm;
         let call = CallState {
             pending: None,
@@ -184,11 +184,11 @@ impl Machine {
             budget: Budget::new(Limits::default()),
             stack_guard: StackGuard::default(),
             call,
-            heap: Heap::new(),
+            heap: Heap::new(keeper.clone()),
             collector: Collector::new(id),
             population: Population::new(Objects::default(), Waits::default(), 0),
             roots: Roots::default(),
-            edition: Edition::new(image.clone(), image),
+            edition: Edition::new(image.clone(), image, keeper.clone()),
             copies: HostCopies::default(),
             contexts: ContextStack::default(),
             handlers: Handlers::default(),
@@ -197,6 +197,7 @@ impl Machine {
             random: Random::default(),
             id,
             native_result: [0; _],
+            keeper,
         };
         machine.update_heap_limit();
         machine
@@ -210,7 +211,7 @@ impl Machine {
     /// The image, for work that also changes the machine. It is replaced only between calls.
     #[inline(always)]
     pub(crate) fn linked_image(&self) -> Linked<Image> {
-        Linked::to(self.edition.image())
+        self.edition.linked_image()
     }
 
     /// The layout of the cells of a counted type.

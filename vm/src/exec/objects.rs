@@ -123,8 +123,7 @@ impl Machine {
         }
         let Some(template) = template else { return Ok(object) };
         assert!(
-            (Linked::to(class) == template.class() || class.is_a(&template.class()))
-                && template.is_usable(),
+            (template.class().is(class) || class.is_a(&template.class())) && template.is_usable(),
             "not a template of the class"
         );
         let memory = &template.class().memory;
@@ -308,7 +307,8 @@ impl Machine {
         number: u64,
     ) {
         let header = ObjectHeader {
-            class: Linked::to(class),
+            // SAFETY: every class is made for a keeper.
+            class: unsafe { Linked::to(class) },
             index,
             state: ObjectState::Alive,
             mark: self.collector.black(),

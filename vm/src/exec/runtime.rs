@@ -17,7 +17,7 @@ use bpvm_model::error::{Error, ErrorKind, Result, error};
 
 use super::Machine;
 use crate::heap::ObjectRef;
-use crate::image::{Image, NativeClass, OBJECT_HEADER_BYTES};
+use crate::image::{Image, Keeper, NativeClass, OBJECT_HEADER_BYTES};
 
 /// Everything that can be done with a VM while scripts may be running. `Vm` derefs to it, and a
 /// native that calls back into scripts takes it as its first parameter.
@@ -70,7 +70,10 @@ pub(crate) struct OwnedMachine(NonNull<Machine>);
 
 impl OwnedMachine {
     pub fn new() -> Self {
-        Self(NonNull::from(Box::leak(Box::new(Machine::new()))))
+        // SAFETY: the machine drops its keeper last. The only links outside it are in the host's handles and
+        // the JIT's thread, which hold the image that theirs point into.
+        let keeper = unsafe { Keeper::new() };
+        Self(NonNull::from(Box::leak(Box::new(Machine::new(keeper)))))
     }
 }
 
@@ -104,6 +107,23 @@ impl Drop for OwnedMachine {
 }
 
 impl Machine {
+    /// Does work that changes the program, and then frees the code and the classes that are left over from it.
+    pub(crate) fn change_program<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        assert!(!self.is_in_call(), "a call is under way");
+        let outcome = work(self);
+        let image = self.image();
+        debug_assert!(
+            self.population.objects.iter().all(|it| it.class() == image.class_link(it.class().id))
+        );
+        // SAFETY: no frame is open, and the work's own links have ended with it. A load that fails, a reload and a
+        // console's line each free the objects, cells and waits of what they take out of the edition.
+        unsafe { self.keeper.free_unused() };
+        outcome
+    }
+
     /// An object's Rust struct, if it is still there and is, or begins with, a `T`.
     #[inline(always)]
     pub(crate) fn host_struct<T: NativeClass>(&self, object: ObjectRef) -> Option<&T> {

@@ -163,7 +163,8 @@ pub(crate) unsafe fn new_delegate(
     bound: impl Iterator<Item = Slot> + Clone,
 ) -> Result<Slot> {
     let length = bound.clone().count().min(function.inputs.len());
-    let cell = DelegateRef(allocate_cell(mutator, Linked::to(&function.delegate_layout), length)?);
+    let cell =
+        DelegateRef(allocate_cell(mutator, function.part(|it| &it.delegate_layout), length)?);
     // SAFETY: the cell is new and has room, and the copies get their own counts.
     unsafe {
         let has_object = function.is_method() && length > 0;

@@ -54,9 +54,9 @@ pub(crate) use text::{
     same_text, text_of, text_steps,
 };
 pub(crate) use text_index::TextIndex;
-pub(crate) use value::{OwnedValue, ValueMut, ValueRef, values_equal};
+pub(crate) use value::{OwnedValue, Unpacked, ValueMut, ValueRef, values_equal};
 
-use crate::image::Layouts;
+use crate::image::{Keeper, Layouts};
 
 /// The memory behind cells, objects and waits, with its tally.
 pub(crate) struct Heap {
@@ -77,14 +77,14 @@ pub(crate) struct Heap {
 }
 
 impl Heap {
-    pub fn new() -> Self {
+    pub fn new(keeper: Keeper) -> Self {
         Self {
             bytes: 0,
             allocated: 0,
             unchecked_bytes: 0,
             limit: 0,
             blocks: Blocks::default(),
-            layouts: Layouts::new(),
+            layouts: Layouts::new(keeper),
             lent: LentCells::default(),
             annexes: Annexes::default(),
             dying: Vec::new(),
@@ -147,5 +147,3 @@ pub(crate) trait Mutator {
     /// See [`Collector::before_element_changes`].
     fn before_element_changes(&mut self, array: CellRef, index: usize) -> bool;
 }
-
-pub(crate) use value::Unpacked;

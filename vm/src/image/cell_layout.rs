@@ -4,9 +4,9 @@
 
 use bpvm_model::registry::Registry;
 use bpvm_model::types::{SLOT_BYTES, SlotKind, Type};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::erased::Linked;
+use super::erased::{Keeper, Kept, Linked};
 
 // The heap defines these three parts of a cell, and asserts that their sizes are as given here.
 
@@ -120,27 +120,29 @@ pub(crate) struct Layouts {
     arrays: [Linked<CellLayout>; 6],
     /// Arrays of structs, by the struct's id, once they have been asked for.
     struct_arrays: Vec<Option<Linked<CellLayout>>>,
-    all: indexmap::IndexSet<std::sync::Arc<CellLayout>>,
+    all: HashSet<Kept<CellLayout>>,
+    keeper: Keeper,
 }
 
 impl Layouts {
-    pub fn new() -> Self {
-        let text = |kind| std::sync::Arc::new(CellLayout::new(kind, Box::default(), 1, 0));
+    pub fn new(keeper: Keeper) -> Self {
+        let text = |kind| keeper.keep(CellLayout::new(kind, Box::default(), 1, 0));
         let string = text(CellKind::String);
         let name = text(CellKind::Name);
         let array = |kind| {
             let stride = if kind == SlotKind::Bool { 1 } else { SLOT_BYTES };
-            std::sync::Arc::new(CellLayout::new(CellKind::Array, [kind].into(), stride, 0))
+            keeper.keep(CellLayout::new(CellKind::Array, [kind].into(), stride, 0))
         };
         use SlotKind::{Bits, Bool, Cell, Float, Object, TracedCell};
         let arrays = [Bool, Bits, Float, Object, Cell, TracedCell].map(array);
         Self {
-            string: Linked::to(&*string),
-            name: Linked::to(&*name),
-            arrays: arrays.each_ref().map(|layout| Linked::to(&**layout)),
+            string: string.link(),
+            name: name.link(),
+            arrays: arrays.each_ref().map(Kept::link),
             by_type: HashMap::default(),
             struct_arrays: Vec::new(),
             all: [string, name].into_iter().chain(arrays).collect(),
+            keeper,
         }
     }
 
@@ -184,8 +186,9 @@ impl Layouts {
             Type::Name => return self.name,
             _ => return self.string,
         };
-        let (index, _) = self.all.insert_full(layout.into());
-        let layout = Linked::to(&*self.all[index]);
+        let kept = self.all.get(&layout).cloned().unwrap_or_else(|| self.keeper.keep(layout));
+        let layout = kept.link();
+        self.all.insert(kept);
         self.by_type.insert(ty.clone(), layout);
         if let Type::Array(element) = ty
             && let Type::Struct(id) = **element

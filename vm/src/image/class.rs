@@ -11,8 +11,7 @@ use bpvm_model::registry::{ClassDefinition, FunctionFlags, MAX_NESTING};
 use bpvm_model::types::{ClassId, FunctionId, PropertyId, SLOT_BYTES};
 
 use super::Image;
-use super::erased::Linked;
-use super::erased::NativeClass;
+use super::erased::{Keeper, Kept, Linked, NativeClass};
 use super::function::Function;
 use super::interfaces::{InterfaceBlock, InterfaceBlocks};
 use super::object_layout::Memory;
@@ -121,7 +120,7 @@ impl LinkedClass {
 
 impl Image {
     /// Links the registry's new classes, parents first. Their functions are linked already.
-    pub(crate) fn link_classes(&mut self) -> Result<(), String> {
+    pub(crate) fn link_classes(&mut self, keeper: &Keeper) -> Result<(), String> {
         let registry = &self.registry;
         let first = self.classes.len();
         let mut order = Vec::new();
@@ -149,7 +148,7 @@ impl Image {
             if entries > MOST_TABLE_ENTRIES {
                 return Err(format!("the classes up to `{name}` inherit too much in all"));
             }
-            linked[id.index()] = Some(Arc::new(class));
+            linked[id.index()] = Some(keeper.keep(class));
         }
         self.classes = linked.into_iter().flatten().collect();
 
@@ -167,7 +166,7 @@ impl Image {
     fn link_class(
         &mut self,
         id: ClassId,
-        linked: &[Option<Arc<LinkedClass>>],
+        linked: &[Option<Kept<LinkedClass>>],
     ) -> Result<LinkedClass, String> {
         let definition = self.registry.classes[id.index()].clone();
         let parent = definition.parent.and_then(|parent| linked[parent.index()].as_deref());
@@ -227,12 +226,12 @@ impl Image {
                 .blocks
                 .push(InterfaceBlock { interface: number, start: tables.functions.len() as u32 });
             let functions = self.registry[interface].functions();
-            tables.functions.extend(functions.map(|id| Linked::to(self.function(id))));
+            tables.functions.extend(functions.map(|id| self.function_link(id)));
         }
     }
 
-    fn own_function(&self, class: ClassId, id: FunctionId) -> Result<&Function, String> {
-        let function = self.function(id);
+    fn own_function(&self, class: ClassId, id: FunctionId) -> Result<Linked<Function>, String> {
+        let function = self.function_link(id);
         if function.definition.owner != Some(class) || function.virtual_slot().is_some() {
             return Err(format!("lists `{}`, which is not its own", function.name));
         }
@@ -242,7 +241,7 @@ impl Image {
     fn fill_tables(
         &self,
         id: ClassId,
-        linked: &[Option<Arc<LinkedClass>>],
+        linked: &[Option<Kept<LinkedClass>>],
         tables: &mut Tables,
     ) -> Result<(), String> {
         let registry = &self.registry;
@@ -271,12 +270,12 @@ impl Image {
                 };
                 for entry in tables.functions[places].iter_mut().filter(|entry| **entry == replaced)
                 {
-                    *entry = Linked::to(function);
+                    *entry = function;
                 }
             }
             if function.definition.flags.contains(FunctionFlags::OVERRIDABLE) {
                 function.give_slot(own_slot.unwrap_or_else(|| {
-                    tables.functions.push(Linked::to(function));
+                    tables.functions.push(function);
                     VirtualSlot { interface: None, index: tables.functions.len() as u32 - 1 }
                 }));
             }

@@ -13,6 +13,7 @@ use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bpvm_model::error::Result;
 use bpvm_model::from_value::does_not_fit;
@@ -23,8 +24,75 @@ use bpvm_model::value::Value;
 
 use super::object_layout::OBJECT_HEADER_BYTES;
 
-/// A reference to something that is never moved or freed while the VM's code or heap is in use:
-/// a class, a function, a part of a function's code, a layout, or what a snapshot has worked out for one.
+/// Owns all that a VM has links to. Dropping a [`Kept`] frees nothing, so safe code cannot make a link dangle.
+#[derive(Clone)]
+pub(crate) struct Keeper(Arc<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>);
+
+impl Keeper {
+    /// # Safety
+    /// Once the last clone is dropped, a link may be used only by something that holds a [`Kept`] of its target.
+    pub unsafe fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub fn keep<T: Any + Send + Sync>(&self, value: T) -> Kept<T> {
+        let kept = Arc::new(value);
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(kept.clone());
+        Kept(kept)
+    }
+
+    /// Frees all of which there is no [`Kept`] any more.
+    ///
+    /// # Safety
+    /// No link to any of that may be used again.
+    pub unsafe fn free_unused(&self) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // An image is kept after its parts, so they are unused by the time that this comes to them.
+        all.reverse();
+        all.retain(|part| Arc::strong_count(part) > 1);
+        all.reverse();
+    }
+}
+
+/// A value that a [`Keeper`] owns. It never moves or changes, and is where links come from.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Kept<T>(Arc<T>);
+
+impl<T> Kept<T> {
+    #[inline(always)]
+    pub fn link(&self) -> Linked<T> {
+        Linked(NonNull::from(&*self.0))
+    }
+
+    /// For a handle, which may outlive the VM.
+    #[inline(always)]
+    pub fn share(&self) -> Arc<T> {
+        self.0.clone()
+    }
+}
+
+impl<T> Clone for Kept<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for Kept<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> std::borrow::Borrow<T> for Kept<T> {
+    fn borrow(&self) -> &T {
+        self
+    }
+}
+
+/// A reference to something that a VM keeps: an image, a class, a function, a layout, or a part of one.
 ///
 /// A function points to its callees and a class to its functions, so counted pointers would never be freed. A link is a
 /// plain pointer instead, which also fits into a slot.
@@ -37,10 +105,25 @@ unsafe impl<T: Sync> Send for Linked<T> {}
 unsafe impl<T: Sync> Sync for Linked<T> {}
 
 impl<T> Linked<T> {
-    /// `target` must be owned, behind a box or an `Arc`, by the VM that will use the result.
+    /// For hot paths, which have a reference and no [`Kept`] at hand.
+    ///
+    /// # Safety
+    /// `target` must be owned by a [`Keeper`], or be a part of something that is.
     #[inline(always)]
-    pub(crate) fn to(target: &T) -> Self {
+    pub(crate) unsafe fn to(target: &T) -> Self {
         Self(NonNull::from(target))
+    }
+
+    /// A link to a part of the target.
+    #[inline(always)]
+    pub(crate) fn part<U>(self, select: impl FnOnce(&T) -> &U) -> Linked<U> {
+        Linked(NonNull::from(select(&self)))
+    }
+
+    /// Whether it is a link to this very thing.
+    #[inline(always)]
+    pub(crate) fn is(self, target: &T) -> bool {
+        std::ptr::eq(self.0.as_ptr(), target)
     }
 
     /// A borrow that outlasts this copy of the link.
@@ -84,8 +167,7 @@ impl<T> Deref for Linked<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: a VM drops the parts of an image only between calls, and only after all that has a link
-        // to one: its objects, its cells, its waits and its code.
+        // SAFETY: a keeper owns the target, and whoever has that free it promises that no link is used again.
         unsafe { self.0.as_ref() }
     }
 }
@@ -453,5 +535,30 @@ impl Treatment {
                 },
             )
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_outlasts_its_kept_until_the_keeper_frees_it() {
+        let witness = Arc::new(7);
+        // SAFETY: the links below are not used once their targets are freed.
+        let keeper = unsafe { Keeper::new() };
+        let link = keeper.keep(witness.clone()).link();
+        let part = keeper.keep(witness.clone());
+        let whole = keeper.keep(part);
+        assert_eq!((**link, Arc::strong_count(&witness)), (7, 3));
+
+        // SAFETY: `link` is not used again.
+        unsafe { keeper.free_unused() };
+        assert_eq!((*whole.link().part(|part| &***part), Arc::strong_count(&witness)), (7, 2));
+
+        drop(whole);
+        // SAFETY: no link is left.
+        unsafe { keeper.free_unused() };
+        assert_eq!(Arc::strong_count(&witness), 1);
     }
 }

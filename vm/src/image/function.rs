@@ -9,7 +9,7 @@ use bpvm_model::bytecode::{Effect, Flow};
 use bpvm_model::fault::{Location, StackEntry};
 use bpvm_model::registry::CallerUse;
 use bpvm_model::registry::{FunctionDefinition, FunctionFlags, PropertyFlags, Registry};
-use bpvm_model::types::{ClassId, FunctionId, SlotKind, Type};
+use bpvm_model::types::{ClassId, FunctionId, PropertyId, SlotKind, Type};
 
 use super::cell_layout::CellLayout;
 use super::class::VirtualSlot;
@@ -40,6 +40,8 @@ pub struct Function {
     pub machine_code: MachineCode,
     /// If it has bytecode and is a mod's, that mod's position in the registry.
     pub mod_number: Option<usize>,
+    /// If it has no id, the dispatcher whose awaiters or closures it stands behind.
+    pub(crate) dispatcher: Option<PropertyId>,
     caller_use: Option<CallerUse>,
     /// Whether it overrides any.
     pub(crate) is_override: bool,
@@ -97,6 +99,7 @@ impl Function {
             leaves: types.flat_map(|ty| registry.leaves(ty)).cloned().collect(),
             input_types: definition.inputs().map(|(ty, _)| ty).collect(),
             mod_number: mod_number(registry, &definition),
+            dispatcher: None,
             caller_use: definition.caller_use(),
             is_empty: definition.flags.contains(FunctionFlags::EMPTY_BODY),
             is_override: !definition.overrides.is_empty(),
@@ -119,6 +122,10 @@ impl Function {
             plan: OnceLock::new(),
             definition,
         }
+    }
+
+    pub(crate) fn for_dispatcher(self, dispatcher: PropertyId) -> Self {
+        Self { dispatcher: Some(dispatcher), ..self }
     }
 
     /// Its bytecode, linked; `None` for a native, an abstract or an empty function.

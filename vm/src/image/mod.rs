@@ -34,8 +34,8 @@ pub(crate) use code::{Op, Operands};
 pub(crate) use divisor::Divisor;
 pub use erased::Linked;
 pub(crate) use erased::{
-    Copied, GrowingList, HostAccess, HostList, HostMap, InSlot, Opaque, Revive, Scalar, Store,
-    Unreflected,
+    Copied, GrowingList, HostAccess, HostList, HostMap, InSlot, Keeper, Kept, Opaque, Revive,
+    Scalar, Store, Unreflected,
 };
 pub use erased::{HostForm, HostScalar, NativeClass, NativeInstance, Treatment};
 pub use function::Function;
@@ -63,8 +63,8 @@ pub(crate) use waiting::WaitLayout;
 pub struct Image {
     /// The definitions.
     pub registry: Registry,
-    pub(crate) classes: Vec<Arc<LinkedClass>>,
-    pub(crate) functions: Vec<Arc<Function>>,
+    pub(crate) classes: Vec<Kept<LinkedClass>>,
+    pub(crate) functions: Vec<Kept<Function>>,
     /// Each property's distance in bytes from its object's header.
     pub(crate) offsets: Vec<i32>,
     pub(crate) interface_count: u32,
@@ -104,9 +104,22 @@ impl Image {
         &self.functions[id.index()]
     }
 
+    #[inline(always)]
+    pub(crate) fn class_link(&self, id: ClassId) -> Linked<LinkedClass> {
+        self.classes[id.index()].link()
+    }
+
+    #[inline(always)]
+    pub(crate) fn function_link(&self, id: FunctionId) -> Linked<Function> {
+        self.functions[id.index()].link()
+    }
+
     /// The functions that have bytecode.
     pub fn script_functions(&self) -> impl Iterator<Item = &Function> {
-        self.functions.iter().map(Arc::as_ref).filter(|function| function.code().is_some())
+        self.functions
+            .iter()
+            .map(|function| &**function)
+            .filter(|function| function.code().is_some())
     }
 
     /// Pairs of a function and one that overrides it. A call to any other needs no dispatch.

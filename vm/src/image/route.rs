@@ -3,7 +3,7 @@
 //! A call from the host takes so few instructions that each lookup would show, so the handle keeps
 //! the answers.
 
-use bpvm_model::types::ClassId;
+use bpvm_model::types::{ClassId, FunctionId};
 
 use super::Image;
 use super::class::VirtualSlot;
@@ -25,7 +25,8 @@ pub(crate) struct Route {
 
 impl Route {
     /// To the override for each object's class.
-    pub fn dispatching(image: &Image, function: &Function) -> Self {
+    pub fn dispatching(image: &Image, id: FunctionId) -> Self {
+        let function = image.function(id);
         let slot = function.virtual_slot();
         // Siblings of the function's class have the same slot, from the class that declared it first.
         let mut original = function;
@@ -36,7 +37,7 @@ impl Route {
             original = earlier;
         }
         Self {
-            function: Linked::to(function),
+            function: image.function_link(id),
             owner: original.definition.owner.unwrap_or(ClassId::NONE),
             position: slot.filter(|it| it.interface.is_none()).map_or(-1, |it| it.index as isize),
             interface_slot: slot.filter(|slot| slot.interface.is_some()),

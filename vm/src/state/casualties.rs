@@ -26,7 +26,7 @@ impl Matching {
     pub fn successor(
         &self,
         machine: &Machine,
-        catalog: &mut Catalog,
+        catalog: &Catalog,
         class: &LinkedClass,
     ) -> Option<&ClassMatch> {
         let found = self.classes[catalog.class(machine.image(), class.id).number].as_ref()?;
@@ -36,7 +36,7 @@ impl Matching {
 
 impl Casualties {
     /// The catalog must have had every class, and the waits' functions, when it was matched.
-    pub fn find(machine: &Machine, catalog: &mut Catalog, matching: &Matching) -> Self {
+    pub fn find(machine: &Machine, catalog: &Catalog, matching: &Matching) -> Self {
         let mut found = Self::default();
         for object in
             machine.population.objects.iter().filter(|it| it.is_usable() && !it.is_template())
@@ -69,7 +69,7 @@ impl Casualties {
     fn find_components(
         &mut self,
         machine: &Machine,
-        catalog: &mut Catalog,
+        catalog: &Catalog,
         matching: &Matching,
         owner: ObjectRef,
         successor: &ClassMatch,
@@ -155,12 +155,12 @@ impl Casualties {
 /// `None` if the wait can go on. Otherwise, whether it can be called again.
 fn is_lost(
     machine: &Machine,
-    catalog: &mut Catalog,
+    catalog: &Catalog,
     matching: &Matching,
     index: WaitIndex,
 ) -> Option<bool> {
     let wait = &machine.population.waits[index];
-    let Some(found) = &matching.functions[catalog.function(machine, &*wait.function()?).number]
+    let Some(found) = &matching.functions[catalog.function(machine, wait.function()?).number]
     else {
         return Some(false);
     };

@@ -68,7 +68,11 @@ struct Departure {
 }
 
 /// No call may be under way. After an error the old scripts are in place.
-pub(crate) fn reload(machine: &mut Machine, mut program: Program) -> Result<Migration> {
+pub(crate) fn reload(machine: &mut Machine, program: Program) -> Result<Migration> {
+    machine.change_program(|machine| replace_scripts(machine, program))
+}
+
+fn replace_scripts(machine: &mut Machine, mut program: Program) -> Result<Migration> {
     program.registry.follow_lambdas(&machine.image().registry);
     // Garbage needs no new home, and its loss no report.
     machine.collect_everything();
@@ -84,13 +88,13 @@ pub(crate) fn reload(machine: &mut Machine, mut program: Program) -> Result<Migr
 
 fn matched(machine: &mut Machine, edition: &mut Edition, catalog: &Catalog) -> Matching {
     machine.swap_edition(edition);
-    let matching = Matching::new(machine, catalog.schema.clone(), POLICY);
+    let matching = Matching::new(machine, catalog.schema(), POLICY);
     machine.swap_edition(edition);
     matching
 }
 
 fn move_to(machine: &mut Machine, edition: &mut Edition) -> Result<Migration> {
-    let mut catalog = Catalog::new(machine.image(), POLICY);
+    let catalog = Catalog::new(machine.image(), POLICY);
     let mut mismatches = Mismatches::default();
     let image = machine.edition.shared_image();
     for id in image.registry.class_ids() {
@@ -105,17 +109,17 @@ fn move_to(machine: &mut Machine, edition: &mut Edition) -> Result<Migration> {
             .indices()
             .filter_map(|index| machine.population.waits[index].function())
         {
-            catalog.function(machine, &function);
+            catalog.function(machine, function);
         }
         let matching = matched(machine, edition, &catalog);
-        let casualties = Casualties::find(machine, &mut catalog, &matching);
+        let casualties = Casualties::find(machine, &catalog, &matching);
         if casualties.is_empty() {
             break matching;
         }
         if round == 0 {
             // Nothing ends until the last thing that could refuse the new scripts has been tried.
             try_default_objects(machine, edition)?;
-            check_room(machine, &mut catalog, &matching)?;
+            check_room(machine, &catalog, &matching)?;
             room = usize::MAX;
         }
         let limit = (round >= ROUNDS_WITH_SCRIPTS).then(|| {
@@ -130,7 +134,7 @@ fn move_to(machine: &mut Machine, edition: &mut Edition) -> Result<Migration> {
     };
 
     let departure = machine
-        .with_collector_suspended(usize::MAX, |machine| depart(machine, &matching, &mut catalog))?;
+        .with_collector_suspended(usize::MAX, |machine| depart(machine, &matching, &catalog))?;
     // Writing the world has added to the catalog.
     let matching = matched(machine, edition, &catalog);
     machine.stop_compiling();
@@ -165,7 +169,7 @@ fn move_to(machine: &mut Machine, edition: &mut Edition) -> Result<Migration> {
     outcome.map(|components| Migration { mismatches: mismatches.finish(), components })
 }
 
-fn check_room(machine: &Machine, catalog: &mut Catalog, matching: &Matching) -> Result<()> {
+fn check_room(machine: &Machine, catalog: &Catalog, matching: &Matching) -> Result<()> {
     let successors = machine
         .population
         .objects
@@ -210,7 +214,7 @@ fn template_of(machine: &Machine, object: ObjectRef) -> ObjectRef {
         .unwrap_or_else(|| machine.defaults(&object.class()))
 }
 
-fn depart(machine: &mut Machine, matching: &Matching, catalog: &mut Catalog) -> Result<Departure> {
+fn depart(machine: &mut Machine, matching: &Matching, catalog: &Catalog) -> Result<Departure> {
     let image = machine.linked_image();
     let mut migrants = Vec::new();
     for old in machine.population.objects.to_vec().into_iter().filter(|it| !it.is_template()) {

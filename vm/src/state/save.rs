@@ -245,17 +245,17 @@ pub(crate) fn save_game(machine: &mut Machine, root: ObjectRef) -> Result<Vec<u8
     if !root.is_usable() {
         return Err(machine.destroyed(root, "the properties"));
     }
-    let mut catalog = Catalog::new(machine.image(), POLICY);
+    let catalog = Catalog::new(machine.image(), POLICY);
     let reached = Reached::default();
     reached.0.borrow_mut().insert(root.index());
-    let mut encoder = Encoder::new(machine, &mut catalog, Some(&reached));
+    let mut encoder = Encoder::new(machine, &catalog, Some(&reached));
     // A weak reference is saved only if its object is, which the first pass finds out.
     reached.write_all(&mut encoder)?;
     encoder.output.0.clear();
     let headers = reached.write_all(&mut encoder)?;
     let body = encoder.output.0;
     let bytes = FORMAT.seal(|output| {
-        catalog.schema.write(output);
+        catalog.schema().write(output);
         Header::write_all(&headers, output);
         output.0.extend(body);
     });

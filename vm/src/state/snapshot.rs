@@ -145,12 +145,12 @@ impl Snapshots {
         let constants = cache.constants(machine);
         let pace = machine.pace();
         let limit_faults = machine.budget.limit_fault_count();
-        let mut catalog =
+        let catalog =
             cache.catalog.take().unwrap_or_else(|| Catalog::new(machine.image(), SNAPSHOT_POLICY));
         let outcome = machine.with_collector_suspended(usize::MAX, |machine| {
             let objects = machine.population.objects.to_vec();
             let mut contents = copy_fields(machine, &objects)?;
-            let mut encoder = Encoder::new(machine, &mut catalog, None);
+            let mut encoder = Encoder::new(machine, &catalog, None);
             encoder.constants = constants;
             // A little more than last time, so that the bytes seldom have to move.
             encoder.output.0.reserve(cache.body_bytes + cache.body_bytes / 16 + 1024);
@@ -171,7 +171,7 @@ impl Snapshots {
             cache.body_bytes = contents.body.len();
             Ok(contents)
         });
-        let schema = cache.catalog.insert(catalog).schema.clone();
+        let schema = cache.catalog.insert(catalog).schema();
         outcome.map(|contents| Snapshot(Arc::new(Contents { fingerprint, schema, ..contents })))
     }
 }

@@ -293,9 +293,11 @@ impl<'a> Writer<'a> {
                 Some(0) if function.is_method() => {
                     Err(error!(FaultKind::NoneAccess, "the delegate has no object"))
                 }
-                _ => {
-                    new_delegate(self.machine, Linked::to(function), bound[..used].iter().copied())
-                }
+                _ => new_delegate(
+                    self.machine,
+                    image.function_link(function.id),
+                    bound[..used].iter().copied(),
+                ),
             });
             self.machine.heap.clear(bound.as_mut_ptr(), &function.inputs);
             made
@@ -394,9 +396,9 @@ impl Sink for Writer<'_> {
         let mut bits = 0;
         if let Some(class) = class {
             let image = self.machine.linked_image();
-            let class = image.class(image.registry.class_of_handle(class)?);
-            self.machine.check_class(class, wanted)?;
-            bits = Linked::to(class).to_slot();
+            let class = image.class_link(image.registry.class_of_handle(class)?);
+            self.machine.check_class(&class, wanted)?;
+            bits = class.to_slot();
         }
         self.bits(bits);
         Ok(())

@@ -8,7 +8,6 @@ use bpvm_model::value::{DelegateValue, Value};
 
 use crate::exec::host::FFrame;
 use crate::exec::runtime::Runtime;
-use crate::image::Linked;
 
 impl Runtime {
     /// Calls a delegate. As in script, arguments that its function has no use for are ignored.
@@ -18,7 +17,7 @@ impl Runtime {
         arguments: &[Value],
     ) -> Result<Option<Value>> {
         let image = self.machine.linked_image();
-        let function = image.function(image.registry.function_of_delegate(delegate)?);
+        let function = image.function_link(image.registry.function_of_delegate(delegate)?);
         let (object, fixed) = delegate.bound.split_at(function.is_method().into());
         let target = object.first().map(Value::to).transpose()?;
         let is_older = delegate.edition != image.registry.edition;
@@ -45,7 +44,7 @@ impl Runtime {
         let mut resolved = self.machine.resolve_target(function, target)?;
         // A delegate has its override already, unless a reload has brought another.
         if !is_older {
-            resolved.callee = Linked::to(function);
+            resolved.callee = function;
         }
         let fill = |(): &mut (), frame: &mut FFrame<'_>| {
             let mut values = fixed.iter().chain(&arguments[..needed]).enumerate();

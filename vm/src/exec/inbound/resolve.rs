@@ -39,12 +39,12 @@ impl Machine {
     #[cold]
     pub(crate) fn resolve_target(
         &mut self,
-        function: &Function,
+        function: Linked<Function>,
         target: Option<Obj>,
     ) -> Result<Resolved> {
         let target = match (function.definition.owner, target) {
             (None, None) => {
-                return Ok(Resolved { callee: Linked::to(function), object: Receiver::Global });
+                return Ok(Resolved { callee: function, object: Receiver::Global });
             }
             (Some(_), None) => {
                 return Err(error!(ErrorKind::WrongClass, "`{}` needs an object", function.name));
@@ -60,7 +60,11 @@ impl Machine {
     }
 
     /// Checks that the object has the function, and finds its override.
-    fn override_for(&self, function: &Function, object: ObjectRef) -> Result<Linked<Function>> {
+    fn override_for(
+        &self,
+        function: Linked<Function>,
+        object: ObjectRef,
+    ) -> Result<Linked<Function>> {
         let Some(owner) = function.definition.owner.map(|owner| self.image().class(owner)) else {
             return Err(error!(
                 ErrorKind::WrongClass,
@@ -75,9 +79,7 @@ impl Machine {
                 "cannot call `{}` on {name}, which is not a `{owner}`", function.name
             ));
         }
-        Ok(function
-            .virtual_slot()
-            .map_or(Linked::to(function), |slot| object.class().dispatch(slot)))
+        Ok(function.virtual_slot().map_or(function, |slot| object.class().dispatch(slot)))
     }
 }
 
@@ -105,7 +107,7 @@ impl Runtime {
             return Ok(resolved);
         }
         let function = self.function_for(function, target.object())?;
-        self.machine.resolve_target(&function, target.object())
+        self.machine.resolve_target(function, target.object())
     }
 
     /// The function to call on the target for a handle of this VM.
@@ -126,7 +128,7 @@ impl Runtime {
             && !class.is_a(image.class(owner))
             && let Some(original) = image.shared_original(linked.id, class.id)
         {
-            return Ok(Linked::to(image.function(original)));
+            return Ok(image.function_link(original));
         }
         Ok(linked)
     }
@@ -137,7 +139,7 @@ impl Runtime {
         function: &UFunction,
     ) -> Result<Linked<Function>> {
         let function = self.function_for(function, Some(object))?;
-        self.machine.override_for(&function, self.machine.peek(object.key)?)
+        self.machine.override_for(function, self.machine.peek(object.key)?)
     }
 }
 
@@ -154,7 +156,7 @@ pub struct UFunction {
 
 impl UFunction {
     pub(crate) fn new(image: Arc<Image>, id: FunctionId) -> Self {
-        let route = Route::dispatching(&image, image.function(id));
+        let route = Route::dispatching(&image, id);
         Self { route, identity: image.identity_address(), image, id }
     }
 

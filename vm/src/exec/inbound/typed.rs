@@ -280,7 +280,8 @@ impl Runtime {
             ([], None) => Receiver::Global,
             _ => return None,
         };
-        Some(Resolved { callee: Linked::to(function), object })
+        // SAFETY: every function is made for a keeper.
+        Some(Resolved { callee: unsafe { Linked::to(function) }, object })
     }
 
     #[inline(never)]
@@ -403,10 +404,10 @@ impl<T: NativeClass, A: Arguments, R: Outcome> NativeEvent<T, A, R> {
                 let class = class_of_rust_type(&image.registry, RustType::of::<T>())?;
                 let function = image.function(image.find_method(class, key.0)?);
                 check_signature::<A, R>(&image.registry, function)?;
-                Ok(Route::dispatching(&image, function))
+                Ok(Route::dispatching(&image, function.id))
             },
         )?;
-        let resolved = machine.resolve_target(&route.function, Some(object))?;
+        let resolved = machine.resolve_target(route.function, Some(object))?;
         // As above, so that the steps do not depend on what has been remembered.
         if A::FOOTPRINT.slots + R::GIVEN.slots == 0 && resolved.callee.is_empty {
             return R::from_result(None);

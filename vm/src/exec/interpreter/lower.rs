@@ -11,9 +11,7 @@ use bpvm_model::bytecode::{
 use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind, Type};
 
 use super::steps::OpKind;
-use crate::image::{
-    CallSite, CellKind, Code, Function, Hop, Link, Linked, Op, Operands, Path, PathEnd,
-};
+use crate::image::{CallSite, CellKind, Code, Function, Hop, Link, Op, Operands, Path, PathEnd};
 
 /// How many arguments fit into an op. Every frame has room for so many.
 pub(crate) const INLINE_ARGUMENTS: usize = 3;
@@ -43,7 +41,7 @@ macro_rules! op {
 
 /// `target` must be a part of the code.
 fn address<T>(target: &T) -> Slot {
-    Linked::to(target).to_slot()
+    std::ptr::from_ref(target).expose_provenance() as Slot
 }
 
 pub(crate) fn lower(function: &Function, code: &Code) -> Box<[Op]> {

@@ -191,7 +191,8 @@ impl Machine {
     ) -> Cursor {
         at.frame.set_op(at.op);
         let caller = Some(at.frame);
-        let function = Linked::to(function);
+        // SAFETY: every function is made for a keeper.
+        let function = unsafe { Linked::to(function) };
         let op = code.ops.as_ptr();
         // SAFETY: the op is a call, whose `value` is a register of this frame. The callee's frame
         // fits after this one.

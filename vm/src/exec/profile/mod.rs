@@ -18,7 +18,7 @@ impl Machine {
         let image = self.linked_image();
         let Some(profiler) = &mut self.tiering.profiler else { return };
         let has_body = |it: &&Function| it.code().is_some() || it.native.is_some();
-        for function in image.functions.iter().map(AsRef::as_ref).filter(has_body) {
+        for function in image.functions.iter().map(|function| &**function).filter(has_body) {
             let definition = &function.definition;
             let name = match definition.parameters.first() {
                 Some(receiver) if definition.flags.contains(FunctionFlags::EXTENSION) => {

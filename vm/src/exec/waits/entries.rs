@@ -51,7 +51,7 @@ impl Machine {
         &mut self,
         kind: Kind,
         state: State,
-        function: Option<&Function>,
+        function: Option<Linked<Function>>,
         object: Option<ObjectRef>,
     ) -> Result<WaitIndex> {
         let reused = self.population.waits.free.last();
@@ -59,7 +59,7 @@ impl Machine {
             .or_else(|| WaitIndex::at(self.population.waits.all.len()))
             .ok_or_else(too_many)?;
         // A collection frees no waits, so the entry stays free meanwhile.
-        let slots = self.allocate_wait(WaitSize::of(function.map(Linked::to)))?;
+        let slots = self.allocate_wait(WaitSize::of(function))?;
         let waits = &mut self.population.waits;
         waits.count = waits.count.wrapping_add(1);
         waits.free.pop();

@@ -90,7 +90,7 @@ impl Machine {
         child: Option<WaitIndex>,
     ) -> Result<WaitIndex> {
         let function = frame.function();
-        let made = self.new_wait(Kind::Frame { wait: 0 }, State::Running, Some(&function), object);
+        let made = self.new_wait(Kind::Frame { wait: 0 }, State::Running, Some(function), object);
         let index = made.inspect_err(|limit| {
             // Nothing will ever wait for it. The only error is the limit itself.
             _ = self.settle_after(Some(limit.clone()), |machine| match child {
@@ -121,7 +121,7 @@ impl Machine {
             self.settle(|machine| machine.cancel(index))?;
             // Nobody need be told of an event's end, and nobody would free the stand-in.
             self.population.waits.suspended = WaitId::default();
-            return if function.is_latent() { self.orphan(&function, object) } else { Ok(()) };
+            return if function.is_latent() { self.orphan(function, object) } else { Ok(()) };
         }
         self.population.waits.suspended = self.population.waits.id(index);
         Ok(())

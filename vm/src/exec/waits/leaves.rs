@@ -78,7 +78,11 @@ impl Machine {
     }
 
     /// Stands for a wait on an object that is gone.
-    pub(super) fn orphan(&mut self, function: &Function, object: Option<ObjectRef>) -> Result<()> {
+    pub(super) fn orphan(
+        &mut self,
+        function: Linked<Function>,
+        object: Option<ObjectRef>,
+    ) -> Result<()> {
         let state = State::Stopped(Ending::Cancelled);
         let index = self.new_wait(Kind::Native, state, Some(function), object)?;
         self.population.waits.suspended = self.population.waits.id(index);

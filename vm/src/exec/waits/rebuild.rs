@@ -71,8 +71,7 @@ impl Machine {
         let Wait { object, parent, order, .. } = self.population.waits[old];
         let (function, parent) =
             self.population.waits[old].function().zip(parent).ok_or_else(out_of_order)?;
-        let new =
-            self.new_wait(Kind::Frame { wait: 0 }, State::Waiting, Some(&function), object)?;
+        let new = self.new_wait(Kind::Frame { wait: 0 }, State::Waiting, Some(function), object)?;
         self.population.waits[new]
             .slots
             .copy_inputs(&mut self.heap, &self.population.waits[old].slots);

@@ -21,7 +21,7 @@ impl Machine {
     #[inline(always)]
     pub(crate) fn open_native_wait(
         &mut self,
-        function: &Function,
+        function: Linked<Function>,
         object: Option<ObjectRef>,
     ) -> Option<WaitId> {
         if !self.heap.has_room_for(cost(0)) {
@@ -39,7 +39,7 @@ impl Machine {
         wait.mark = self.collector.wait_mark();
         wait.order = order;
         wait.parent = None;
-        wait.slots.rearm(Linked::to(function));
+        wait.slots.rearm(function);
         wait.object = object;
         let generation = wait.generation;
         if object.is_some() {
@@ -71,7 +71,7 @@ impl Machine {
         let (index, frame) = self.population.waits.find_entry(task)?;
         let is_usual = frame.state == State::Running
             && !frame.is_cancelled
-            && frame.function() == Some(Linked::to(function))
+            && frame.function().is_some_and(|own| own.is(function))
             && frame.child.is_none()
             && frame.object.is_none_or(ObjectRef::is_valid)
             && self.call.pending.is_none();

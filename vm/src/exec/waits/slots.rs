@@ -317,7 +317,7 @@ impl Machine {
                 }
                 (&I::Orphan { object, function }, _) => {
                     let object = ObjectRef::from_slot(frame.get(object));
-                    self.orphan(self.linked_image().function(function), object)?;
+                    self.orphan(self.image().function_link(function), object)?;
                 }
                 (I::OpenSelect {}, _) => self.open_select()?,
                 (&I::AddArm { result, arm }, _) => frame.set(result, self.add_arm(arm)?.into()),
@@ -389,7 +389,8 @@ impl Machine {
         // begin as that buffer does.
         let index = unsafe {
             let object = function.is_method().then(|| ObjectRef::from_slot(*buffer)).flatten();
-            let index = self.new_wait(Kind::Native, State::Running, Some(function), object)?;
+            let index =
+                self.new_wait(Kind::Native, State::Running, Some(Linked::to(function)), object)?;
             if !function.wait_layout().kinds.is_empty() {
                 self.heap.assign(
                     self.population.waits[index].slots.first,
@@ -419,12 +420,12 @@ impl Machine {
         unsafe {
             match ObjectRef::from_slot(slot).filter(|object| !object.is_valid()) {
                 Some(_) if announces_destruction => return Ok(()),
-                Some(gone) => return self.orphan(&function, Some(gone)),
+                Some(gone) => return self.orphan(function, Some(gone)),
                 None => {}
             }
             let object = self.usable(slot, &field.info.name)?;
             let kind = Kind::Listener { announces_destruction };
-            let index = self.new_wait(kind, State::Waiting, Some(&function), Some(object))?;
+            let index = self.new_wait(kind, State::Waiting, Some(function), Some(object))?;
             let id = self.population.waits.id(index);
             let bound = new_delegate(self, function, std::iter::once(id.0)).and_then(|delegate| {
                 *self.population.waits[index].slots.first = delegate;

@@ -3,10 +3,11 @@
 //! So a file names only the types that it holds. The catalog also keeps the steps for each class
 //! and each wait, and is used again from one snapshot to the next.
 
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 use bpvm_model::registry::Registry;
-use bpvm_model::types::{ClassId, FunctionId, Type};
+use bpvm_model::types::{ClassId, Type};
 use bpvm_platform::with_stack;
 use foldhash::HashMap;
 
@@ -40,17 +41,16 @@ pub(crate) struct FunctionEntry {
     pub name_hash: u64,
 }
 
-/// An entry stays where it is for as long as the catalog, which outlives the encoders that use it.
+/// Entries are filled in through a shared borrow, so an encoder can hold some while it asks for more.
 pub(crate) struct Catalog {
     pub policy: Policy,
-    pub schema: Arc<Schema>,
     pub task: Type,
-    classes: Vec<Option<Arc<ClassEntry>>>,
-    /// By address, since not every function has an id.
-    functions: HashMap<usize, Arc<FunctionEntry>>,
-    /// The same entries, for the functions that have one.
-    by_id: Vec<Option<Linked<FunctionEntry>>>,
-    values: HashMap<Type, Shape>,
+    classes: Vec<OnceCell<Box<ClassEntry>>>,
+    functions: Vec<OnceCell<Box<FunctionEntry>>>,
+    /// The functions that have no id: for each dispatcher, that of its awaiters and that of its closures.
+    unlisted: OnceCell<Vec<[OnceCell<Box<FunctionEntry>>; 2]>>,
+    schema: RefCell<Arc<Schema>>,
+    values: RefCell<HashMap<Type, Shape>>,
 }
 
 /// The types of a function's inputs. An awaiter's first is its wait.
@@ -66,25 +66,42 @@ pub(crate) fn input_types(
     types
 }
 
+fn vacant<T: Default>(count: usize) -> Vec<T> {
+    std::iter::repeat_with(T::default).take(count).collect()
+}
+
 impl Catalog {
     pub fn new(image: &Image, policy: Policy) -> Self {
         Self {
             policy,
-            schema: Arc::default(),
             task: image.registry.task_type(),
-            classes: vec![None; image.classes.len()],
-            functions: HashMap::default(),
-            by_id: vec![None; image.functions.len()],
-            values: HashMap::default(),
+            classes: vacant(image.classes.len()),
+            functions: vacant(image.functions.len()),
+            unlisted: OnceCell::new(),
+            schema: RefCell::default(),
+            values: RefCell::default(),
         }
     }
 
-    fn schema(&mut self) -> &mut Schema {
-        Arc::make_mut(&mut self.schema)
+    /// All that has been described so far.
+    pub fn schema(&self) -> Arc<Schema> {
+        self.schema.borrow().clone()
     }
 
-    fn shape(&mut self, registry: &Registry, ty: &Type) -> Shape {
-        let mut part = |ty| with_stack(|| self.shape(registry, ty));
+    /// Adds to one of the schema's lists, and gives the position there.
+    fn add<T>(&self, list: impl FnOnce(&mut Schema) -> &mut Vec<T>, shape: T) -> usize {
+        let mut schema = self.schema.borrow_mut();
+        let list = list(Arc::make_mut(&mut schema));
+        list.push(shape);
+        list.len() - 1
+    }
+
+    fn remembered(&self, ty: &Type) -> Option<Shape> {
+        self.values.borrow().get(ty).cloned()
+    }
+
+    fn shape(&self, registry: &Registry, ty: &Type) -> Shape {
+        let part = |ty| with_stack(|| self.shape(registry, ty));
         match ty {
             Type::Bool => Shape::Bool,
             Type::Int => Shape::Int,
@@ -99,12 +116,12 @@ impl Catalog {
             Type::Set(element) => Shape::Set(part(element).into()),
             Type::Map(entry) => Shape::Map((part(&entry.0), part(&entry.1)).into()),
             _ if self.is_task(ty) => Shape::Task,
-            _ if let Some(shape) = self.values.get(ty) => shape.clone(),
+            _ if let Some(shape) = self.remembered(ty) => shape,
             _ if let Some(inner) = registry.inside_optional(ty) => {
                 Shape::Optional(with_stack(|| self.shape(registry, inner)).into())
             }
             Type::Struct(_) if let Some(id) = registry.enum_of(ty) => {
-                let mut number_of = |ty: Type| match with_stack(|| self.shape(registry, &ty)) {
+                let number_of = |ty: Type| match with_stack(|| self.shape(registry, &ty)) {
                     Shape::Enum(number) | Shape::Struct(number) => number,
                     _ => unreachable!("an enum and a struct have numbers"),
                 };
@@ -118,8 +135,10 @@ impl Catalog {
                 let label = Label::of(&registry[*id].info);
                 let entries = &registry[*id].entries;
                 let entries = entries.iter().map(|(name, it)| (name.clone(), it.1)).collect();
-                self.schema().enums.push(EnumShape { label, entries });
-                self.remember(ty, Shape::Enum(self.schema.enums.len() - 1))
+                self.remember(
+                    ty,
+                    Shape::Enum(self.add(|it| &mut it.enums, EnumShape { label, entries })),
+                )
             }
             Type::Struct(id) => {
                 let mut fields = Vec::new();
@@ -129,8 +148,10 @@ impl Catalog {
                     }
                 }
                 let label = Label::of(&registry[*id].info);
-                self.schema().structs.push(StructShape { label, fields });
-                self.remember(ty, Shape::Struct(self.schema.structs.len() - 1))
+                self.remember(
+                    ty,
+                    Shape::Struct(self.add(|it| &mut it.structs, StructShape { label, fields })),
+                )
             }
         }
     }
@@ -141,24 +162,21 @@ impl Catalog {
         self.policy.fields != Fields::Lasting && *ty == self.task
     }
 
-    fn remember(&mut self, ty: &Type, shape: Shape) -> Shape {
-        self.values.entry(ty.clone()).or_insert(shape).clone()
+    fn remember(&self, ty: &Type, shape: Shape) -> Shape {
+        self.values.borrow_mut().entry(ty.clone()).or_insert(shape).clone()
     }
 
-    fn member(&mut self, registry: &Registry, label: Label, ty: &Type) -> Member {
+    fn member(&self, registry: &Registry, label: Label, ty: &Type) -> Member {
         Member { label, role: Role::Value, shape: with_stack(|| self.shape(registry, ty)) }
     }
 
     #[inline(always)]
-    pub fn class(&mut self, image: &Image, id: ClassId) -> Linked<ClassEntry> {
-        match &self.classes[id.index()] {
-            Some(entry) => Linked::to(entry),
-            None => self.describe_class(image, id),
-        }
+    pub fn class(&self, image: &Image, id: ClassId) -> &ClassEntry {
+        self.classes[id.index()].get_or_init(|| self.describe_class(image, id))
     }
 
     #[cold]
-    fn describe_class(&mut self, image: &Image, id: ClassId) -> Linked<ClassEntry> {
+    fn describe_class(&self, image: &Image, id: ClassId) -> Box<ClassEntry> {
         let registry = &image.registry;
         let places = PropertyPlace::all(image, id, self.policy);
         let property = |place: &PropertyPlace| {
@@ -178,52 +196,44 @@ impl Catalog {
         for (part, place) in places.iter().enumerate() {
             steps.add_property(registry, place, part);
         }
-        let entry =
-            Arc::new(ClassEntry { number: self.schema.classes.len(), places, steps, stored });
         let label = Label::of(&registry[id].info);
-        self.schema().classes.push(ClassShape { label, properties, stored: names });
-        Linked::to(self.classes[id.index()].insert(entry))
+        let number =
+            self.add(|it| &mut it.classes, ClassShape { label, properties, stored: names });
+        Box::new(ClassEntry { number, places, steps, stored })
     }
 
     #[inline(always)]
-    pub fn function(&mut self, machine: &Machine, function: &Function) -> Linked<FunctionEntry> {
-        match self.by_id.get(function.id.index()) {
-            Some(Some(entry)) => *entry,
-            _ => self.find_function(machine, function),
-        }
+    pub fn function(&self, machine: &Machine, function: Linked<Function>) -> &FunctionEntry {
+        let entry = self.functions.get(function.id.index());
+        let entry = entry.unwrap_or_else(|| self.unlisted(machine, &function));
+        entry.get_or_init(|| self.describe_function(machine, function))
     }
 
     #[inline(never)]
-    fn find_function(&mut self, machine: &Machine, function: &Function) -> Linked<FunctionEntry> {
-        let entry = match self.functions.get(&std::ptr::from_ref(function).addr()) {
-            Some(entry) => Linked::to(&**entry),
-            None => self.describe_function(machine, function),
-        };
-        if let Some(place) = self.by_id.get_mut(function.id.index()) {
-            *place = Some(entry);
-        }
-        entry
+    fn unlisted(&self, machine: &Machine, function: &Function) -> &OnceCell<Box<FunctionEntry>> {
+        let dispatcher = function.dispatcher.expect("a function with no id is a dispatcher's");
+        let all = self.unlisted.get_or_init(|| vacant(machine.image().registry.properties.len()));
+        &all[dispatcher.index()][usize::from(function.is_method())]
     }
 
     #[cold]
     fn describe_function(
-        &mut self,
+        &self,
         machine: &Machine,
-        function: &Function,
-    ) -> Linked<FunctionEntry> {
+        function: Linked<Function>,
+    ) -> Box<FunctionEntry> {
         let image = machine.image();
         let definition = &function.definition;
         let registry = &image.registry;
-        let (role, owner) = if function.id == FunctionId::UNLISTED {
-            let dispatcher = machine.edition.dispatcher_of(function);
+        let (role, owner) = if let Some(dispatcher) = function.dispatcher {
             let role =
                 if function.is_method() { FunctionRole::Closure } else { FunctionRole::Awaiter };
-            (role, dispatcher.map(|id| registry[id].owner))
+            (role, Some(registry[dispatcher].owner))
         } else {
             (FunctionRole::Declared, definition.owner)
         };
 
-        let types = input_types(registry, function, role);
+        let types = input_types(registry, &function, role);
         let object = definition.owner.map(|_| Label { name: "self".into(), is_native: false });
         let labels =
             object.into_iter().chain(definition.parameters.iter().map(|it| Label::of(&it.info)));
@@ -247,21 +257,19 @@ impl Catalog {
             statement_hashes: function.statement_hashes(),
             copies: definition.lambda.as_ref().map(|lambda| lambda.copies),
         };
-        if definition.lambda.is_some() && self.schema.lambdas.is_empty() {
-            Arc::make_mut(&mut self.schema).lambdas = registry.all_lambdas();
+        if definition.lambda.is_some() && self.schema.borrow().lambdas.is_empty() {
+            Arc::make_mut(&mut self.schema.borrow_mut()).lambdas = registry.all_lambdas();
         }
         let frames = (1..=function.wait_points().len() as u32)
             .map(|wait| FrameSteps::new(registry, function, wait, |_, _| true));
-        let entry = Arc::new(FunctionEntry {
-            number: self.schema.functions.len(),
+        Box::new(FunctionEntry {
+            number: self.add(|it| &mut it.functions, shape),
             role,
             inputs: types,
             frames: frames.collect(),
             name_hash: xxhash_rust::xxh3::xxh3_64(
                 definition.lambda.as_ref().map_or(&function.name, |it| &it.key).as_bytes(),
             ),
-        });
-        self.schema().functions.push(shape);
-        Linked::to(self.functions.entry(std::ptr::from_ref(function).addr()).or_insert(entry))
+        })
     }
 }

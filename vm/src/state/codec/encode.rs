@@ -38,7 +38,7 @@ pub(crate) mod tag {
 /// Writes a VM's state.
 pub struct Encoder<'a> {
     pub(crate) machine: &'a mut Machine,
-    pub(crate) catalog: &'a mut Catalog,
+    pub(crate) catalog: &'a Catalog,
     pub(crate) output: Output,
     naming: Option<&'a dyn Naming>,
     pub(crate) stale_objects: IndexSet<Key>,
@@ -55,7 +55,7 @@ pub struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     pub(crate) fn new(
         machine: &'a mut Machine,
-        catalog: &'a mut Catalog,
+        catalog: &'a Catalog,
         naming: Option<&'a dyn Naming>,
     ) -> Self {
         Self {
@@ -320,7 +320,7 @@ impl<'a> Encoder<'a> {
     fn delegate(&mut self, delegate: DelegateRef) -> Result<()> {
         let function = delegate.function();
         let registry = &self.machine.linked_image().registry;
-        let entry = self.catalog.function(self.machine, &function);
+        let entry = self.catalog.function(self.machine, function);
         if self.is_hashing() {
             self.output.bits(entry.name_hash);
         } else {
@@ -425,7 +425,7 @@ impl<'a> Encoder<'a> {
         for listener in
             list.elements().filter_map(ValueRef::delegate).filter(|it| it.is_listening())
         {
-            if self.catalog.function(self.machine, &listener.function()).role
+            if self.catalog.function(self.machine, listener.function()).role
                 != FunctionRole::Closure
             {
                 self.delegate(listener)?;

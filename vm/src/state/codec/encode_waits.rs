@@ -14,7 +14,6 @@ use super::policy::Fidelity;
 use super::wire::{Output, Row};
 use crate::exec::{Ending, Kind, Machine, State, Wait, Waits};
 use crate::heap::WaitIndex;
-use crate::image::Linked;
 
 /// A position here is a tag in files.
 pub(crate) const STATES: [State; 4] = [
@@ -32,16 +31,20 @@ pub(crate) const FAULTS: [FaultKind; 8] = {
 
 /// What is left to write of a wait after its head.
 #[derive(Clone, Copy)]
-enum Values {
+enum Values<'a> {
     /// A flag that says that a native keeps nothing.
     None,
-    Frame(FrameValues),
-    Other(WaitIndex, Linked<FunctionEntry>),
+    Frame(FrameValues<'a>),
+    Other(WaitIndex, &'a FunctionEntry),
 }
 
 /// Writes the trees and the rings. Gives what is left of those waits, in the same order.
 #[inline(never)]
-fn write_heads(machine: &Machine, catalog: &mut Catalog, output: &mut Output) -> Vec<Values> {
+fn write_heads<'a>(
+    machine: &Machine,
+    catalog: &'a Catalog,
+    output: &mut Output,
+) -> Vec<Values<'a>> {
     let waits = &machine.population.waits;
     let mut unwritten = Vec::with_capacity(waits.capacity());
     let mut rings = Vec::new();
@@ -54,7 +57,7 @@ fn write_heads(machine: &Machine, catalog: &mut Catalog, output: &mut Output) ->
             if wait.has_company(index) && machine.begins_ring(index) {
                 rings.extend(waits.ring(Some(index)));
             }
-            let entry = wait.function().map(|function| catalog.function(machine, &function));
+            let entry = wait.function().map(|function| catalog.function(machine, function));
             let values = output.row(
                 10,
                 #[inline(always)]
@@ -81,11 +84,11 @@ fn write_heads(machine: &Machine, catalog: &mut Catalog, output: &mut Output) ->
 
 /// Writes the part of a head that a snapshot and a hash share, and gives what is left of the wait.
 #[inline(always)]
-fn write_form<const IS_HASH: bool>(
+fn write_form<'a, const IS_HASH: bool>(
     row: &mut Row,
     (index, wait): (WaitIndex, &Wait),
-    function: Option<Linked<FunctionEntry>>,
-) -> Option<Values> {
+    function: Option<&'a FunctionEntry>,
+) -> Option<Values<'a>> {
     // The two usual forms come first. For them, most of the numbers are constants.
     if let (State::Waiting, Some(entry)) = (wait.state, function) {
         if wait.kind == Kind::Native && !wait.slots.has_slots() {
@@ -119,7 +122,7 @@ fn write_numbers<const IS_HASH: bool>(
     row: &mut Row,
     (state, order): (State, u32),
     (kind, detail): (u8, usize),
-    function: Option<Linked<FunctionEntry>>,
+    function: Option<&FunctionEntry>,
 ) {
     row.tag(STATES.iter().position(|it| *it == state).unwrap_or_default() as u8);
     row.number(order.into());
@@ -168,7 +171,7 @@ impl Encoder<'_> {
     pub(crate) fn hash_wait(&mut self, index: WaitIndex) -> Result<()> {
         let wait = &self.machine.population.waits[index];
         let object = wait.object;
-        let entry = wait.function().map(|function| self.catalog.function(self.machine, &function));
+        let entry = wait.function().map(|function| self.catalog.function(self.machine, function));
         let values = self.output.row(
             6,
             #[inline(always)]
@@ -182,7 +185,7 @@ impl Encoder<'_> {
     }
 
     #[inline(always)]
-    fn wait_values<const IS_HASH: bool>(&mut self, values: Values) -> Result<()> {
+    fn wait_values<const IS_HASH: bool>(&mut self, values: Values<'_>) -> Result<()> {
         match values {
             Values::None => {
                 self.output.flag(false);
@@ -192,7 +195,7 @@ impl Encoder<'_> {
                 self.output.flag(true);
                 self.frame_values::<IS_HASH>(frame)
             }
-            Values::Other(index, entry) => self.any_wait_values(index, &entry),
+            Values::Other(index, entry) => self.any_wait_values(index, entry),
         }
     }
 

@@ -276,30 +276,29 @@ impl Matching {
             Some(owner) => Some(self.classes[owner].as_ref()?.class.id),
             None => None,
         };
-        let function =
-            if label.name.contains(Lambda::MARK) {
-                let followed = self.lambdas.get(label.name.as_str()).copied();
-                Linked::to(image.function(
-                    followed.or_else(|| (self.policy.find_lambda)(registry, &label.name))?,
-                ))
-            } else if old.role == FunctionRole::Declared {
-                Linked::to(image.function(registry.function_once_named(
-                    owner,
-                    &label.name,
-                    label.is_native,
-                )?))
-            } else {
-                let properties =
-                    registry.lineage(owner?).flat_map(|class| registry[class].properties());
-                let dispatchers = properties
-                    .filter(|id| registry[*id].field.flags.contains(PropertyFlags::DISPATCHER))
-                    .map(|id| (id, &registry[id].field.info));
-                let dispatcher = Info::find_renamed(dispatchers, &label.name, label.is_native)?;
-                match old.role {
-                    FunctionRole::Awaiter => machine.awaiter(dispatcher),
-                    _ => machine.listener_function(dispatcher).ok()?,
-                }
-            };
+        let function = if label.name.contains(Lambda::MARK) {
+            let followed = self.lambdas.get(label.name.as_str()).copied();
+            image.function_link(
+                followed.or_else(|| (self.policy.find_lambda)(registry, &label.name))?,
+            )
+        } else if old.role == FunctionRole::Declared {
+            image.function_link(registry.function_once_named(
+                owner,
+                &label.name,
+                label.is_native,
+            )?)
+        } else {
+            let properties =
+                registry.lineage(owner?).flat_map(|class| registry[class].properties());
+            let dispatchers = properties
+                .filter(|id| registry[*id].field.flags.contains(PropertyFlags::DISPATCHER))
+                .map(|id| (id, &registry[id].field.info));
+            let dispatcher = Info::find_renamed(dispatchers, &label.name, label.is_native)?;
+            match old.role {
+                FunctionRole::Awaiter => machine.awaiter(dispatcher),
+                _ => machine.listener_function(dispatcher).ok()?,
+            }
+        };
         let types = input_types(registry, &function, old.role);
         let points = function.wait_points();
         let inputs = self.match_inputs(old, &function, &types);
@@ -332,7 +331,7 @@ impl Matching {
             let is_as_written =
                 |part: usize, ty: &Type| self.is_as_written(registry, &members[part].shape, ty);
             let frame = is_same
-                .then(|| FrameSteps::new(registry, &function, number, is_as_written))
+                .then(|| FrameSteps::new(registry, function, number, is_as_written))
                 .flatten();
             Some(WaitMatch { number, values, frame })
         });
@@ -454,7 +453,7 @@ fn match_class(image: &Image, old: &ClassShape, policy: Policy) -> Option<ClassM
     let fields = properties.iter().map(|id| &registry[*id].field);
     Some(ClassMatch {
         is_stranded: stranded(&old.properties, &pairs, fields),
-        class: Linked::to(class),
+        class: image.class_link(class.id),
         steps: Steps::default(),
         places: pairs.into_iter().map(|index| Some(places[index?].clone())).collect(),
         stored: old.stored.iter().map(stored).collect(),

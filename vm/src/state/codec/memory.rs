@@ -19,7 +19,7 @@ use super::stored::Stored;
 use super::wire::{Input, damaged};
 use crate::exec::{Machine, Reader, WaitSlots, Writer};
 use crate::heap::{CellRef, ObjectRef, ValueMut, ValueRef, retain};
-use crate::image::{HostScalar, Linked, Opaque, Treatment};
+use crate::image::{HostScalar, Opaque, Treatment};
 
 /// One property of one object.
 pub(crate) enum Property<'a> {
@@ -126,17 +126,17 @@ impl RustProperty<'_> {
 
 /// A waiting frame's slots, with the steps for them.
 #[derive(Clone, Copy)]
-pub(super) struct FrameValues {
-    steps: Linked<FrameSteps>,
+pub(super) struct FrameValues<'a> {
+    steps: &'a FrameSteps,
     slots: *mut Slot,
 }
 
-impl FrameValues {
+impl<'a> FrameValues<'a> {
     /// `None` unless the wait has slots, and the steps are for its function.
     #[inline(always)]
-    pub fn new(steps: &FrameSteps, slots: &WaitSlots) -> Option<Self> {
+    pub fn new(steps: &'a FrameSteps, slots: &WaitSlots) -> Option<Self> {
         (slots.function() == Some(steps.function) && slots.has_slots())
-            .then(|| Self { steps: Linked::to(steps), slots: slots.address() })
+            .then(|| Self { steps, slots: slots.address() })
     }
 }
 
@@ -144,7 +144,7 @@ impl Encoder<'_> {
     /// Writes all of a usable object's properties and stored fields, under a policy that is not sparse.
     #[inline(always)]
     pub(crate) fn whole_object<const IS_HASH: bool>(&mut self, object: ObjectRef) -> Result<()> {
-        let entry = &*self.catalog.class(self.machine.image(), object.class().id);
+        let entry = self.catalog.class(self.machine.image(), object.class().id);
         let walk =
             |encoder: &mut Self, part: usize| encoder.named_property(object, &entry.places[part]);
         // SAFETY: the steps are for the object's class, and no call is under way to change it.
@@ -159,7 +159,7 @@ impl Encoder<'_> {
     #[inline(always)]
     pub(super) fn frame_values<const IS_HASH: bool>(
         &mut self,
-        FrameValues { steps, slots }: FrameValues,
+        FrameValues { steps, slots }: FrameValues<'_>,
     ) -> Result<()> {
         // SAFETY: the steps and their parts are for these slots, which nothing changes meanwhile.
         unsafe {
@@ -284,7 +284,7 @@ impl Decoder<'_> {
     #[inline(always)]
     pub(super) fn frame_values(
         &mut self,
-        FrameValues { steps, slots }: FrameValues,
+        FrameValues { steps, slots }: FrameValues<'_>,
         read_part: impl Fn(&mut Self, usize, ValueMut<'_>) -> Result<()>,
     ) -> Result<()> {
         // SAFETY: the steps and their parts are for these slots, which are still zero.

@@ -53,7 +53,7 @@ impl PropertyPlace {
             };
             Some(Self {
                 id,
-                class: Linked::to(image.class(class)),
+                class: image.class_link(class),
                 offset: image.offset(id),
                 ty: field.ty.clone(),
                 role,

@@ -144,7 +144,7 @@ impl FrameSteps {
     /// written as just its type.
     pub fn new(
         registry: &Registry,
-        function: &Function,
+        function: Linked<Function>,
         wait: u32,
         is_as_written: impl Fn(usize, &Type) -> bool,
     ) -> Option<Self> {
@@ -171,6 +171,6 @@ impl FrameSteps {
                 steps.add_other(part);
             }
         }
-        Some(Self { function: Linked::to(function), steps, parts })
+        Some(Self { function, steps, parts })
     }
 }
