@@ -119,6 +119,16 @@ impl Text {
     /// Count characters from Start on, or as many as there are.
     #[ufunction(pure, method)]
     fn substring(text: &IndexedText, start: i64, count: i64) -> Result<&str> {
+        // Short text has no index, and is nearly always ASCII.
+        if let (None, Ok(start), Ok(count)) =
+            (text.known_length(), usize::try_from(start), usize::try_from(count))
+            && let text = text.as_str()
+            && let end = start.saturating_add(count).min(text.len())
+            && start <= end
+            && text.as_bytes()[..end].is_ascii()
+        {
+            return Ok(&text[start..end]);
+        }
         let offset = |position: i64| text.offset_of(usize::try_from(position).ok()?);
         let Some(first) = offset(start) else {
             let message =
@@ -166,9 +176,11 @@ impl Text {
         runtime
             .check_allocation(count.saturating_mul(BYTES_PER_PART).saturating_add(text.len()))?;
         charge_text(runtime, text.len())?;
-        let mut letters = Vec::with_capacity(count);
-        letters.extend(text.chars());
-        Ok(letters)
+        Ok(if count == text.len() {
+            text.bytes().map(char::from).collect()
+        } else {
+            text.chars().collect()
+        })
     }
 
     /// It, without white space at either end.

@@ -7,7 +7,7 @@ use bpvm::{
     CollectorStress, FaultKind, Module, Obj, Result, Runtime, UClass, UStruct, Vm, ufunctions,
 };
 
-use crate::{assert_fails, in_every_mode};
+use crate::{assert_fails, in_every_mode, run};
 
 #[derive(UStruct, Clone, Default)]
 struct Pocket {
@@ -287,4 +287,24 @@ fn the_marker_does_not_cause_a_copy_of_a_large_array() -> bpvm::Result<()> {
         assert_eq!(vm.statistics().steps, 1);
     }
     Ok(())
+}
+
+#[test]
+fn only_an_object_that_may_leave_its_function_takes_memory() {
+    let script = "blueprint Pair { var A = 1; var B = 2; function Sum() -> int { return A + B; } }
+        function Stays() -> int { let It = new Pair(A: 5); It.B += 1; return It.A * It.B; }
+        function IsCalled() -> int { let It = new Pair(A: 13); return It.Sum(); }
+        function IsCopied() -> int { let It = new Pair(); var Other = It; Other.A = 15; return It.A; }
+        function IsReplaced() -> int { var It = new Pair(); It = new Pair(A: 15); return It.A; }";
+    in_every_mode(&Module::new(), script, |vm| {
+        for (name, is_allocated) in
+            [("Stays", false), ("IsCalled", true), ("IsCopied", true), ("IsReplaced", true)]
+        {
+            vm.collect_garbage();
+            let before = vm.statistics().heap_bytes;
+            assert_eq!(run::<i64>(vm, name)?, 15, "{name}");
+            assert_eq!(vm.statistics().heap_bytes > before, is_allocated, "{name}");
+        }
+        Ok(())
+    });
 }

@@ -114,7 +114,7 @@ fn the_heap_limit_is_exact_for_each_thing_that_it_counts() {
     let script = r#"
         blueprint Thing {}
         event Nap() { await Delay(1.0); }
-        function Objects() { let _First = new Thing(); let _Second = new Thing(); }
+        function Objects() { let First = new Thing(); let Second = new Thing(); Assert(First != Second); }
         function Text() { let _Kept = "frame {FrameCount()}"; }
         function Names() { let _Kept = ToName("frame {FrameCount()}"); }
         function Containers() { let _Kept = [FrameCount(): [FrameCount()]]; }

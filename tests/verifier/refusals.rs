@@ -291,6 +291,7 @@ fn of_objects(subject: &Subject) -> Refusals {
     };
     vec![
         (New { result: OBJECT, class: NUMBER }, "no class"),
+        (SkipNew { result: OBJECT, class: NUMBER }, "no class"),
         (New { result: HERO, class: CLASS }, "`Object` is used as `Hero`"),
         (Construct { object: CLASS, creator: None }, "is used as `Object`"),
         (Construct { object: OBJECT, creator: Some(NUMBER) }, "`int` is used as `Object`"),

@@ -217,6 +217,19 @@ impl Emitter<'_> {
         self.copy(result, object, &whole.ty);
     }
 
+    /// Whether it is a `new` of a known class, for which neither a script nor Rust does anything.
+    pub(super) fn is_silent_new(&self, value: &Expression) -> bool {
+        let registry = self.registry;
+        let Kind::New(class, _) = &value.kind else { return false };
+        let Some(Value::Class(handle)) = class.as_constant() else { return false };
+        let Ok(id) = registry.class_of_handle(*handle) else { return false };
+        let is_empty =
+            |function: FunctionId| registry[function].flags.contains(FunctionFlags::EMPTY_BODY);
+        self.only_constructor(class).is_some_and(is_empty)
+            && registry[id].is_concrete()
+            && registry.lineage(id).all(|it| it == ClassId::OBJECT || registry[it].native.is_none())
+    }
+
     /// The one `Construct` that a new object runs, if its class is known and has neither components
     /// nor native code that hears of its objects.
     fn only_constructor(&self, class: &Expression) -> Option<FunctionId> {

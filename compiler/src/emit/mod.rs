@@ -5,6 +5,7 @@
 
 mod calls;
 mod conditions;
+mod escape;
 mod expressions;
 mod faults;
 mod guarded;
@@ -66,6 +67,10 @@ struct Emitter<'a> {
     task: Option<Register>,
     waits: Vec<WaitSite>,
     unpaid: Unpaid,
+    /// The locals in scope that were declared as a `new` which runs no code.
+    fresh_objects: foldhash::HashSet<usize>,
+    /// Where those are among the code's locals, once their scopes have ended.
+    may_not_escape: Vec<usize>,
 }
 
 pub(crate) fn emit(
@@ -99,6 +104,8 @@ pub(crate) fn emit(
         task: None,
         waits: Vec::new(),
         unpaid: Unpaid::default(),
+        fresh_objects: Default::default(),
+        may_not_escape: Vec::new(),
     };
     emitter.function();
     if emitter.code.registers.len() > MAX_REGISTERS {
@@ -195,6 +202,15 @@ impl Emitter<'_> {
                 .map(|(number, (saved, read))| self.wait_point(number, saved, read, &statements));
             self.code.wait_points = points.collect();
             self.code.statement_hashes = statements.hashes.into();
+        } else {
+            // What a wait keeps is part of a snapshot, so a function that waits has its objects on the heap.
+            escape::replace_objects(
+                self.registry,
+                self.definition,
+                &mut self.code,
+                &self.may_not_escape,
+                self.budget,
+            );
         }
         self.code
     }

@@ -97,6 +97,9 @@ impl Emitter<'_> {
                         .map(|id| self.body.locals[id.0].name.clone())
                         .filter(|name| is_declared_name(name))
                     {
+                        if id.is_some_and(|id| self.fresh_objects.remove(&id.0)) {
+                            self.may_not_escape.push(self.code.locals.len());
+                        }
                         self.code.locals.push(Local {
                             name,
                             ty: ty.clone(),

@@ -39,7 +39,12 @@ impl Emitter<'_> {
 
     fn statement(&mut self, statement: &Statement, span: Span) {
         match statement {
-            Statement::Declare(local, value) => _ = self.declare(Some(*local), value),
+            Statement::Declare(local, value) => {
+                self.declare(Some(*local), value);
+                if self.is_silent_new(value) {
+                    self.fresh_objects.insert(local.0);
+                }
+            }
             Statement::Assign { target, value } => self.assign(target, value),
             Statement::Update { target, link } => self.update(target, link),
             Statement::Append { target, text } => self.append(target, text),

@@ -21,6 +21,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use crate::arena::{Arena, Symbol};
 use crate::emit::emit;
+use crate::listeners::Listeners;
 use crate::passes::{PASSES, Pass, optimise};
 use crate::perf::PerfMap;
 use crate::shape::{Shape, is_wide, signature};
@@ -90,6 +91,8 @@ pub struct Code {
     /// The direct entries that exist, or are being compiled now.
     pub entries: HashMap<FunctionId, Symbol>,
     stubs: HashMap<Stub, Symbol>,
+    /// Found when the first broadcast is compiled.
+    pub listeners: Option<Listeners>,
 }
 
 pub fn failed(error: impl std::fmt::Display) -> String {
@@ -146,12 +149,14 @@ impl Generation {
             overrides: HashMap::new(),
             entries: HashMap::new(),
             stubs: HashMap::new(),
+            listeners: None,
         };
         Self { code, has_panicked: false }
     }
 
     /// Takes note of an image's overrides, and withdraws the code that they make wrong. Its memory stays until the generation ends.
     pub fn learn(&mut self, image: &Image) {
+        self.code.listeners = None;
         let Code { overrides, reliances, entries, .. } = &mut self.code;
         overrides.clear();
         for (original, by) in image.overrides() {

@@ -9,6 +9,7 @@ mod arena;
 mod emit;
 mod generation;
 mod ir;
+mod listeners;
 mod passes;
 mod perf;
 mod shape;

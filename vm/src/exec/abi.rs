@@ -20,7 +20,9 @@ pub use super::offsets::*;
 use super::waits::WaitId;
 pub use crate::heap::KeyHasher;
 use crate::heap::{CellRef, ObjectRef, TableRef, ValueRef, same_text, text_of};
-use crate::image::{CellLayout, Function, Linked, LinkedClass, MachineCode, NativeBody, Path};
+use crate::image::{
+    CallSite, CellLayout, Function, Linked, LinkedClass, MachineCode, NativeBody, Path,
+};
 
 /// A helper: it takes the machine and two words, and leaves any fault pending.
 pub type Helper = unsafe extern "C" fn(&mut Machine, usize, usize);
@@ -171,6 +173,11 @@ pub unsafe extern "C" fn instantiate(machine: &mut Machine, class: Slot) -> Slot
     // SAFETY: the slot is a class value: zero, or the address of a class in the image.
     let class = unsafe { Linked::<LinkedClass>::from_slot(class) };
     class.and_then(|class| machine.instantiate_quickly(&class)).map_or(0, ObjectRef::to_slot)
+}
+
+/// The result of a `SkipNew`, or zero where it has done nothing.
+pub extern "C" fn skip_object(machine: &mut Machine, class: Option<Linked<LinkedClass>>) -> Slot {
+    class.and_then(|class| machine.skip_object(&class)).map_or(0, ObjectRef::to_slot)
 }
 
 /// Makes the wait for a global latent native that is about to be called, and gives its id. Where
@@ -324,6 +331,30 @@ pub unsafe extern "C" fn format(
     // SAFETY: the verifier has checked each operand's type.
     let operand = |register, ty| unsafe { ValueRef::new(Registers(registers).at(register), ty) };
     machine.format_quickly(parts, operand, layout).unwrap_or(0)
+}
+
+/// The result of a `Delegate` or a `With`, or zero where it has done nothing.
+///
+/// # Safety
+/// The site must be that instruction's, and the registers hold its arguments. `old` must be the delegate of a `With`, and otherwise zero.
+pub unsafe extern "C" fn make_delegate(
+    machine: &mut Machine,
+    site: &CallSite,
+    registers: *mut Slot,
+    old: Slot,
+) -> Slot {
+    let old = site.function.is_none().then_some(old);
+    // SAFETY: only the site of a `With` names no function.
+    unsafe { machine.make_delegate_quickly(site, Registers(registers), old) }.unwrap_or(0)
+}
+
+/// 1 if an array has only objects of a class, and `none`.
+///
+/// # Safety
+/// The slot must be an array of objects.
+pub unsafe extern "C" fn are_all_of(array: Slot, class: &LinkedClass) -> Slot {
+    // SAFETY: the slot is an array of objects.
+    unsafe { super::execute::stranger_among(array, class) }.is_none().into()
 }
 
 /// The index of some text in a host's list, or -1. Gives -2 where it has done nothing. It counts steps.

@@ -12,7 +12,7 @@ use bpvm_model::types::Slot;
 use super::Machine;
 use super::frame::Registers;
 use super::host::{FFrame, Writer};
-use crate::heap::{DelegateRef, ObjectRef, Traced, copy_slots};
+use crate::heap::{DelegateRef, ObjectRef, Traced, copy_slots, new_delegate};
 use crate::image::{CallSite, Function, Linked, VirtualSlot};
 
 /// What a call has resolved to.
@@ -133,6 +133,33 @@ impl Machine {
         // SAFETY: the delegate stays alive during `'a`.
         unsafe { Callee::of(cell) }
             .ok_or_else(|| self.unusable(cell.receiver(), &cell.function().definition.info.name))
+    }
+
+    /// The result of a `Delegate`, or with `old` that of a `With`. `None` where shared code would collect or fault.
+    ///
+    /// # Safety
+    /// `site` must be that instruction's, `registers` hold its operands, and `old` be its delegate.
+    #[inline(never)]
+    pub(super) unsafe fn make_delegate_quickly(
+        &mut self,
+        site: &CallSite,
+        registers: Registers,
+        old: Option<Slot>,
+    ) -> Option<Slot> {
+        // SAFETY: the verifier has checked the operands, and nothing is collected, since the heap has room for the most that can be bound.
+        unsafe {
+            let old = old.map(|old| DelegateRef::from_slot(old).ok_or(())).transpose().ok()?;
+            let function = match old {
+                Some(old) => old.function(),
+                None => Linked::to(site.callee(registers)?.function),
+            };
+            if !self.heap.has_room_for(function.delegate_layout.bytes(function.inputs.len())) {
+                return None;
+            }
+            let added = site.arguments.iter().map(|register| *registers.at(*register));
+            let bound = old.as_ref().map_or(&[][..], |old| old.bound());
+            new_delegate(self, function, bound.iter().copied().chain(added)).ok()
+        }
     }
 
     /// Makes a call from a frame through a buffer.

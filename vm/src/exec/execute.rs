@@ -19,6 +19,21 @@ use crate::heap::{
 };
 use crate::image::{CellKind, CellLayout, Code, Link, Linked, LinkedClass};
 
+/// The first object that is not of a class.
+///
+/// # Safety
+/// The slot must be an array of objects.
+#[inline(always)]
+pub(super) unsafe fn stranger_among(array: Slot, wanted: &LinkedClass) -> Option<ObjectRef> {
+    // SAFETY: each element is zero or an object that the array keeps alive.
+    unsafe {
+        let array = CellRef::from_slot(array)?;
+        let mut objects =
+            (0..array.length()).filter_map(|index| ObjectRef::from_slot(*array.element(index)));
+        objects.find(|object| !object.class().is_a(wanted))
+    }
+}
+
 impl Machine {
     /// Runs the frame's current instruction, which must not be a jump or a return.
     ///
@@ -200,6 +215,12 @@ impl Machine {
                         self.instantiate(&*class_in(class, "create")?, None)?.to_slot(),
                     );
                 }
+                I::SkipNew { result, class } => {
+                    let class = class_in(class, "create")?;
+                    let defaults = self.defaults(&class);
+                    self.population.take_number(class.id);
+                    frame.set(result, defaults.to_slot());
+                }
                 I::Construct { object, creator } => {
                     let object = self.usable(frame.get(object), "Construct")?;
                     self.construct(object, creator.and_then(object_in))?
@@ -319,12 +340,11 @@ impl Machine {
         // SAFETY: the slot is a live object if its kind says so, and otherwise an array whose
         // elements are objects.
         let stranger = unsafe {
-            let stranger = |slot| ObjectRef::from_slot(slot).filter(|it| !it.class().is_a(wanted));
             match kind {
-                SlotKind::Object => stranger(slot),
-                _ => CellRef::from_slot(slot).and_then(|array| {
-                    (0..array.length()).find_map(|index| stranger(*array.element(index)))
-                }),
+                SlotKind::Object => {
+                    ObjectRef::from_slot(slot).filter(|it| !it.class().is_a(wanted))
+                }
+                _ => stranger_among(slot, wanted),
             }
         };
         stranger.map_or(Ok(()), |object| {

@@ -5,6 +5,7 @@
 //! outermost call ends, but its header stays until the collector finds that nothing refers to it.
 #![expect(unsafe_code, reason = "this is the VM's memory")]
 
+use std::alloc::Layout;
 use std::ops::Range;
 use std::ptr::NonNull;
 
@@ -42,6 +43,21 @@ pub(crate) unsafe fn copy_defaults(template: ObjectRef, object: ObjectRef) {
     }
 }
 
+/// Gives the slots of an object that has been copied from a template of its own class their counts.
+#[inline(always)]
+unsafe fn count_defaults(object: ObjectRef) {
+    let memory = &object.class().memory;
+    // SAFETY: these are the object's slots, which hold no counts yet.
+    unsafe {
+        for offset in &memory.dispatchers {
+            *object.at::<Slot>(*offset) = 0;
+        }
+        for offset in &memory.counted {
+            _ = retain(*object.at(*offset));
+        }
+    }
+}
+
 /// Puts `Default` into an object's Rust struct.
 ///
 /// # Safety
@@ -63,15 +79,58 @@ impl Machine {
         self.population.default_object(class.id).expect("a loaded class has a default object")
     }
 
-    /// As `instantiate`, for a class with no Rust struct and no components, if the collector
-    /// need not run first.
-    #[inline]
+    /// Takes the number of an object that is not made, and gives its class's default object.
+    #[inline(always)]
+    pub(crate) fn skip_object(&mut self, class: &LinkedClass) -> Option<ObjectRef> {
+        let defaults = self.population.default_object(class.id)?;
+        self.population.take_number(class.id);
+        Some(defaults)
+    }
+
+    /// As `instantiate`, for a class with no Rust struct and no components, if the collector need not run first.
+    /// The usual case, with a spare block and a free entry, calls nothing.
+    #[inline(always)]
     pub(crate) fn instantiate_quickly(&mut self, class: &LinkedClass) -> Option<ObjectRef> {
         let memory = &class.memory;
-        let cost = memory.allocation.size() + Objects::ENTRY_BYTES;
-        if !memory.is_plain || !self.can_allocate_at_once(cost) {
+        let bytes = memory.slots_end;
+        if !memory.is_plain || !self.can_allocate_at_once(bytes + Objects::ENTRY_BYTES) {
             return None;
         }
+        let Some(vacancy) = self.population.vacancy(class.id) else {
+            return self.instantiate_plain(class);
+        };
+        let Some(block) = self.heap.blocks.take_spare(bytes) else {
+            return self.instantiate_plain(class);
+        };
+        self.heap.add(bytes + Objects::ENTRY_BYTES);
+        // SAFETY: such an object is its header and its slots, as its template is, and the block has that size. The copies get their own
+        // counts, and dispatchers start empty.
+        unsafe {
+            let object = ObjectRef::at_address(block);
+            let (template, index, number) = vacancy.fill(object);
+            object.at::<ObjectHeader>(0).write(ObjectHeader::new(
+                Linked::to(class),
+                index,
+                self.collector.black(),
+                number,
+                None,
+            ));
+            copy_slots(
+                template.at(HOST),
+                object.at(HOST),
+                (bytes - OBJECT_HEADER_BYTES) / SLOT_BYTES,
+            );
+            if !memory.counted.is_empty() {
+                count_defaults(object);
+            }
+            Some(object)
+        }
+    }
+
+    /// The rest of that, which may have to ask the system for memory.
+    #[inline(never)]
+    fn instantiate_plain(&mut self, class: &LinkedClass) -> Option<ObjectRef> {
+        let memory = &class.memory;
         let template = self.population.default_object(class.id)?;
         let index = self.population.objects.next_index()?;
         let block = self.heap.blocks.take(memory.allocation)?;
@@ -306,17 +365,14 @@ impl Machine {
         outer: Option<ObjectRef>,
         number: u64,
     ) {
-        let header = ObjectHeader {
-            // SAFETY: every class is made for a keeper.
-            class: unsafe { Linked::to(class) },
+        // SAFETY: every class is made for a keeper.
+        let header = ObjectHeader::new(
+            unsafe { Linked::to(class) },
             index,
-            state: ObjectState::Alive,
-            mark: self.collector.black(),
-            is_renamed: false,
-            is_ending: false,
+            self.collector.black(),
             number,
             outer,
-        };
+        );
         // SAFETY: the caller gives new memory for this class.
         unsafe { object.at::<ObjectHeader>(0).write(header) };
         self.heap.add(class.memory.allocation.size() + Objects::ENTRY_BYTES);
@@ -379,19 +435,49 @@ impl Machine {
 
     /// Frees the objects at these entries of the table that the collection under way has found to be garbage.
     pub(super) fn free_garbage(&mut self, entries: Range<usize>) {
-        for index in entries {
-            if let Some(object) = self.population.objects.at(index)
-                && self.collector.is_condemned(object)
-            {
+        let survivor = self.collector.black();
+        let mut next = entries.start;
+        while next < entries.end {
+            let garbage =
+                self.population.objects.at(next).filter(|it| self.collector.is_condemned(*it));
+            match garbage {
+                Some(object) if object.class().memory.holds_nothing() && !object.is_renamed() => {
+                    next = self.free_plain_garbage(next..entries.end, survivor);
+                    continue;
+                }
                 // SAFETY: marking did not reach the object, and handles no longer resolve to it. It is used only
                 // until its block is given back.
-                unsafe {
+                Some(object) => unsafe {
                     self.drop_contents(object);
                     self.population.objects.remove(object);
                     self.give_back_object(object);
+                },
+                None => {}
+            }
+            next += 1;
+        }
+    }
+
+    /// Does that for the objects that hold nothing, up to the first that does. Gives where it has stopped.
+    #[inline(never)]
+    fn free_plain_garbage(&mut self, entries: Range<usize>, survivor: u8) -> usize {
+        let Self { heap, population, .. } = self;
+        let mut bytes = 0;
+        let end = population.objects.sweep(entries, survivor, |object| {
+            let memory = &object.class().memory;
+            let is_plain = memory.holds_nothing();
+            if is_plain {
+                bytes += memory.slots_end + Objects::ENTRY_BYTES;
+                // SAFETY: marking did not reach the object, and this is how it was allocated.
+                unsafe {
+                    let layout = Layout::from_size_align_unchecked(memory.slots_end, SLOT_BYTES);
+                    heap.blocks.give_back(NonNull::new_unchecked(object.at(0)), layout);
                 }
             }
-        }
+            is_plain
+        });
+        heap.subtract(bytes);
+        end
     }
 
     /// Gives an object a copy of the component that a template of its class has at this offset, unless it

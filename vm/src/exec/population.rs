@@ -77,6 +77,17 @@ impl Population {
         self.classes[class.index()].next_number = number;
     }
 
+    /// All that a new object of a class needs, if the table has a free entry.
+    #[inline(always)]
+    pub fn vacancy(&mut self, class: ClassId) -> Option<Vacancy<'_>> {
+        let ClassState { default_object, next_number, .. } = self.classes.get_mut(class.index())?;
+        Some(Vacancy {
+            template: (*default_object)?,
+            next_number,
+            entry: self.objects.free_entry()?,
+        })
+    }
+
     #[inline(always)]
     pub fn take_number(&mut self, class: ClassId) -> u64 {
         let next = &mut self.classes[class.index()].next_number;
@@ -146,5 +157,22 @@ impl Machine {
     pub(crate) fn swap_population(&mut self, other: &mut Population) {
         std::mem::swap(&mut self.population, other);
         self.call.has_loose_ends = true;
+    }
+}
+
+/// The place of an object that is about to be made.
+pub(crate) struct Vacancy<'a> {
+    template: ObjectRef,
+    next_number: &'a mut u64,
+    entry: crate::heap::FreeEntry<'a>,
+}
+
+impl Vacancy<'_> {
+    /// Lists the object. Gives its template, its index and its number.
+    #[inline(always)]
+    pub fn fill(self, object: ObjectRef) -> (ObjectRef, u32, u64) {
+        let index = self.entry.fill(object);
+        *self.next_number += 1;
+        (self.template, index, *self.next_number - 1)
     }
 }

@@ -4,7 +4,7 @@
 //! questions before it moves anything, so a fault in a script's comparison leaves the array as it was.
 
 use bpvm_model::error::{Result, guarded};
-use bpvm_model::types::Slot;
+use bpvm_model::types::{SLOT_BYTES, Slot};
 use fixedbitset::FixedBitSet;
 
 use super::Mutator;
@@ -47,9 +47,23 @@ impl ArrayPlace {
             chosen.set(index, is_chosen(mutator, self.lend(index))?);
         }
         let Some(mut kept) = chosen.minimum() else { return Ok(false) };
-        for index in (kept..self.length()).filter(|index| !chosen[*index]) {
-            self.swap(mutator, kept, index)?;
-            kept += 1;
+        let stride = self.layout.stride;
+        let length = self.length();
+        if chosen.count_ones(kept..) < length - kept {
+            let bytes = self.bytes(mutator)?;
+            for index in (kept..length).filter(|index| !chosen[*index]) {
+                let (before, after) = bytes.split_at_mut(index * stride);
+                match (
+                    before[kept * stride..].first_chunk_mut::<SLOT_BYTES>(),
+                    after.first_chunk_mut(),
+                ) {
+                    (Some(hole), Some(element)) if stride == SLOT_BYTES => {
+                        std::mem::swap(hole, element)
+                    }
+                    _ => before[kept * stride..][..stride].swap_with_slice(&mut after[..stride]),
+                }
+                kept += 1;
+            }
         }
         self.truncate(mutator, kept).map(|()| true)
     }

@@ -45,7 +45,7 @@ pub(crate) use delegate::{
 pub(crate) use generations::{Spent, WaitIndex};
 pub use hashing::{EMPTY_TEXT_HASH, KeyHasher};
 pub(crate) use object::{ObjectHeader, ObjectRef, ObjectState};
-pub(crate) use object_table::Objects;
+pub(crate) use object_table::{FreeEntry, Objects};
 pub(crate) use table::{
     IN_USE, TableHead, TableRef, find_entry, insert_entry, key_steps, remove_entry, unshare_table,
 };

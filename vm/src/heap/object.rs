@@ -37,6 +37,28 @@ pub(crate) struct ObjectHeader {
     pub outer: Option<ObjectRef>,
 }
 
+impl ObjectHeader {
+    #[inline(always)]
+    pub fn new(
+        class: Linked<LinkedClass>,
+        index: u32,
+        mark: u8,
+        number: u64,
+        outer: Option<ObjectRef>,
+    ) -> Self {
+        Self {
+            class,
+            index,
+            state: ObjectState::Alive,
+            mark,
+            is_renamed: false,
+            is_ending: false,
+            number,
+            outer,
+        }
+    }
+}
+
 const _: () = assert!(size_of::<ObjectHeader>() <= OBJECT_HEADER_BYTES);
 
 /// An object that has not been swept.

@@ -34,6 +34,24 @@ pub(crate) struct Objects {
     spent: Spent,
 }
 
+/// The free entry that the next object gets.
+pub(crate) struct FreeEntry<'a> {
+    object: &'a mut Option<ObjectRef>,
+    free: &'a mut Vec<u32>,
+    count: &'a mut usize,
+}
+
+impl FreeEntry<'_> {
+    /// Gives its index.
+    #[inline(always)]
+    pub fn fill(self, object: ObjectRef) -> u32 {
+        let index = self.free.pop().unwrap_or_default();
+        *self.object = Some(object);
+        *self.count += 1;
+        index
+    }
+}
+
 impl Objects {
     /// What an object costs besides its own memory.
     pub const ENTRY_BYTES: usize = size_of::<Entry>();
@@ -54,6 +72,42 @@ impl Objects {
                 self.entries.push(Entry { object: Some(object), generation, first_wait: None })
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn free_entry(&mut self) -> Option<FreeEntry<'_>> {
+        let entry = self.entries.get_mut(*self.free.last()? as usize)?;
+        Some(FreeEntry { object: &mut entry.object, free: &mut self.free, count: &mut self.count })
+    }
+
+    /// Offers `free` each object at these entries that has not the survivors' mark, and removes those that are freed.
+    /// It stops at the first that is not, and gives where that is.
+    #[inline(always)]
+    pub fn sweep(
+        &mut self,
+        entries: std::ops::Range<usize>,
+        survivor: u8,
+        mut free: impl FnMut(ObjectRef) -> bool,
+    ) -> usize {
+        let mut freed = 0;
+        let mut end = entries.end;
+        for (index, entry) in (entries.start..).zip(&mut self.entries[entries]) {
+            let Some(object) = entry.object.filter(|object| object.mark() | 1 != survivor) else {
+                continue;
+            };
+            if object.is_renamed() || !free(object) {
+                end = index;
+                break;
+            }
+            freed += 1;
+            entry.object = None;
+            if let Some(generation) = self.spent.after(index, entry.generation) {
+                entry.generation = generation;
+                self.free.push(index as u32);
+            }
+        }
+        self.count -= freed;
+        end
     }
 
     #[inline]

@@ -56,6 +56,14 @@ pub(crate) struct Memory {
     pub is_all_stored: bool,
 }
 
+impl Memory {
+    /// Whether an object is freed just by giving its block back.
+    #[inline(always)]
+    pub fn holds_nothing(&self) -> bool {
+        self.is_plain && self.counted.is_empty()
+    }
+}
+
 impl Image {
     pub(super) fn lay_out(
         &mut self,
@@ -121,6 +129,8 @@ impl Image {
         memory.is_plain = definition.is_concrete()
             && memory.rust_types.len() == 1
             && memory.prefix == 0
+            && memory.slots_start == OBJECT_HEADER_BYTES
+            && align == SLOT_BYTES
             && memory.slots_end < OBJECT_BYTES_PER_STEP
             && memory.components.is_empty();
         Ok(memory)

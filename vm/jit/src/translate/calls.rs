@@ -14,7 +14,6 @@ use super::Translator;
 use super::frame::{Exit, Frame};
 use super::guards::Guard;
 use super::natives::DirectNative;
-use super::shared::external;
 use crate::ir::{Call, Callee, Check, Effects, Fact, Operation, Region, Value};
 use crate::shape::{Shape, is_wide, machine_type};
 use crate::stubs::Stub;
@@ -146,7 +145,8 @@ impl<'image> Translator<'_, 'image> {
         site: &CallSite,
     ) {
         self.linker.inlined.push(function.id);
-        self.inline_budget -= function.code().map_or(0, |code| code.links.len());
+        self.inline_budget =
+            self.inline_budget.saturating_sub(function.code().map_or(0, |code| code.links.len()));
         let depth = self.add(self.frame().depth, -1);
         self.count_steps(1);
         let returned = self.next_block();
@@ -286,10 +286,15 @@ impl<'image> Translator<'_, 'image> {
         matches!(ty, Type::Object(class) if self.linker.image.class(*class).is_plain())
     }
 
-    pub(super) fn instantiate(&mut self, result: Register, class: Register) {
+    pub(super) fn instantiate(
+        &mut self,
+        helper: (&str, *const ()),
+        result: Register,
+        class: Register,
+    ) {
         self.fast_path(true, |it, slow| {
             let arguments = [it.machine(), it.get(class)];
-            let object = it.call_address(external!(instantiate), Effects::COUNTS, &arguments, I64);
+            let object = it.call_address(helper, Effects::COUNTS, &arguments, I64);
             it.give_up_if_zero(Check::Other, object, slow);
             it.set(result, object);
         });

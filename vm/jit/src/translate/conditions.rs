@@ -12,7 +12,8 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{I8, I32, I64};
 
 use super::Translator;
-use crate::ir::{Block, ExitKind, Region, Value};
+use super::shared::external;
+use crate::ir::{Block, Check, Effects, ExitKind, Region, Value};
 
 fn codes(comparison: Comparison) -> (IntCC, FloatCC) {
     match comparison {
@@ -122,6 +123,26 @@ impl Translator<'_, '_> {
         let holds = self.holds(condition);
         let outcome = if expected { holds } else { self.compare(IntCC::Equal, holds, 0) };
         self.set_flag(result, outcome);
+    }
+
+    /// For an object or an array of objects. The result comes from where the slow path joins, so no pass can load a child's property before the test.
+    pub(super) fn narrow_class(&mut self, result: Register, source: Register, class: ClassId) {
+        self.fast_path(true, |it, slow| {
+            let value = it.get(source);
+            if it.kind(source) == SlotKind::Object {
+                it.when(None, value, |it| {
+                    let holds = it.holds(&Condition::Is(source, class));
+                    let has_failed = it.compare(IntCC::Equal, holds, 0);
+                    it.give_up_without_proof(has_failed, slow);
+                });
+            } else {
+                let class = it.address_of(it.linker.image.class(class));
+                let holds =
+                    it.call_address(external!(are_all_of), Effects::NONE, &[value, class], I64);
+                it.give_up_if_zero(Check::Other, holds, slow);
+            }
+            it.copy_to(result, &[value]);
+        });
     }
 
     /// The result is computed from the test, so that no pass can load a child's property before that.

@@ -1,8 +1,9 @@
 //! Calling a delegate, and finding out whether a dispatcher's listener still hears.
 //!
-//! If the code at hand has made the delegate, its function is inlined behind a test. Any other is called through a stub that passes what it has bound.
+//! If the code at hand has made the delegate, or it is a likely listener, its function is inlined behind a test. Any other is called through a stub that passes what it has bound.
 
-use bpvm_model::bytecode::{Effect, Instruction, Register};
+use bpvm_model::bytecode::{ContainerOperation, Effect, Instruction, Place, PlaceRoot, Register};
+use bpvm_model::registry::PropertyFlags;
 use bpvm_model::value;
 use bpvm_vm::exec::abi;
 use bpvm_vm::image::{CallSite, Function, Link};
@@ -11,8 +12,9 @@ use cranelift_codegen::ir::types::{I8, I64};
 
 use super::Translator;
 use super::memory::Slots;
-use super::shared::Slow;
+use super::shared::{Slow, external};
 use crate::ir::{Block, Call, Callee, Check, Effects, Region, Value};
+use crate::listeners::find_listeners;
 use crate::shape::{Shape, machine_type};
 
 /// What a delegate probably is, going by the last instruction that wrote its register.
@@ -25,6 +27,7 @@ pub struct Guess<'image> {
 impl<'image> Translator<'_, 'image> {
     pub(super) fn follow_delegate(&mut self, instruction: &Instruction, link: &Link) {
         let image = self.linker.image;
+        self.follow_listeners(instruction);
         let guesses = &mut self.frame_mut().guesses;
         let (result, guess) = match (instruction, link) {
             (Instruction::Constant { result, value }, _)
@@ -61,6 +64,62 @@ impl<'image> Translator<'_, 'image> {
         };
     }
 
+    fn follow_listeners(&mut self, instruction: &Instruction) {
+        let registry = &self.linker.image.registry;
+        let dispatchers = &mut self.frame_mut().dispatchers;
+        match *instruction {
+            Instruction::Load { result, place: Place { root: PlaceRoot::Property(_, id), .. } }
+                if registry[id].field.flags.contains(PropertyFlags::DISPATCHER) =>
+            {
+                _ = dispatchers.insert(result, id)
+            }
+            Instruction::Container {
+                operation: ContainerOperation::Listener,
+                place: Place { root: PlaceRoot::Register(list), .. },
+                result: Some(result),
+                ..
+            } if let Some(&id) = dispatchers.get(&list) => _ = dispatchers.insert(result, id),
+            Instruction::Clear { result } => _ = dispatchers.remove(&result),
+            _ => {}
+        }
+    }
+
+    /// What a register's delegate may well be.
+    fn guesses_for(&mut self, delegate: Register) -> Vec<Guess<'image>> {
+        let image = self.linker.image;
+        let Some(dispatcher) = self.frame().dispatchers.get(&delegate).copied() else {
+            return self.frame().guesses.get(&delegate).copied().into_iter().collect();
+        };
+        let listeners = self.linker.listeners.get_or_insert_with(|| find_listeners(image));
+        let functions =
+            listeners.get(&dispatcher).into_iter().flatten().map(|id| image.function(*id));
+        functions
+            .map(|function| Guess { function, bound_slots: function.is_method().into() })
+            .collect()
+    }
+
+    /// `old` is the delegate of a `With`.
+    pub(super) fn make_delegate(&mut self, site: &CallSite, old: Option<Register>) {
+        self.fast_path(true, |it, slow| {
+            let frame = it.frame_address(it.frames.len() - 1, it.frame().code.kinds.len());
+            it.spill(frame, &site.arguments);
+            let old = match old {
+                Some(old) => it.get(old),
+                None => it.int(0),
+            };
+            let arguments = [
+                it.machine(),
+                it.address_of(site),
+                it.add(frame, abi::FRAME_REGISTERS.into()),
+                old,
+            ];
+            let delegate =
+                it.call_address(external!(make_delegate), Effects::COUNTS, &arguments, I64);
+            it.give_up_if_zero(Check::Other, delegate, slow);
+            it.assign(site.result, delegate);
+        });
+    }
+
     pub(super) fn invoke(&mut self, delegate: Register, site: &CallSite) {
         let types = |it: &Self, registers: &[Register]| {
             registers.iter().map(|register| machine_type(it.kind(*register))).collect()
@@ -76,7 +135,8 @@ impl<'image> Translator<'_, 'image> {
         if !shape.suits_delegates() || self.frame().function.machine_code.is_profiled() {
             return self.run_shared();
         }
-        let guess = self.frame().guesses.get(&delegate).copied().filter(|guess| {
+        let mut guesses = self.guesses_for(delegate);
+        guesses.retain(|guess| {
             let own = Shape::of(guess.function);
             self.is_worth_inlining(guess.function)
                 && own.outputs == shape.outputs
@@ -93,8 +153,9 @@ impl<'image> Translator<'_, 'image> {
             let cell = it.get(delegate);
             let function = it.load_after(proof, Region::Fixed, I64, cell, abi::DELEGATE_FUNCTION);
             let done = it.next_block();
-            if let Some(guess) = guess {
-                let other = it.cold_block();
+            for (number, &guess) in guesses.iter().enumerate() {
+                let other =
+                    if number + 1 < guesses.len() { it.next_block() } else { it.cold_block() };
                 it.inline_guess(guess, [cell, function, proof], other, site);
                 it.builder.jump(done, &[]);
                 it.builder.switch_to(other);

@@ -62,6 +62,8 @@ pub struct Frame<'image> {
     pub variable_count: usize,
     /// What each register with a delegate probably calls.
     pub guesses: HashMap<Register, Guess<'image>>,
+    /// The dispatcher whose list, or one of whose listeners, a register was last given.
+    pub dispatchers: HashMap<Register, bpvm_model::types::PropertyId>,
     /// Where faults go, by their handler. Each block takes the fault's position.
     pub unwinders: Vec<(Option<Label>, Block)>,
     pub bounds: HashMap<Register, Bounds>,
@@ -138,6 +140,7 @@ impl<'image> Frame<'image> {
             homes: HashMap::default(),
             variable_count: code.kinds.len(),
             guesses: HashMap::default(),
+            dispatchers: HashMap::default(),
             unwinders: Vec::new(),
             bounds,
             ready_slots: None,

@@ -30,6 +30,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 pub use entries::{Entry, deserves_buffered_entry, is_leaf};
 use frame::Frame;
+use shared::external;
 
 use crate::generation::{Compiled, Linker, TOO_LARGE};
 use crate::ir::{Builder, Graph, Value, Variable};
@@ -165,7 +166,17 @@ impl<'image> Translator<'_, 'image> {
                 self.geometry(operation, width as usize, result, [left, right])
             }
             (&I::New { result, class }, _) if self.is_often_plain(result) => {
-                self.instantiate(result, class)
+                self.instantiate(external!(instantiate), result, class)
+            }
+            (&I::SkipNew { result, class }, _) => {
+                self.instantiate(external!(skip_object), result, class)
+            }
+            (I::Delegate { .. }, Link::Call(site)) => self.make_delegate(site, None),
+            (&I::With { delegate, .. }, Link::Call(site)) => {
+                self.make_delegate(site, Some(delegate))
+            }
+            (&I::Narrow { result, source, class }, _) if self.kind(source) != SlotKind::Cell => {
+                self.narrow_class(result, source, class)
             }
             (&I::Invoke { delegate, .. }, Link::Call(site)) => self.invoke(delegate, site),
             (&I::Int { operation, result, left, right }, _) => {

@@ -43,6 +43,7 @@ fn effects_of(instruction: &Instruction) -> Effects {
         | Order { .. }
         | Fail { .. }
         | IsOfClass { .. }
+        | SkipNew { .. }
         | Weaken { .. }
         | Strengthen { .. } => Effects::NONE,
         Load { .. }

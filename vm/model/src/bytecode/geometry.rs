@@ -17,7 +17,11 @@ pub enum GeometryOperation {
 
 #[inline(always)]
 fn dot<const WIDTH: usize>(left: [f64; WIDTH], right: [f64; WIDTH]) -> f64 {
-    (1..WIDTH).fold(left[0] * right[0], |sum, axis| sum + left[axis] * right[axis])
+    let mut sum = left[0] * right[0];
+    for axis in 1..WIDTH {
+        sum += left[axis] * right[axis];
+    }
+    sum
 }
 
 /// For a vector whose square overflows or loses digits.
@@ -43,28 +47,49 @@ impl GeometryOperation {
 
     /// The result, in the first [`result_width`](Self::result_width) floats. `Length` and
     /// `Normalize` ignore `right`. Sums go from the first axis to the last.
-    #[inline(always)]
     pub fn apply<const WIDTH: usize>(
         self,
         left: [f64; WIDTH],
         right: [f64; WIDTH],
     ) -> [f64; WIDTH] {
+        self.apply_usually(left, right).unwrap_or_else(|| normalize_extreme(left))
+    }
+
+    /// The same, or `None` for a vector that cannot just be divided by its length.
+    // It has plain loops, since `map` is not always inlined, and the interpreter is then twice as slow.
+    #[inline(always)]
+    pub fn apply_usually<const WIDTH: usize>(
+        self,
+        left: [f64; WIDTH],
+        right: [f64; WIDTH],
+    ) -> Option<[f64; WIDTH]> {
         let turn = |from: usize, to: usize| left[from] * right[to] - right[from] * left[to];
+        let mut result = left;
         match self {
-            Self::Dot => [dot(left, right); WIDTH],
-            Self::Cross if WIDTH == 2 => [turn(0, 1); WIDTH],
-            Self::Cross => std::array::from_fn(|axis| turn((axis + 1) % 3, (axis + 2) % 3)),
-            Self::Length => [dot(left, left).sqrt(); WIDTH],
-            Self::Distance => {
-                let difference: [f64; WIDTH] = std::array::from_fn(|axis| left[axis] - right[axis]);
-                [dot(difference, difference).sqrt(); WIDTH]
-            }
-            Self::Normalize => match dot(left, left) {
-                square if Self::PLAIN_SQUARES.contains(&square) => {
-                    left.map(|it| it / square.sqrt())
+            Self::Dot => result[0] = dot(left, right),
+            Self::Cross if WIDTH == 2 => result[0] = turn(0, 1),
+            Self::Cross => {
+                for (axis, value) in result.iter_mut().enumerate() {
+                    *value = turn((axis + 1) % 3, (axis + 2) % 3);
                 }
-                _ => normalize_extreme(left),
-            },
+            }
+            Self::Length => result[0] = dot(left, left).sqrt(),
+            Self::Distance => {
+                for axis in 0..WIDTH {
+                    result[axis] -= right[axis];
+                }
+                result[0] = dot(result, result).sqrt();
+            }
+            Self::Normalize => {
+                let square = dot(left, left);
+                if !Self::PLAIN_SQUARES.contains(&square) {
+                    return None;
+                }
+                for value in &mut result {
+                    *value /= square.sqrt();
+                }
+            }
         }
+        Some(result)
     }
 }

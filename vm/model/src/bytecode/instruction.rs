@@ -204,6 +204,11 @@ instructions! { it;
         let class = it.class_value(*class)?;
         it.write(*result, &Type::Object(class))
     };
+    /// Stands for a `New` whose object lives in registers. It takes that object's number, and gives the class's default object.
+    SkipNew { result: Register, class: Register } => {
+        let class = it.class_value(*class)?;
+        it.write(*result, &Type::Object(class))
+    };
     /// Runs `Construct` on an object's components and then on the object, between the native
     /// events that go before and after. The creator is the object whose code made it.
     Construct { object: Register, creator: Option<Register> } => {

@@ -5,6 +5,8 @@
 //! pinned.
 #![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
+use std::any::{Any, TypeId};
+
 use bpvm_model::error::{Error, ErrorKind, Result, error, guarded};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::handle::{Class, Obj, ObjectKey, VmId};
@@ -192,6 +194,29 @@ impl<'a> Writer<'a> {
                 },
             )
         }
+    }
+
+    /// Writes `char`s. Text has few different letters, so the equal ones share a string.
+    fn letters<T: HostType>(&mut self, items: &[T]) -> Result<()> {
+        let mut made: [Slot; 128] = [0; _];
+        let is_array = matches!(self.leaf(), Type::Array(_));
+        self.elements(items.iter(), |item, writer| {
+            let letter = (item as &dyn Any).downcast_ref::<char>().filter(|_| is_array);
+            let Some(made) = letter.and_then(|letter| made.get_mut(*letter as usize)) else {
+                return item.to_script(writer);
+            };
+            let slot = writer.slots;
+            // SAFETY: the slot is for text, and an earlier element of the array holds a count of what has been made.
+            unsafe {
+                if *made == 0 {
+                    item.to_script(writer)?;
+                    *made = *slot;
+                } else {
+                    writer.put_cell(crate::heap::retain(*made));
+                }
+            }
+            Ok(())
+        })
     }
 
     /// A cell for so many flat elements, which have yet to be written. It has one count.
@@ -440,6 +465,9 @@ impl Sink for Writer<'_> {
     #[inline(always)]
     fn slice<T: HostType>(&mut self, items: &[T]) -> Result<()> {
         let write = |element: &T, writer: &mut Self| element.to_script(writer);
+        if TypeId::of::<T>() == TypeId::of::<char>() {
+            return self.letters(items);
+        }
         if !T::FOOTPRINT.is_flat {
             return self.elements(items.iter(), write);
         }

@@ -36,6 +36,8 @@ pub(super) enum Pause {
     Call,
     /// The op is a jump back that has overdrawn the fuel.
     OutOfFuel,
+    /// The op has left a fault pending.
+    Fault,
 }
 
 /// The frame's header has the op. Two words, so that a handler's call can become a jump.

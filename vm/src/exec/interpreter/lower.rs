@@ -142,14 +142,15 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
             UnaryOperation::NegateFloat => op!(NegateFloat, value, first),
             _ => op!(Unary, value, first, constant: address(operation)),
         },
-        (&I::Geometry { operation, width: 3, result: value, left: first, right: second }, _) => {
-            let kind = match operation {
-                GeometryOperation::Dot => OpKind::Dot,
-                GeometryOperation::Cross => OpKind::Cross,
-                GeometryOperation::Length => OpKind::Magnitude,
-                GeometryOperation::Distance => OpKind::Distance,
-                GeometryOperation::Normalize => OpKind::Normalize,
+        (&I::Geometry { operation, width, result: value, left: first, right: second }, _) => {
+            let [flat, spatial] = match operation {
+                GeometryOperation::Dot => [OpKind::Dot2, OpKind::Dot3],
+                GeometryOperation::Cross => [OpKind::Cross2, OpKind::Cross3],
+                GeometryOperation::Length => [OpKind::Magnitude2, OpKind::Magnitude3],
+                GeometryOperation::Distance => [OpKind::Distance2, OpKind::Distance3],
+                GeometryOperation::Normalize => [OpKind::Normalize2, OpKind::Normalize3],
             };
+            let kind = if width == 2 { flat } else { spatial };
             (kind, Operands { value, first, second, ..NONE })
         }
         (&I::Test { result: value, ref condition, expected }, _) => {
@@ -185,7 +186,14 @@ fn lower_one(function: &Function, code: &Code, position: usize) -> Lowered {
                 _ => op!(ReturnAny, value),
             }
         }
+        (&I::Delegate { result: value, .. }, Link::Call(site)) => {
+            op!(MakeDelegate, value, constant: address(&**site))
+        }
+        (&I::With { result: value, delegate: first, .. }, Link::Call(site)) => {
+            op!(MakeDelegate, value, first, number: 1, constant: address(&**site))
+        }
         (&I::New { result: value, class: first }, _) => op!(New, value, first),
+        (&I::SkipNew { result: value, class: first }, _) => op!(SkipNew, value, first),
         (&I::Load { result, .. }, Link::Path(path)) if path.is_plain() => {
             load(function, path, result)
         }
@@ -317,7 +325,7 @@ fn call(site: &CallSite, offset: i32) -> Lowered {
     let [first, second, third] =
         [0, 1, 2].map(|slot| site.arguments.get(slot).copied().unwrap_or(Register(0)));
     match site.slot {
-        None if function.native.is_some() => op!(CallOut, offset),
+        None if function.native.is_some() => op!(CallOut, offset, constant: address(site)),
         None if fits && !function.is_method() => {
             op!(CallFunction, value, first, second, third, offset, constant: function.to_slot())
         }

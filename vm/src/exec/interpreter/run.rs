@@ -78,6 +78,7 @@ impl Machine {
                         self.execute(frame).map(|()| at.plus(1))
                     }
                     Pause::Call => self.call_slowly(at),
+                    Pause::Fault => self.call.pending.take().map_or(Ok(at.plus(1)), Err),
                     Pause::OutOfFuel => match self.budget.refuel_interpreter() {
                         Err(error) => Err(error),
                         Ok(()) => {
@@ -256,9 +257,40 @@ impl Machine {
     ) -> Then {
         // SAFETY: the site is the op's, and it resolved to the callee.
         unsafe {
-            let pass = |inputs| callee.pass(site, at.frame.registers(), inputs);
-            self.call_quickly(at, callee.function, pass)
+            self.call_quickly(
+                at,
+                callee.function,
+                #[inline(always)]
+                |inputs| callee.pass(site, at.frame.registers(), inputs),
+            )
         }
+    }
+
+    /// Calls a native from its op's handler. `None` leaves a call whose object is not usable to shared code.
+    #[inline(always)]
+    pub(super) unsafe fn call_out(&mut self, at: Cursor, site: &CallSite) -> Option<Then> {
+        // A quantum that ends at a call is a sample.
+        if !self.budget.can_spend(1) {
+            return Some(Then::Pause(Pause::Call));
+        }
+        // SAFETY: the site is the op's.
+        let has_returned = unsafe { self.call_native_at(at, site)? };
+        Some(if has_returned { Then::Next } else { Then::Pause(Pause::Fault) })
+    }
+
+    /// Says whether the native has returned. If not, its fault is pending.
+    #[inline(never)]
+    unsafe fn call_native_at(&mut self, at: Cursor, site: &CallSite) -> Option<bool> {
+        let registers = at.frame.registers();
+        // SAFETY: the site is the op's, and it resolves to the callee. The op has the size of its frame.
+        let outcome = unsafe {
+            let callee = site.callee(registers)?;
+            at.frame.set_op(at.op);
+            self.call.top_frame = Some(at.frame);
+            self.call.stack.top = callee_memory(at);
+            self.call_from(site, registers, Callee { bound: &[], ..callee })
+        };
+        Some(outcome.map_err(|error| self.call.pending = Some(error)).is_ok())
     }
 
     /// Gives where to go on: in the callee, or after the call if that has been made elsewhere.

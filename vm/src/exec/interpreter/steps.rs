@@ -149,19 +149,23 @@ unsafe fn in_array(at: Cursor, slot: Slot, changes: bool) -> Option<*mut Slot> {
 }
 
 #[inline(always)]
-unsafe fn geometry(at: Cursor, operation: GeometryOperation) {
-    // SAFETY: the caller gives this operation on three components.
+unsafe fn geometry<const WIDTH: usize>(at: Cursor, operation: GeometryOperation) -> Option<()> {
+    // SAFETY: the caller gives this operation on so many components.
     unsafe {
         let op = at.operands();
+        let mut left = [0.0; WIDTH];
+        let mut right = [0.0; WIDTH];
         // Volatile, or two axes would be loaded at once, which has to wait for the two stores before it.
-        let [left, right] = [op.first, op.second].map(|it| {
-            [0, 1, 2].map(|axis| at.frame.at(it).add(axis).cast::<f64>().read_volatile())
-        });
-        let result = operation.apply(left, right);
-        for (axis, value) in result.iter().enumerate().take(operation.result_width(3)) {
-            at.frame.at(op.value).add(axis).cast::<f64>().write_volatile(*value);
+        for axis in 0..WIDTH {
+            left[axis] = at.frame.at(op.first).add(axis).cast::<f64>().read_volatile();
+            right[axis] = at.frame.at(op.second).add(axis).cast::<f64>().read_volatile();
+        }
+        let result = operation.apply_usually(left, right)?;
+        for axis in 0..operation.result_width(WIDTH) {
+            at.frame.at(op.value).add(axis).cast::<f64>().write_volatile(*result.get(axis)?);
         }
     }
+    Some(())
 }
 
 /// Stands for three ops, one for each axis from `value` and `first` on, and jumps over the other two.
@@ -170,7 +174,8 @@ unsafe fn each_axis(at: Cursor, operation: impl Fn(f64, usize) -> f64) -> Then {
     // SAFETY: the three ops' registers are floats that follow each other.
     unsafe {
         let op = at.operands();
-        let [value, first] = [op.value, op.first].map(|it| at.frame.at(it).cast::<f64>());
+        let value = at.frame.at(op.value).cast::<f64>();
+        let first = at.frame.at(op.first).cast::<f64>();
         for axis in 0..3 {
             value.add(axis).write_volatile(operation(first.add(axis).read_volatile(), axis));
         }
@@ -313,11 +318,16 @@ steps! { |machine, at, frame, op|
         ScaleVector => each_axis(at, |left, _| left * frame.float(op.second));
         ScaleVectorConstant => each_axis(at, |left, _| left * float(op.constant));
         NegateVector => each_axis(at, |left, _| -left);
-        Dot => geometry(at, GeometryOperation::Dot);
-        Cross => geometry(at, GeometryOperation::Cross);
-        Magnitude => geometry(at, GeometryOperation::Length);
-        Distance => geometry(at, GeometryOperation::Distance);
-        Normalize => geometry(at, GeometryOperation::Normalize);
+        Dot2 => geometry::<2>(at, GeometryOperation::Dot)?;
+        Cross2 => geometry::<2>(at, GeometryOperation::Cross)?;
+        Magnitude2 => geometry::<2>(at, GeometryOperation::Length)?;
+        Distance2 => geometry::<2>(at, GeometryOperation::Distance)?;
+        Normalize2 => geometry::<2>(at, GeometryOperation::Normalize)?;
+        Dot3 => geometry::<3>(at, GeometryOperation::Dot)?;
+        Cross3 => geometry::<3>(at, GeometryOperation::Cross)?;
+        Magnitude3 => geometry::<3>(at, GeometryOperation::Length)?;
+        Distance3 => geometry::<3>(at, GeometryOperation::Distance)?;
+        Normalize3 => geometry::<3>(at, GeometryOperation::Normalize)?;
 
         Test => {
             let holds = machine.test(frame, linked::<Condition>(op.constant));
@@ -329,7 +339,7 @@ steps! { |machine, at, frame, op|
             u32::from(object.is_some_and(ObjectRef::is_valid)) == op.number
         };
 
-        CallOut => Then::Pause(Pause::Call);
+        CallOut => machine.call_out(at, linked::<CallSite>(op.constant))?;
         CallAny => {
             let site = linked::<CallSite>(op.constant);
             machine.call_with_site(at, site, site.callee(frame.registers())?)
@@ -346,6 +356,17 @@ steps! { |machine, at, frame, op|
         New => {
             let class = Linked::<LinkedClass>::from_slot(frame.get(op.first))?;
             frame.set(op.value, machine.instantiate_quickly(&class)?.to_slot())
+        };
+        SkipNew => {
+            let class = Linked::<LinkedClass>::from_slot(frame.get(op.first))?;
+            frame.set(op.value, machine.skip_object(&class)?.to_slot())
+        };
+        // `first` is the delegate whose arguments are being fixed, if `number` is 1.
+        MakeDelegate => {
+            let old = (op.number == 1).then(|| frame.get(op.first));
+            let site = linked::<CallSite>(op.constant);
+            let delegate = machine.make_delegate_quickly(site, frame.registers(), old)?;
+            machine.heap.replace(frame.at(op.value), delegate)
         };
         SetObjectField => {
             let object = usable(frame.get(op.first))?;
@@ -408,7 +429,8 @@ steps! { |machine, at, frame, op|
             frame.set(op.value, (left == right || same_text(left, right)).into())
         };
         Order => {
-            let [left, right] = [frame.get(op.first), short(frame.get(op.second))?].map(|it| text_of(it));
+            let left = text_of(frame.get(op.first));
+            let right = text_of(short(frame.get(op.second))?);
             let order = left.bytes().cmp(right.bytes());
             frame.set(op.value, order as i64 as Slot)
         };

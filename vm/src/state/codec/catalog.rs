@@ -172,6 +172,15 @@ impl Catalog {
 
     #[inline(always)]
     pub fn class(&self, image: &Image, id: ClassId) -> &ClassEntry {
+        match self.classes[id.index()].get() {
+            Some(entry) => entry,
+            None => self.new_class(image, id),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn new_class(&self, image: &Image, id: ClassId) -> &ClassEntry {
         self.classes[id.index()].get_or_init(|| self.describe_class(image, id))
     }
 
@@ -204,12 +213,20 @@ impl Catalog {
 
     #[inline(always)]
     pub fn function(&self, machine: &Machine, function: Linked<Function>) -> &FunctionEntry {
+        match self.functions.get(function.id.index()).and_then(OnceCell::get) {
+            Some(entry) => entry,
+            None => self.other_function(machine, function),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn other_function(&self, machine: &Machine, function: Linked<Function>) -> &FunctionEntry {
         let entry = self.functions.get(function.id.index());
         let entry = entry.unwrap_or_else(|| self.unlisted(machine, &function));
         entry.get_or_init(|| self.describe_function(machine, function))
     }
 
-    #[inline(never)]
     fn unlisted(&self, machine: &Machine, function: &Function) -> &OnceCell<Box<FunctionEntry>> {
         let dispatcher = function.dispatcher.expect("a function with no id is a dispatcher's");
         let all = self.unlisted.get_or_init(|| vacant(machine.image().registry.properties.len()));
