@@ -1,5 +1,7 @@
 //! What the fuzz targets share.
 
+pub mod network;
+
 use std::cell::RefCell;
 
 use bpvm::{Error, Limits, Root, Vm};

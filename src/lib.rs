@@ -50,6 +50,12 @@ pub mod gameplay {
     pub use bpvm_stdlib::gameplay::public::*;
 }
 
+/// Multiplayer, for hosts: the [`Multiplayer`](net::Multiplayer) trait, and the transports.
+#[cfg(feature = "net")]
+pub mod net {
+    pub use bpvm_net::*;
+}
+
 pub use bpvm_compiler::{Diagnostic, Severity, Source};
 pub use bpvm_stdlib::RandomStream;
 pub use bpvm_stdlib::gameplay::{MemoryStore, SaveStore};
@@ -87,6 +93,10 @@ mod manual {
 
     #[doc = include_str!("../docs/mods.md")]
     struct Mods;
+
+    #[cfg(feature = "udp")]
+    #[doc = include_str!("../docs/multiplayer.md")]
+    struct Multiplayer;
 
     #[cfg(all(feature = "config", feature = "serde"))]
     #[doc = include_str!("../docs/data.md")]

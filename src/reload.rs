@@ -129,6 +129,7 @@ impl Lending<'_, '_> {
             Severity::Warning,
             &mut compile,
         )?;
+        bpvm_stdlib::gameplay::before_restore(self.vm)?;
         let before = self.vm.snapshot();
         let Losses { mut mismatches, orphans, cancelled } =
             self.vm.engine.restore_loosely(snapshot, self.contexts)?;

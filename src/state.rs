@@ -16,6 +16,7 @@ impl Vm {
     /// Goes back, or forward, to a snapshot of this VM or of another with the same scripts. No
     /// script runs. After an error the VM is as it was.
     pub fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
+        bpvm_stdlib::gameplay::before_restore(self)?;
         self.engine.restore(snapshot)
     }
 

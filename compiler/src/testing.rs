@@ -19,6 +19,8 @@ pub struct Test {
     pub location: Location,
     /// The name by which the host finds its function. No script can spell it.
     pub function: String,
+    /// How many clients join its world, as `@Clients` says.
+    pub clients: usize,
 }
 
 /// Compiles as [`compile`] does, and also lists the tests.
@@ -40,16 +42,27 @@ pub fn compile_tests(registry: &Registry, sources: &[Source]) -> (Compilation, V
 }
 
 /// Names a test's function as a fault's stack shows it, and notes what a report needs.
-pub(crate) fn describe(info: &mut Info, title: &str, (line, column): (u32, u32)) {
+pub(crate) fn describe(info: &mut Info, title: &str, (line, column): (u32, u32), clients: usize) {
     info.name = format!("test {}", crate::outline::quoted(title)).into();
-    info.metadata =
-        [("Title", title), ("Line", &line.to_string()), ("Column", &column.to_string())]
-            .map(|(key, value)| (key.into(), value.into()))
-            .into();
+    info.metadata = [
+        ("Title", title),
+        ("Line", &line.to_string()),
+        ("Column", &column.to_string()),
+        ("Clients", &clients.to_string()),
+    ]
+    .map(|(key, value)| (key.into(), value.into()))
+    .into();
 }
 
 fn described(info: &Info, position: usize) -> Option<Test> {
-    let [(_, title), (_, line), (_, column)] = &info.metadata[..] else { return None };
+    let [(_, title), (_, line), (_, column), (_, clients)] = &info.metadata[..] else {
+        return None;
+    };
     let location = Location::new(info.origin.clone(), line.parse().ok()?, column.parse().ok()?);
-    Some(Test { title: title.to_string(), location, function: format!("test #{position}") })
+    Some(Test {
+        title: title.to_string(),
+        location,
+        function: format!("test #{position}"),
+        clients: clients.parse().ok()?,
+    })
 }

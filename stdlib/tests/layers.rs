@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-/// `objects` and `world` are single files that every folder uses.
-const ORDER: [&str; 7] = ["objects", "world", "time", "actors", "players", "levels", "saves"];
+/// `objects`, `role` and `world` are single files that every folder uses.
+const ORDER: [&str; 9] =
+    ["objects", "role", "world", "time", "actors", "players", "levels", "saves", "network"];
 
 const EXCEPTIONS: [(&str, &str); 3] = [
     // `BindAction` is a method of every actor, and its bindings are one of their properties.
@@ -20,7 +21,7 @@ const EXCEPTIONS: [(&str, &str); 3] = [
 fn no_folder_imports_a_later_one() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/gameplay");
     let mut upward = BTreeSet::new();
-    for (rank, folder) in ORDER.iter().enumerate().skip(2) {
+    for (rank, folder) in ORDER.iter().enumerate().skip(3) {
         for entry in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
             let file = format!("{folder}/{}", entry.file_name().display());
             let code = fs::read_to_string(entry.path()).unwrap();

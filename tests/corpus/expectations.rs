@@ -8,6 +8,8 @@
 //! // limit steps: N         also `depth` and `heap`
 //! // frame rate: N          instead of 60
 //! // no stress: WHY         too slow, or able to tell, when the collector runs all the time
+//! // clients: N             run it on a server with so many; expected lines begin with `[server]` or `[client 1]`
+//! // no loss: WHY           able to tell when the network is bad
 //! ```
 
 use bpvm::Limits;
@@ -21,13 +23,23 @@ pub struct Expectations {
     pub limits: Limits,
     pub frame_rate: f64,
     pub avoids_stress: bool,
+    pub clients: usize,
+    #[cfg_attr(not(feature = "udp"), expect(dead_code))]
+    pub avoids_loss: bool,
 }
 
 impl Expectations {
     pub fn read(source: &str) -> Result<Self, String> {
         let mut found = Self { frame_rate: 60.0, ..Self::default() };
         for (line, text) in (1..).zip(source.lines()) {
-            let starts = ["// expect", "// limit ", "// frame rate", "// no stress"];
+            let starts = [
+                "// expect",
+                "// limit ",
+                "// frame rate",
+                "// no stress",
+                "// clients:",
+                "// no loss",
+            ];
             let Some(start) = starts.iter().find_map(|start| text.find(start)) else { continue };
             let (kind, rest) =
                 text[start + 3..].split_once(':').ok_or(format!("line {line} lacks its `:`"))?;
@@ -43,6 +55,8 @@ impl Expectations {
                 "limit heap" => found.limits.heap_bytes = number()? as usize,
                 "frame rate" => found.frame_rate = number()?.into(),
                 "no stress" => found.avoids_stress = true,
+                "clients" => found.clients = number()? as usize,
+                "no loss" => found.avoids_loss = true,
                 other => return Err(format!("line {line}: `{other}` means nothing")),
             }
         }

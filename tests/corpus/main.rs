@@ -7,6 +7,11 @@ mod expectations;
 mod leaks;
 #[path = "../common/modes.rs"]
 mod modes;
+#[cfg(feature = "udp")]
+mod network;
+#[cfg(feature = "udp")]
+#[path = "../common/party.rs"]
+mod party;
 #[path = "../common/upheaval.rs"]
 mod upheaval;
 
@@ -25,7 +30,11 @@ fn main() -> Result<std::process::ExitCode, Box<dyn std::error::Error>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut trials = Vec::new();
     let mut add = |name: String, source: String| {
-        trials.push(Trial::test(name.clone(), move || check(&name, &source)))
+        let lacks_network = source.contains("// clients:") && !cfg!(feature = "udp");
+        trials.push(
+            Trial::test(name.clone(), move || check(&name, &source))
+                .with_ignored_flag(lacks_network),
+        )
     };
     for folder in ["tests/scripts", "docs"] {
         for entry in walkdir::WalkDir::new(root.join(folder)).sort_by_file_name() {
@@ -68,6 +77,12 @@ fn check(name: &str, source: &str) -> Result<(), Failed> {
     )?;
     if let Err(error) = loaded {
         return if error.diagnostics().is_empty() { Err(error.into()) } else { Ok(()) };
+    }
+    if expected.clients > 0 {
+        #[cfg(feature = "udp")]
+        return network::check(name, source, &expected);
+        #[cfg(not(feature = "udp"))]
+        unreachable!("it is ignored");
     }
     let mut first: Option<Run> = None;
     let upheavals = Mode::all().take(1).flat_map(|mode| Upheaval::ALL.map(|it| (mode, Some(it))));

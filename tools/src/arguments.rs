@@ -30,7 +30,7 @@ pub enum Command {
     /// as it ends, at `Quit()`, or with status 1 when nothing is left that could wake it. `Print`
     /// goes to standard output, and everything else to standard error.
     #[command(after_help = EXIT_STATUS)]
-    Run(Run),
+    Run(Box<Run>),
     /// Report every mistake in scripts, without running them
     #[command(after_help = COMPILING_STATUS)]
     Check(crate::check::Check),

@@ -24,6 +24,15 @@ pub fn output_line<'a>(output: &Output<'a>) -> Cow<'a, str> {
     }
 }
 
+/// Text with a prefix before each of its lines.
+pub fn prefixed<'a>(prefix: &str, text: Cow<'a, str>) -> Cow<'a, str> {
+    if prefix.is_empty() {
+        text
+    } else {
+        format!("{prefix}{}", text.replace('\n', &format!("\n{prefix}"))).into()
+    }
+}
+
 #[derive(Clone)]
 pub struct Console {
     output: Arc<Mutex<BufWriter<Stdout>>>,
@@ -61,11 +70,13 @@ impl Console {
 
     /// `Print` goes to standard output, and `Warn` to standard error.
     pub fn write(&self, output: &Output<'_>) {
-        if output.is_warning {
-            self.say(output_line(output))
-        } else {
-            self.print(&output_line(output))
-        }
+        self.write_after("", output);
+    }
+
+    /// The same for one of several VMs.
+    pub fn write_after(&self, prefix: &str, output: &Output<'_>) {
+        let line = prefixed(prefix, output_line(output));
+        if output.is_warning { self.say(line) } else { self.print(&line) }
     }
 
     pub fn flush(&self) {

@@ -24,10 +24,13 @@ pub trait Game: Default + 'static {
 /// What runs with the game's contexts.
 type Borrower<'a> = &'a mut dyn FnMut(&mut Contexts<'_>);
 
+/// Holds one world's data, and lends it each time that it is called.
+pub type Lender = Box<dyn FnMut(Borrower<'_>)>;
+
 /// What a command needs of either kind of host.
 pub struct Host {
     pub builder: Box<dyn Fn() -> VmBuilder>,
-    pub lend: fn(Borrower<'_>),
+    pub new_world: fn() -> Lender,
     pub frame: fn(&mut Runtime, f64) -> bpvm::Result<()>,
     pub prepare_mod: fn(Mod) -> Mod,
 }
@@ -37,7 +40,7 @@ impl Host {
     pub fn with_natives(builder: impl Fn() -> VmBuilder + 'static) -> Self {
         Self {
             builder: Box::new(builder),
-            lend: |body| body(&mut Contexts::new()),
+            new_world: || Box::new(|body| body(&mut Contexts::new())),
             frame: |runtime, seconds| runtime.tick(seconds),
             prepare_mod: |given| given,
         }
@@ -46,7 +49,10 @@ impl Host {
     pub fn of<G: Game>() -> Self {
         Self {
             builder: Box::new(G::builder),
-            lend: |body| G::default().lend(body),
+            new_world: || {
+                let mut game = G::default();
+                Box::new(move |body| game.lend(body))
+            },
             frame: G::frame,
             prepare_mod: G::prepare_mod,
         }

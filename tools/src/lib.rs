@@ -12,6 +12,7 @@ mod editing;
 mod game;
 mod new;
 mod output_file;
+mod party;
 mod profile;
 mod repl;
 mod run;

@@ -35,7 +35,7 @@ impl Session {
     ) -> Result<T, Status> {
         let mut body = Some(body);
         let mut outcome = None;
-        (self.host.lend)(&mut |contexts| {
+        (self.host.new_world)()(&mut |contexts| {
             outcome = outcome.take().or(body.take().map(|body| body(contexts)))
         });
         outcome.unwrap_or_else(|| Err(self.refuse("the game's `lend` has not called its closure")))

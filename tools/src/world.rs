@@ -16,9 +16,9 @@ pub struct World {
     /// Frames for each second of game time
     #[arg(long, value_name = "N", default_value_t = 60.0, value_parser = frame_rate, allow_negative_numbers = true)]
     fps: f64,
-    /// The seed of the random numbers
+    /// The seed of the random numbers, and of a simulated network
     #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    pub seed: u64,
     /// The most steps (loop passes, calls and library work) in one frame, before a BudgetExceeded fault
     #[arg(long, value_name = "N", default_value_t = Limits::default().steps, value_parser = clap::value_parser!(u64).range(1..), help_heading = "Limits")]
     max_steps: u64,

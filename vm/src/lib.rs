@@ -20,7 +20,7 @@ pub use stable::*;
 
 pub use crate::api::Engine;
 pub use crate::heap::CollectorStress;
-pub use crate::state::{Losses, Migration};
+pub use crate::state::{Losses, Migration, replication};
 
 /// What `bpvm` re-exports, and promises to keep.
 pub mod stable {

@@ -21,7 +21,7 @@ const STATEMENT_WORDS: &str =
     "let var if else while for switch case default select defer try catch return break continue";
 const VALUE_WORDS: &str = "true false none new spawn await start";
 const TYPE_WORDS: &str = "bool int float string name Array Map Set Weak Class function latent";
-const ATTRIBUTES: &str = "Category Config Meta ReadOnly RenamedFrom Transient";
+const ATTRIBUTES: &str = "Category Client Clients Config Meta Multicast ReadOnly RenamedFrom Replicated Server Transient Unreliable";
 
 /// What could be typed at a cursor.
 pub struct Completions {

@@ -15,8 +15,19 @@ use crate::syntax::tree::{
     Argument, Attribute, DeclarationKind, Expression, Identifier, Modifier, TextPart,
 };
 
-const ATTRIBUTES: [&str; 6] =
-    ["Category", "Config", "Meta", "ReadOnly", "RenamedFrom", "Transient"];
+const ATTRIBUTES: [&str; 11] = [
+    "Category",
+    "Client",
+    "Config",
+    "Meta",
+    "Multicast",
+    "ReadOnly",
+    "RenamedFrom",
+    "Replicated",
+    "Server",
+    "Transient",
+    "Unreliable",
+];
 
 impl<'a> Checker<'a> {
     /// The name alone, as for a parameter.
@@ -48,6 +59,9 @@ impl<'a> Checker<'a> {
         let is_variable = matches!(declaration.kind, DeclarationKind::Variable(..));
         let is_global = self.tree.items.as_ptr_range().contains(&std::ptr::from_ref(declaration));
         for attribute in &declaration.attributes {
+            if self.apply_network(attribute, declaration, &mut info, &mut flags).is_some() {
+                continue;
+            }
             let native = native_attribute(attribute.name.text, &declaration.kind, is_global);
             _ = match native.filter(|_| self.is_declaring()) {
                 Some(usage) => self.apply_native(attribute, usage, &mut info, &mut flags),

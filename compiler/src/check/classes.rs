@@ -100,8 +100,10 @@ impl<'a> Checker<'a> {
                 return;
             }
             let errors = self.diagnostics.errors.len();
+            let is_orphan = self.has_lost_parent(class);
             self.within(Scope::new(Some(class), Context::Constant), |checker| {
-                for (member, declaration) in checker.members.remove(&class).unwrap_or_default() {
+                let declared = checker.members.remove(&class).unwrap_or_default();
+                for &(member, declaration) in &declared {
                     if let Some(id) = member.property().filter(|_| !checker.is_declaring()) {
                         checker.warn_if_never_saved(id, declaration.name);
                     }
@@ -110,6 +112,14 @@ impl<'a> Checker<'a> {
                     } else {
                         checker.check_against_inherited(class, member, declaration)
                     };
+                }
+                // A `Notify` may be an override that is remote by inheritance, so the functions come first.
+                let (functions, others): (Vec<_>, Vec<_>) =
+                    declared.into_iter().partition(|it| it.0.function().is_some());
+                for (member, declaration) in
+                    functions.into_iter().chain(others).filter(|_| !is_orphan)
+                {
+                    _ = checker.check_network_member(member, declaration);
                 }
                 if !checker.is_declaring() {
                     checker.check_interfaces(class, declaration.name.span);

@@ -206,6 +206,11 @@ impl<'a> Checker<'a> {
         } else {
             self.function_flags(owner, declaration, function)
         };
+        let flags = if owner.is_some() && function.is_event {
+            flags | super::network::remote_flags(declaration)
+        } else {
+            flags
+        };
         // A global's visibility is in its `Info`.
         let is_global = self.tree.items.as_ptr_range().contains(&std::ptr::from_ref(declaration));
         let visibility = if is_global { Visibility::Public } else { visibility(declaration) };

@@ -97,6 +97,7 @@ impl<'a> Checker<'a> {
         };
         let whole = entry.as_ref().unwrap_or(&value);
         let fits = match property.storage {
+            Storage::Accessor { .. } if self.registry.is_setting(id) => Ok(()),
             Storage::Accessor { .. } => {
                 return self.fail(mistake!(
                     last.span,

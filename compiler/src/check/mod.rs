@@ -32,6 +32,7 @@ mod methods;
 mod mods;
 mod modules;
 mod natives;
+pub(crate) mod network;
 mod observe;
 mod operators;
 mod optionals;

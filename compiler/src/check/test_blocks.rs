@@ -23,13 +23,14 @@ impl<'a> Checker<'a> {
         let context =
             Context::Function { name: "test", is_pure: false, may_wait: true, result: Ok(None) };
         let title = self.unescape(self.title_after(item.name));
+        let clients = self.clients_of_test(item);
         let body = self.within(Scope::new(None, context), |it| it.body(item.name, block))?;
         if self.files.purpose() != Purpose::Tests || !self.diagnostics.errors.is_empty() {
             return Ok(());
         }
         let file = self.files.at(item.name.span);
         let mut info = self.info(item.name);
-        testing::describe(&mut info, &title?, file.line_and_column(item.name.span.start));
+        testing::describe(&mut info, &title?, file.line_and_column(item.name.span.start), clients?);
         let flags = FunctionFlags::EVENT | FunctionFlags::HIDDEN;
         let id =
             self.registry.add_function(FunctionDefinition { info, flags, ..Default::default() });

@@ -5,12 +5,14 @@
 use bpvm_model::registry::{
     ClassFlags, Field, FunctionFlags, Global, Info, Member, PropertyFlags, Registry, Storage,
 };
+use bpvm_model::registry::{NOTIFY_KEY, PRECISION_KEY};
 use bpvm_model::types::{ClassId, FunctionId, Type};
 use bpvm_model::{Name, Value};
 use foldhash::{HashMap, HashSet};
 
 use super::stored::{STORED_AS, stored_type};
 use super::{Outline, quoted};
+use crate::check::network::{AUDIENCES, REMOTE_ATTRIBUTES};
 
 const HEADER: &str =
     "// The game's natives, for the tools. The game writes this file: do not edit it.\n";
@@ -207,6 +209,9 @@ impl Outline {
             ("Setter", function.flags.contains(FunctionFlags::SETTER)),
             ("NativeEvent", has_default && function.overrides.is_empty()),
         ]);
+        attributes.extend(marks(
+            REMOTE_ATTRIBUTES.map(|(name, flag)| (name, function.flags.contains(flag))),
+        ));
         for (name, flag) in
             [("Printed", PropertyFlags::PRINTED), ("TypesResult", PropertyFlags::TYPES_RESULT)]
         {
@@ -233,7 +238,22 @@ fn field_marks(field: &Field) -> Vec<String> {
         ("Hidden", PropertyFlags::HIDDEN),
         ("AnnouncesDestruction", PropertyFlags::ANNOUNCES_DESTRUCTION),
     ];
-    marks(all.map(|(name, flag)| (name, field.flags.contains(flag))))
+    let mut attributes = marks(all.map(|(name, flag)| (name, field.flags.contains(flag))));
+    attributes.extend(field.flags.contains(PropertyFlags::REPLICATED).then(|| replicated(field)));
+    attributes
+}
+
+fn replicated(field: &Field) -> String {
+    let audience = AUDIENCES.iter().find(|(_, flag)| field.flags.intersects(*flag));
+    let given = [
+        field.info.meta(NOTIFY_KEY).map(|name| format!("Notify: {name}")),
+        audience.map(|(name, _)| format!("To: {name}")),
+        field.precision().map(|step| format!("Precision: {step}")),
+    ];
+    match Vec::from_iter(given.into_iter().flatten()).join(", ") {
+        arguments if arguments.is_empty() => "@Replicated".to_owned(),
+        arguments => format!("@Replicated({arguments})"),
+    }
 }
 
 /// A declaration with its doc comment and its attributes.
@@ -247,6 +267,7 @@ fn described(indent: &str, info: &Info, mut attributes: Vec<String>, declaration
                     text += "\n";
                 }
             }
+            NOTIFY_KEY | PRECISION_KEY => {}
             "Category" | "RenamedFrom" => attributes.push(attribute(key, value)),
             STORED_AS => {}
             // A key is found whatever its case, and no keyword begins with a capital.

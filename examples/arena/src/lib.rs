@@ -5,6 +5,7 @@ pub mod scenery;
 
 use std::path::{Path, PathBuf};
 
+use bpvm::net::Multiplayer;
 use bpvm::{Class, Gameplay, NativeClass, Obj, Result, Runtime, Vm, VmBuilder};
 
 /// The game runs in fixed steps, so that a seed decides a bot's whole match.
@@ -29,12 +30,18 @@ pub fn load(builder: VmBuilder) -> Result<Vm> {
     Ok(vm)
 }
 
-/// One frame, with collision after the actors have moved.
+/// Calls a function of the scripts' `Campaign`.
+pub fn call_campaign(vm: &mut Vm, function: &str) -> Result<()> {
+    let campaign = vm.game_instance()?;
+    vm.call_by_name(campaign, function).map(drop)
+}
+
+/// One frame, with collision after the actors have moved. A client leaves that to its server.
 pub fn step(vm: &mut Vm) -> Result<()> {
     vm.begin_frame(FRAME_SECONDS)?;
     vm.deliver_input()?;
     vm.tick_actors()?;
-    if !vm.is_paused()? {
+    if !vm.is_paused()? && !vm.is_client() {
         collision::resolve(vm)?;
     }
     vm.run_timers()?;

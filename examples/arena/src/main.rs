@@ -1,5 +1,6 @@
 //! The arena: in a window with the feature `window`, and otherwise a bot's match as text.
 
+mod online;
 #[cfg(feature = "window")]
 mod window;
 
@@ -21,6 +22,9 @@ struct Options {
     #[cfg(feature = "window")]
     #[arg(long)]
     bot: bool,
+
+    #[command(flatten)]
+    online: online::Online,
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -31,15 +35,19 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     {
         builder = builder.save_store(FolderStore::new(folder));
     }
-    let vm = arena::load(builder)?;
+    let mut vm = arena::load(builder)?;
+    let is_online = options.online.open(&mut vm)?;
     cfg_select! {
         feature = "window" => {
-            window::open(vm, options.bot);
+            window::open(vm, options.bot, options.online, is_online);
             Ok(())
         }
         _ => {
+            if is_online {
+                return Ok(options.online.run_without_window(&mut vm)?);
+            }
             const AN_HOUR: u64 = 60 * 60 * 60;
-            let has_ended = arena::play_with_bot(&mut { vm }, AN_HOUR)?;
+            let has_ended = arena::play_with_bot(&mut vm, AN_HOUR)?;
             if has_ended { Ok(()) } else { Err("the match did not end in an hour of game time".into()) }
         }
     }

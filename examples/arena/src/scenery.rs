@@ -24,9 +24,9 @@ pub struct Sprite {
     #[uproperty]
     pub shape: Shape,
     /// Its width, and its length from back to front.
-    #[uproperty]
+    #[uproperty(replicated(precision = 0.01))]
     pub size: Vec2,
-    #[uproperty]
+    #[uproperty(replicated(precision = 0.01))]
     pub tint: Color,
 }
 

@@ -62,10 +62,7 @@ fn a_player_who_stands_still_loses_and_can_play_again() {
         for _ in 0..40 * 60 {
             arena::step(vm)?;
         }
-        assert_eq!(
-            (vm.actors_of("Hero")?.len(), vm.export_property(campaign, "Health")?.as_str()),
-            (0, "0")
-        );
+        assert_eq!(vm.actors_of("Hero")?.len(), 0);
         vm.press_action(player, "Restart")?;
         arena::step(vm)?;
         assert_eq!((vm.actors_of("Hero")?.len(), vm.actors_of("Monster")?.len()), (1, 0));

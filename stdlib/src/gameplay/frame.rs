@@ -10,8 +10,10 @@ use super::actors::roster::Roster;
 use super::actors::ticking::Tickers;
 use super::levels::level::Levels;
 use super::levels::streaming::Streaming;
+use super::network::notify;
 use super::players::game_mode::GameMode;
 use super::players::input;
+use super::role::Side;
 use super::time::schedule::Schedule;
 use super::world::World;
 
@@ -64,28 +66,40 @@ impl Frame {
     }
 }
 
-/// Runs a phase in its turn. An error ends the frame, so that the host can begin the next.
+/// Runs a phase in its turn. An error ends the frame, so that the host can begin the next. Only the first takes any time.
 fn run_phase(
     runtime: &mut Runtime,
     phase: Phase,
+    delta_seconds: f64,
     work: impl FnOnce(&mut Runtime) -> Result<()>,
 ) -> Result<()> {
     World::of(runtime)?.frame.enter(phase)?;
     let outcome = runtime.as_one_call(|runtime| {
-        let outcome = if World::is_over(runtime)? { Ok(()) } else { work(runtime) };
+        let mut outcome = if World::is_over(runtime)? { Ok(()) } else { work(runtime) };
+        // The network goes on in a game that is over, to take its leave.
+        if let (Ok(()), Some(driver)) = (&outcome, World::seen_by(runtime)?.role.driver) {
+            outcome = match phase {
+                Phase::Begin => (driver.receive)(runtime, delta_seconds),
+                Phase::End => (driver.send)(runtime),
+                _ => Ok(()),
+            };
+        }
         runtime.hold_destroyed(outcome.is_ok() && phase != Phase::End);
         outcome
     });
     let next = if outcome.is_ok() { phase.describe().1 } else { Phase::Begin };
-    runtime.hold_destroyed(next != Phase::Begin);
-    World::of(runtime)?.frame = Frame { next, is_in_phase: false };
+    let world = World::of(runtime)?;
+    world.frame = Frame { next, is_in_phase: false };
+    // A server has to send the last values of what is destroyed between frames too.
+    let holds = next != Phase::Begin || world.role.side == Side::Server;
+    runtime.hold_destroyed(holds);
     outcome
 }
 
 pub fn begin(runtime: &mut Runtime, delta_seconds: f64) -> Result<()> {
     // Asked first, so that a bad time changes nothing.
     World::of(runtime)?.clock.after(delta_seconds)?;
-    run_phase(runtime, Phase::Begin, |runtime| {
+    run_phase(runtime, Phase::Begin, delta_seconds, |runtime| {
         // What happened between frames belongs to the end of the last.
         runtime.resume_postponed()?;
         Roster::destroy_leftovers(runtime)?;
@@ -99,22 +113,23 @@ pub fn begin(runtime: &mut Runtime, delta_seconds: f64) -> Result<()> {
 }
 
 pub fn deliver_input(runtime: &mut Runtime) -> Result<()> {
-    run_phase(runtime, Phase::Input, input::deliver)
+    run_phase(runtime, Phase::Input, 0.0, input::deliver)
 }
 
 pub fn tick_actors(runtime: &mut Runtime) -> Result<()> {
-    run_phase(runtime, Phase::Actors, |runtime| {
+    run_phase(runtime, Phase::Actors, 0.0, |runtime| {
         Tickers::tick(runtime)?;
         GameMode::advance_match(runtime)
     })
 }
 
 pub fn run_timers(runtime: &mut Runtime) -> Result<()> {
-    run_phase(runtime, Phase::Timers, Schedule::run_due)
+    run_phase(runtime, Phase::Timers, 0.0, Schedule::run_due)
 }
 
 pub fn end(runtime: &mut Runtime) -> Result<()> {
-    run_phase(runtime, Phase::End, |runtime| {
+    run_phase(runtime, Phase::End, 0.0, |runtime| {
+        notify::notify_changes(runtime)?;
         Levels::change_if_asked(runtime)?;
         ChildActorComponent::move_followers(runtime)?;
         Streaming::update(runtime)?;
@@ -131,6 +146,8 @@ pub fn is_idle(runtime: &mut Runtime) -> Result<bool> {
         || GameMode::has_work(runtime)?
         || Streaming::has_work(runtime)?
         || World::of(runtime)?.levels.is_change_asked()
-        || runtime.has_postponed();
+        || runtime.has_postponed()
+        || World::of(runtime)?.role.driver.is_some()
+        || notify::has_work(runtime)?;
     Ok(!has_work || World::is_over(runtime)?)
 }

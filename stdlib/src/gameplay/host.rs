@@ -215,6 +215,9 @@ gameplay! {
 
 /// [`Gameplay::start_main`], for a global function of any name.
 pub fn start_as_main(runtime: &mut Runtime, name: &str) -> Result<Task> {
+    if World::seen_by(runtime)?.role.is_client() {
+        return Err(Error::new(ErrorKind::WrongOrder, "only the server runs `Main`"));
+    }
     let main = runtime.find_function(name)?;
     World::of(runtime)?.main = Main::Starting;
     let outcome = runtime.start(None, &main, &mut main.params());

@@ -4,23 +4,26 @@
 //! call, and each step looks again at what is still valid. Lists of actors are weak, and drop
 //! the destroyed as they come to them: destroying an actor costs no search.
 //!
-//! The folders build on each other in the order `time`, `actors`, `players`, `levels`, `saves`, and
-//! keep their state in `world`. On top are `frame`, `reload`, and `host`, the API for Rust. The few
+//! The folders build on each other in the order `time`, `actors`, `players`, `levels`, `saves`, `network`, and
+//! keep their state in `world` and `role`. On top are `frame`, `reload`, and `host`, the API for Rust. The few
 //! imports against that order are listed, with their reasons, in `stdlib/tests/layers.rs`.
 
 mod actors;
 mod frame;
 mod host;
 mod levels;
+mod network;
 mod objects;
 mod players;
 mod reload;
+mod role;
 mod saves;
 mod time;
 mod world;
 
 pub use host::start_as_main;
-pub use reload::after_reload;
+pub use network::bridge;
+pub use reload::{after_reload, before_restore};
 pub use saves::save_game::{MemoryStore, SaveStore, check_quota};
 
 /// What `bpvm::gameplay` re-exports.
@@ -35,6 +38,7 @@ pub mod public {
     pub use super::levels::streaming::LevelStreamingVolume;
     pub use super::levels::subsystem::Subsystem;
     pub use super::levels::world_settings::WorldSettings;
+    pub use super::network::library::NetworkEvents;
     pub use super::players::ai_controller::AIController;
     pub use super::players::game_mode::{
         GameMode, GameModeEvents, GameState, GameStateEvents, MatchState,
@@ -78,6 +82,8 @@ pub fn module() -> bpvm::Module {
         .register::<LevelStreamingVolume>()
         .register::<levels::streaming::Streaming>()
         .register::<saves::properties::Properties>()
+        .register::<actors::settings::AssignedSettings>()
+        .register::<network::library::Network>()
 }
 
 /// Makes the world, so that the first frame or spawn does not have to.

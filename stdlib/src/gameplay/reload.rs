@@ -31,6 +31,9 @@ pub fn after_reload(runtime: &mut Runtime, was_running: bool, added: &[Obj]) -> 
         ActorComponent::await_begin_play(runtime, *it)?;
     }
     Roster::renew(runtime)?;
+    if let Some(driver) = World::of(runtime)?.role.driver {
+        (driver.has_reloaded)(runtime)?;
+    }
     for &component in added {
         let Some(actor) = enclosing::<Actor>(runtime, component)? else { continue };
         if runtime.get(actor)?.stage == Stage::Playing {
@@ -40,4 +43,10 @@ pub fn after_reload(runtime: &mut Runtime, was_running: bool, added: &[Obj]) -> 
         }
     }
     Ok(())
+}
+
+/// Refuses a restore while the world has connections.
+pub fn before_restore(runtime: &mut Runtime) -> Result<()> {
+    let driver = World::seen_by(runtime).ok().and_then(|world| world.role.driver);
+    driver.map_or(Ok(()), |driver| (driver.will_restore)(runtime))
 }

@@ -13,6 +13,7 @@ use super::levels::game_instance::GameInstance;
 use super::levels::level::Levels;
 use super::players::game_mode::GameMode;
 use super::players::seats::Players;
+use super::role::Role;
 use super::saves::save_game::SaveStore;
 use super::time::clock::Clock;
 use super::time::schedule::Schedule;
@@ -38,6 +39,10 @@ pub struct World {
     pub store: Option<Box<dyn SaveStore>>,
     #[ustate(kept)]
     pub known_spaces: KnownSpaces,
+    #[ustate(kept)]
+    pub role: Role,
+    #[ustate(kept)]
+    pub notifier: Option<std::sync::Arc<bpvm::replication::Notifier>>,
 }
 
 /// How far the program's `Main` is.

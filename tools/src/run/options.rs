@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::network::Network;
 use crate::profile::Profiling;
 use crate::scripts::Scripts;
 use crate::world::World;
@@ -16,7 +17,7 @@ pub struct Run {
     pub scripts: Scripts,
     #[command(flatten)]
     pub world: World,
-    /// Afterwards, say how many functions became machine code, and why any did not
+    /// Afterwards, say how many functions became machine code, why any did not, and what the network carried
     #[arg(long)]
     pub stats: bool,
     #[command(flatten)]
@@ -46,4 +47,7 @@ pub struct Run {
     /// Keep the slots of `SaveGameToSlot` in a folder, instead of in memory
     #[arg(long, value_name = "FOLDER", help_heading = "State")]
     pub saves: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub network: Network,
 }

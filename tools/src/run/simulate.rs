@@ -6,17 +6,21 @@
 use std::time::{Duration, Instant};
 
 use bpvm::__tooling::Edit;
+use bpvm::net::Multiplayer;
 use bpvm::{Contexts, Gameplay, Result, Source, Task, Vm, Watcher};
 
 use super::{NO_MAIN, Run};
+use crate::party::Party;
 use crate::session::Session;
 
 pub enum Ending {
     Finished,
-    /// `Main` would wait for ever. The text says where.
+    /// `Main` would wait for ever, or a client cannot join. The text says where, or why.
     Stuck(String),
     /// A reload has cancelled `Main`.
     Outdated,
+    /// A frame of the client with this number has ended in an error.
+    ClientFailed(usize, bpvm::Error),
 }
 
 pub struct Simulation<'a> {
@@ -24,31 +28,45 @@ pub struct Simulation<'a> {
     pub session: &'a Session,
     pub watcher: Option<Watcher>,
     pub frames_left: u64,
+    pub party: Option<Party>,
 }
 
 impl Simulation<'_> {
-    /// Calls `Main`, unless a snapshot has brought it.
+    /// Calls `Main`, unless a snapshot has brought it or this is a client.
     pub fn run(&mut self, vm: &mut Vm, contexts: &mut Contexts<'_>) -> Result<Ending> {
-        let main =
-            vm.main_task()?.map_or_else(|| vm.with_contexts(contexts, |it| it.start_main()), Ok)?;
+        let network = &self.options.network;
+        let is_client = network.connect.is_some();
+        let main = match vm.main_task()? {
+            None if !is_client => vm.with_contexts(contexts, |it| it.start_main())?,
+            main => main.unwrap_or_default(),
+        };
+        let mut has_joined = false;
         let seconds = self.options.world.frame_seconds();
         let mut next_frame = Instant::now();
-        while self.frames_left > 0 && !vm.has_quit()? {
+        while self.frames_left > 0 && !vm.has_quit()? && (!is_client || vm.connection_count() > 0) {
             // An edit could still wake it.
             if self.watcher.is_none() && vm.is_idle()? {
                 return Ok(Ending::Stuck(describe_wait(vm, main)));
             }
-            if self.options.realtime || self.watcher.is_some() {
+            if self.options.realtime || network.is_real() || self.watcher.is_some() {
                 self.session.console.flush();
                 // After a stall it goes on at the same pace, rather than racing to catch up.
                 next_frame = (next_frame + Duration::from_secs_f64(seconds)).max(Instant::now());
                 std::thread::sleep(next_frame.saturating_duration_since(Instant::now()));
             }
-            if self.reload_if_saved(vm, contexts) && vm.main_task()?.is_none() {
+            if self.reload_if_saved(vm, contexts) && !is_client && vm.main_task()?.is_none() {
                 return Ok(Ending::Outdated);
             }
             self.frames_left -= 1;
             vm.with_contexts(contexts, |it| (self.session.host.frame)(it, seconds))?;
+            if let Some(Err((number, error))) =
+                self.party.as_mut().map(|party| party.run_frame(&self.session.host, seconds))
+            {
+                return Ok(Ending::ClientFailed(number, error));
+            }
+            if let Some(message) = network.report(vm, &mut has_joined, self.session) {
+                return Ok(Ending::Stuck(message));
+            }
         }
         Ok(Ending::Finished)
     }
@@ -63,11 +81,19 @@ impl Simulation<'_> {
         });
         // An editor may save a file empty on its way to saving it whole.
         let outcome = match edit {
-            Ok(Edit { scripts: Some(sources), .. }) if !sources.iter().any(mentions_main) => {
+            Ok(Edit { scripts: Some(sources), .. })
+                if self.options.network.connect.is_none() && !sources.iter().any(mentions_main) =>
+            {
                 Err(self.session.refuse(NO_MAIN))
             }
             edit => edit
-                .and_then(|edit| vm.lending(contexts).apply(&edit))
+                .and_then(|edit| {
+                    let reloaded = vm.lending(contexts).apply(&edit)?;
+                    if let Some(party) = &mut self.party {
+                        party.apply(&edit);
+                    }
+                    Ok(reloaded)
+                })
                 .map_err(|error| self.session.explain(&error)),
         };
         match &outcome {

@@ -7,11 +7,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bpvm::__tooling::{Edit, start_test};
+use bpvm::net::{Conditions, Multiplayer, NetworkEvent};
 use bpvm::{Fault, Gameplay, LoadedMods, Runtime, Snapshot, Task, Vm};
 use bpvm_compiler::Test;
 
 use super::Options;
-use crate::console::output_line;
+use crate::console::{output_line, prefixed};
+use crate::party::{Party, SERVER_PREFIX, client_prefix};
 use crate::session::{Session, Status};
 
 /// Scripts decide how much they print. At least this much of the end is kept.
@@ -38,7 +40,23 @@ pub struct Failure {
 
 /// What the VM's handlers have heard.
 #[derive(Clone, Default)]
-struct Log(Arc<Mutex<(String, Vec<Failure>)>>);
+struct Log(Arc<Mutex<Heard>>);
+
+#[derive(Default)]
+struct Heard {
+    output: String,
+    failures: Vec<Failure>,
+    has_clients: bool,
+}
+
+impl Heard {
+    fn prefix(&self, client: Option<usize>) -> String {
+        client.map_or_else(
+            || if self.has_clients { SERVER_PREFIX } else { "" }.to_owned(),
+            client_prefix,
+        )
+    }
+}
 
 /// A VM with the scripts. They are compiled once, and each test begins with a snapshot.
 pub struct Rig<'a> {
@@ -59,15 +77,7 @@ impl<'a> Rig<'a> {
         session: &'a Session,
     ) -> Result<(Self, Vec<Test>, LoadedMods), Status> {
         let log = Log::default();
-        let output = log.clone();
-
-        let faults = log.clone();
-        let builder = options
-            .world
-            .apply(session.builder())
-            .on_output(move |line| output.write(&output_line(line)))
-            .on_fault(move |fault| faults.fail(Failure::of_fault(fault)));
-        let mut vm = session.build(builder)?;
+        let mut vm = log.build(None, options, session)?;
         let mut tests = Vec::new();
         let report = options.scripts.load_read(&mut vm, sources, Some(&mut tests));
         let report = report.map_err(|error| session.explain(&error))?;
@@ -79,18 +89,43 @@ impl<'a> Rig<'a> {
         if self.untouched.as_ref().is_none_or(|snapshot| self.vm.restore(snapshot).is_err()) {
             *self = Self::new(self.sources, self.options, self.session)?.0;
         }
+        let mut party = (test.clients > 0).then(|| self.gather(test.clients)).transpose()?;
+        self.log.lock().has_clients = party.is_some();
         let began = Instant::now();
         let outcome = self.session.in_new_world(|contexts| {
             Ok(self.vm.with_contexts(contexts, |runtime| {
-                simulate(runtime, &test, self.options, &self.log, self.session)
+                simulate(runtime, party.as_mut(), &test, self.options, &self.log, self.session)
             }))
         });
         if let Err(error) = outcome? {
             let fault = error.fault().ok_or_else(|| self.session.refuse(&error))?;
-            self.log.fail(Failure::of_fault(fault));
+            self.log.fail(None, Failure::of_fault(fault));
         }
-        let (output, failures) = std::mem::take(&mut *self.log.lock());
+        let Heard { output, failures, .. } = std::mem::take(&mut *self.log.lock());
         Ok(Trial { test, output, failures, duration: began.elapsed() })
+    }
+
+    /// Makes the VM a server, and so one that the next test cannot use.
+    fn gather(&mut self, count: usize) -> Result<Party, Status> {
+        let Self { sources, options, session, .. } = *self;
+        self.untouched = None;
+        let mut clients = Vec::new();
+        for number in 1..=count {
+            let mut client = self.log.build(Some(number), options, session)?;
+            options
+                .scripts
+                .load_read(&mut client, sources, Some(&mut Vec::new()))
+                .map_err(|error| session.explain(&error))?;
+            clients.push(client);
+        }
+        Party::gather(
+            &mut self.vm,
+            clients,
+            &session.host,
+            Conditions::default(),
+            options.world.seed,
+        )
+        .map_err(|error| session.refuse(error))
     }
 }
 
@@ -108,6 +143,7 @@ impl Trial {
 /// Runs frames until the test ends, or until the end of the first that has a fault.
 fn simulate(
     vm: &mut Runtime,
+    mut party: Option<&mut Party>,
     test: &Test,
     options: &Options,
     log: &Log,
@@ -115,7 +151,7 @@ fn simulate(
 ) -> bpvm::Result<()> {
     let task = start_test(vm, test)?;
     let mut frames = 0;
-    while task.is_running(vm) && log.lock().1.is_empty() {
+    while task.is_running(vm) && log.lock().failures.is_empty() {
         let (kind, message) = if vm.has_quit()? {
             ("Quit", "`Quit` was called before the test had ended".to_owned())
         } else if vm.is_idle()? {
@@ -129,10 +165,26 @@ fn simulate(
             )
         } else {
             (session.host.frame)(vm, options.world.frame_seconds())?;
+            if let Some(Err((number, error))) = party
+                .as_mut()
+                .map(|party| party.run_frame(&session.host, options.world.frame_seconds()))
+            {
+                log.fail(
+                    Some(number),
+                    Failure::of_fault(error.fault().ok_or_else(|| error.clone())?),
+                );
+            }
+            for event in vm
+                .take_network_events()
+                .iter()
+                .filter(|event| !matches!(event, NetworkEvent::Joined { .. }))
+            {
+                log.write(None, &event.to_string());
+            }
             frames += 1;
             continue;
         };
-        log.fail(Failure::of_wait(kind, message, task, vm));
+        log.fail(None, Failure::of_wait(kind, message, task, vm));
     }
     Ok(())
 }
@@ -153,13 +205,29 @@ impl Failure {
 }
 
 impl Log {
-    fn lock(&self) -> MutexGuard<'_, (String, Vec<Failure>)> {
+    /// A VM that reports here, as the client with a number or else as the test's own.
+    fn build(
+        &self,
+        client: Option<usize>,
+        options: &Options,
+        session: &Session,
+    ) -> Result<Vm, Status> {
+        let output = self.clone();
+        let faults = self.clone();
+        let builder = options.world.apply(session.builder());
+        let builder = builder.on_output(move |line| output.write(client, &output_line(line)));
+        session.build(builder.on_fault(move |fault| faults.fail(client, Failure::of_fault(fault))))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Heard> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self, line: &str) {
-        let (output, _) = &mut *self.lock();
-        output.extend([line, "\n"]);
+    fn write(&self, client: Option<usize>, line: &str) {
+        let mut heard = self.lock();
+        let line = prefixed(&heard.prefix(client), line.into());
+        let output = &mut heard.output;
+        output.extend([&line, "\n"]);
         if output.len() > 2 * KEPT_OUTPUT_BYTES {
             *output = format!(
                 "…{}",
@@ -168,10 +236,11 @@ impl Log {
         }
     }
 
-    fn fail(&self, failure: Failure) {
-        let (_, failures) = &mut *self.lock();
-        if failures.len() < MOST_FAILURES {
-            failures.push(failure);
+    fn fail(&self, client: Option<usize>, mut failure: Failure) {
+        let mut heard = self.lock();
+        failure.text.insert_str(0, &heard.prefix(client));
+        if heard.failures.len() < MOST_FAILURES {
+            heard.failures.push(failure);
         }
     }
 }

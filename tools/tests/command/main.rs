@@ -4,6 +4,7 @@ mod check;
 mod declarations;
 mod doc;
 mod mods_and_config;
+mod network;
 mod new;
 mod profile;
 mod repl;

@@ -87,6 +87,18 @@ impl Options {
                     known.join(", ")
                 )));
             }
+            "replicated" => {
+                self.flags.push(word);
+                if option.input.peek(syn::token::Paren) {
+                    option.parse_nested_meta(|it| self.read_replicated(&it))?;
+                }
+            }
+            "replicates" | "replicates_movement" | "only_relevant_to_owner" => {
+                self.metadata.push((word.to_upper_camel_case(), "true".to_owned()))
+            }
+            "net_cull_distance" | "net_update_rate" | "net_priority" => {
+                self.metadata.push((word.to_upper_camel_case(), number(option)?))
+            }
             "default" => self.default = Some(option.value()?.parse()?),
             "as" => self.proxy = Some(option.value()?.parse()?),
             "to" => self.to = Some(option.value()?.parse()?),
@@ -102,6 +114,28 @@ impl Options {
                 Ok(())
             })?,
             _ => self.flags.push(word),
+        }
+        Ok(())
+    }
+
+    fn read_replicated(&mut self, option: &ParseNestedMeta<'_>) -> Result<()> {
+        match option.path.to_token_stream().to_string().as_str() {
+            "notify" => {
+                let function =
+                    option.value()?.parse::<Ident>()?.unraw().to_string().to_upper_camel_case();
+                self.metadata.push(("ReplicatedNotify".to_owned(), function));
+            }
+            "precision" => self.metadata.push(("ReplicatedPrecision".to_owned(), number(option)?)),
+            "to" => match option.value()?.parse::<Ident>()?.to_string().as_str() {
+                "everyone" => {}
+                audience @ ("owner" | "others" | "initial") => {
+                    self.flags.push(format!("to_{audience}"))
+                }
+                _ => {
+                    return Err(option.error("expected `everyone`, `owner`, `others` or `initial`"));
+                }
+            },
+            _ => return Err(option.error("expected `notify`, `to` or `precision`")),
         }
         Ok(())
     }
@@ -133,6 +167,15 @@ impl Options {
         let given = options.iter().filter(|option| self.has(option));
         let constants = given.map(|option| quote::format_ident!("{}", option.to_uppercase()));
         quote!(::bpvm::#ty::empty() #(| ::bpvm::#ty::#constants)*)
+    }
+}
+
+/// The digits of an option's number.
+fn number(option: &ParseNestedMeta<'_>) -> Result<String> {
+    match option.value()?.parse()? {
+        syn::Lit::Float(number) => Ok(number.base10_digits().to_owned()),
+        syn::Lit::Int(number) => Ok(number.base10_digits().to_owned()),
+        _ => Err(option.error("expected a number")),
     }
 }
 

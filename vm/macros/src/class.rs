@@ -25,7 +25,19 @@ pub fn derive(input: &DeriveInput) -> Result<TokenStream> {
     let options = Options::of(
         &input.attrs,
         "uclass",
-        &["abstract", "interface", "spawned", "hidden", "implements"],
+        &[
+            "abstract",
+            "interface",
+            "spawned",
+            "hidden",
+            "implements",
+            "replicates",
+            "replicates_movement",
+            "only_relevant_to_owner",
+            "net_cull_distance",
+            "net_update_rate",
+            "net_priority",
+        ],
     )?;
     if options.has("interface") && (!fields.is_empty() || !options.implements.is_empty()) {
         return Err(Error::new_spanned(
@@ -106,7 +118,7 @@ fn parent_field(fields: &Fields) -> Result<Option<&Field>> {
 }
 
 fn property(field: &Field) -> Result<Option<TokenStream>> {
-    const FLAGS: &[&str] = &["read_only", "transient", "hidden", "config"];
+    const FLAGS: &[&str] = &["read_only", "transient", "hidden", "config", "replicated"];
     let options = Options::of(&field.attrs, "uproperty", FLAGS)?;
     let Some(name) = field.ident.as_ref().filter(|_| options.is_present) else { return Ok(None) };
     let ty = &field.ty;
@@ -115,7 +127,10 @@ fn property(field: &Field) -> Result<Option<TokenStream>> {
     let spec = field_spec(
         info,
         quote!(#host_type::spec()),
-        options.flag_set(quote!(PropertyFlags), FLAGS),
+        options.flag_set(
+            quote!(PropertyFlags),
+            &[FLAGS, &["to_owner", "to_others", "to_initial"]].concat(),
+        ),
         None,
     );
     let access = options.access_of(ty);

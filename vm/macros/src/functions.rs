@@ -27,6 +27,8 @@ const ROLES: &[&str] = &[
     "setter",
     "method",
 ];
+/// The options of an event that crosses the network.
+const REMOTE: &[&str] = &["server", "client", "multicast", "unreliable"];
 /// The roles that are of use without scripts.
 const ROLES_FOR_RUST: &[&str] = &["implementable_event", "native_event", "dispatcher"];
 const ROLES_WITHOUT_BODY: &[&str] = &["implementable_event", "abstract", "dispatcher"];
@@ -50,7 +52,12 @@ struct Members {
 }
 
 fn function_options() -> Vec<&'static str> {
-    ["pure", "hidden", "on_cancel", "announces_destruction"].iter().chain(ROLES).copied().collect()
+    ["pure", "hidden", "on_cancel", "announces_destruction"]
+        .iter()
+        .chain(REMOTE)
+        .chain(ROLES)
+        .copied()
+        .collect()
 }
 
 /// Reads our attribute, if it is there, and takes it away.
@@ -232,7 +239,7 @@ impl Members {
             None => quote!(::core::option::Option::None),
         };
         let info = options.info(&name);
-        let pure = options.flag_set(quote!(FunctionFlags), &["pure", "hidden"]);
+        let pure = options.flag_set(quote!(FunctionFlags), &[&["pure", "hidden"], REMOTE].concat());
         let latent = signature.token().map(|_| quote!(| ::bpvm::FunctionFlags::LATENT));
         let dispatcher_flags = (role == "dispatcher").then(|| {
             let flags =
@@ -269,7 +276,13 @@ impl Members {
         has_self: bool,
     ) -> Result<&'static str> {
         let mut roles = ROLES.iter().copied().filter(|role| options.has(role));
-        let role = roles.next().unwrap_or_default();
+        // A remote function is an event without having to say so.
+        let implied = REMOTE.iter().any(|side| options.has(side)).then_some(if has_body {
+            "native_event"
+        } else {
+            "implementable_event"
+        });
+        let role = roles.next().or(implied).unwrap_or_default();
         let second = roles.next();
         let is_declaration = ROLES_WITHOUT_BODY.contains(&role);
         let is_of_value = self.owner == Owner::Value && matches!(role, "getter" | "setter");

@@ -13,6 +13,7 @@ mod dispatchers;
 mod engine;
 mod evaluate;
 mod import;
+mod network;
 mod objects;
 mod paths;
 mod properties;

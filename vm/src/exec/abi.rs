@@ -396,8 +396,10 @@ pub(crate) fn link_function(
 ) -> Function {
     let native = definition.native.as_ref().and_then(|it| it.get::<NativeBody>()).copied();
     let is_direct = native.is_some_and(|native| native.direct.is_some())
-        && !definition.flags.contains(FunctionFlags::LATENT);
-    let is_gated = crate::image::mod_number(registry, &definition).is_some();
+        && !definition.flags.contains(FunctionFlags::LATENT)
+        && !definition.is_remote();
+    let is_gated =
+        crate::image::mod_number(registry, &definition).is_some() || definition.is_remote();
     let entry = if is_direct {
         enter_native
     } else if is_gated {
@@ -568,7 +570,7 @@ impl MachineCode {
     }
 }
 
-/// Runs a function, on its mod's steps if it has one.
+/// Runs a function, on its mod's steps if it has one. A remote event is routed first.
 unsafe extern "C" fn enter_gated(
     machine: &mut Machine,
     buffer: *mut Slot,
@@ -577,6 +579,18 @@ unsafe extern "C" fn enter_gated(
     // SAFETY: an entry is given what `enter_slowly` needs. The result's slots have to be zero also if it is not called.
     unsafe {
         buffer.add(function.inputs.len()).write_bytes(0, function.outputs.len());
+        if function.is_remote {
+            let inputs = function.input_types.iter().scan(buffer, |next, ty| {
+                let value = ValueRef::new(*next, ty);
+                *next = next.add(machine.image().registry.width(ty));
+                Some(value)
+            });
+            let inputs: Vec<_> = inputs.collect();
+            match machine.route(function, &inputs) {
+                Ok(true) => {}
+                outcome => return outcome.err(),
+            }
+        }
         machine.through_gate(function, |machine| machine.enter_slowly(function, buffer)).err()
     }
 }

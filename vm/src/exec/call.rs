@@ -12,7 +12,7 @@ use bpvm_model::types::Slot;
 use super::Machine;
 use super::frame::Registers;
 use super::host::{FFrame, Writer};
-use crate::heap::{DelegateRef, ObjectRef, Traced, copy_slots, new_delegate};
+use crate::heap::{DelegateRef, ObjectRef, Traced, ValueRef, copy_slots, new_delegate};
 use crate::image::{CallSite, Function, Linked, VirtualSlot};
 
 /// What a call has resolved to.
@@ -217,6 +217,42 @@ impl Machine {
             let first = if function.outputs.is_empty() { 0 } else { *result };
             machine.heap.clear(result, &function.outputs);
             Ok(first)
+        })
+    }
+
+    /// Calls the object's override of a method, here whether or not that is remote, and drops any result. The objects must be rooted.
+    pub(crate) fn call_here(
+        &mut self,
+        function: Linked<Function>,
+        object: ObjectRef,
+        arguments: &[ValueRef<'_>],
+    ) -> Result<()> {
+        let owner = function.definition.owner.expect("it is a method");
+        assert!(
+            object.is_usable()
+                && object.class().is_a(self.image().class(owner))
+                && function.written.is_empty()
+                && !function.is_latent()
+        );
+        assert!(function.input_types[1..].iter().eq(arguments.iter().map(|value| value.ty())));
+        let function =
+            function.virtual_slot().map_or(function, |slot| object.class().dispatch(slot));
+        // SAFETY: the buffer has the function's size, and is filled with values of its inputs, as has just been checked.
+        // The result is released here, as nobody takes it.
+        self.with_slots(function.buffer_slots(), |machine, buffer| unsafe {
+            *buffer = object.to_slot();
+            for (value, first) in arguments.iter().zip(&function.parameter_slots) {
+                copy_slots(
+                    value.slots(),
+                    buffer.add(*first),
+                    machine.image().registry.width(value.ty()),
+                );
+            }
+            machine.remote.is_unrouted = function.is_remote;
+            let outcome = machine.enter_unrooted(&function, buffer);
+            machine.remote.is_unrouted = false;
+            outcome
+                .map(|()| machine.heap.clear(buffer.add(function.inputs.len()), &function.outputs))
         })
     }
 

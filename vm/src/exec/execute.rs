@@ -4,7 +4,7 @@
 //! fault. So a new instruction needs only an arm here to work in both.
 #![expect(unsafe_code, reason = "slots are untagged, and the verifier is what says what they hold")]
 
-use bpvm_model::bytecode::{Condition, Instruction, Operand, Register};
+use bpvm_model::bytecode::{Condition, Dispatch, Instruction, Operand, Register};
 use bpvm_model::error::{Error, Result, error, guarded};
 use bpvm_model::fault::Fault;
 use bpvm_model::fault::FaultKind;
@@ -95,13 +95,15 @@ impl Machine {
                     let order = order_text(self, frame.get(*left), frame.get(*right))?;
                     frame.set(*result, order as i64 as Slot);
                 }
-                (I::Call { .. }, Link::Call(site)) => {
+                (I::Call { dispatch, .. }, Link::Call(site)) => {
                     let callee = self.resolve_call(site, registers)?;
-                    self.call.caller = frame
-                        .function()
-                        .is_made_known_to(callee.function)
-                        .then(|| (frame.function(), position));
+                    let is_told = !callee.function.is_remote
+                        && frame.function().is_made_known_to(callee.function);
+                    self.call.caller = is_told.then(|| (frame.function(), position));
+                    self.remote.is_unrouted =
+                        callee.function.is_remote && *dispatch == Dispatch::Direct;
                     let outcome = self.call_from(site, registers, callee);
+                    self.remote.is_unrouted = false;
                     self.call.caller = None;
                     outcome?;
                 }

@@ -217,6 +217,10 @@ impl Machine {
         for (index, id) in path.iter().enumerate() {
             let property = &image.registry[*id];
             let offset = image.offset(*id);
+            if image.registry.is_setting(*id) {
+                // The library reads it from the registry.
+                return Ok(());
+            }
             let is_stored = !matches!(property.storage, Storage::Accessor { .. });
             if !is_stored || !object.class().is_a(image.class(property.owner)) {
                 break;

@@ -21,6 +21,11 @@ impl Machine {
         creator: Option<ObjectRef>,
     ) -> Result<()> {
         self.begin_construction(object, creator)?;
+        self.finish_construction(object)
+    }
+
+    #[inline(always)]
+    pub(crate) fn finish_construction(&mut self, object: ObjectRef) -> Result<()> {
         self.raise(LifecycleEvent::AfterConstruct, object, None)
     }
 
@@ -76,6 +81,9 @@ impl Machine {
     /// Ends a rooted object and its components, and then their waits. Default objects cannot be
     /// destroyed. With a limit fault, given or met, they are still ended, but no script runs.
     pub(crate) fn destroy(&mut self, object: ObjectRef, mut limit: Option<Error>) -> Result<()> {
+        if self.is_protected(object) {
+            return limit.map_or(Ok(()), Err);
+        }
         if object.class().memory.components.is_empty() {
             return self.destroy_alone(object, limit);
         }

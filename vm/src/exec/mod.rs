@@ -34,6 +34,7 @@ mod population;
 mod print;
 mod profile;
 mod random;
+mod remote;
 mod roots;
 mod runtime;
 mod scope;
@@ -83,6 +84,7 @@ pub(crate) use objects::copy_defaults;
 pub(crate) use population::Population;
 pub use profile::{FunctionProfile, Profile};
 pub use random::Random;
+pub use remote::{RemoteCall, Router};
 use roots::Roots;
 pub(crate) use runtime::OwnedMachine;
 pub use runtime::Runtime;
@@ -113,6 +115,7 @@ pub struct Machine {
     pub(crate) handlers: Handlers,
     tiering: Tiering,
     pub(crate) shares: shares::Shares,
+    pub(crate) remote: remote::Remote,
     pub(crate) random: Random,
     pub(crate) id: VmId,
     /// Where a native's direct entry leaves a result that is a struct.
@@ -194,6 +197,7 @@ impl Machine {
             handlers: Handlers::default(),
             tiering: Tiering::default(),
             shares: shares::Shares::default(),
+            remote: remote::Remote::default(),
             random: Random::default(),
             id,
             native_result: [0; _],

@@ -35,7 +35,8 @@ impl Shares {
     /// Whether a call of the function needs no gate.
     #[inline]
     pub(super) fn is_inside(&self, function: &Function) -> bool {
-        function.mod_number.is_none() || function.mod_number == self.current
+        !function.is_remote
+            && (function.mod_number.is_none() || function.mod_number == self.current)
     }
 }
 
@@ -46,7 +47,7 @@ impl Machine {
         function: &Function,
         call: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let Some(number) = function.mod_number.filter(|_| !self.shares.is_inside(function)) else {
+        let Some(number) = function.mod_number.filter(|it| self.shares.current != Some(*it)) else {
             return call(self);
         };
         self.on_share_of(number, call, |machine, name| machine.pass_over(function, name))

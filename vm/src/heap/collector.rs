@@ -16,7 +16,7 @@ use super::Heap;
 use super::cell::{CellRef, retain};
 use super::object::ObjectRef;
 use super::object_table::Objects;
-use super::watch::Watch;
+use super::watch::{Journal, Watch};
 
 /// A heap this small is not worth a collection.
 const SMALLEST_THRESHOLD: usize = 1 << 20;
@@ -47,6 +47,7 @@ pub(crate) struct Collector {
     is_marking: bool,
     vm: u32,
     pub(super) watch: Option<Watch>,
+    pub(super) journal: Option<Box<Journal>>,
     /// The VM's id while no collection is under way, or else zero. One comparison with a handle's then tells
     /// both that it is this VM's, and that the collector need not hear of its use.
     idle_vm: u32,
@@ -117,7 +118,7 @@ impl Collector {
     }
 
     pub(super) fn update_barrier(&mut self) {
-        self.has_barrier = self.is_marking || self.watch.is_some();
+        self.has_barrier = self.is_marking || self.watch.is_some() || self.journal.is_some();
     }
 
     #[inline]

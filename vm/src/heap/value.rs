@@ -421,6 +421,13 @@ impl OwnedValue {
         ValueMut { slots: self.slots.as_mut_ptr(), ty: &self.ty }
     }
 
+    /// What has to be pinned to keep its objects alive, for no longer than the value is kept as it is.
+    pub fn traced(&self) -> impl Iterator<Item = super::Traced> {
+        let slots = self.slots.iter().zip(&self.kinds).filter(|(_, kind)| kind.is_traced());
+        // SAFETY: each slot is of its kind, and the value holds a count of the counted ones.
+        slots.map(|(slot, kind)| unsafe { super::Traced::new(*slot, *kind) })
+    }
+
     pub fn release(mut self, heap: &mut Heap) {
         // SAFETY: the slots are of these kinds, and own their counts.
         unsafe { heap.clear(self.slots.as_mut_ptr(), &self.kinds) }

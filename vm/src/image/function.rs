@@ -46,8 +46,10 @@ pub struct Function {
     /// Whether it overrides any.
     pub(crate) is_override: bool,
     is_method: bool,
-    /// Whether it is an event with no body.
+    /// Whether a call of it does nothing at all.
     pub(crate) is_empty: bool,
+    /// Whether it is an event whose calls may have to cross the network.
+    pub(crate) is_remote: bool,
     /// The types of the object and the parameters.
     pub(crate) input_types: Box<[Type]>,
     /// Each parameter's first slot.
@@ -101,7 +103,9 @@ impl Function {
             mod_number: mod_number(registry, &definition),
             dispatcher: None,
             caller_use: definition.caller_use(),
-            is_empty: definition.flags.contains(FunctionFlags::EMPTY_BODY),
+            is_empty: definition.flags.contains(FunctionFlags::EMPTY_BODY)
+                && !definition.is_remote(),
+            is_remote: definition.is_remote(),
             is_override: !definition.overrides.is_empty(),
             is_method: definition.owner.is_some(),
             name: name.into(),
@@ -182,15 +186,17 @@ impl Function {
     }
 
     /// Whether its call of a native has to go through shared code, which tells the native where it is called from.
+    /// So has a call of a remote event, of which shared code knows whether it is through `super`.
     pub fn is_made_known_to(&self, callee: &Self) -> bool {
-        callee
-            .caller_use
-            .is_some_and(|usage| usage == CallerUse::Named || self.mod_number.is_some())
+        callee.is_remote
+            || callee
+                .caller_use
+                .is_some_and(|usage| usage == CallerUse::Named || self.mod_number.is_some())
     }
 
-    /// Whether its call of another function enters a mod, and so has to take that function's entry.
-    pub fn enters_mod_of(&self, callee: &Self) -> bool {
-        callee.mod_number.is_some() && callee.mod_number != self.mod_number
+    /// Whether its call of another function enters a mod or is routed, and so has to take that function's entry.
+    pub fn needs_gate_of(&self, callee: &Self) -> bool {
+        callee.is_remote || callee.mod_number.is_some() && callee.mod_number != self.mod_number
     }
 
     /// How many slots its buffer has.

@@ -56,7 +56,7 @@ pub struct MachineCode {
     pub(crate) for_delegates: AtomicUsize,
     /// What those two are while there is no machine code.
     plain_entries: [usize; 2],
-    /// Whether it is a mod's. Its entry then counts that mod's steps, and stays in place when it is compiled.
+    /// Whether it is a mod's, or a remote event. Its entry then counts that mod's steps or routes the call, and stays in place when it is compiled.
     pub(crate) is_gated: bool,
     /// What the code generator has made, or zero. `direct` and `entry` have the same, but for a
     /// function that is profiled.

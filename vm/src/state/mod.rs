@@ -10,7 +10,9 @@ mod hash;
 mod host_fields;
 mod json;
 mod migrate;
+mod notify;
 mod reload;
+mod replicate;
 mod restore;
 mod save;
 mod snapshot;
@@ -25,3 +27,13 @@ pub use save::{Loaded, MAX_SAVE_BYTES};
 pub(crate) use save::{check_size, load_game, save_game};
 pub use snapshot::Snapshot;
 pub(crate) use snapshot::Snapshots;
+
+/// What the library and `bpvm-net` build multiplayer from.
+pub mod replication {
+    pub use super::codec::{Input, Output, damaged, require};
+    pub use super::notify::Notifier;
+    pub use super::replicate::{
+        Find, Identify, MOST_VALUE_BYTES, NetworkId, Wire, WireClass, WireEvent, WireProperty,
+    };
+    pub use crate::exec::{RemoteCall, Router};
+}

@@ -203,7 +203,7 @@ fn try_default_objects(machine: &mut Machine, edition: &mut Edition) -> Result<(
 }
 
 /// The default object, or the component of one, that an object began as a copy of.
-fn template_of(machine: &Machine, object: ObjectRef) -> ObjectRef {
+pub(super) fn template_of(machine: &Machine, object: ObjectRef) -> ObjectRef {
     let as_component = object.outer().and_then(|outer| {
         let offsets = &outer.class().memory.components;
         let offset = offsets.iter().find(|it| outer.component_at(**it) == Some(object))?;

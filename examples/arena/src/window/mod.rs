@@ -3,14 +3,17 @@
 mod draw;
 
 use arena::FRAME_SECONDS;
+use bpvm::net::Multiplayer;
 use bpvm::{Gameplay, Result, Vm, Watcher};
 use draw::View;
 use macroquad::prelude::*;
 
+use crate::online::Online;
+
 /// After a stall the game slows down, rather than catching up for longer than this.
 const LONGEST_CATCH_UP: f64 = 0.1;
 
-pub fn open(vm: Vm, is_bot_playing: bool) {
+pub fn open(vm: Vm, is_bot_playing: bool, online: Online, is_online: bool) {
     let settings = Conf {
         window_title: "Arena".to_owned(),
         window_width: 1152,
@@ -19,24 +22,37 @@ pub fn open(vm: Vm, is_bot_playing: bool) {
         ..Conf::default()
     };
     macroquad::Window::from_config(settings, async move {
-        if let Err(error) = run(vm, is_bot_playing).await {
+        if let Err(error) = run(vm, is_bot_playing, online, is_online).await {
             eprintln!("error: {error}");
             std::process::exit(1);
         }
     });
 }
 
-async fn run(mut vm: Vm, is_bot_playing: bool) -> Result<()> {
-    let player = if is_bot_playing {
-        vm.start_main().map(|_| None)?
-    } else {
-        let campaign = vm.game_instance()?;
-        vm.call_by_name(campaign, "Begin")?;
-        vm.add_player("Player")?
-    };
+/// Starts the game, and gives the player who takes the keyboard and the mouse, if any does.
+fn begin(
+    vm: &mut Vm,
+    is_bot_playing: bool,
+    online: &Online,
+    is_online: bool,
+) -> Result<Option<usize>> {
+    if is_bot_playing && !is_online {
+        return vm.start_main().map(|_| None);
+    }
+    // A client has one player, who is meant by any index.
+    let mut player = Some(0);
+    if online.connect.is_none() {
+        arena::call_campaign(vm, "Begin")?;
+        player = vm.add_player(&online.name)?;
+    }
+    if is_bot_playing { arena::call_campaign(vm, "Autoplay").map(|()| None) } else { Ok(player) }
+}
+
+async fn run(mut vm: Vm, is_bot_playing: bool, online: Online, is_online: bool) -> Result<()> {
+    let player = begin(&mut vm, is_bot_playing, &online, is_online)?;
     let mut watcher = Watcher::new([arena::scripts()])?;
     let mut owed_seconds = 0.0;
-    while !vm.has_quit()? && !is_key_pressed(KeyCode::Escape) {
+    while !vm.has_quit()? && !is_key_pressed(KeyCode::Escape) && online.report(&mut vm) {
         match watcher.poll(&mut vm) {
             Some(Ok(reloaded)) => eprintln!("{reloaded}"),
             Some(Err(error)) => eprintln!("{error}\nthe old scripts run on"),
@@ -52,7 +68,7 @@ async fn run(mut vm: Vm, is_bot_playing: bool) -> Result<()> {
         view.draw(&mut vm)?;
         next_frame().await;
     }
-    Ok(())
+    vm.disconnect()
 }
 
 fn feed_input(vm: &mut Vm, player: usize, view: &View) -> Result<()> {

@@ -12,10 +12,12 @@ use bpvm::{
 
 use super::component::{ActorComponent, components_in};
 use super::roster::Roster;
+use super::settings::Settings;
 use super::ticking::Tickers;
 use crate::gameplay::levels::level::{LevelScript, Levels};
 use crate::gameplay::objects::{destroy_if_valid, destroyed, raise};
 use crate::gameplay::players::input::{self, InputBinding, InputEvent};
+use crate::gameplay::role::Side;
 use crate::gameplay::world::World;
 use crate::rotation::Rotations;
 use crate::vector::Vectors;
@@ -46,16 +48,16 @@ pub struct Actor {
     #[uproperty]
     pub tick_when_paused: bool,
     /// Where it is.
-    #[uproperty]
+    #[uproperty(meta(Watched = "true"))]
     pub location: DVec3,
     /// How it is turned.
-    #[uproperty]
+    #[uproperty(meta(Watched = "true"))]
     pub rotation: DQuat,
     /// How it is stretched along its own axes.
-    #[uproperty]
+    #[uproperty(meta(Watched = "true"))]
     pub scale: DVec3,
     /// The actor that it belongs to, such as who fired it. It is spawned into its owner's level.
-    #[uproperty]
+    #[uproperty(replicated)]
     pub owner: Option<Obj<Actor>>,
     /// Labels for the game to use.
     #[uproperty]
@@ -272,7 +274,11 @@ impl Actor {
     ) -> Result<()> {
         let has_components = runtime.has_components(this);
         let order = Roster::enrol(runtime, this)?;
-        let loading = World::seen_by(runtime)?.levels.loading;
+        let world = World::seen_by(runtime)?;
+        let loading = world.levels.loading;
+        if world.role.side != Side::Alone {
+            Self::enter_network(runtime, this)?;
+        }
         let has_spawner = creator.is_some() || runtime.resumed_task().is_some();
         let actor = runtime.get_mut(this)?;
         actor.order = order;
@@ -341,6 +347,37 @@ impl Actor {
         prepare: impl FnOnce(&mut Runtime, Obj<T>) -> Result<()>,
     ) -> Result<Obj<T>> {
         runtime.create_unrooted(class, None, prepare)
+    }
+
+    /// Comes as an actor is spawned in a world that has a network.
+    #[cold]
+    fn enter_network(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        let role = &mut World::of(runtime)?.role;
+        if !role.is_client() {
+            role.candidates.push(this.untyped());
+            return Ok(());
+        }
+        if role.is_copy(this)
+            || !Settings::class_replicates(runtime, runtime.class_handle_of(this)?)
+        {
+            return Ok(());
+        }
+        let class = runtime.class_of(this)?;
+        let name = format!("{}_Local{}", class.name(), World::seen_by(runtime)?.roster.last_order);
+        runtime.warn(&format!("`{}` replicates, but {name} has been spawned on a client, and stays there: spawn it under `if IsServer()`", class.name()));
+        runtime.rename(this, &name)
+    }
+
+    /// As `components`, but quickly for an actor that has none.
+    pub(crate) fn components_if_any(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+    ) -> Result<Vec<Obj<ActorComponent>>> {
+        if Self::may_have_components(runtime, this)? {
+            Self::components(runtime, this)
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     #[inline(never)]

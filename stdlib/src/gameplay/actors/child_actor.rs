@@ -8,6 +8,7 @@ use bpvm::{Class, Obj, Result, Runtime, UClass, ufunctions};
 use super::actor::Actor;
 use super::roster::Roster;
 use super::scene::SceneComponent;
+use super::settings::Settings;
 use crate::gameplay::objects::valid;
 use crate::gameplay::world::World;
 
@@ -25,7 +26,7 @@ pub struct ChildActorComponent {
     /// when the child is spawned.
     #[uproperty]
     pub child_follows: bool,
-    #[uproperty(hidden)]
+    #[uproperty(hidden, replicated)]
     child_actor: Option<Obj<Actor>>,
 }
 
@@ -65,6 +66,12 @@ impl ChildActorComponent {
         let Self { child_class: Some(class), child_follows, .. } = *runtime.get(this)? else {
             return Ok(());
         };
+        // The server spawns it, and it arrives as a copy.
+        if World::seen_by(runtime)?.role.is_client()
+            && Settings::class_replicates(runtime, class.untyped())
+        {
+            return Ok(());
+        }
         let place = SceneComponent::world_transform(runtime, this.upcast())?;
         if child_follows {
             Roster::append(runtime, |roster| &mut roster.followers, this, |it| it.untyped())?;

@@ -9,6 +9,7 @@ use super::child_actor::ChildActorComponent;
 use super::roster::Roster;
 use super::ticking::Tickers;
 use crate::gameplay::objects::{enclosing, raise};
+use crate::gameplay::world::World;
 
 /// A part of an actor, which begins play before it, ticks after it, and ends with it.
 #[derive(UClass)]
@@ -89,6 +90,18 @@ impl ActorComponent {
         actor: Obj<Actor>,
         class: Class<Self>,
     ) -> Result<Obj<Self>> {
+        let added = Self::construct_in(runtime, actor, class)?;
+        if runtime.get(actor)?.stage != Stage::Constructing {
+            Self::begin_with_inner(runtime, actor, added.untyped())?;
+        }
+        Ok(added)
+    }
+
+    pub(crate) fn construct_in(
+        runtime: &mut Runtime,
+        actor: Obj<Actor>,
+        class: Class<Self>,
+    ) -> Result<Obj<Self>> {
         let options = CreateOptions::new().outer(actor);
         let added = *runtime.create_prepared(class, &options, |runtime, added: Obj<Self>| {
             runtime.add_to_root(added)?;
@@ -98,15 +111,21 @@ impl ActorComponent {
                 added,
                 |it| it.untyped(),
             )?;
+            World::of(runtime)?.role.note_candidate(actor.untyped());
             Self::await_begin_play(runtime, added.untyped())
         })?;
-        if runtime.get(actor)?.stage != Stage::Constructing {
-            let components = components_in(runtime, added.untyped())?.into_iter();
-            for component in components {
-                Self::begin(runtime, component, actor)?;
-            }
-        }
         Ok(added)
+    }
+
+    pub(crate) fn begin_with_inner(
+        runtime: &mut Runtime,
+        actor: Obj<Actor>,
+        outer: Obj,
+    ) -> Result<()> {
+        for component in components_in(runtime, outer)? {
+            Self::begin(runtime, component, actor)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn begin(runtime: &mut Runtime, this: Obj<Self>, actor: Obj<Actor>) -> Result<()> {

@@ -8,5 +8,6 @@ pub mod child_actor;
 pub mod component;
 pub mod roster;
 pub mod scene;
+pub mod settings;
 pub mod ticking;
 pub mod weak_list;

@@ -95,6 +95,11 @@ impl Roster {
         Ok(order)
     }
 
+    /// The actors of exactly one class, with their places in the spawn order. Some may have been destroyed.
+    pub fn of_exact_class(&self, class: Class) -> impl Iterator<Item = (u64, Obj<Actor>)> {
+        self.by_class.get(&class).into_iter().flat_map(|actors| actors.iter().copied())
+    }
+
     /// The valid actors of a class or an interface, in spawn order.
     pub fn actors_of(runtime: &mut Runtime, class: Class) -> Result<Vec<Obj<Actor>>> {
         let wanted = runtime.class(class)?;

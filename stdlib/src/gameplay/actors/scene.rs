@@ -33,15 +33,15 @@ pub struct SceneComponent {
     #[uparent]
     pub base: ActorComponent,
     /// Where it is, within its parent.
-    #[uproperty(meta(Watched = "true"))]
+    #[uproperty(replicated)]
     pub relative_location: DVec3,
     /// How it is turned, within its parent.
-    #[uproperty(meta(Watched = "true"))]
+    #[uproperty(replicated)]
     pub relative_rotation: DQuat,
     /// How it is stretched, within its parent.
-    #[uproperty(meta(Watched = "true"))]
+    #[uproperty(replicated)]
     pub relative_scale: DVec3,
-    #[uproperty(hidden)]
+    #[uproperty(hidden, replicated)]
     pub(crate) attach_parent: Option<Obj<SceneComponent>>,
     pub(crate) attached: WeakList<Obj<SceneComponent>>,
 }

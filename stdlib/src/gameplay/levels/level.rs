@@ -10,6 +10,7 @@ use super::subsystem::Subsystem;
 use super::world_settings::WorldSettings;
 use crate::gameplay::actors::actor::Actor;
 use crate::gameplay::actors::roster::Roster;
+use crate::gameplay::actors::settings::AssignedSettings;
 use crate::gameplay::objects::{class_or_base, enclosing, refused, valid};
 use crate::gameplay::players::game_mode::{GameMode, GameState};
 use crate::gameplay::players::seats::Players;
@@ -45,6 +46,11 @@ impl LevelScript {
         if class.flags().contains(bpvm::ClassFlags::ABSTRACT) {
             return Err(refused(format!("`{}` is abstract and cannot be opened", class.name())));
         }
+        if World::seen_by(runtime)?.role.is_client() {
+            runtime
+                .warn("`OpenLevel` does nothing on a client: the server says which level is open");
+            return Ok(());
+        }
         World::of(runtime)?.levels.asked = Some(level);
         Ok(())
     }
@@ -58,7 +64,7 @@ impl LevelScript {
 
     /// Adds a level's actors to the world at once, unless it is loaded, and gives its script.
     #[ufunction]
-    pub(super) fn load_sublevel(
+    pub(crate) fn load_sublevel(
         runtime: &mut Runtime,
         #[uparam(types_result)] level: Class<Self>,
     ) -> Result<Obj<Self>> {
@@ -156,9 +162,9 @@ fn turn_to_end(runtime: &Runtime, actor: Obj) -> u8 {
 
 #[derive(Default, Stored)]
 pub struct Levels {
-    open: Option<Obj<LevelScript>>,
+    pub open: Option<Obj<LevelScript>>,
     /// Oldest first.
-    sublevels: Vec<(Class<LevelScript>, Obj<LevelScript>)>,
+    pub sublevels: Vec<(Class<LevelScript>, Obj<LevelScript>)>,
     /// The sublevel whose script is being spawned.
     pub loading: Option<Obj<LevelScript>>,
     asked: Option<Class<LevelScript>>,
@@ -241,6 +247,9 @@ impl Levels {
                 *asked = asked.or(next);
                 return Err(limit);
             }
+            if let Some(driver) = World::seen_by(runtime)?.role.driver {
+                (driver.level_has_closed)(runtime)?;
+            }
             World::of(runtime)?.levels.is_closing = false;
             next.map_or(Ok(()), |level| Self::open(runtime, level))
         });
@@ -264,6 +273,7 @@ impl Levels {
             })?;
         }
         super::streaming::Streaming::forget_ended(runtime)?;
+        AssignedSettings::forget_ended(runtime)?;
         cancel_tasks(runtime, ends_with_level)?;
         let instance = World::of(runtime)?.instance;
         let is_lasting = |runtime: &mut Runtime, object| outlasts_levels(runtime, instance, object);
@@ -279,7 +289,7 @@ impl Levels {
         })
     }
 
-    fn open(runtime: &mut Runtime, level: Class<LevelScript>) -> Result<()> {
+    pub fn open(runtime: &mut Runtime, level: Class<LevelScript>) -> Result<()> {
         let defaults = runtime.cast::<LevelScript>(runtime.default_object(level)?)?;
         let LevelScript { mut game_mode_class, world_settings_class, .. } =
             *runtime.get(defaults)?;
@@ -289,14 +299,17 @@ impl Levels {
             game_mode_class =
                 game_mode_class.or(settings.and_then(|it| it.default_game_mode_class));
         }
-        let mode = class_or_base(runtime, game_mode_class)?;
-        let spawned = Actor::spawn::<GameMode>(runtime, mode, |_, _| Ok(()));
-        runtime.report(spawned)?;
+        let is_client = World::seen_by(runtime)?.role.is_client();
+        if !is_client {
+            let mode = class_or_base(runtime, game_mode_class)?;
+            let spawned = Actor::spawn::<GameMode>(runtime, mode, |_, _| Ok(()));
+            runtime.report(spawned)?;
+        }
         Actor::spawn(runtime, level, |runtime, script| {
             World::of(runtime)?.levels.open = Some(script);
             Ok(())
         })?;
-        Players::rejoin(runtime)
+        if is_client { Ok(()) } else { Players::rejoin(runtime) }
     }
 }
 

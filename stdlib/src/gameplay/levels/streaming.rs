@@ -91,7 +91,8 @@ impl Streaming {
     }
 
     pub fn update(runtime: &mut Runtime) -> Result<()> {
-        if runtime.get_singleton::<Self>().is_none() {
+        // The server says which sublevels are loaded.
+        if runtime.get_singleton::<Self>().is_none() || World::seen_by(runtime)?.role.is_client() {
             return Ok(());
         }
         let volumes = Self::forget_ended(runtime)?;

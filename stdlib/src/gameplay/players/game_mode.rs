@@ -26,6 +26,7 @@ pub enum MatchState {
 
 /// What everyone may know of the match.
 #[derive(UClass, Default)]
+#[uclass(replicates)]
 #[repr(C)]
 #[non_exhaustive]
 pub struct GameState {
@@ -33,10 +34,10 @@ pub struct GameState {
     #[uparent]
     pub base: Actor,
     /// How far the match is.
-    #[uproperty(read_only)]
+    #[uproperty(read_only, replicated)]
     pub match_state: MatchState,
     /// The players' states, in the order of joining.
-    #[uproperty(read_only)]
+    #[uproperty(read_only, replicated)]
     pub players: Vec<Obj<PlayerState>>,
 }
 
@@ -53,7 +54,8 @@ impl GameState {
         #[uparam(types_result, default = None)] class: Option<Class<Self>>,
     ) -> Result<Option<Obj<Self>>> {
         let mode = GameMode::get_game_mode(runtime, None)?;
-        if_of_class(runtime, mode.and_then(|mode| GameMode::state(runtime, mode)), class)
+        let copy = World::seen_by(runtime)?.role.game_state.and_then(|it| runtime.try_cast(it));
+        if_of_class(runtime, mode.and_then(|mode| GameMode::state(runtime, mode)).or(copy), class)
     }
 }
 

@@ -177,6 +177,7 @@ pub fn set_listening(
     player: usize,
     listens: bool,
 ) -> Result<()> {
+    let player = Players::meant_by(runtime, player)?;
     let mut listeners = std::mem::take(&mut World::of(runtime)?.players.listeners);
     let work = listeners.set(player, actor, listens, |actor| runtime.is_valid(actor));
     World::of(runtime)?.players.listeners = listeners;

@@ -6,8 +6,10 @@
 use bpvm::{Class, Obj, Result, Runtime, UClass, ufunctions};
 
 use super::ai_controller::AIController;
+use super::seats::{PlayerController, PlayerState};
 use crate::gameplay::actors::actor::Actor;
 use crate::gameplay::objects::{raise, require_valid, valid};
+use crate::gameplay::world::World;
 
 /// An actor that a controller can possess.
 #[derive(UClass, Default)]
@@ -23,6 +25,9 @@ pub struct Pawn {
     pub ai_controller_class: Option<Class<AIController>>,
     #[uproperty(hidden)]
     possessor: Option<Obj<Controller>>,
+    /// For the clients, which have no copy of another player's controller.
+    #[uproperty(hidden, replicated)]
+    player_record: Option<Obj<PlayerState>>,
     own_controller: Option<Obj<Controller>>,
 }
 
@@ -42,10 +47,23 @@ impl Pawn {
         Ok(valid(runtime, runtime.get(this)?.possessor))
     }
 
+    /// The state of the player who possesses it, or `none`. Unlike the controller, it is there on every client.
+    #[ufunction(pure)]
+    pub fn get_player_state(
+        runtime: &Runtime,
+        this: Obj<Self>,
+    ) -> Result<Option<Obj<PlayerState>>> {
+        let of_controller = Self::get_controller(runtime, this)?
+            .and_then(|it| Controller::player_state(runtime, it));
+        Ok(valid(runtime, of_controller.or(runtime.get(this)?.player_record)))
+    }
+
     /// Gets its AI controller, and begins play. A native child that overrides this must call it.
     #[ufunction(override)]
     pub fn after_construct_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
-        if let Some(class) = runtime.get(this)?.ai_controller_class {
+        if let Some(class) = runtime.get(this)?.ai_controller_class
+            && !World::seen_by(runtime)?.role.is_copy(this)
+        {
             raise(runtime, this, |this, runtime| {
                 let controller =
                     Actor::spawn(runtime, class, |runtime, controller: Obj<Controller>| {
@@ -85,8 +103,8 @@ pub struct Controller {
     /// Its parent class.
     #[uparent]
     pub base: Actor,
-    #[uproperty(hidden)]
-    possessed_pawn: Option<Obj<Pawn>>,
+    #[uproperty(hidden, replicated)]
+    pub(crate) possessed_pawn: Option<Obj<Pawn>>,
 }
 
 #[ufunctions]
@@ -127,7 +145,7 @@ impl Controller {
                 }
             }
             runtime.get_mut(this)?.possessed_pawn = Some(pawn);
-            runtime.get_mut(pawn)?.possessor = Some(this);
+            Pawn::set_possessor(runtime, pawn, Some(this))?;
             raise(runtime, pawn, |pawn, runtime| pawn.on_possessed(runtime, this))?;
             if Self::get_pawn(runtime, this)? == Some(pawn) {
                 raise(runtime, this, |this, runtime| this.on_possess(runtime, pawn))?;
@@ -141,7 +159,7 @@ impl Controller {
     pub fn un_possess(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         let Some(pawn) = Self::get_pawn(runtime, this)? else { return Ok(()) };
         runtime.get_mut(this)?.possessed_pawn = None;
-        runtime.get_mut(pawn)?.possessor = None;
+        Pawn::set_possessor(runtime, pawn, None)?;
         runtime.as_one_call(|runtime| {
             raise(runtime, pawn, |pawn, runtime| pawn.on_un_possessed(runtime, this))?;
             raise(runtime, this, |this, runtime| this.on_un_possess(runtime, pawn)).map(drop)
@@ -153,5 +171,26 @@ impl Controller {
     pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
         Actor::before_destroy_implementation(runtime, this.upcast())?;
         Self::un_possess(runtime, this)
+    }
+}
+
+impl Pawn {
+    fn set_possessor(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        controller: Option<Obj<Controller>>,
+    ) -> Result<()> {
+        if !World::seen_by(runtime)?.role.is_copy(this) {
+            runtime.get_mut(this)?.player_record =
+                controller.and_then(|it| Controller::player_state(runtime, it));
+        }
+        runtime.get_mut(this)?.possessor = controller;
+        Ok(())
+    }
+}
+
+impl Controller {
+    fn player_state(runtime: &Runtime, this: Obj<Self>) -> Option<Obj<PlayerState>> {
+        runtime.get(runtime.try_cast::<PlayerController>(this)?).ok()?.player_record
     }
 }

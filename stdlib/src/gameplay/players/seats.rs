@@ -12,7 +12,7 @@ use super::input::{Input, InputEvent};
 use super::input_listeners::InputListeners;
 use super::pawn::{Controller, Pawn};
 use crate::gameplay::actors::actor::Actor;
-use crate::gameplay::objects::{out_of_range, valid};
+use crate::gameplay::objects::{out_of_range, refused, valid};
 use crate::gameplay::world::World;
 
 /// Their input is not in the script heap, and scripts can add them.
@@ -37,12 +37,21 @@ impl Players {
         self.seats.keys().copied().collect()
     }
 
+    pub fn has(&self, player: usize) -> bool {
+        self.seats.contains_key(&player)
+    }
+
+    pub fn retain(&mut self, stays: impl Fn(usize) -> bool) {
+        self.seats.retain(|player, _| stays(*player));
+    }
+
     fn seat(runtime: &mut Runtime, player: usize) -> Result<&mut Seat> {
         let seat = World::of(runtime)?.players.seats.get_mut(&player);
         seat.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no player {player}")))
     }
 
     pub fn input(runtime: &mut Runtime, player: usize) -> Result<&mut Input> {
+        let player = Self::meant_by(runtime, player)?;
         Ok(&mut Self::seat(runtime, player)?.input)
     }
 
@@ -66,8 +75,39 @@ impl Players {
 
     /// Gives the new player's index, the lowest that is free, unless the game mode refuses.
     pub fn add(runtime: &mut Runtime, name: &str) -> Result<Option<usize>> {
-        super::input::check_name(name)?;
+        let player = Self::reserve_seat(runtime, name)?;
+        Ok(Self::join(runtime, player)?.then_some(player))
+    }
+
+    /// Gives a client's own controller the one seat that there is.
+    pub fn seat_copy(
+        runtime: &mut Runtime,
+        player: usize,
+        controller: Option<Obj<PlayerController>>,
+    ) -> Result<()> {
         let seats = &mut World::of(runtime)?.players.seats;
+        // What is held down stays so through a change of level.
+        let input = seats.pop_first().map(|(_, seat)| seat.input).unwrap_or_default();
+        seats.insert(player, Seat { name: String::new(), controller, input });
+        Ok(())
+    }
+
+    /// The player whom input for an index is for. A client has one, who is meant by any index.
+    pub fn meant_by(runtime: &Runtime, player: usize) -> Result<usize> {
+        let World { players, role, .. } = World::seen_by(runtime)?;
+        Ok(if role.is_client() {
+            players.seats.keys().next().copied().unwrap_or(player)
+        } else {
+            player
+        })
+    }
+
+    pub fn reserve_seat(runtime: &mut Runtime, name: &str) -> Result<usize> {
+        super::input::check_name(name)?;
+        let World { players: Self { seats, .. }, role, .. } = World::of(runtime)?;
+        if role.is_client() {
+            return Err(refused("only the server can add a player"));
+        }
         if seats.len() >= MOST_PLAYERS {
             return Err(out_of_range(format!("there cannot be more than {MOST_PLAYERS} players")));
         }
@@ -77,7 +117,8 @@ impl Players {
             player,
             Seat { name: name.to_owned(), controller: None, input: Input::default() },
         );
-        Ok(Self::join(runtime, player)?.then_some(player))
+        role.remote_players.remove(&player);
+        Ok(player)
     }
 
     /// Brings a seated player into the level. One who does not get in loses the seat.
@@ -119,13 +160,14 @@ impl Players {
 
 /// A player's will in one level. Destroying it takes the player out of the game.
 #[derive(UClass, Default)]
+#[uclass(replicates, only_relevant_to_owner)]
 #[repr(C)]
 #[ustate(stored)]
 pub struct PlayerController {
     /// Its parent class.
     #[uparent]
     pub base: Controller,
-    #[uproperty(hidden)]
+    #[uproperty(hidden, replicated)]
     pub(crate) player_record: Option<Obj<PlayerState>>,
     pub(crate) player: Option<usize>,
 }
@@ -161,7 +203,7 @@ impl PlayerController {
     }
 
     /// Its player's state; `none` if it was spawned without a player.
-    #[ufunction(pure)]
+    #[ufunction(pure, meta(FirstRelease = "true"))]
     pub fn get_player_state(&self) -> Option<Obj<PlayerState>> {
         self.player_record
     }
@@ -203,7 +245,8 @@ impl PlayerController {
     /// call it.
     #[ufunction(override)]
     pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
-        let is_leaving = !World::of(runtime)?.levels.is_closing();
+        let World { levels, role, .. } = World::seen_by(runtime)?;
+        let is_leaving = !levels.is_closing() && !role.is_client();
         let Some(player) = runtime.get(this)?.player.filter(|_| is_leaving) else {
             return Controller::before_destroy_implementation(runtime, this.upcast());
         };
@@ -228,6 +271,7 @@ impl PlayerController {
 
 /// What everyone may know of a player, for one level.
 #[derive(UClass, Default)]
+#[uclass(replicates)]
 #[repr(C)]
 #[non_exhaustive]
 pub struct PlayerState {
@@ -235,13 +279,13 @@ pub struct PlayerState {
     #[uparent]
     pub base: Actor,
     /// The name that the player joined under.
-    #[uproperty]
+    #[uproperty(replicated)]
     pub player_name: String,
     /// The number by which input and `GetPlayerPawn` know the player.
-    #[uproperty(read_only)]
+    #[uproperty(read_only, replicated)]
     pub player_index: usize,
     /// For the game to count with.
-    #[uproperty]
+    #[uproperty(replicated)]
     pub score: i64,
 }
 

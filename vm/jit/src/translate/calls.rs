@@ -55,7 +55,7 @@ impl<'image> Translator<'_, 'image> {
                 };
                 self.call_wide(function, callee, site)
             }
-            (None, _) if caller.enters_mod_of(function) => {
+            (None, _) if caller.needs_gate_of(function) => {
                 let callee = self.address_of(function);
                 self.call_entry_of(function, Some(callee), site)
             }
@@ -127,7 +127,7 @@ impl<'image> Translator<'_, 'image> {
 // Beside nested loops a call costs nothing, and their copies would only take time to compile.
 && code.bytecode.instructions.iter().filter(|it| matches!(it, Instruction::Loop { .. } | Instruction::Next { .. })).count() <= 1
                 && function.written.is_empty() && !is_wide(function)
-                && !self.frame().function.enters_mod_of(function)
+                && !self.frame().function.needs_gate_of(function)
                 && self.frames.len() < abi::DEEPEST_INLINING
         })
     }

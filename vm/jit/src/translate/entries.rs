@@ -48,7 +48,10 @@ pub fn is_leaf(linker: &Linker<'_>, function: &Function) -> bool {
         Instruction::Call { function, .. } => {
             let callee = linker.image.function(*function);
             let stays_out = callee.native.is_some_and(|native| native.reach < Reach::Heap);
-            stays_out && !callee.is_latent() && !linker.overrides.contains_key(function)
+            stays_out
+                && !callee.definition.is_remote()
+                && !callee.is_latent()
+                && !linker.overrides.contains_key(function)
         }
         _ => !code.may_collect(position),
     })

@@ -86,6 +86,14 @@ bitflags! {
         const GETTER = 1 << 8;
         /// Scripts call it by assigning to the property of its name.
         const SETTER = 1 << 9;
+        /// An event that runs on the server, also when the owning client calls it.
+        const SERVER = 1 << 10;
+        /// An event that runs on the owning client when the server calls it.
+        const CLIENT = 1 << 11;
+        /// An event that runs on the server, and on each client that has a copy.
+        const MULTICAST = 1 << 12;
+        /// One of those three whose calls may be lost on the way.
+        const UNRELIABLE = 1 << 13;
     }
 
     /// What sort of property or parameter a property is.
@@ -114,6 +122,14 @@ bitflags! {
         const ANNOUNCES_DESTRUCTION = 1 << 9;
         /// A config file may give it its default.
         const CONFIG = 1 << 10;
+        /// The server sends its value to the clients.
+        const REPLICATED = 1 << 11;
+        /// It is replicated only to the client that owns the actor.
+        const TO_OWNER = 1 << 12;
+        /// It is replicated to all clients but that one.
+        const TO_OTHERS = 1 << 13;
+        /// It is replicated only with a new copy.
+        const TO_INITIAL = 1 << 14;
     }
 }
 

@@ -9,6 +9,7 @@ mod mods;
 mod naming;
 mod relations;
 mod renames;
+mod replication;
 mod saved;
 mod sums;
 mod values;
@@ -20,6 +21,7 @@ pub use definitions::*;
 use indexmap::IndexMap;
 pub use lambdas::Lambda;
 pub use mods::{CallerUse, ModRules, Permissions};
+pub use replication::{NOTIFY_KEY, PRECISION_KEY};
 pub use sums::{Payload, StructForm, Variants};
 
 use crate::handle::VmId;
@@ -241,10 +243,11 @@ impl Registry {
         }
     }
 
-    /// Whether the library wants to hear of changes to a property. See `Runtime::watch`.
+    /// Whether the library wants to hear of changes to a property, as it does of any that is replicated. See `Runtime::watch`.
     pub fn is_watched(&self, property: PropertyId) -> bool {
         let info = &self[property].field.info;
-        info.is_native && info.metadata.iter().any(|(key, _)| key.as_str() == "Watched")
+        self[property].field.flags.contains(PropertyFlags::REPLICATED)
+            || info.is_native && info.meta("Watched").is_some()
     }
 
     /// Whether scripts create the class with `spawn`.
@@ -344,7 +347,7 @@ impl Registry {
             self.supertypes(class).filter_map(move |class| Some(self[class].member(name)?.1))
         };
         let is_later =
-            move |member: &Member| is_contested && self.member_info(*member).is_library();
+            move |member: &Member| is_contested && self.member_info(*member).is_later_addition();
         let later = is_contested.then(all).into_iter().flatten().filter(is_later);
         all().filter(move |member| !is_later(member)).chain(later)
     }

@@ -15,11 +15,34 @@ impl Info {
     /// Whether it is a member that the library has added to its classes since the first release. A
     /// script from before may have a global or an interface's member of its name, which keeps its meaning.
     pub fn is_later_addition(&self) -> bool {
-        Self::is_name_of_later_addition(&self.name) && self.is_library()
+        // A player's controller has had a `GetPlayerState` from the start.
+        Self::is_name_of_later_addition(&self.name)
+            && self.is_library()
+            && self.meta("FirstRelease").is_none()
     }
 
     pub(super) fn is_name_of_later_addition(name: &str) -> bool {
-        ["PostReload", "WorldSettingsClass"].iter().any(|added| name.eq_ignore_ascii_case(added))
+        const ADDED: [&str; 13] = [
+            "PostReload",
+            "WorldSettingsClass",
+            "Replicates",
+            "ReplicatesMovement",
+            "OnlyRelevantToOwner",
+            "NetCullDistance",
+            "NetUpdateRate",
+            "NetPriority",
+            "HasAuthority",
+            "IsLocallyControlled",
+            "IsRelevantTo",
+            "Teleport",
+            "GetPlayerState",
+        ];
+        ADDED.iter().any(|added| name.eq_ignore_ascii_case(added))
+    }
+
+    /// The last metadata under a key.
+    pub fn meta(&self, key: &str) -> Option<&str> {
+        self.metadata.iter().rfind(|(other, _)| other.as_str() == key).map(|(_, value)| &**value)
     }
 
     /// The module that a global is declared in, if any, and its name there.

@@ -241,6 +241,9 @@ impl Registrar {
             self.add_function(function, class)
                 .map_err(|error| error.about(format_args!("`{name}`")))?;
         }
+        if let Some(class) = class {
+            self.check_network_members(class).map_err(refused)?;
+        }
         let concrete = class.filter(|class| self.registry[*class].is_concrete());
         match concrete.and_then(|class| self.registry.missing_bodies(class).next()) {
             Some(missing) => Err(refused(format_args!(
@@ -249,6 +252,18 @@ impl Registrar {
             ))),
             None => Ok(()),
         }
+    }
+
+    fn check_network_members(&mut self, class: ClassId) -> Result<(), String> {
+        for function in Vec::from_iter(self.registry[class].functions()) {
+            self.registry.inherit_remote_flags(function);
+            self.registry.check_remote(function)?;
+        }
+        for property in Vec::from_iter(self.registry[class].properties()) {
+            self.registry.check_replicated(property)?;
+            self.registry.add_last_notified(property);
+        }
+        Ok(())
     }
 
     fn add_member(&mut self, class: ClassId, member: Member) -> Result<()> {
@@ -314,6 +329,9 @@ impl Registrar {
             ..FunctionDefinition::default()
         };
         match (spec.role, class) {
+            (Role::Global, _) if !definition.remote_flags().is_empty() => {
+                Err(refused("it crosses the network, and so has to take its object"))
+            }
             (Role::Global, _) => {
                 let id = self.registry.add_function(definition);
                 self.publish(Global::Function(id))

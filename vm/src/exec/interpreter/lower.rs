@@ -451,12 +451,10 @@ fn store(function: &Function, path: &Path, value: Register) -> Lowered {
                 false => op!(SetField, value, first, offset),
             }
         }
-        (PlaceRoot::Property(..), [], PathEnd::Scalars(scalars))
-            if width == 1 && !path.is_watched =>
-        {
+        (PlaceRoot::Property(..), [], PathEnd::Scalars(scalars)) if width == 1 => {
             let offset = offset + scalars[0].0;
             let constant = address(&scalars[0].1);
-            op!(SetHostField, value, first, offset, constant)
+            op!(SetHostField, value, first, offset, constant, number: path.is_watched.into())
         }
         (PlaceRoot::Register(_), &[(Hop::Element { index: second, stride: 1, .. }, _)], _) => {
             op!(SetPacked, value, first, second, number: 1)

@@ -380,6 +380,10 @@ steps! { |machine, at, frame, op|
         SetHostField => {
             let scalar = linked::<HostScalar>(op.constant);
             let value = frame.get(op.value);
+            // `number` is 1 for a property that is watched.
+            if op.number == 1 && machine.needs_barrier(usable(frame.get(op.first))?) {
+                return None;
+            }
             scalar.check(value).ok()?;
             scalar.store(usable(frame.get(op.first))?.at(op.offset), value)
         };
@@ -584,12 +588,13 @@ unsafe fn root_of(
     unsafe {
         Some(match path.root {
             PlaceRoot::Register(register) => frame.at(register).byte_offset(path.offset as isize),
-            PlaceRoot::Property(..)
-                if changes && path.needs_barrier && machine.collector.has_barrier() =>
-            {
-                return None;
+            PlaceRoot::Property(object, _) => {
+                let object = usable(frame.get(object))?;
+                if changes && path.needs_barrier && machine.needs_barrier(object) {
+                    return None;
+                }
+                object.at(path.offset)
             }
-            PlaceRoot::Property(object, _) => usable(frame.get(object))?.at(path.offset),
         })
     }
 }

@@ -100,7 +100,7 @@ impl Catalog {
         self.values.borrow().get(ty).cloned()
     }
 
-    fn shape(&self, registry: &Registry, ty: &Type) -> Shape {
+    pub fn shape(&self, registry: &Registry, ty: &Type) -> Shape {
         let part = |ty| with_stack(|| self.shape(registry, ty));
         match ty {
             Type::Bool => Shape::Bool,

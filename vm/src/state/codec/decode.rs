@@ -19,7 +19,7 @@ use super::memory::{ConstantCells, Property, RustProperty};
 use super::mismatch::{MismatchKind, Mismatches};
 use super::numbering::{Key, Numbering};
 use super::place::PropertyPlace;
-use super::policy::Fields;
+use super::policy::{Fields, Resolving};
 use super::schema::{Member, Role, Shape};
 use super::wire::{Input, damaged, require};
 use crate::exec::{Machine, WaitId};
@@ -69,6 +69,9 @@ pub struct Decoder<'a> {
     /// The type or function, and its member, that a mismatch would be about.
     pub(crate) subject: [&'a str; 2],
     pub(crate) mismatches: &'a mut Mismatches,
+    pub(crate) resolving: Option<&'a dyn Resolving>,
+    /// How many references that has not had the objects for.
+    pub(crate) unresolved: usize,
     /// Within a stored field, and within delegates.
     pub(crate) depth: usize,
     /// How many bytes of a file it may still read a second time, for shared values that it has passed over.
@@ -107,6 +110,8 @@ impl<'a> Decoder<'a> {
             defaults: HashMap::default(),
             subject: [""; 2],
             mismatches,
+            resolving: None,
+            unresolved: 0,
             depth: 0,
             bytes_to_reread: 0,
             lost_waits: Default::default(),
@@ -208,6 +213,9 @@ impl<'a> Decoder<'a> {
         let matching = self.matching;
         let image = self.machine.linked_image();
         match (shape, target.ty()) {
+            (Shape::Float, Type::Float) if let Some(resolving) = self.resolving => {
+                target.set_bits(resolving.float(&mut self.input)?)
+            }
             (Shape::Float, Type::Float) => target.set_bits(self.input.bits()?),
             (Shape::Int, Type::Int) => target.set_bits(self.input.int()? as Slot),
             (Shape::Bool, Type::Bool) => target.set_bits(self.input.flag()?.into()),
@@ -247,15 +255,19 @@ impl<'a> Decoder<'a> {
                 return self.mismatch(format_args!("there is no entry `{name:.100}` any more"));
             }
             // A wait may keep a register that has no value yet.
-            None => require(old == 0, "an enum has no such entry")?,
+            None => require(old == 0 && self.resolving.is_none(), "an enum has no such entry")?,
         }
         Ok(true)
     }
 
     /// Reads a reference, strong or weak, to an object that has to be of this class.
     fn reference(&mut self, wanted: ClassId, target: ValueMut<'_>) -> Result<bool> {
-        let image = self.machine.linked_image();
         let is_weak = matches!(target.ty(), Type::Weak(_));
+        if let Some(resolving) = self.resolving {
+            let object = resolving.object(self.machine, &mut self.input)?;
+            self.unresolved += usize::from(matches!(object, Some(None)));
+            return self.set_reference(object.flatten(), wanted, target);
+        }
         let object = match self.object_reference()? {
             Reference::Entry(index) if self.removed_components.contains(&index) => {
                 return self.mismatch("the component that it refers to is gone");
@@ -268,12 +280,22 @@ impl<'a> Decoder<'a> {
             }
             _ => None,
         };
+        self.set_reference(object, wanted, target)
+    }
+
+    fn set_reference(
+        &mut self,
+        object: Option<ObjectRef>,
+        wanted: ClassId,
+        target: ValueMut<'_>,
+    ) -> Result<bool> {
+        let image = self.machine.linked_image();
         if let Some(object) = object
             && !object.class().is_a(image.class(wanted))
         {
             return self.wrong_class(&object.class(), wanted);
         }
-        if is_weak {
+        if let Type::Weak(_) = target.ty() {
             target.set_bits(object.map_or(0, |object| self.machine.weaken(object)));
         } else {
             target.set_object(&image, object);
@@ -284,6 +306,16 @@ impl<'a> Decoder<'a> {
     fn class(&mut self, wanted: ClassId, target: ValueMut<'_>) -> Result<bool> {
         let matching = self.matching;
         let image = self.machine.linked_image();
+        if let Some(resolving) = self.resolving {
+            let class =
+                resolving.class(self.machine, &mut self.input)?.map(|id| image.class_link(id));
+            require(
+                class.is_none_or(|it| it.is_a(image.class(wanted))),
+                "a class is not of its type",
+            )?;
+            target.set_class(&image, class);
+            return Ok(true);
+        }
         let class = match self.input.optional(matching.classes.len())? {
             None => None,
             Some(number) => match &matching.classes[number] {

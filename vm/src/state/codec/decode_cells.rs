@@ -125,7 +125,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Reads a value over its type's default.
-    pub(super) fn element(&mut self, shape: &'a Shape, target: ValueMut<'_>) -> Result<bool> {
+    pub(crate) fn element(&mut self, shape: &'a Shape, target: ValueMut<'_>) -> Result<bool> {
         self.reset(target)?;
         self.value(shape, target)
     }
@@ -148,9 +148,11 @@ impl<'a> Decoder<'a> {
             return Ok(());
         }
         let mut added = None;
-        if self.element(key_shape, key.get_mut())? {
+        let unresolved = self.unresolved;
+        if self.element(key_shape, key.get_mut())? && self.unresolved == unresolved {
             added = table.insert_key(self.machine, key)?;
-            if added.is_none() {
+            // Keys from a stranger may be equal, as may floats that have been rounded.
+            if added.is_none() && self.resolving.is_none() {
                 self.report_merged_key()?;
             }
         }
@@ -159,6 +161,14 @@ impl<'a> Decoder<'a> {
         }
         match (value_shape, added.flatten()) {
             (Some(shape), Some(value)) => self.element(shape, value).map(drop),
+            // Only `resolving` knows how long its references and floats are.
+            (Some(shape), None)
+                if let (Some(_), Type::Map(entry)) = (self.resolving, table.ty()) =>
+            {
+                self.with_scratch(&entry.1, |decoder, value| {
+                    decoder.element(shape, value.get_mut()).map(drop)
+                })
+            }
             (Some(shape), None) => self.skip(shape),
             (None, _) => Ok(()),
         }

@@ -189,6 +189,7 @@ impl<'a> Encoder<'a> {
         match value.ty() {
             Type::Bool => self.output.flag(bits != 0),
             Type::Int | Type::Enum(_) => self.output.int(bits as i64),
+            Type::Float if let Some(naming) = self.naming => naming.float(self, bits),
             Type::Float => self.float(bits),
             ty @ Type::Struct(_) if self.catalog.is_task(ty) => self.wait(WaitId(bits)),
             Type::Struct(_) => with_stack(|| self.fields(value))?,

@@ -36,14 +36,16 @@ pub(crate) use decode::Reference;
 pub use encode::Encoder;
 pub(crate) use encode::reference_number;
 pub(crate) use matching::{ClassMatch, Matching};
-pub(crate) use memory::ConstantCells;
+pub(crate) use memory::{ConstantCells, Property};
 pub(crate) use mismatch::Mismatches;
 pub use mismatch::{Mismatch, MismatchKind};
 pub(crate) use numbering::{Both, Numbering, spent_generations, vacant_population};
-pub(crate) use policy::{Fidelity, Fields, Naming, Policy};
+pub(crate) use place::PropertyPlace;
+pub(crate) use policy::{Fidelity, Fields, Naming, Policy, Resolving};
 pub(crate) use schema::{ClassShape, EnumShape, Label, Member, Role, Schema, Shape, StructShape};
 pub use stored::Stored;
-pub(crate) use wire::{Format, Input, Output, damaged, require};
+pub(crate) use wire::Format;
+pub use wire::{Input, Output, damaged, require};
 
 /// Delegates may be fixed as each other's arguments without end, and each level takes stack.
 fn check_delegate_depth(depth: usize) -> Result<()> {

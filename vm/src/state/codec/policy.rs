@@ -9,7 +9,8 @@ use bpvm_model::types::ClassId;
 use bpvm_model::types::FunctionId;
 
 use super::encode::Encoder;
-use crate::exec::WaitId;
+use super::wire::Input;
+use crate::exec::{Machine, WaitId};
 use crate::heap::ObjectRef;
 
 /// The choices that differ between the codec's users. The writer and the reader must have the same.
@@ -88,7 +89,25 @@ pub(crate) trait Naming {
         encoder.class_by_number(class);
     }
 
+    fn float(&self, encoder: &mut Encoder<'_>, bits: u64) {
+        encoder.float(bits);
+    }
+
     fn wait(&self, encoder: &mut Encoder<'_>, id: WaitId) {
         encoder.wait_by_index(id);
     }
+}
+
+/// Reads what a [`Naming`] has written in a way of its own. The input is a stranger's, so nothing that does not fit is let pass.
+pub(crate) trait Resolving {
+    /// The inner `None` is for an object that is named but not at hand. An entry that it is in the key of is left out.
+    fn object(
+        &self,
+        machine: &mut Machine,
+        input: &mut Input<'_>,
+    ) -> Result<Option<Option<ObjectRef>>>;
+
+    fn class(&self, machine: &Machine, input: &mut Input<'_>) -> Result<Option<ClassId>>;
+
+    fn float(&self, input: &mut Input<'_>) -> Result<u64>;
 }

@@ -3,6 +3,7 @@
 //! Numbers are LEB128, since most are small. Reading checks every length against what is left, so a
 //! damaged file gives an error and never a large allocation.
 #![expect(unsafe_code, reason = "a check for each byte would be much of what a snapshot costs")]
+#![expect(missing_docs, reason = "each method writes or reads what it is named after")]
 
 use std::mem::MaybeUninit;
 
@@ -10,12 +11,12 @@ use bpvm_model::error::{Error, ErrorKind, Result, error};
 
 #[cold]
 #[inline(never)]
-pub(crate) fn damaged(reason: &str) -> Error {
+pub fn damaged(reason: &str) -> Error {
     error!(ErrorKind::Damaged, "the data is damaged: {reason}")
 }
 
 #[inline(always)]
-pub(crate) fn require(holds: bool, otherwise: &str) -> Result<()> {
+pub fn require(holds: bool, otherwise: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(damaged(otherwise)) }
 }
 
@@ -152,7 +153,7 @@ pub(crate) fn hashed_float(bits: u64) -> u64 {
 }
 
 #[derive(Default)]
-pub(crate) struct Output(pub Vec<u8>);
+pub struct Output(pub Vec<u8>);
 
 impl Output {
     #[inline(always)]
@@ -162,14 +163,14 @@ impl Output {
 
     /// Makes room for so many more bytes.
     #[inline(always)]
-    pub fn open(&mut self, bytes: usize) -> Cursor {
+    pub(crate) fn open(&mut self, bytes: usize) -> Cursor {
         self.0.reserve(bytes);
         Cursor(self.0.spare_capacity_mut().as_mut_ptr().cast())
     }
 
     /// Writes up to so many numbers.
     #[inline(always)]
-    pub fn row<T>(&mut self, numbers: usize, write: impl FnOnce(&mut Row) -> T) -> T {
+    pub(crate) fn row<T>(&mut self, numbers: usize, write: impl FnOnce(&mut Row) -> T) -> T {
         let mut row = Row {
             cursor: self.open(numbers.saturating_mul(MOST_NUMBER_BYTES)),
             numbers_left: numbers,
@@ -185,7 +186,7 @@ impl Output {
     /// # Safety
     /// The cursor must be the last that was opened, with nothing else written since.
     #[inline(always)]
-    pub unsafe fn close(&mut self, cursor: Cursor) {
+    pub(crate) unsafe fn close(&mut self, cursor: Cursor) {
         // SAFETY: the cursor is within the capacity, and all before it has been written.
         unsafe { self.0.set_len(cursor.0.offset_from_unsigned(self.0.as_ptr())) }
     }
@@ -250,7 +251,7 @@ impl Output {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Input<'a> {
+pub struct Input<'a> {
     bytes: &'a [u8],
     /// Never past the end.
     position: usize,

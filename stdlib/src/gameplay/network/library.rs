@@ -1,0 +1,114 @@
+//! What scripts can ask about the network, and who owns an actor.
+//!
+//! On a client the server's word on ownership counts, since a chain of owners may go through actors that have no copies.
+
+use bpvm::glam::DVec3;
+use bpvm::{Obj, Result, Runtime, ufunctions};
+
+use crate::gameplay::actors::actor::Actor;
+use crate::gameplay::actors::settings::Settings;
+use crate::gameplay::objects::valid;
+use crate::gameplay::players::pawn::{Controller, Pawn};
+use crate::gameplay::players::seats::{PlayerController, PlayerState, Players};
+use crate::gameplay::role::Side;
+use crate::gameplay::world::World;
+
+/// Owners may form a cycle, so a chain of them is followed only so far.
+const LONGEST_CHAIN: usize = 64;
+
+/// The global functions.
+pub struct Network;
+
+#[ufunctions(library)]
+impl Network {
+    /// Whether this is the server. A game with no network is one.
+    #[ufunction(pure)]
+    fn is_server(runtime: &Runtime) -> Result<bool> {
+        Ok(!World::seen_by(runtime)?.role.is_client())
+    }
+
+    /// The controller of the first player at this machine, or `none`.
+    #[ufunction(pure)]
+    pub fn get_local_player(runtime: &mut Runtime) -> Result<Option<Obj<PlayerController>>> {
+        let World { players, role, .. } = World::seen_by(runtime)?;
+        let local =
+            players.indices().into_iter().find(|player| !role.remote_players.contains(player));
+        local.map_or(Ok(None), |player| Players::controller(runtime, player))
+    }
+
+    /// The server's `GameTime()`. On a client it is an estimate, which never goes back.
+    #[ufunction(pure)]
+    fn server_time(runtime: &Runtime) -> Result<f64> {
+        let World { role, clock, .. } = World::seen_by(runtime)?;
+        Ok(if role.is_client() { role.server_time } else { clock.game.now })
+    }
+}
+
+#[ufunctions(events = NetworkEvents)]
+impl Actor {
+    /// Whether this end decides about it: on the server always, and on a client unless it is a copy.
+    #[ufunction(pure)]
+    pub fn has_authority(runtime: &Runtime, this: Obj<Self>) -> Result<bool> {
+        Ok(!World::seen_by(runtime)?.role.is_copy(this))
+    }
+
+    /// Whether the player who owns it is at this machine.
+    #[ufunction(pure)]
+    pub fn is_locally_controlled(runtime: &Runtime, this: Obj<Self>) -> Result<bool> {
+        let role = &World::seen_by(runtime)?.role;
+        if let Some(is_own) =
+            chain_of_owners(runtime, this).find_map(|it| role.copies.get(&it.untyped()))
+        {
+            return Ok(*is_own);
+        }
+        Ok(owning_player(runtime, this)
+            .is_some_and(|player| !role.remote_players.contains(&player)))
+    }
+
+    /// Puts it somewhere at once. Its copies jump there, and do not glide.
+    #[ufunction]
+    pub fn teleport(runtime: &mut Runtime, this: Obj<Self>, to: DVec3) -> Result<()> {
+        runtime.get_mut(this)?.location = to;
+        let role = &mut World::of(runtime)?.role;
+        if role.side == Side::Server && role.teleported.last() != Some(&this.untyped()) {
+            role.teleported.push(this.untyped());
+        }
+        Ok(())
+    }
+
+    /// Whether a player who does not own it has a copy. Unless this is overridden, `OnlyRelevantToOwner` and `NetCullDistance` decide.
+    #[ufunction(native_event)]
+    pub fn is_relevant_to_implementation(
+        runtime: &Runtime,
+        this: Obj<Self>,
+        player: Obj<PlayerController>,
+    ) -> Result<bool> {
+        let Settings { only_relevant_to_owner, cull_distance, .. } = Settings::of(runtime, this)?;
+        let location = runtime.get(this)?.location;
+        let pawn =
+            Controller::get_pawn(runtime, player.upcast())?.and_then(|pawn| runtime.get(pawn).ok());
+        let is_near =
+            pawn.is_some_and(|pawn| pawn.base.location.distance(location) <= cull_distance);
+        Ok(!only_relevant_to_owner && (is_near || cull_distance == f64::INFINITY))
+    }
+}
+
+/// An actor, its `Owner`, and so on up.
+fn chain_of_owners(runtime: &Runtime, actor: Obj<Actor>) -> impl Iterator<Item = Obj<Actor>> {
+    std::iter::successors(Some(actor), |actor| valid(runtime, runtime.get(*actor).ok()?.owner))
+        .take(LONGEST_CHAIN)
+}
+
+/// The index of the player who owns an actor: through its controller, or else its `Owner`, and so on up.
+pub fn owning_player(runtime: &Runtime, actor: Obj<Actor>) -> Option<usize> {
+    chain_of_owners(runtime, actor).find_map(|actor| {
+        let controller = match runtime.try_cast::<Pawn>(actor) {
+            Some(pawn) => Pawn::get_controller(runtime, pawn).ok()??.untyped(),
+            None if runtime.try_cast::<PlayerState>(actor).is_some() => {
+                runtime.get(actor).ok()?.ends_with?
+            }
+            None => actor.untyped(),
+        };
+        runtime.get(runtime.try_cast::<PlayerController>(controller)?).ok()?.player
+    })
+}
