@@ -30,10 +30,10 @@ pub(crate) use snapshot::Snapshots;
 
 /// What the library and `bpvm-net` build multiplayer from.
 pub mod replication {
-    pub use super::codec::{Input, Output, damaged, require};
-    pub use super::notify::Notifier;
-    pub use super::replicate::{
+    pub use crate::exec::{RemoteCall, Router};
+    pub use crate::state::codec::{Input, Output, damaged, require};
+    pub use crate::state::notify::Notifier;
+    pub use crate::state::replicate::{
         Find, Identify, MOST_VALUE_BYTES, NetworkId, Wire, WireClass, WireEvent, WireProperty,
     };
-    pub use crate::exec::{RemoteCall, Router};
 }
