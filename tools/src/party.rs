@@ -3,7 +3,7 @@
 //! Each is a VM of its own in this process, on a simulated network. Their frames follow the server's, one for one.
 
 use bpvm::__tooling::Edit;
-use bpvm::net::{Conditions, Multiplayer, ServerOptions, SimulatedNetwork};
+use bpvm::net::{Conditions, Multiplayer, NetworkEvent, ServerOptions, SimulatedNetwork};
 use bpvm::{Result, Runtime, Vm};
 
 use crate::game::{Host, Lender};
@@ -66,6 +66,15 @@ impl Party {
             outcome.map_err(|error| (number, error))?;
         }
         Ok(())
+    }
+
+    /// Why clients have been disconnected since this was last asked, each with its number.
+    pub fn take_farewells(&mut self) -> Vec<(usize, NetworkEvent)> {
+        let guests = (1..).zip(&mut self.guests);
+        let events = guests.flat_map(|(number, guest)| {
+            guest.vm.take_network_events().into_iter().map(move |event| (number, event))
+        });
+        events.filter(|(_, event)| matches!(event, NetworkEvent::Disconnected { .. })).collect()
     }
 
     /// Reloads each client with an edit that the server has taken.

@@ -37,6 +37,8 @@ pub struct Part {
     /// For each large slot, what its next delta starts from.
     bases: HashMap<usize, Vec<u8>>,
     with_references: HashMap<usize, Referring>,
+    /// A scene component's. Losing its parent's copy changes that, so it is set again when the parent is back.
+    relative_transform: BTreeMap<usize, Vec<u8>>,
 }
 
 struct Referring {
@@ -91,6 +93,7 @@ impl Copies {
                 is_new: true,
                 bases: HashMap::default(),
                 with_references: HashMap::default(),
+                relative_transform: BTreeMap::new(),
             },
         );
         self.ids.insert(object, id);
@@ -206,6 +209,32 @@ impl Copies {
                 .and_then(|copy| copy.parts.get(&slot.part)?.with_references.get(&slot.property));
             if let Some(bytes) = referring.map(|referring| referring.bytes.clone()) {
                 self.set(setter, holder, slot, bytes)?;
+                self.restore_relative_transform(setter, holder, slot)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn restore_relative_transform(
+        &mut self,
+        setter: &mut Setter<'_>,
+        actor: u64,
+        slot: SlotId,
+    ) -> Result<()> {
+        let Some(part) = self.all.get(&actor).and_then(|copy| copy.parts.get(&slot.part)) else {
+            return Ok(());
+        };
+        let is_parent =
+            part.class.properties.get(slot.property).and_then(|it| special(setter.wire, it))
+                == Some(Special::AttachParent);
+        if is_parent
+            && setter
+                .runtime
+                .try_cast(part.object)
+                .is_some_and(|it| bridge::attach_parent(setter.runtime, it).is_some())
+        {
+            for (property, bytes) in part.relative_transform.clone() {
+                self.set(setter, actor, SlotId { property, ..slot }, bytes)?;
             }
         }
         Ok(())
@@ -219,7 +248,7 @@ impl Copies {
         bytes: Vec<u8>,
     ) -> Result<()> {
         let Setter { runtime, wire, notifier } = setter;
-        // A client's script may have destroyed a component.
+        // A reload may have destroyed a component.
         let Some(part) = self
             .all
             .get(&actor)
@@ -271,7 +300,9 @@ impl Copies {
             self.references.remove(&(*named, actor, slot));
         }
         self.references.extend(actors.difference(&old).map(|named| (*named, actor, slot)));
-        if !actors.is_empty() {
+        if special == Some(Special::RelativeTransform) {
+            part.relative_transform.insert(slot.property, bytes);
+        } else if !actors.is_empty() {
             part.with_references.insert(slot.property, Referring { bytes, actors });
         }
         Ok(())

@@ -191,8 +191,10 @@ impl Client {
 
     /// Makes the copies ordinary actors, which the level's end then destroys.
     fn release_copies(&mut self, runtime: &mut Runtime) -> Result<()> {
-        for copy in self.copies.all.values() {
-            runtime.set_protected(copy.actor.untyped(), false);
+        let parts =
+            self.copies.all.values().flat_map(|copy| copy.parts.values().map(|part| part.object));
+        for object in parts.chain(self.levels.values().map(|script| script.untyped())) {
+            runtime.set_protected(object, false);
         }
         self.copies = Copies::default();
         self.levels.clear();

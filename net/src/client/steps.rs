@@ -17,6 +17,7 @@ use super::Client;
 use super::copies::{Copy, Setter, Tidings};
 use super::glide::place;
 use crate::end::{End, run_scripts, without_steps};
+use crate::framework::has_own_members;
 use crate::protocol::movement::Rounded;
 use crate::protocol::{Call, ObjectName, Record};
 
@@ -182,6 +183,7 @@ impl Client {
         {
             let class = runtime.class_of(object)?;
             runtime.rename(object, &name.spell(class.name()))?;
+            runtime.set_protected(object, true);
             let part = first
                 .part
                 .checked_add(index as u32)
@@ -236,9 +238,7 @@ impl Step {
             }
             Self::UnloadLevel { script } => {
                 let script = Client::with(runtime, |_, client| Ok(client.levels.remove(&script)))?;
-                script
-                    .filter(|script| runtime.is_valid(*script))
-                    .map_or(Ok(()), |script| runtime.destroy(script))
+                script.map_or(Ok(()), |script| destroy(runtime, script.untyped()))
             }
             Self::Possess => {
                 let (player, pawn) =
@@ -265,9 +265,7 @@ impl Step {
                 let object = Client::with(runtime, |runtime, client| {
                     Ok(client.copies.remove_part(runtime, id, true))
                 })?;
-                object
-                    .filter(|object| runtime.is_valid(*object))
-                    .map_or(Ok(()), |object| runtime.destroy(object))
+                object.map_or(Ok(()), |object| destroy(runtime, object))
             }
             Self::End { actor, is_destroyed } => end(runtime, actor, is_destroyed),
             Self::CloseLevel => {
@@ -310,7 +308,7 @@ fn spawn(
             };
             client.copies.all.insert(id, copy);
             client.bind(runtime, NetworkId { actor: id, part: 0 }, object, names)?;
-            runtime.set_protected(object, true);
+            make_room_for_names(runtime, class)?;
             let has_game_state = runtime.game_state()?.is_some();
             let is_game_state = runtime.try_cast::<GameState>(object).is_some();
             let role = bridge::role(runtime)?;
@@ -330,6 +328,42 @@ fn spawn(
         })
     };
     runtime.begin_creating(class.untyped(), prepare).map(drop)
+}
+
+/// Where only some actors of a class replicate, this client's own could have the names of copies.
+fn make_room_for_names(runtime: &mut Runtime, class: Class<Actor>) -> Result<()> {
+    if bridge::role(runtime)?.copied_classes.insert(class.untyped()) {
+        for actor in runtime.actors_of(class)? {
+            if runtime.class_handle_of(actor)? == class.untyped()
+                && Actor::has_authority(runtime, actor)?
+            {
+                bridge::give_local_name(runtime, actor)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Destroys what a new copy's `Construct` has added, and the server's actor no longer has.
+fn remove_stale_components(runtime: &mut Runtime, actor: Obj<Actor>) -> Result<()> {
+    for component in bridge::added_components(runtime, actor)? {
+        let is_stale = Client::of(runtime).is_some_and(|client| {
+            let class =
+                runtime.class_handle_of(component).ok().and_then(|class| client.wire.class(class));
+            client.copies.id_of(component.untyped()).is_none()
+                && class.is_some_and(|class| has_own_members(&client.wire, class))
+        });
+        if is_stale {
+            runtime.destroy(component)?;
+        }
+    }
+    Ok(())
+}
+
+/// Destroys what only the server may.
+fn destroy(runtime: &mut Runtime, object: Obj) -> Result<()> {
+    runtime.set_protected(object, false);
+    if runtime.is_valid(object) { runtime.destroy(object) } else { Ok(()) }
 }
 
 fn add_part(runtime: &mut Runtime, id: NetworkId, class: &str, names: &[ObjectName]) -> Result<()> {
@@ -380,6 +414,7 @@ fn announce(runtime: &mut Runtime, id: u64, tidings: &Tidings) -> Result<()> {
         }
     }
     if new.first() == Some(&actor.untyped()) {
+        remove_stale_components(runtime, actor)?;
         return runtime.finish_creating(actor.untyped());
     }
     for component in new {
@@ -439,10 +474,13 @@ fn end(runtime: &mut Runtime, id: u64, is_destroyed: bool) -> Result<()> {
     else {
         return Ok(());
     };
-    runtime.set_protected(actor, false);
-    let outcome = at_target(runtime, id, |runtime| {
-        if runtime.is_valid(actor) { runtime.destroy(actor) } else { Ok(()) }
-    });
+    Client::with(runtime, |runtime, client| {
+        for part in client.copies.all.get(&id).into_iter().flat_map(|copy| copy.parts.values()) {
+            runtime.set_protected(part.object, false);
+        }
+        Ok(())
+    })?;
+    let outcome = at_target(runtime, id, |runtime| destroy(runtime, actor));
     Client::with(runtime, |runtime, client| {
         client.copies.remove(runtime, id, is_destroyed);
         bridge::role(runtime)?.copies.remove(&actor);
@@ -456,6 +494,9 @@ fn load_level(runtime: &mut Runtime, id: u64, is_sublevel: bool, class: &str) ->
         true => Some(bridge::load_sublevel(runtime, class)?),
         false => bridge::open_level(runtime, class).and_then(|()| bridge::level(runtime))?,
     };
+    if let Some(script) = script {
+        runtime.set_protected(script.untyped(), true);
+    }
     Client::with(runtime, |_, client| {
         client.levels.extend(script.map(|script| (id, script)));
         Ok(())

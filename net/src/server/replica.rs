@@ -30,7 +30,7 @@ pub struct Replica {
     pub is_essential: bool,
     /// The actor's own, and then one for each component that has been added to it.
     pub groups: Vec<Group>,
-    /// Those that have not been destroyed, by number.
+    /// By number.
     pub parts: Vec<Part>,
     /// Counts the changes to that list.
     pub structure: u32,
@@ -82,6 +82,8 @@ pub struct Part {
     pub class: Arc<WireClass>,
     /// One for each of the class's properties.
     pub slots: Vec<Slot>,
+    /// A destroyed component stays for one pass, in which its last values and events are sent.
+    has_ended: bool,
 }
 
 #[derive(Default)]
@@ -248,6 +250,7 @@ impl Replica {
             names.push(ObjectName::new(runtime.name_of(object)?, runtime.class_of(object)?.name()));
             ids.insert(runtime, object, NetworkId { actor: self.id, part: number });
             self.parts.push(Part {
+                has_ended: false,
                 number,
                 object,
                 slots: class.properties.iter().map(|_| Slot::default()).collect(),
@@ -270,15 +273,12 @@ impl Replica {
 
     /// Brings the values up to date, and says whether any has changed.
     pub fn capture(&mut self, runtime: &mut Runtime, capture: &mut Capture<'_>) -> bool {
-        let mut has_changed = false;
-        if runtime.is_valid(self.actor)
-            && self.parts.iter().any(|part| !runtime.is_valid(part.object))
-        {
-            self.parts.retain(|part| runtime.is_valid(part.object));
+        let mut has_changed = self.parts.iter().any(|part| part.has_ended);
+        if has_changed {
+            self.parts.retain(|part| !part.has_ended);
             self.groups
                 .retain(|group| self.parts.iter().any(|part| part.number == group.first_part));
             self.structure += 1;
-            has_changed = true;
         }
         let Ok(transform) = runtime.get(self.actor).map(Actor::get_transform) else {
             return has_changed;
@@ -296,11 +296,13 @@ impl Replica {
             has_changed |=
                 part.capture(runtime, capture, self.settings.replicates_movement, &has_strangers);
             runtime.track(part.object);
+            part.has_ended = part.number != 0 && !runtime.is_valid(part.object);
         }
         self.captured_at = capture.now;
+        let has_ended_parts = self.parts.iter().any(|part| part.has_ended);
         self.state = State {
-            is_dirty: false,
-            is_urgent: false,
+            is_dirty: has_ended_parts,
+            is_urgent: has_ended_parts,
             is_teleported: false,
             has_strangers: has_strangers.get(),
             ..self.state

@@ -6,8 +6,8 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 
-use bpvm::{Obj, Result, Runtime};
-use foldhash::HashMap;
+use bpvm::{Class, Obj, Result, Runtime};
+use foldhash::{HashMap, HashSet};
 
 /// Which end a world is.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -54,6 +54,8 @@ pub struct Role {
     pub remote_players: BTreeSet<usize>,
     /// On a client, the copies, each with whether the local player owns it.
     pub copies: HashMap<Obj, bool>,
+    /// On a client, the classes of which there have been copies.
+    pub copied_classes: HashSet<Class>,
     /// On a client, the copy of the game state.
     pub game_state: Option<Obj>,
     /// On a client, its estimate of the server's game time.

@@ -197,6 +197,10 @@ impl Page<'_> {
                     let notes = notes([
                         (has_no_setter || flags.contains(PropertyFlags::READ_ONLY), "Read-only."),
                         (flags.contains(PropertyFlags::TRANSIENT), "Not saved."),
+                        (flags.contains(PropertyFlags::REPLICATED), "Replicated."),
+                        (flags.contains(PropertyFlags::TO_OWNER), "Only its owner is sent it."),
+                        (flags.contains(PropertyFlags::TO_OTHERS), "Its owner is not sent it."),
+                        (flags.contains(PropertyFlags::TO_INITIAL), "Only a new copy is sent it."),
                     ]);
                     (registry[id].visibility, notes)
                 }
@@ -213,7 +217,16 @@ impl Page<'_> {
         let function = &self.registry[id];
         let gives_back =
             function.flags.contains(FunctionFlags::EVENT) && !function.is_plain_event();
-        let mut notes = notes([(gives_back, "Overridden as a `function`.")]);
+        let mut notes = notes([
+            (gives_back, "Overridden as a `function`."),
+            (function.flags.contains(FunctionFlags::SERVER), "Runs on the server."),
+            (function.flags.contains(FunctionFlags::CLIENT), "Runs on the owning client."),
+            (
+                function.flags.contains(FunctionFlags::MULTICAST),
+                "Runs on the server and on each copy.",
+            ),
+            (function.flags.contains(FunctionFlags::UNRELIABLE), "May be lost."),
+        ]);
         for parameter in &function.parameters {
             let name = code(&parameter.info.name);
             if parameter.flags.contains(PropertyFlags::PRINTED) {

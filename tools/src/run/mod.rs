@@ -63,7 +63,9 @@ pub fn run(options: &Run, session: &Session) -> Result<(), Status> {
             )?;
             let ending = simulation.run(&mut vm, contexts);
             traffic = vm.network_statistics();
-            let closing = vm.with_contexts(contexts, |runtime| options.network.close(runtime));
+            let closing = vm.with_contexts(contexts, |runtime| {
+                options.network.close(runtime, options.save_state.is_some())
+            });
             Ok(ending.and_then(|ending| closing.map(|()| ending)))
         });
         let (prefix, error) = match ending? {

@@ -153,7 +153,7 @@ impl Network {
     }
 
     /// Ends a real network. A game that is over first waits until its clients have all that it has sent.
-    pub fn close(&self, runtime: &mut Runtime) -> Result<()> {
+    pub fn close(&self, runtime: &mut Runtime, will_be_saved: bool) -> Result<()> {
         const FRAME: Duration = Duration::from_millis(10);
         if self.listen.is_some() && runtime.has_quit()? {
             runtime.tick(0.0)?;
@@ -167,6 +167,7 @@ impl Network {
                 }
             }
         }
-        if self.is_real() { runtime.disconnect() } else { Ok(()) }
+        // In a snapshot, the clients' players would become local ones.
+        if self.is_real() || will_be_saved { runtime.disconnect() } else { Ok(()) }
     }
 }

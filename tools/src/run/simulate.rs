@@ -10,7 +10,7 @@ use bpvm::net::Multiplayer;
 use bpvm::{Contexts, Gameplay, Result, Source, Task, Vm, Watcher};
 
 use super::{NO_MAIN, Run};
-use crate::party::Party;
+use crate::party::{Party, client_prefix};
 use crate::session::Session;
 
 pub enum Ending {
@@ -63,6 +63,9 @@ impl Simulation<'_> {
                 self.party.as_mut().map(|party| party.run_frame(&self.session.host, seconds))
             {
                 return Ok(Ending::ClientFailed(number, error));
+            }
+            for (number, event) in self.party.iter_mut().flat_map(Party::take_farewells) {
+                self.session.console.say(format_args!("{}{event}", client_prefix(number)));
             }
             if let Some(message) = network.report(vm, &mut has_joined, self.session) {
                 return Ok(Ending::Stuck(message));

@@ -134,6 +134,21 @@ impl Machine {
                 }
                 _ => {}
             }
+            // The budget has only the VM's own limit to name.
+            let outcome = outcome.map_err(|error| match error.kind() {
+                ErrorKind::Fault(kind @ FaultKind::BudgetExceeded)
+                    if steps < machine.budget.limits().steps =>
+                {
+                    error
+                        .into_fault()
+                        .recast(
+                            kind,
+                            format!("the call used up the {steps} steps that were left to it"),
+                        )
+                        .into()
+                }
+                _ => error,
+            });
             Ok((outcome, steps - left))
         })
     }

@@ -357,14 +357,27 @@ impl Actor {
             role.candidates.push(this.untyped());
             return Ok(());
         }
-        if role.is_copy(this)
-            || !Settings::class_replicates(runtime, runtime.class_handle_of(this)?)
-        {
+        if role.is_copy(this) || runtime.try_cast::<LevelScript>(this).is_some() {
             return Ok(());
         }
         let class = runtime.class_of(this)?;
-        let name = format!("{}_Local{}", class.name(), World::seen_by(runtime)?.roster.last_order);
-        runtime.warn(&format!("`{}` replicates, but {name} has been spawned on a client, and stays there: spawn it under `if IsServer()`", class.name()));
+        let replicates = Settings::class_replicates(runtime, class.handle());
+        let World { role, roster, .. } = World::seen_by(runtime)?;
+        if replicates || role.copied_classes.contains(&class.handle()) {
+            let order = roster.last_order;
+            runtime.get_mut(this)?.order = order;
+            Self::give_local_name(runtime, this)?;
+        }
+        if replicates {
+            let name = runtime.name_of(this)?;
+            runtime.warn(&format!("`{}` replicates, but {name} has been spawned on a client, and stays there: spawn it under `if IsServer()`", class.name()));
+        }
+        Ok(())
+    }
+
+    /// One that no copy can have.
+    pub(crate) fn give_local_name(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        let name = format!("{}_Local{}", runtime.class_of(this)?.name(), runtime.get(this)?.order);
         runtime.rename(this, &name)
     }
 

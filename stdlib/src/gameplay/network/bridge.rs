@@ -109,6 +109,11 @@ pub fn replace_pawn(
     Ok(std::mem::replace(&mut runtime.get_mut(controller)?.possessed_pawn, pawn))
 }
 
+/// Gives a client's own actor a name that no copy can have.
+pub fn give_local_name(runtime: &mut Runtime, actor: Obj<Actor>) -> Result<()> {
+    Actor::give_local_name(runtime, actor)
+}
+
 /// The highest place in the spawn order so far.
 pub fn last_order(runtime: &Runtime) -> Result<u64> {
     Ok(World::seen_by(runtime)?.roster.last_order)
