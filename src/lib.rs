@@ -28,6 +28,8 @@ mod builder;
 mod config;
 mod console;
 mod contents;
+#[cfg(feature = "debug")]
+mod debug;
 mod declarations;
 mod files;
 mod lending;
@@ -64,6 +66,8 @@ pub use bpvm_vm::stable::*;
 pub use bpvm_vm::{__private, CollectorStress};
 pub use builder::VmBuilder;
 pub use console::{Answer, Console};
+#[cfg(feature = "debug")]
+pub use debug::Debugger;
 pub use files::read_scripts;
 #[doc(no_inline)]
 pub use gameplay::{Actor, Gameplay};

@@ -4,6 +4,8 @@ use bpvm_compiler::{Outline, Test, compile, compile_tests};
 use bpvm_model::registry::Registry;
 
 pub use crate::contents::Edit;
+#[cfg(feature = "debug")]
+pub use crate::debug::{Editor, Launch};
 pub use crate::files::{
     DECLARATIONS, SCRIPT, files_in, has_ending, identity, is_file_with, is_hidden, read_files,
     read_text, scripts_at, walk,

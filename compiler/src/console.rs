@@ -26,6 +26,8 @@ pub struct ConsoleScope {
     pub class: Option<ClassId>,
     /// The function's first parameters.
     pub inputs: Vec<ConsoleInput>,
+    /// Whether the line may change nothing but its own variables.
+    pub is_pure: bool,
 }
 
 /// An object that the line names, or a variable of an earlier line.

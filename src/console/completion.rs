@@ -7,8 +7,8 @@ use bpvm_model::fold_case;
 use bpvm_model::registry::Global;
 use bpvm_model::types::Type;
 
-use super::Console;
-use crate::Vm;
+use super::{Console, FindLocal};
+use crate::{Runtime, Vm};
 
 fn is_in_name(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
@@ -27,10 +27,21 @@ fn operand(text: &str) -> &str {
 impl Console {
     /// The names that could finish a text, in order, and the offset at which each would begin.
     pub fn complete(&self, vm: &mut Vm, text: &str) -> (usize, Vec<String>) {
+        self.complete_with(vm, text, &[], &mut |_, _| None)
+    }
+
+    /// The same where there are locals too.
+    pub(crate) fn complete_with(
+        &self,
+        runtime: &mut Runtime,
+        text: &str,
+        locals: &[String],
+        local: &mut FindLocal<'_>,
+    ) -> (usize, Vec<String>) {
         let before = text.trim_end_matches(is_in_name);
         let mut names = match before.strip_suffix('.') {
-            Some(before) => self.members(vm, operand(before.trim_end_matches('?'))),
-            None => self.names_in_scope(vm),
+            Some(before) => self.members(runtime, operand(before.trim_end_matches('?')), local),
+            None => [&self.names_in_scope(runtime), locals].concat(),
         };
         let typed = fold_case(&text[before.len()..]);
         names.retain(|name| name.chars().all(is_in_name) && fold_case(name).starts_with(&*typed));
@@ -39,20 +50,26 @@ impl Console {
         (before.len(), names)
     }
 
-    fn members(&self, vm: &mut Vm, operand: &str) -> Vec<String> {
-        if let Ok(line) = self.compile(vm, operand)
+    fn members(
+        &self,
+        runtime: &mut Runtime,
+        operand: &str,
+        local: &mut FindLocal<'_>,
+    ) -> Vec<String> {
+        if let Ok(line) = self.compile_with(runtime, operand, false, local)
             && let Some(position) = line.result_position()
         {
             let registry = &line.program.registry;
             let ty = &registry[line.function].parameters[position].ty;
             return member_names(registry, registry.inside_optional(ty).unwrap_or(ty));
         }
-        let mut names: Vec<_> = qualified_names(vm)
+        let mut names: Vec<_> = qualified_names(runtime)
             .iter()
             .filter_map(|name| name.strip_prefix(operand)?.strip_prefix('.'))
             .map(String::from)
             .collect();
-        let registry = vm.engine.registry();
+        let image = runtime.image();
+        let registry = &image.registry;
         let entries = registry
             .globals_named(operand)
             .filter_map(Global::enumeration)
@@ -61,16 +78,18 @@ impl Console {
         names
     }
 
-    fn names_in_scope(&self, vm: &mut Vm) -> Vec<String> {
-        let mut names: Vec<_> = qualified_names(vm)
+    fn names_in_scope(&self, runtime: &mut Runtime) -> Vec<String> {
+        let mut names: Vec<_> = qualified_names(runtime)
             .iter()
             .filter_map(|name| name.split('.').next())
             .map(String::from)
             .collect();
         names.extend(self.variables.iter().map(|it| it.name.clone()));
-        let registry = vm.engine.registry();
-        if let Some(class) =
-            self.target.and_then(|it| registry.class_of_handle(vm.class_handle_of(it).ok()?).ok())
+        let image = runtime.image();
+        let registry = &image.registry;
+        if let Some(class) = self
+            .target
+            .and_then(|it| registry.class_of_handle(runtime.class_handle_of(it).ok()?).ok())
         {
             names.extend(member_names(registry, &Type::Object(class)));
         }
@@ -79,12 +98,14 @@ impl Console {
 }
 
 /// Those of the globals and of the objects.
-fn qualified_names(vm: &mut Vm) -> Vec<String> {
-    let objects = vm.objects_of("Object").unwrap_or_default();
+fn qualified_names(runtime: &mut Runtime) -> Vec<String> {
+    let objects = runtime.objects_of("Object").unwrap_or_default();
     let is_shown = |object: &crate::Obj| {
-        vm.class_of(*object).is_ok_and(|it| !it.flags().contains(crate::ClassFlags::HIDDEN))
+        runtime.class_of(*object).is_ok_and(|it| !it.flags().contains(crate::ClassFlags::HIDDEN))
     };
-    let objects = objects.into_iter().filter(is_shown).filter_map(|object| vm.name_of(object).ok());
-    let registry = vm.engine.registry();
+    let objects =
+        objects.into_iter().filter(is_shown).filter_map(|object| runtime.name_of(object).ok());
+    let image = runtime.image();
+    let registry = &image.registry;
     registry.globals().map(|global| registry.info(global).name.to_string()).chain(objects).collect()
 }

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use bpvm_compiler::Compilation;
 use bpvm_compiler::console::{ConsoleInput, ConsoleScope, RESULT, compile_console, words};
 use bpvm_model::bytecode::Program;
-use bpvm_model::registry::Registry;
+use bpvm_model::registry::{Field, Registry};
 use bpvm_model::types::{FunctionId, Type};
 use variables::Variable;
 
-use crate::{Contexts, Handle, Lending, LoadError, Obj, Result, Source, Value, Vm};
+use crate::{Contexts, Handle, Lending, LoadError, Obj, Result, Runtime, Source, Value, Vm};
 
 /// What lasts from one line to the next: the variables, and `self`. It keeps the objects in its variables alive.
 #[derive(Default)]
@@ -34,11 +34,13 @@ pub struct Answer {
 }
 
 /// A line that has been compiled.
-struct Line {
-    program: Program,
-    function: FunctionId,
-    inputs: Vec<Value>,
+pub(crate) struct Line {
+    pub program: Program,
+    pub function: FunctionId,
+    pub inputs: Vec<Value>,
 }
+
+pub(crate) type FindLocal<'a> = dyn FnMut(&mut Runtime, &str) -> Option<(Type, Value)> + 'a;
 
 impl Console {
     /// One with no variables and no `self`.
@@ -61,12 +63,25 @@ impl Console {
         vm.lending(&mut Contexts::new()).eval_in(self, text)
     }
 
-    fn compile(&self, vm: &mut Vm, text: &str) -> Result<Line> {
+    fn compile(&self, runtime: &mut Runtime, text: &str) -> Result<Line> {
+        self.compile_with(runtime, text, false, &mut |_, _| None)
+    }
+
+    /// `local` gives the type and the value of a name that hides the console's own. It may have a dot in it.
+    pub(crate) fn compile_with(
+        &self,
+        runtime: &mut Runtime,
+        text: &str,
+        is_pure: bool,
+        local: &mut FindLocal<'_>,
+    ) -> Result<Line> {
         let mut text = Source::new("", text).text().to_owned();
-        let mut registry = vm.engine.registry().clone();
-        let class =
-            self.target.map(|it| registry.class_of_handle(vm.class_handle_of(it)?)).transpose()?;
-        let mut scope = ConsoleScope { class, inputs: Vec::new() };
+        let mut registry = runtime.image().registry.clone();
+        let class = self
+            .target
+            .map(|it| registry.class_of_handle(runtime.class_handle_of(it)?))
+            .transpose()?;
+        let mut scope = ConsoleScope { class, inputs: Vec::new(), is_pure };
         let mut inputs = Vec::new();
         let words = words(&text);
         let declared: Vec<_> = words
@@ -76,34 +91,46 @@ impl Console {
             .collect();
         for word in words {
             let mut name = text[word.range.clone()].to_owned();
-            let is_object = |vm: &mut Vm, name: &str| vm.find_object(name).ok();
             let mut object = None;
+            let mut variable = None;
             // An object of a class in a module is called `Module.Class_0`, which is no name for a parameter.
-            if let Some(path) = word.path.clone().filter(|_| registry.modules.contains(&*name))
-                && let Some(found) = is_object(vm, &text[path.clone()])
-            {
-                name = text[path.clone()].replace('.', "_");
-                text.replace_range(path, &name);
-                object = Some(found);
+            if let Some(path) = word.path.clone() {
+                object = registry
+                    .modules
+                    .contains(&*name)
+                    .then(|| runtime.find_object(&text[path.clone()]).ok())
+                    .flatten();
+                variable = local(runtime, &text[path.clone()]);
+                if object.is_some() || variable.is_some() {
+                    name = text[path.clone()].replace('.', "_");
+                    text.replace_range(path, &name);
+                }
             }
             if declared.contains(&name) || scope.inputs.iter().any(|it| it.name == name) {
                 continue;
             }
-            if let Some(variable) = self.variables.iter().find(|it| it.name == name) {
-                scope.inputs.push(ConsoleInput {
-                    ty: variable.type_in(&mut registry)?,
-                    name,
-                    is_variable: true,
-                });
-                inputs.push(variable.value.clone());
+            if variable.is_none() {
+                variable = local(runtime, &name);
+            }
+            if let Some(own) =
+                self.variables.iter().find(|it| variable.is_none() && it.name == name)
+            {
+                variable = Some((own.type_in(&mut registry)?, own.value.clone()));
+            }
+            if let Some((ty, value)) = variable {
+                // What is pure could still change a `ref` parameter.
+                scope.inputs.push(ConsoleInput { ty, name, is_variable: !is_pure });
+                inputs.push(value);
                 continue;
             }
             // `Hero` is the class in `spawn Hero()`, and the object in `Hero.Health`.
             let is_taken = registry.globals_named(&name).next().is_some()
                 && word.path.is_none()
                 && text.trim() != name;
-            if let Some(object) = object.or_else(|| is_object(vm, &name).filter(|_| !is_taken)) {
-                let ty = Type::Object(registry.class_of_handle(vm.class_handle_of(object)?)?);
+            if let Some(object) =
+                object.or_else(|| runtime.find_object(&name).ok().filter(|_| !is_taken))
+            {
+                let ty = Type::Object(registry.class_of_handle(runtime.class_handle_of(object)?)?);
                 scope.inputs.push(ConsoleInput { name, ty, is_variable: false });
                 inputs.push(Value::Object(object));
             }
@@ -111,6 +138,18 @@ impl Console {
         let function = FunctionId::at(registry.function_ids().len());
         let Compilation { program, diagnostics } = compile_console(&registry, &text, &scope);
         Ok(Line { program: program.ok_or(LoadError::Compile(diagnostics))?, function, inputs })
+    }
+
+    /// Keeps a parameter's value after a line, as a variable.
+    pub(crate) fn keep(
+        &mut self,
+        runtime: &mut Runtime,
+        registry: &Arc<Registry>,
+        parameter: &Field,
+        value: Value,
+    ) {
+        self.variables.retain(|it| it.name != parameter.info.name.as_str());
+        self.variables.push(Variable::new(runtime, registry, parameter, value));
     }
 }
 
@@ -121,7 +160,7 @@ impl std::fmt::Debug for Console {
 }
 
 impl Line {
-    fn result_position(&self) -> Option<usize> {
+    pub fn result_position(&self) -> Option<usize> {
         self.program.registry[self.function].parameters.iter().position(|it| it.info.name == RESULT)
     }
 }
@@ -188,8 +227,7 @@ impl Lending<'_, '_> {
             if Some(position) == result {
                 answer = Some(value);
             } else if parameter.is_written_back() {
-                console.variables.retain(|it| it.name != parameter.info.name.as_str());
-                console.variables.push(Variable::new(self.vm, &registry, parameter, value));
+                console.keep(self.vm, &registry, parameter, value);
             }
         }
         Ok(answer.map(|value| Answer { value, text: text.unwrap_or_default() }))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bpvm_model::registry::{Field, Registry};
 use bpvm_model::types::{Signature, Type};
 
-use crate::{Error, ErrorKind, Result, Root, Value, Vm};
+use crate::{Error, ErrorKind, Result, Root, Runtime, Value};
 
 pub struct Variable {
     pub name: String,
@@ -19,9 +19,14 @@ pub struct Variable {
 }
 
 impl Variable {
-    pub fn new(vm: &mut Vm, registry: &Arc<Registry>, declared: &Field, value: Value) -> Self {
+    pub fn new(
+        runtime: &mut Runtime,
+        registry: &Arc<Registry>,
+        declared: &Field,
+        value: Value,
+    ) -> Self {
         let mut roots = Vec::new();
-        value.each_object(&mut |object| roots.extend(vm.root(object)));
+        value.each_object(&mut |object| roots.extend(runtime.root(object)));
         Self {
             name: declared.info.name.to_string(),
             value,

@@ -45,6 +45,10 @@ pub enum Command {
     /// Variables last from line to line, and objects go by their names. `:help` lists the commands.
     /// From a pipe it runs each line, and its status is 1 if any has failed.
     Repl(crate::repl::Options),
+    /// Debug a run or a test for an editor, with the Debug Adapter Protocol on standard input and output
+    ///
+    /// The editor's `launch` has `program`, a file or a folder, and the options of `bp run` in camel case, such as `maxSteps`. With `"test": true` they are those of `bp test`.
+    Debug,
     /// Write a reference of scripts and of the game's natives, as Markdown
     Doc(crate::doc::Doc),
     /// Print the bytecode of every function in scripts

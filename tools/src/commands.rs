@@ -16,6 +16,7 @@ pub fn run(command: Command, session: &Session) -> Result<(), Status> {
         Command::Check(options) => crate::check::run(options, session),
         Command::Test(options) => crate::testing::run(options, session),
         Command::Repl(options) => crate::repl::run(options, session),
+        Command::Debug => Err(session.refuse("a debugger cannot launch another")),
         Command::Doc(options) => crate::doc::run(options, session),
         Command::Disasm { scripts, optimised } => {
             let mut vm = session.load(builder(), scripts)?;
@@ -66,7 +67,10 @@ mod tests {
         let host =
             crate::game::Host::with_natives(move || bpvm::Vm::builder().save_store(store.clone()));
         let command = Arguments::parse_from(["bp", "test", script.to_str().unwrap()]).command;
-        assert!(super::run(command, &Session { console: Console::new(false), host }).is_ok());
+        assert!(
+            super::run(command, &Session { console: Console::new(false), host, debugging: None })
+                .is_ok()
+        );
         assert!(!saves.exists());
     }
 }

@@ -6,7 +6,10 @@ use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use bpvm::__tooling::Editor;
 use bpvm::{Diagnostic, Output};
+
+const KEPT_ERROR_BYTES: usize = 2000;
 
 /// A line of a script's output. One from a mod says so, with its script.
 pub fn output_line<'a>(output: &Output<'a>) -> Cow<'a, str> {
@@ -37,6 +40,9 @@ pub fn prefixed<'a>(prefix: &str, text: Cow<'a, str>) -> Cow<'a, str> {
 pub struct Console {
     output: Arc<Mutex<BufWriter<Stdout>>>,
     ends_with_reader: bool,
+    /// Under `bp debug`, all goes here instead.
+    editor: Option<Editor>,
+    first_errors: Arc<Mutex<String>>,
 }
 
 impl Console {
@@ -46,7 +52,16 @@ impl Console {
         // Someone who is watching sees each line as it is printed.
         let capacity = if io::stdout().is_terminal() { 0 } else { 8 << 10 };
         let output = Arc::new(Mutex::new(BufWriter::with_capacity(capacity, io::stdout())));
-        Self { output, ends_with_reader }
+        Self { output, ends_with_reader, editor: None, first_errors: Arc::default() }
+    }
+
+    pub fn of_editor(editor: Editor) -> Self {
+        Self { editor: Some(editor), ..Self::new(false) }
+    }
+
+    /// The start of what has gone to an editor in place of standard error.
+    pub fn first_errors(&self) -> String {
+        self.first_errors.lock().unwrap_or_else(PoisonError::into_inner).trim_end().to_owned()
     }
 
     fn with_output(&self, write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) {
@@ -65,7 +80,10 @@ impl Console {
     }
 
     pub fn print(&self, line: &str) {
-        self.with_output(|output| writeln!(output, "{line}"));
+        match &self.editor {
+            Some(editor) => editor.output("stdout", line, None),
+            None => self.with_output(|output| writeln!(output, "{line}")),
+        }
     }
 
     /// `Print` goes to standard output, and `Warn` to standard error.
@@ -76,7 +94,15 @@ impl Console {
     /// The same for one of several VMs.
     pub fn write_after(&self, prefix: &str, output: &Output<'_>) {
         let line = prefixed(prefix, output_line(output));
-        if output.is_warning { self.say(line) } else { self.print(&line) }
+        match &self.editor {
+            Some(editor) => editor.output(
+                if output.is_warning { "stderr" } else { "stdout" },
+                &line,
+                output.location.as_ref(),
+            ),
+            None if output.is_warning => self.say(line),
+            None => self.print(&line),
+        }
     }
 
     pub fn flush(&self) {
@@ -85,12 +111,21 @@ impl Console {
 
     /// Writes a line to standard error. If that fails, there is nowhere left to say so.
     pub fn say(&self, line: impl Display) {
+        if let Some(editor) = &self.editor {
+            let line = line.to_string();
+            let mut errors = self.first_errors.lock().unwrap_or_else(PoisonError::into_inner);
+            if errors.len() < KEPT_ERROR_BYTES {
+                errors.extend([&line, "\n"]);
+            }
+            return editor.output("stderr", &line, None);
+        }
         self.flush();
         _ = writeln!(io::stderr(), "{line}");
     }
 
     pub fn show(&self, diagnostics: &[Diagnostic]) {
-        let has_colour = io::stderr().is_terminal()
+        let has_colour = self.editor.is_none()
+            && io::stderr().is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         for diagnostic in diagnostics {
             self.say(format_args!(

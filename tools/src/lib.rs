@@ -7,6 +7,7 @@ mod arguments;
 mod check;
 mod commands;
 mod console;
+mod debug;
 mod doc;
 mod editing;
 mod game;
@@ -42,11 +43,36 @@ pub fn main_for<G: Game>() -> ExitCode {
 
 fn run(host: Host) -> ExitCode {
     let command = arguments::Arguments::parse().command;
+    if matches!(command, arguments::Command::Debug) {
+        return debug(host).map_or_else(
+            |error| {
+                eprintln!("error: {error}");
+                ExitCode::FAILURE
+            },
+            |()| ExitCode::SUCCESS,
+        );
+    }
     let console = console::Console::new(matches!(command, arguments::Command::Run(_)));
-    let session = session::Session { console, host };
-    let outcome = commands::run(command, &session);
+    carry_out(command, &session::Session { console, host, debugging: None }).into()
+}
+
+fn debug(host: Host) -> bpvm::Result<()> {
+    let (debugging, command, editor) = debug::Debugging::launched()?;
+    let session = session::Session {
+        console: console::Console::of_editor(editor),
+        host,
+        debugging: Some(debugging),
+    };
+    let exit_code = carry_out(command, &session);
+    session
+        .debugging
+        .map_or(Ok(()), |debugging| debugging.finish(exit_code, session.console.first_errors()))
+}
+
+fn carry_out(command: arguments::Command, session: &session::Session) -> u8 {
+    let outcome = commands::run(command, session);
     session.console.flush();
-    outcome.map_or_else(|status| ExitCode::from(status as u8), |()| ExitCode::SUCCESS)
+    outcome.map_or_else(|status| status as u8, |()| 0)
 }
 
 /// The Rust examples in the manual run as tests.

@@ -4,9 +4,10 @@
 
 use std::path::Path;
 
-use bpvm::{Contexts, Diagnostic, LoadError, LoadedMods, Severity, Vm, VmBuilder};
+use bpvm::{Contexts, Diagnostic, LoadError, LoadedMods, Runtime, Severity, Task, Vm, VmBuilder};
 
 use crate::console::Console;
+use crate::debug::Debugging;
 use crate::game::Host;
 use crate::scripts::Scripts;
 
@@ -20,6 +21,7 @@ pub enum Status {
 pub struct Session {
     pub console: Console,
     pub host: Host,
+    pub debugging: Option<Debugging>,
 }
 
 impl Session {
@@ -39,6 +41,29 @@ impl Session {
             outcome = outcome.take().or(body.take().map(|body| body(contexts)))
         });
         outcome.unwrap_or_else(|| Err(self.refuse("the game's `lend` has not called its closure")))
+    }
+
+    /// Plays a frame of the game. One of no seconds calls `start` instead, so that a debugger can go back through that as through any other.
+    pub fn play(
+        &self,
+        vm: &mut Vm,
+        contexts: &mut Contexts<'_>,
+        seconds: f64,
+        start: impl Fn(&mut Runtime) -> bpvm::Result<Task>,
+    ) -> bpvm::Result<()> {
+        let mut play = |vm: &mut Vm, seconds: f64| {
+            vm.with_contexts(contexts, |runtime| {
+                if seconds == 0.0 {
+                    start(runtime).map(drop)
+                } else {
+                    (self.host.frame)(runtime, seconds)
+                }
+            })
+        };
+        match &self.debugging {
+            Some(debugging) => debugging.frame(vm, seconds, play),
+            None => play(vm, seconds),
+        }
     }
 
     pub fn refuse(&self, reason: impl std::fmt::Display) -> Status {

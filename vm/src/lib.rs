@@ -22,6 +22,12 @@ pub use crate::api::Engine;
 pub use crate::heap::CollectorStress;
 pub use crate::state::{Losses, Migration, replication};
 
+/// What a debugger works with, beside the hidden methods of `Runtime`.
+pub mod debugging {
+    pub use crate::api::{CallId, CallInfo, Progress};
+    pub use crate::exec::{Observer, Said, Sight, Tap};
+}
+
 /// What `bpvm` re-exports, and promises to keep.
 pub mod stable {
     pub use bpvm_macros::{

@@ -87,7 +87,7 @@ impl<'a> Checker<'a> {
         let id = self.registry.add_function(definition);
         let context = Context::Function {
             name: name.text,
-            is_pure: false,
+            is_pure: given.is_pure,
             may_wait: false,
             result: Ok(None),
         };

@@ -203,6 +203,9 @@ fn splice(code: &mut Bytecode, mut replacements: HashMap<usize, Vec<Instruction>
     for target in targets.chain(code.handlers.iter_mut().map(|handler| &mut handler.target)) {
         *target = Label(moved[target.index()]);
     }
+    for stop in &mut code.stops {
+        stop.position = moved[stop.position as usize];
+    }
     let ranges = code.handlers.iter_mut().map(|handler| &mut handler.range);
     for range in ranges.chain(code.locals.iter_mut().map(|local| &mut local.scope)) {
         *range = moved[range.start as usize]..moved[range.end as usize];

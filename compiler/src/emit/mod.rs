@@ -14,6 +14,7 @@ mod places;
 mod resumption;
 mod scopes;
 mod statements;
+mod stops;
 mod wait_points;
 mod waits;
 
@@ -71,6 +72,8 @@ struct Emitter<'a> {
     fresh_objects: foldhash::HashSet<usize>,
     /// Where those are among the code's locals, once their scopes have ended.
     may_not_escape: Vec<usize>,
+    /// Where in the text the stops so far are. What lowering adds to a statement often has its place too.
+    stop_offsets: foldhash::HashSet<u32>,
 }
 
 pub(crate) fn emit(
@@ -106,6 +109,7 @@ pub(crate) fn emit(
         unpaid: Unpaid::default(),
         fresh_objects: Default::default(),
         may_not_escape: Vec::new(),
+        stop_offsets: Default::default(),
     };
     emitter.function();
     if emitter.code.registers.len() > MAX_REGISTERS {
@@ -173,6 +177,9 @@ impl Emitter<'_> {
         let handlers = self.code.handlers.iter_mut().map(|handler| &mut handler.range);
         for range in handlers.chain(self.code.locals.iter_mut().map(|local| &mut local.scope)) {
             *range = range.start + count as u32..range.end + count as u32;
+        }
+        for stop in &mut self.code.stops {
+            stop.position += count as u32;
         }
         for (position, _) in &mut self.labels {
             *position += count as u32;

@@ -14,7 +14,9 @@ use super::Emitter;
 use super::calls::changes_of;
 use super::places::Purpose;
 use super::scopes::{Exit, Loop};
-use crate::ir::{Argument, Arm, Block, Changes, Expression, Kind, Link, LocalId, Statement};
+use crate::ir::{
+    Argument, Arm, Block, Changes, Clause, Expression, Kind, Link, LocalId, Statement,
+};
 use crate::source::Span;
 
 pub(super) fn whole(register: Register) -> Place {
@@ -33,7 +35,9 @@ impl Emitter<'_> {
             }
             self.at(*span);
             self.pay();
-            self.with_temporaries(|emitter| emitter.statement(statement, *span));
+            self.with_stop(*span, |emitter| {
+                emitter.with_temporaries(|emitter| emitter.statement(statement, *span))
+            });
         }
     }
 
@@ -255,7 +259,12 @@ impl Emitter<'_> {
             let next = self.label();
             let outside = self.cleanups.len();
             self.scoped(|emitter| {
-                emitter.clauses(&arm.clauses, next);
+                match arm.clauses.first().filter(|_| index > 0) {
+                    Some(Clause::Test(first) | Clause::Declare(_, first)) => {
+                        emitter.with_stop(first.span, |it| it.clauses(&arm.clauses, next))
+                    }
+                    _ => emitter.clauses(&arm.clauses, next),
+                }
                 emitter.block(&arm.body);
                 if index + 1 < arms.len() || !otherwise.is_empty() {
                     emitter.clear_down_to(outside);
@@ -270,6 +279,7 @@ impl Emitter<'_> {
 
     fn while_loop(&mut self, Arm { clauses, body }: &Arm, span: Span) {
         let top = self.label_here();
+        self.stop_at_test(span);
         let end = self.label();
         self.clauses(clauses, end);
         self.loop_body(body, end, span, |_| {});
@@ -294,6 +304,7 @@ impl Emitter<'_> {
         });
         self.loops.pop();
         self.bind(on_continue);
+        self.stop_between_passes(span);
         self.at(span);
         self.pay();
     }

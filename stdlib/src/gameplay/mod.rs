@@ -23,6 +23,7 @@ mod world;
 
 pub use host::start_as_main;
 pub use network::bridge;
+pub use players::seats::RecordedInput;
 pub use reload::{after_reload, before_restore};
 pub use saves::save_game::{MemoryStore, SaveStore, check_quota};
 

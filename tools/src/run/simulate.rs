@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bpvm::__tooling::Edit;
 use bpvm::net::Multiplayer;
-use bpvm::{Contexts, Gameplay, Result, Source, Task, Vm, Watcher};
+use bpvm::{Contexts, Gameplay, Result, Runtime, Source, Task, Vm, Watcher};
 
 use super::{NO_MAIN, Run};
 use crate::party::{Party, client_prefix};
@@ -36,17 +36,16 @@ impl Simulation<'_> {
     pub fn run(&mut self, vm: &mut Vm, contexts: &mut Contexts<'_>) -> Result<Ending> {
         let network = &self.options.network;
         let is_client = network.connect.is_some();
-        let main = match vm.main_task()? {
-            None if !is_client => vm.with_contexts(contexts, |it| it.start_main())?,
-            main => main.unwrap_or_default(),
-        };
+        if vm.main_task()?.is_none() && !is_client {
+            self.session.play(vm, contexts, 0.0, Runtime::start_main)?;
+        }
         let mut has_joined = false;
         let seconds = self.options.world.frame_seconds();
         let mut next_frame = Instant::now();
         while self.frames_left > 0 && !vm.has_quit()? && (!is_client || vm.connection_count() > 0) {
             // An edit could still wake it.
             if self.watcher.is_none() && vm.is_idle()? {
-                return Ok(Ending::Stuck(describe_wait(vm, main)));
+                return Ok(Ending::Stuck(describe_wait(vm, vm.main_task()?.unwrap_or_default())));
             }
             if self.options.realtime || network.is_real() || self.watcher.is_some() {
                 self.session.console.flush();
@@ -58,7 +57,7 @@ impl Simulation<'_> {
                 return Ok(Ending::Outdated);
             }
             self.frames_left -= 1;
-            vm.with_contexts(contexts, |it| (self.session.host.frame)(it, seconds))?;
+            self.session.play(vm, contexts, seconds, Runtime::start_main)?;
             if let Some(Err((number, error))) =
                 self.party.as_mut().map(|party| party.run_frame(&self.session.host, seconds))
             {

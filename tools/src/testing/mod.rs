@@ -8,6 +8,7 @@ mod trial;
 
 use std::fmt::Write;
 
+use bpvm::__tooling::identity;
 pub use options::Options;
 use trial::{Rig, Trial};
 
@@ -22,7 +23,18 @@ pub fn run(options: &Options, session: &Session) -> Result<(), Status> {
     session.require_mods(&report)?;
 
     let count = tests.len();
-    let chosen: Vec<_> = tests.into_iter().filter(|it| options.admits(&it.title)).collect();
+    let mut chosen = tests;
+    if let Some((file, line)) = &options.at {
+        chosen.retain(|test| {
+            test.location.line() <= *line
+                && identity(test.location.file().as_ref()) == identity(file)
+        });
+        let nearest = chosen.into_iter().max_by_key(|test| test.location.line());
+        chosen = vec![nearest.ok_or_else(|| {
+            session.refuse(format_args!("there is no test at {}:{line}", file.display()))
+        })?];
+    }
+    chosen.retain(|test| options.admits(&test.title));
     // A run that tests nothing must not pass for one that has.
     match (count, chosen.len()) {
         (0, _) => {

@@ -17,6 +17,9 @@ pub struct Options {
     /// Run only the tests whose titles contain this, whatever its case; may be given several times
     #[arg(long, value_name = "TEXT")]
     filter: Vec<String>,
+    /// Run only the test that a line is in
+    #[arg(long, value_name = "FILE:LINE", value_parser = place)]
+    pub at: Option<(PathBuf, u32)>,
     /// Show what passing tests print too
     #[arg(long)]
     pub show_output: bool,
@@ -35,4 +38,10 @@ impl Options {
         let title = fold_case(title);
         self.filter.is_empty() || self.filter.iter().any(|part| title.contains(&fold_case(part)))
     }
+}
+
+fn place(text: &str) -> Result<(PathBuf, u32), &'static str> {
+    let place =
+        text.rsplit_once(':').and_then(|(file, line)| Some((file.into(), line.parse().ok()?)));
+    place.ok_or("expected a file and a line, such as scripts/hero.bp:12")
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use bpvm::__tooling::{Edit, start_test};
 use bpvm::net::{Conditions, Multiplayer, NetworkEvent};
-use bpvm::{Fault, Gameplay, LoadedMods, Runtime, Snapshot, Task, Vm};
+use bpvm::{Contexts, Fault, Gameplay, LoadedMods, Runtime, Snapshot, Task, Vm};
 use bpvm_compiler::Test;
 
 use super::Options;
@@ -93,9 +93,15 @@ impl<'a> Rig<'a> {
         self.log.lock().has_clients = party.is_some();
         let began = Instant::now();
         let outcome = self.session.in_new_world(|contexts| {
-            Ok(self.vm.with_contexts(contexts, |runtime| {
-                simulate(runtime, party.as_mut(), &test, self.options, &self.log, self.session)
-            }))
+            Ok(simulate(
+                &mut self.vm,
+                contexts,
+                party.as_mut(),
+                &test,
+                self.options,
+                &self.log,
+                self.session,
+            ))
         });
         if let Err(error) = outcome? {
             let fault = error.fault().ok_or_else(|| self.session.refuse(&error))?;
@@ -142,16 +148,20 @@ impl Trial {
 
 /// Runs frames until the test ends, or until the end of the first that has a fault.
 fn simulate(
-    vm: &mut Runtime,
+    vm: &mut Vm,
+    contexts: &mut Contexts<'_>,
     mut party: Option<&mut Party>,
     test: &Test,
     options: &Options,
     log: &Log,
     session: &Session,
 ) -> bpvm::Result<()> {
-    let task = start_test(vm, test)?;
+    let start = |runtime: &mut Runtime| start_test(runtime, test);
+    session.play(vm, contexts, 0.0, start)?;
+    // A replay gives the task another id.
+    let task = |vm: &Vm| vm.main_task().map(Option::unwrap_or_default);
     let mut frames = 0;
-    while task.is_running(vm) && log.lock().failures.is_empty() {
+    while task(vm)?.is_running(vm) && log.lock().failures.is_empty() {
         let (kind, message) = if vm.has_quit()? {
             ("Quit", "`Quit` was called before the test had ended".to_owned())
         } else if vm.is_idle()? {
@@ -164,7 +174,7 @@ fn simulate(
                 ),
             )
         } else {
-            (session.host.frame)(vm, options.world.frame_seconds())?;
+            session.play(vm, contexts, options.world.frame_seconds(), start)?;
             if let Some(Err((number, error))) = party
                 .as_mut()
                 .map(|party| party.run_frame(&session.host, options.world.frame_seconds()))
@@ -184,7 +194,7 @@ fn simulate(
             frames += 1;
             continue;
         };
-        log.fail(None, Failure::of_wait(kind, message, task, vm));
+        log.fail(None, Failure::of_wait(kind, message, task(vm)?, vm));
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ mod calls;
 mod console;
 #[cfg(feature = "serde")]
 mod data;
+mod debugging;
 mod declared;
 mod dispatchers;
 mod engine;
@@ -22,6 +23,7 @@ mod runtime;
 mod saves;
 mod tasks;
 
+pub use debugging::{CallId, CallInfo, Progress};
 pub use dispatchers::Binding;
 pub use engine::Engine;
 pub use objects::{ClassSelector, CreateOptions};

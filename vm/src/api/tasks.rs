@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 
+use bpvm_model::bytecode::Local;
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::fault::StackEntry;
 use bpvm_model::handle::Obj;
@@ -64,21 +65,30 @@ struct WaitingFrame {
     index: WaitIndex,
 }
 
+/// Where a frame on the heap keeps a local, if it keeps all of it.
+pub(super) fn slot_of_local(
+    machine: &Machine,
+    function: &Function,
+    local: &Local,
+) -> Option<usize> {
+    let first = local.register;
+    let last = machine.image().registry.width(&local.ty) - 1;
+    if first.index() + last < function.inputs.len() {
+        return Some(first.index());
+    }
+    let layout = function.wait_layout();
+    layout.slot_of(first).filter(|slot| layout.slot_of(first.plus(last)) == Some(slot + last))
+}
+
 impl WaitingFrame {
     fn locals(self, machine: &mut Machine) -> Result<Vec<(Name, Value)>> {
         let function = self.function;
-        let layout = function.wait_layout();
+
         let all = function.code().into_iter().flat_map(|code| &code.bytecode.locals);
         let mut locals = Vec::new();
         // The table lists a local where its scope ends, and so the innermost first.
         for local in all.filter(|local| local.scope.contains(&(self.position as u32))).rev() {
-            let first = local.register;
-            let last = machine.image().registry.width(&local.ty) - 1;
-            let slot = match layout.slot_of(first) {
-                _ if first.index() + last < function.inputs.len() => first.index(),
-                Some(slot) if layout.slot_of(first.plus(last)) == Some(slot + last) => slot,
-                _ => continue,
-            };
+            let Some(slot) = slot_of_local(machine, &function, local) else { continue };
             let value = machine.population.waits[self.index].slots.value(
                 &machine.image().registry,
                 slot,

@@ -512,18 +512,8 @@ impl MachineCode {
     /// The addresses must be this function's entries of those kinds, and
     /// stay valid until the generator is stopped. If the buffered one `is_leaf`, the collector must not
     /// run in it before the inputs have been rooted.
-    pub unsafe fn install(&self, [direct, buffered, for_delegates]: [usize; 3], is_leaf: bool) {
-        self.compiled_direct.store(direct, Ordering::Release);
-        self.compiled_entry.store(buffered, Ordering::Release);
-        if !self.is_profiled() && !self.is_gated {
-            self.direct.store(direct, Ordering::Release);
-            self.for_delegates.store(for_delegates, Ordering::Release);
-            self.entry.store(buffered, Ordering::Release);
-            if is_leaf {
-                self.rooting_entry.store(buffered, Ordering::Release);
-            }
-            self.is_outside_interpreter.store(true, Ordering::Release);
-        }
+    pub unsafe fn install(&self, entries: [usize; 3], is_leaf: bool) {
+        self.record_entries(entries, is_leaf);
     }
 
     /// Has every call take the profiler's entry, as if that were machine code. So no call has to ask

@@ -320,6 +320,7 @@ impl Machine {
         self.budget.count_call()?;
         if let Some(entry) = function.machine_code.compiled_entry()
             && self.has_room_for_machine_code()
+            && !function.machine_code.is_held()
         {
             // Machine code counts the call itself, and is now known to be allowed it.
             self.budget.refund(1);

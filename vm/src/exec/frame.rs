@@ -6,14 +6,14 @@
 
 use std::ptr::NonNull;
 
-use bpvm_model::bytecode::Register;
-use bpvm_model::error::{Result, error, guarded};
+use bpvm_model::bytecode::{Effect, Instruction, Register};
+use bpvm_model::error::{ErrorKind, Result, error, guarded};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::registry::Registry;
-use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind};
+use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind, Type};
 
-use super::{CallState, Machine};
-use crate::heap::Traced;
+use super::{CallState, Machine, WaitId};
+use crate::heap::{Traced, ValueMut};
 use crate::image::{Function, Linked, Op};
 
 /// Comes before a frame's registers. Machine code builds the same on the thread's stack, with
@@ -213,6 +213,94 @@ impl Machine {
         let outcome = guarded(|| body(self, start));
         (self.call.stack.top, self.call.stack.end, self.call.stack.current) = before;
         outcome
+    }
+}
+
+/// A frame, as a debugger sees it.
+pub(crate) struct RunningCall {
+    pub address: usize,
+    pub function: Linked<Function>,
+    pub position: usize,
+    /// The wait that it has been resumed from, or zero.
+    pub task: WaitId,
+    pub is_interpreted: bool,
+}
+
+impl Machine {
+    fn frames(&self) -> impl Iterator<Item = Frame> + use<> {
+        std::iter::successors(self.call.top_frame, |frame| frame.caller())
+    }
+
+    /// Machine code builds its frames on the thread's stack, and fills in only some registers.
+    fn is_interpreted(&self, frame: Frame) -> bool {
+        self.call
+            .stack
+            .chunks
+            .iter()
+            .any(|chunk| chunk.as_ptr_range().contains(&frame.plus(0).cast_const()))
+    }
+
+    /// Innermost first. The innermost of the interpreter's must be linked.
+    pub(crate) fn running_calls(&self) -> impl Iterator<Item = RunningCall> {
+        self.frames().map(|frame| {
+            let function = frame.function();
+            let position = frame.position();
+            let is_interpreted = self.is_interpreted(frame);
+            let task = match function.code().and_then(|code| code.bytecode.instructions.first()) {
+                // SAFETY: it is one of the function's ints, which that instruction has written.
+                Some(&Instruction::Resume { task, .. }) if is_interpreted && position > 0 => {
+                    WaitId(unsafe { frame.get(task) })
+                }
+                _ => WaitId::default(),
+            };
+            RunningCall { address: frame.plus(0).addr(), function, position, task, is_interpreted }
+        })
+    }
+
+    /// Lends a local of a frame that a debugger has stopped. The work runs no script, and changes the value only if it `changes`.
+    pub(crate) fn with_running_local<T>(
+        &mut self,
+        address: usize,
+        local: usize,
+        changes: bool,
+        work: impl FnOnce(&mut Self, ValueMut<'_>) -> Result<T>,
+    ) -> Result<T> {
+        assert!(self.collector.is_suspended());
+        let missing = || error!(ErrorKind::NotFound, "the local has no value here");
+        let frame = self
+            .frames()
+            .find(|frame| frame.plus(0).addr() == address && self.is_interpreted(*frame))
+            .ok_or_else(missing)?;
+        let function = frame.function();
+        let position = frame.position();
+        let code = function.code().ok_or_else(missing)?;
+        let local = code
+            .bytecode
+            .locals
+            .get(local)
+            .filter(|it| it.scope.contains(&(position as u32)))
+            .ok_or_else(missing)?;
+        let registry = &self.image().registry;
+        let registers = local.register.index()..local.register.index() + registry.width(&local.ty);
+        if changes && !registry.leaves(&local.ty).iter().all(Type::is_scalar) {
+            // A call under way relies on its operands, and holds no counts of them.
+            let mut is_in_use = false;
+            if Some(frame) != self.call.top_frame {
+                function.each_effect(registry, position, |effect| {
+                    is_in_use |= matches!(effect, Effect::Read(it) | Effect::Update(it) if registers.contains(&it.index()));
+                });
+            }
+            if is_in_use || function.is_lent(registers.start) {
+                return Err(error!(
+                    ErrorKind::ReadOnly,
+                    "`{}` cannot be changed here, since one call has lent it to another",
+                    local.name
+                ));
+            }
+        }
+        // SAFETY: the verifier has checked the local's registers and their type. In scope they are roots, and so hold a live value or
+        // zeroes. Those that are changed own their counts, and nothing else is using them.
+        work(self, unsafe { ValueMut::new(frame.at(local.register), &local.ty) })
     }
 }
 

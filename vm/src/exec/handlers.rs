@@ -30,12 +30,25 @@ pub struct Output<'a> {
     pub location: Option<Location>,
 }
 
+/// What is about to go to one of the host's handlers.
+#[derive(Clone, Copy)]
+pub enum Said<'a> {
+    /// A line of `Print` or `Warn`.
+    Line(&'a Output<'a>),
+    /// A fault that is reported.
+    Fault(&'a Fault),
+}
+
+/// A debugger's. It says whether the host is to hear that too.
+pub type Tap = Box<dyn FnMut(Said<'_>) -> bool + Send>;
+
 pub(crate) struct Handlers {
     /// If there is one, it takes the place of the next two.
     pub on_output: Option<OutputHandler>,
     pub on_print: TextHandler,
     pub on_warn: TextHandler,
     pub on_fault: FaultHandler,
+    pub tap: Option<Tap>,
 }
 
 impl Default for Handlers {
@@ -43,6 +56,7 @@ impl Default for Handlers {
         // Unlike `println!`, these do not panic when the stream is closed.
         Self {
             on_output: None,
+            tap: None,
             on_print: Box::new(|line| _ = writeln!(std::io::stdout(), "{line}")),
             on_warn: Box::new(|line| _ = writeln!(std::io::stderr(), "warning: {line}")),
             on_fault: Box::new(|fault| _ = writeln!(std::io::stderr(), "fault: {fault}")),
@@ -55,7 +69,9 @@ impl Handlers {
     /// Gives a fault to the host.
     pub fn report(&mut self, error: Error) {
         let fault = error.into_fault();
-        _ = catch_panic(|| (self.on_fault)(&fault));
+        if self.tap.as_mut().is_none_or(|tap| tap(Said::Fault(&fault))) {
+            _ = catch_panic(|| (self.on_fault)(&fault));
+        }
     }
 
     /// Gives a warning of the VM's own to the host.
@@ -64,6 +80,9 @@ impl Handlers {
     }
 
     pub fn write(&mut self, output: &Output<'_>) {
+        if self.tap.as_mut().is_some_and(|tap| !tap(Said::Line(output))) {
+            return;
+        }
         match &mut self.on_output {
             Some(on_output) => on_output(output),
             None if output.is_warning => (self.on_warn)(output.text),

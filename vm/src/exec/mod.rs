@@ -13,6 +13,7 @@ mod call;
 mod collection;
 mod constants;
 mod containers;
+mod debugging;
 mod dispatchers;
 mod edition;
 mod execute;
@@ -52,12 +53,14 @@ use bpvm_model::name::BySpelling;
 use bpvm_model::registry::MAX_STRUCT_SLOTS;
 use bpvm_model::types::{Slot, Type};
 use budget::Budget;
+pub use debugging::{Observer, Sight};
 pub(crate) use dispatchers::listener_type;
 pub(crate) use edition::Edition;
+pub(crate) use frame::RunningCall;
 use frame::{Frame, HostCall, ValueStack};
 use handlers::Handlers;
-pub use handlers::Output;
 pub(crate) use handlers::{FaultHandler, OutputHandler, TextHandler};
+pub use handlers::{Output, Said, Tap};
 pub(crate) use handles::Receiver;
 pub use handles::{Handle, Root, Sealed, Target};
 use host::ContextStack;
@@ -79,6 +82,7 @@ pub use inbound::{
     Batch, BoundFunction, IntoValue, MemberName, NativeDispatcher, NativeEvent, Params,
     TypedFunction, UFunction,
 };
+pub(crate) use interpreter::set_traps;
 pub use limits::{InterruptHandle, Limits};
 pub(crate) use objects::copy_defaults;
 pub(crate) use population::Population;
@@ -120,6 +124,7 @@ pub struct Machine {
     pub(crate) id: VmId,
     /// Where a native's direct entry leaves a result that is a struct.
     native_result: [Slot; MAX_STRUCT_SLOTS],
+    pub(crate) debugging: debugging::Debugging,
     /// It comes last, so that it is dropped after all that has a link.
     keeper: Keeper,
 }
@@ -201,6 +206,7 @@ impl Machine {
             random: Random::default(),
             id,
             native_result: [0; _],
+            debugging: debugging::Debugging::default(),
             keeper,
         };
         machine.update_heap_limit();

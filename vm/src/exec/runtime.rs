@@ -113,13 +113,31 @@ impl Machine {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         assert!(!self.is_in_call(), "a call is under way");
+        // A debugger would look at a program that is half in place.
+        let observer = self.debugging.observer.take();
         let outcome = work(self);
+        self.debugging.observer = observer;
         let image = self.image();
         debug_assert!(
             self.population.objects.iter().all(|it| it.class() == image.class_link(it.class().id))
         );
         // SAFETY: no frame is open, and the work's own links have ended with it. A load that fails, a reload and a
         // console's line each free the objects, cells and waits of what they take out of the edition.
+        unsafe { self.keeper.free_unused() };
+        outcome
+    }
+
+    /// The same for a console's line that a debugger runs aside, in the middle of a call.
+    pub(super) fn change_program_aside<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        assert!(self.debugging.is_beside_machine_code.is_some(), "it is work aside");
+        let lasting = self.linked_image();
+        let outcome = work(self);
+        assert!(self.linked_image() == lasting);
+        // SAFETY: the open frames and their callers link only into the edition, which is as it was. Nothing else has left it since the
+        // last `change_program` ended, and none of those is under way, since an observer sees nothing of one. The line leaves nothing behind.
         unsafe { self.keeper.free_unused() };
         outcome
     }

@@ -133,6 +133,11 @@ impl Machine {
             self.release_destroyed();
         }
         self.call.has_loose_ends = !self.population.destroyed().is_empty();
+        if self.debugging.attention.is_some() {
+            self.debugging.host_calls += 1;
+            self.debugging.written.clear();
+            self.call.has_loose_ends = true;
+        }
     }
 
     /// A scope for work that runs no script and no host code, and so needs no set-up in a native.

@@ -32,6 +32,20 @@ impl Shares {
         self.left.clear();
     }
 
+    /// Begins afresh, for a debugger's work in the middle of a call.
+    pub(super) fn set_aside(&mut self) -> Self {
+        Self {
+            current: self.current.take(),
+            left: std::mem::take(&mut self.left),
+            stopped: self.stopped.clone(),
+        }
+    }
+
+    /// Undoes that. No mod is stopped for what the debugger has had it do.
+    pub(super) fn take_back(&mut self, earlier: Self) {
+        *self = earlier;
+    }
+
     /// Whether a call of the function needs no gate.
     #[inline]
     pub(super) fn is_inside(&self, function: &Function) -> bool {

@@ -87,6 +87,9 @@ pub(crate) struct Tiering {
 impl Tiering {
     /// Why a function is interpreted; `None` if any of it runs as machine code.
     pub fn why_interpreted(&self, code: &MachineCode) -> Option<String> {
+        if code.is_held() {
+            return Some("the debugger needs it".to_owned());
+        }
         if code.has_any_code() {
             return None;
         }
@@ -265,7 +268,10 @@ impl Machine {
         position: usize,
     ) -> Option<LoopEntry> {
         self.budget.note_sample();
-        if self.tiering.tier != Tier::Auto || self.tiering.generator.is_none() {
+        if self.tiering.tier != Tier::Auto
+            || self.tiering.generator.is_none()
+            || function.machine_code.is_held()
+        {
             return None;
         }
         let code = &function.machine_code;

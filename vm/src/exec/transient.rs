@@ -20,6 +20,15 @@ impl Machine {
         self.change_program(|machine| machine.link_for_call(program, body))
     }
 
+    /// The same within [`aside`](Self::aside).
+    pub(crate) fn with_transient_aside<T>(
+        &mut self,
+        program: Program,
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.change_program_aside(|machine| machine.link_for_call(program, body))
+    }
+
     fn link_for_call<T>(
         &mut self,
         Program { registry, bodies }: Program,

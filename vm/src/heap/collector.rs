@@ -112,6 +112,10 @@ impl Collector {
         self.is_marking
     }
 
+    pub fn is_under_way(&self) -> bool {
+        self.is_marking || self.sweeping.is_some()
+    }
+
     pub fn set_marking(&mut self, is_marking: bool) {
         self.is_marking = is_marking;
         self.update_barrier();

@@ -4,6 +4,7 @@
 //! target need no map between the forms.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 
 use bpvm_model::bytecode::{Bytecode, ContainerOperation, Flow, Instruction, Register};
 use bpvm_model::types::{Slot, SlotKind};
@@ -105,11 +106,10 @@ impl Code {
 }
 
 /// The interpreter's form of an instruction. Its step says what the operands mean.
-#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Op {
-    /// The address of the function that runs it.
-    pub handler: usize,
+    /// The address of the function that runs it. A debugger may change that, and only the VM's thread uses it.
+    pub handler: AtomicUsize,
     pub operands: Operands,
 }
 

@@ -69,6 +69,8 @@ pub struct MachineCode {
     pub(crate) heat: AtomicU32,
     /// A [`Stage`], which only the VM's thread uses.
     stage: AtomicU8,
+    /// Whether a debugger has it interpreted.
+    is_held: AtomicBool,
     details: Mutex<Details>,
 }
 
@@ -79,6 +81,8 @@ struct Details {
     pub(crate) refusal: Option<String>,
     /// Whether other functions' machine code has a copy of it.
     pub(crate) is_inlined: bool,
+    /// What has been installed, and whether that is a leaf.
+    entries: Option<([usize; 3], bool)>,
 }
 
 impl MachineCode {
@@ -96,12 +100,54 @@ impl MachineCode {
             profile_number: AtomicU32::new(0),
             heat: AtomicU32::new(0),
             stage: AtomicU8::new(0),
+            is_held: AtomicBool::new(false),
             details: Mutex::default(),
         }
     }
 
     fn details(&self) -> MutexGuard<'_, Details> {
         self.details.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// See `install`, whose promises are what makes this sound.
+    pub(crate) fn record_entries(
+        &self,
+        entries @ [direct, buffered, _]: [usize; 3],
+        is_leaf: bool,
+    ) {
+        let mut details = self.details();
+        details.entries = Some((entries, is_leaf));
+        self.compiled_direct.store(direct, Ordering::Release);
+        self.compiled_entry.store(buffered, Ordering::Release);
+        self.publish(&details);
+    }
+
+    /// Points the ways in at the machine code, or away from it. The lock keeps the code generator and a debugger apart.
+    fn publish(&self, details: &Details) {
+        let Some(([direct, buffered, for_delegates], is_leaf)) =
+            details.entries.filter(|_| !self.is_profiled() && !self.is_gated)
+        else {
+            return;
+        };
+        let is_used = !self.is_held();
+        let either = |compiled, otherwise| if is_used { compiled } else { otherwise };
+        self.direct.store(either(direct, 0), Ordering::Release);
+        self.for_delegates.store(either(for_delegates, 0), Ordering::Release);
+        self.entry.store(either(buffered, self.plain_entries[0]), Ordering::Release);
+        if is_leaf {
+            self.rooting_entry.store(either(buffered, self.plain_entries[1]), Ordering::Release);
+        }
+        self.is_outside_interpreter.store(is_used, Ordering::Release);
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.is_held.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_held(&self, is_held: bool) {
+        let details = self.details();
+        self.is_held.store(is_held, Ordering::Relaxed);
+        self.publish(&details);
     }
 
     /// Says that it runs as a part of a caller's machine code, where it gathers no more heat. It has to earn its place in the queue again.

@@ -68,6 +68,13 @@ impl Snapshot {
         }))
     }
 
+    /// About how much memory it takes.
+    #[doc(hidden)]
+    pub fn bytes(&self) -> usize {
+        // The numberings have a few bytes for each object and wait, which the body has many of.
+        size_of::<Contents>() + self.0.body.capacity() + self.0.body.len() / 4
+    }
+
     /// Reads what [`to_bytes`](Self::to_bytes) has written. Restoring it makes the remaining checks.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let input = &mut FORMAT.open(bytes)?;

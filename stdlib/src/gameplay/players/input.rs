@@ -40,7 +40,7 @@ pub enum InputEvent {
 }
 
 /// One player's controls.
-#[derive(Default, Stored)]
+#[derive(Clone, Default, PartialEq, Stored)]
 pub struct Input {
     waiting: Vec<(Name, InputEvent)>,
     pub held: IndexSet<Name>,
@@ -48,6 +48,10 @@ pub struct Input {
 }
 
 impl Input {
+    pub fn count(&self) -> usize {
+        self.waiting.len() + self.held.len() + self.axes.len()
+    }
+
     fn check_room(count: usize) -> Result<()> {
         if count >= MOST_INPUTS {
             return Err(out_of_range(format!(

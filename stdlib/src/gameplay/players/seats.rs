@@ -158,6 +158,36 @@ impl Players {
     }
 }
 
+/// All players' controls as a frame begins, for a debugger to play that frame again.
+#[derive(Default, PartialEq)]
+pub struct RecordedInput(Vec<(usize, Input)>);
+
+impl RecordedInput {
+    /// As they are now. `None` in a world with a network, whose frames depend on more.
+    pub fn of(runtime: &Runtime) -> Option<Self> {
+        let Ok(World { players, role, .. }) = World::seen_by(runtime) else {
+            return Some(Self::default());
+        };
+        role.driver.is_none().then(|| {
+            Self(players.seats.iter().map(|(player, seat)| (*player, seat.input.clone())).collect())
+        })
+    }
+
+    /// Puts them back.
+    pub fn replay(&self, runtime: &mut Runtime) {
+        for (player, input) in &self.0 {
+            if let Ok(seat) = Players::seat(runtime, *player) {
+                seat.input.clone_from(input);
+            }
+        }
+    }
+
+    /// About how much memory they take.
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|(_, input)| 2 * size_of::<Input>() + 64 * input.count()).sum()
+    }
+}
+
 /// A player's will in one level. Destroying it takes the player out of the game.
 #[derive(UClass, Default)]
 #[uclass(replicates, only_relevant_to_owner)]

@@ -56,10 +56,23 @@ pub struct Bytecode {
     pub positions: Vec<(u32, u32)>,
     /// The named locals. The objects in one are kept alive for all of its scope.
     pub locals: Vec<Local>,
+    /// Where the source's statements begin, in order. Only a debugger needs them, and it must not trust them.
+    pub stops: Vec<Stop>,
     /// One for each `Suspend`, in order.
     pub wait_points: Vec<WaitPoint>,
     /// In a function that waits, a hash of each statement, in the order of the text.
     pub statement_hashes: Arc<[u64]>,
+}
+
+/// The start of a statement, of an `else if`, or of a loop's next pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stop {
+    /// Its first instruction.
+    pub position: u32,
+    /// From 1.
+    pub line: u32,
+    /// From 1.
+    pub column: u32,
 }
 
 /// A wait, as a snapshot or a reload has to know it.

@@ -101,9 +101,9 @@ impl Cursor {
             return self.pause(Pause::Rest);
         }
         // SAFETY: the cursor is at an op, since no function can run off its end. `lower` has given
-        // that the address of the handler for its operands.
+        // that the address of the handler for its operands, or of `trap`. No other thread writes it.
         unsafe {
-            std::mem::transmute::<usize, Handler>((*self.op).handler)(
+            std::mem::transmute::<usize, Handler>(*(*self.op).handler.as_ptr())(
                 machine, self.frame, self.op, allowance,
             )
         }
@@ -156,5 +156,19 @@ pub(super) unsafe fn pair<First: Step, Second: Step>(
             return first.pause(Pause::Shared);
         }
         second.follow(Second::run(machine, second), machine, allowance)
+    }
+}
+
+/// The handler of any op at which a debugger wants a look. Afterwards the op runs, alone.
+pub(super) unsafe fn trap(
+    machine: &mut Machine,
+    frame: Frame,
+    op: *const Op,
+    allowance: u32,
+) -> Paused {
+    match machine.spring_trap(Cursor { frame, op }) {
+        // SAFETY: the handler is the one for this op's operands.
+        Some(handler) => unsafe { handler(machine, frame, op, allowance) },
+        None => Cursor { frame, op }.pause(Pause::Fault),
     }
 }

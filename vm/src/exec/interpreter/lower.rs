@@ -4,12 +4,15 @@
 //! beforehand. Any instruction without an op of its own becomes `Shared`, which calls
 //! `Machine::execute`.
 
+use std::sync::atomic::Ordering;
+
 use bpvm_model::bytecode::{
     Comparison, Condition, ContainerOperation, FloatOperation, GeometryOperation, Instruction,
     IntOperation, Label, Operand, PlaceRoot, Register, UnaryOperation,
 };
 use bpvm_model::types::{SLOT_BYTES, Slot, SlotKind, Type};
 
+use super::dispatch::{Handler, trap};
 use super::steps::OpKind;
 use crate::image::{CallSite, CellKind, Code, Function, Hop, Link, Op, Operands, Path, PathEnd};
 
@@ -56,9 +59,34 @@ pub(crate) fn lower(function: &Function, code: &Code) -> Box<[Op]> {
     let mut ops = Vec::with_capacity(code.links.len());
     while let Some((kind, operands)) = lowered.next() {
         let handler = kind.handler(lowered.peek().map(|next| next.0)) as *const ();
-        ops.push(Op { handler: handler.expose_provenance(), operands });
+        ops.push(Op { handler: handler.expose_provenance().into(), operands });
     }
     ops.into()
+}
+
+/// Gives a function traps at just these positions, which are in order. While it has any, no op does the work of the next.
+pub(crate) fn set_traps(function: &Function, positions: &[usize]) {
+    let Some(code) = function.code() else { return };
+    let usual = positions.is_empty().then(|| lower(function, code));
+    for (position, op) in code.ops.iter().enumerate() {
+        let handler = match &usual {
+            Some(usual) => usual[position].handler.load(Ordering::Relaxed),
+            None if positions.binary_search(&position).is_ok() => {
+                (trap as *const ()).expose_provenance()
+            }
+            None => (lone_handler(function, code, position) as *const ()).expose_provenance(),
+        };
+        op.handler.store(handler, Ordering::Relaxed);
+    }
+}
+
+/// The handler that does one op's own work and no more.
+pub(super) fn lone_handler(function: &Function, code: &Code, position: usize) -> Handler {
+    match lower_one(function, code, position).0 {
+        OpKind::DuplicateRun | OpKind::DuplicateWide => OpKind::Duplicate,
+        kind => kind,
+    }
+    .handler(None)
 }
 
 /// The op that does these three at once, if they do the same to each axis of a vector. The other two stay, for whatever jumps to them.

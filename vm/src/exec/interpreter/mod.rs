@@ -6,4 +6,4 @@ mod lower;
 mod run;
 mod steps;
 
-pub(crate) use lower::{INLINE_ARGUMENTS, lower};
+pub(crate) use lower::{INLINE_ARGUMENTS, lower, set_traps};

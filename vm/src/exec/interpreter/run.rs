@@ -11,10 +11,11 @@ use bpvm_model::bytecode::{Instruction, Register};
 use bpvm_model::error::{Error, Result};
 use bpvm_model::types::Slot;
 
-use super::dispatch::{Cursor, Pause, Paused, Then};
-use crate::exec::Machine;
+use super::dispatch::{Cursor, Handler, Pause, Paused, Then};
+use super::lower::lone_handler;
 use crate::exec::call::Callee;
 use crate::exec::frame::{Frame, FrameHeader};
+use crate::exec::{Machine, Sight};
 use crate::heap::copy_slots;
 use crate::image::{CallSite, Code, Function, Link, Linked};
 
@@ -79,7 +80,11 @@ impl Machine {
                     }
                     Pause::Call => self.call_slowly(at),
                     Pause::Fault => self.call.pending.take().map_or(Ok(at.plus(1)), Err),
-                    Pause::OutOfFuel => match self.budget.refuel_interpreter() {
+                    Pause::OutOfFuel => match self
+                        .budget
+                        .refuel_interpreter()
+                        .and_then(|()| self.give_attention(at))
+                    {
                         Err(error) => Err(error),
                         Ok(()) => {
                             at = at.plus(at.operands().offset);
@@ -96,6 +101,27 @@ impl Machine {
                 }
             }
         }
+    }
+
+    /// Gives the op's own handler, or leaves a fault pending.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn spring_trap(&mut self, at: Cursor) -> Option<Handler> {
+        self.publish(at);
+        self.call.pending = self.observe(Sight::Trap).err();
+        let function = at.frame.function();
+        let code = function.code().filter(|_| self.call.pending.is_none())?;
+        Some(lone_handler(&function, code, code.position_of(at.op)))
+    }
+
+    /// Comes as a quantum ends.
+    #[cold]
+    fn give_attention(&mut self, at: Cursor) -> Result<()> {
+        if !self.debugging.wants_attention() {
+            return Ok(());
+        }
+        self.publish(at);
+        self.observe(Sight::Attention)
     }
 
     /// Lets machine code go on from the start of a hot loop, up to a `Return` or a fault that
@@ -121,6 +147,10 @@ impl Machine {
     /// Moves the cursor to the handler for a fault at the cursor, or gives the fault back.
     #[cold]
     unsafe fn unwind(&mut self, cursor: &mut Cursor, mut error: Error) -> Result<()> {
+        if self.debugging.observer.is_some() {
+            self.publish(*cursor);
+            error = self.observe_fault(error);
+        }
         loop {
             let function = cursor.frame.function();
             let code = function.code().expect("a frame belongs to a script function");
@@ -131,6 +161,10 @@ impl Machine {
                 self.call.held_faults.push(error);
                 cursor.op = code.ops.as_ptr().wrapping_add(handler.index());
                 return Ok(());
+            }
+            if self.debugging.observer.is_some() {
+                self.publish(*cursor);
+                _ = self.observe(Sight::Unwinding);
             }
             // SAFETY: the cursor is at an op of its frame's function.
             error = unsafe { self.abandon(cursor, error)? };
@@ -301,6 +335,10 @@ impl Machine {
         let code = caller.code().expect("a frame belongs to a script function");
         let position = code.position_of(at.op);
         let Link::Call(site) = &code.links[position] else { unreachable!("a call has a site") };
+        // Before the callee is resolved, since a debugger may change what that is.
+        if !self.budget.can_spend(1) {
+            self.give_attention(at)?;
+        }
         // SAFETY: the site is the op's, and it resolves to the callee.
         unsafe {
             let callee = match code.bytecode.instructions[position] {
