@@ -5,9 +5,11 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use bpvm_model::Location;
+use bpvm_model::types::FunctionId;
 
 use crate::source::{Files, MAX_SOURCE_BYTES, Span};
 
@@ -36,6 +38,16 @@ pub struct Diagnostic {
     line: String,
     marked: Range<usize>,
     pub(crate) span: Span,
+    pub(crate) missing: Option<Arc<Missing>>,
+}
+
+/// What the block after a mistake lacks, for an editor to add.
+#[derive(Debug)]
+pub(crate) enum Missing {
+    /// Of a `switch`, each as `Enum.Entry`.
+    Cases(Vec<String>),
+    /// Of a class.
+    Bodies(Vec<FunctionId>),
 }
 
 impl Diagnostic {
@@ -82,7 +94,7 @@ impl Diagnostic {
         mistakes.into_iter().take(MOST_DIAGNOSTICS).map(place).collect()
     }
 
-    pub(crate) fn too_large(file: std::sync::Arc<str>) -> Self {
+    pub(crate) fn too_large(file: Arc<str>) -> Self {
         let limit = MAX_SOURCE_BYTES >> 20;
         let message = format!("the file is larger than the limit of {limit} MiB");
         let location = Location::new(file, 1, 1);
@@ -94,6 +106,7 @@ impl Diagnostic {
             line: String::new(),
             marked: 0..0,
             span: Span::default(),
+            missing: None,
         }
     }
 
@@ -125,15 +138,23 @@ pub(crate) struct Reported;
 pub(crate) type Checked<T> = Result<T, Reported>;
 
 /// A diagnostic before its place has been looked up.
+#[derive(Clone)]
 pub(crate) struct Mistake {
     pub span: Span,
     message: String,
     hint: Option<String>,
+    missing: Option<Arc<Missing>>,
+    /// For an editor, the number of the body whose check has found it.
+    body: Option<usize>,
 }
 
 impl Mistake {
     pub fn new(span: Span, message: impl Into<String>) -> Self {
-        Self { span, message: message.into(), hint: None }
+        Self { span, message: message.into(), hint: None, missing: None, body: None }
+    }
+
+    pub fn lacking(self, missing: Arc<Missing>) -> Self {
+        Self { missing: Some(missing), ..self }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -155,8 +176,10 @@ macro_rules! mistake {
 }
 pub(crate) use mistake;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Diagnostics {
+    /// For an editor, the number of the body that is being checked.
+    pub body: Option<usize>,
     pub errors: Vec<Mistake>,
     warnings: Vec<Mistake>,
 }
@@ -167,19 +190,48 @@ impl Diagnostics {
             self.errors
                 .push(mistake!(mistake.span, "there are too many mistakes to list them all"));
         } else if !self.is_full() {
-            self.errors.push(mistake);
+            self.errors.push(Mistake { body: self.body, ..mistake });
         }
         Reported
     }
 
     pub fn warn(&mut self, mistake: Mistake) {
         if self.warnings.len() < MOST_DIAGNOSTICS {
-            self.warnings.push(mistake);
+            self.warnings.push(Mistake { body: self.body, ..mistake });
         }
     }
 
     pub fn is_full(&self) -> bool {
         self.errors.len() >= MOST_DIAGNOSTICS
+    }
+
+    /// These with one body's own replaced, and the others moved. The new ones begin with the syntax errors, and what they say of the file's headings is known already.
+    /// `None` if any may have been left out for being too many.
+    pub fn with_body_replaced(
+        &self,
+        body: usize,
+        new: Self,
+        syntax_errors: usize,
+        moved: impl Fn(Span) -> Span,
+    ) -> Option<Self> {
+        let merged = |old: &[Mistake], new: Vec<Mistake>, kept: usize| {
+            let others = old
+                .iter()
+                .filter(|it| it.body != Some(body))
+                .map(|it| Mistake { span: moved(it.span), ..it.clone() });
+            let own = new
+                .into_iter()
+                .enumerate()
+                .filter(|(position, it)| *position < kept || it.body.is_some());
+            let all: Vec<_> =
+                others.chain(own.map(|(_, it)| Mistake { body: Some(body), ..it })).collect();
+            (old.len().max(all.len()) < MOST_DIAGNOSTICS).then_some(all)
+        };
+        Some(Self {
+            body: None,
+            errors: merged(&self.errors, new.errors, syntax_errors)?,
+            warnings: merged(&self.warnings, new.warnings, 0)?,
+        })
     }
 
     /// Everything, in the order of the source.
@@ -195,7 +247,7 @@ impl Diagnostics {
 fn locate(
     files: &Files<'_>,
     severity: Severity,
-    Mistake { span, message, hint }: Mistake,
+    Mistake { span, message, hint, missing, .. }: Mistake,
 ) -> Diagnostic {
     let file = files.at(span);
     let (line, column) = file.line_and_column(span.start);
@@ -211,6 +263,7 @@ fn locate(
         line: excerpt.to_owned(),
         marked: start - first..((span.end - line_start) as usize - first).min(excerpt.len()),
         span,
+        missing,
     }
 }
 

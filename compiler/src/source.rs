@@ -117,6 +117,20 @@ pub(crate) struct File<'s> {
 }
 
 impl File<'_> {
+    /// A stretch of it, for the parser, which looks up no lines.
+    pub fn part(&self, span: Span) -> Self {
+        let text = &self.text[(span.start - self.start) as usize..(span.end - self.start) as usize];
+        Self {
+            name: self.name.clone(),
+            module: self.module.clone(),
+            text,
+            start: span.start,
+            line_starts: Vec::new(),
+            continuations: Vec::new(),
+            ..*self
+        }
+    }
+
     /// Both count from 1, and the column counts characters.
     pub fn line_and_column(&self, offset: u32) -> (u32, u32) {
         let line = self.line_starts.partition_point(|start| *start <= offset);

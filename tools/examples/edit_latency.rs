@@ -1,6 +1,8 @@
 //! How long `bp lsp` takes to answer an edit in a program of 20,000 lines, through its pipes.
 //!
 //! `cargo run --release -p bpvm-cli --example edit_latency`
+//!
+//! With a number, it makes only that many edits of one file, and waits for the diagnostics of each. That is for counting instructions.
 
 #[expect(dead_code, reason = "only the tests send broken messages")]
 #[path = "../tests/lsp/client.rs"]
@@ -41,13 +43,22 @@ blueprint Unit@ {
 
 fn main() -> ExitCode {
     // It is its own server.
-    if std::env::args().len() > 1 {
+    let argument = std::env::args().nth(1);
+    if argument.as_deref() == Some("lsp") {
         return bpvm_cli::main(bpvm::Vm::builder);
     }
     let units = (0..LINES / UNIT.lines().count()).map(|number: usize| {
         UNIT.replace('@', &number.to_string()).replace('$', &number.saturating_sub(1).to_string())
     });
     let units: Vec<_> = units.collect();
+    if let Some(count) = argument {
+        let (mut client, line) = open(&[("0.bp".to_owned(), units.concat())]);
+        for edit in 0..count.parse::<usize>().expect("a number of edits") {
+            client.edit("0.bp", [(line, 0), (line, 999)], &format!("Other.Hurt(); // {edit}"));
+            assert_eq!(client.diagnostics("0.bp").len(), 1);
+        }
+        return ExitCode::SUCCESS;
+    }
     println!("| Files | After an edit | Median, ms | Slowest, ms |\n|---|---|---|---|");
     for count in [1, 100] {
         let files = units.chunks(units.len() / count).enumerate();
@@ -56,13 +67,20 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn measure(files: &[(String, String)]) {
+/// A server with the first file open, and the line that is edited.
+fn open(files: &[(String, String)]) -> (Client, usize) {
     let files: Vec<_> = files.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
     let mut client = Client::start(&std::env::current_exe().unwrap(), &files, json!({}));
     let (name, text) = files[0];
     let line = UNIT.lines().position(str::is_empty).unwrap();
     client.open(name, text);
     assert!(client.diagnostics(name).is_empty());
+    (client, line)
+}
+
+fn measure(files: &[(String, String)]) {
+    let (mut client, line) = open(files);
+    let name = &*files[0].0;
 
     let mut row = |label: &str, typed: &str, is_right: &dyn Fn(&mut Client) -> bool| {
         let times = (0..EDITS).map(|edit| {

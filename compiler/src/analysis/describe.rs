@@ -285,6 +285,14 @@ impl Pass {
         format!("{passing}{}: {ty}{}", field.info.name, default.unwrap_or_default())
     }
 
+    /// A default as a script can write it.
+    pub(super) fn literal(&self, value: &Value, ty: &Type) -> String {
+        match value {
+            Value::Struct(_) => format!("{}()", self.registry.type_name(ty)),
+            _ => self.value_text(value, ty),
+        }
+    }
+
     fn value_text(&self, value: &Value, ty: &Type) -> String {
         let mut text = String::new();
         self.write_value(value, Some(ty), &mut text);

@@ -83,6 +83,18 @@ pub fn parameters(member: Member, registry: &Registry) -> &[Field] {
     }
 }
 
+/// A function's body, or a test's.
+#[derive(Clone, Copy)]
+pub struct Body {
+    /// Where its declaration begins.
+    pub start: u32,
+    pub block: Span,
+    pub function: Option<FunctionId>,
+    /// False if it has been given a warning that only the first body with the cause gets.
+    pub stands_alone: bool,
+}
+
+#[derive(Clone)]
 pub struct Local {
     /// `None` for a parameter.
     pub keyword: Option<&'static str>,
@@ -97,6 +109,7 @@ pub struct Index {
     pub declarations: HashMap<Symbol, Span>,
     pub declared_at: HashMap<u32, Symbol>,
     pub locals: HashMap<u32, Local>,
+    pub bodies: Vec<Body>,
     pub focus: Option<Focus>,
 }
 

@@ -3,8 +3,11 @@
 //! The answers come from the checker itself, which records an `index` as it goes. Code with syntax
 //! errors is mended first, so that they hide as little as possible.
 
+mod colours;
 mod complete;
 mod describe;
+mod fixes;
+mod incremental;
 pub(crate) mod index;
 mod intrinsics;
 mod outline;
@@ -13,11 +16,14 @@ mod signature;
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bpvm_model::registry::Registry;
+pub use colours::{Colour, colours};
 pub use complete::{Completion, Completions};
 pub use describe::{Description, Kind};
+pub use fixes::Fix;
 use index::{Focus, Index, Symbol};
 pub use outline::{Heading, outline};
 pub use signature::Signature;
@@ -92,7 +98,11 @@ pub struct Analysis {
     scripts: Vec<Script>,
     /// The offset of each script's first byte.
     starts: Vec<usize>,
-    written: OnceCell<Written>,
+    /// The last version that had no syntax errors.
+    earlier: Option<Rc<Written>>,
+    /// What checking only the edited body has given.
+    patched: OnceCell<Option<Rc<Written>>>,
+    written: OnceCell<Rc<Written>>,
     mended: OnceCell<Pass>,
 }
 
@@ -100,6 +110,7 @@ pub struct Analysis {
 struct Pass {
     registry: Registry,
     index: Index,
+    findings: check::Findings,
 }
 
 /// The program as it stands.
@@ -107,6 +118,10 @@ struct Written {
     pass: Pass,
     problems: Vec<(Place, Diagnostic)>,
     has_syntax_errors: bool,
+    scripts: Vec<Script>,
+    mistakes: Diagnostics,
+    /// How many single bodies have been checked since the whole program was.
+    checks_in_a_row: usize,
 }
 
 impl Analysis {
@@ -118,9 +133,45 @@ impl Analysis {
             base: base.clone(),
             starts: starts.collect(),
             scripts,
+            earlier: None,
+            patched: Default::default(),
             written: Default::default(),
             mended: Default::default(),
         }
+    }
+
+    /// The next version, which is checked only where it has to be.
+    #[must_use]
+    pub fn edited(&self, scripts: Vec<Script>) -> Self {
+        let known = self.written.get().or(self.patched.get().and_then(Option::as_ref));
+        let earlier = known.filter(|it| !it.has_syntax_errors).or(self.earlier.as_ref()).cloned();
+        Self { earlier, ..Self::new(&self.base, scripts) }
+    }
+
+    /// Whether the last edit needs only one body checked.
+    pub fn is_incremental(&self) -> bool {
+        self.patched().is_some()
+    }
+
+    /// The errors and warnings of declaration files, as natives that are added to `base`.
+    pub fn problems_of_declarations(
+        base: &Registry,
+        scripts: Vec<Script>,
+    ) -> Vec<(Place, Diagnostic)> {
+        // The compiler passes over a second copy of a file.
+        let distinct: Vec<_> = (0..scripts.len())
+            .filter(|it| scripts[..*it].iter().all(|other| other.text != scripts[*it].text))
+            .collect();
+        let analysis = Self::new(base, distinct.iter().map(|it| scripts[*it].clone()).collect());
+        let locate = |problem: Diagnostic| {
+            let place = analysis.place(problem.span);
+            (Place { script: distinct[place.script], ..place }, problem)
+        };
+        crate::compile_declarations(base, &analysis.sources())
+            .diagnostics
+            .into_iter()
+            .map(locate)
+            .collect()
     }
 
     /// The errors and warnings of compiling, but for the limits that only making bytecode finds.
@@ -198,17 +249,52 @@ impl Analysis {
         focus: Option<Focus>,
     ) -> Pass {
         let mut index = Index { focus, ..Index::default() };
-        let registry = check::observe(self.base.clone(), files, tree, diagnostics, &mut index);
+        let (registry, findings) =
+            check::observe(self.base.clone(), files, tree, diagnostics, &mut index);
         index.sort();
-        Pass { registry, index }
+        Pass { registry, index, findings }
     }
 
     fn empty_pass(&self) -> Pass {
-        Pass { registry: self.base.clone(), index: Index::default() }
+        Pass {
+            registry: self.base.clone(),
+            index: Index::default(),
+            findings: check::Findings::default(),
+        }
+    }
+
+    fn patched(&self) -> Option<&Rc<Written>> {
+        self.patched.get_or_init(|| self.check_edited_body()).as_ref()
+    }
+
+    fn conclude(
+        &self,
+        files: &Files<'_>,
+        pass: Pass,
+        mistakes: Diagnostics,
+        has_syntax_errors: bool,
+    ) -> Written {
+        let problems = mistakes
+            .clone()
+            .finish(files)
+            .into_iter()
+            .map(|it| (self.place(it.span), it))
+            .collect();
+        Written {
+            pass,
+            problems,
+            has_syntax_errors,
+            scripts: self.scripts.clone(),
+            mistakes,
+            checks_in_a_row: 0,
+        }
     }
 
     fn written(&self) -> &Written {
         self.written.get_or_init(|| {
+            if let Some(patched) = self.patched() {
+                return patched.clone();
+            }
             let sources = self.sources();
             let mut diagnostics = Diagnostics::default();
             let files = match Files::new(&sources) {
@@ -217,15 +303,20 @@ impl Analysis {
                     let script = self.scripts.iter().position(|it| it.name == name).unwrap_or(0);
                     let problems =
                         vec![(Place { script, range: 0..0 }, Diagnostic::too_large(name))];
-                    return Written { pass: self.empty_pass(), problems, has_syntax_errors: false };
+                    return Rc::new(Written {
+                        pass: self.empty_pass(),
+                        problems,
+                        has_syntax_errors: false,
+                        scripts: Vec::new(),
+                        mistakes: diagnostics,
+                        checks_in_a_row: 0,
+                    });
                 }
             };
             let tree = syntax::parse(&files, &mut diagnostics);
             let has_syntax_errors = !diagnostics.errors.is_empty();
             let pass = self.check(&files, &tree, &mut diagnostics, None);
-            let problems =
-                diagnostics.finish(&files).into_iter().map(|it| (self.place(it.span), it));
-            Written { pass, problems: problems.collect(), has_syntax_errors }
+            Rc::new(self.conclude(&files, pass, diagnostics, has_syntax_errors))
         })
     }
 
@@ -263,7 +354,11 @@ impl Analysis {
         answer: impl FnOnce(&Pass, Span, &Symbol) -> Option<T>,
     ) -> Option<T> {
         let offset = self.offset(cursor)?;
-        let sound = self.written.get().filter(|written| !written.has_syntax_errors);
+        let sound = self
+            .written
+            .get()
+            .or_else(|| self.patched())
+            .filter(|written| !written.has_syntax_errors);
         let pass = match sound.map(|written| &written.pass).or(self.mended.get()) {
             Some(whole) => whole,
             None => &self.with_mended(Interest::Reading(offset), |pass, _| pass),

@@ -85,7 +85,7 @@ impl<'a> Checker<'a> {
 
     fn holds_delegate(&self, constant: ConstantId) -> bool {
         matches!(*self.registry[constant].value, Value::Delegate(_))
-            || self.broken_globals.contains(&Global::Constant(constant))
+            || self.findings.broken_globals.contains(&Global::Constant(constant))
     }
 
     /// Calls a `static` function, or one of the struct or the enum that `self` is.

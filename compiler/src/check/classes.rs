@@ -11,7 +11,7 @@ use super::components::{ComponentCounts, MOST_COMPONENTS};
 use super::declare::duplicate;
 use super::scope::{Context, Scope};
 use super::{Checker, Declared};
-use crate::diagnostic::{Checked, Mistake, Reported, mistake};
+use crate::diagnostic::{Checked, Missing, Mistake, Reported, mistake};
 use crate::source::Span;
 use crate::syntax::tree::{DeclarationKind, Identifier, Modifier};
 
@@ -24,7 +24,7 @@ impl<'a> Checker<'a> {
             let DeclarationKind::Class { parents, .. } = &declaration.kind else { continue };
             for (position, name) in parents.iter().enumerate() {
                 if self.add_parent(class, *name, position == 0).is_err() {
-                    self.broken_classes.insert(class);
+                    self.findings.broken_classes.insert(class);
                 }
             }
         }
@@ -55,7 +55,7 @@ impl<'a> Checker<'a> {
     fn orphan(&mut self, class: ClassId, mistake: Mistake) {
         self.report(mistake);
         self.registry[class].parent = Some(ClassId::OBJECT);
-        self.broken_classes.insert(class);
+        self.findings.broken_classes.insert(class);
     }
 
     fn add_parent(&mut self, class: ClassId, name: Identifier<'_>, is_first: bool) -> Checked<()> {
@@ -89,7 +89,7 @@ impl<'a> Checker<'a> {
 
     /// Whether a mistake has cost the class a parent, and so members that it should have.
     pub(super) fn has_lost_parent(&self, class: ClassId) -> bool {
-        self.registry.lineage(class).any(|class| self.broken_classes.contains(&class))
+        self.registry.lineage(class).any(|class| self.findings.broken_classes.contains(&class))
     }
 
     pub(super) fn check_classes(&mut self) {
@@ -136,7 +136,9 @@ impl<'a> Checker<'a> {
             });
             let Identifier { text: name, span } = declaration.name;
             if self.registry[class].is_concrete() && errors == self.diagnostics.errors.len() {
-                for missing in self.registry.missing_bodies(class).collect::<Vec<_>>() {
+                let all: Vec<_> = self.registry.missing_bodies(class).collect();
+                let lack = std::sync::Arc::new(Missing::Bodies(all.clone()));
+                for missing in all {
                     let Some(declared) =
                         self.registry[missing].owner.map(|owner| &self.registry[owner].info.name)
                     else {
@@ -148,7 +150,9 @@ impl<'a> Checker<'a> {
                         mistake!(span, "`{name}` has no body for `{declared}.{function}`");
                     if !self.tree.skipped_words.contains(function.as_str()) {
                         self.report(
-                            mistake.hint(format!("add `override function {signature} {{ … }}`")),
+                            mistake
+                                .hint(format!("add `override function {signature} {{ … }}`"))
+                                .lacking(lack.clone()),
                         );
                     }
                 }
@@ -378,6 +382,6 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn check_sound(&self, member: Member) -> Checked<()> {
-        if self.broken_members.contains(&member) { Err(Reported) } else { Ok(()) }
+        if self.findings.broken_members.contains(&member) { Err(Reported) } else { Ok(()) }
     }
 }

@@ -48,7 +48,7 @@ impl Checker<'_> {
                         })
                         .is_err()
                     {
-                        self.broken_classes.insert(class);
+                        self.findings.broken_classes.insert(class);
                     }
                 }
             }

@@ -25,7 +25,7 @@ impl<'a> Checker<'a> {
     /// Finishes a global, unless that has been done. `used_at` is where it is needed.
     pub(super) fn finish(&mut self, global: Global, used_at: Option<Span>) -> Checked<()> {
         match self.unfinished.get(&global).copied() {
-            None if self.broken_globals.contains(&global) => Err(Reported),
+            None if self.findings.broken_globals.contains(&global) => Err(Reported),
             None => Ok(()),
             Some(Progress::Started) => {
                 let span = used_at.unwrap_or_default();
@@ -52,7 +52,7 @@ impl<'a> Checker<'a> {
                 });
                 self.unfinished.remove(&global);
                 self.chain_length -= 1;
-                outcome.inspect_err(|_| _ = self.broken_globals.insert(global))
+                outcome.inspect_err(|_| _ = self.findings.broken_globals.insert(global))
             }
         }
     }

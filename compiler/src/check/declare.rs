@@ -293,7 +293,8 @@ impl<'a> Checker<'a> {
             && !self.is_declaring()
         {
             self.allow_modifiers(declaration, &[Private, Protected, Static, Pure, Latent]);
-            if let Some(other) = self.type_functions.get(&(Global::Class(owner), name.text.into()))
+            if let Some(other) =
+                self.findings.type_functions.get(&(Global::Class(owner), name.text.into()))
             {
                 let place = format!("earlier in `{}`", self.registry[owner].info.name);
                 self.report(duplicate(name, &self.registry[*other].info.name, &place));

@@ -87,7 +87,7 @@ impl Checker<'_> {
             && info.origin != self.files.at(name.span).name
             && (self.globals_spelled(name.text).any(is_library_function)
                 || Builtin::named(name.text).is_some());
-        if !takes_over || !self.takeovers.insert(global) {
+        if !takes_over || !self.findings.takeovers.insert(global) {
             return;
         }
         let text = name.text;

@@ -76,7 +76,7 @@ impl<'a> Checker<'a> {
         };
         self.unresolved.remove(&member);
         self.chain_length -= 1;
-        outcome.inspect_err(|_| _ = self.broken_members.insert(member))
+        outcome.inspect_err(|_| _ = self.findings.broken_members.insert(member))
     }
 
     /// A native's defaults were not written among its class's members, which must not hide their types.

@@ -4,6 +4,7 @@
 //! that fails silently, so checking goes on without a cascade.
 
 mod access;
+mod again;
 mod appending;
 mod arguments;
 mod attributes;
@@ -49,13 +50,13 @@ mod types;
 mod value_properties;
 mod waiting;
 
-use bpvm_model::Name;
+pub(crate) use again::{Findings, check_again};
 use bpvm_model::bytecode::{Bytecode, Program};
 use bpvm_model::registry::{FunctionFlags, Global, Member, Registry};
 use bpvm_model::types::{ClassId, FunctionId};
 pub(crate) use builtins::Builtin;
 pub(crate) use console::{check_console, members_for_console};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 #[cfg(test)]
 pub(crate) use queries::Query;
 use scope::{Context, Scope};
@@ -91,19 +92,13 @@ struct Checker<'a> {
     members: HashMap<ClassId, Vec<(Member, Declared<'a>)>>,
     /// The members whose types are not known yet.
     unresolved: HashMap<Member, Progress<'a>>,
-    /// The functions of structs and enums, and the `static` ones, by their types and their names.
-    type_functions: HashMap<(Global, Name), FunctionId>,
+    findings: Findings,
     natives: natives::Natives<'a>,
     modules: modules::Modules<'a>,
     lambda_places: lambda_places::LambdaPlaces,
     postponed_lambdas: Vec<lambdas::Postponed<'a>>,
     /// The bodies that have been checked, and not yet emitted.
     checked_bodies: Vec<(FunctionId, ir::Body)>,
-    broken_globals: HashSet<Global>,
-    broken_members: HashSet<Member>,
-    broken_classes: HashSet<ClassId>,
-    /// The globals that have been warned of for taking a library function's place.
-    takeovers: HashSet<Global>,
     copy_budget: Budget,
     code_budget: Budget,
     /// How many of the unfinished are being finished.
@@ -122,7 +117,7 @@ pub(crate) fn check<'a>(
     tree: &'a Tree<'a>,
     diagnostics: &'a mut Diagnostics,
 ) -> Program {
-    run(registry, files, tree, diagnostics, None)
+    run(registry, files, tree, diagnostics, None).0
 }
 
 /// Checks for an editor, and gives the registry with the program's definitions.
@@ -132,8 +127,9 @@ pub(crate) fn observe<'a>(
     tree: &'a Tree<'a>,
     diagnostics: &'a mut Diagnostics,
     index: &'a mut Index,
-) -> Registry {
-    run(registry, files, tree, diagnostics, Some(index)).registry
+) -> (Registry, Findings) {
+    let (program, findings) = run(registry, files, tree, diagnostics, Some(index));
+    (program.registry, findings)
 }
 
 fn run<'a>(
@@ -142,7 +138,7 @@ fn run<'a>(
     tree: &'a Tree<'a>,
     diagnostics: &'a mut Diagnostics,
     index: Option<&'a mut Index>,
-) -> Program {
+) -> (Program, Findings) {
     let mut checker = Checker::new(registry, files, tree, diagnostics, index);
     checker.read_headings();
     checker.declare_globals();
@@ -164,7 +160,7 @@ fn run<'a>(
         let count = loads.max().map_or(0, |last| last.saturating_add(1));
         checker.registry.load_count = checker.registry.load_count.max(count);
     }
-    Program { registry: checker.registry, bodies }
+    (Program { registry: checker.registry, bodies }, checker.findings)
 }
 
 impl<'a> Checker<'a> {
@@ -187,16 +183,12 @@ impl<'a> Checker<'a> {
             functions: Vec::new(),
             members: HashMap::default(),
             unresolved: HashMap::default(),
-            type_functions: HashMap::default(),
+            findings: Findings::default(),
             natives: natives::Natives::default(),
             modules: modules::Modules::default(),
             lambda_places: lambda_places::LambdaPlaces::default(),
             postponed_lambdas: Vec::new(),
             checked_bodies: Vec::new(),
-            broken_globals: HashSet::default(),
-            broken_members: HashSet::default(),
-            broken_classes: HashSet::default(),
-            takeovers: HashSet::default(),
             copy_budget: Budget::new(budget::COPIED_VALUES, source_bytes),
             code_budget: Budget::new(budget::CODE, source_bytes),
             chain_length: 0,
@@ -267,7 +259,9 @@ impl<'a> Checker<'a> {
             if self.is_out_of_focus(declaration, block) {
                 continue;
             }
-            if let Ok(body) = self.function_body(id, declaration.name, function, block) {
+            if let Ok(body) = self.as_body(declaration, block, Some(id), |it| {
+                it.function_body(id, declaration.name, function, block)
+            }) {
                 self.checked_bodies.push((id, body));
             }
             self.emit_checked(&mut bodies);

@@ -137,8 +137,7 @@ impl<'a> Checker<'a> {
         self.modules.known.get(name) == Some(&true)
     }
 
-    /// Comes once all globals are declared.
-    pub(super) fn check_headings(&mut self) {
+    pub(super) fn list_members_of_modules(&mut self) {
         if !self.registry.modules.is_empty() {
             for global in self.registry.globals() {
                 if let (Some(_), name) = self.registry.info(global).split_name() {
@@ -146,6 +145,11 @@ impl<'a> Checker<'a> {
                 }
             }
         }
+    }
+
+    /// Comes once all globals are declared.
+    pub(super) fn check_headings(&mut self) {
+        self.list_members_of_modules();
         for item in self.tree.items.iter().filter(|_| !self.is_declaring()).collect::<Vec<_>>() {
             let name = item.name;
             match item.kind {

@@ -15,7 +15,7 @@ use super::optionals::{is_valid, peel};
 use super::scope::{Binding, Context};
 use super::statements::Flowing;
 use super::types::all;
-use crate::diagnostic::{Checked, Reported, mistake};
+use crate::diagnostic::{Checked, Missing, Reported, mistake};
 use crate::ir::{self, Clause, Kind, LocalId};
 use crate::syntax::tree::{
     Argument, Case, Condition, Expression, ExpressionId, Identifier, Passing,
@@ -237,7 +237,8 @@ impl<'a> Checker<'a> {
                 .and_then(|it| if let Global::Constant(id) = it { Some(id) } else { None }),
         };
         let is_fit = |id: ConstantId| {
-            self.registry[id].ty == *ty || self.broken_globals.contains(&Global::Constant(id))
+            self.registry[id].ty == *ty
+                || self.findings.broken_globals.contains(&Global::Constant(id))
         };
         self.scope.local(name.text).is_none() && constant.is_some_and(is_fit)
     }
@@ -330,13 +331,14 @@ impl<'a> Checker<'a> {
             .keys()
             .filter(|entry| !seen.contains(&CaseKey::Name((*entry).clone())));
         let missing: Vec<_> =
-            missing.map(|entry| format!("`{}.{entry}`", definition.info.name)).collect();
+            missing.map(|entry| format!("{}.{entry}", definition.info.name)).collect();
         if missing.is_empty() {
             return Ok(());
         }
         self.fail(
-            mistake!(subject.span, "this `switch` does not cover {}", missing.join(", "))
-                .hint("add a `case` for each, or a `default`"),
+            mistake!(subject.span, "this `switch` does not cover `{}`", missing.join("`, `"))
+                .hint("add a `case` for each, or a `default`")
+                .lacking(Missing::Cases(missing).into()),
         )
     }
 

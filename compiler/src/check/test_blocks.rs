@@ -14,7 +14,7 @@ impl<'a> Checker<'a> {
     pub(super) fn check_tests(&mut self) {
         for item in &self.tree.items {
             if let DeclarationKind::Test(block) = item.kind {
-                _ = self.check_test(item, block);
+                _ = self.as_body(item, block, None, |it| it.check_test(item, block));
             }
         }
     }

@@ -91,7 +91,7 @@ impl<'a> Checker<'a> {
         let (info, _) = self.describe(declaration);
         let id = self.declare_function(info, None, declaration, function);
         self.registry[id].home = Some(home);
-        self.type_functions.insert((home, text.into()), id);
+        self.findings.type_functions.insert((home, text.into()), id);
         match self.type_of(home).filter(|_| !is_static) {
             Some(ty) => {
                 self.registry[id].flags |= FunctionFlags::EXTENSION;
@@ -172,6 +172,7 @@ impl<'a> Checker<'a> {
     pub(super) fn own_function(&self, name: &str) -> Option<FunctionId> {
         match (self.scope.home, self.scope.class) {
             (Some(home), _) => self
+                .findings
                 .type_functions
                 .get(&(home, name.into()))
                 .copied()

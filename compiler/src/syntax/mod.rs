@@ -40,6 +40,43 @@ pub(crate) fn parse<'s>(files: &Files<'s>, diagnostics: &mut Diagnostics) -> Tre
     tree
 }
 
+/// Parses a file's headings, and one declaration that ends in a block. `None` if the block's braces do not match, since the rest of the file would then be read differently.
+pub(crate) fn parse_declaration<'s>(
+    files: &Files<'s>,
+    start: u32,
+    block: Span,
+    diagnostics: &mut Diagnostics,
+) -> Option<Tree<'s>> {
+    let file = files.at(block);
+    let mut depth = 0;
+    let (.., end) =
+        Lexer::new(files.text(block), block.start).with_values_marked().find(|(_, token, _)| {
+            depth += i32::from(*token == Token::OpenCurly) - i32::from(*token == Token::CloseCurly);
+            depth == 0
+        })?;
+    if end != block.end {
+        return None;
+    }
+    let is_in_heading = |(_, token, _): &(u32, Token<'_>, u32)| {
+        matches!(
+            token,
+            Token::Module | Token::Use | Token::Identifier(_) | Token::Dot | Token::Semicolon
+        )
+    };
+    let headings_end = Lexer::new(file.text, file.start)
+        .take_while(is_in_heading)
+        .filter(|it| it.1 == Token::Semicolon)
+        .last()
+        .map_or(file.start, |it| it.2);
+    let mut tree = Tree::default();
+    parse_file(files, &file.part(Span::new(file.start, headings_end)), &mut tree);
+    let headings = tree.items.len();
+    for mistake in parse_file(files, &file.part(Span::new(start, block.end)), &mut tree) {
+        diagnostics.error(mistake);
+    }
+    (tree.items.len() == headings + 1).then_some(tree)
+}
+
 /// Parses half-typed code as well as it can, and reports nothing.
 pub(crate) fn parse_mended<'s>(
     files: &Files<'s>,

@@ -6,7 +6,7 @@ pub mod scenery;
 use std::path::{Path, PathBuf};
 
 use bpvm::net::Multiplayer;
-use bpvm::{Class, Gameplay, NativeClass, Obj, Result, Runtime, Vm, VmBuilder};
+use bpvm::{Class, Debugger, Gameplay, NativeClass, Obj, Result, Runtime, Vm, VmBuilder};
 
 /// The game runs in fixed steps, so that a seed decides a bot's whole match.
 pub const FRAME_SECONDS: f64 = 1.0 / 60.0;
@@ -46,6 +46,14 @@ pub fn step(vm: &mut Vm) -> Result<()> {
     }
     vm.run_timers()?;
     vm.end_frame()
+}
+
+/// The same under a debugger, if there is one.
+pub fn step_with(debugger: Option<&mut Debugger>, vm: &mut Vm) -> Result<()> {
+    match debugger {
+        Some(debugger) => debugger.frame(vm, FRAME_SECONDS, |vm, _| step(vm)),
+        None => step(vm),
+    }
 }
 
 /// Lets the bot play a match, and says whether that ended within this many frames.

@@ -4,7 +4,7 @@ mod online;
 #[cfg(feature = "window")]
 mod window;
 
-use bpvm::{FolderStore, Vm};
+use bpvm::{Debugger, FolderStore, Vm};
 use clap::Parser;
 
 /// A top-down arena whose logic is all in scripts/arena
@@ -17,6 +17,10 @@ struct Options {
     /// Where the high score is kept; for a human, target/arena unless this is given
     #[arg(long, value_name = "FOLDER")]
     saves: Option<std::path::PathBuf>,
+
+    /// Let an editor attach, on 127.0.0.1. Without a window, the game waits for one before it begins
+    #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "4711")]
+    debug: Option<u16>,
 
     /// Watch the bot play
     #[cfg(feature = "window")]
@@ -37,14 +41,18 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     let mut vm = arena::load(builder)?;
     let is_online = options.online.open(&mut vm)?;
+    let debugger = options.debug.map(Debugger::listen).transpose()?;
+    if let Some(debugger) = &debugger {
+        println!("an editor can attach on port {}", debugger.port());
+    }
     cfg_select! {
         feature = "window" => {
-            window::open(vm, options.bot, options.online, is_online);
+            window::open(vm, debugger, options.bot, options.online, is_online);
             Ok(())
         }
         _ => {
-            if is_online {
-                return Ok(options.online.run_without_window(&mut vm)?);
+            if is_online || debugger.is_some() {
+                return Ok(options.online.run_without_window(&mut vm, debugger)?);
             }
             const AN_HOUR: u64 = 60 * 60 * 60;
             let has_ended = arena::play_with_bot(&mut vm, AN_HOUR)?;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use arena::FRAME_SECONDS;
-use bpvm::Vm;
 use bpvm::net::{Key, Multiplayer, ServerOptions, Udp};
+use bpvm::{Debugger, Gameplay, Vm};
 
 #[derive(clap::Args)]
 pub struct Online {
@@ -54,15 +54,27 @@ impl Online {
         self.connect.is_none() || vm.connection_count() > 0
     }
 
-    /// Serves match after match, or plays until the server is gone.
+    /// In real time: serves match after match, plays until the server is gone, or without a network plays the bot's match.
     #[cfg_attr(feature = "window", expect(dead_code))]
-    pub fn run_without_window(&self, vm: &mut Vm) -> bpvm::Result<()> {
-        arena::call_campaign(vm, if self.connect.is_some() { "Autoplay" } else { "Serve" })?;
+    pub fn run_without_window(
+        &self,
+        vm: &mut Vm,
+        mut debugger: Option<Debugger>,
+    ) -> bpvm::Result<()> {
+        if let Some(debugger) = &mut debugger {
+            debugger.wait_for_editor(vm);
+        }
+        match (self.listen, self.connect) {
+            (None, None) => _ = vm.start_main()?,
+            (_, server) => {
+                arena::call_campaign(vm, if server.is_some() { "Autoplay" } else { "Serve" })?
+            }
+        }
         let mut next_frame = Instant::now();
-        while self.report(vm) {
+        while self.report(vm) && !vm.has_quit()? {
             next_frame = (next_frame + Duration::from_secs_f64(FRAME_SECONDS)).max(Instant::now());
             std::thread::sleep(next_frame.saturating_duration_since(Instant::now()));
-            arena::step(vm)?;
+            arena::step_with(debugger.as_mut(), vm)?;
         }
         Ok(())
     }

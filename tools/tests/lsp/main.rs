@@ -2,6 +2,8 @@
 
 mod client;
 mod completion;
+mod decorations;
+mod incremental;
 mod natives;
 mod navigation;
 mod rename;

@@ -56,3 +56,27 @@ fn the_setting_mods_makes_folders_modules_of_the_game() {
     client.open("scripts/game.bp", "blueprint Tower { var Wrong: Fire.Cannon; }");
     assert!(client.diagnostics("scripts/game.bp")[0].to_string().contains("cannot depend on"));
 }
+
+#[test]
+fn a_mistake_in_declarations_is_shown_in_their_file() {
+    let broken = format!("{DECLARED}function Ring(Times: Nothing);");
+    let mut client = start(&[
+        ("copy.bpi", DECLARED),
+        ("copy2.bpi", DECLARED),
+        ("game.bpi", "function Ring(Times: Nothing);"),
+    ]);
+    client.open("a.bp", "");
+    assert_eq!(
+        covered(
+            "function Ring(Times: Nothing);",
+            &client.report_that("game.bpi", |_| true)[0]["range"]
+        ),
+        "Nothing"
+    );
+
+    let mut client = start(&[("game.bpi", DECLARED)]);
+    client.open("game.bpi", &broken);
+    assert_eq!(covered(&broken, &client.diagnostics("game.bpi")[0]["range"]), "Nothing");
+    client.open("game.bpi", DECLARED);
+    assert!(client.diagnostics("game.bpi").is_empty());
+}

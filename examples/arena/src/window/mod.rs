@@ -4,7 +4,7 @@ mod draw;
 
 use arena::FRAME_SECONDS;
 use bpvm::net::Multiplayer;
-use bpvm::{Gameplay, Result, Vm, Watcher};
+use bpvm::{Debugger, Gameplay, Result, Vm, Watcher};
 use draw::View;
 use macroquad::prelude::*;
 
@@ -13,7 +13,13 @@ use crate::online::Online;
 /// After a stall the game slows down, rather than catching up for longer than this.
 const LONGEST_CATCH_UP: f64 = 0.1;
 
-pub fn open(vm: Vm, is_bot_playing: bool, online: Online, is_online: bool) {
+pub fn open(
+    vm: Vm,
+    debugger: Option<Debugger>,
+    is_bot_playing: bool,
+    online: Online,
+    is_online: bool,
+) {
     let settings = Conf {
         window_title: "Arena".to_owned(),
         window_width: 1152,
@@ -22,7 +28,7 @@ pub fn open(vm: Vm, is_bot_playing: bool, online: Online, is_online: bool) {
         ..Conf::default()
     };
     macroquad::Window::from_config(settings, async move {
-        if let Err(error) = run(vm, is_bot_playing, online, is_online).await {
+        if let Err(error) = run(vm, debugger, is_bot_playing, online, is_online).await {
             eprintln!("error: {error}");
             std::process::exit(1);
         }
@@ -48,7 +54,13 @@ fn begin(
     if is_bot_playing { arena::call_campaign(vm, "Autoplay").map(|()| None) } else { Ok(player) }
 }
 
-async fn run(mut vm: Vm, is_bot_playing: bool, online: Online, is_online: bool) -> Result<()> {
+async fn run(
+    mut vm: Vm,
+    mut debugger: Option<Debugger>,
+    is_bot_playing: bool,
+    online: Online,
+    is_online: bool,
+) -> Result<()> {
     let player = begin(&mut vm, is_bot_playing, &online, is_online)?;
     let mut watcher = Watcher::new([arena::scripts()])?;
     let mut owed_seconds = 0.0;
@@ -63,7 +75,7 @@ async fn run(mut vm: Vm, is_bot_playing: bool, online: Online, is_online: bool) 
         owed_seconds = LONGEST_CATCH_UP.min(owed_seconds + f64::from(get_frame_time()));
         while owed_seconds >= FRAME_SECONDS {
             owed_seconds -= FRAME_SECONDS;
-            arena::step(&mut vm)?;
+            arena::step_with(debugger.as_mut(), &mut vm)?;
         }
         view.draw(&mut vm)?;
         next_frame().await;

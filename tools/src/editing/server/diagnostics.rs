@@ -5,11 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use bpvm::Severity;
+use bpvm_compiler::analysis::Place;
 use lsp_types::{Diagnostic, DiagnosticSeverity, Range};
 use serde_json::json;
 
+use super::document::Document;
 use super::{Server, uri};
 
 #[derive(PartialEq)]
@@ -28,32 +31,44 @@ fn diagnostic(range: Range, severity: Severity, message: String) -> Diagnostic {
     Diagnostic::new(range, Some(severity), None, Some("bp".to_owned()), message, None, None)
 }
 
+pub fn of_problem(range: Range, problem: &bpvm::Diagnostic) -> Diagnostic {
+    let lines: Vec<_> = [problem.message()].into_iter().chain(problem.hint()).collect();
+    diagnostic(range, problem.severity(), lines.join("\n"))
+}
+
+/// Adds a report for each of the documents that is open or has a mistake.
+fn collect(
+    current: &mut Published,
+    documents: &[Rc<Document>],
+    problems: &[(Place, bpvm::Diagnostic)],
+) {
+    let failures = documents.iter().map(|document| {
+        let failure = document.failure.iter().cloned();
+        failure.map(|it| diagnostic(Range::default(), Severity::Error, it)).collect()
+    });
+    let mut lists: Vec<Vec<_>> = failures.collect();
+    for (place, problem) in problems {
+        lists[place.script].push(of_problem(documents[place.script].range(&place.range), problem));
+    }
+    for (document, diagnostics) in documents.iter().zip(lists) {
+        let uri = document.uri.clone();
+        let version = document.version;
+        if version.is_some() || !diagnostics.is_empty() {
+            current.entry(uri::to_path(&uri)).or_insert(Report { uri, version, diagnostics });
+        }
+    }
+}
+
 impl Server<'_> {
     /// Sends what has changed, for every file of the programs that have an open one.
     pub(super) fn publish_diagnostics(&mut self) {
         let mut current = Published::new();
-        for program in self.workspace.open_programs() {
-            let failures = program.documents.iter().map(|document| {
-                let failure = document.failure.iter().cloned();
-                failure.map(|it| diagnostic(Range::default(), Severity::Error, it)).collect()
-            });
-            let mut lists: Vec<Vec<_>> = failures.collect();
-            for (place, problem) in program.analysis.problems() {
-                let lines: Vec<_> = [problem.message()].into_iter().chain(problem.hint()).collect();
-                let range = program.documents[place.script].range(&place.range);
-                lists[place.script].push(diagnostic(range, problem.severity(), lines.join("\n")));
-            }
-            for (document, diagnostics) in program.documents.iter().zip(lists) {
-                let uri = document.uri.clone();
-                let version = document.version;
-                if version.is_some() || !diagnostics.is_empty() {
-                    current.entry(uri::to_path(&uri)).or_insert(Report {
-                        uri,
-                        version,
-                        diagnostics,
-                    });
-                }
-            }
+        let programs = self.workspace.open_programs();
+        for program in &programs {
+            collect(&mut current, &program.documents, program.analysis.problems());
+        }
+        for declarations in self.workspace.open_declarations(&programs) {
+            collect(&mut current, &declarations.documents, &declarations.problems);
         }
         for (path, old) in &self.published {
             if current.get(path).is_none_or(|new| new.uri != old.uri) {

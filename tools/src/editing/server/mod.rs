@@ -3,6 +3,7 @@
 //! It has one thread. A request is answered from the text as it is, and diagnostics wait until no
 //! message does, so typing never queues up work.
 
+mod decorations;
 mod diagnostics;
 mod document;
 mod mods;
@@ -94,6 +95,13 @@ fn capabilities(units: Units) -> Value {
         "completionProvider": { "triggerCharacters": [".", "@"] },
         "signatureHelpProvider": { "triggerCharacters": ["(", ","], "retriggerCharacters": [":"] },
         "hoverProvider": true,
+        "semanticTokensProvider": {
+            "legend": { "tokenTypes": decorations::TOKEN_TYPES, "tokenModifiers": decorations::TOKEN_MODIFIERS },
+            "full": true,
+            "range": true,
+        },
+        "inlayHintProvider": true,
+        "codeActionProvider": { "codeActionKinds": ["quickfix"] },
         "definitionProvider": true,
         "referencesProvider": true,
         "documentHighlightProvider": true,

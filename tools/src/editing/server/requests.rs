@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::document::Document;
 use super::workspace::Program;
-use super::{Server, symbols, uri};
+use super::{Server, decorations, symbols, uri};
 
 pub(super) type Failure = (ErrorCode, String);
 type Answer = Result<Value, Failure>;
@@ -116,6 +116,11 @@ impl Server<'_> {
                 let is_nested = client["hierarchicalDocumentSymbolSupport"] == true;
                 return Ok(symbols::of_document(&*self.document(&parameters)?, is_nested));
             }
+            "textDocument/semanticTokens/full"
+            | "textDocument/semanticTokens/range"
+            | "textDocument/inlayHint"
+            | "textDocument/codeAction"
+            | "bp/program" => return self.decorate(method, &parameters),
             "workspace/symbol" => {
                 let query: String = field(&parameters, "/query")?;
                 return Ok(symbols::matching(&self.workspace.open_programs(), &query));
@@ -131,6 +136,36 @@ impl Server<'_> {
             }
             None => Ok(Value::Null),
         }
+    }
+
+    /// Answers what is about a stretch of a file, or all of it.
+    fn decorate(&mut self, method: &str, parameters: &Value) -> Answer {
+        let document = self.document(parameters)?;
+        let range = field::<Option<lsp_types::Range>>(parameters, "/range")?;
+        let range = range.map_or(0..document.script.text().len(), |range| {
+            document.offset(range.start)..document.offset(range.end)
+        });
+        let program = self.workspace.program(&uri::to_path(&document.uri));
+        let member =
+            program.as_deref().and_then(|program| Some((program, program.position(&document)?)));
+        Ok(match (method, member) {
+            ("textDocument/semanticTokens/full" | "textDocument/semanticTokens/range", _) => {
+                decorations::semantic_tokens(&document, member, &range)
+            }
+            (_, None) => Value::Null,
+            ("textDocument/inlayHint", Some((program, script))) => {
+                decorations::inlay_hints(program, &Place { script, range })
+            }
+            ("textDocument/codeAction", Some((program, script))) => {
+                let is_editable = self.workspace.check_editable(&document).is_ok();
+                if is_editable {
+                    decorations::quick_fixes(program, &Place { script, range })
+                } else {
+                    Value::Null
+                }
+            }
+            (_, Some((program, script))) => decorations::launch_facts(program, script),
+        })
     }
 
     fn document(&mut self, parameters: &Value) -> Result<Rc<Document>, Failure> {

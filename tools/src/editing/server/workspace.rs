@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use bpvm::__tooling::{DECLARATIONS, has_ending, read_text};
-use bpvm_compiler::analysis::Analysis;
+use bpvm_compiler::analysis::{Analysis, Place};
 use bpvm_model::registry::Registry;
 use lsp_types::TextDocumentContentChangeEvent;
 
@@ -32,7 +32,21 @@ struct Natives {
     registry: Registry,
 }
 
+/// Declaration files as the editor has them. The natives are those of the saved ones, so that half a line does not hide them all.
+pub struct Declarations {
+    pub documents: Vec<Rc<Document>>,
+    pub problems: Vec<(Place, bpvm::Diagnostic)>,
+}
+
+fn are_same(left: &[Rc<Document>], right: &[Rc<Document>]) -> bool {
+    left.iter().map(Rc::as_ptr).eq(right.iter().map(Rc::as_ptr))
+}
+
 pub struct Program {
+    /// Its folder, or its only file.
+    pub root: PathBuf,
+    /// The folders of its mods.
+    pub mods: Vec<PathBuf>,
     /// In the order of the analysis's scripts.
     pub documents: Vec<Rc<Document>>,
     pub declarations: Vec<PathBuf>,
@@ -58,6 +72,7 @@ pub struct Workspace<'a> {
     doubtful: HashSet<PathBuf>,
     saved: HashMap<PathBuf, (Stamp, Rc<Document>)>,
     natives: HashMap<Vec<PathBuf>, Rc<Natives>>,
+    declarations: HashMap<Vec<PathBuf>, Rc<Declarations>>,
     programs: HashMap<PathBuf, Rc<Program>>,
 }
 
@@ -73,6 +88,7 @@ impl<'a> Workspace<'a> {
             doubtful: Default::default(),
             saved: Default::default(),
             natives: Default::default(),
+            declarations: Default::default(),
             programs: Default::default(),
         }
     }
@@ -155,21 +171,36 @@ impl<'a> Workspace<'a> {
             programs::members(path, &self.mods.clone(), self);
         let natives = self.natives(&declarations);
         let documents: Vec<_> = scripts.iter().map(|script| self.document(script)).collect();
-        let is_current = |known: &&Rc<Program>| {
-            Rc::ptr_eq(&known.natives, &natives)
-                && known.documents.iter().map(Rc::as_ptr).eq(documents.iter().map(Rc::as_ptr))
-        };
-        if let Some(known) = self.programs.get(&root).filter(is_current) {
+        let known = self.programs.get(&root).filter(|known| Rc::ptr_eq(&known.natives, &natives));
+        if let Some(known) = known.filter(|known| are_same(&known.documents, &documents)) {
             return Some(known.clone());
         }
+        let mods = self
+            .mods
+            .folders()
+            .filter(|folder| scripts.iter().any(|it| it.starts_with(folder)))
+            .map(Path::to_owned)
+            .collect();
         let scripts = documents
             .iter()
             .zip(&scripts)
             .map(|(document, path)| document.script.in_mod(self.mods.name_for(path)));
-        let mut registry = natives.registry.clone();
-        self.mods.add_to(&mut registry);
-        let analysis = Analysis::new(&registry, scripts.collect());
-        let program = Rc::new(Program { documents, declarations, analysis, natives });
+        let analysis = match known {
+            Some(known) => known.analysis.edited(scripts.collect()),
+            None => {
+                let mut registry = natives.registry.clone();
+                self.mods.add_to(&mut registry);
+                Analysis::new(&registry, scripts.collect())
+            }
+        };
+        let program = Rc::new(Program {
+            root: root.clone(),
+            mods,
+            documents,
+            declarations,
+            analysis,
+            natives,
+        });
         self.programs.insert(root, program.clone());
         Some(program)
     }
@@ -186,6 +217,40 @@ impl<'a> Workspace<'a> {
         found
     }
 
+    /// Those of some programs, and those that are open.
+    pub fn open_declarations(&mut self, programs: &[Rc<Program>]) -> Vec<Rc<Declarations>> {
+        let mut sets: Vec<_> = programs
+            .iter()
+            .map(|program| program.declarations.clone())
+            .filter(|it| !it.is_empty())
+            .collect();
+        for path in self.open_files().into_iter().filter(|path| has_ending(path, DECLARATIONS)) {
+            if sets.iter().all(|set| !set.contains(&path)) {
+                let mut set = programs::members(&path, &self.mods.clone(), self).declarations;
+                if !set.contains(&path) {
+                    set.push(path);
+                }
+                sets.push(set);
+            }
+        }
+        self.declarations.retain(|paths, _| sets.contains(paths));
+        sets.iter().map(|paths| self.declarations(paths)).collect()
+    }
+
+    fn declarations(&mut self, paths: &[PathBuf]) -> Rc<Declarations> {
+        let documents: Vec<_> = paths.iter().map(|path| self.document(path)).collect();
+        if let Some(known) =
+            self.declarations.get(paths).filter(|known| are_same(&known.documents, &documents))
+        {
+            return known.clone();
+        }
+        let scripts = documents.iter().map(|document| document.script.clone()).collect();
+        let problems = Analysis::problems_of_declarations(&self.natives(&[]).registry, scripts);
+        let declarations = Rc::new(Declarations { documents, problems });
+        self.declarations.insert(paths.to_vec(), declarations.clone());
+        declarations
+    }
+
     /// If the declarations are broken, the library is still known.
     fn natives(&mut self, declarations: &[PathBuf]) -> Rc<Natives> {
         let stamps: Vec<_> = declarations.iter().map(|path| stamp(path)).collect();
@@ -193,7 +258,16 @@ impl<'a> Workspace<'a> {
             return known.clone();
         }
         let registry = (self.host)(declarations).or_else(|error| {
-            self.complaints.push(format!("cannot load the game's natives: {error}"));
+            // A mistake is shown where it is.
+            if declarations.is_empty()
+                || self
+                    .declarations(declarations)
+                    .problems
+                    .iter()
+                    .all(|(_, it)| it.severity() != bpvm::Severity::Error)
+            {
+                self.complaints.push(format!("cannot load the game's natives: {error}"));
+            }
             (self.host)(&[])
         });
         let registry = registry.unwrap_or_else(|_| bpvm_vm::Engine::default().registry().clone());
