@@ -98,8 +98,11 @@ mod manual {
     #[doc = include_str!("../docs/mods.md")]
     struct Mods;
 
-    #[cfg(feature = "udp")]
-    #[doc = include_str!("../docs/multiplayer.md")]
+    #[cfg(feature = "debug")]
+#[doc = include_str!("../docs/debugging.md")]
+struct Debugging;
+
+#[cfg(feature = "udp")] #[doc = include_str!("../docs/multiplayer.md")]
     struct Multiplayer;
 
     #[cfg(all(feature = "config", feature = "serde"))]
