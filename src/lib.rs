@@ -99,10 +99,11 @@ mod manual {
     struct Mods;
 
     #[cfg(feature = "debug")]
-#[doc = include_str!("../docs/debugging.md")]
-struct Debugging;
+    #[doc = include_str!("../docs/debugging.md")]
+    struct Debugging;
 
-#[cfg(feature = "udp")] #[doc = include_str!("../docs/multiplayer.md")]
+    #[cfg(feature = "udp")]
+    #[doc = include_str!("../docs/multiplayer.md")]
     struct Multiplayer;
 
     #[cfg(all(feature = "config", feature = "serde"))]

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use bpvm_model::registry::Registry;
+use bpvm_model::registry::{Global, Registry};
 use bpvm_model::types::{ClassId, Type};
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Severity};
@@ -28,6 +28,12 @@ pub struct ConsoleScope {
     pub inputs: Vec<ConsoleInput>,
     /// Whether the line may change nothing but its own variables.
     pub is_pure: bool,
+    /// For a debugger, the type whose function the line stands in. If that is a struct or an enum, an input may be called `self`.
+    pub home: Option<Global>,
+    /// For a debugger, the file whose module the line is in, and whose `use` lines it has.
+    pub file: Option<Source>,
+    /// Whether it can use the private members of all objects.
+    pub sees_private: bool,
 }
 
 /// An object that the line names, or a variable of an earlier line.

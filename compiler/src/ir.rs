@@ -40,6 +40,8 @@ pub struct Local {
     pub ty: Type,
     /// Whether nothing ever changes it once it has its value.
     pub is_fixed: bool,
+    /// If it is the index or the key of a `for ref`, the loop's variable and the text of its container.
+    pub alias: Option<(bpvm_model::Name, std::sync::Arc<str>)>,
 }
 
 pub type Block = Vec<(Statement, Span)>;

@@ -63,6 +63,10 @@ impl Source {
         sources.into_iter().map(|source| Self { purpose, ..source.clone() }).collect()
     }
 
+    pub(crate) fn mod_name(&self) -> Option<&str> {
+        self.mod_name.as_deref()
+    }
+
     /// What messages call it.
     pub fn name(&self) -> &str {
         &self.name

@@ -2,7 +2,7 @@
 //!
 //! What stands before a dot is compiled to learn its type, and never run.
 
-use bpvm_compiler::console::member_names;
+use bpvm_compiler::console::{ConsoleScope, member_names};
 use bpvm_model::fold_case;
 use bpvm_model::registry::Global;
 use bpvm_model::types::Type;
@@ -56,7 +56,7 @@ impl Console {
         operand: &str,
         local: &mut FindLocal<'_>,
     ) -> Vec<String> {
-        if let Ok(line) = self.compile_with(runtime, operand, false, local)
+        if let Ok(line) = self.compile_with(runtime, operand, ConsoleScope::default(), local)
             && let Some(position) = line.result_position()
         {
             let registry = &line.program.registry;

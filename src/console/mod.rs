@@ -64,7 +64,7 @@ impl Console {
     }
 
     fn compile(&self, runtime: &mut Runtime, text: &str) -> Result<Line> {
-        self.compile_with(runtime, text, false, &mut |_, _| None)
+        self.compile_with(runtime, text, ConsoleScope::default(), &mut |_, _| None)
     }
 
     /// `local` gives the type and the value of a name that hides the console's own. It may have a dot in it.
@@ -72,7 +72,7 @@ impl Console {
         &self,
         runtime: &mut Runtime,
         text: &str,
-        is_pure: bool,
+        mut scope: ConsoleScope,
         local: &mut FindLocal<'_>,
     ) -> Result<Line> {
         let mut text = Source::new("", text).text().to_owned();
@@ -81,8 +81,16 @@ impl Console {
             .target
             .map(|it| registry.class_of_handle(runtime.class_handle_of(it)?))
             .transpose()?;
-        let mut scope = ConsoleScope { class, inputs: Vec::new(), is_pure };
+        scope.class = class;
+        let is_pure = scope.is_pure;
         let mut inputs = Vec::new();
+        // In a function of a struct or an enum.
+        if class.is_none()
+            && let Some((ty @ (Type::Struct(_) | Type::Enum(_)), value)) = local(runtime, "self")
+        {
+            scope.inputs.push(ConsoleInput { name: "self".to_owned(), ty, is_variable: !is_pure });
+            inputs.push(value);
+        }
         let words = words(&text);
         let declared: Vec<_> = words
             .iter()

@@ -237,21 +237,28 @@ impl Breakpoint {
                     .ok_or("there is no code from this line on")?;
                 stops.retain(|(_, stop)| stop.line == line);
                 // A lambda on a statement's line is meant only by its column.
-                let columns = || stops.iter().map(|(_, stop)| stop.column);
-                let column = columns().filter(|it| Some(*it) <= *column).max().or(columns().min());
-                self.sites.extend(
-                    stops
-                        .iter()
-                        .filter(|(_, stop)| Some(stop.column) == column)
-                        .map(|(function, stop)| (*function, stop.position as usize)),
-                );
+                let chosen = stops
+                    .iter()
+                    .filter(|(_, stop)| Some(stop.column) <= *column)
+                    .max_by_key(|(_, stop)| stop.column);
+                let (function, first) = *chosen
+                    .or(stops.iter().min_by_key(|(_, stop)| stop.column))
+                    .unwrap_or(&stops[0]);
+                stops.retain(|it| {
+                    it.0 == function && (column.is_none() || it.1.column == first.column)
+                });
+                // On a `for`, terms are about its passes, in which its variable has a value.
+                if self.terms != Terms::default() {
+                    stops.drain(..stops.len() - 1);
+                }
+                self.sites.extend(stops.iter().map(|(_, stop)| (function, stop.position as usize)));
                 Ok(Some(line))
             }
             Kind::Function(name) => {
                 let is_meant = |function: &FunctionId| {
-                    let function = program.image.function(*function);
-                    same_name(&function.name, name.trim())
-                        || same_name(&function.definition.info.name, name.trim())
+                    let full = &program.image.function(*function).name;
+                    let starts = full.match_indices('.').map(|(dot, _)| dot + 1).chain([0]);
+                    starts.into_iter().any(|start| same_name(&full[start..], name.trim()))
                 };
                 self.sites.extend(program.functions().filter(is_meant).filter_map(|function| {
                     Some((function, program.stops(function).first()?.position as usize))

@@ -5,8 +5,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bpvm_model::bytecode::Local;
-use bpvm_model::registry::Registry;
+use bpvm_compiler::console::{ConsoleScope, words};
+use bpvm_model::bytecode::{Alias, Local};
+use bpvm_model::registry::{Global, Registry};
 use bpvm_model::types::Type;
 use bpvm_vm::debugging::CallInfo;
 
@@ -14,7 +15,7 @@ use super::describe::Typed;
 use super::program::Program;
 use super::protocol::Outcome;
 use crate::console::Line;
-use crate::{Console, Error, Obj, Runtime, Value};
+use crate::{Console, Error, Obj, Runtime, Source, Value};
 
 /// A copy of a value that knows its type.
 #[derive(Clone)]
@@ -63,6 +64,16 @@ pub fn locals<'a>(program: &'a Program, call: &CallInfo) -> Vec<(usize, &'a Loca
     locals
 }
 
+/// The variables of the `for ref` loops that a call is in, each with the place of its key among the locals.
+pub fn aliases<'a>(program: &'a Program, call: &CallInfo) -> Vec<(usize, &'a Alias)> {
+    let all = program
+        .code(call.function)
+        .filter(|_| call.is_interpreted)
+        .into_iter()
+        .flat_map(|code| (code.locals.len()..).zip(&code.aliases));
+    all.filter(|(_, alias)| alias.key.scope.contains(&(call.position as u32))).collect()
+}
+
 /// Whether two copies are of the same value, although that may hold a NaN.
 pub fn are_alike(left: &Value, right: &Value) -> bool {
     left == right || format!("{left:?}") == format!("{right:?}")
@@ -98,6 +109,25 @@ impl Scope {
         own.filter(|object| runtime.class_handle_of(*object).is_ok())
     }
 
+    /// A text with the variable of each `for ref` replaced by the element that it stands for.
+    fn without_aliases(self, runtime: &mut Runtime, program: &Program, text: &str) -> String {
+        let mut text = Source::new("", text).text().to_owned();
+        let Some(call) = self.call else { return text };
+        // The innermost comes first, and its container may name the variable of an outer loop.
+        for (index, alias) in aliases(program, &call) {
+            let key = match runtime.read_local(call.id, index) {
+                Ok(Value::Int(number)) => number.to_string(),
+                _ => alias.key.name.to_string(),
+            };
+            for word in words(&text).into_iter().rev() {
+                if text[word.range.clone()] == *alias.name.as_str() {
+                    text.replace_range(word.range, &format!("{}[{key}]", alias.container));
+                }
+            }
+        }
+        text
+    }
+
     /// Compiles a line. If it `is_pure`, it can change nothing.
     pub fn compile(
         self,
@@ -115,8 +145,19 @@ impl Scope {
             locals.insert(name.replace('.', "_"), index);
             Some((ty, value))
         };
+        let mut scope = ConsoleScope { is_pure, sees_private: true, ..ConsoleScope::default() };
+        if let Some(call) = self.call {
+            let function = &program.image.registry[call.function];
+            scope.home = function.home.or(function.owner.map(Global::Class));
+            scope.file = program
+                .files
+                .iter()
+                .find(|file| file.functions.contains(&call.function))
+                .map(|file| file.source.clone());
+        }
+        let text = self.without_aliases(runtime, program, text);
         let line = runtime
-            .aside(|runtime| console.compile_with(runtime, text, is_pure, &mut find))
+            .aside(|runtime| console.compile_with(runtime, &text, scope, &mut find))
             .map_err(message)?;
         Ok(Compiled { line, call: self.call, object, locals, is_pure })
     }

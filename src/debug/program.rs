@@ -71,7 +71,15 @@ impl Program {
     fn note_stops(&mut self, function: FunctionId, code: &Bytecode) {
         let mut stops = code.stops.clone();
         stops.retain(|stop| (stop.position as usize) < code.instructions.len());
-        stops.dedup_by_key(|stop| stop.line);
+        // A `for` is known by its second stop, between its passes. A body on its line keeps one of its own.
+        let place = |stop: &Stop| (stop.line, stop.column);
+        let mut seen = HashSet::new();
+        let loops: HashSet<_> =
+            stops.iter().map(place).filter(|place| !seen.insert(*place)).collect();
+        stops.dedup_by(|stop, before| {
+            stop.line == before.line
+                && (!loops.contains(&place(before)) || stop.column <= before.column)
+        });
         self.stops.insert(function, stops);
         if let Some(file) = self.files.iter_mut().find(|it| it.source.name() == &*code.file) {
             file.functions.push(function);

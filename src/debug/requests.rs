@@ -360,7 +360,10 @@ impl Desk<'_> {
     fn evaluate(&mut self, asked: &protocol::Evaluate) -> Outcome {
         let scope = Scope::of(self.call(asked.frame_id)?);
         let answer = match asked.context.as_deref() {
-            Some("hover") => Some(scope.ask(self.runtime, self.program, &asked.expression)?),
+            // An editor evaluates a watch again at each stop.
+            Some("hover" | "watch") => {
+                Some(scope.ask(self.runtime, self.program, &asked.expression)?)
+            }
             _ => self.run(scope, &asked.expression)?,
         };
         let Some(copy) = answer else {

@@ -22,7 +22,10 @@ use super::traps::Plan;
 use super::{keep_host_alive, lock};
 use crate::{Console, Fault, Result, Runtime, Vm};
 
-const DIFFERS: &str = "The replay differs from what happened, as the state hash shows: a native has given another result, or the host has changed the world between frames.";
+const DIFFERS: &str = "The replay differs from what happened, as the state hash shows: a native has given another result, a save slot has changed, or the host has changed the world between frames.";
+
+/// Reading the locals of a call takes longer the deeper the stack is.
+const MOST_COMPARED_CALLS: usize = 32;
 
 /// Plays one frame of so many seconds.
 pub type Play<'a> = dyn FnMut(&mut Vm, f64) -> Result<()> + 'a;
@@ -142,7 +145,11 @@ impl Session {
         }
         // Machine code shows only some of its calls.
         let interpreted = runtime.running_calls().filter(|call| call.is_interpreted).count();
-        let calls = if interpreted as i64 == runtime.progress().depth { interpreted } else { 1 };
+        let calls = if interpreted as i64 == runtime.progress().depth {
+            interpreted.min(MOST_COMPARED_CALLS)
+        } else {
+            1
+        };
         let locals = hash_locals(runtime, program, calls);
         let present = Present {
             point,

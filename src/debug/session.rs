@@ -209,7 +209,9 @@ impl Session {
             return;
         }
         // A loop with a trap in it may take long to use up its quantum.
-        if here.is_some() && self.attention.load(Ordering::Relaxed) {
+        if here.is_some_and(|here| program.stop_at(here.function, here.position).is_some())
+            && self.attention.load(Ordering::Relaxed)
+        {
             self.serve(runtime);
         }
         let goal = self.wishes.goal;

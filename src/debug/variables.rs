@@ -8,10 +8,10 @@ use bpvm_vm::debugging::CallInfo;
 use serde_json::{Value as Json, json};
 
 use super::describe::{Key, Typed};
-use super::evaluate::{Copied, Scope, locals, message};
+use super::evaluate::{Copied, Scope, aliases, locals, message};
 use super::program::Program;
 use super::protocol::{self, Outcome, page};
-use crate::{ClassFlags, Gameplay, Obj, PropertyFlags, Runtime, Value};
+use crate::{ClassFlags, Gameplay, Name, Obj, PropertyFlags, Runtime, Value};
 
 #[derive(Clone)]
 pub enum Node {
@@ -35,6 +35,8 @@ pub struct Place {
 enum Root {
     Local(CallInfo, usize),
     Property(Obj, PropertyId),
+    /// The variable of a `for ref`.
+    Alias(CallInfo, Name),
     Answer(Copied),
 }
 
@@ -180,6 +182,13 @@ impl Viewer<'_> {
                 .map(|(index, local)| {
                     root(&local.name, Root::Local(call, index), Some(local.name.to_string()))
                 })
+                .chain(aliases(self.program, &call).into_iter().rev().map(|(_, alias)| {
+                    root(
+                        &alias.name,
+                        Root::Alias(call, alias.name.clone()),
+                        Some(alias.name.to_string()),
+                    )
+                }))
                 .collect(),
             Node::Object(object) => properties(self.runtime, self.program, object)
                 .map(|(id, it)| {
@@ -256,6 +265,7 @@ impl Viewer<'_> {
             Root::Property(object, property) => {
                 read_property(self.runtime, self.program, *object, *property)
             }
+            Root::Alias(call, name) => Scope::of(Some(*call)).ask(self.runtime, self.program, name),
             Root::Answer(copy) => Ok(copy.clone()),
         }
     }

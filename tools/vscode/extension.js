@@ -38,7 +38,7 @@ function restart() {
 /** @type {import("./debugging").Ask} */
 async function askAboutProgram(uri) {
   await pending;
-  return client?.sendRequest("bp/program", { textDocument: { uri: uri.toString() } });
+  return client?.isRunning() ? client.sendRequest("bp/program", { textDocument: { uri: uri.toString() } }) : null;
 }
 
 /** @param {vscode.ExtensionContext} context */

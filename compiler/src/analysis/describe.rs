@@ -58,7 +58,7 @@ fn tooltip(info: &Info) -> Option<String> {
     info.metadata.iter().find(|(key, _)| key == "Tooltip").map(|(_, text)| text.to_string())
 }
 
-fn visibility_word(visibility: Visibility) -> &'static str {
+pub(super) fn visibility_word(visibility: Visibility) -> &'static str {
     match visibility {
         Visibility::Private => "private ",
         Visibility::Protected => "protected ",

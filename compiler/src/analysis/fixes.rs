@@ -4,8 +4,10 @@
 
 use std::ops::Range;
 
+use super::describe::visibility_word;
 use super::{Analysis, Place};
 use crate::diagnostic::{Diagnostic, Missing};
+use crate::source::Span;
 use crate::syntax::lexer::{Lexer, Token};
 
 const INDENT: &str = "    ";
@@ -33,8 +35,13 @@ fn line_start(text: &str, offset: usize) -> usize {
     text[..offset].rfind('\n').map_or(0, |end| end + 1)
 }
 
-/// The fixes that a hint spells out, for a mistake at a range.
-fn from_hint(text: &str, at: Range<usize>, hint: &str) -> Option<Vec<Fix>> {
+/// The fixes that a hint spells out, for a mistake at a range. `declaring_word` is the keyword of what may have to be declared otherwise.
+fn from_hint(
+    text: &str,
+    at: Range<usize>,
+    hint: &str,
+    declaring_word: Option<Range<usize>>,
+) -> Option<Vec<Fix>> {
     let parts: Vec<_> = hint.split('`').collect();
     let so_far = line_start(text, at.start)..at.end;
     let fix = |title: String, range, text: &str| Fix { title, range, text: text.to_owned() };
@@ -77,6 +84,11 @@ fn from_hint(text: &str, at: Range<usize>, hint: &str) -> Option<Vec<Fix>> {
             insert(before_keyword()?, "override ")
         }
         ["write ", "override pure function", ""] => insert(before_keyword()?, "pure "),
+        ["make it an ", "event", _, "latent function", ..] => {
+            let keyword = declaring_word?;
+            return Some(vec![replace(keyword.clone(), "event"), insert(keyword.start, "latent ")]);
+        }
+        ["it is declared with ", "let", _, "var", ""] => replace(declaring_word?, "var"),
         ["remove ", word, ""] => {
             let range = find_word(text, so_far, word)?;
             fix(
@@ -135,6 +147,26 @@ fn add_to_block(text: &str, after: usize, title: String, lines: &[String]) -> Op
 }
 
 impl Analysis {
+    /// The `let` of the local at a place, or the `function` around it, whichever a hint is about.
+    fn declaring_word(&self, place: &Place, hint: &str) -> Option<Range<usize>> {
+        let text = self.scripts[place.script].text();
+        let index = &self.written().pass.index;
+        let offset = (self.starts[place.script] + place.range.start) as u32;
+        if hint.contains("`let`") {
+            let name = self.place(*index.declarations.get(&index.at(offset)?.1)?).range;
+            let before = text.get(..name.start)?.trim_end().strip_suffix("let")?;
+            return Some(before.len()..before.len() + "let".len());
+        }
+        let body = index
+            .bodies
+            .iter()
+            .find(|body| (body.block.start..body.block.end).contains(&offset))?;
+        let header = self.place(Span::new(body.start, body.block.start)).range;
+        let (start, _, end) = Lexer::new(&text[header.clone()], header.start as u32)
+            .find(|it| it.1 == Token::Function)?;
+        Some(start as usize..end as usize)
+    }
+
     /// The ways to mend one of the [`problems`](Self::problems).
     pub fn fixes(&self, place: &Place, problem: &Diagnostic) -> Vec<Fix> {
         let text = self.scripts[place.script].text();
@@ -143,7 +175,9 @@ impl Analysis {
             None => {
                 return problem
                     .hint()
-                    .and_then(|hint| from_hint(text, place.range.clone(), hint))
+                    .and_then(|hint| {
+                        from_hint(text, place.range.clone(), hint, self.declaring_word(place, hint))
+                    })
                     .unwrap_or_default();
             }
             Some(Missing::Cases(entries)) => {
@@ -158,7 +192,8 @@ impl Analysis {
                         format!(" return {}; ", pass.literal(&registry.default_value(ty), ty))
                     });
                     format!(
-                        "override {} {} {{{}}}",
+                        "{}override {} {} {{{}}}",
+                        visibility_word(registry[*id].visibility),
                         pass.function_keywords(*id),
                         registry.signature_text(*id),
                         result.unwrap_or_default()

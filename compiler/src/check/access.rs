@@ -94,6 +94,7 @@ impl<'a> Checker<'a> {
         let home = member.function().and_then(|id| registry[id].home);
         let (owner, visibility) = self.access(member);
         let (word, users) = match (owner, visibility) {
+            _ if self.sees_private => return self.check_sound(member),
             (Some(owner), Visibility::Private) if self.scope.class != Some(owner) => {
                 ("private", "")
             }

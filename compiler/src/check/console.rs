@@ -30,6 +30,16 @@ pub(crate) fn check_console<'a>(
     let mut checker = Checker::new(registry, files, tree, diagnostics, None);
     let mut bodies = Vec::new();
     checker.read_headings();
+    if let Some(file) = &scope.file {
+        checker.borrow_heading(file);
+    }
+    checker.sees_private = scope.sees_private;
+    for id in checker.registry.function_ids() {
+        let function = &checker.registry[id];
+        if let Some(home) = function.home.filter(|it| Some(*it) == scope.home) {
+            checker.findings.type_functions.insert((home, function.info.name.clone()), id);
+        }
+    }
     checker.check_headings();
     match &tree.items[..] {
         [item]
@@ -91,8 +101,8 @@ impl<'a> Checker<'a> {
             may_wait: false,
             result: Ok(None),
         };
-        let mut scope = Scope::inside(given.class.map(Global::Class), context);
-        scope.has_self = given.class.is_some();
+        let mut scope = Scope::inside(given.class.map(Global::Class).or(given.home), context);
+        scope.has_self = given.class.is_some() || given.inputs.iter().any(|it| it.name == "self");
         let body = self.within(scope, |checker| checker.console_body(id, name, block, given))?;
         self.checked_bodies.push((id, body));
         self.check_postponed_lambdas();

@@ -288,6 +288,8 @@ impl<'a> Checker<'a> {
         let head = head.map(|((key_type, item_type), place)| {
             let key =
                 position.unwrap_or_else(|| self.hidden_local(Type::Int, Binding::Let, span).0);
+            self.scope.variables[key.0].alias =
+                Some((self.scope.variables[item.0].name.text, self.files.text(span)));
             self.scope.variables[item.0].stands_for = Some(element(
                 place.clone(),
                 ir::Expression::new(Kind::Local(key), key_type, span),

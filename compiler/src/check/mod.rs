@@ -105,6 +105,8 @@ struct Checker<'a> {
     chain_length: usize,
     /// How many lambdas have been given straight to `SortBy`, which keeps none.
     sorting_lambdas: usize,
+    /// Only a debugger's line does.
+    sees_private: bool,
     /// What is being checked now.
     scope: Scope<'a>,
     /// Only for an editor, which needs no bytecode.
@@ -195,6 +197,7 @@ impl<'a> Checker<'a> {
             scope: Scope::new(None, Context::Constant),
             index,
             sorting_lambdas: 0,
+            sees_private: false,
         }
     }
 

@@ -10,7 +10,8 @@ use foldhash::{HashMap, HashSet};
 use super::Checker;
 use super::declare::duplicate;
 use crate::diagnostic::{Checked, Mistake, mistake};
-use crate::source::Span;
+use crate::source::{Source, Span};
+use crate::syntax::lexer::{Lexer, Token};
 use crate::syntax::tree::{DeclarationKind, Expression, ExpressionId, Identifier};
 
 #[derive(Default)]
@@ -118,6 +119,24 @@ impl<'a> Checker<'a> {
                 _ => {}
             }
         }
+    }
+
+    /// Gives the only file, which is a console's line, the `module` and the `use` lines of one that has been loaded.
+    pub(super) fn borrow_heading(&mut self, source: &'a Source) {
+        let mut heading = Heading { module: source.mod_name(), uses: HashSet::default() };
+        let tokens = Lexer::new(source.text(), 0).map(|(_, token, _)| token);
+        let tokens: Vec<_> = tokens.take_while(|token| token.can_be_in_heading()).collect();
+        for line in tokens.split(|token| *token == Token::Semicolon) {
+            match *line {
+                [Token::Module, Token::Identifier(module)] => heading.module = Some(module),
+                [Token::Use, Token::Identifier(module)] => _ = heading.uses.insert((module, None)),
+                [Token::Use, Token::Identifier(module), Token::Dot, Token::Identifier(name)] => {
+                    _ = heading.uses.insert((module, Some(name)))
+                }
+                _ => {}
+            }
+        }
+        self.modules.headings.insert(0, heading);
     }
 
     fn declare_module(&mut self, name: Identifier<'_>) {

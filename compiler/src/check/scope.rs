@@ -60,11 +60,21 @@ pub(super) struct Variable<'a> {
     pub uses: Uses,
     /// For the variable of a `for ref`, the place that it is another name for.
     pub stands_for: Option<ir::Expression>,
+    /// For the index or the key of a `for ref`, that variable and the text of its container.
+    pub alias: Option<(&'a str, &'a str)>,
 }
 
 impl<'a> Variable<'a> {
     pub fn new(name: Identifier<'a>, ty: Checked<Type>, binding: Binding) -> Self {
-        Self { name, ty, binding, is_read: false, uses: Uses::default(), stands_for: None }
+        Self {
+            name,
+            ty,
+            binding,
+            is_read: false,
+            uses: Uses::default(),
+            stands_for: None,
+            alias: None,
+        }
     }
 }
 
@@ -372,7 +382,8 @@ impl<'a> Checker<'a> {
     pub(super) fn finish_locals(&mut self) -> Checked<Rc<[ir::Local]>> {
         self.warn_of_lost_changes();
         let mut locals = Vec::new();
-        for Variable { name, ty, binding, is_read, .. } in std::mem::take(&mut self.scope.variables)
+        for Variable { name, ty, binding, is_read, alias, .. } in
+            std::mem::take(&mut self.scope.variables)
         {
             if !is_read
                 && matches!(binding, Binding::Var | Binding::Let | Binding::Unwrapped)
@@ -386,6 +397,7 @@ impl<'a> Checker<'a> {
                 name: name.text.into(),
                 ty: ty?,
                 is_fixed: binding.is_fixed(),
+                alias: alias.map(|(name, container)| (name.into(), container.into())),
             });
         }
         let locals: Rc<[_]> = locals.into();

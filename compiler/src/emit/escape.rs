@@ -206,8 +206,7 @@ fn splice(code: &mut Bytecode, mut replacements: HashMap<usize, Vec<Instruction>
     for stop in &mut code.stops {
         stop.position = moved[stop.position as usize];
     }
-    let ranges = code.handlers.iter_mut().map(|handler| &mut handler.range);
-    for range in ranges.chain(code.locals.iter_mut().map(|local| &mut local.scope)) {
+    for range in code.ranges_mut() {
         *range = moved[range.start as usize]..moved[range.end as usize];
     }
 }

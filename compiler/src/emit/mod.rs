@@ -174,8 +174,7 @@ impl Emitter<'_> {
         let position = self.file.line_and_column(self.body.name.start);
         self.code.instructions.splice(..0, instructions);
         self.code.positions.splice(..0, vec![position; count]);
-        let handlers = self.code.handlers.iter_mut().map(|handler| &mut handler.range);
-        for range in handlers.chain(self.code.locals.iter_mut().map(|local| &mut local.scope)) {
+        for range in self.code.ranges_mut() {
             *range = range.start + count as u32..range.end + count as u32;
         }
         for stop in &mut self.code.stops {

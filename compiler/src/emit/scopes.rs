@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bpvm_model::Value;
-use bpvm_model::bytecode::{Comparison, Condition, Instruction, Label, Local, Operand, Register};
+use bpvm_model::bytecode::{
+    Alias, Comparison, Condition, Instruction, Label, Local, Operand, Register,
+};
 use bpvm_model::types::Type;
 
 use super::Emitter;
@@ -93,6 +95,25 @@ impl Emitter<'_> {
         while self.cleanups.len() > outside {
             match self.cleanups.pop() {
                 Some(Cleanup::Local { id, register, ty, start }) => {
+                    if let Some(key) = id.map(|id| &self.body.locals[id.0])
+                        && let Some((name, container)) = key.alias.clone()
+                    {
+                        let key_name = if is_declared_name(&key.name) {
+                            key.name.clone()
+                        } else {
+                            Default::default()
+                        };
+                        self.code.aliases.push(Alias {
+                            name,
+                            container,
+                            key: Local {
+                                name: key_name,
+                                ty: ty.clone(),
+                                register,
+                                scope: start..self.here(),
+                            },
+                        });
+                    }
                     if let Some(name) = id
                         .map(|id| self.body.locals[id.0].name.clone())
                         .filter(|name| is_declared_name(name))

@@ -137,6 +137,13 @@ pub enum Token<'s> {
     Error,
 }
 
+impl Token<'_> {
+    /// Whether a `module` or a `use` line may have it. Every declaration has one that such a line does not.
+    pub fn can_be_in_heading(self) -> bool {
+        matches!(self, Self::Module | Self::Use | Self::Identifier(_) | Self::Dot | Self::Semicolon)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
     /// In a string that began at this offset. A long one has three quotes, and may have several lines.

@@ -57,14 +57,8 @@ pub(crate) fn parse_declaration<'s>(
     if end != block.end {
         return None;
     }
-    let is_in_heading = |(_, token, _): &(u32, Token<'_>, u32)| {
-        matches!(
-            token,
-            Token::Module | Token::Use | Token::Identifier(_) | Token::Dot | Token::Semicolon
-        )
-    };
     let headings_end = Lexer::new(file.text, file.start)
-        .take_while(is_in_heading)
+        .take_while(|it| it.1.can_be_in_heading())
         .filter(|it| it.1 == Token::Semicolon)
         .last()
         .map_or(file.start, |it| it.2);

@@ -200,3 +200,18 @@ fn they_follow_a_reload() {
         assert_eq!(editor.marks(1)[0], "report");
     }
 }
+
+#[test]
+fn terms_on_a_for_are_about_its_passes() {
+    let script = "function Main() {\n for Index in 0..4 { Print(Index); } // short\n for Count in 0..4 { // long\n Print(Count);\n }\n}";
+    let mut editor = Editor::launch(script, json!({}));
+    editor.set_breakpoints(
+        json!([{ "line": 2, "condition": "Index == 2" }, { "line": 3, "logMessage": "{Count}" }]),
+    );
+    editor.run();
+    assert_eq!(editor.stop("breakpoint"), "short");
+    assert_eq!(editor.said("stdout"), "0\n1\n");
+    editor.ask("continue", json!({ "threadId": 1 }));
+    editor.event("exited");
+    assert_eq!(editor.said("console"), "0\n1\n2\n3\n");
+}

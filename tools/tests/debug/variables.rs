@@ -139,3 +139,84 @@ fn completions() {
         assert!(list(targets.clone()).iter().any(|it| it["label"] == wanted), "{typed}: {targets}");
     }
 }
+
+#[test]
+fn a_line_sees_what_the_call_sees() {
+    let script = r#"module Frost;
+private const Cold = 3;
+struct Loot { var Count = 1; pure function Twice() -> int { return Count * 2; }
+    ref function Add(N: int) {
+        Count += N; // add
+    }
+}
+blueprint Boss { private const Rank = 7; private var Secret = 2;
+    static function Greet() {
+        Print(Rank); // greet
+    }
+}
+event Walk(Pace: int) {
+    await NextFrame();
+    var Rows = [["a": Loot(), "b": Loot(5)]];
+    for ref Row in Rows {
+        for Key, ref Item in Row {
+            Item.Add(Key.Len()); // item
+        }
+    }
+    await NextFrame();
+    Boss.Greet();
+    Print("{Rows} {Pace}");
+}"#;
+    for tier in TIERS {
+        let mut editor = Editor::start(script);
+        std::fs::write(
+            editor.folder.path().join("main.bp"),
+            "event Main() { await start Frost.Walk(1); }",
+        )
+        .unwrap();
+        editor.ask("initialize", json!({}));
+        editor.ask("launch", json!({ "program": editor.folder.path(), "tier": tier }));
+        editor.break_at(&["item", "add", "greet"]);
+        editor.run();
+        editor.stop("breakpoint");
+        assert_eq!(
+            editor.locals(&editor.frame.clone()).last().unwrap(),
+            "Item = Frost.Loot(Count: 1)"
+        );
+        editor.evaluate("Item.Count = Cold + new Boss().Secret; Pace = 9");
+        editor.go("continue", "breakpoint");
+        assert_eq!(editor.evaluate("self.Count + Twice()"), "15");
+        editor.evaluate("Count = 20");
+        editor.break_at(&["greet"]);
+        editor.go("continue", "breakpoint");
+        assert_eq!(editor.evaluate("Rank"), "7");
+        assert_eq!(
+            editor.finish(),
+            "7\n[[\"a\": Frost.Loot(Count: 21), \"b\": Frost.Loot(Count: 6)]] 9\n"
+        );
+    }
+}
+
+#[test]
+fn a_local_that_was_empty_is_released_after_a_hot_loop() {
+    let script = "function Main() {\n var Text: string;\n var Sum = 0; // sum\n for Index in 0..30000000 { Sum += Index; }\n Text = \"{Sum}\"; Print(Text.Len());\n}";
+    let mut editor = Editor::stopped_at(script, "auto", &["sum"]);
+    editor.evaluate("Text = \"frame {FrameCount()}\"");
+    assert_eq!(editor.finish(), "15\n");
+    editor.ask("disconnect", json!({}));
+    assert!(editor.process.as_mut().unwrap().wait().unwrap().success());
+}
+
+#[test]
+fn nothing_is_changed_while_a_wait_is_handed_on() {
+    let script = "blueprint Guard : Actor { latent function Rest() -> int {\n Print(1); // rest\n return 2;\n} }\nevent Main() {\n Print(await spawn Guard().Rest());\n}";
+    for tier in TIERS {
+        let mut editor = Editor::stopped_at(script, tier, &["rest"]);
+        editor.go("stepOut", "step");
+        assert!(
+            editor
+                .refusal("evaluate", json!({ "expression": "Guard_0.Destroy()" }))
+                .contains("middle of a wait")
+        );
+        assert_eq!(editor.finish(), "1\n2\n");
+    }
+}

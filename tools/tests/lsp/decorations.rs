@@ -57,6 +57,7 @@ fn each_quick_fix_mends_its_mistake() {
     let statements = [
         "Find().Helth = 1;",
         "Prnt(1);",
+        "let Fixed = 1;\n Fixed += 1; Print(Fixed);",
         "Find().Feeling = Calm;",
         "Print(Find() == null);",
         "Print(Find().Bag.Length());",
@@ -80,6 +81,7 @@ fn each_quick_fix_mends_its_mistake() {
         "blueprint B : Actor { event Tick(DeltaSeconds: float) {} }",
         "blueprint B { override event Nothing() {} }",
         "blueprint B : Usable {}",
+        "function F() { await NextFrame(); }",
         "interface Many { pure function A() -> Loot; event C(N: int); latent function D(ref_: string) -> Map<int, Hero>; function F() -> Mood; function G() -> int?; function H() -> Shape; function I() -> name; }\nblueprint B : Many {\n    var X = 1; // x\n}",
     ];
     let wrapped = statements.map(|it| format!("event E() {{\n {it}\n}}"));

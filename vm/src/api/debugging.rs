@@ -194,11 +194,8 @@ impl Runtime {
     pub fn write_local(&mut self, call: CallId, local: usize, value: &Value) -> Result<()> {
         self.machine.aside(|machine| {
             machine.check_may_change()?;
-            value.each_object(&mut |object| {
-                let claim = machine.find(object.key).map(|object| machine.roots.hold(object));
-                machine.debugging.written.extend(claim);
-            });
-            with_local(machine, call, local, true, |machine, target| {
+            machine.note_written(value);
+            let assign = |machine: &mut Machine, target: ValueMut<'_>| {
                 machine.with_scratch(target.ty(), |machine, scratch| {
                     machine.write_value(scratch, value)?;
                     target.assign(
@@ -208,7 +205,9 @@ impl Runtime {
                     );
                     Ok(())
                 })
-            })
+            };
+            with_local(machine, call, local, true, assign)?;
+            with_saved_input(machine, call, local, assign).unwrap_or(Ok(()))
         })
     }
 
@@ -270,10 +269,7 @@ fn with_local<T>(
     let index = wait_of(machine, call).ok_or_else(no_local)?;
     let CallInfo { function, position, .. } = waiting_call(machine, index).ok_or_else(no_local)?;
     let function = machine.image().function_link(function);
-    let local = function
-        .code()
-        .and_then(|code| code.bytecode.locals.get(local))
-        .filter(|it| it.scope.contains(&(position as u32)));
+    let local = function.code().and_then(|code| code.bytecode.local_at(local, position));
     let local = local
         .filter(|it| !(changes && function.is_method() && it.register.index() == 0))
         .ok_or_else(no_local)?;
@@ -284,4 +280,26 @@ fn with_local<T>(
     let value =
         machine.population.waits[index].slots.value(&machine.image().registry, slot, &local.ty);
     work(machine, value)
+}
+
+/// A call saves its inputs only as it first waits. If a running call has, and the local is one of them, this lends the saved copy.
+fn with_saved_input<T>(
+    machine: &mut Machine,
+    call: CallId,
+    local: usize,
+    work: impl FnOnce(&mut Machine, ValueMut<'_>) -> T,
+) -> Option<T> {
+    let RunningCall { function, position, task, .. } =
+        machine.running_calls().find(|it| CallId::Running(it.address) == call)?;
+    let index = machine.population.waits.find(task)?;
+    let local = function
+        .code()?
+        .bytecode
+        .local_at(local, position)
+        .filter(|it| function.is_lent(it.register.index()))?;
+    let slot = super::tasks::slot_of_local(machine, &function, local)?;
+    machine.before_wait_changes(index);
+    let value =
+        machine.population.waits[index].slots.value(&machine.image().registry, slot, &local.ty);
+    Some(work(machine, value))
 }

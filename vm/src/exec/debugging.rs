@@ -6,8 +6,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bpvm_model::bytecode::Instruction;
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::fault::{Fault, FaultKind};
+use bpvm_model::value::Value;
 
 use super::budget::Budget;
 use super::limits::Limits;
@@ -40,8 +42,9 @@ pub(crate) struct Debugging {
     pub attention: Option<Arc<AtomicBool>>,
     /// How many outermost calls have ended. It is counted only while a debugger is attached.
     pub host_calls: u64,
-    /// The objects that have been put into locals. The collector's maps may say that those are empty.
-    pub written: Vec<Arc<()>>,
+    /// It is there once a local has been changed in the outermost call, and has the objects that were put into locals.
+    /// The flow analysis may say that such a local is empty. So the collector would not look into it, and machine code would not release it.
+    pub written: Option<Vec<Arc<()>>>,
     /// Whether work aside is under way, and if so whether the call that has stopped may be in machine code too.
     pub is_beside_machine_code: Option<bool>,
 }
@@ -132,8 +135,51 @@ impl Machine {
         outcome
     }
 
+    /// Comes before a value is put into a local.
+    pub(crate) fn note_written(&mut self, value: &Value) {
+        let mut claims = self.debugging.written.take().unwrap_or_default();
+        value.each_object(&mut |object| {
+            claims.extend(self.find(object.key).map(|object| self.roots.hold(object)))
+        });
+        self.debugging.written = Some(claims);
+        self.call.has_loose_ends = true;
+    }
+
+    /// Whether the innermost call is between two instructions that hand a wait on. No script may run there, since it could end that wait.
+    fn is_handing_on_wait(&self) -> bool {
+        let Some(call) = self.running_calls().next() else { return false };
+        let Some(code) = call.function.code().map(|code| &code.bytecode) else { return false };
+        let is_after = |instruction: &Instruction| {
+            matches!(instruction, Instruction::Suspend { .. } | Instruction::Finish {})
+        };
+        let next = code.instructions[call.position..].iter().find(|it| {
+            !matches!(
+                it,
+                Instruction::Clear { .. } | Instruction::Copy { .. } | Instruction::Pay { .. }
+            )
+        });
+        match next {
+            Some(
+                Instruction::Suspend { .. }
+                | Instruction::Restore { .. }
+                | Instruction::Take { .. }
+                | Instruction::AddArm { .. }
+                | Instruction::Started { .. }
+                | Instruction::Invoked { .. },
+            ) => true,
+            Some(Instruction::Return { .. }) => code.is_resumable(),
+            _ => code.instructions[..call.position].last().is_some_and(is_after),
+        }
+    }
+
     /// Machine code may have kept in registers what work aside would change.
     pub(crate) fn check_may_change(&self) -> Result<()> {
+        if self.is_handing_on_wait() {
+            return Err(error!(
+                ErrorKind::WrongOrder,
+                "nothing can be changed in the middle of a wait: try again at the next statement"
+            ));
+        }
         match self.debugging.is_beside_machine_code {
             Some(false) => Ok(()),
             _ => Err(error!(

@@ -274,29 +274,27 @@ impl Machine {
         let function = frame.function();
         let position = frame.position();
         let code = function.code().ok_or_else(missing)?;
-        let local = code
-            .bytecode
-            .locals
-            .get(local)
-            .filter(|it| it.scope.contains(&(position as u32)))
-            .ok_or_else(missing)?;
+        let local = code.bytecode.local_at(local, position).ok_or_else(missing)?;
         let registry = &self.image().registry;
         let registers = local.register.index()..local.register.index() + registry.width(&local.ty);
-        if changes && !registry.leaves(&local.ty).iter().all(Type::is_scalar) {
-            // A call under way relies on its operands, and holds no counts of them.
-            let mut is_in_use = false;
-            if Some(frame) != self.call.top_frame {
-                function.each_effect(registry, position, |effect| {
-                    is_in_use |= matches!(effect, Effect::Read(it) | Effect::Update(it) if registers.contains(&it.index()));
-                });
-            }
-            if is_in_use || function.is_lent(registers.start) {
-                return Err(error!(
-                    ErrorKind::ReadOnly,
-                    "`{}` cannot be changed here, since one call has lent it to another",
-                    local.name
-                ));
-            }
+        // A call under way has taken what it will give back. It relies on its other operands, and holds no counts of them.
+        let mut is_taken = false;
+        let mut is_lent = function.is_lent(registers.start);
+        if Some(frame) != self.call.top_frame {
+            function.each_effect(registry, position, |effect| match effect {
+                Effect::Update(it) => is_taken |= registers.contains(&it.index()),
+                Effect::Read(it) => is_lent |= registers.contains(&it.index()),
+                _ => {}
+            });
+        }
+        if is_taken {
+            return Err(error!(ErrorKind::NotFound, "passed by `ref` to the call above"));
+        }
+        if changes && is_lent && !registry.leaves(&local.ty).iter().all(Type::is_scalar) {
+            return Err(error!(
+                ErrorKind::ReadOnly,
+                "`{}` cannot be changed here, since one call has lent it to another", local.name
+            ));
         }
         // SAFETY: the verifier has checked the local's registers and their type. In scope they are roots, and so hold a live value or
         // zeroes. Those that are changed own their counts, and nothing else is using them.

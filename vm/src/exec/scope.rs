@@ -133,9 +133,10 @@ impl Machine {
             self.release_destroyed();
         }
         self.call.has_loose_ends = !self.population.destroyed().is_empty();
+        self.debugging.written = None;
         if self.debugging.attention.is_some() {
             self.debugging.host_calls += 1;
-            self.debugging.written.clear();
+
             self.call.has_loose_ends = true;
         }
     }

@@ -271,6 +271,7 @@ impl Machine {
         if self.tiering.tier != Tier::Auto
             || self.tiering.generator.is_none()
             || function.machine_code.is_held()
+            || self.debugging.written.is_some()
         {
             return None;
         }

@@ -58,6 +58,8 @@ pub struct Bytecode {
     pub locals: Vec<Local>,
     /// Where the source's statements begin, in order. Only a debugger needs them, and it must not trust them.
     pub stops: Vec<Stop>,
+    /// The variables of the `for ref` loops. The same holds for these.
+    pub aliases: Vec<Alias>,
     /// One for each `Suspend`, in order.
     pub wait_points: Vec<WaitPoint>,
     /// In a function that waits, a hash of each statement, in the order of the text.
@@ -73,6 +75,17 @@ pub struct Stop {
     pub line: u32,
     /// From 1.
     pub column: u32,
+}
+
+/// The variable of a `for ref`, which has no registers, but stands for an element.
+#[derive(Clone, Debug)]
+pub struct Alias {
+    /// Its name.
+    pub name: Name,
+    /// The text of what the loop walks.
+    pub container: Arc<str>,
+    /// The index or the key. Its name is empty if the loop has given it none.
+    pub key: Local,
 }
 
 /// A wait, as a snapshot or a reload has to know it.
@@ -139,6 +152,28 @@ pub struct Local {
 }
 
 impl Bytecode {
+    /// One of the locals, or past those the index of one of the aliases, if that is in scope at a position.
+    pub fn local_at(&self, index: usize, position: usize) -> Option<&Local> {
+        let is_int = |key: &&Local| {
+            key.ty == Type::Int && self.registers.get(key.register.index()) == Some(&Type::Int)
+        };
+        let local = self
+            .locals
+            .get(index)
+            .or_else(|| Some(&self.aliases.get(index - self.locals.len())?.key).filter(is_int));
+        local.filter(|it| it.scope.contains(&(position as u32)))
+    }
+
+    /// The ranges of the handlers and the scopes, for the compiler to move.
+    pub fn ranges_mut(&mut self) -> impl Iterator<Item = &mut Range<u32>> {
+        let locals =
+            self.locals.iter_mut().chain(self.aliases.iter_mut().map(|alias| &mut alias.key));
+        self.handlers
+            .iter_mut()
+            .map(|handler| &mut handler.range)
+            .chain(locals.map(|local| &mut local.scope))
+    }
+
     /// Whether it is the state machine of a function that waits.
     pub fn is_resumable(&self) -> bool {
         matches!(self.instructions.first(), Some(Instruction::Resume { .. }))
