@@ -62,6 +62,10 @@ impl Session {
         editor.respond(&request, outcome);
         match &*request.command {
             "initialize" if is_done => editor.event("initialized", json!({})),
+            // Helix cannot step from its first stop unless it has heard of a thread.
+            "configurationDone" if is_done => {
+                editor.event("thread", json!({ "reason": "started", "threadId": GAME_THREAD }))
+            }
             "disconnect" if is_ours => self.detach(),
             _ if !is_ours && self.on_leave.is_none() => editor.hang_up(),
             _ => {}
