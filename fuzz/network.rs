@@ -7,7 +7,9 @@ use std::cell::RefCell;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use bpvm::net::{Delivery, Link, Multiplayer, Peer, ServerOptions, Traffic, Transport, TransportEvent};
+use bpvm::net::{
+    Delivery, Link, Multiplayer, Peer, ServerOptions, Traffic, Transport, TransportEvent,
+};
 use bpvm::{Gameplay, Vm};
 
 const SCRIPT: &str = include_str!("network.bp");
@@ -22,7 +24,10 @@ struct Mailbox {
 
 impl Mailbox {
     fn new() -> Self {
-        Self { arriving: Arc::new(Mutex::new(vec![TransportEvent::Connected(Peer(0))])), sent: Arc::default() }
+        Self {
+            arriving: Arc::new(Mutex::new(vec![TransportEvent::Connected(Peer(0))])),
+            sent: Arc::default(),
+        }
     }
 
     fn post(&self, message: Vec<u8>) {
@@ -59,7 +64,10 @@ impl Side {
     fn open(self, vm: &mut Vm) -> Mailbox {
         let mailbox = Mailbox::new();
         match self {
-            Self::Server => vm.open_level("Yard").and_then(|()| vm.listen(mailbox.clone(), ServerOptions::default())).unwrap(),
+            Self::Server => vm
+                .open_level("Yard")
+                .and_then(|()| vm.listen(mailbox.clone(), ServerOptions::default()))
+                .unwrap(),
             Self::Client => vm.connect(mailbox.clone(), "Stranger").unwrap(),
         }
         mailbox
@@ -113,7 +121,9 @@ pub fn feed(side: Side, input: &[u8]) {
                 _ => Some(changed(honest[usize::from(turn) % honest.len()].clone(), &mut bytes)),
             };
             match (message, &mut link) {
-                (Some(packet), Some(link)) => link.receive(&packet, packet.len(), |message| mailbox.post(message)),
+                (Some(packet), Some(link)) => {
+                    link.receive(&packet, packet.len(), |message| mailbox.post(message))
+                }
                 (Some(message), None) => mailbox.post(message),
                 (None, link) => {
                     if let Some(link) = link {
