@@ -247,8 +247,8 @@ impl Machine {
             let position = frame.position();
             let is_interpreted = self.is_interpreted(frame);
             let task = match function.code().and_then(|code| code.bytecode.instructions.first()) {
-                // SAFETY: it is one of the function's ints, which that instruction has written.
                 Some(&Instruction::Resume { task, .. }) if is_interpreted && position > 0 => {
+                    // SAFETY: it is one of the function's ints, which that instruction has written.
                     WaitId(unsafe { frame.get(task) })
                 }
                 _ => WaitId::default(),
