@@ -31,7 +31,7 @@ pub enum Sight<'a> {
     Unwinding,
 }
 
-/// Says whether the call goes on. If not, it ends as if the host had interrupted it. It must not make calls but through [`Machine::aside`].
+/// Says whether the call goes on. If not, it ends as if the host had interrupted it. It must not make calls but through `Machine::aside`.
 pub type Observer = Box<dyn FnMut(&mut Runtime, Sight<'_>) -> bool + Send>;
 
 #[derive(Default)]
