@@ -153,7 +153,7 @@ fn a_registry_of_components_generates_its_bindings() {
 
 #[test]
 fn they_appear_in_declarations() -> Result<()> {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let text = Vm::builder().module(generated()).build()?.export_declarations();
     assert!(text.contains("/// How well it is."), "{text}");
     std::fs::write(folder.path().join("game.bpi"), text).unwrap();
@@ -183,5 +183,97 @@ fn a_mistake_in_one_is_an_error_of_registration() {
             ErrorKind::Registration,
             words,
         );
+    }
+}
+
+#[test]
+fn a_built_native_can_be_latent() {
+    for tier in [bpvm::Tier::Interp, bpvm::Tier::Jit] {
+        let (sender, tokens) = std::sync::mpsc::channel();
+        let ask =
+            DynamicFunction::latent("Ask", move |runtime, arguments, token| match &arguments[0] {
+                Value::Int(0) => {
+                    token.complete(runtime, &Value::String("at once".to_owned())).map(drop)
+                }
+                _ => {
+                    sender.send(token).unwrap();
+                    Ok(())
+                }
+            });
+        let ask =
+            ask.parameter("Number", DynamicType::of::<i64>()).result(DynamicType::of::<String>());
+        assert!(Vm::builder().module(Module::new().function(ask.clone().pure())).build().is_err());
+        let mut vm = Vm::builder().tier(tier).module(Module::new().function(ask)).build().unwrap();
+        let script = "blueprint Ear { var Heard: Array<string>; event Listen() { for Number in 0..3 { let Answer = await Ask(Number); Heard.Add(Answer); } } }";
+        vm.load_source("ear.bp", script).unwrap();
+        let ear = vm.create("Ear").unwrap();
+        vm.call_by_name(&ear, "Listen").unwrap();
+        let token = tokens.try_recv().unwrap();
+        assert!(token.complete(&mut vm, &Value::Int(1)).is_err() && token.is_pending(&vm));
+        vm.reload_source("ear.bp", script).unwrap();
+        assert!(token.complete(&mut vm, &Value::String("later".to_owned())).unwrap());
+        assert!(!token.is_pending(&vm) && tokens.try_recv().unwrap().is_pending(&vm));
+        assert_eq!(vm.export_property(&ear, "Heard").unwrap(), r#"["at once", "later"]"#);
+    }
+}
+
+#[test]
+fn a_flat_native_gets_and_gives_the_scalars_of_its_structs() {
+    let shot = DynamicStruct::new("Shot")
+        .field("From", DynamicType::of::<bpvm::glam::DVec2>())
+        .field("Hits", DynamicType::of::<i64>())
+        .field("IsHot", DynamicType::of::<bool>());
+    let advance = DynamicFunction::flat("Advance", |_, given, result| {
+        let [x, y, hits, is_hot, by] = given else { panic!("{given:?}") };
+        if by.to_float() < 0.0 {
+            return Err(bpvm::Error::new(bpvm::FaultKind::Native, "backwards"));
+        }
+        // An int where a bool belongs must not make a third truth value.
+        result.copy_from_slice(&[
+            (x.to_float() + by.to_float()).into(),
+            *y,
+            (hits.to_int() - 1).into(),
+            (if is_hot.to_bool() { 0 } else { 6 }).into(),
+        ]);
+        Ok(())
+    });
+    let advance = advance
+        .parameter("It", DynamicType::named("Shot"))
+        .parameter("By", DynamicType::of::<f64>())
+        .result(DynamicType::named("Shot"));
+    let mut wide = DynamicFunction::flat("Sum", |_, given, result| {
+        result[0] = given.iter().map(|it| it.to_float()).sum::<f64>().into();
+        Ok(())
+    });
+    for name in ["A", "B"] {
+        wide = wide.parameter(name, DynamicType::of::<bpvm::Transform>());
+    }
+    let natives = Module::new()
+        .structure(shot)
+        .function(advance.clone().method())
+        .function(wide.result(DynamicType::of::<f64>()));
+    let script = r#"
+        function Fly() -> string {
+            var It = Shot(Vector2(1, 2));
+            for Turn in 0..3 { It = It.Advance(0.5); }
+            return "{It.From.X} {It.From.Y} {It.Hits} {It.IsHot == true} {Sum(Transform(), Transform(Location: Vector(X: 2)))}";
+        }
+        function Back() { let It = Shot().Advance(-1); }"#;
+    crate::in_every_mode(&natives, script, |vm| {
+        assert_eq!(crate::run::<String>(vm, "Fly")?, "2.5 2.0 -3 true 10.0");
+        assert!(crate::run::<()>(vm, "Back").unwrap_err().to_string().contains("backwards"));
+        Ok(())
+    });
+    for ty in [
+        DynamicType::of::<String>(),
+        DynamicType::of::<Option<i64>>(),
+        DynamicType::of::<bpvm::Task>(),
+        DynamicType::of::<Vec<f64>>(),
+    ] {
+        let bad = DynamicFunction::flat("Bad", |_, _, _| Ok(()));
+        for bad in [bad.clone().parameter("It", ty.clone()), bad.result(ty)] {
+            let error = Vm::builder().module(Module::new().function(bad)).build().err().unwrap();
+            assert!(error.to_string().contains("it is flat"), "{error}");
+        }
     }
 }

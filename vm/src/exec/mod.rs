@@ -67,13 +67,14 @@ use host::ContextStack;
 pub use host::{
     Argument, Arguments, Attempt, Block, Borrowed, ClassSpec, Color, Contexts, Crosses,
     CrossesBorrowed, CrossesReturned, Declared, Delegate, DynamicEnum, DynamicFunction,
-    DynamicStruct, DynamicType, EnumSpec, FFrame, FieldSpec, Footprint, Foreign, FunctionSpec,
-    HostType, IndexedText, InfoSpec, IntVector, IntVector2, Item, Latent, LatentResult,
-    LentDelegate, Members, Module, NativeClosure, NativeResult, OpaqueBits, OpaqueWrapper, Outcome,
-    Own, Ref, Register, Registration, Role, RustType, Sink, Source, StructSpec, Task, Transform,
-    TypeSpec, UContext, WideIf, WithBorrows, access_of, apply, borrows_float, call_directly,
-    hidden_access_of, hidden_from_script, hidden_from_value, hidden_to_script, hidden_to_value,
-    move_to_smaller_block, returns_float, same_wide, takes_float, write_flat_zero,
+    DynamicLatent, DynamicStruct, DynamicType, EnumSpec, FFrame, FieldSpec, Footprint, Foreign,
+    FunctionSpec, HostType, IndexedText, InfoSpec, IntVector, IntVector2, Item, Latent,
+    LatentResult, LentDelegate, Members, Module, NativeClosure, NativeResult, OpaqueBits,
+    OpaqueWrapper, Outcome, Own, Ref, Register, Registration, Role, RustType, Scalar, Sink, Source,
+    StructSpec, Task, Transform, TypeSpec, UContext, WideIf, WithBorrows, access_of, apply,
+    borrows_float, call_directly, hidden_access_of, hidden_from_script, hidden_from_value,
+    hidden_to_script, hidden_to_value, move_to_smaller_block, returns_float, same_wide,
+    takes_float, write_flat_zero,
 };
 pub(crate) use host::{
     Direction, Listener, Reader, WaitKey, Writer, about_argument, check_spec, class_of_rust_type,

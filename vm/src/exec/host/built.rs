@@ -6,10 +6,14 @@ use bpvm_model::error::{Error, Result};
 use bpvm_model::registry::{FunctionFlags, Native, PropertyFlags};
 use bpvm_model::value::Value;
 
-use super::closures::{NativeClosure, ValueClosure, call_with_values};
+use super::closures::{
+    FlatClosure, LatentClosure, NativeClosure, ValueClosure, call_with_scalars, call_with_values,
+    start_with_values,
+};
 use super::register::refused;
 use super::{
-    EnumSpec, FieldSpec, FunctionSpec, HostType, InfoSpec, Members, Role, StructSpec, TypeSpec,
+    DynamicLatent, EnumSpec, FieldSpec, FunctionSpec, HostType, InfoSpec, Members, Role, Scalar,
+    StructSpec, TypeSpec,
 };
 use crate::exec::{IntoValue, Runtime};
 use crate::image::NativeBody;
@@ -125,6 +129,31 @@ impl DynamicFunction {
         function
     }
 
+    /// As [`new`](Self::new), but several times as fast, for a native whose parameters and result are `int`s, `float`s, `bool`s and structs of those.
+    ///
+    /// `body` gets the scalars of all arguments in a row, with each struct's fields in their order, and fills in those of the result. An opaque type is one `int`, its bits.
+    pub fn flat(
+        name: &str,
+        body: impl Fn(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let mut function = Self::named(name);
+        function.spec.body = Some(NativeBody::of_thunk(call_with_scalars));
+        function.spec.closure = Some(Native::new::<FlatClosure>(Box::new(body)));
+        function
+    }
+
+    /// As [`new`](Self::new), for a native that scripts `await`. `body` keeps the token, and gives the result through that, then or later.
+    pub fn latent(
+        name: &str,
+        body: impl Fn(&mut Runtime, &[Value], DynamicLatent) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let mut function = Self::named(name);
+        function.spec.flags = FunctionFlags::LATENT;
+        function.spec.body = Some(NativeBody::of_thunk(start_with_values));
+        function.spec.closure = Some(Native::new::<LatentClosure>(Box::new(body)));
+        function
+    }
+
     fn named(name: &str) -> Self {
         let spec = FunctionSpec {
             info: InfoSpec::new(name, GAME, Vec::new()),
@@ -174,6 +203,13 @@ impl DynamicFunction {
     /// Lets pure script functions call it.
     pub fn pure(mut self) -> Self {
         self.spec.flags |= FunctionFlags::PURE;
+        self.check_is_plain()
+    }
+
+    fn check_is_plain(mut self) -> Self {
+        if self.spec.flags.contains(FunctionFlags::LATENT) {
+            self.refuse("a latent native is neither pure nor a property");
+        }
         self
     }
 
@@ -192,7 +228,7 @@ impl DynamicFunction {
     /// Has assigning to the property of its name call it, with the new value as its second parameter.
     pub fn setter(mut self) -> Self {
         self.spec.flags |= FunctionFlags::SETTER;
-        self.method()
+        self.check_is_plain().method()
     }
 }
 

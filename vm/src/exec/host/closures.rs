@@ -7,26 +7,56 @@ use bpvm_model::registry::Native;
 use bpvm_model::value::Value;
 use smallvec::SmallVec;
 
-use super::{FFrame, TypeSpec};
+use super::latent::WaitKey;
+use super::{DynamicLatent, FFrame, Scalar, TypeSpec};
 use crate::exec::Runtime;
 use crate::image::NativeBody;
 
 pub(super) type ValueClosure = Box<dyn Fn(&mut Runtime, &[Value]) -> Result<Value> + Send + Sync>;
 
-/// The exec thunk of a native whose signature is data.
-pub(super) fn call_with_values(frame: &mut FFrame<'_>) -> Result<()> {
-    let mut arguments = SmallVec::<[Value; 4]>::new();
+pub(super) type FlatClosure =
+    Box<dyn Fn(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()> + Send + Sync>;
+
+pub(super) type LatentClosure =
+    Box<dyn Fn(&mut Runtime, &[Value], DynamicLatent) -> Result<()> + Send + Sync>;
+
+fn arguments(frame: &mut FFrame<'_>) -> Result<SmallVec<[Value; 4]>> {
+    let mut arguments = SmallVec::new();
     if let Some(object) = frame.object_value() {
         arguments.push(object);
     }
     for index in 0..frame.parts().1.parameter_slots.len() {
         arguments.push(frame.argument_value(index)?);
     }
+    Ok(arguments)
+}
+
+/// The exec thunk of a native whose signature is data.
+pub(super) fn call_with_values(frame: &mut FFrame<'_>) -> Result<()> {
+    let arguments = arguments(frame)?;
     let (machine, function, _) = frame.parts();
     let closure = function.definition.closure.as_ref().and_then(Native::get::<ValueClosure>);
     let result =
         closure.expect("this thunk comes with its closure")(Runtime::of(machine), &arguments)?;
     frame.write_result(&result)
+}
+
+/// The same for one that is latent.
+pub(super) fn start_with_values(frame: &mut FFrame<'_>) -> Result<()> {
+    let machine = frame.parts().0;
+    let token =
+        DynamicLatent::from_key(WaitKey { vm: machine.id, id: machine.population.waits.token });
+    let arguments = arguments(frame)?;
+    let (machine, function, _) = frame.parts();
+    let closure = function.definition.closure.as_ref().and_then(Native::get::<LatentClosure>);
+    closure.expect("this thunk comes with its closure")(Runtime::of(machine), &arguments, token)
+}
+
+/// The same for one that takes and gives only scalars.
+pub(super) fn call_with_scalars(frame: &mut FFrame<'_>) -> Result<()> {
+    let function = frame.parts().1;
+    let closure = function.definition.closure.as_ref().and_then(Native::get::<FlatClosure>);
+    frame.with_scalars(closure.expect("this thunk comes with its closure"))
 }
 
 /// A closure that can be a native. See [`DynamicFunction::closure`](crate::DynamicFunction::closure). The trait's items are not part of the stable API.

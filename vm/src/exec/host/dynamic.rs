@@ -119,7 +119,7 @@ pub(crate) fn read_value<S: Source>(
 ) -> Result<Value> {
     // A bool that is one byte in its array becomes a whole `Value` too.
     let part = |ty, source: &mut S| {
-        source.count_copy(size_of::<Value>())?;
+        source.count_copy(Value::BYTES)?;
         read_value(registry, ty, source)
     };
     let elements = |element, source: &mut S| {

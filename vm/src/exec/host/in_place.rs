@@ -28,7 +28,7 @@ use super::writer::Writer;
 use super::{Crosses, Own};
 use crate::exec::Machine;
 use crate::image::GrowingList;
-use crate::image::{HostAccess, HostForm, HostList, HostMap, Opaque, Shape};
+use crate::image::{HostAccess, HostForm, HostList, HostMap, OWNING_FIELD_BYTES, Opaque, Shape};
 
 /// A key and a value in script form, on their way into a host's map.
 pub struct HostEntry<'a> {
@@ -138,9 +138,20 @@ impl<T: HostType> HostAccess for Erased<T> {
     }
 }
 
+/// What an element counts as. The size of one that owns memory would depend on the width of a pointer.
+fn counted_size<T: HostType>() -> usize {
+    if std::mem::needs_drop::<T>() {
+        T::FOOTPRINT.slots * OWNING_FIELD_BYTES
+    } else {
+        size_of::<T>()
+    }
+}
+
 /// Counts one more element, and the spare room that comes with it.
 fn check_growth<T>(reader: &mut Reader<'_>) -> Result<()> {
-    reader.count_copy(2 * size_of::<T>())
+    reader.count_copy(
+        2 * if std::mem::needs_drop::<T>() { OWNING_FIELD_BYTES } else { size_of::<T>() },
+    )
 }
 
 /// The room for these values, and what they hold in turn. It goes by their number and not by a
@@ -148,7 +159,7 @@ fn check_growth<T>(reader: &mut Reader<'_>) -> Result<()> {
 fn bytes_of<'a, T: HostType>(values: impl ExactSizeIterator<Item = &'a T>) -> usize {
     let room = if values.len() == 0 { 0 } else { values.len().next_power_of_two() };
     let held = if std::mem::needs_drop::<T>() { values.map(T::owned_bytes).sum() } else { 0 };
-    room * size_of::<T>() + held
+    room * counted_size::<T>() + held
 }
 
 fn read<T: Crosses<M>, M>(reader: &mut Reader<'_>) -> Result<T> {

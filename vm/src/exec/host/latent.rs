@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use bpvm_model::error::{Error, ErrorKind, Result, error};
 use bpvm_model::fault::FaultKind;
 use bpvm_model::handle::{Obj, VmId};
+use bpvm_model::value::Value;
 
 use super::arguments::Outcome;
 use super::types::HostType;
@@ -33,6 +34,34 @@ pub struct WaitKey {
 pub struct Latent<T = ()> {
     key: WaitKey,
     result: PhantomData<fn(T)>,
+}
+
+/// A [`Latent`] of a native whose signature is data. See [`DynamicFunction::latent`](crate::DynamicFunction::latent).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DynamicLatent(Latent);
+
+impl DynamicLatent {
+    pub(super) fn from_key(key: WaitKey) -> Self {
+        Self(Latent::from_key(key))
+    }
+
+    /// As [`Latent::complete`]. A result that does not fit is an error, and the wait goes on. If the native gives none, any will do.
+    pub fn complete(self, runtime: &mut Runtime, result: &Value) -> Result<bool> {
+        self.0.end(runtime, |machine, index| {
+            machine.give_native_value(index, result)?;
+            machine.complete_native(index, Ok(()))
+        })
+    }
+
+    /// See [`Latent::fail`].
+    pub fn fail(self, runtime: &mut Runtime, error: Error) -> Result<bool> {
+        self.0.fail(runtime, error)
+    }
+
+    /// Whether it has been neither completed nor cancelled.
+    pub fn is_pending(self, runtime: &Runtime) -> bool {
+        self.0.is_pending(runtime)
+    }
 }
 
 impl<T: Outcome> Latent<T> {

@@ -30,6 +30,7 @@ mod register_built;
 mod register_types;
 mod resolve;
 mod results;
+mod scalar;
 mod spec;
 mod task;
 mod thunk;
@@ -57,7 +58,7 @@ pub use hidden::{
 pub(crate) use in_place::HostEntry;
 pub use in_place::{access_of, move_to_smaller_block};
 pub(crate) use latent::WaitKey;
-pub use latent::{Latent, LatentResult};
+pub use latent::{DynamicLatent, Latent, LatentResult};
 pub use lent_delegate::LentDelegate;
 pub use module::Module;
 pub use native::call_directly;
@@ -69,6 +70,7 @@ pub(crate) use resolve::{
     Direction, check_signature, check_spec, class_of_rust_type, refuse_latent,
 };
 pub use results::NativeResult;
+pub use scalar::Scalar;
 pub use spec::{
     Block, ClassSpec, Declared, EnumSpec, FieldSpec, FunctionSpec, InfoSpec, Item, Members,
     Registration, Role, RustType, StructSpec, TypeSpec,

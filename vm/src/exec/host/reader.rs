@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
             if self.slots >= bound.end {
                 break;
             }
-            self.count_copy(size_of::<Value>())?;
+            self.count_copy(Value::BYTES)?;
             values.push(self.value(&ty)?);
         }
         Ok(values)

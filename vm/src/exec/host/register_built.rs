@@ -8,8 +8,10 @@ use bpvm_model::registry::FunctionFlags;
 use bpvm_model::types::Type;
 
 use super::built::Built;
+use super::closures::FlatClosure;
 use super::register::{Registrar, info_of, refused, setters_last};
 use super::register_types::check_distinct;
+use super::scalar::is_made_of_scalars;
 use super::{FieldSpec, FunctionSpec, InfoSpec, Role, TypeSpec, read_value, write_value};
 use crate::image::{Packed, Position};
 
@@ -86,6 +88,17 @@ impl Registrar {
 
     fn add_built_function(&mut self, mut spec: FunctionSpec, first_class: usize) -> Result<()> {
         self.complete_defaults(&mut spec.parameters)?;
+        if spec.closure.as_ref().is_some_and(|it| it.get::<FlatClosure>().is_some()) {
+            for ty in spec.parameters.iter().map(|it| &it.spec).chain(&spec.result) {
+                let ty = self.resolve(ty)?;
+                if !is_made_of_scalars(&self.registry, &ty) {
+                    let name = self.registry.type_name(&ty);
+                    return Err(refused(format_args!(
+                        "it is flat, and `{name}` is not made of ints, floats and bools alone"
+                    )));
+                }
+            }
+        }
         let receiver = spec.parameters.first().filter(|_| spec.role == Role::Extension);
         let Some(Type::Object(class)) = receiver.map(|it| self.resolve(&it.spec)).transpose()?
         else {

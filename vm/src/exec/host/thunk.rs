@@ -15,6 +15,7 @@ use super::arguments::about_result;
 use super::convert::{Footprint, Wide};
 use super::latent::WaitKey;
 use super::reader::Reader;
+use super::scalar::Scalar;
 use super::types::HostType;
 use super::writer::Writer;
 use crate::exec::Machine;
@@ -356,11 +357,45 @@ impl<'call> FFrame<'call> {
     }
 
     /// Writes the result of a native, if it gives one. Its slots must still be zero.
-    pub(super) fn write_result(&mut self, value: &Value) -> Result<()> {
+    pub(crate) fn write_result(&mut self, value: &Value) -> Result<()> {
         let Some(ty) = &self.function.definition.result else { return Ok(()) };
         let offset = self.offset_of(self.function.parameter_slots.len());
         // SAFETY: the result begins at this offset, and is of this type.
         unsafe { self.writer(offset, true) }.value(ty, value).map_err(about_result)
+    }
+
+    /// Calls `body` with a copy of the arguments' slots, and writes the result that it leaves. A part of that which is no scalar stays zero.
+    #[inline(always)]
+    pub(super) fn with_scalars(
+        &mut self,
+        body: impl FnOnce(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()>,
+    ) -> Result<()> {
+        let Function { leaves, outputs, .. } = self.function;
+        let mut small = [Scalar(0); 16];
+        let mut large;
+        let all = match small.get_mut(..leaves.len()) {
+            Some(all) => all,
+            None => {
+                large = vec![Scalar(0); leaves.len()];
+                &mut large[..]
+            }
+        };
+        let (arguments, result) = all.split_at_mut(leaves.len() - outputs.len());
+        for (offset, argument) in arguments.iter_mut().enumerate() {
+            // SAFETY: the buffer has a slot for each leaf. Volatile, as in `copy_slots`.
+            argument.0 = unsafe { self.parameters.add(offset).read_volatile() };
+        }
+        body(Runtime::of(self.machine), arguments, result)?;
+        for (offset, scalar) in (arguments.len()..).zip(result) {
+            let bits = match leaves[offset] {
+                Type::Int | Type::Float => scalar.0,
+                Type::Bool => scalar.to_bool().into(),
+                _ => continue,
+            };
+            // SAFETY: the slot is this leaf's, and the bits are a value of its type.
+            unsafe { self.parameters.add(offset).write(bits) };
+        }
+        Ok(())
     }
 
     /// A copy of the result, if the function gives one.
