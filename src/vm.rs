@@ -83,7 +83,10 @@ impl Vm {
 
     /// The same for the optimiser's tests, which can skip a pass and leave out the slow paths.
     #[doc(hidden)]
-    #[cfg_attr(not(feature = "jit"), expect(unused_variables, reason = "there is no optimiser"))]
+    #[cfg_attr(
+        not(all(feature = "jit", not(target_family = "wasm"))),
+        expect(unused_variables, reason = "there is no optimiser")
+    )]
     pub fn describe_optimised(
         &mut self,
         skipped_pass: Option<&str>,
@@ -91,7 +94,7 @@ impl Vm {
     ) -> Result<String> {
         let (image, owner) = self.engine.code_target();
         let listing = cfg_select! {
-        feature = "jit" => bpvm_jit::describe(&image, owner, skipped_pass, shows_slow_paths),
+        all(feature = "jit", not(target_family = "wasm")) => bpvm_jit::describe(&image, owner, skipped_pass, shows_slow_paths),
         _ => Err::<String, _>("this build has no `jit` feature"),
         };
         listing.map_err(|reason| {
@@ -129,12 +132,12 @@ impl Vm {
 }
 
 #[cfg_attr(
-    not(feature = "jit"),
+    not(all(feature = "jit", not(target_family = "wasm"))),
     expect(unused_variables, reason = "there is no machine code to name")
 )]
 fn code_generator(writes_perf_map: bool) -> Option<Box<dyn CodeGenerator>> {
     cfg_select! {
-        feature = "jit" => Some(Box::new(bpvm_jit::Cranelift::new(writes_perf_map))),
+        all(feature = "jit", not(target_family = "wasm")) => Some(Box::new(bpvm_jit::Cranelift::new(writes_perf_map))),
         _ => None,
     }
 }

@@ -76,7 +76,9 @@ fn replace(
     old: Option<&Metadata>,
     write: impl Fn(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
-    let folder = folder_of(path);
+    // On Windows, only the canonical form of a path can be longer than 260 characters as a file is renamed.
+    let folder = &folder_of(path).canonicalize()?;
+    let path = &folder.join(path.file_name().ok_or(ErrorKind::InvalidFilename)?);
     remove_abandoned_files(folder);
     let mut file = unfinished_file_in(folder)?;
     if let Some(old) = old {

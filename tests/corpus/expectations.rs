@@ -24,7 +24,7 @@ pub struct Expectations {
     pub frame_rate: f64,
     pub avoids_stress: bool,
     pub clients: usize,
-    #[cfg_attr(not(feature = "udp"), expect(dead_code))]
+    #[cfg_attr(not(feature = "udp"), allow(dead_code))]
     pub avoids_loss: bool,
 }
 

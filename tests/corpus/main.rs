@@ -2,6 +2,7 @@
 //! frames simulated while `Main` waits. Each
 //! must do what its comments expect, agree with the interpreter on faults and steps, and leak nothing.
 
+mod agreement;
 mod expectations;
 #[path = "../common/leaks.rs"]
 mod leaks;
@@ -178,10 +179,12 @@ fn run(
         return Err(format!("not everything was compiled:\n{before}").into());
     }
 
+    let mut trace = agreement::Trace::new(name, mode, upheaval.is_some());
     let mut steps = 0;
     let mut outcome = vm.start_main().map(drop);
     loop {
         steps += vm.statistics().steps;
+        trace.note(&mut vm)?;
         if outcome.is_err() || vm.has_quit()? {
             break;
         }
@@ -202,6 +205,7 @@ fn run(
     }
     let run = Run { output: output.try_iter().collect(), faults, steps };
 
+    trace.settle(&run.output)?;
     mode.check_loops_were_entered(&vm)?;
     leaks::check_for_leaks(&mut vm, &before)?;
     Ok(run)

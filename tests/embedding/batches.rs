@@ -150,6 +150,7 @@ fn another_vm_and_another_class_are_refused() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it catches a panic")]
 fn a_panic_in_a_batch_is_an_error_and_leaves_the_vm_usable() {
     in_every_mode(&natives(), SCRIPT, |vm| {
         let ant: Obj<Ant> = *ants(vm, &["Worker"])?[0];

@@ -185,6 +185,7 @@ fn natives_borrow_the_context() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs threads")]
 fn a_vm_moves_between_threads_and_shares_nothing() {
     let start = |factor: i64| {
         let mut vm = Vm::builder().tier(bpvm::Tier::Jit).build().unwrap();

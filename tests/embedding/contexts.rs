@@ -202,7 +202,7 @@ fn a_reload_and_a_console_are_lent_them_all() {
 
 #[test]
 fn declarations_have_the_properties_of_values() -> Result<()> {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     std::fs::write(
         folder.path().join("game.bpi"),
         Vm::builder().module(natives()).build()?.export_declarations(),

@@ -168,6 +168,7 @@ fn stale_and_foreign_handles_are_errors() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it catches a panic")]
 fn a_panicking_native_is_a_fault_and_the_next_call_works() {
     in_every_mode(&natives(), SCRIPT, |vm| {
         let fault = run::<i64>(vm, "Countdown").unwrap_err();

@@ -188,5 +188,5 @@ fn endless_recursion_through_rust_is_a_stack_overflow() {
             Ok(())
         });
     };
-    std::thread::Builder::new().stack_size(256 << 10).spawn(test).unwrap().join().unwrap();
+    crate::on_a_small_stack(test);
 }

@@ -212,6 +212,7 @@ fn a_destroyed_target_is_refused() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it catches a panic")]
 fn faults_panics_and_limits_come_back_as_errors() {
     on_each_way(|vm, way, [target, source]| {
         assert_fails(way(vm, target, -1.0, source), FaultKind::AssertFailed, "has failed");

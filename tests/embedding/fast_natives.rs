@@ -120,6 +120,7 @@ fn check_that_it_works(vm: &mut Vm) -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it catches a panic")]
 fn what_goes_wrong_in_a_native_is_a_fault_that_leaves_nothing_behind() {
     in_every_mode(&natives(), SCRIPT, |vm| {
         check_that_it_works(vm)?;

@@ -135,6 +135,7 @@ struct Sign {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it catches a panic")]
 fn a_conversion_that_panics_harms_neither_the_collector_nor_a_load() {
     let script = "blueprint Post : Sign { var Next: Post; } function Make() -> Post { return new Post(Next: new Post()); }";
     in_every_mode(&Module::new().register::<Sign>(), script, |vm| {

@@ -140,6 +140,7 @@ fn a_token_belongs_to_its_vm() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it catches a panic")]
 fn the_host_hears_of_each_way_of_cancelling() {
     let script = r#"
         blueprint Mime : Puppet {

@@ -241,6 +241,7 @@ impl Drop for Fragile {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it catches a panic")]
 fn panics_in_default_and_drop_are_faults() -> Result<()> {
     let (sender, reported) = std::sync::mpsc::channel();
     let mut vm = Vm::builder()

@@ -65,6 +65,7 @@ fn a_native_cannot_swallow_a_limit_fault_and_each_call_has_its_own_budget() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs threads")]
 fn an_interrupt_stops_only_the_call_that_is_running() {
     in_every_tier(&natives(), SCRIPT, |vm| {
         assert_fails(run::<()>(vm, "Interrupted"), FaultKind::Interrupted, "in Interrupted");
@@ -74,13 +75,9 @@ fn an_interrupt_stops_only_the_call_that_is_running() {
     });
 }
 
-fn on_a_small_stack(test: fn()) {
-    std::thread::Builder::new().stack_size(256 << 10).spawn(test).unwrap().join().unwrap();
-}
-
 #[test]
 fn deep_recursion_works_on_a_small_stack() {
-    on_a_small_stack(|| {
+    crate::on_a_small_stack(|| {
         in_every_tier(&natives(), SCRIPT, |vm| {
             run::<i64>(vm, "Deep").map(|depth| assert_eq!(depth, 9000))
         })
@@ -205,7 +202,7 @@ const RUNAWAYS: [(FaultKind, &str); 15] = [
 
 #[test]
 fn whatever_runs_away_meets_a_limit_even_on_a_small_stack() {
-    on_a_small_stack(|| {
+    crate::on_a_small_stack(|| {
         for (kind, script) in RUNAWAYS {
             println!("{script}");
             in_every_tier(

@@ -66,7 +66,7 @@ fn load(source: String) -> std::result::Result<Vm, LoadError> {
         let mut vm = Vm::builder().with_stdlib().tier(Tier::Interp).build().unwrap();
         vm.load_source("big.bp", &source).map(|_| vm)
     };
-    std::thread::Builder::new().stack_size(256 << 10).spawn(load).unwrap().join().unwrap()
+    crate::on_a_small_stack(load)
 }
 
 #[track_caller]

@@ -32,15 +32,17 @@ mod modes;
 mod mods;
 mod modules;
 mod more_types;
+#[cfg(panic = "unwind")]
 mod panics;
 mod reflection;
 mod registration;
 mod scaling;
-mod sums;
-
+#[cfg(not(target_family = "wasm"))]
 mod stacks;
+mod sums;
 mod tasks;
 mod text;
+#[cfg(not(target_family = "wasm"))]
 mod threads;
 mod world;
 
@@ -80,6 +82,14 @@ fn in_every_tier(natives: &Module, script: &str, test: impl Fn(&mut Vm) -> Resul
 #[test]
 fn the_modes_that_should_enter_loops_do() -> Result<()> {
     modes::check_that_modes_enter_loops()
+}
+
+/// WebAssembly has no threads, and its stack is small as it is.
+fn on_a_small_stack<T: Send + 'static>(test: impl FnOnce() -> T + Send + 'static) -> T {
+    if cfg!(target_family = "wasm") {
+        return test();
+    }
+    std::thread::Builder::new().stack_size(256 << 10).spawn(test).unwrap().join().unwrap()
 }
 
 /// What scripts have printed, and the faults that were reported, as `Kind: message`.

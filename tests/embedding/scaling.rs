@@ -73,8 +73,16 @@ fn code_that_grows_with_the_square_of_its_text_is_refused() {
 #[test]
 fn chains_and_inheritance_are_limited() {
     let chain = |links| format!("{} const C{links} = 1;", each("const C# = C@;", links));
-    Vm::builder().build().unwrap().load_source("test.bp", &chain(1999)).unwrap();
-    assert_refused(&chain(2000), "chain of more than 2000");
+    let on_the_web = cfg!(target_family = "wasm");
+    Vm::builder()
+        .build()
+        .unwrap()
+        .load_source("test.bp", &chain(if on_the_web { 100 } else { 1999 }))
+        .unwrap();
+    assert_refused(
+        &chain(2000),
+        if on_the_web { "chain of more than" } else { "chain of more than 2000" },
+    );
     let interfaces = |count| {
         format!(
             "{} blueprint B : Object {} {{}}",

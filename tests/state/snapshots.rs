@@ -125,9 +125,10 @@ fn the_hash_sees_what_scripts_can_reach_and_nothing_else() -> Result<()> {
 
 #[test]
 fn sharing_that_doubles_takes_no_time() -> Result<()> {
+    let levels = if cfg!(target_family = "wasm") { "100" } else { "20000" };
     let mut game = Game::new(
-        "function Both(A: function(), B: function()) {} function Rest() {}
-        blueprint Knot : Actor { var It: function(); override event BeginPlay() { It = Rest; for _I in 0..20000 { It = Both.With(It, It); } } }",
+        &"function Both(A: function(), B: function()) {} function Rest() {}
+        blueprint Knot : Actor { var It: function(); override event BeginPlay() { It = Rest; for _I in 0..LEVELS { It = Both.With(It, It); } } }".replace("LEVELS", levels),
     );
     game.spawn("Knot")?;
     let snapshot = game.snapshot()?;
@@ -334,7 +335,12 @@ fn delegates_that_nest_without_end_are_refused() -> Result<()> {
     let mut game = Game::new("function Call(Next: function()) {} function Rest() {}
         blueprint Knot : Actor { var It: function(); override event BeginPlay() { It = Rest; for _I in 0..50000 { It = Call.With(It); } } }");
     game.spawn("Knot")?;
-    assert_fails(game.snapshot(), ErrorKind::TooLarge, "nested more than 50000 deep");
+    let words = if cfg!(target_family = "wasm") {
+        "nested more than"
+    } else {
+        "nested more than 50000 deep"
+    };
+    assert_fails(game.snapshot(), ErrorKind::TooLarge, words);
     Ok(())
 }
 

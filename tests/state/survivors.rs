@@ -85,6 +85,7 @@ fn a_survivor_stays_where_it_is_and_keeps_what_is_kept() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it catches a panic")]
 fn a_restore_that_fails_at_any_object_leaves_the_survivors_as_they_were() -> Result<()> {
     let mut game = Game::with(Vm::builder().register::<Lamp>(), SCRIPT);
     let owner = Arc::default();

@@ -59,10 +59,11 @@ impl<'a> Checker<'a> {
 
     /// Counts one more declaration that waits for another.
     pub(super) fn lengthen_chain(&mut self, span: Span) -> Checked<()> {
-        if self.chain_length == LONGEST_CHAIN {
+        let length = self.chain_length;
+        if length == LONGEST_CHAIN || bpvm_model::is_stack_used_up() {
             let mistake = mistake!(
                 span,
-                "this ends a chain of more than {LONGEST_CHAIN} declarations that each need a later one"
+                "this ends a chain of more than {length} declarations that each need a later one"
             );
             return self.fail(mistake.hint("declare them in the other order"));
         }

@@ -14,15 +14,21 @@ use region::Protection;
 
 use crate::generation::{Compiled, failed};
 
-/// Address space for a generation. In one piece, since calls reach only 2 GiB.
+/// The most address space for a generation.
 const ARENA_BYTES: usize = 256 << 20;
+/// Whether that is in one piece, so that calls can be relative. Those reach 2 GiB on x86, and less elsewhere.
+/// Windows would commit all of it at once, so there it comes in pieces, each twice as large as the last.
+const IS_ONE_PIECE: bool = cfg!(all(target_arch = "x86_64", unix));
+const FIRST_PIECE_BYTES: usize = if IS_ONE_PIECE { ARENA_BYTES } else { 256 << 10 };
 
 /// A function of an [`Arena`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Symbol(u32);
 
 pub struct Arena {
-    memory: ArenaMemoryProvider,
+    pieces: Vec<ArenaMemoryProvider>,
+    /// The size of all of those.
+    reserved: usize,
     /// Each symbol's signature and, once it has code, its address.
     functions: Vec<(Signature, Option<usize>)>,
 }
@@ -30,13 +36,31 @@ pub struct Arena {
 impl Arena {
     /// Fails where Cranelift would find out later by a panic, which not every host survives.
     pub fn reserve() -> Compiled<Self> {
+        check_code_may_be_unsigned()?;
         let no_memory = |error| format!("no memory could be reserved for code: {error}");
         let page = region::alloc(1, Protection::READ_WRITE).map_err(no_memory)?;
         // SAFETY: the page is our own, and nothing is in it.
         unsafe { region::protect(page.as_ptr::<u8>(), 1, Protection::READ_EXECUTE) }
             .map_err(|error| format!("executable memory is refused: {error}"))?;
-        let memory = ArenaMemoryProvider::new_with_size(ARENA_BYTES).map_err(no_memory)?;
-        Ok(Self { memory, functions: Vec::new() })
+        let memory = ArenaMemoryProvider::new_with_size(FIRST_PIECE_BYTES).map_err(no_memory)?;
+        Ok(Self { pieces: vec![memory], reserved: FIRST_PIECE_BYTES, functions: Vec::new() })
+    }
+
+    fn allocate(&mut self, bytes: usize, alignment: u64) -> Compiled<*mut u8> {
+        loop {
+            if let Some(Ok(room)) = self
+                .pieces
+                .last_mut()
+                .map(|piece| piece.allocate(bytes, alignment, JITMemoryKind::Executable))
+            {
+                return Ok(room);
+            }
+            if self.reserved >= ARENA_BYTES {
+                return Err(failed("the memory for code is used up"));
+            }
+            self.pieces.push(ArenaMemoryProvider::new_with_size(self.reserved).map_err(failed)?);
+            self.reserved *= 2;
+        }
     }
 
     pub fn declare(&mut self, signature: Signature) -> Symbol {
@@ -51,8 +75,7 @@ impl Arena {
         caller.import_function(ExtFuncData {
             name: ExternalName::user(name),
             signature,
-            // Other processors' relative calls do not reach across the arena.
-            colocated: cfg!(target_arch = "x86_64"),
+            colocated: IS_ONE_PIECE,
             patchable: false,
         })
     }
@@ -67,8 +90,7 @@ impl Arena {
     ) -> Compiled<()> {
         let mut bytes = code.code_buffer().to_vec();
         let alignment = code.buffer.alignment.max(least_alignment).into();
-        let room = self.memory.allocate(bytes.len(), alignment, JITMemoryKind::Executable);
-        let room = room.map_err(failed)?;
+        let room = self.allocate(bytes.len(), alignment)?;
         let start = room.expose_provenance();
         for relocation in code.buffer.relocs() {
             let target = match &relocation.target {
@@ -102,7 +124,9 @@ impl Arena {
 
     /// Makes the code that has been defined so far executable, and no longer writable.
     pub fn seal(&mut self) -> Compiled<()> {
-        self.memory.finalize(BranchProtection::None).map_err(failed)
+        self.pieces
+            .iter_mut()
+            .try_for_each(|piece| piece.finalize(BranchProtection::None).map_err(failed))
     }
 
     pub fn address(&self, symbol: Symbol) -> Option<usize> {
@@ -112,10 +136,31 @@ impl Arena {
 
 impl Drop for Arena {
     fn drop(&mut self) {
-        // SAFETY: the VM stops its generator only while no machine code runs, and forgets every
-        // entry before it runs anything again.
-        unsafe { JITMemoryProvider::free_memory(&mut self.memory) };
+        for piece in &mut self.pieces {
+            // SAFETY: the VM stops its generator only while no machine code runs, and forgets every
+            // entry before it runs anything again.
+            unsafe { JITMemoryProvider::free_memory(piece) };
+        }
     }
+}
+
+/// Apple's systems may let a page be made executable, and then kill the process as it runs there. macOS does under the hardened runtime, and the others always do.
+fn check_code_may_be_unsigned() -> Compiled<()> {
+    let is_allowed = cfg_select! {
+        target_os = "macos" => {{
+            unsafe extern "C" {
+                fn csops(process: i32, operation: u32, answer: *mut u32, bytes: usize) -> i32;
+            }
+            const STATUS: u32 = 0;
+            const HARDENED_RUNTIME: u32 = 0x1_0000;
+            let mut flags = 0;
+            // SAFETY: the system writes no more than the bytes that it is told of.
+            let outcome = unsafe { csops(std::process::id() as i32, STATUS, &raw mut flags, size_of::<u32>()) };
+            outcome == 0 && flags & HARDENED_RUNTIME == 0
+        }}
+        _ => !cfg!(target_vendor = "apple"),
+    };
+    if is_allowed { Ok(()) } else { Err("this process may run only signed code".to_owned()) }
 }
 
 /// What Cranelift calls where the processor has no instruction, as x86 before SSE4.1 for rounding.

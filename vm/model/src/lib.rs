@@ -18,7 +18,7 @@ pub mod registry;
 pub mod types;
 pub mod value;
 
-pub use bpvm_platform::with_stack;
+pub use bpvm_platform::{is_stack_used_up, with_stack};
 pub use error::Result;
 pub use fault::{FaultKind, Location};
 pub use name::{Name, closest_name, fold_case};

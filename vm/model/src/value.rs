@@ -48,6 +48,8 @@ pub enum Value {
     Variant(Name, Vec<(Name, Value)>),
 }
 
+const _: () = assert!(size_of::<Value>() == Value::BYTES || usize::BITS < 64);
+
 /// A function with its object and any fixed leading arguments.
 #[derive(Clone, Debug)]
 pub struct DelegateValue {
@@ -88,6 +90,10 @@ impl PartialEq for DelegateValue {
 }
 
 impl Value {
+    /// What one counts as, whatever the width of a pointer.
+    #[doc(hidden)]
+    pub const BYTES: usize = 64;
+
     /// Converts to a Rust type: any that implements `HostType`.
     pub fn to<T: FromValue>(&self) -> Result<T> {
         T::from_value(self)
@@ -112,7 +118,7 @@ impl Value {
             }
             _ => 0,
         });
-        size_of::<Self>() + held
+        Self::BYTES + held
     }
 
     /// The error for finding this value where `wanted` was needed.

@@ -5,15 +5,15 @@
 //! part of the VM that the compiler sees has no `unsafe` code.
 #![warn(missing_docs)]
 
+mod clock;
 mod panics;
 mod stack;
 mod threads;
 
-/// The clock that the profiler reads. Scripts never see it, since they have to be deterministic.
-pub use std::time::Instant;
-
+pub use clock::Instant;
 pub use panics::{Panic, catch_panic};
 pub use stack::{
-    OWN_STACK_BYTES, end_of_stack, on_own_stack, stack_pointer, with_stack, with_stack_size,
+    MOST_OWN_STACKS, OWN_STACK_BYTES, end_of_stack, is_stack_used_up, on_own_stack, stack_pointer,
+    with_stack, with_stack_size,
 };
 pub use threads::spawn_worker;

@@ -3,14 +3,22 @@
 //! The system knows only the thread's own stack. A host may call from a fiber, whose stack can lie
 //! anywhere and be of any size. So a stack is trusted only if it holds the stack pointer and is the
 //! thread's, one of ours, or one that the host has described. On any other, work moves to one of ours.
-#![expect(unsafe_code, reason = "the system is asked for the thread's stack")]
+#![cfg_attr(
+    any(target_os = "linux", target_os = "android", target_vendor = "apple"),
+    expect(unsafe_code, reason = "the system is asked for the thread's stack")
+)]
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 /// The size of each stack of our own. Only the pages that are used take memory.
-pub const OWN_STACK_BYTES: usize = 2 << 20;
+pub const OWN_STACK_BYTES: usize =
+    if cfg!(target_family = "wasm") { 3 * RED_ZONE + (160 << 10) } else { 2 << 20 };
+/// How many of those a script's calls may take.
+///
+/// WebAssembly has a second stack, the engine's, which cannot be measured or changed, and whose overflow ends the module. It grows along with ours, so there ours is kept small.
+pub const MOST_OWN_STACKS: usize = if cfg!(target_family = "wasm") { 1 } else { usize::MAX };
 /// The most that one level of a recursion takes, with all that it calls but the next level.
 const RED_ZONE: usize = if cfg!(debug_assertions) { 128 << 10 } else { 40 << 10 };
 
@@ -90,6 +98,12 @@ pub fn with_stack<T>(level: impl FnOnce() -> T) -> T {
 #[cold]
 fn has_room_for_level() -> bool {
     end_of_stack().is_some_and(|end| stack_pointer().saturating_sub(end) >= RED_ZONE)
+}
+
+/// Whether a recursion that [`with_stack`] has kept going must end, since it has passed [`MOST_OWN_STACKS`]. Only one that can go thousands of levels deep has to ask.
+pub fn is_stack_used_up() -> bool {
+    let in_use = |others: &Vec<Weak<_>>| others.iter().filter(|it| it.strong_count() > 0).count();
+    MOST_OWN_STACKS != usize::MAX && OTHER_STACKS.with_borrow(in_use) > MOST_OWN_STACKS
 }
 
 /// Runs something on a stack of our own; `None` if the system refuses one.

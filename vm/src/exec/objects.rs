@@ -263,7 +263,7 @@ impl Machine {
     pub(crate) unsafe fn renew_object(&mut self, object: ObjectRef) -> Result<()> {
         let class = &*object.class();
         let index = object.index();
-        self.reserve(class.memory.allocation.size() + Objects::ENTRY_BYTES)?;
+        self.reserve(class.memory.cost + Objects::ENTRY_BYTES)?;
         // SAFETY: the memory is for this class, and holds nothing.
         unsafe {
             for offset in &class.memory.counted {
@@ -317,9 +317,9 @@ impl Machine {
     #[inline(always)]
     fn allocate_memory(&mut self, class: &LinkedClass, has_struct: bool) -> Result<ObjectRef> {
         let memory = &class.memory;
-        let cost = memory.allocation.size() + Objects::ENTRY_BYTES;
+        let cost = memory.cost + Objects::ENTRY_BYTES;
         self.reserve(cost)?;
-        self.charge(memory.slots_end / OBJECT_BYTES_PER_STEP)?;
+        self.charge(memory.cost / OBJECT_BYTES_PER_STEP)?;
         let start =
             self.heap.blocks.take(memory.allocation).ok_or_else(|| refused_by_system(cost))?;
         // SAFETY: the header, the struct and the slots lie within the block, aligned.
@@ -375,7 +375,7 @@ impl Machine {
         );
         // SAFETY: the caller gives new memory for this class.
         unsafe { object.at::<ObjectHeader>(0).write(header) };
-        self.heap.add(class.memory.allocation.size() + Objects::ENTRY_BYTES);
+        self.heap.add(class.memory.cost + Objects::ENTRY_BYTES);
     }
 
     /// From now on it is not valid.
@@ -511,9 +511,7 @@ impl Machine {
                 unsafe {
                     self.drop_contents(object);
                     if borrowed.contains(&object.block().addr()) {
-                        self.heap.subtract(
-                            object.class().memory.allocation.size() + Objects::ENTRY_BYTES,
-                        );
+                        self.heap.subtract(object.class().memory.cost + Objects::ENTRY_BYTES);
                     } else {
                         self.give_back_object(object);
                     }
@@ -539,7 +537,7 @@ impl Machine {
     #[inline(always)]
     unsafe fn give_back_object(&mut self, object: ObjectRef) {
         let memory = &object.class().memory;
-        self.heap.subtract(memory.allocation.size() + Objects::ENTRY_BYTES);
+        self.heap.subtract(memory.cost + Objects::ENTRY_BYTES);
         // SAFETY: this is how it was allocated.
         unsafe {
             self.heap.blocks.give_back(NonNull::new_unchecked(object.block()), memory.allocation)

@@ -9,7 +9,7 @@
 
 use bpvm_model::error::{Result, error, guarded};
 use bpvm_model::fault::FaultKind;
-use bpvm_platform::{OWN_STACK_BYTES, end_of_stack, on_own_stack, stack_pointer};
+use bpvm_platform::{MOST_OWN_STACKS, OWN_STACK_BYTES, end_of_stack, on_own_stack, stack_pointer};
 
 use super::Machine;
 use super::abi::DEEPEST_INLINING;
@@ -179,7 +179,7 @@ impl Machine {
             .clamp(*OWN_STACKS_BYTES.start(), *OWN_STACKS_BYTES.end());
         let used_up =
             || error!(FaultKind::StackOverflow, "calls through natives are nested too deeply");
-        if self.stack_guard.own_stacks >= allowed / OWN_STACK_BYTES {
+        if self.stack_guard.own_stacks >= MOST_OWN_STACKS.min(allowed / OWN_STACK_BYTES) {
             return Err(used_up());
         }
         let outer = self.stack_guard.known;

@@ -94,7 +94,7 @@ impl ArrayPlace {
         then: impl FnOnce(&mut M, Vec<usize>) -> Result<()>,
     ) -> Result<()> {
         // It counts for as long as it is held, since `less` may begin another sort.
-        let scratch = self.length().saturating_mul(2 * size_of::<usize>() + self.layout.stride);
+        let scratch = self.length().saturating_mul(2 * size_of::<u64>() + self.layout.stride);
         mutator.reserve(scratch)?;
         mutator.heap_mut().bytes += scratch;
         let outcome = guarded(|| {

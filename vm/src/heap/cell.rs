@@ -39,7 +39,7 @@ impl CellHeader {
     }
 }
 
-const _: () = assert!(size_of::<CellHeader>() == CELL_HEADER_BYTES);
+const _: () = assert!(size_of::<CellHeader>() <= CELL_HEADER_BYTES);
 
 /// A live cell.
 #[derive(Clone, Copy, PartialEq, Eq)]

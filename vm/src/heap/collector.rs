@@ -352,7 +352,7 @@ impl Collector {
             }
             return Some(1 + object.class().memory.traced.len());
         }
-        (self.next_rooted * (usize::BITS as usize) < objects.capacity())
+        (self.next_rooted * (u64::BITS as usize) < objects.capacity())
             .then(|| self.scan_rooted_block(objects))
     }
 
@@ -395,10 +395,10 @@ impl Collector {
     }
 
     fn scan_rooted_block(&mut self, objects: &Objects) -> usize {
-        let first = self.next_rooted * usize::BITS as usize;
+        let first = self.next_rooted * u64::BITS as usize;
         let block = objects.rooted_block(self.next_rooted);
         self.next_rooted += 1;
-        for bit in (0..usize::BITS as usize).filter(|bit| block >> bit & 1 == 1) {
+        for bit in (0..u64::BITS as usize).filter(|bit| block >> bit & 1 == 1) {
             if let Some(object) = objects.at(first + bit) {
                 self.keep(object);
             }

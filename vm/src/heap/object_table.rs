@@ -13,7 +13,9 @@ use foldhash::HashMap;
 use super::generations::{Spent, WaitIndex};
 use super::object::ObjectRef;
 
+/// It is as large with any width of pointer, since it counts towards the heap.
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 struct Entry {
     object: Option<ObjectRef>,
     /// Never zero, and never reused for this entry.
@@ -264,8 +266,15 @@ impl Objects {
     }
 
     /// One word of the root set, whose bits stand for so many entries.
-    pub(super) fn rooted_block(&self, block: usize) -> usize {
-        self.rooted.as_slice().get(block).copied().unwrap_or(0)
+    pub(super) fn rooted_block(&self, block: usize) -> u64 {
+        const WORDS: usize = (u64::BITS / usize::BITS) as usize;
+        let word = |index| {
+            self.rooted
+                .as_slice()
+                .get(block * WORDS + index)
+                .map_or(0, |word| (*word as u64) << (index as u32 * usize::BITS))
+        };
+        (0..WORDS).map(word).sum()
     }
 
     #[inline]

@@ -8,14 +8,14 @@ use foldhash::{HashMap, HashSet};
 
 use super::erased::{Keeper, Kept, Linked};
 
-// The heap defines these three parts of a cell, and asserts that their sizes are as given here.
+// The heap defines these three parts of a cell, and asserts that they fit. They have the same room with any width of pointer, so that the heap is counted alike.
 
 /// What every cell begins with: its count, length, capacity, layout, hash and annex.
-pub(crate) const CELL_HEADER_BYTES: usize = 4 * size_of::<usize>() + 8;
+pub(crate) const CELL_HEADER_BYTES: usize = 40;
 /// What follows the header in a delegate: its function, and two flags.
-pub(crate) const DELEGATE_HEAD_BYTES: usize = 2 * size_of::<usize>();
+pub(crate) const DELEGATE_HEAD_BYTES: usize = 16;
 /// What follows the header in a map or a set: its hash index, and how many positions are used.
-pub(crate) const TABLE_HEAD_BYTES: usize = 5 * size_of::<usize>();
+pub(crate) const TABLE_HEAD_BYTES: usize = 40;
 
 /// What follows the entries of a map or a set, for each that it has room for.
 pub(crate) const INDEX_BYTES_PER_ENTRY: usize = 12;

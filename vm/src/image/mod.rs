@@ -46,7 +46,7 @@ pub(crate) use machine_code::MachineCode;
 pub(crate) use machine_code::Stage;
 pub use machine_code::{NativeBody, Reach};
 pub(crate) use object_layout::{
-    HostField, NativeStruct, OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES,
+    HostField, NativeStruct, OBJECT_BYTES_PER_STEP, OBJECT_HEADER_BYTES, OWNING_FIELD_BYTES,
 };
 pub(crate) use path::flatten;
 pub use path::{Hop, Path, PathEnd};

@@ -21,6 +21,11 @@ pub(crate) const OBJECT_HEADER_BYTES: usize = 32;
 /// Creating an object costs a step for each so many bytes, so most cost none.
 pub(crate) const OBJECT_BYTES_PER_STEP: usize = 512;
 
+/// What a Rust value that may have pointers counts as: the size of a `Vec` where a pointer has 64 bits.
+pub(crate) const OWNING_FIELD_BYTES: usize = 24;
+/// A larger field of a game's struct counts as its real size, so that the limit on the heap still means something.
+const LARGEST_ESTIMATED_FIELD: usize = 256;
+
 const LARGEST_OBJECT_BYTES: usize = 1 << 24;
 
 /// What is where in an object. Offsets are bytes from the header.
@@ -30,6 +35,8 @@ pub(crate) struct Memory {
     /// The Rust types that the host's struct begins with, from `Object` down.
     pub rust_types: Vec<TypeId>,
     pub allocation: Layout,
+    /// What an object counts as. A Rust struct is estimated from its fields, since its size depends on the width of a pointer, and when the collector runs must not.
+    pub cost: usize,
     /// Whether its objects can be created, and are only a header and a few slots with no components.
     pub is_plain: bool,
     /// Bytes before the header.
@@ -73,6 +80,13 @@ impl Image {
         let registry = &self.registry;
         let definition = &registry[id];
         let own_struct = native_struct(definition);
+        let field_cost = |size, estimate| {
+            if size > LARGEST_ESTIMATED_FIELD && !definition.info.is_library() {
+                size
+            } else {
+                estimate
+            }
+        };
         let mut memory = match (parent, own_struct) {
             (Some(parent), _) => parent.clone(),
             (None, native) => Memory::root(native.ok_or("is not native")?.instance),
@@ -82,6 +96,8 @@ impl Image {
             memory.rust_types.push(native.rust_type);
             memory.slots_start = (OBJECT_HEADER_BYTES + native.size).next_multiple_of(SLOT_BYTES);
             memory.slots_end = memory.slots_start;
+            memory.cost +=
+                unreflected.iter().map(|it| field_cost(it.size, OWNING_FIELD_BYTES)).sum::<usize>();
             let own = unreflected
                 .iter()
                 .map(|it| Unreflected { offset: OBJECT_HEADER_BYTES + it.offset, ..it.clone() });
@@ -104,6 +120,11 @@ impl Image {
                     let field =
                         own_struct.and_then(|it| it.field(field)).ok_or("has no such field")?;
                     memory.add_host_field(field);
+                    let estimate = registry
+                        .slot_kinds(ty)
+                        .map(|kind| if kind.is_counted() { OWNING_FIELD_BYTES } else { SLOT_BYTES })
+                        .sum();
+                    memory.cost += field_cost(field.access.size(), estimate);
                     memory.traced_host_fields.extend(registry.is_traced(ty).then_some(field));
                     let can_own = registry.slot_kinds(ty).any(SlotKind::is_counted);
                     memory.owning_host_fields.extend(can_own.then_some(field));
@@ -112,6 +133,7 @@ impl Image {
                 Storage::Script => {
                     let kinds: Vec<_> = registry.slot_kinds(ty).collect();
                     let offset = memory.add_slots(&kinds, definition.native.is_some())?;
+                    memory.cost += kinds.len() * SLOT_BYTES;
                     if flags.contains(PropertyFlags::DISPATCHER) && ty.is_counted() && offset > 0 {
                         memory.dispatchers.push(offset);
                     }
@@ -133,6 +155,7 @@ impl Image {
             && align == SLOT_BYTES
             && memory.slots_end < OBJECT_BYTES_PER_STEP
             && memory.components.is_empty();
+        debug_assert!(!memory.is_plain || memory.cost == memory.slots_end);
         Ok(memory)
     }
 }
@@ -143,6 +166,7 @@ impl Memory {
             native,
             rust_types: Vec::new(),
             allocation: Layout::new::<()>(),
+            cost: OBJECT_HEADER_BYTES,
             is_plain: false,
             prefix: 0,
             slots_start: 0,

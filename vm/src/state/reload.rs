@@ -176,7 +176,7 @@ fn check_room(machine: &Machine, catalog: &Catalog, matching: &Matching) -> Resu
         .to_vec()
         .into_iter()
         .filter_map(|it| matching.successor(machine, catalog, &it.class()));
-    let bytes = successors.map(|it| it.class.memory.allocation.size()).sum::<usize>();
+    let bytes = successors.map(|it| it.class.memory.cost).sum::<usize>();
     let limit = machine.budget.limits().heap_bytes;
     if bytes > limit {
         return Err(error!(

@@ -147,7 +147,8 @@ impl UnaryOperation {
             Self::Sqrt => float.sqrt().to_bits(),
             Self::Floor => float.floor() as i64 as Slot,
             Self::Ceil => float.ceil() as i64 as Slot,
-            Self::Round => float.round() as i64 as Slot,
+            // The one in some C libraries of Windows is wrong just below a half.
+            Self::Round => libm::round(float) as i64 as Slot,
             Self::Trunc => float as i64 as Slot,
         }
     }

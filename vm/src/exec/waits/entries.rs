@@ -15,7 +15,11 @@ use crate::image::{Function, Linked};
 
 #[inline(always)]
 pub(super) fn cost(slots: usize) -> usize {
-    size_of::<Wait>() + slots * SLOT_BYTES
+    // The same with any width of pointer.
+    const WAIT_BYTES: usize = 72;
+    #[cfg(target_pointer_width = "64")]
+    const _: [(); WAIT_BYTES] = [(); size_of::<Wait>()];
+    WAIT_BYTES + slots * SLOT_BYTES
 }
 
 #[cold]

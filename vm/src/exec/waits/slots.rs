@@ -12,6 +12,7 @@ use bpvm_model::bytecode::{Instruction, Register};
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::registry::{PropertyFlags, Registry};
 use bpvm_model::types::{PropertyId, SLOT_BYTES, Slot, SlotKind, Type};
+use bpvm_model::value::Value;
 
 use super::frames::out_of_order;
 use super::table::{Ending, Kind, Resuming, State, Wait, WaitId};
@@ -459,6 +460,16 @@ impl Machine {
             let offset = frame.offset_of(function.parameter_slots.len());
             result.give(&mut frame.writer(offset, true))
         }
+    }
+
+    /// The same with a result whose type is checked now.
+    pub(crate) fn give_native_value(&mut self, index: WaitIndex, result: &Value) -> Result<()> {
+        let WaitSlots { function: Some(function), first } = self.population.waits[index].slots
+        else {
+            return Ok(());
+        };
+        // SAFETY: a native that has a result has its buffer for slots, and for any other nothing is written. Writing runs no script, so the wait stays.
+        unsafe { FFrame::new(self, &function, first) }.write_result(result)
     }
 
     /// A copy of an argument that a latent native's wait has kept, because it can hold objects.

@@ -50,8 +50,8 @@ pub use wire::{Input, Output, damaged, require};
 /// Delegates may be fixed as each other's arguments without end, and each level takes stack.
 fn check_delegate_depth(depth: usize) -> Result<()> {
     const DEEPEST: usize = 50_000;
-    if depth >= DEEPEST {
-        let message = format!("delegates are nested more than {DEEPEST} deep");
+    if depth >= DEEPEST || bpvm_platform::is_stack_used_up() {
+        let message = format!("delegates are nested more than {depth} deep");
         return Err(Error::new(ErrorKind::TooLarge, message));
     }
     Ok(())
