@@ -1,6 +1,6 @@
 //! `bp new`, which creates a small game.
 //!
-//! Its files are those in `tools/template`, which are built into the command, so it needs no
+//! Its files are those in `tools/template` or `tools/template-bevy`, which are built into the command, so it needs no
 //! network.
 
 use std::fs;
@@ -10,20 +10,34 @@ use clap::Args;
 
 use crate::session::{Session, Status};
 
-macro_rules! template {
-    ($($path:literal),*) => { [$(($path, include_str!(concat!("../template/", $path)))),*] };
+struct Template {
+    files: &'static [(&'static str, &'static str)],
+    manifest: &'static str,
 }
 
-const FILES: [(&str, &str); 6] = template!(
-    "src/lib.rs",
-    "src/main.rs",
-    "src/bin/bp.rs",
-    "scripts/game.bpi",
-    "scripts/main.bp",
-    "tests/scripts.rs"
-);
-/// Not under its own name, or Cargo would leave the template out of our package.
-const MANIFEST: &str = include_str!("../template/manifest.toml");
+macro_rules! template {
+    ($folder:literal: $($path:literal),*) => {
+        Template {
+            files: &[$(($path, include_str!(concat!("../", $folder, "/", $path)))),*],
+            // Not under its own name, or Cargo would leave the template out of our package.
+            manifest: include_str!(concat!("../", $folder, "/manifest.toml")),
+        }
+    };
+}
+
+const PLAIN: Template = template!("template": "src/lib.rs", "src/main.rs", "src/bin/bp.rs", "scripts/game.bpi", "scripts/main.bp", "tests/scripts.rs");
+const BEVY: Template = template!("template-bevy": "src/lib.rs", "src/main.rs", "assets/scripts/game.bpi", "assets/scripts/main.bp", "tests/round.rs");
+/// The crates of ours that a template may depend on, each with its folder in a checkout.
+const CRATES: [(&str, &str); 3] =
+    [("bpvm", ""), ("bpvm-cli", "tools"), ("bpvm-bevy", "integrations/bevy")];
+
+/// Where Cargo finds those.
+enum Origin {
+    Checkout(PathBuf),
+    /// The keys that are the same for all of them.
+    Shared(String),
+}
+
 /// The crate's own second program, its dependencies, and the folders that Cargo puts beside programs.
 const TAKEN_NAMES: [&str; 8] =
     ["bp", "bpvm", "bpvm-cli", "bpvm_cli", "build", "deps", "examples", "incremental"];
@@ -32,6 +46,9 @@ const TAKEN_NAMES: [&str; 8] =
 pub struct New {
     /// The folder to create, which must be new or empty
     folder: PathBuf,
+    /// Create a game for Bevy, with a window
+    #[arg(long)]
+    bevy: bool,
     /// The crate's name, instead of the folder's
     #[arg(long)]
     name: Option<String>,
@@ -45,10 +62,13 @@ pub struct New {
 
 pub fn run(options: &New, session: &Session) -> Result<(), Status> {
     let folder = &options.folder;
-    let manifest = manifest(options).map_err(|reason| session.refuse(reason))?;
+    let template = if options.bevy { &BEVY } else { &PLAIN };
+    let manifest = manifest(options, template).map_err(|reason| session.refuse(reason))?;
     // The manifest comes last, so that a folder without it holds an attempt that has failed.
-    let files: Vec<_> = FILES
-        .into_iter()
+    let files: Vec<_> = template
+        .files
+        .iter()
+        .copied()
         .chain([(".gitignore", "/target\n"), ("Cargo.toml", &*manifest)])
         .collect();
     if folder.exists() && !holds_only(folder, Path::new(""), &files[..files.len() - 1]) {
@@ -86,15 +106,21 @@ fn holds_only(folder: &Path, inside: &Path, files: &[(&str, &str)]) -> bool {
     fs::read_dir(folder.join(inside)).is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(is_ours)))
 }
 
-fn manifest(options: &New) -> Result<String, String> {
+fn manifest(options: &New, template: &Template) -> Result<String, String> {
     let name = crate_name(options)?;
-    let [library, command] = dependencies(options)?;
-    let line = |line: &str| match line.split_once(" = ") {
-        Some(("bpvm", _)) => line.replacen("SOURCE", &library, 1) + "\n",
-        Some(("bpvm-cli", _)) => line.replacen("SOURCE", &command, 1) + "\n",
-        _ => line.replacen("NAME", &name, 1) + "\n",
+    let origin = origin(options)?;
+    let line = |line: &str| {
+        let ours = CRATES.into_iter().find(|(name, _)| line.split(" = ").next() == Some(name));
+        match (ours, &origin) {
+            (Some((_, folder)), Origin::Checkout(top)) => {
+                let path: PathBuf = top.join(folder).components().collect();
+                line.replacen("SOURCE", &entry("path", &path.to_string_lossy()), 1)
+            }
+            (Some(_), Origin::Shared(keys)) => line.replacen("SOURCE", keys, 1),
+            (None, _) => line.replacen("NAME", &name, 1),
+        }
     };
-    Ok(MANIFEST.lines().map(line).collect())
+    Ok(template.manifest.lines().map(|it| line(it) + "\n").collect())
 }
 
 fn crate_name(options: &New) -> Result<String, String> {
@@ -105,7 +131,9 @@ fn crate_name(options: &New) -> Result<String, String> {
         && name.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '_'));
     let reason = if !is_word {
         "it takes letters, digits, `-` and `_`, and begins with a letter"
-    } else if TAKEN_NAMES.contains(&&*name.to_lowercase()) {
+    } else if TAKEN_NAMES.contains(&&*name.to_lowercase())
+        || options.bevy && ["bevy", "bpvm-bevy", "bpvm_bevy"].contains(&&*name.to_lowercase())
+    {
         "it is taken"
     } else {
         return Ok(name);
@@ -113,11 +141,10 @@ fn crate_name(options: &New) -> Result<String, String> {
     Err(format!("`{name}` cannot be the crate's name, since {reason}: give another with `--name`"))
 }
 
-/// Where Cargo finds `bpvm` and `bpvm-cli`: where it found this command, unless it is told.
-fn dependencies(options: &New) -> Result<[String; 2], String> {
-    let both = |source: String| [source.clone(), source];
+/// It is where Cargo found this command, unless it is told.
+fn origin(options: &New) -> Result<Origin, String> {
     if let Some(url) = &options.bpvm_git {
-        return Ok(both(entry("git", url)));
+        return Ok(Origin::Shared(entry("git", url)));
     }
     if let Some(path) = &options.bpvm_path {
         return checkout(path).ok_or(format!("{} is not a checkout of bpvm", path.display()));
@@ -125,7 +152,7 @@ fn dependencies(options: &New) -> Result<[String; 2], String> {
     // Cargo marks the copies in its cache, and may delete those at any time.
     let built_from = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
     let built_from = built_from.filter(|path| !path.join(".cargo-ok").exists());
-    let found = installed_from().map(both).or_else(|| checkout(built_from?));
+    let found = installed_from().map(Origin::Shared).or_else(|| checkout(built_from?));
     found.ok_or("say where bpvm is, with `--bpvm-path` or `--bpvm-git`".to_owned())
 }
 
@@ -134,10 +161,9 @@ fn entry(key: &str, text: &str) -> String {
     format!("{key} = {}", serde_json::Value::from(text))
 }
 
-fn checkout(path: &Path) -> Option<[String; 2]> {
+fn checkout(path: &Path) -> Option<Origin> {
     let path = path.canonicalize().ok()?;
-    let sources = [path.clone(), path.join("tools")].map(|it| entry("path", &it.to_string_lossy()));
-    path.join("tools/template/manifest.toml").is_file().then_some(sources)
+    path.join("tools/template/manifest.toml").is_file().then_some(Origin::Checkout(path))
 }
 
 /// The repository or the version that `cargo install` has noted, above the folder of its programs.

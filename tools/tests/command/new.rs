@@ -78,3 +78,15 @@ fn an_attempt_that_failed_halfway_can_be_made_again() {
     assert!(folder.path().join("pit/src/main.rs").is_file());
     assert_ran(&bp_in(folder.path(), "new pit"), 2, "", "not an empty folder");
 }
+
+#[test]
+fn a_game_for_bevy_checks_and_depends_on_the_plugin() {
+    let folder = folder_with(&[]);
+    assert_ran(&bp_in(folder.path(), "new gems --bevy"), 0, "", "cargo run");
+    let ran = bp_in(folder.path(), "check gems/assets/scripts");
+    assert_eq!((ran.status, ran.error.as_str()), (0, ""));
+    let manifest = fs::read_to_string(folder.path().join("gems/Cargo.toml")).unwrap();
+    let line = manifest.lines().find(|line| line.starts_with("bpvm-bevy")).unwrap();
+    let path: String = serde_json::from_str(line.split([',', '=']).nth(2).unwrap()).unwrap();
+    assert!(Path::new(&path).join("src/plugin.rs").is_file(), "{manifest}");
+}

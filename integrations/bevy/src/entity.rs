@@ -1,0 +1,146 @@
+//! What scripts can do with any entity, and the actor that knows its own.
+
+use bevy_ecs::prelude::*;
+use bevy_ecs::world::EntityWorldMut;
+use bevy_transform::components::Transform;
+use bpvm::{Actor, Error, FaultKind, Module, Obj, Result, Runtime, UClass, ufunctions};
+
+use crate::foreign::EntityHandle;
+use crate::links::{Links, ScriptActor, end_actors_without_entities, link};
+use crate::transforms::{place, world_transform};
+
+pub fn natives() -> Module {
+    Module::new().register::<EntityActor>().register::<EntityHandle>().register::<Library>()
+}
+
+pub fn existing(world: &mut World, entity: Entity) -> Result<EntityWorldMut<'_>> {
+    world.get_entity_mut(entity).map_err(|_| {
+        Error::new(FaultKind::Destroyed, format!("the entity {entity} has been despawned"))
+    })
+}
+
+/// An actor with an entity. One that a script spawns brings a new entity with it.
+#[derive(UClass, Default)]
+#[repr(C)]
+pub struct EntityActor {
+    #[uparent]
+    base: Actor,
+    #[uproperty(hidden)]
+    own_entity: Option<Entity>,
+}
+
+#[ufunctions]
+impl EntityActor {
+    /// Its entity.
+    #[ufunction(getter)]
+    pub fn entity(&self) -> Result<Entity> {
+        self.own_entity
+            .ok_or_else(|| Error::new(FaultKind::Native, "a class's defaults have no entity"))
+    }
+
+    /// Comes before `Construct`.
+    #[ufunction(override)]
+    pub fn before_construct_implementation(
+        runtime: &mut Runtime,
+        this: Obj<Self>,
+        creator: Option<Obj>,
+    ) -> Result<()> {
+        Actor::before_construct_implementation(runtime, this.upcast(), creator)?;
+        let entity = Library::give_entity(runtime, this.upcast())?;
+        runtime.get_mut(this)?.own_entity = Some(entity);
+        Ok(())
+    }
+}
+
+struct Library;
+
+#[ufunctions(library)]
+impl Library {
+    /// A new entity at a place, with no actor.
+    #[ufunction]
+    fn spawn_entity(
+        #[context] world: &mut World,
+        #[uparam(default = bpvm::glam::DVec3::ZERO)] location: bpvm::glam::DVec3,
+    ) -> Entity {
+        world.spawn(Transform::from_translation(location.as_vec3().to_array().into())).id()
+    }
+
+    /// An actor's entity, or `none`.
+    #[ufunction(pure)]
+    fn entity_of(#[context] world: &World, actor: Obj<Actor>) -> Option<Entity> {
+        world.get_resource::<Links>()?.entities.get(&actor).copied()
+    }
+
+    /// An actor's entity. If it has none, as a pawn that a game mode has spawned, it gets one.
+    #[ufunction]
+    fn give_entity(runtime: &mut Runtime, actor: Obj<Actor>) -> Result<Entity> {
+        Self::entity_of(runtime.shared_context()?, actor)
+            .map_or_else(|| link(runtime, actor, None), Ok)
+    }
+}
+
+#[ufunctions(value)]
+impl EntityHandle {
+    /// Whether it has not been despawned.
+    #[ufunction(pure)]
+    fn is_alive(&self, #[context] world: &World) -> bool {
+        world.get_entity(self.0).is_ok()
+    }
+
+    /// Despawns it and its children, and destroys their actors. It does nothing if the entity is gone.
+    #[ufunction(method)]
+    fn despawn(runtime: &mut Runtime, entity: Entity) -> Result<()> {
+        // So that its `EndPlay` still finds the components.
+        if let Some(actor) =
+            Self(entity).actor(runtime.shared_context()?).filter(|actor| runtime.is_valid(*actor))
+        {
+            runtime.destroy(actor)?;
+        }
+        _ = runtime.context::<World>()?.try_despawn(entity);
+        end_actors_without_entities(runtime)
+    }
+
+    /// Its actor, or `none`.
+    #[ufunction(getter)]
+    fn actor(&self, #[context] world: &World) -> Option<Obj<Actor>> {
+        world.get::<ScriptActor>(self.0).map(ScriptActor::actor)
+    }
+
+    /// The entity that it moves with and ends with. As that is changed, it stays where it is in the world.
+    #[ufunction(getter)]
+    fn parent(&self, #[context] world: &World) -> Option<Entity> {
+        world.get::<ChildOf>(self.0).map(ChildOf::parent)
+    }
+
+    #[ufunction(setter)]
+    fn set_parent(&self, #[context] world: &mut World, parent: Option<Entity>) -> Result<()> {
+        if parent == self.parent(world) {
+            return Ok(());
+        }
+        if let Some(parent) = parent {
+            existing(world, parent)?;
+            if std::iter::successors(Some(parent), |it| Self(*it).parent(world))
+                .any(|it| it == self.0)
+            {
+                return Err(Error::new(
+                    FaultKind::Native,
+                    format!("the entity {} cannot be its own ancestor", self.0),
+                ));
+            }
+        }
+        let before = world_transform(world, self.0);
+        let mut entity = existing(world, self.0)?;
+        match parent {
+            Some(parent) => entity.insert(ChildOf(parent)),
+            None => entity.remove::<ChildOf>(),
+        };
+        place(world, self.0, before);
+        Ok(())
+    }
+
+    /// The entities whose parent it is.
+    #[ufunction(getter)]
+    fn children(&self, #[context] world: &World) -> Vec<Entity> {
+        world.get::<Children>(self.0).map_or_else(Vec::new, |children| children.to_vec())
+    }
+}
