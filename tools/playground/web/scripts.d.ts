@@ -1,0 +1,4 @@
+declare module "*.bp" {
+  const text: string;
+  export default text;
+}
