@@ -92,6 +92,9 @@ mod manual {
     #[doc = include_str!("../docs/tutorial.md")]
     struct Tutorial;
 
+    #[doc = include_str!("../docs/gameplay.md")]
+    struct Gameplay;
+
     #[doc = include_str!("../docs/state.md")]
     struct State;
 
