@@ -7,7 +7,7 @@ pub struct ServerOptions {
     /// How many clients may play at once. It is 255 by default, and with the local players there cannot be more than 256.
     pub max_clients: usize,
     /// The bytes of copies and changes that each client is sent in a second. Events come on top. It is 1 MiB by default.
-    pub bandwidth: u64,
+    pub sent_bytes_per_second: u64,
     /// The reliable bytes that a client may have left unacknowledged before it is disconnected. It is 4 MiB by default.
     pub max_backlog: usize,
     /// The bytes that a client may send in a second. It is 128 KiB by default.
@@ -22,7 +22,7 @@ impl Default for ServerOptions {
     fn default() -> Self {
         Self {
             max_clients: 255,
-            bandwidth: 1 << 20,
+            sent_bytes_per_second: 1 << 20,
             max_backlog: 4 << 20,
             client_bytes_per_second: 128 << 10,
             client_events_per_second: 1000,

@@ -1,6 +1,7 @@
 //! What the host is told: who has come and gone, and where the bytes go.
 
 use std::fmt;
+use std::time::Duration;
 
 /// Something that has happened to a connection. Names and reasons may be the other end's words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,8 +55,8 @@ pub struct ConnectionTraffic {
     pub bytes_received: u64,
     /// How many copies the client has now.
     pub copies: usize,
-    /// The seconds until a packet is acknowledged. Only a server knows it, and only once there has been one.
-    pub round_trip: Option<f64>,
+    /// The time until a packet is acknowledged. Only a server knows it, and only once there has been one.
+    pub round_trip: Option<Duration>,
 }
 
 /// One class's totals, with those of its actors' components.
@@ -84,8 +85,8 @@ impl fmt::Display for NetworkStatistics {
                 formatter,
                 "\n  {name}: {bytes_sent} bytes sent, {bytes_received} bytes received, {copies} copies"
             )?;
-            if let Some(seconds) = round_trip {
-                write!(formatter, ", round trip {:.0} ms", seconds * 1000.0)?;
+            if let Some(time) = round_trip {
+                write!(formatter, ", round trip {} ms", time.as_millis())?;
             }
         }
         for ClassTraffic { name, bytes, copies, updates, events } in &self.classes {

@@ -128,7 +128,7 @@ impl Debugger {
 
     /// Has a function called about 60 times a second while a game on this thread is stopped, so that it can handle its window's events.
     /// It takes the place of the last one that this thread has given.
-    pub fn while_stopped(&mut self, callback: impl FnMut() + 'static) {
+    pub fn while_stopped(callback: impl FnMut() + 'static) {
         WHILE_STOPPED.set(Some(Box::new(callback)));
     }
 

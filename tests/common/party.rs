@@ -9,7 +9,7 @@ use bpvm::{Fault, Gameplay, Result, Vm, VmBuilder};
 pub const FRAME: f64 = 1.0 / 60.0;
 
 pub fn conditions(lag: u64, jitter: u64, loss: f64) -> Conditions {
-    Conditions { lag: Duration::from_millis(lag), jitter: Duration::from_millis(jitter), loss }
+    Conditions::new(Duration::from_millis(lag), Duration::from_millis(jitter), loss)
 }
 
 /// One VM, with what it has said.

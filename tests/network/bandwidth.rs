@@ -100,7 +100,7 @@ fn a_moving_and_turning_actor_takes_at_most_twelve_bytes_an_update() {
 #[test]
 fn rates_and_priorities_share_the_bandwidth_and_nobody_starves() {
     let mut options = ServerOptions::default();
-    options.bandwidth = 6000;
+    options.sent_bytes_per_second = 6000;
     let mut party = party(GAME, options, 1);
     for crowd in
         ["Crowd 1 true 8 60", "Crowd 1 true 100 2", "Crowd 1 true 0 60", "Crowd 200 true 1 60"]

@@ -72,7 +72,11 @@ fn the_host_hears_of_joining_kicking_and_leaving() {
 #[test]
 fn a_silent_client_times_out_and_so_does_a_silent_server() {
     let mut party = party(GAME, ServerOptions::default(), 1);
-    party.network.set_conditions(Conditions { loss: 1.0, ..Conditions::default() });
+    party.network.set_conditions(Conditions::new(
+        std::time::Duration::ZERO,
+        std::time::Duration::ZERO,
+        1.0,
+    ));
     party.run(9 * 60);
     assert!(party.ends().all(|end| end.vm.connection_count() == 1));
     party.run(2 * 60);

@@ -32,7 +32,7 @@ fn play(seed: u64) -> usize {
         )
     };
     let mut options = ServerOptions::default();
-    options.bandwidth = [3000, 1 << 20, 1 << 20][random.up_to(2) as usize];
+    options.sent_bytes_per_second = [3000, 1 << 20, 1 << 20][random.up_to(2) as usize];
     let network =
         conditions(random.up_to(150), random.up_to(100), [0.4, 0.1, 0.0][seed as usize % 3]);
     let mut party =

@@ -21,6 +21,7 @@ use crate::links::Links;
 
 /// The text of a `.bp` file. Changing one reloads the scripts.
 #[derive(Asset, TypePath, Clone, Debug)]
+#[non_exhaustive]
 pub struct ScriptSource {
     /// The text.
     pub text: String,

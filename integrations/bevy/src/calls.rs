@@ -13,7 +13,11 @@ use crate::links::ScriptActor;
 
 pub type Call = Box<dyn FnOnce(&mut Host, &mut World) + Send + Sync>;
 
+/// Scripts with a mistake may never load, while systems call them in each frame.
+const MOST_CALLS_BEFORE_LOADING: usize = 100_000;
+
 /// Calls scripts from a system. The calls are made with the system's commands, or once the scripts have been loaded, and their errors go to the log.
+/// Only the first 100,000 wait for that.
 ///
 /// The arguments are a tuple of reflected values, such as `(other, 2.5)` or `()`.
 #[derive(SystemParam)]
@@ -56,7 +60,10 @@ impl Scripts<'_, '_> {
         self.commands.queue(move |world: &mut World| {
             let Some(mut slot) = world.get_resource_mut::<HostSlot>() else { return };
             if !slot.host().as_ref().is_some_and(|host| host.is_loaded) {
-                return slot.put_off.push(call);
+                if slot.put_off.len() < MOST_CALLS_BEFORE_LOADING || slot.host().is_none() {
+                    slot.put_off.push(call);
+                }
+                return;
             }
             _ = with_host(world, |host, world| {
                 call(host, world);
@@ -67,7 +74,7 @@ impl Scripts<'_, '_> {
 }
 
 /// Calls scripts at once, from an exclusive system or a test. It is an error while scripts are running, as in an observer that one of them has triggered.
-pub trait WorldScripts {
+pub trait WorldScripts: Sealed {
     /// Calls an event or a function of an entity's actor, or with `None` a global one, and gives its result. `R` is `()` where that is not wanted.
     fn call_script<R: Reflect + GetTypeRegistration>(
         &mut self,
@@ -85,6 +92,10 @@ pub trait WorldScripts {
         work: impl FnOnce(&mut Runtime, &mut World) -> Result<T>,
     ) -> Result<T>;
 }
+
+pub trait Sealed {}
+
+impl Sealed for World {}
 
 impl WorldScripts for World {
     fn call_script<R: Reflect + GetTypeRegistration>(

@@ -9,6 +9,11 @@ use crate::foreign::EntityHandle;
 use crate::links::{Links, ScriptActor, end_actors_without_entities, link};
 use crate::transforms::{place, world_transform};
 
+/// Bevy's memory is outside the limit on the heap, so what adds to it costs many steps.
+pub const STEPS_TO_GROW_WORLD: usize = 500;
+/// Bevy despawns a hierarchy by recursion.
+const DEEPEST_HIERARCHY: usize = 64;
+
 pub fn natives() -> Module {
     Module::new().register::<EntityActor>().register::<EntityHandle>().register::<Library>()
 }
@@ -59,10 +64,14 @@ impl Library {
     /// A new entity at a place, with no actor.
     #[ufunction]
     fn spawn_entity(
-        #[context] world: &mut World,
+        runtime: &mut Runtime,
         #[uparam(default = bpvm::glam::DVec3::ZERO)] location: bpvm::glam::DVec3,
-    ) -> Entity {
-        world.spawn(Transform::from_translation(location.as_vec3().to_array().into())).id()
+    ) -> Result<Entity> {
+        runtime.charge_steps(STEPS_TO_GROW_WORLD)?;
+        Ok(runtime
+            .context::<World>()?
+            .spawn(Transform::from_translation(location.as_vec3().to_array().into()))
+            .id())
     }
 
     /// An actor's entity, or `none`.
@@ -113,28 +122,21 @@ impl EntityHandle {
     }
 
     #[ufunction(setter)]
-    fn set_parent(&self, #[context] world: &mut World, parent: Option<Entity>) -> Result<()> {
-        if parent == self.parent(world) {
+    fn set_parent(&self, runtime: &mut Runtime, parent: Option<Entity>) -> Result<()> {
+        let entity = self.0;
+        if parent == self.parent(runtime.shared_context()?) {
             return Ok(());
         }
         if let Some(parent) = parent {
-            existing(world, parent)?;
-            if std::iter::successors(Some(parent), |it| Self(*it).parent(world))
-                .any(|it| it == self.0)
-            {
-                return Err(Error::new(
-                    FaultKind::Native,
-                    format!("the entity {} cannot be its own ancestor", self.0),
-                ));
-            }
+            check_adoption(runtime, parent, entity)?;
         }
-        let before = world_transform(world, self.0);
-        let mut entity = existing(world, self.0)?;
+        let world = runtime.context::<World>()?;
+        let before = world_transform(world, entity);
         match parent {
-            Some(parent) => entity.insert(ChildOf(parent)),
-            None => entity.remove::<ChildOf>(),
+            Some(parent) => existing(world, entity)?.insert(ChildOf(parent)),
+            None => existing(world, entity)?.remove::<ChildOf>(),
         };
-        place(world, self.0, before);
+        place(world, entity, before);
         Ok(())
     }
 
@@ -143,4 +145,28 @@ impl EntityHandle {
     fn children(&self, #[context] world: &World) -> Vec<Entity> {
         world.get::<Children>(self.0).map_or_else(Vec::new, |children| children.to_vec())
     }
+}
+
+/// Refuses what would make a cycle, or too deep a hierarchy.
+fn check_adoption(runtime: &mut Runtime, parent: Entity, child: Entity) -> Result<()> {
+    let refusal =
+        |reason| Err(Error::new(FaultKind::Native, format!("the entity {child} {reason}")));
+    let world = runtime.context::<World>()?;
+    existing(world, parent)?;
+    let above: Vec<_> =
+        std::iter::successors(Some(parent), |it| EntityHandle(*it).parent(world)).collect();
+    if above.contains(&child) {
+        return refusal("cannot be its own ancestor".to_owned());
+    }
+    let mut generation = vec![child];
+    for _ in above.len()..DEEPEST_HIERARCHY {
+        let world = runtime.shared_context::<World>()?;
+        generation =
+            generation.into_iter().flat_map(|it| EntityHandle(it).children(world)).collect();
+        runtime.charge_steps(generation.len())?;
+        if generation.is_empty() {
+            return runtime.charge_steps(above.len());
+        }
+    }
+    refusal(format!("would make a hierarchy of more than {DEEPEST_HIERARCHY} levels"))
 }

@@ -15,7 +15,7 @@ use bpvm::{
     DynamicFunction, DynamicLatent, DynamicType, Error, FaultKind, Module, Result, Runtime, Value,
 };
 
-use crate::entity::existing;
+use crate::entity::{STEPS_TO_GROW_WORLD, existing};
 use crate::foreign::EntityHandle;
 use crate::reflect::{Flat, Shape, Shapes, first_entity};
 
@@ -87,6 +87,7 @@ impl<T: Exposable> Described<T> {
         let position = usize::from(first.is_some());
         let mut function = DynamicFunction::new(name, move |runtime, arguments| {
             let made = it.make(arguments.get(position).unwrap_or(&Value::Struct(Vec::new())))?;
+            runtime.charge_steps(STEPS_TO_GROW_WORLD)?;
             body(runtime.context()?, arguments, made).map(|()| Value::None)
         });
         for (name, ty) in first
@@ -281,14 +282,7 @@ impl Exposed {
             },
         );
         self.add(has.pure(), format!("Whether there is a resource `{name}`."));
-        let remove = DynamicFunction::closure(
-            &format!("Remove{name}"),
-            &[],
-            |runtime: &mut Runtime| -> Result<()> {
-                runtime.context::<World>().map(|world| _ = world.remove_resource::<T>())
-            },
-        );
-        self.add(remove, format!("Removes the resource `{name}`, if there is one."));
+        // Scripts cannot remove one, since Bevy panics if a system then asks for it.
     }
 
     pub fn message<T: Message + Exposable>(&mut self) {

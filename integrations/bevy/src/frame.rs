@@ -89,10 +89,8 @@ impl Host {
 
     /// Spawns and destroys actors, as their entities have come and gone.
     pub fn catch_up(&mut self, world: &mut World) {
-        self.run(world, |runtime| {
-            end_actors_without_entities(runtime)?;
-            spawn_new_actors(runtime)
-        });
+        self.run(world, |runtime| runtime.as_one_call(end_actors_without_entities));
+        self.run(world, |runtime| runtime.as_one_call(spawn_new_actors));
     }
 
     /// Those that they cause in turn are left for the next time, so that two scripts cannot keep a frame from ending.
@@ -117,7 +115,7 @@ impl Host {
         self.run(world, |runtime| runtime.tick(seconds));
         self.make_put_off_calls(world);
         self.syncer.push(world, &self.vm);
-        self.run(world, end_actors_without_entities);
+        self.run(world, |runtime| runtime.as_one_call(end_actors_without_entities));
         if self.vm.has_quit().unwrap_or_default() {
             world.write_message(AppExit::Success);
         }

@@ -11,7 +11,7 @@ use bpvm::Gameplay;
 use crate::frame::with_host;
 
 /// Something that a player can press or push.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Control {
     /// A key.

@@ -3,7 +3,7 @@
 //! Bevy's hooks cannot run scripts, so an actor whose entity has gone is only noted, and is destroyed when scripts next run.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use bevy_ecs::lifecycle::HookContext;
 use bevy_ecs::prelude::*;
@@ -58,7 +58,7 @@ pub struct Links {
     /// Those whose actors could not be spawned. The next scripts may have their classes.
     failed: Vec<Entity>,
     /// Those whose entities have gone.
-    ended: Vec<Obj<Actor>>,
+    ended: VecDeque<Obj<Actor>>,
 }
 
 impl Links {
@@ -84,7 +84,7 @@ fn unlink(mut world: DeferredWorld<'_>, hook: HookContext) {
 fn note_ended(mut world: DeferredWorld<'_>, hook: HookContext) {
     let actor = world.get::<ScriptActor>(hook.entity).map(ScriptActor::actor);
     if let (Some(actor), Some(mut links)) = (actor, world.get_resource_mut::<Links>()) {
-        links.ended.push(actor);
+        links.ended.push_back(actor);
     }
 }
 
@@ -104,7 +104,8 @@ pub fn link(runtime: &mut Runtime, actor: Obj<Actor>, entity: Option<Entity>) ->
 }
 
 pub fn spawn_new_actors(runtime: &mut Runtime) -> Result<()> {
-    for entity in std::mem::take(&mut Links::of(runtime)?.new) {
+    let mut new = std::mem::take(&mut Links::of(runtime)?.new).into_iter();
+    while let Some(entity) = new.next() {
         let world = runtime.shared_context::<World>()?;
         let Some(script) = world
             .get::<Script>(entity)
@@ -132,7 +133,13 @@ pub fn spawn_new_actors(runtime: &mut Runtime) -> Result<()> {
                 world,
                 format!("the entity {entity} gets no `{}`: {error}", script.class()),
             );
-            Links::of(runtime)?.failed.push(entity);
+            let links = Links::of(runtime)?;
+            links.failed.push(entity);
+            if error.fault().is_some_and(|fault| fault.kind().is_limit()) {
+                // The steps are used up, and so the others wait for the next time.
+                links.new.splice(..0, new);
+                return Err(error);
+            }
         }
     }
     Ok(())
@@ -140,14 +147,16 @@ pub fn spawn_new_actors(runtime: &mut Runtime) -> Result<()> {
 
 pub fn end_actors_without_entities(runtime: &mut Runtime) -> Result<()> {
     // An `EndPlay` may despawn more.
-    while let ended @ [_, ..] = &std::mem::take(&mut Links::of(runtime)?.ended)[..] {
-        for actor in ended {
-            let outcome = if runtime.is_valid(*actor) { runtime.destroy(*actor) } else { Ok(()) };
-            Links::of(runtime)?.entities.remove(actor);
-            if let Err(error) = outcome {
-                crate::frame::report(runtime.context()?, error.to_string());
-            }
+    while let Some(actor) = Links::of(runtime)?.ended.pop_front() {
+        let outcome = if runtime.is_valid(actor) { runtime.destroy(actor) } else { Ok(()) };
+        let outcome = runtime.report(outcome);
+        if outcome.is_err() && runtime.is_valid(actor) {
+            Links::of(runtime)?.ended.push_back(actor);
+        } else {
+            Links::of(runtime)?.entities.remove(&actor);
         }
+        // After a limit fault, the others wait for the next time.
+        outcome?;
     }
     Ok(())
 }

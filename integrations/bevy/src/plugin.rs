@@ -65,7 +65,7 @@ impl ScriptPlugin {
         self
     }
 
-    /// For `Score`, scripts get `GetScore()`, `SetScore(…)`, `HasScore()` and `RemoveScore()`.
+    /// For `Score`, scripts get `GetScore()`, `SetScore(…)` and `HasScore()`.
     pub fn with_resource<
         T: Resource<Mutability = Mutable> + Reflect + Typed + GetTypeRegistration,
     >(

@@ -493,3 +493,66 @@ fn the_declarations_let_tools_check_scripts() {
     game.wait_for_load();
     assert!(game.errors().contains("`Secret`"));
 }
+
+#[test]
+fn a_hierarchy_has_no_cycle_and_a_limited_depth() {
+    let script = "function Tower(Levels: int) { var Top = SpawnEntity(); for _Level in 1..Levels { let Next = SpawnEntity(); Top.Parent = Next; Top = Next; } Top.Despawn(); }
+        function Ring() { let A = SpawnEntity(); let B = SpawnEntity(); A.Parent = B; B.Parent = A; }";
+    let mut game = Game::new(script);
+    game.world().call_script::<()>(None, "Tower", (64,)).unwrap();
+    let too_deep = game.world().call_script::<()>(None, "Tower", (65,)).unwrap_err();
+    assert!(too_deep.message().contains("more than 64 levels"), "{too_deep}");
+    let ring = game.world().call_script::<()>(None, "Ring", ()).unwrap_err();
+    assert!(ring.message().contains("its own ancestor"), "{ring}");
+}
+
+#[test]
+fn actors_that_never_finish_ending_take_only_a_few_budgets_in_a_frame() {
+    let mut limits = bpvm::Limits::default();
+    limits.steps = 10_000;
+    let script = b"blueprint Stuck : Actor { override event EndPlay() { Note(1); while true {} } }";
+    let mut game =
+        Game::with(plugin().with_vm(move |vm| vm.limits(limits)), &[("scripts/game.bp", script)]);
+    let entities: Vec<_> = (0..20).map(|_| game.spawn(Script::new("Stuck"))).collect();
+    game.play(1);
+    for entity in entities {
+        game.world().despawn(entity);
+    }
+    assert!(game.errors().contains("BudgetExceeded"));
+    assert_eq!(game.log().lines.len(), 2);
+    for _ in 0..10 {
+        game.errors();
+    }
+    let left = game.world().with_scripts(|runtime| bpvm::Gameplay::actors_of(runtime, "Stuck"));
+    assert_eq!((left.unwrap().len(), game.log().lines.len()), (0, 20));
+}
+
+#[test]
+fn keys_need_no_reflected_hash_and_a_system_can_loop_over_a_function() {
+    #[derive(Reflect, Clone, PartialEq, Eq, Hash, Debug)]
+    struct Item(u32);
+
+    #[derive(Component, Reflect, Default, PartialEq, Debug)]
+    struct Bag {
+        counts: HashMap<Item, u8>,
+        seen: std::collections::HashSet<Item>,
+    }
+
+    let script = b"function Fill(It: Entity) { It.Bag.Counts[7] = 2; It.Bag.Seen = [8]; }\nfunction Twice(X: float) -> float { return X * 2; }";
+    let mut game = Game::with(plugin().with_component::<Bag>(), &[("scripts/game.bp", script)]);
+    let it = game.spawn((Bag::default(), Health { current: 0, rate: 1.5 }));
+    game.world().call_script::<()>(None, "Fill", (it,)).unwrap();
+    assert_eq!(
+        game.world().get(it),
+        Some(&Bag { counts: [(Item(7), 2)].into(), seen: [Item(8)].into() })
+    );
+    let looped = game.world().with_scripts_beside(|runtime, world| {
+        let twice = runtime.find_function("Twice")?.typed::<(f32,), f32>()?;
+        for mut health in world.query::<&mut Health>().iter_mut(world) {
+            health.rate = twice.call(runtime, None, (health.rate,))?;
+        }
+        Ok(())
+    });
+    looped.unwrap();
+    assert_eq!(game.world().get::<Health>(it).unwrap().rate, 3.0);
+}

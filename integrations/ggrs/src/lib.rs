@@ -43,6 +43,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The types of a session whose state is a VM's. It guesses that a player's input stays as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config<Input, Address = SocketAddr>(PhantomData<fn() -> (Input, Address)>);
 
 impl<Input, Address> ggrs::Config for Config<Input, Address>

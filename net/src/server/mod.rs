@@ -169,7 +169,9 @@ impl Server {
                 bytes_sent: traffic.sent,
                 bytes_received: traffic.received,
                 copies: viewer.views.values().filter(|view| view.has_copy).count(),
-                round_trip: viewer.round_trip,
+                round_trip: viewer
+                    .round_trip
+                    .and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok()),
             }
         });
         let mut classes: Vec<_> =

@@ -6,7 +6,7 @@
 
 use bpvm::stable::glam::DVec3;
 use bpvm::stable::{Obj, Result, Runtime};
-use bpvm_stdlib::gameplay::bridge::NetworkEvents;
+use bpvm_stdlib::gameplay::bridge::ActorNetworkEvents;
 use bpvm_stdlib::gameplay::public::{Actor, Controller, Gameplay};
 
 use super::Server;

@@ -99,7 +99,7 @@ impl<'a> Writer<'a> {
     pub fn write(&mut self, viewer: &mut Viewer) -> bool {
         let News { now, pace, .. } = *self.news;
         let backlog = self.transport.traffic(viewer.peer).backlog;
-        let earned = self.options.bandwidth as f64
+        let earned = self.options.sent_bytes_per_second as f64
             * (now - std::mem::replace(&mut viewer.written_at, now)).min(0.05);
         // Little is saved up, since a burst would overflow the buffers on the way.
         viewer.allowance = (viewer.allowance + earned).min(earned + PACKET_BYTES as f64);

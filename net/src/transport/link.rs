@@ -34,6 +34,7 @@ mod kind {
 }
 
 /// One end of a connection.
+#[doc(hidden)]
 pub struct Link {
     connection: RenetClient,
     /// Reliable messages, each after four bytes with its length.

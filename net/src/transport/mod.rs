@@ -30,6 +30,7 @@ pub const PACKET_BYTES: usize = 1100;
 
 /// Something that a transport has received.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TransportEvent {
     /// A connection has been made. A client's transport makes one.
     Connected(Peer),
@@ -41,6 +42,7 @@ pub enum TransportEvent {
 
 /// One connection's bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Traffic {
     /// So far.
     pub sent: u64,
@@ -48,6 +50,13 @@ pub struct Traffic {
     pub received: u64,
     /// Of reliable messages that have not been acknowledged.
     pub backlog: usize,
+}
+
+impl Traffic {
+    /// The arguments are its fields.
+    pub fn new(sent: u64, received: u64, backlog: usize) -> Self {
+        Self { sent, received, backlog }
+    }
 }
 
 /// Moves messages between a server and its clients. No method may wait, and one that is given an unknown peer does nothing.

@@ -14,6 +14,7 @@ use super::netcode::{Caller, Listener, Socket};
 
 /// How bad a simulated network is. The default is a perfect one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Conditions {
     /// How long each datagram takes, one way.
     pub lag: Duration,
@@ -21,6 +22,13 @@ pub struct Conditions {
     pub jitter: Duration,
     /// The fraction that is lost. A tenth as many arrive twice.
     pub loss: f64,
+}
+
+impl Conditions {
+    /// The arguments are its fields.
+    pub fn new(lag: Duration, jitter: Duration, loss: f64) -> Self {
+        Self { lag, jitter, loss }
+    }
 }
 
 /// A simulated network with one server. A clone is the same network.

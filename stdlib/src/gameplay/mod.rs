@@ -39,7 +39,7 @@ pub mod public {
     pub use super::levels::streaming::LevelStreamingVolume;
     pub use super::levels::subsystem::Subsystem;
     pub use super::levels::world_settings::WorldSettings;
-    pub use super::network::library::NetworkEvents;
+    pub use super::network::library::ActorNetworkEvents;
     pub use super::players::ai_controller::AIController;
     pub use super::players::game_mode::{
         GameMode, GameModeEvents, GameState, GameStateEvents, MatchState,

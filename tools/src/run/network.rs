@@ -91,7 +91,7 @@ impl Network {
             } else if let Some(address) = self.connect {
                 vm.connect(Udp::connect(address, key)?, &self.name)?;
             }
-            let conditions = Conditions { lag: self.lag, jitter: self.jitter, loss: self.loss };
+            let conditions = Conditions::new(self.lag, self.jitter, self.loss);
             self.clients
                 .map(|_| Party::gather(vm, clients, &session.host, conditions, seed))
                 .transpose()

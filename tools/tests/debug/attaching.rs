@@ -93,7 +93,7 @@ impl Game {
         let thread = thread::spawn(move || {
             let mut vm = load(tier);
             let window = std::rc::Rc::new(own.clone());
-            debugger.while_stopped(move || _ = window.turns.fetch_add(1, Ordering::Relaxed));
+            Debugger::while_stopped(move || _ = window.turns.fetch_add(1, Ordering::Relaxed));
             if frames.is_some() {
                 debugger.wait_for_editor(&mut vm);
             }

@@ -23,6 +23,7 @@ use crate::value::{TaskValue, Value};
     note = "for a type of your own, derive `UStruct` or `UEnum`, and refer to objects with `Obj<T>`",
     note = "for a type from another crate, declare a wrapper once with `#[derive(UForeign)]`"
 )]
+#[doc(hidden)]
 pub trait FromValue: Sized {
     /// Fails if the value is of another type, or does not fit.
     #[doc(hidden)]

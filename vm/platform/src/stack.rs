@@ -18,7 +18,8 @@ pub const OWN_STACK_BYTES: usize =
 /// How many of those a script's calls may take.
 ///
 /// WebAssembly has a second stack, the engine's, which cannot be measured or changed, and whose overflow ends the module. It grows along with ours, so there ours is kept small.
-pub const MOST_OWN_STACKS: usize = if cfg!(target_family = "wasm") { 1 } else { usize::MAX };
+pub const MOST_OWN_STACKS: Option<usize> =
+    if cfg!(target_family = "wasm") { Some(1) } else { None };
 /// The most that one level of a recursion takes, with all that it calls but the next level.
 const RED_ZONE: usize = if cfg!(debug_assertions) { 128 << 10 } else { 40 << 10 };
 
@@ -103,7 +104,7 @@ fn has_room_for_level() -> bool {
 /// Whether a recursion that [`with_stack`] has kept going must end, since it has passed [`MOST_OWN_STACKS`]. Only one that can go thousands of levels deep has to ask.
 pub fn is_stack_used_up() -> bool {
     let in_use = |others: &Vec<Weak<_>>| others.iter().filter(|it| it.strong_count() > 0).count();
-    MOST_OWN_STACKS != usize::MAX && OTHER_STACKS.with_borrow(in_use) > MOST_OWN_STACKS
+    MOST_OWN_STACKS.is_some_and(|most| OTHER_STACKS.with_borrow(in_use) > most)
 }
 
 /// Runs something on a stack of our own; `None` if the system refuses one.

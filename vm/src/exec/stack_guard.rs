@@ -179,7 +179,7 @@ impl Machine {
             .clamp(*OWN_STACKS_BYTES.start(), *OWN_STACKS_BYTES.end());
         let used_up =
             || error!(FaultKind::StackOverflow, "calls through natives are nested too deeply");
-        if self.stack_guard.own_stacks >= MOST_OWN_STACKS.min(allowed / OWN_STACK_BYTES) {
+        if self.stack_guard.own_stacks >= MOST_OWN_STACKS.unwrap_or(allowed / OWN_STACK_BYTES) {
             return Err(used_up());
         }
         let outer = self.stack_guard.known;

@@ -35,7 +35,7 @@ impl Transport for Pipes {
     fn disconnect(&mut self, _: Peer) {}
 
     fn traffic(&self, peer: Peer) -> Traffic {
-        Traffic { sent: self.outboxes[peer.0 as usize].1, ..Traffic::default() }
+        Traffic::new(self.outboxes[peer.0 as usize].1, 0, 0)
     }
 }
 

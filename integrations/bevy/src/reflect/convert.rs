@@ -5,8 +5,8 @@
 use bevy_reflect::array::DynamicArray;
 use bevy_reflect::enums::{DynamicEnum, DynamicVariant, VariantInfo};
 use bevy_reflect::list::DynamicList;
-use bevy_reflect::map::{DynamicMap, Map};
-use bevy_reflect::set::{DynamicSet, Set};
+use bevy_reflect::map::DynamicMap;
+use bevy_reflect::set::DynamicSet;
 use bevy_reflect::structs::DynamicStruct;
 use bevy_reflect::tuple::DynamicTuple;
 use bevy_reflect::tuple_struct::DynamicTupleStruct;
@@ -186,8 +186,11 @@ impl Shape {
 
     /// A new value of the Rust type, if this shape is whole.
     pub fn build(&self, value: &Value) -> Result<Box<dyn Reflect>> {
-        let described = self.build_part(value)?;
-        self.from_reflect.as_ref().and_then(|it| it.from_reflect(&*described)).ok_or_else(misfit)
+        self.concrete(&*self.build_part(value)?)
+    }
+
+    fn concrete(&self, described: &dyn PartialReflect) -> Result<Box<dyn Reflect>> {
+        self.from_reflect.as_ref().and_then(|it| it.from_reflect(described)).ok_or_else(misfit)
     }
 
     /// The same as a dynamic value.
@@ -234,18 +237,21 @@ impl Shape {
                 }
             }
             (Form::Set(item), Value::Set(items), _) => {
-                let mut set = DynamicSet::default();
+                // A dynamic set or map would panic on a key that has no reflected hash, so the real one is filled.
+                let mut made = self.concrete(&DynamicSet::default())?;
+                let set = made.reflect_mut().as_set().map_err(|_| misfit())?;
                 for it in items {
                     set.insert_boxed(item.build_part(it)?);
                 }
-                Box::new(set)
+                made
             }
             (Form::Map([keys, values]), Value::Map(entries), _) => {
-                let mut map = DynamicMap::default();
+                let mut made = self.concrete(&DynamicMap::default())?;
+                let map = made.reflect_mut().as_map().map_err(|_| misfit())?;
                 for (key, value) in entries {
                     map.insert_boxed(keys.build_part(key)?, values.build_part(value)?);
                 }
-                Box::new(map)
+                made
             }
             _ => return Err(misfit()),
         })

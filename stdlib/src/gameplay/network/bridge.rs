@@ -4,7 +4,7 @@
 
 use bpvm::{Class, Obj, Result, Runtime};
 
-pub use super::library::{NetworkEvents, owning_player};
+pub use super::library::{ActorNetworkEvents, owning_player};
 pub use super::notify::notifier;
 use crate::gameplay::actors::actor::Actor;
 use crate::gameplay::actors::child_actor::ChildActorComponent;

@@ -44,7 +44,7 @@ impl Network {
     }
 }
 
-#[ufunctions(events = NetworkEvents)]
+#[ufunctions(events = ActorNetworkEvents)]
 impl Actor {
     /// Whether this end decides about it: on the server always, and on a client unless it is a copy.
     #[ufunction(pure)]
