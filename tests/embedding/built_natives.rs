@@ -152,8 +152,9 @@ fn a_registry_of_components_generates_its_bindings() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs a folder")]
 fn they_appear_in_declarations() -> Result<()> {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let text = Vm::builder().module(generated()).build()?.export_declarations();
     assert!(text.contains("/// How well it is."), "{text}");
     std::fs::write(folder.path().join("game.bpi"), text).unwrap();

@@ -201,8 +201,9 @@ fn a_reload_and_a_console_are_lent_them_all() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs a folder")]
 fn declarations_have_the_properties_of_values() -> Result<()> {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     std::fs::write(
         folder.path().join("game.bpi"),
         Vm::builder().module(natives()).build()?.export_declarations(),

@@ -195,8 +195,9 @@ fn an_optional_of_an_optional_is_refused() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs a folder")]
 fn declarations_have_them_all() -> Result<()> {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let text = Vm::builder().with_stdlib().module(natives()).build()?.export_declarations();
     std::fs::write(folder.path().join("game.bpi"), &text).unwrap();
     let mut vm = Vm::builder().with_stdlib().build()?;

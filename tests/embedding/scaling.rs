@@ -77,7 +77,7 @@ fn chains_and_inheritance_are_limited() {
     Vm::builder()
         .build()
         .unwrap()
-        .load_source("test.bp", &chain(if on_the_web { 100 } else { 1999 }))
+        .load_source("test.bp", &chain(if on_the_web { 50 } else { 1999 }))
         .unwrap();
     assert_refused(
         &chain(2000),

@@ -20,6 +20,7 @@ fn game(store: impl SaveStore) -> Game {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs a folder")]
 fn a_slot_outlasts_its_vm() {
     fn check(store: impl SaveStore + Clone) {
         let mut first = game(store.clone());
@@ -32,14 +33,13 @@ fn a_slot_outlasts_its_vm() {
         assert_eq!(lines.concat(), ["2", "true", "false", "false"]);
     }
     check(MemoryStore::new());
-    check(FolderStore::new(
-        tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().path().join("not/there/yet"),
-    ));
+    check(FolderStore::new(tempfile::tempdir().unwrap().path().join("not/there/yet")));
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs a folder")]
 fn no_name_leaves_the_folder_or_meets_another() {
-    let top = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let top = tempfile::tempdir().unwrap();
     let mut game = game(FolderStore::new(top.path().join("saves")));
     let longest = "é".repeat(40);
     let names = [
@@ -70,8 +70,9 @@ fn no_name_leaves_the_folder_or_meets_another() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "it needs a folder")]
 fn a_bad_slot_or_folder_is_a_warning_and_stays_as_it_is() {
-    let top = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let top = tempfile::tempdir().unwrap();
     let store = FolderStore::new(top.path());
     let path = store.path_of("a");
     let mut game = game(store);

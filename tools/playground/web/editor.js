@@ -36,6 +36,7 @@ export function createEditor(parent, { onEdit, onRun }) {
     indentUnit.of("    "),
     EditorState.languageData.of(() => [{ commentTokens: { line: "//" } }]),
     keymap.of([{ key: "Mod-Enter", run }, ...defaultKeymap, ...historyKeymap, indentWithTab]),
+    EditorView.lineWrapping,
     EditorView.theme({}, { dark: true }),
     EditorView.contentAttributes.of({ "aria-label": "The script" }),
     EditorView.updateListener.of((update) => update.docChanged && onEdit()),

@@ -178,15 +178,9 @@ fn main() {
         *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
     };
     let medians: Vec<_> = apps.into_iter().map(median).collect();
-    let idle = medians[contenders.len()];
-    println!(
-        "| One `update` | µs | Times the plain system's | The same, less an idle `update` |\n|---|--:|--:|--:|\n| idle | {idle:.0} | | |"
-    );
-    for ((name, _), micros) in contenders.iter().zip(&medians) {
-        println!(
-            "| {name} | {micros:.0} | {:.1} | {:.1} |",
-            micros / medians[0],
-            (micros - idle) / (medians[0] - idle)
-        );
+    println!("| One `update` | µs | Times the plain system's |\n|---|--:|--:|");
+    let names = contenders.iter().map(|(name, _)| *name).chain(["nothing that moves them"]);
+    for (name, micros) in names.zip(&medians) {
+        println!("| {name} | {micros:.0} | {:.1} |", micros / medians[0]);
     }
 }
