@@ -238,6 +238,8 @@ fn an_entity_and_its_actor_end_with_each_other() {
 
 #[test]
 fn transforms_stay_in_step_and_only_changes_are_marked() {
+    type AnyChange = Or<(Changed<Transform>, Changed<Health>, Changed<ScriptActor>)>;
+
     let mut game = Game::new(
         "blueprint Still : EntityActor { var Way = 0.0; override event Tick(Seconds: float) { Location.X += Way; Entity.Health.Current = 3; }\n event Go(By: float) { Way = By; } function Where() -> Vector { return Location; } }",
     );
@@ -250,7 +252,7 @@ fn transforms_stay_in_step_and_only_changes_are_marked() {
         ChildOf(parent),
         Health::default(),
     ));
-    game.app.add_systems(Last, |mut log: ResMut<Log>, changed: Query<(), Or<(Changed<Transform>, Changed<Health>, Changed<ScriptActor>)>>| {
+    game.app.add_systems(Last, |mut log: ResMut<Log>, changed: Query<(), AnyChange>| {
         log.lines.push(changed.count().to_string());
     });
     assert_eq!(game.play(5), "2; 0; 0; 0; 0");

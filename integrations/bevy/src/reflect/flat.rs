@@ -113,12 +113,14 @@ floats!(f32, f64);
 integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 vectors!(Vec2: [f32; 2], Vec3: [f32; 3], Vec3A: [f32; 3], IVec2: [i32; 2], IVec3: [i32; 3]);
 
+type Check = fn(&[Scalar]) -> Result<()>;
+
 #[derive(Clone, Copy)]
 struct Leaf {
     width: usize,
     read: fn(&dyn PartialReflect, &mut [Scalar]) -> Result<()>,
     /// There is none if any scalars fit.
-    check: Option<fn(&[Scalar]) -> Result<()>>,
+    check: Option<Check>,
     /// Says whether that was a change.
     write: fn(&mut dyn PartialReflect, &[Scalar]) -> Result<bool>,
 }
