@@ -20,20 +20,22 @@ pub(super) type FlatClosure =
 pub(super) type LatentClosure =
     Box<dyn Fn(&mut Runtime, &[Value], DynamicLatent) -> Result<()> + Send + Sync>;
 
-fn arguments(frame: &mut FFrame<'_>) -> Result<SmallVec<[Value; 4]>> {
-    let mut arguments = SmallVec::new();
+/// The list is the caller's, since moving it out would cost a fifth of a call.
+#[inline(always)]
+fn read_arguments(frame: &mut FFrame<'_>, arguments: &mut SmallVec<[Value; 4]>) -> Result<()> {
     if let Some(object) = frame.object_value() {
         arguments.push(object);
     }
     for index in 0..frame.parts().1.parameter_slots.len() {
         arguments.push(frame.argument_value(index)?);
     }
-    Ok(arguments)
+    Ok(())
 }
 
 /// The exec thunk of a native whose signature is data.
 pub(super) fn call_with_values(frame: &mut FFrame<'_>) -> Result<()> {
-    let arguments = arguments(frame)?;
+    let mut arguments = SmallVec::new();
+    read_arguments(frame, &mut arguments)?;
     let (machine, function, _) = frame.parts();
     let closure = function.definition.closure.as_ref().and_then(Native::get::<ValueClosure>);
     let result =
@@ -46,7 +48,8 @@ pub(super) fn start_with_values(frame: &mut FFrame<'_>) -> Result<()> {
     let machine = frame.parts().0;
     let token =
         DynamicLatent::from_key(WaitKey { vm: machine.id, id: machine.population.waits.token });
-    let arguments = arguments(frame)?;
+    let mut arguments = SmallVec::new();
+    read_arguments(frame, &mut arguments)?;
     let (machine, function, _) = frame.parts();
     let closure = function.definition.closure.as_ref().and_then(Native::get::<LatentClosure>);
     closure.expect("this thunk comes with its closure")(Runtime::of(machine), &arguments, token)

@@ -332,7 +332,7 @@ impl<'call> FFrame<'call> {
     }
 
     /// A copy of one of them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn argument_value(&mut self, index: usize) -> Result<Value> {
         let ty = self.type_of(index);
         // SAFETY: the argument is read as its parameter's type.
@@ -357,6 +357,7 @@ impl<'call> FFrame<'call> {
     }
 
     /// Writes the result of a native, if it gives one. Its slots must still be zero.
+    #[inline]
     pub(crate) fn write_result(&mut self, value: &Value) -> Result<()> {
         let Some(ty) = &self.function.definition.result else { return Ok(()) };
         let offset = self.offset_of(self.function.parameter_slots.len());
