@@ -11,7 +11,7 @@ const GAME: &str = include_str!("random_game.bp");
 
 #[test]
 fn every_promise_holds() {
-    let seeds = std::env::var("NETWORK_SEEDS").unwrap_or("0..6".to_owned());
+    let seeds = std::env::var("NETWORK_SEEDS").unwrap_or("0..7".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
     let mut compared = 0;
     for seed in first.parse().unwrap()..end.parse().unwrap() {

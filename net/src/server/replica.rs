@@ -37,6 +37,8 @@ pub struct Replica {
     next_part: u32,
     pub motion: Motion,
     pub owner: Option<usize>,
+    /// Whose it was as it ended.
+    pub last_owner: Option<usize>,
     /// Its `Owner`, as that was when `owner` was worked out.
     pub owning_actor: Option<Obj<Actor>>,
     pub viewers: Players,
@@ -201,6 +203,7 @@ impl Replica {
             next_part: 0,
             motion: Motion::default(),
             owner: None,
+            last_owner: None,
             owning_actor: None,
             viewers: Players::default(),
             poll: None,

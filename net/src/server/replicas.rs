@@ -191,6 +191,11 @@ impl Replicas {
                 replica.state.is_teleported = true;
             }
         }
+        for (actor, owner) in std::mem::take(&mut bridge::role(runtime)?.last_owners) {
+            if let Some(replica) = self.ids.get(actor).and_then(|id| self.soil(id.actor)) {
+                replica.last_owner = owner;
+            }
+        }
         let mut affected = Vec::new();
         for (actor, owner) in &mut self.owners {
             let player =
@@ -207,15 +212,12 @@ impl Replicas {
 
     /// Works out whose a replica is. Its values have to follow at once, so that none goes to the wrong client.
     pub fn update_owner(&mut self, runtime: &Runtime, id: u64) {
-        // Who has owned one to its end is still its owner for the last values and events.
-        let Some(replica) = self
-            .all
-            .get_mut(&id)
-            .filter(|replica| runtime.is_valid(replica.actor) || replica.owner.is_none())
-        else {
-            return;
+        let Some(replica) = self.all.get_mut(&id) else { return };
+        // Who has owned one at its end is still its owner for the last values and events.
+        let owner = match runtime.is_valid(replica.actor) {
+            true => bridge::owning_player(runtime, replica.actor),
+            false => replica.last_owner,
         };
-        let owner = bridge::owning_player(runtime, replica.actor);
         if std::mem::replace(&mut replica.owner, owner) != owner {
             replica.state.is_urgent = true;
             replica.state.needs_relevance = true;

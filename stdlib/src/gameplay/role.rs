@@ -50,6 +50,8 @@ pub struct Role {
     pub candidates: Vec<Obj>,
     /// The same for those that have been teleported.
     pub teleported: Vec<Obj>,
+    /// The same for those that have ended, each with the player who owned it then. A pawn loses its controller as it ends, so that cannot be found out later.
+    pub last_owners: Vec<(Obj, Option<usize>)>,
     /// On a server, the players who are clients.
     pub remote_players: BTreeSet<usize>,
     /// On a client, the copies, each with whether the local player owns it.

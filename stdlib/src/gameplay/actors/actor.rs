@@ -17,6 +17,7 @@ use super::ticking::Tickers;
 use crate::gameplay::levels::level::{LevelScript, Levels};
 use crate::gameplay::objects::{destroy_if_valid, destroyed, raise};
 use crate::gameplay::players::input::{self, InputBinding, InputEvent};
+use crate::gameplay::players::ownership::owning_player;
 use crate::gameplay::role::Side;
 use crate::gameplay::world::World;
 use crate::rotation::Rotations;
@@ -331,6 +332,9 @@ impl Actor {
             let outcome = this.end_play(runtime);
             runtime.report(outcome)?;
         }
+        if World::seen_by(runtime)?.role.side == Side::Server {
+            Self::note_last_owner(runtime, this)?;
+        }
         // Once it has ended, nothing can add a component to it.
         if !Self::may_have_components(runtime, this)? {
             return this.broadcast_on_destroyed(runtime);
@@ -347,6 +351,13 @@ impl Actor {
         prepare: impl FnOnce(&mut Runtime, Obj<T>) -> Result<()>,
     ) -> Result<Obj<T>> {
         runtime.create_unrooted(class, None, prepare)
+    }
+
+    #[cold]
+    fn note_last_owner(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        let owner = owning_player(runtime, this);
+        World::of(runtime)?.role.last_owners.push((this.untyped(), owner));
+        Ok(())
     }
 
     /// Comes as an actor is spawned in a world that has a network.

@@ -4,7 +4,7 @@
 
 use bpvm::{Class, Obj, Result, Runtime};
 
-pub use super::library::{ActorNetworkEvents, owning_player};
+pub use super::library::ActorNetworkEvents;
 pub use super::notify::notifier;
 use crate::gameplay::actors::actor::Actor;
 use crate::gameplay::actors::child_actor::ChildActorComponent;
@@ -15,6 +15,7 @@ use crate::gameplay::levels::level::{LevelScript, Levels};
 use crate::gameplay::objects::{enclosing, valid};
 use crate::gameplay::players::ai_controller::AIController;
 use crate::gameplay::players::game_mode::GameMode;
+pub use crate::gameplay::players::ownership::owning_player;
 use crate::gameplay::players::pawn::{Controller, Pawn};
 pub use crate::gameplay::players::seats::MOST_PLAYERS;
 use crate::gameplay::players::seats::{PlayerController, Players};

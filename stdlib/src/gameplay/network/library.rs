@@ -7,14 +7,11 @@ use bpvm::{Obj, Result, Runtime, ufunctions};
 
 use crate::gameplay::actors::actor::Actor;
 use crate::gameplay::actors::settings::Settings;
-use crate::gameplay::objects::valid;
-use crate::gameplay::players::pawn::{Controller, Pawn};
-use crate::gameplay::players::seats::{PlayerController, PlayerState, Players};
+use crate::gameplay::players::ownership::{chain_of_owners, owning_player};
+use crate::gameplay::players::pawn::Controller;
+use crate::gameplay::players::seats::{PlayerController, Players};
 use crate::gameplay::role::Side;
 use crate::gameplay::world::World;
-
-/// Owners may form a cycle, so a chain of them is followed only so far.
-const LONGEST_CHAIN: usize = 64;
 
 /// The global functions.
 pub struct Network;
@@ -91,24 +88,4 @@ impl Actor {
             pawn.is_some_and(|pawn| pawn.base.location.distance(location) <= cull_distance);
         Ok(!only_relevant_to_owner && (is_near || cull_distance == f64::INFINITY))
     }
-}
-
-/// An actor, its `Owner`, and so on up.
-fn chain_of_owners(runtime: &Runtime, actor: Obj<Actor>) -> impl Iterator<Item = Obj<Actor>> {
-    std::iter::successors(Some(actor), |actor| valid(runtime, runtime.get(*actor).ok()?.owner))
-        .take(LONGEST_CHAIN)
-}
-
-/// The index of the player who owns an actor: through its controller, or else its `Owner`, and so on up.
-pub fn owning_player(runtime: &Runtime, actor: Obj<Actor>) -> Option<usize> {
-    chain_of_owners(runtime, actor).find_map(|actor| {
-        let controller = match runtime.try_cast::<Pawn>(actor) {
-            Some(pawn) => Pawn::get_controller(runtime, pawn).ok()??.untyped(),
-            None if runtime.try_cast::<PlayerState>(actor).is_some() => {
-                runtime.get(actor).ok()?.ends_with?
-            }
-            None => actor.untyped(),
-        };
-        runtime.get(runtime.try_cast::<PlayerController>(controller)?).ok()?.player
-    })
 }

@@ -6,5 +6,6 @@ pub mod ai_controller;
 pub mod game_mode;
 pub mod input;
 pub mod input_listeners;
+pub mod ownership;
 pub mod pawn;
 pub mod seats;
