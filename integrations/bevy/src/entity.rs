@@ -7,7 +7,7 @@ use bpvm::{Actor, Error, FaultKind, Module, Obj, Result, Runtime, UClass, ufunct
 
 use crate::foreign::EntityHandle;
 use crate::links::{Links, ScriptActor, end_actors_without_entities, link};
-use crate::transforms::{place, world_transform};
+use crate::transforms::{ancestors, place, world_transform};
 
 /// Bevy's memory is outside the limit on the heap, so what adds to it costs many steps.
 pub const STEPS_TO_GROW_WORLD: usize = 500;
@@ -153,8 +153,7 @@ fn check_adoption(runtime: &mut Runtime, parent: Entity, child: Entity) -> Resul
         |reason| Err(Error::new(FaultKind::Native, format!("the entity {child} {reason}")));
     let world = runtime.context::<World>()?;
     existing(world, parent)?;
-    let above: Vec<_> =
-        std::iter::successors(Some(parent), |it| EntityHandle(*it).parent(world)).collect();
+    let above: Vec<_> = std::iter::once(parent).chain(ancestors(world, parent)).collect();
     if above.contains(&child) {
         return refusal("cannot be its own ancestor".to_owned());
     }

@@ -106,28 +106,25 @@ impl<T: Component<Mutability = Mutable> + Exposable> Described<T> {
         self.missing(format_args!("the entity {entity}"))
     }
 
+    #[inline(always)]
+    fn component<'a>(&self, runtime: &'a mut Runtime, entity: Entity) -> Result<&'a T> {
+        runtime.shared_context::<World>()?.get(entity).ok_or_else(|| self.missing_from(entity))
+    }
+
+    #[inline(always)]
+    fn component_mut<'a>(&self, runtime: &'a mut Runtime, entity: Entity) -> Result<Mut<'a, T>> {
+        runtime.context::<World>()?.get_mut(entity).ok_or_else(|| self.missing_from(entity))
+    }
+
     /// The getter and the setter, without their signatures.
     fn accessors(self: &Arc<Self>) -> [DynamicFunction; 2] {
         let it = self.clone();
         let get = DynamicFunction::new(&self.name, move |runtime, arguments| {
-            let entity = entity_in(arguments)?;
-            it.shape.read(
-                runtime
-                    .shared_context::<World>()?
-                    .get::<T>(entity)
-                    .ok_or_else(|| it.missing_from(entity))?,
-            )
+            it.shape.read(it.component(runtime, entity_in(arguments)?)?)
         });
         let it = self.clone();
         let set = DynamicFunction::new(&self.name, move |runtime, arguments| {
-            let entity = entity_in(arguments)?;
-            it.overwrite(
-                runtime
-                    .context::<World>()?
-                    .get_mut::<T>(entity)
-                    .ok_or_else(|| it.missing_from(entity))?,
-                &arguments[1],
-            )
+            it.overwrite(it.component_mut(runtime, entity_in(arguments)?)?, &arguments[1])
         });
         [get, set]
     }
@@ -136,22 +133,11 @@ impl<T: Component<Mutability = Mutable> + Exposable> Described<T> {
         let it = self.clone();
         let layout = flat.clone();
         let get = DynamicFunction::flat(&self.name, move |runtime, arguments, result| {
-            let entity = first_entity(arguments)?;
-            layout.read(
-                runtime
-                    .shared_context::<World>()?
-                    .get::<T>(entity)
-                    .ok_or_else(|| it.missing_from(entity))?,
-                result,
-            )
+            layout.read(it.component(runtime, first_entity(arguments)?)?, result)
         });
         let it = self.clone();
         let set = DynamicFunction::flat(&self.name, move |runtime, arguments, _| {
-            let entity = first_entity(arguments)?;
-            let mut component = runtime
-                .context::<World>()?
-                .get_mut::<T>(entity)
-                .ok_or_else(|| it.missing_from(entity))?;
+            let mut component = it.component_mut(runtime, first_entity(arguments)?)?;
             if flat.write(component.bypass_change_detection(), &arguments[1..])? {
                 component.set_changed();
             }

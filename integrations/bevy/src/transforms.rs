@@ -23,7 +23,7 @@ impl Agreed {
     }
 }
 
-fn ancestors(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
+pub fn ancestors(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
     let parent = |entity: &Entity| world.get::<ChildOf>(*entity).map(ChildOf::parent);
     std::iter::successors(parent(&entity), parent)
 }

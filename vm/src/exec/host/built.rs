@@ -12,8 +12,8 @@ use super::closures::{
 };
 use super::register::refused;
 use super::{
-    DynamicLatent, EnumSpec, FieldSpec, FunctionSpec, HostType, InfoSpec, Members, Role, Scalar,
-    StructSpec, TypeSpec,
+    DynamicLatent, EnumSpec, FFrame, FieldSpec, FunctionSpec, HostType, InfoSpec, Members, Role,
+    Scalar, StructSpec, TypeSpec,
 };
 use crate::exec::{IntoValue, Runtime};
 use crate::image::NativeBody;
@@ -123,10 +123,7 @@ impl DynamicFunction {
         name: &str,
         body: impl Fn(&mut Runtime, &[Value]) -> Result<Value> + Send + Sync + 'static,
     ) -> Self {
-        let mut function = Self::named(name);
-        function.spec.body = Some(NativeBody::of_thunk(call_with_values));
-        function.spec.closure = Some(Native::new::<ValueClosure>(Box::new(body)));
-        function
+        Self::with_thunk(name, call_with_values, Native::new::<ValueClosure>(Box::new(body)))
     }
 
     /// As [`new`](Self::new), but several times as fast, for a native whose parameters and result are `int`s, `float`s, `bool`s and structs of those.
@@ -136,10 +133,7 @@ impl DynamicFunction {
         name: &str,
         body: impl Fn(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let mut function = Self::named(name);
-        function.spec.body = Some(NativeBody::of_thunk(call_with_scalars));
-        function.spec.closure = Some(Native::new::<FlatClosure>(Box::new(body)));
-        function
+        Self::with_thunk(name, call_with_scalars, Native::new::<FlatClosure>(Box::new(body)))
     }
 
     /// As [`new`](Self::new), for a native that scripts `await`. `body` keeps the token, and gives the result through that, then or later.
@@ -147,10 +141,16 @@ impl DynamicFunction {
         name: &str,
         body: impl Fn(&mut Runtime, &[Value], DynamicLatent) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let mut function = Self::named(name);
+        let mut function =
+            Self::with_thunk(name, start_with_values, Native::new::<LatentClosure>(Box::new(body)));
         function.spec.flags = FunctionFlags::LATENT;
-        function.spec.body = Some(NativeBody::of_thunk(start_with_values));
-        function.spec.closure = Some(Native::new::<LatentClosure>(Box::new(body)));
+        function
+    }
+
+    fn with_thunk(name: &str, thunk: fn(&mut FFrame<'_>) -> Result<()>, closure: Native) -> Self {
+        let mut function = Self::named(name);
+        function.spec.body = Some(NativeBody::of_thunk(thunk));
+        function.spec.closure = Some(closure);
         function
     }
 
