@@ -55,7 +55,7 @@ pub struct Function {
     /// Each parameter's first slot.
     pub(crate) parameter_slots: Box<[usize]>,
     /// The type of each slot of its parameters and its result.
-    pub(crate) leaves: Box<[Type]>,
+    pub leaves: Box<[Type]>,
     /// A bit for each of the first 32 parameters that is `out`.
     pub(crate) outs: u32,
     /// Which slots of its buffer are counted.

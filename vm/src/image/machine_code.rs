@@ -33,6 +33,8 @@ pub struct NativeBody {
     pub(crate) on_cancel: Option<usize>,
     /// For a closure, the address of its state, which the caller of the direct entry leaves in the machine.
     pub state: Option<usize>,
+    /// Whether that entry is a flat native's, which takes the address of a row of slots, and how many of those are arguments and the result.
+    pub takes_row: bool,
 }
 
 /// How far a function is on its way to being compiled whole, which only pays if it is called again and again.

@@ -21,6 +21,7 @@ pub struct DirectNative<'image> {
     pub function: &'image Function,
     entry: *const (),
     reach: Reach,
+    takes_row: bool,
 }
 
 impl<'image> DirectNative<'image> {
@@ -33,6 +34,7 @@ impl<'image> DirectNative<'image> {
             function,
             entry: std::ptr::without_provenance(body.direct?),
             reach: body.reach,
+            takes_row: body.takes_row,
         })
     }
 
@@ -60,7 +62,11 @@ impl<'image> DirectNative<'image> {
 impl Translator<'_, '_> {
     pub(super) fn call_native(&mut self, native: DirectNative<'_>, site: &CallSite) {
         self.count_steps(1);
-        let arguments = self.pass_to_native(native.function, site);
+        let arguments = if native.takes_row {
+            self.pass_row(native.function, site)
+        } else {
+            self.pass_to_native(native.function, site)
+        };
         if native.reach >= Reach::Steps {
             self.save_fuel();
         }
@@ -89,7 +95,9 @@ impl Translator<'_, '_> {
         }
         let mut outputs = Vec::new();
         for (slot, kind) in native.function.outputs.iter().enumerate() {
-            outputs.push(if native.gives_struct() {
+            outputs.push(if native.takes_row {
+                self.take_from_row(native.function, slot)
+            } else if native.gives_struct() {
                 let machine = self.machine();
                 let offset = abi::MACHINE_NATIVE_RESULT + offset_of_slot(slot);
                 self.load(Region::Machine, machine_type(*kind), machine, offset)
@@ -123,6 +131,30 @@ impl Translator<'_, '_> {
         arguments
     }
 
+    /// The same for a flat native: the arguments, and zeroes where it writes its result.
+    fn pass_row(&mut self, function: &Function, site: &CallSite) -> Vec<Value> {
+        let Function { inputs, outputs, .. } = function;
+        let row = self.room_for_argument(0, function.buffer_slots().max(1));
+        self.store_registers(&site.arguments, row);
+        let zero = self.int(0);
+        for slot in inputs.len()..function.buffer_slots() {
+            self.store(row.region, zero, row.base, row.plus(slot).offset);
+        }
+        vec![row.base, self.int(inputs.len() as i64), self.int(outputs.len() as i64)]
+    }
+
+    /// One slot of a flat native's result. It may have written any number for a `bool`.
+    fn take_from_row(&mut self, function: &Function, output: usize) -> Value {
+        let slot = function.inputs.len() + output;
+        let Slots { region, base, offset } = self.room_for_argument(slot, 1);
+        let value = self.load(region, machine_type(function.outputs[output]), base, offset);
+        if function.leaves[slot] != Type::Bool {
+            return value;
+        }
+        let is_true = self.compare(IntCC::NotEqual, value, 0);
+        self.builder.uextend(I64, is_true)
+    }
+
     fn room_for_argument(&mut self, first: usize, width: usize) -> Slots {
         let base = self.room(Room::Arguments, offset_of_slot(first + width));
         Slots { region: Region::Frame, base, offset: offset_of_slot(first) }
@@ -143,7 +175,7 @@ impl Translator<'_, '_> {
         }
         arguments.insert(0, self.machine());
         let result = match native.function.outputs[..] {
-            [kind] if !native.gives_struct() => machine_type(kind),
+            [kind] if !native.gives_struct() && !native.takes_row => machine_type(kind),
             _ => I64,
         };
         self.call_address(

@@ -7,13 +7,12 @@ use bpvm_model::registry::{FunctionFlags, Native, PropertyFlags};
 use bpvm_model::value::Value;
 
 use super::closures::{
-    FlatClosure, LatentClosure, NativeClosure, ValueClosure, call_with_scalars, call_with_values,
-    start_with_values,
+    LatentClosure, NativeClosure, ValueClosure, call_with_values, flat_body, start_with_values,
 };
 use super::register::refused;
 use super::{
-    DynamicLatent, EnumSpec, FFrame, FieldSpec, FunctionSpec, HostType, InfoSpec, Members, Role,
-    Scalar, StructSpec, TypeSpec,
+    DynamicLatent, EnumSpec, FieldSpec, FunctionSpec, HostType, InfoSpec, Members, Role, Scalar,
+    StructSpec, TypeSpec,
 };
 use crate::exec::{IntoValue, Runtime};
 use crate::image::NativeBody;
@@ -123,7 +122,8 @@ impl DynamicFunction {
         name: &str,
         body: impl Fn(&mut Runtime, &[Value]) -> Result<Value> + Send + Sync + 'static,
     ) -> Self {
-        Self::with_thunk(name, call_with_values, Native::new::<ValueClosure>(Box::new(body)))
+        let closure = Native::new::<ValueClosure>(Box::new(body));
+        Self::with_body(name, NativeBody::of_thunk(call_with_values), closure)
     }
 
     /// As [`new`](Self::new), but several times as fast, for a native whose parameters and result are `int`s, `float`s, `bool`s and structs of those.
@@ -133,7 +133,8 @@ impl DynamicFunction {
         name: &str,
         body: impl Fn(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::with_thunk(name, call_with_scalars, Native::new::<FlatClosure>(Box::new(body)))
+        let (body, closure) = flat_body(body);
+        Self::with_body(name, body, closure)
     }
 
     /// As [`new`](Self::new), for a native that scripts `await`. `body` keeps the token, and gives the result through that, then or later.
@@ -141,15 +142,15 @@ impl DynamicFunction {
         name: &str,
         body: impl Fn(&mut Runtime, &[Value], DynamicLatent) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let mut function =
-            Self::with_thunk(name, start_with_values, Native::new::<LatentClosure>(Box::new(body)));
+        let closure = Native::new::<LatentClosure>(Box::new(body));
+        let mut function = Self::with_body(name, NativeBody::of_thunk(start_with_values), closure);
         function.spec.flags = FunctionFlags::LATENT;
         function
     }
 
-    fn with_thunk(name: &str, thunk: fn(&mut FFrame<'_>) -> Result<()>, closure: Native) -> Self {
+    fn with_body(name: &str, body: NativeBody, closure: Native) -> Self {
         let mut function = Self::named(name);
-        function.spec.body = Some(NativeBody::of_thunk(thunk));
+        function.spec.body = Some(body);
         function.spec.closure = Some(closure);
         function
     }
@@ -174,7 +175,7 @@ impl DynamicFunction {
 
     /// The direct entry of a typed closure trusts the signature that came with it.
     fn change_signature(mut self, change: impl FnOnce(&mut FunctionSpec)) -> Self {
-        match self.spec.body.is_some_and(|body| body.direct.is_some()) {
+        match self.spec.body.is_some_and(|body| body.direct.is_some() && !body.takes_row) {
             true => self.refuse("its signature is that of its closure, and cannot be added to"),
             false => change(&mut self.spec),
         }

@@ -1,6 +1,6 @@
 //! The closures of natives that are built at run time.
 //!
-//! One that takes `Value`s is called through a thunk. A typed one gets the same two entries that the macros write, from `native`.
+//! One that takes `Value`s is called through a thunk. A typed or a flat one gets the same two entries that the macros write, from `native`.
 
 use bpvm_model::error::Result;
 use bpvm_model::registry::Native;
@@ -8,14 +8,22 @@ use bpvm_model::value::Value;
 use smallvec::SmallVec;
 
 use super::latent::WaitKey;
+use super::native::call_flat;
 use super::{DynamicLatent, FFrame, Scalar, TypeSpec};
 use crate::exec::Runtime;
-use crate::image::NativeBody;
+use crate::image::{NativeBody, Reach};
 
 pub(super) type ValueClosure = Box<dyn Fn(&mut Runtime, &[Value]) -> Result<Value> + Send + Sync>;
 
-pub(super) type FlatClosure =
-    Box<dyn Fn(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()> + Send + Sync>;
+pub(super) trait FlatClosure:
+    Fn(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()> + Send + Sync + 'static
+{
+}
+
+impl<F> FlatClosure for F where
+    F: Fn(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()> + Send + Sync + 'static
+{
+}
 
 pub(super) type LatentClosure =
     Box<dyn Fn(&mut Runtime, &[Value], DynamicLatent) -> Result<()> + Send + Sync>;
@@ -55,11 +63,13 @@ pub(super) fn start_with_values(frame: &mut FFrame<'_>) -> Result<()> {
     closure.expect("this thunk comes with its closure")(Runtime::of(machine), &arguments, token)
 }
 
-/// The same for one that takes and gives only scalars.
-pub(super) fn call_with_scalars(frame: &mut FFrame<'_>) -> Result<()> {
-    let function = frame.parts().1;
-    let closure = function.definition.closure.as_ref().and_then(Native::get::<FlatClosure>);
-    frame.with_scalars(closure.expect("this thunk comes with its closure"))
+/// The entries of one that takes and gives only scalars, and what keeps its closure alive.
+pub(super) fn flat_body<F: FlatClosure>(closure: F) -> (NativeBody, Native) {
+    let closure = Native::new(closure);
+    let state = closure.get::<F>().map(|it| std::ptr::from_ref(it).expose_provenance());
+    let direct = (call_flat::<F> as *const ()).expose_provenance();
+    let body = NativeBody::new(FFrame::call_with_row::<F>, direct, Reach::Runtime, None);
+    (NativeBody { state, takes_row: true, ..body }, closure)
 }
 
 /// A closure that can be a native. See [`DynamicFunction::closure`](crate::DynamicFunction::closure). The trait's items are not part of the stable API.

@@ -71,6 +71,7 @@ pub(crate) use resolve::{
 };
 pub use results::NativeResult;
 pub use scalar::Scalar;
+pub(crate) use scalar::is_made_of_scalars;
 pub use spec::{
     Block, ClassSpec, Declared, EnumSpec, FieldSpec, FunctionSpec, InfoSpec, Item, Members,
     Registration, Role, RustType, StructSpec, TypeSpec,

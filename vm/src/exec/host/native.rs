@@ -10,6 +10,8 @@
 //! | a struct that is the result | slots in the machine; the entry gives zero |
 //! | anything else | its slot |
 //!
+//! A flat native's entry is [`call_flat`], which takes all its slots in one row.
+//!
 //! A fault is left pending, and the entry gives [`Wide::FAULTED`].
 #![expect(unsafe_code, reason = "a checked signature stands in for tags on the slots")]
 
@@ -23,7 +25,7 @@ use bpvm_model::types::{Slot, Type};
 
 use super::arguments::Outcome;
 use super::borrowed::StandsFor;
-use super::closures::{NativeClosure, TypedClosure};
+use super::closures::{FlatClosure, NativeClosure, TypedClosure};
 use super::contexts::{ContextPointer, UContext};
 use super::convert::{Footprint, Wide};
 use super::foreign::Holding;
@@ -32,7 +34,7 @@ use super::reader::Reader;
 use super::thunk::about_argument;
 use super::types::HostType;
 use super::writer::Writer;
-use super::{Borrowed, Crosses, CrossesReturned, FFrame, NativeResult, Own, TypeSpec};
+use super::{Borrowed, Crosses, CrossesReturned, FFrame, NativeResult, Own, Scalar, TypeSpec};
 use crate::exec::Machine;
 use crate::exec::runtime::Runtime;
 use crate::heap::ObjectRef;
@@ -95,6 +97,32 @@ pub unsafe fn call_directly<R: Outcome, Held: StandsFor<R>>(
         machine.roots.unpin_to(pins);
     }
     outcome.unwrap_or_else(|error| machine.fail_native(error))
+}
+
+/// The direct entry of a flat native.
+///
+/// # Safety
+/// The row must have so many slots, which nothing else uses during the call. The caller must have left the address of
+/// the native's `F` in the machine, and put all in order that a native with the runtime needs.
+pub(super) unsafe extern "C" fn call_flat<F: FlatClosure>(
+    machine: &mut Machine,
+    row: *mut Scalar,
+    argument_slots: usize,
+    result_slots: usize,
+) -> Slot {
+    // SAFETY: the native's definition keeps its closure alive, the two parts of the row do not overlap, and the entry itself gives nothing.
+    unsafe {
+        let closure = &*std::ptr::with_exposed_provenance::<F>(machine.call.native_state);
+        let arguments = std::slice::from_raw_parts(row, argument_slots);
+        let result = std::slice::from_raw_parts_mut(row.add(argument_slots), result_slots);
+        call_directly::<(), _>(
+            machine,
+            Reach::Runtime,
+            0,
+            #[inline(always)]
+            |call| closure(call.runtime(), arguments, result),
+        )
+    }
 }
 
 /// # Safety

@@ -8,7 +8,6 @@ use bpvm_model::registry::FunctionFlags;
 use bpvm_model::types::Type;
 
 use super::built::Built;
-use super::closures::FlatClosure;
 use super::register::{Registrar, info_of, refused, setters_last};
 use super::register_types::check_distinct;
 use super::scalar::is_made_of_scalars;
@@ -88,7 +87,7 @@ impl Registrar {
 
     fn add_built_function(&mut self, mut spec: FunctionSpec, first_class: usize) -> Result<()> {
         self.complete_defaults(&mut spec.parameters)?;
-        if spec.closure.as_ref().is_some_and(|it| it.get::<FlatClosure>().is_some()) {
+        if spec.body.is_some_and(|body| body.takes_row) {
             for ty in spec.parameters.iter().map(|it| &it.spec).chain(&spec.result) {
                 let ty = self.resolve(ty)?;
                 if !is_made_of_scalars(&self.registry, &ty) {

@@ -1,14 +1,16 @@
-//! The arguments and the result of a native whose signature is data, but holds only numbers and bools.
+//! Values whose type is known only at run time, but holds only numbers and bools.
 //!
-//! Such values need no [`Value`](bpvm_model::value::Value), which allocates for each struct, so the native is given their slots.
+//! Such values need no [`Value`](bpvm_model::value::Value), which allocates for each struct, so the host is given their slots.
 
 use bpvm_model::registry::{Registry, StructForm};
 use bpvm_model::types::{Slot, Type};
 
-/// An `int`, a `float` or a `bool`, for [`DynamicFunction::flat`](crate::DynamicFunction::flat).
+/// An `int`, a `float` or a `bool`, for [`DynamicFunction::flat`](crate::DynamicFunction::flat) and [`BoundProperty`](crate::BoundProperty).
 ///
 /// It does not know which of them it is: the signature does. Read as another, it gives a meaningless value. The default is zero, or `false`.
-#[derive(Clone, Copy, Debug, Default)]
+/// Two are equal if their bits are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct Scalar(pub(super) Slot);
 
 impl Scalar {
@@ -28,6 +30,16 @@ impl Scalar {
     #[inline]
     pub fn to_bool(self) -> bool {
         self.0 != 0
+    }
+
+    /// The host may give any number for a `bool`, and scripts know only 0 and 1.
+    #[inline]
+    pub(crate) fn put_bools_right(slots: &mut [Slot], leaves: &[Type]) {
+        for (slot, leaf) in slots.iter_mut().zip(leaves) {
+            if matches!(leaf, Type::Bool) {
+                *slot = (*slot != 0).into();
+            }
+        }
     }
 }
 
@@ -53,7 +65,7 @@ impl From<bool> for Scalar {
 }
 
 /// Whether any row of scalars that is long enough is a value of the type.
-pub(super) fn is_made_of_scalars(registry: &Registry, ty: &Type) -> bool {
+pub(crate) fn is_made_of_scalars(registry: &Registry, ty: &Type) -> bool {
     match ty {
         Type::Int | Type::Float | Type::Bool => true,
         Type::Struct(id) => {

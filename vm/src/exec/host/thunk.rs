@@ -12,8 +12,10 @@ use bpvm_model::value::Value;
 
 use super::arguments::Outcome;
 use super::arguments::about_result;
+use super::closures::FlatClosure;
 use super::convert::{Footprint, Wide};
 use super::latent::WaitKey;
+use super::native::call_flat;
 use super::reader::Reader;
 use super::scalar::Scalar;
 use super::types::HostType;
@@ -43,6 +45,7 @@ impl NativeBody {
             reach,
             on_cancel,
             state: None,
+            takes_row: false,
         }
     }
 
@@ -54,6 +57,7 @@ impl NativeBody {
             reach: Reach::Runtime,
             on_cancel: None,
             state: None,
+            takes_row: false,
         }
     }
 
@@ -365,36 +369,25 @@ impl<'call> FFrame<'call> {
         unsafe { self.writer(offset, true) }.value(ty, value).map_err(about_result)
     }
 
-    /// Calls `body` with a copy of the arguments' slots, and writes the result that it leaves. A part of that which is no scalar stays zero.
-    #[inline(always)]
-    pub(super) fn with_scalars(
-        &mut self,
-        body: impl FnOnce(&mut Runtime, &[Scalar], &mut [Scalar]) -> Result<()>,
-    ) -> Result<()> {
-        let Function { leaves, outputs, .. } = self.function;
-        let mut small = [Scalar(0); 16];
-        let mut large;
-        let all = match small.get_mut(..leaves.len()) {
-            Some(all) => all,
-            None => {
-                large = vec![Scalar(0); leaves.len()];
-                &mut large[..]
+    /// The exec thunk of a flat native, whose row is the buffer itself.
+    ///
+    /// # Safety
+    /// The frame must be for a native whose closure is an `F`.
+    pub(super) unsafe fn call_with_row<F: FlatClosure>(frame: &mut FFrame<'_>) -> Result<()> {
+        let Function { leaves, inputs, outputs, .. } = frame.function;
+        // SAFETY: such a native has no object, so the buffer is the slots of its arguments and then those of its result.
+        // All are scalars, for which any bits will do until the bools have been put right.
+        unsafe {
+            frame.prepare_for_closure();
+            let result = frame.parameters.add(inputs.len());
+            zero_slots(result, outputs.len());
+            call_flat::<F>(frame.machine, frame.parameters.cast(), inputs.len(), outputs.len());
+            if let Some(error) = frame.machine.call.pending.take() {
+                zero_slots(result, outputs.len());
+                return Err(error);
             }
-        };
-        let (arguments, result) = all.split_at_mut(leaves.len() - outputs.len());
-        for (offset, argument) in arguments.iter_mut().enumerate() {
-            // SAFETY: the buffer has a slot for each leaf. Volatile, as in `copy_slots`.
-            argument.0 = unsafe { self.parameters.add(offset).read_volatile() };
-        }
-        body(Runtime::of(self.machine), arguments, result)?;
-        for (offset, scalar) in (arguments.len()..).zip(result) {
-            let bits = match leaves[offset] {
-                Type::Int | Type::Float => scalar.0,
-                Type::Bool => scalar.to_bool().into(),
-                _ => continue,
-            };
-            // SAFETY: the slot is this leaf's, and the bits are a value of its type.
-            unsafe { self.parameters.add(offset).write(bits) };
+            let result = std::slice::from_raw_parts_mut(result, outputs.len());
+            Scalar::put_bools_right(result, &leaves[inputs.len()..]);
         }
         Ok(())
     }
