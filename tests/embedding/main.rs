@@ -1,6 +1,7 @@
 //! The Rust API, as a game uses it. Each test runs in every tier and collector stress mode.
 
 mod batches;
+mod bound_data;
 mod built_natives;
 mod calls;
 mod console;

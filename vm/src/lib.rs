@@ -49,12 +49,12 @@ pub mod stable {
         UClass, UEnum, UEnumEntry, UStruct, UType,
     };
     pub use crate::exec::{
-        Argument, Arguments, Batch, BoundFunction, Color, Contexts, Delegate, DynamicEnum,
-        DynamicFunction, DynamicLatent, DynamicStruct, DynamicType, FunctionProfile,
-        FunctionStatistics, Handle, HostType, IntVector, IntVector2, InterruptHandle, IntoValue,
-        Latent, Limits, Module, NativeClosure, Outcome, Output, Params, Profile, Random, Ref,
-        Register, Root, Runtime, Scalar, Statistics, Target, Task, Tier, Transform, TypedFunction,
-        UContext, UFunction,
+        Argument, Arguments, Batch, BoundFunction, BoundObject, BoundProperty, Color, Contexts,
+        Delegate, DynamicEnum, DynamicFunction, DynamicLatent, DynamicStruct, DynamicType,
+        FunctionProfile, FunctionStatistics, Handle, HostType, IntVector, IntVector2,
+        InterruptHandle, IntoValue, Latent, Limits, Module, NativeClosure, Outcome, Output, Params,
+        Profile, Random, Ref, Register, Root, Runtime, Scalar, Statistics, Target, Task, Tier,
+        Transform, TypedFunction, UContext, UFunction,
     };
     pub use crate::image::NativeClass;
     pub use crate::state::{Loaded, MAX_SAVE_BYTES, Mismatch, MismatchKind, Snapshot, Stored};

@@ -9,12 +9,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bpvm_model::error::{ErrorKind, Result, error};
 use bpvm_model::handle::Class;
 use bpvm_model::registry::Info;
-use bpvm_model::types::Type;
+use bpvm_model::types::{PropertyId, Type};
 use bpvm_model::value::Value;
 
 use super::properties::parse_next;
 use super::reflect::{FProperty, UClass, UType};
-use crate::exec::{Direction, Handle, HostType, IntoValue, Machine, Runtime, Segment, check_spec};
+use crate::exec::{
+    BoundProperty, Direction, Handle, HostType, IntoValue, Machine, Runtime, Segment, check_spec,
+};
 use crate::heap::ObjectRef;
 use crate::image::Image;
 
@@ -63,9 +65,7 @@ impl UClass {
 impl FProperty {
     /// A handle that gets and sets this property of a class as a Rust type.
     pub fn typed<T: HostType>(&self) -> Result<TypedProperty<T>> {
-        let id = self.id.ok_or_else(|| {
-            error!(ErrorKind::WrongClass, "`{}` is not a class's property", self.name())
-        })?;
+        let id = self.id_in_class()?;
         let registry = &self.image.registry;
         let origin = Origin::new(registry.class_handle(registry[id].owner), self.name());
         PropertyPath {
@@ -74,6 +74,18 @@ impl FProperty {
             origin,
         }
         .typed()
+    }
+
+    /// Joins it to an object that has it, for a host that copies it in or out in each frame. It has to be
+    /// declared in a script, and be an `int`, a `float`, a `bool` or a struct of those.
+    pub fn bind_flat(&self, runtime: &mut Runtime, object: impl Handle) -> Result<BoundProperty> {
+        BoundProperty::new(runtime, &self.image, self.id_in_class()?, object.handle().untyped())
+    }
+
+    fn id_in_class(&self) -> Result<PropertyId> {
+        self.id.ok_or_else(|| {
+            error!(ErrorKind::WrongClass, "`{}` is not a class's property", self.name())
+        })
     }
 }
 

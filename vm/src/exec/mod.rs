@@ -80,8 +80,8 @@ pub(crate) use host::{
     Direction, Listener, Reader, WaitKey, Writer, about_argument, check_spec, class_of_rust_type,
 };
 pub use inbound::{
-    Batch, BoundFunction, IntoValue, MemberName, NativeDispatcher, NativeEvent, Params,
-    TypedFunction, UFunction,
+    Batch, BoundFunction, BoundObject, BoundProperty, IntoValue, MemberName, NativeDispatcher,
+    NativeEvent, Params, TypedFunction, UFunction,
 };
 pub(crate) use interpreter::set_traps;
 pub use limits::{InterruptHandle, Limits};

@@ -187,6 +187,16 @@ impl ObjectRef {
         self.0.as_ptr().wrapping_byte_offset(bytes as isize).cast()
     }
 
+    /// As [`at`](Self::at), but an `Option` or a `Result` of it needs no test for null.
+    ///
+    /// # Safety
+    /// The object must be live, and at least `bytes` large.
+    #[inline(always)]
+    pub unsafe fn inside<T>(self, bytes: usize) -> NonNull<T> {
+        // SAFETY: the address is within the object's allocation, or at its end.
+        unsafe { self.0.byte_add(bytes).cast() }
+    }
+
     /// The start of its memory, which has room for some things before the header.
     #[inline(always)]
     pub fn block(self) -> *mut u8 {

@@ -12,7 +12,7 @@ mod process_event;
 mod resolve;
 mod typed;
 
-pub use bound::{Batch, BoundFunction};
+pub use bound::{Batch, BoundFunction, BoundObject, BoundProperty};
 pub use into_value::IntoValue;
 pub use params::Params;
 pub(crate) use resolve::Resolved;
