@@ -16,8 +16,10 @@ use bevy_tasks::futures_lite::StreamExt;
 use bevy_tasks::{IoTaskPool, Task};
 use bpvm::{Contexts, Source};
 
+use crate::bound::Bindings;
 use crate::frame::{Host, ScriptsLoaded, report, with_host};
 use crate::links::Links;
+use crate::stretch::Stretch;
 
 /// The text of a `.bp` file. Changing one reloads the scripts.
 #[derive(Asset, TypePath, Clone, Debug)]
@@ -175,7 +177,10 @@ pub fn compile_if_stale(world: &mut World) {
 
 impl Host {
     fn load(&mut self, world: &mut World, sources: &[Source]) {
+        Bindings::exchange_all(world, &mut self.vm, [Stretch::WHOLE], |_, _, _| {});
+        let classes = std::mem::take(&mut world.resource_mut::<Bindings>().classes);
         let outcome = self.vm.lending(&mut Contexts::new().with_mut(&mut *world)).reload(sources);
+        world.resource_mut::<Bindings>().classes = classes;
         let reloaded = match outcome {
             Ok(reloaded) => reloaded,
             Err(error) if self.is_loaded => {
@@ -191,6 +196,7 @@ impl Host {
         {
             bevy_log::warn!("{warning}");
         }
+        self.run(world, Bindings::renew);
         world.resource_mut::<Links>().retry_failed();
         world.write_message(ScriptsLoaded);
         if std::mem::replace(&mut self.is_loaded, true) {

@@ -8,6 +8,7 @@ use bevy_reflect::tuple::Tuple;
 use bevy_reflect::{GetTypeRegistration, Reflect};
 use bpvm::{Error, ErrorKind, Result, Runtime, Value};
 
+use crate::bound::Bindings;
 use crate::frame::{Host, HostSlot, report, with_host};
 use crate::links::ScriptActor;
 
@@ -164,12 +165,17 @@ impl Host {
         if let Some(entity) = target {
             crate::transforms::pull_one(world, &mut self.vm, entity);
         }
-        let target = actor.map(|actor| actor.untyped());
+        let object = actor.map(|actor| actor.untyped());
+        let exchange = |runtime: &mut Runtime| {
+            target.map_or(Ok(()), |entity| Bindings::exchange(runtime, entity))
+        };
         self.vm.with_context(world, |runtime| {
-            match function.flags().contains(bpvm::FunctionFlags::LATENT) {
-                true => runtime.start(target, &function, &mut params).map(drop),
-                false => runtime.process_event(target, &function, &mut params),
-            }
+            exchange(runtime)?;
+            let outcome = match function.flags().contains(bpvm::FunctionFlags::LATENT) {
+                true => runtime.start(object, &function, &mut params).map(drop),
+                false => runtime.process_event(object, &function, &mut params),
+            };
+            outcome.and(exchange(runtime))
         })?;
         Ok(params.result().unwrap_or(Value::None))
     }

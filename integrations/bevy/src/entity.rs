@@ -5,6 +5,7 @@ use bevy_ecs::world::EntityWorldMut;
 use bevy_transform::components::Transform;
 use bpvm::{Actor, Error, FaultKind, Module, Obj, Result, Runtime, UClass, ufunctions};
 
+use crate::bound::Bindings;
 use crate::foreign::EntityHandle;
 use crate::links::{Links, ScriptActor, end_actors_without_entities, link};
 use crate::transforms::{ancestors, place, world_transform};
@@ -54,6 +55,20 @@ impl EntityActor {
         let entity = Library::give_entity(runtime, this.upcast())?;
         runtime.get_mut(this)?.own_entity = Some(entity);
         Ok(())
+    }
+
+    /// Ends play. Its bound properties cannot be read afterwards, so its entity gets their last values now.
+    #[ufunction(override)]
+    pub fn before_destroy_implementation(runtime: &mut Runtime, this: Obj<Self>) -> Result<()> {
+        Actor::before_destroy_implementation(runtime, this.upcast())?;
+        let entity = runtime.get(this)?.own_entity;
+        match entity {
+            // `with_scripts_beside` lends no world.
+            Some(entity) if runtime.shared_context::<World>().is_ok() => {
+                Bindings::exchange(runtime, entity)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -15,9 +15,10 @@ use bpvm::{
     DynamicFunction, DynamicLatent, DynamicType, Error, FaultKind, Module, Result, Runtime, Value,
 };
 
+use crate::bound::{Column, Columns, note_removal};
 use crate::entity::{STEPS_TO_GROW_WORLD, existing};
 use crate::foreign::EntityHandle;
-use crate::reflect::{Flat, Shape, Shapes, first_entity};
+use crate::reflect::{Flat, Shape, Shapes};
 
 /// What `#[derive(Reflect)]` gives a type.
 pub trait Exposable: Reflect + Typed + GetTypeRegistration {}
@@ -31,6 +32,7 @@ pub type Delivery = fn(&mut Runtime, &Shape) -> Result<()>;
 pub struct Exposed {
     pub shapes: Shapes,
     pub natives: Module,
+    pub columns: Columns,
     pub deliveries: Vec<(Delivery, Arc<Shape>)>,
     /// What the app has to be told of each type.
     pub setups: Vec<fn(&mut App)>,
@@ -39,8 +41,8 @@ pub struct Exposed {
 }
 
 /// One type, as its natives need it.
-struct Described<T> {
-    name: String,
+pub struct Described<T> {
+    pub name: String,
     shape: Arc<Shape>,
     default: Option<ReflectDefault>,
     ty: PhantomData<fn() -> T>,
@@ -48,11 +50,11 @@ struct Described<T> {
 
 impl<T: Exposable> Described<T> {
     /// What scripts do not see of a type comes from its default, so without one they cannot make it.
-    fn can_make(&self) -> bool {
+    pub fn can_make(&self) -> bool {
         self.shape.is_whole || self.default.is_some()
     }
 
-    fn make(&self, value: &Value) -> Result<T> {
+    pub fn make(&self, value: &Value) -> Result<T> {
         let made = match self.default.as_ref().filter(|_| !self.shape.is_whole) {
             Some(default) => {
                 let mut made = default.default();
@@ -81,14 +83,14 @@ impl<T: Exposable> Described<T> {
         self: &Arc<Self>,
         name: &str,
         first: Option<(&str, DynamicType)>,
-        body: impl Fn(&mut World, &[Value], T) -> Result<()> + Send + Sync + 'static,
+        body: impl Fn(&mut Runtime, &[Value], T) -> Result<()> + Send + Sync + 'static,
     ) -> DynamicFunction {
         let it = self.clone();
         let position = usize::from(first.is_some());
         let mut function = DynamicFunction::new(name, move |runtime, arguments| {
             let made = it.make(arguments.get(position).unwrap_or(&Value::Struct(Vec::new())))?;
             runtime.charge_steps(STEPS_TO_GROW_WORLD)?;
-            body(runtime.context()?, arguments, made).map(|()| Value::None)
+            body(runtime, arguments, made).map(|()| Value::None)
         });
         for (name, ty) in first
             .into_iter()
@@ -107,12 +109,16 @@ impl<T: Component<Mutability = Mutable> + Exposable> Described<T> {
     }
 
     #[inline(always)]
-    fn component<'a>(&self, runtime: &'a mut Runtime, entity: Entity) -> Result<&'a T> {
+    pub fn component<'a>(&self, runtime: &'a mut Runtime, entity: Entity) -> Result<&'a T> {
         runtime.shared_context::<World>()?.get(entity).ok_or_else(|| self.missing_from(entity))
     }
 
     #[inline(always)]
-    fn component_mut<'a>(&self, runtime: &'a mut Runtime, entity: Entity) -> Result<Mut<'a, T>> {
+    pub fn component_mut<'a>(
+        &self,
+        runtime: &'a mut Runtime,
+        entity: Entity,
+    ) -> Result<Mut<'a, T>> {
         runtime.context::<World>()?.get_mut(entity).ok_or_else(|| self.missing_from(entity))
     }
 
@@ -125,23 +131,6 @@ impl<T: Component<Mutability = Mutable> + Exposable> Described<T> {
         let it = self.clone();
         let set = DynamicFunction::new(&self.name, move |runtime, arguments| {
             it.overwrite(it.component_mut(runtime, entity_in(arguments)?)?, &arguments[1])
-        });
-        [get, set]
-    }
-
-    fn flat_accessors(self: &Arc<Self>, flat: Arc<Flat>) -> [DynamicFunction; 2] {
-        let it = self.clone();
-        let layout = flat.clone();
-        let get = DynamicFunction::flat(&self.name, move |runtime, arguments, result| {
-            layout.read(it.component(runtime, first_entity(arguments)?)?, result)
-        });
-        let it = self.clone();
-        let set = DynamicFunction::flat(&self.name, move |runtime, arguments, _| {
-            let mut component = it.component_mut(runtime, first_entity(arguments)?)?;
-            if flat.write(component.bypass_change_detection(), &arguments[1..])? {
-                component.set_changed();
-            }
-            Ok(())
         });
         [get, set]
     }
@@ -178,11 +167,14 @@ impl Exposed {
         let Some(described) = self.describe::<T>() else { return };
         let Described { name, shape, .. } = &*described;
         let entity = DynamicType::of::<EntityHandle>;
+        let column = Flat::of(shape).map(|flat| Arc::new(Column::new(described.clone(), flat)));
+        self.columns.insert(name.clone(), column.clone().map(|column| column as _));
+        if column.is_some() {
+            self.setups.push(|app| _ = app.add_observer(note_removal::<T>));
+        }
         if !shape.is_marker() {
-            let [get, set] = match Flat::of(shape) {
-                Some(flat) => described.flat_accessors(Arc::new(flat)),
-                None => described.accessors(),
-            };
+            let [get, set] =
+                column.as_ref().map_or_else(|| described.accessors(), Column::accessors);
             self.add(
                 get.parameter("Of", entity()).result(shape.ty.clone()).getter(),
                 format!("Its `{name}`. It is a fault if it has none."),
@@ -204,8 +196,12 @@ impl Exposed {
             let insert = described.taking(
                 &format!("Insert{name}"),
                 Some(("Into", entity())),
-                |world, arguments, made| {
-                    existing(world, entity_in(arguments)?).map(|mut entity| _ = entity.insert(made))
+                move |runtime, arguments, made| {
+                    let entity = entity_in(arguments)?;
+                    existing(runtime.context()?, entity)?.insert(made);
+                    column
+                        .as_ref()
+                        .map_or(Ok(()), |column| column.after_assignment(runtime, entity))
                 },
             );
             self.add(insert.method(), format!("Gives it a `{name}`, in place of any that it has."));
@@ -282,8 +278,8 @@ impl Exposed {
         });
         self.deliveries.push((deliver::<T>, shape.clone()));
         if described.can_make() {
-            let send = described.taking(&format!("Send{name}"), None, |world, _, message| {
-                world.write_message(message);
+            let send = described.taking(&format!("Send{name}"), None, |runtime, _, message| {
+                runtime.context::<World>()?.write_message(message);
                 Ok(())
             });
             self.add(send, format!("Writes a message `{name}`."));

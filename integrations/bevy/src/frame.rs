@@ -10,6 +10,7 @@ use bevy_ecs::prelude::*;
 use bevy_time::Time;
 use bpvm::{Error, ErrorKind, Gameplay, Result, Runtime, Vm};
 
+use crate::bound::Bindings;
 use crate::calls::Call;
 use crate::expose::Delivery;
 use crate::links::{end_actors_without_entities, spawn_new_actors};
@@ -106,6 +107,7 @@ impl Host {
             debugger.poll(&mut self.vm);
         }
         self.syncer.pull(world, &mut self.vm);
+        Bindings::pull_all(world, &mut self.vm);
         self.catch_up(world);
         self.make_put_off_calls(world);
         for index in 0..self.deliveries.len() {
@@ -114,7 +116,11 @@ impl Host {
         }
         self.run(world, |runtime| runtime.tick(seconds));
         self.make_put_off_calls(world);
-        self.syncer.push(world, &self.vm);
+        let stretches = self.syncer.stretches(world);
+        Bindings::exchange_all(world, &mut self.vm, stretches, |world, runtime, stretch| {
+            self.syncer.push_roots(world, runtime, stretch)
+        });
+        self.syncer.push_the_rest(world, &mut self.vm);
         self.run(world, |runtime| runtime.as_one_call(end_actors_without_entities));
         if self.vm.has_quit().unwrap_or_default() {
             world.write_message(AppExit::Success);

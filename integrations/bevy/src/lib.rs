@@ -4,7 +4,9 @@
 #![warn(missing_docs)]
 
 mod assets;
+mod bound;
 mod calls;
+mod changes;
 mod entity;
 mod expose;
 mod foreign;
@@ -13,6 +15,7 @@ mod input;
 mod links;
 mod plugin;
 mod reflect;
+mod stretch;
 mod transforms;
 
 pub use assets::ScriptSource;

@@ -9,8 +9,9 @@ use bevy_ecs::lifecycle::HookContext;
 use bevy_ecs::prelude::*;
 use bevy_ecs::world::DeferredWorld;
 use bevy_transform::components::Transform;
-use bpvm::{Actor, CreateOptions, Obj, Result, Runtime};
+use bpvm::{Actor, BoundObject, CreateOptions, Obj, Result, Runtime};
 
+use crate::bound::Bindings;
 use crate::entity::existing;
 use crate::foreign::{narrow, widen};
 use crate::transforms::{Agreed, world_transform};
@@ -39,20 +40,22 @@ impl Script {
 #[derive(Component, Debug)]
 #[component(on_remove = note_ended)]
 pub struct ScriptActor {
-    actor: Obj<Actor>,
+    pub(crate) actor: BoundObject<Actor>,
     pub(crate) agreed: Agreed,
 }
 
 impl ScriptActor {
     /// The actor.
     pub fn actor(&self) -> Obj<Actor> {
-        self.actor
+        self.actor.object()
     }
 }
 
 #[derive(Resource, Default)]
 pub struct Links {
     pub entities: HashMap<Obj<Actor>, Entity>,
+    /// Those with actors that have left their parents, and so moved in the world.
+    pub orphans: Vec<Entity>,
     /// Those that have got a `Script`, and may have no actor yet.
     new: Vec<Entity>,
     /// Those whose actors could not be spawned. The next scripts may have their classes.
@@ -90,16 +93,18 @@ fn note_ended(mut world: DeferredWorld<'_>, hook: HookContext) {
 
 /// Joins an actor that is being constructed to an entity, or any actor to a new one.
 pub fn link(runtime: &mut Runtime, actor: Obj<Actor>, entity: Option<Entity>) -> Result<Entity> {
-    let transform = runtime.get(actor)?.get_transform();
-    let component = ScriptActor { actor, agreed: Agreed::new(transform) };
+    let transform = narrow(&runtime.get(actor)?.get_transform());
+    let component =
+        ScriptActor { actor: BoundObject::new(runtime, actor)?, agreed: Agreed::new(&transform) };
     let entity = match entity {
         Some(entity) => existing(runtime.context()?, entity)?.insert(component).id(),
         None => {
             let script = Script::new(runtime.class_of(actor)?.name().to_owned());
-            runtime.context::<World>()?.spawn((script, narrow(&transform), component)).id()
+            runtime.context::<World>()?.spawn((script, transform, component)).id()
         }
     };
     Links::of(runtime)?.entities.insert(actor, entity);
+    Bindings::bind(runtime, entity, actor)?;
     Ok(entity)
 }
 
@@ -152,8 +157,9 @@ pub fn end_actors_without_entities(runtime: &mut Runtime) -> Result<()> {
         let outcome = runtime.report(outcome);
         if outcome.is_err() && runtime.is_valid(actor) {
             Links::of(runtime)?.ended.push_back(actor);
-        } else {
-            Links::of(runtime)?.entities.remove(&actor);
+        } else if let Some(entity) = Links::of(runtime)?.entities.remove(&actor) {
+            // An entity that has only lost its `Script` keeps what `EndPlay` has assigned.
+            Bindings::exchange(runtime, entity)?;
         }
         // After a limit fault, the others wait for the next time.
         outcome?;

@@ -14,11 +14,12 @@ use bevy_reflect::{GetTypeRegistration, Reflect, Typed};
 use bpvm::{Error, ErrorKind, Result, Vm, VmBuilder};
 
 use crate::assets::{Folder, Loader, ScriptSource, compile_if_stale, notice_changes};
+use crate::bound::Bindings;
 use crate::expose::Exposed;
 use crate::frame::{Host, HostSlot, ScriptError, ScriptsLoaded, play_frame};
 use crate::input::feed_input;
 use crate::links::Links;
-use crate::transforms::Syncer;
+use crate::transforms::{Syncer, note_orphan};
 
 /// The scripts' frame. Put your systems before it or after it.
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -144,7 +145,7 @@ impl Plugin for ScriptPlugin {
             .build_vm(builder)
             .unwrap_or_else(|error| panic!("the scripts' natives cannot be registered: {error}"));
         self.write_declarations(&mut vm);
-        let Exposed { shapes, deliveries, setups, .. } = exposed;
+        let Exposed { shapes, columns, deliveries, setups, .. } = exposed;
         for note in &shapes.notes {
             bevy_log::debug!("{note}");
         }
@@ -172,6 +173,8 @@ impl Plugin for ScriptPlugin {
             .add_message::<ScriptError>()
             .add_message::<ScriptsLoaded>()
             .init_resource::<Links>()
+            .insert_resource(Bindings::new(columns))
+            .add_observer(note_orphan)
             .insert_resource(HostSlot {
                 host: Mutex::new(Some(Box::new(host))),
                 put_off: Vec::new(),

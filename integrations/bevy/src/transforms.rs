@@ -3,23 +3,86 @@
 //! An actor's transform is in the world, and an entity's is relative to its parent. Each side is compared with what both last agreed on, so only what has moved is written.
 //! That also keeps an actor's doubles from being rounded in each frame.
 
+use bevy_ecs::change_detection::ContiguousMut;
 use bevy_ecs::prelude::*;
+use bevy_ecs::world::DeferredWorld;
 use bevy_transform::components::{GlobalTransform, Transform};
-use bpvm::Runtime;
+use bpvm::{Actor, Runtime};
 
+use crate::changes::{Span, query_with_disabled};
 use crate::foreign::{narrow, widen};
-use crate::links::ScriptActor;
+use crate::links::{Links, ScriptActor};
+use crate::stretch::Stretch;
 
+/// A transform without its padding. Two are equal if their bits are, so that an actor at NaN is not moved again in each frame.
+#[derive(Clone, Copy, Debug)]
+struct Packed([f32; 10]);
+
+impl Packed {
+    #[inline(always)]
+    fn of_entity(transform: &Transform) -> Self {
+        let mut numbers = [0.0; 10];
+        transform.translation.write_to_slice(&mut numbers[..3]);
+        transform.rotation.write_to_slice(&mut numbers[3..7]);
+        transform.scale.write_to_slice(&mut numbers[7..]);
+        Self(numbers)
+    }
+
+    #[inline(always)]
+    fn of_actor(actor: &Actor) -> Self {
+        let mut numbers = [0.0; 10];
+        actor.location.write_to_slice(&mut numbers[..3]);
+        actor.rotation.write_to_slice(&mut numbers[3..7]);
+        actor.scale.write_to_slice(&mut numbers[7..]);
+        Self(numbers.map(|number| number as f32))
+    }
+}
+
+impl PartialEq for Packed {
+    /// This has no early exit, and so becomes vector code.
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        let pairs = self.0.iter().zip(&other.0);
+        pairs.fold(0, |differences, (left, right)| differences | (left.to_bits() ^ right.to_bits()))
+            == 0
+    }
+}
+
+/// Where an actor and its entity were in the world, when they were last in step. It is small, since each frame goes through all of them.
 #[derive(Debug)]
 pub struct Agreed {
-    actor: bpvm::Transform,
-    /// In the world.
-    entity: Transform,
+    actor: Packed,
+    /// A child may have ended up a little way off, by rounding in its parent's space.
+    placed: Option<Box<Packed>>,
 }
 
 impl Agreed {
-    pub fn new(actor: bpvm::Transform) -> Self {
-        Self { actor, entity: narrow(&actor) }
+    pub fn new(transform: &Transform) -> Self {
+        Self { actor: Packed::of_entity(transform), placed: None }
+    }
+
+    #[inline(always)]
+    fn holds_for_actor(&self, actor: &Actor) -> bool {
+        self.actor == Packed::of_actor(actor)
+    }
+
+    #[inline(always)]
+    fn holds_for_entity(&self, transform: &Transform) -> bool {
+        *self.placed.as_deref().unwrap_or(&self.actor) == Packed::of_entity(transform)
+    }
+
+    /// Moves an entity without a parent to its actor, and says whether that was a change.
+    #[inline(never)]
+    fn follow(&mut self, actor: &Actor, transform: &mut Transform) -> bool {
+        let moved = narrow(&actor.get_transform());
+        *self = Self::new(&moved);
+        std::mem::replace(transform, moved) != moved
+    }
+
+    /// Notes where a child has been put, when it should have been at `wanted`.
+    fn place(&mut self, wanted: &Transform, placed: &Transform) {
+        self.actor = Packed::of_entity(wanted);
+        **self.placed.get_or_insert_with(|| Box::new(self.actor)) = Packed::of_entity(placed);
     }
 }
 
@@ -51,8 +114,8 @@ pub fn place(world: &mut World, entity: Entity, target: Transform) {
 
 fn follow(runtime: &mut Runtime, link: &mut ScriptActor, entity: Transform) {
     if let Ok(actor) = runtime.get_mut(link.actor()) {
-        link.agreed = Agreed { actor: widen(&entity), entity };
-        actor.set_transform(link.agreed.actor);
+        link.agreed = Agreed::new(&entity);
+        actor.set_transform(widen(&entity));
     }
 }
 
@@ -60,62 +123,113 @@ fn follow(runtime: &mut Runtime, link: &mut ScriptActor, entity: Transform) {
 pub fn pull_one(world: &mut World, runtime: &mut Runtime, entity: Entity) {
     let now = world_transform(world, entity);
     if let Some(mut link) =
-        world.get_mut::<ScriptActor>(entity).filter(|link| link.agreed.entity != now)
+        world.get_mut::<ScriptActor>(entity).filter(|link| !link.agreed.holds_for_entity(&now))
     {
         follow(runtime, link.bypass_change_detection(), now);
     }
 }
 
+/// An entity that leaves its parent moves in the world, though its `Transform` does not change.
+pub fn note_orphan(event: On<Remove, ChildOf>, mut world: DeferredWorld<'_>) {
+    if world.get::<ScriptActor>(event.entity).is_some()
+        && let Some(mut links) = world.get_resource_mut::<Links>()
+    {
+        links.orphans.push(event.entity);
+    }
+}
+
+/// Entities without a parent are taken a table at a time, and the others one by one.
 pub struct Syncer {
+    span: Span,
+    /// Those whose actors have been found destroyed in this frame.
+    ended: Vec<Entity>,
     roots: QueryState<(Entity, &'static mut ScriptActor, &'static mut Transform), Without<ChildOf>>,
-    children: QueryState<(Entity, &'static ScriptActor), With<ChildOf>>,
+    children: QueryState<Entity, (With<ScriptActor>, With<ChildOf>)>,
 }
 
 impl Syncer {
     pub fn new(world: &mut World) -> Self {
-        Self { roots: world.query_filtered(), children: world.query_filtered() }
+        Self {
+            span: Span::default(),
+            ended: Vec::new(),
+            roots: query_with_disabled(world),
+            children: query_with_disabled(world),
+        }
     }
 
     /// Moves the actors whose entities have moved.
     pub fn pull(&mut self, world: &mut World, runtime: &mut Runtime) {
-        for (_, mut link, transform) in self.roots.iter_mut(world) {
-            if link.agreed.entity != *transform {
-                follow(runtime, link.bypass_change_detection(), *transform);
+        let span = self.span.advance(world);
+        for (_, mut links, transforms) in
+            self.roots.contiguous_iter_mut(world).into_iter().flatten()
+        {
+            let ticks = transforms.changed_ticks_slice();
+            if !span.has_changes(ticks) {
+                continue;
+            }
+            for ((link, transform), tick) in
+                links.bypass_change_detection().iter_mut().zip(&*transforms).zip(ticks)
+            {
+                if span.holds(*tick) && !link.agreed.holds_for_entity(transform) {
+                    follow(runtime, link, *transform);
+                }
             }
         }
-        for entity in self.children.iter(world).map(|(entity, _)| entity).collect::<Vec<_>>() {
+        let orphans = std::mem::take(&mut world.get_resource_or_init::<Links>().orphans);
+        let singles: Vec<_> = self.children.iter(world).chain(orphans).collect();
+        for entity in singles {
             pull_one(world, runtime, entity);
         }
     }
 
-    /// Moves the entities whose actors have moved, and despawns those whose actors have been destroyed.
-    pub fn push(&mut self, world: &mut World, runtime: &Runtime) {
-        let mut ended = Vec::new();
-        let mut moved_to = |entity, link: &ScriptActor| {
-            let Some(actor) = runtime.get_valid(link.actor()) else {
-                ended.push(entity);
-                return None;
-            };
-            Some(actor.get_transform()).filter(|now| *now != link.agreed.actor)
-        };
-        for (entity, mut link, mut transform) in self.roots.iter_mut(world) {
-            if let Some(now) = moved_to(entity, &link) {
-                link.bypass_change_detection().agreed = Agreed::new(now);
-                transform.set_if_neq(link.agreed.entity);
+    /// The turns in which to go through the entities without a parent.
+    pub fn stretches(&mut self, world: &mut World) -> impl Iterator<Item = Stretch> + use<> {
+        let rows = self.roots.iter(world).len();
+        Stretch::all(rows, self.roots.matched_tables().count())
+    }
+
+    /// Moves some of the entities without a parent, where their actors have moved.
+    pub fn push_roots(&mut self, world: &mut World, runtime: &mut Runtime, mut stretch: Stretch) {
+        let now = world.change_tick();
+        for (entities, mut links, transforms) in
+            self.roots.contiguous_iter_mut(world).into_iter().flatten()
+        {
+            let (transforms, mut ticks) = ContiguousMut::bypass_change_detection_split(transforms);
+            let ticks = ticks.changed_mut();
+            let rows = stretch.next_rows(entities.len());
+            for (row, link) in rows.clone().zip(&mut links.bypass_change_detection()[rows]) {
+                match link.actor.get_valid(runtime) {
+                    Some(actor) if link.agreed.holds_for_actor(actor) => {}
+                    Some(actor) => {
+                        if link.agreed.follow(actor, &mut transforms[row]) {
+                            ticks[row] = now;
+                        }
+                    }
+                    None => self.ended.push(entities[row]),
+                }
             }
         }
-        let mut moved: Vec<_> = self
-            .children
-            .iter(world)
-            .filter_map(|(entity, link)| Some((entity, moved_to(entity, link)?)))
-            .collect();
+    }
+
+    /// Does the same for the others, and despawns the entities whose actors have been destroyed.
+    pub fn push_the_rest(&mut self, world: &mut World, runtime: &mut Runtime) {
+        let mut ended = std::mem::take(&mut self.ended);
+        let mut moved = Vec::new();
+        for entity in self.children.iter(world) {
+            let Some(link) = world.get::<ScriptActor>(entity) else { continue };
+            match runtime.get_valid(link.actor()) {
+                Some(actor) if link.agreed.holds_for_actor(actor) => {}
+                Some(actor) => moved.push((entity, narrow(&actor.get_transform()))),
+                None => ended.push(entity),
+            }
+        }
         // A child's place depends on where its parent has gone.
         moved.sort_by_cached_key(|(entity, _)| ancestors(world, *entity).count());
-        for (entity, now) in moved {
-            place(world, entity, narrow(&now));
-            let agreed = Agreed { actor: now, entity: world_transform(world, entity) };
+        for (entity, wanted) in moved {
+            place(world, entity, wanted);
+            let placed = world_transform(world, entity);
             if let Some(mut link) = world.get_mut::<ScriptActor>(entity) {
-                link.bypass_change_detection().agreed = agreed;
+                link.bypass_change_detection().agreed.place(&wanted, &placed);
             }
         }
         for entity in ended {

@@ -6,13 +6,16 @@ mod convert;
 mod describe;
 mod flat;
 mod leaves;
+mod scalars;
 
 use std::sync::Arc;
 
 use bevy_reflect::{ReflectFromReflect, TypeInfo};
 use bpvm::{DynamicType, Name};
 pub use describe::Shapes;
-pub use flat::{Flat, first_entity};
+pub(crate) use flat::with_layout;
+pub use flat::{Fields, Flat, Layout};
+pub use scalars::first_entity;
 
 /// A Rust type that scripts have.
 pub struct Shape {

@@ -1,5 +1,7 @@
 //! The plugin in an app without a window.
 
+mod bound;
+
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
@@ -273,6 +275,35 @@ fn transforms_stay_in_step_and_only_changes_are_marked() {
     game.play(1);
     assert_eq!([game.place(parent), game.place(child)], [[12.0, 5.0, 0.0], [0.1, 0.0, 3.0]]);
     assert!(is_at(&mut game, child, [15.0, 5.0, -0.1]));
+}
+
+#[test]
+fn an_actor_follows_an_entity_that_leaves_its_parent_and_keeps_its_doubles() {
+    let mut game = Game::new(
+        "blueprint Snail : EntityActor {
+            var Pace = 0.0;
+            var Seen = 0.0;
+            override event Tick(Seconds: float) { Location.X += Pace; Seen = Location.X; }
+            event Go(By: float) { Pace = By; }
+            function LastSeen() -> float { return Seen; }
+        }",
+    );
+    let seen =
+        |game: &mut Game, snail| game.world().call_script::<f64>(snail, "LastSeen", ()).unwrap();
+    let parent = game.spawn(Transform::from_xyz(10.0, 0.0, 0.0));
+    let snail =
+        game.spawn((Script::new("Snail"), Transform::from_xyz(1.0, 0.0, 0.0), ChildOf(parent)));
+    game.play(2);
+    assert_eq!(seen(&mut game, snail), 11.0);
+    game.world().entity_mut(snail).remove::<ChildOf>();
+    game.play(1);
+    assert_eq!(seen(&mut game, snail), 1.0);
+
+    // Each step is too small for an `f32`, but they add up.
+    game.world().call_script::<()>(snail, "Go", (1e-8,)).unwrap();
+    game.play(100);
+    assert!((seen(&mut game, snail) - 1.000_001).abs() < 1e-12);
+    assert_eq!(game.world().get::<Transform>(snail).unwrap().translation.x, 1.000_001);
 }
 
 #[test]
