@@ -17,9 +17,9 @@ use bpvm_bevy::bpvm::glam::Vec2;
 use bpvm_bevy::{Script, ScriptPlugin, WorldScripts};
 
 const ENTITIES: usize = 10_000;
-const ROUNDS: usize = 9;
-const ROUND: Duration = Duration::from_millis(300);
-const MOST_FRAMES_IN_A_ROUND: usize = 500;
+const ROUNDS: usize = 99;
+const ROUND: Duration = Duration::from_millis(40);
+const MOST_FRAMES_IN_A_ROUND: usize = 200;
 
 #[derive(Component, Reflect, Default)]
 #[reflect(Component)]
@@ -62,17 +62,46 @@ fn plain() -> App {
     app
 }
 
-fn scripted(is_on_each: bool) -> App {
+/// Bevy then has to work out each `GlobalTransform` again.
+fn plain_with_transforms() -> App {
+    let (mut app, _) = base();
+    app.add_systems(Update, |mut movers: Query<(&Velocity, &mut Transform)>| {
+        for (velocity, mut transform) in &mut movers {
+            transform.translation.x += velocity.x;
+            transform.translation.y += velocity.y;
+        }
+    });
+    app
+}
+
+fn with_scripts(folder: &str) -> (App, Vec<Entity>) {
     let (mut app, entities) = base();
     app.add_plugins(
-        ScriptPlugin::new("scripts").with_component::<Position>().with_component::<Velocity>(),
+        ScriptPlugin::new(folder).with_component::<Position>().with_component::<Velocity>(),
     );
-    if is_on_each {
-        app.world_mut()
-            .insert_batch(entities.into_iter().map(|entity| (entity, Script::new("Mover"))));
-    } else {
-        app.world_mut().spawn(Script::new("Herder"));
-    }
+    (app, entities)
+}
+
+fn on_each(folder: &str, class: &'static str) -> App {
+    let (mut app, entities) = with_scripts(folder);
+    app.world_mut().insert_batch(entities.into_iter().map(|entity| (entity, Script::new(class))));
+    app
+}
+
+fn herded() -> App {
+    let (mut app, _) = with_scripts("scripts");
+    app.world_mut().spawn(Script::new("Herder"));
+    app
+}
+
+/// Both components then have to be copied in each frame, one in and one out.
+fn steered() -> App {
+    let mut app = on_each("bound", "Mover");
+    app.add_systems(PreUpdate, |mut velocities: Query<&mut Velocity>| {
+        for mut velocity in &mut velocities {
+            velocity.set_changed();
+        }
+    });
     app
 }
 
@@ -94,11 +123,8 @@ fn scripted_body() -> App {
             Ok(())
         })?)
     }
-    let (mut app, _) = base();
-    app.add_plugins(
-        ScriptPlugin::new("scripts").with_component::<Position>().with_component::<Velocity>(),
-    )
-    .add_systems(Update, move_all);
+    let (mut app, _) = with_scripts("scripts");
+    app.add_systems(Update, move_all);
     app
 }
 
@@ -106,23 +132,16 @@ fn scripted_body() -> App {
 fn frames_played(app: &mut App) -> usize {
     let world = app.world_mut();
     let all: Vec<_> = world
-        .query::<(&Position, &Velocity)>()
+        .query::<(&Position, &Transform, &Velocity)>()
         .iter(world)
-        .map(|(position, velocity)| (position.x, position.y == position.x * velocity.y))
+        .map(|(position, transform, velocity)| {
+            // Each contender moves one of the two.
+            let x = position.x + transform.translation.x;
+            (x, position.y + transform.translation.y == x * velocity.y)
+        })
         .collect();
     assert!(all.len() == ENTITIES && all.iter().all(|it| it.1), "an entity has moved wrongly");
     all.iter().map(|it| it.0 as usize).min().unwrap_or(0)
-}
-
-fn warmed_up(mut app: App) -> App {
-    app.finish();
-    app.cleanup();
-    let began = Instant::now();
-    while frames_played(&mut app) < 30 {
-        assert!(began.elapsed() < Duration::from_secs(600), "the entities do not move");
-        app.update();
-    }
-    app
 }
 
 /// The microseconds of one whole `update`.
@@ -139,48 +158,89 @@ fn time_round(app: &mut App, is_idle: bool) -> f64 {
     micros
 }
 
-/// A name, and what builds its app.
-type Contender = (&'static str, fn() -> App);
+struct Contender {
+    name: &'static str,
+    build: fn() -> App,
+    role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// Those that follow it are compared with it.
+    Baseline,
+    Scripted,
+    Idle,
+}
+
+impl Contender {
+    fn warmed_up(&self) -> App {
+        let mut app = (self.build)();
+        app.finish();
+        app.cleanup();
+        let began = Instant::now();
+        while self.role != Role::Idle && frames_played(&mut app) < 30 {
+            assert!(began.elapsed() < Duration::from_secs(600), "the entities do not move");
+            app.update();
+        }
+        app
+    }
+}
+
+fn contenders() -> Vec<Contender> {
+    let new = |role, name, build| Contender { name, build, role };
+    let scripted = |name, build| new(Role::Scripted, name, build);
+    vec![
+        new(Role::Baseline, "**a plain Bevy system** that writes `Position`", plain),
+        scripted("a script on each entity, with bound properties", || on_each("bound", "Mover")),
+        scripted("the same, while a system changes each `Velocity`", steered),
+        scripted("a script on each entity, with `Entity.Position`", || on_each("scripts", "Mover")),
+        scripted("one script with a query", herded),
+        scripted("a system that calls a script's function", scripted_body),
+        #[cfg(feature = "peer")]
+        scripted("bevy_mod_scripting, a script on each entity", || lua::scripted(true)),
+        #[cfg(feature = "peer")]
+        scripted("bevy_mod_scripting, one script with a query", || lua::scripted(false)),
+        new(Role::Idle, "nothing that moves them", || base().0),
+        new(
+            Role::Baseline,
+            "**a plain Bevy system** that writes `Transform`",
+            plain_with_transforms,
+        ),
+        scripted("a script on each entity, which moves its actor", || on_each("bound", "Walker")),
+    ]
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    let middle = values.len() / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
+}
 
 fn main() {
-    let contenders: &[Contender] = &[
-        ("a plain Bevy system", plain),
-        ("bpvm, a script on each entity", || scripted(true)),
-        ("bpvm, one script with a query", || scripted(false)),
-        ("bpvm, a system that calls a script's function", scripted_body),
-        #[cfg(feature = "peer")]
-        ("bevy_mod_scripting, a script on each entity", || lua::scripted(true)),
-        #[cfg(feature = "peer")]
-        ("bevy_mod_scripting, one script with a query", || lua::scripted(false)),
-    ];
+    let contenders = contenders();
     let numbers: Vec<usize> =
         std::env::args().skip(1).map(|it| it.parse().expect("a number")).collect();
     if let [contender, frames] = numbers[..] {
-        let mut app = warmed_up(contenders[contender].1());
+        let mut app = contenders[contender].warmed_up();
         for _ in 0..frames {
             app.update();
         }
         return;
     }
-    let mut apps: Vec<_> =
-        contenders.iter().map(|(_, build)| (warmed_up(build()), Vec::new())).collect();
-    let (mut idle, _) = base();
-    idle.finish();
-    idle.cleanup();
-    apps.push((idle, Vec::new()));
-    // In turns, so that a slow spell of the machine falls on all.
+    let mut apps: Vec<_> = contenders.iter().map(Contender::warmed_up).collect();
+    let mut times = vec![Vec::new(); apps.len()];
+    // In short turns, so that a slow spell of the machine falls on all.
     for _ in 0..ROUNDS {
-        for (index, (app, times)) in apps.iter_mut().enumerate() {
-            times.push(time_round(app, index == contenders.len()));
+        for ((contender, app), times) in contenders.iter().zip(&mut apps).zip(&mut times) {
+            times.push(time_round(app, contender.role == Role::Idle));
         }
     }
-    let median = |(_, mut times): (App, Vec<f64>)| {
-        *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
-    };
-    let medians: Vec<_> = apps.into_iter().map(median).collect();
     println!("| One `update` | µs | Times the plain system's |\n|---|--:|--:|");
-    let names = contenders.iter().map(|(name, _)| *name).chain(["nothing that moves them"]);
-    for (name, micros) in names.zip(&medians) {
-        println!("| {name} | {micros:.0} | {:.1} |", micros / medians[0]);
+    let mut baseline = &times[0];
+    for (contender, times) in contenders.iter().zip(&times) {
+        if contender.role == Role::Baseline {
+            baseline = times;
+        }
+        let ratio = median(times.iter().zip(baseline).map(|(time, base)| time / base).collect());
+        println!("| {} | {:.0} | {ratio:.1} |", contender.name, median(times.clone()));
     }
 }
