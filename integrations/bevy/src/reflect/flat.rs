@@ -1,35 +1,31 @@
 //! The fast way for a type that holds only numbers, bools, vectors and entities, as most components do: it crosses as a row of scalars, and nothing is allocated.
 //!
-//! A type whose fields are all `f32`s, or all vectors, has code of its own that is generic over the type. There the Rust compiler sees through
-//! reflection's virtual calls, and is left with plain loads and stores.
+//! `Parts` follows a table that is made at run time, and suits any such type. Most also suit `Shallow`, which is several times as fast.
 
 use std::any::TypeId;
-use std::marker::PhantomData;
 
-use bevy_ecs::entity::Entity;
-use bevy_math::{IVec2, IVec3, Vec2, Vec3, Vec3A};
-use bevy_reflect::{PartialReflect, Reflect, ReflectRef, TypeInfo};
+use bevy_reflect::{PartialReflect, Reflect, TypeInfo};
 use bpvm::{Result, Scalar, TypeKind, UType};
 
 use super::convert::{misfit, part, part_mut};
-use super::scalars::Scalars;
+use super::scalars::{Scalars, with_scalars};
+use super::shallow::Shallow;
 use super::{Form, Shape, Shapes};
 
 #[inline(always)]
-fn read<S: Scalars>(field: &dyn PartialReflect, row: &mut [Scalar]) -> Result<()> {
+pub fn read<S: Scalars>(field: &dyn PartialReflect, row: &mut [Scalar]) -> Result<()> {
     field.try_downcast_ref::<S>().ok_or_else(misfit)?.store(row)
 }
 
 /// Says whether that was a change.
 #[inline(always)]
-fn write<S: Scalars>(field: &mut dyn PartialReflect, row: &[Scalar]) -> Result<bool> {
+pub fn write<S: Scalars>(field: &mut dyn PartialReflect, row: &[Scalar]) -> Result<bool> {
     let new = S::load(row)?;
     Ok(std::mem::replace(field.try_downcast_mut::<S>().ok_or_else(misfit)?, new) != new)
 }
 
 #[derive(Clone, Copy)]
 struct Leaf {
-    id: TypeId,
     name: &'static str,
     width: usize,
     can_misfit: bool,
@@ -42,7 +38,6 @@ struct Leaf {
 impl Leaf {
     fn of<S: Scalars>() -> Self {
         Self {
-            id: TypeId::of::<S>(),
             name: S::NAME,
             width: S::WIDTH,
             can_misfit: S::CAN_MISFIT,
@@ -54,14 +49,7 @@ impl Leaf {
     }
 
     fn find(id: TypeId) -> Option<Self> {
-        macro_rules! all {
-            ($($ty:ty),*) => { [$(Self::of::<$ty>()),*] };
-        }
-        let all = all!(
-            bool, Entity, f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, Vec2, Vec3,
-            Vec3A, IVec2, IVec3
-        );
-        all.into_iter().find(|leaf| leaf.id == id)
+        with_scalars!(id, |S| Self::of::<S>())
     }
 }
 
@@ -76,25 +64,11 @@ pub trait Layout: Copy {
     fn write<T: Reflect>(self, whole: &mut T, row: &[Scalar]) -> Result<bool>;
 }
 
-/// The layout of a struct whose fields are all `S`s, which any scalars fit.
-#[derive(Clone, Copy, Default)]
-pub struct Uniform<S>(PhantomData<S>);
-
-/// What all the fields of such a struct are.
-#[derive(Clone, Copy)]
-pub enum Fields {
-    Floats(Uniform<f32>),
-    Vec2s(Uniform<Vec2>),
-    Vec3s(Uniform<Vec3>),
-}
-
-/// Evaluates `$body` with the quickest [`Layout`] of a [`Flat`]. Each is of another type, so a closure would not do.
+/// Evaluates `$body` with the quickest [`Layout`] of a [`Flat`]. The two are of different types, so a closure would not do.
 macro_rules! with_layout {
     ($flat:expr, |$layout:ident| $body:expr) => {
-        match $flat.uniform {
-            Some($crate::reflect::Fields::Floats($layout)) => $body,
-            Some($crate::reflect::Fields::Vec2s($layout)) => $body,
-            Some($crate::reflect::Fields::Vec3s($layout)) => $body,
+        match $flat.shallow {
+            Some($layout) => $body,
             None => {
                 let $layout = &$flat.parts;
                 $body
@@ -104,41 +78,6 @@ macro_rules! with_layout {
 }
 
 pub(crate) use with_layout;
-
-#[inline(always)]
-fn field_count(whole: &dyn PartialReflect) -> usize {
-    match whole.reflect_ref() {
-        ReflectRef::Struct(it) => it.field_len(),
-        ReflectRef::TupleStruct(it) => it.field_len(),
-        _ => 0,
-    }
-}
-
-impl<S: Scalars> Layout for Uniform<S> {
-    #[inline(always)]
-    fn width<T: Reflect>(self, whole: &T) -> usize {
-        field_count(whole) * S::WIDTH
-    }
-
-    #[inline(always)]
-    fn read<T: Reflect>(self, whole: &T, row: &mut [Scalar]) -> Result<()> {
-        let row = &mut row[..self.width(whole)];
-        for index in 0..field_count(whole) {
-            read::<S>(part(whole, index)?, &mut row[index * S::WIDTH..])?;
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn write<T: Reflect>(self, whole: &mut T, row: &[Scalar]) -> Result<bool> {
-        let row = &row[..self.width(whole)];
-        let mut has_changed = false;
-        for index in 0..field_count(whole) {
-            has_changed |= write::<S>(part_mut(whole, index)?, &row[index * S::WIDTH..])?;
-        }
-        Ok(has_changed)
-    }
-}
 
 struct Part {
     /// The positions of the fields that lead to it.
@@ -173,15 +112,16 @@ impl Parts {
         }
     }
 
-    /// Whether the parts are the type's own fields, with none left out, and each an `S`.
-    fn are_all<S: Scalars>(&self, info: &TypeInfo) -> bool {
+    /// Whether the parts are the type's own fields, with none left out, and few.
+    fn are_shallow(&self, info: &TypeInfo) -> bool {
         let count = match info {
             TypeInfo::Struct(it) => it.field_len(),
             TypeInfo::TupleStruct(it) => it.field_len(),
             _ => 0,
         };
-        let is_one = |it: &Part| it.path.len() == 1 && it.leaf.id == TypeId::of::<S>();
-        count == self.all.len() && self.all.iter().all(is_one)
+        count == self.all.len()
+            && count <= Shallow::MOST_FIELDS
+            && self.all.iter().all(|it| it.path.len() == 1)
     }
 }
 
@@ -228,7 +168,7 @@ impl Layout for &Parts {
 /// How one type lies in a row.
 pub struct Flat {
     pub parts: Parts,
-    pub uniform: Option<Fields>,
+    pub shallow: Option<Shallow>,
     /// What scripts call the type.
     pub type_name: String,
 }
@@ -238,14 +178,8 @@ impl Flat {
     pub fn of(shape: &Shape) -> Option<Self> {
         let mut parts = Parts::default();
         parts.add(shape, Vec::new())?;
-        let uniform = if parts.are_all::<f32>(shape.info) {
-            Some(Fields::Floats(Uniform::default()))
-        } else if parts.are_all::<Vec2>(shape.info) {
-            Some(Fields::Vec2s(Uniform::default()))
-        } else {
-            parts.are_all::<Vec3>(shape.info).then(|| Fields::Vec3s(Uniform::default()))
-        };
-        Some(Self { parts, uniform, type_name: Self::name_of(shape)? })
+        let shallow = parts.are_shallow(shape.info).then_some(Shallow);
+        Some(Self { parts, shallow, type_name: Self::name_of(shape)? })
     }
 
     fn name_of(shape: &Shape) -> Option<String> {

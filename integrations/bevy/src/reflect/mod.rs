@@ -7,6 +7,7 @@ mod describe;
 mod flat;
 mod leaves;
 mod scalars;
+mod shallow;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use bevy_reflect::{ReflectFromReflect, TypeInfo};
 use bpvm::{DynamicType, Name};
 pub use describe::Shapes;
 pub(crate) use flat::with_layout;
-pub use flat::{Fields, Flat, Layout};
+pub use flat::{Flat, Layout};
 pub use scalars::first_entity;
 
 /// A Rust type that scripts have.

@@ -3,7 +3,7 @@
 use bevy_ecs::entity::Entity;
 use bevy_math::{IVec2, IVec3, Vec2, Vec3, Vec3A};
 use bevy_reflect::Reflect;
-use bpvm::{Error, FaultKind, IntoValue, Result, Scalar, Value};
+use bpvm::{Error, FaultKind, HostType, IntoValue, Result, Scalar};
 
 /// A Rust type that scripts see as so many scalars.
 pub trait Scalars: Reflect + Copy + PartialEq {
@@ -16,13 +16,38 @@ pub trait Scalars: Reflect + Copy + PartialEq {
     fn load(row: &[Scalar]) -> Result<Self>;
 }
 
+/// Evaluates `$body` with `$S` as the one of these types that has a `TypeId`. It gives `None` if none has.
+macro_rules! with_scalars {
+    ($id:expr, |$S:ident| $body:expr) => {
+        with_scalars!(
+            $id, $S, $body, f32, f64, bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize,
+            bevy_ecs::entity::Entity, bevy_math::Vec2, bevy_math::Vec3, bevy_math::Vec3A,
+            bevy_math::IVec2, bevy_math::IVec3
+        )
+    };
+    ($id:expr, $S:ident, $body:expr, $($ty:ty),*) => {{
+        let id = $id;
+        $(if id == std::any::TypeId::of::<$ty>() {
+            type $S = $ty;
+            Some($body)
+        } else)* {
+            None
+        }
+    }};
+}
+
+pub(super) use with_scalars;
+
 impl Scalars for bool {
     const NAME: &str = "bool";
+
+    #[inline]
     fn store(self, row: &mut [Scalar]) -> Result<()> {
         row[0] = self.into();
         Ok(())
     }
 
+    #[inline]
     fn load(row: &[Scalar]) -> Result<Self> {
         Ok(row[0].to_bool())
     }
@@ -71,19 +96,25 @@ macro_rules! floats {
 }
 
 /// What does not fit goes through a `Value`, for bpvm's own error.
+#[cold]
+fn refuse<T: HostType>(number: impl IntoValue) -> Result<T> {
+    number.into_value()?.to()
+}
 macro_rules! integers {
     ($($integer:ty),*) => {$(
         impl Scalars for $integer {
             const NAME: &str = "int";
             const CAN_MISFIT: bool = true;
 
+            #[inline]
             fn store(self, row: &mut [Scalar]) -> Result<()> {
-                row[0] = i64::try_from(self).or_else(|_| self.into_value()?.to())?.into();
+                row[0] = i64::try_from(self).or_else(|_| refuse(self))?.into();
                 Ok(())
             }
 
+            #[inline]
             fn load(row: &[Scalar]) -> Result<Self> {
-                Self::try_from(row[0].to_int()).or_else(|_| Value::Int(row[0].to_int()).to())
+                Self::try_from(row[0].to_int()).or_else(|_| refuse(row[0].to_int()))
             }
         }
     )*};

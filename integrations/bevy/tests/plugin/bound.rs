@@ -1,6 +1,7 @@
 //! Properties that stand for components.
 
 use bevy_ecs::entity_disabling::Disabled;
+use bevy_math::IVec2;
 
 use super::*;
 
@@ -358,4 +359,67 @@ fn a_first_value_outranks_a_required_default_and_one_that_does_not_fit_is_only_r
     let errors = game.errors();
     assert!(errors.contains("gets no `Health` from `Life`") && errors.contains("300"), "{errors}");
     assert_eq!(game.world().call_script::<i64>(giant, "Shrink", ()).unwrap(), 30);
+}
+
+#[test]
+fn nested_mixed_and_long_components_cross_whole() {
+    #[derive(Component, Reflect, Default, Debug, PartialEq)]
+    struct Mixed {
+        cell: IVec2,
+        is_lit: bool,
+        way: Vec3,
+        depth: i8,
+        age: f64,
+    }
+
+    #[derive(Component, Reflect, Default, Debug, PartialEq)]
+    struct Nested {
+        count: u16,
+        inner: Mixed,
+    }
+
+    #[derive(Component, Reflect, Default, Debug, PartialEq)]
+    struct Digits {
+        a: u8,
+        b: u8,
+        c: u8,
+        d: u8,
+        e: u8,
+        f: u8,
+        g: u8,
+        h: u8,
+        i: u8,
+    }
+
+    let script = r#"blueprint Probe : EntityActor {
+        @Meta(Component: "Mixed") var Flat: Mixed;
+        @Meta(Component: "Nested") var Deep: Nested;
+        @Meta(Component: "Digits") var Row: Digits;
+        event Copy() {
+            Flat.IsLit = true;
+            Flat.Depth -= 1;
+            Deep = Nested(Count: Row.A + Row.I, Inner: Flat);
+            Row.H = Flat.Cell.Y;
+        }
+        event Overflow() { Flat.Cell.X = 5; Flat.Depth = 128; Deep.Count = 5; Deep.Inner.Depth = 128; }
+    }"#;
+    let plugin =
+        plugin().with_component::<Mixed>().with_component::<Nested>().with_component::<Digits>();
+    let mut game = Game::with(plugin, &[("scripts/game.bp", script.as_bytes())]);
+    let mixed =
+        |is_lit, depth| Mixed { cell: IVec2::new(-1, 2), is_lit, way: Vec3::Z, depth, age: 0.1 };
+    let digits = |h| Digits { a: 1, h, i: 9, ..Digits::default() };
+    let probe = game.spawn((Script::new("Probe"), mixed(false, -3), digits(0)));
+    let check = |game: &mut Game| {
+        assert_eq!(game.world().get(probe), Some(&mixed(true, -4)));
+        assert_eq!(game.world().get(probe), Some(&Nested { count: 10, inner: mixed(true, -4) }));
+        assert_eq!(game.world().get(probe), Some(&digits(2)));
+    };
+    game.world().call_script::<()>(probe, "Copy", ()).unwrap();
+    check(&mut game);
+
+    // No field is written if a later one does not fit.
+    game.world().call_script::<()>(probe, "Overflow", ()).unwrap();
+    assert_eq!(game.errors().matches("cannot be brought in step").count(), 2);
+    check(&mut game);
 }
