@@ -73,7 +73,7 @@ impl Agreed {
 
     /// Moves an entity without a parent to its actor, and says whether that was a change.
     #[inline(never)]
-    fn follow(&mut self, actor: &Actor, transform: &mut Transform) -> bool {
+    fn move_entity(&mut self, actor: &Actor, transform: &mut Transform) -> bool {
         let moved = narrow(&actor.get_transform());
         *self = Self::new(&moved);
         std::mem::replace(transform, moved) != moved
@@ -144,7 +144,7 @@ pub struct Syncer {
     /// Those whose actors have been found destroyed in this frame.
     ended: Vec<Entity>,
     roots: QueryState<(Entity, &'static mut ScriptActor, &'static mut Transform), Without<ChildOf>>,
-    children: QueryState<Entity, (With<ScriptActor>, With<ChildOf>)>,
+    children: QueryState<(Entity, &'static ScriptActor), With<ChildOf>>,
 }
 
 impl Syncer {
@@ -176,7 +176,8 @@ impl Syncer {
             }
         }
         let orphans = std::mem::take(&mut world.get_resource_or_init::<Links>().orphans);
-        let singles: Vec<_> = self.children.iter(world).chain(orphans).collect();
+        let singles: Vec<_> =
+            self.children.iter(world).map(|(entity, _)| entity).chain(orphans).collect();
         for entity in singles {
             pull_one(world, runtime, entity);
         }
@@ -201,7 +202,7 @@ impl Syncer {
                 match link.actor.get_valid(runtime) {
                     Some(actor) if link.agreed.holds_for_actor(actor) => {}
                     Some(actor) => {
-                        if link.agreed.follow(actor, &mut transforms[row]) {
+                        if link.agreed.move_entity(actor, &mut transforms[row]) {
                             ticks[row] = now;
                         }
                     }
@@ -215,8 +216,7 @@ impl Syncer {
     pub fn push_the_rest(&mut self, world: &mut World, runtime: &mut Runtime) {
         let mut ended = std::mem::take(&mut self.ended);
         let mut moved = Vec::new();
-        for entity in self.children.iter(world) {
-            let Some(link) = world.get::<ScriptActor>(entity) else { continue };
+        for (entity, link) in self.children.iter(world) {
             match runtime.get_valid(link.actor()) {
                 Some(actor) if link.agreed.holds_for_actor(actor) => {}
                 Some(actor) => moved.push((entity, narrow(&actor.get_transform()))),

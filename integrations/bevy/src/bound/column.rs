@@ -61,7 +61,7 @@ pub trait AnyColumn: Send + Sync {
     /// Copies some of the properties to their components, where they have been assigned to. No script may have run since the `pull`.
     fn push(&self, world: &mut World, runtime: &mut Runtime, stretch: Stretch);
 
-    /// Sees to the entities that those two have passed over. Only this may move entities between tables.
+    /// Sees to the entities that those two have passed over. It may move entities between tables, and so must not come between two stretches.
     fn settle(&self, world: &mut World, runtime: &mut Runtime);
 }
 

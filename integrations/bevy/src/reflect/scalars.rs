@@ -100,6 +100,7 @@ macro_rules! floats {
 fn refuse<T: HostType>(number: impl IntoValue) -> Result<T> {
     number.into_value()?.to()
 }
+
 macro_rules! integers {
     ($($integer:ty),*) => {$(
         impl Scalars for $integer {
